@@ -1,0 +1,1 @@
+"""Audit how a recommender's log is filtered and split."""

@@ -1,0 +1,74 @@
+"""What the integers in a log's time column mean."""
+
+import math
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from fractions import Fraction
+from zoneinfo import ZoneInfo
+
+from splitaudit.errors import ConfigError
+from splitaudit.results import ClockKind, Instant
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LIMIT = 2**63 - 2
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Times are ticks. The kind says how far they can be trusted:
+
+    - `dates`: `per_second` ticks a second since 1970 UTC; `zone` gives days and hours.
+    - `counter`: they order all events, but measure nothing.
+    - `position`: they order each user's events, and tell equal (user, item) rows apart.
+    - `none`: all are 0, so a row is identified by its user and item.
+    """
+
+    kind: ClockKind = "dates"
+    per_second: int = 1
+    zone: str = "UTC"
+
+    @property
+    def dated(self) -> bool:
+        return self.kind == "dates"
+
+    @property
+    def ordered(self) -> bool:
+        """Whether one user's times can be compared with another's."""
+        return self.kind in ("dates", "counter")
+
+    def ticks(self, seconds: float) -> int:
+        """The whole ticks in a duration."""
+        return math.floor(Fraction(str(seconds)) * self.per_second)
+
+    def tick_at(self, moment: datetime | int) -> int:
+        """The first tick at or after a date, an epoch second or a counter value."""
+        if isinstance(moment, int):
+            if self.dated and not 10**8 <= moment < 10**10:
+                raise ConfigError(
+                    f"{moment} is not a time in epoch seconds. Write a date, as in 2024-03-01."
+                )
+            ticks = moment * self.per_second
+        elif self.dated:
+            aware = moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(self.zone))
+            microseconds = (aware - EPOCH) // timedelta(microseconds=1)
+            ticks = -(-microseconds * self.per_second // 10**6)
+        else:
+            raise ConfigError(
+                f"The config names the date {moment:%Y-%m-%d}, but the log has no dates. "
+                "Use a quantile, or name the time column with --time."
+            )
+        return max(-_LIMIT, min(ticks, _LIMIT))
+
+    def instant(self, ticks: int) -> Instant:
+        whole, rest = divmod(int(ticks), self.per_second)
+        return int(ticks) / self.per_second if rest else whole
+
+    def local(self, ticks: int) -> datetime:
+        seconds = int(ticks) // self.per_second
+        return (EPOCH + timedelta(seconds=seconds)).astimezone(ZoneInfo(self.zone))
+
+    def spell(self, ticks: int) -> str:
+        """A time for a sentence."""
+        if not self.dated:
+            return f"step {self.instant(ticks):,}"
+        return self.local(ticks).isoformat(" ", "minutes")[:16].removesuffix(" 00:00")

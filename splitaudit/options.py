@@ -1,0 +1,100 @@
+"""The base of every part of the config, and the value types that the parts share."""
+
+import math
+import re
+from datetime import date, datetime
+from typing import Annotated
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    WithJsonSchema,
+)
+
+UNITS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
+_SPELLINGS = {
+    **dict.fromkeys(["w", "week", "weeks"], UNITS["w"]),
+    **dict.fromkeys(["d", "day", "days"], UNITS["d"]),
+    **dict.fromkeys(["h", "hr", "hour", "hours"], UNITS["h"]),
+    **dict.fromkeys(["m", "min", "mins", "minute", "minutes"], UNITS["m"]),
+    **dict.fromkeys(["s", "sec", "second", "seconds"], UNITS["s"]),
+}
+_TERM = r"([0-9]{1,12}(?:\.[0-9]{1,9})?) ?([A-Za-z]+) ?"
+_LONGEST = 250 * 365 * UNITS["d"]  # What still fits 64 bits as nanoseconds.
+
+
+class Options(BaseModel):
+    """A frozen part of the config that refuses unknown keys."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        defer_build=True,
+        serialize_by_alias=True,
+        validate_by_name=True,
+        use_attribute_docstrings=False,
+    )
+
+
+def parse_duration(value: object) -> float:
+    """Seconds in `7d`, `1d 12h` or `30 minutes`. A bare number is seconds, or counter steps."""
+    seconds = math.nan
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        seconds = value
+    elif isinstance(value, str) and re.fullmatch(f"(?:{_TERM})+", value.strip()):
+        # A capital M may mean months, which have no fixed length.
+        terms = re.findall(_TERM, value)
+        if all(unit != "M" for _, unit in terms):
+            seconds = sum(float(n) * _SPELLINGS.get(unit.lower(), math.nan) for n, unit in terms)
+    if not 0 < seconds <= _LONGEST:
+        raise ValueError("write a duration such as 90s, 30m, 12h, 7d or 2w, of at most 250 years")
+    return float(seconds)
+
+
+def spell_duration(seconds: float) -> str | float:
+    for unit in "dhms":
+        if seconds % UNITS[unit] == 0:
+            return f"{int(seconds // UNITS[unit])}{unit}"
+    return seconds
+
+
+def parse_moment(value: object) -> datetime | int:
+    if isinstance(value, datetime) or (isinstance(value, int) and not isinstance(value, bool)):
+        return value
+    if isinstance(value, date | str):
+        try:
+            return datetime.fromisoformat(str(value).strip().replace("/", "-"))
+        except ValueError:
+            pass
+    raise ValueError("write the year first, as in 2024-03-01 or 2024-03-01 12:00")
+
+
+def _spell_moment(moment: datetime | int) -> str | int:
+    return moment if isinstance(moment, int) else moment.isoformat()
+
+
+def _not_a_truth_value(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("write a number")
+    return value
+
+
+Duration = Annotated[
+    float,
+    PlainValidator(parse_duration),
+    PlainSerializer(spell_duration),
+    WithJsonSchema({"type": ["string", "number"], "examples": ["7d", "12h"]}),
+]
+Moment = Annotated[
+    datetime | int,
+    PlainValidator(parse_moment),
+    PlainSerializer(_spell_moment),
+    WithJsonSchema({"type": ["string", "integer"], "examples": ["2024-03-01"]}),
+]
+Count = Annotated[int, Field(ge=1, lt=2**62), BeforeValidator(_not_a_truth_value)]
+Fraction = Annotated[float, Field(gt=0, lt=1)]

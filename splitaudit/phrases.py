@@ -1,0 +1,39 @@
+"""Figures as people read them."""
+
+import math
+
+_SPANS = [
+    ("year", 365.25 * 86_400, 2),
+    ("month", 365.25 * 86_400 / 12, 3),
+    ("day", 86_400, 1),
+    ("hour", 3_600, 1),
+    ("minute", 60, 1),
+    ("second", 1, 1),
+    ("millisecond", 1e-3, 1),
+    ("microsecond", 1e-6, 1),
+    ("nanosecond", 1e-9, 0),
+]
+
+
+def percent(share: float) -> str:
+    """Two telling digits, and never 0% or 100% for a share that is neither."""
+    distance = min(abs(share), abs(1 - share))
+    if distance == 0 or distance >= 0.0995 or (share > 0.5 and distance >= 0.01):
+        return f"{share:,.0%}"
+    decimals = -math.floor(math.log10(distance * 100)) + (share < 0.5)
+    return f"{share * 100:.{decimals}f}".rstrip("0").rstrip(".") + "%"
+
+
+def duration(seconds: float) -> str:
+    """Such as "3.2 days"."""
+    if seconds == 0:
+        return "0 seconds"
+    unit, size = next((u, size) for u, size, least in _SPANS if abs(seconds) >= size * least)
+    amount = seconds / size
+    text = f"{amount:,.0f}" if abs(amount) >= 10 else f"{amount:.1f}".removesuffix(".0")
+    return f"{text} {unit}{'' if text == '1' else 's'}"
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 user" or "2,048 users"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,276 @@
+"""What an audit found: plain values that survive a JSON round trip. `Audit` is `alerts.json`."""
+
+from datetime import date
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, computed_field
+
+Level = Literal["warning", "error"]
+Verdict = Literal["ok", "warning", "error"]
+Status = Literal["ok", "info", "warning", "error", "waived", "skipped"]
+Scope = Literal["raw", "prepared", "validation", "test"]
+Direction = Literal["above", "below", "outside"]
+Unit = Literal["share", "count", "seconds", "distance"]
+ClockKind = Literal["dates", "counter", "position", "none"]
+Subset = Literal[
+    "raw", "prepared", "train", "validation_input", "validation_target", "test_input", "test_target"
+]
+
+SEVERITY: dict[str, int] = {"error": 2, "warning": 1}
+
+
+def rounded(value: Any) -> Any:
+    """Every fraction in `value` to 10 significant digits, so that machines agree on the bytes."""
+    if isinstance(value, float):
+        return float(value if value.is_integer() else f"{value:.10g}")
+    if isinstance(value, dict):
+        return {key: rounded(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [rounded(part) for part in value]
+    return value
+
+
+Figure = Annotated[float, AfterValidator(rounded)]
+Instant = int | float
+"""Seconds since 1970 UTC where the clock has dates, else the counter's own value."""
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Histogram(Record):
+    """`counts[i]` values are at least `edges[i]` and below `edges[i + 1]`."""
+
+    edges: list[Figure]
+    counts: list[int]
+
+
+class Spread(Record):
+    """A distribution. `quantiles` has the keys 1, 5, 25, 50, 75, 95 and 99."""
+
+    count: int
+    mean: Figure
+    std: Figure | None
+    min: Figure
+    max: Figure
+    quantiles: dict[str, Figure]
+    histogram: Histogram
+
+
+class Stats(Record):
+    """The statistics of one subset. A figure that the data cannot give is null.
+
+    `distributions` may hold `user_events`, `item_events`, `gap_s`, `user_lifetime_s`,
+    `item_lifetime_s`, `item_gap_s` and `user_repeats`. `by_period` lines up with
+    `Timeline.periods`; `by_weekday` starts on Monday.
+    """
+
+    events: int
+    users: int
+    items: int
+    density: Figure | None = None
+    user_gini: Figure | None = None
+    item_gini: Figure | None = None
+    first_time: Instant | None = None
+    last_time: Instant | None = None
+    timeframe_s: Figure | None = None
+    collisions: int | None = None
+    mean_user_events: Figure | None = None
+    median_user_events: Figure | None = None
+    mean_item_events: Figure | None = None
+    median_item_events: Figure | None = None
+    mean_gap_s: Figure | None = None
+    median_gap_s: Figure | None = None
+    mean_user_lifetime_s: Figure | None = None
+    median_user_lifetime_s: Figure | None = None
+    mean_item_lifetime_s: Figure | None = None
+    median_item_lifetime_s: Figure | None = None
+    distributions: dict[str, Spread] = {}
+    by_period: list[int] = []
+    by_hour: list[int] = []
+    by_weekday: list[int] = []
+    by_event: dict[str, int] = {}
+    by_rating: dict[str, int] = {}
+
+
+class Timeline(Record):
+    """The time axis that every count over time shares.
+
+    `periods` are the starts of the periods in which `raw` has events, at most 5,000. `bulk`
+    is the first and last time without the implausible ones, and so the range worth drawing.
+    """
+
+    clock: ClockKind
+    zone: str = "UTC"
+    period: Literal["minute", "hour", "day", "week", "month", "year", "step"] | None = None
+    periods: list[int] = []
+    bulk: tuple[Instant, Instant] | None = None
+
+
+class Example(Record):
+    """One event that a check flagged. `row` counts a file's data rows from 1."""
+
+    file: str
+    row: int
+    user: str | None = None
+    item: str | None = None
+    time: Instant | None = None
+
+
+class Waiver(Record):
+    reason: str
+    until: date | None = None
+    expired: bool = False
+
+
+class CheckResult(Record):
+    """One check on one part of the data.
+
+    `headline` is a clause that can follow "Fails: ". `message` states count, total and
+    consequence, or why the check was skipped. `fix` and both of those mark code with
+    backticks. `cause` is the id of the check whose alert explains this one. A limit is exceeded
+    when the value is above it, below it, or (`outside`) above it or below one minus it.
+    """
+
+    id: str
+    on: Scope
+    fold: int | None = None
+    status: Status
+    value: Figure | None = None
+    unit: Unit = "share"
+    count: int | None = None
+    total: int | None = None
+    limits: dict[Level, Figure] = {}
+    direction: Direction = "above"
+    headline: str = ""
+    message: str
+    fix: str = ""
+    cause: str | None = None
+    waiver: Waiver | None = None
+    details: Annotated[dict[str, Any], AfterValidator(rounded)] = {}
+    examples: list[Example] = []
+
+
+class Size(Record):
+    events: int
+    users: int
+    items: int
+
+
+class LedgerEntry(Record):
+    """One step from the files to the subsets. `lost` counts the events left out, by reason."""
+
+    step: str
+    description: str
+    fold: int | None = None
+    before: Size
+    after: Size
+    lost: dict[str, int]
+
+
+class SampledUser(Record):
+    """Up to 60 events of one user, each with its time and the subsets that hold it."""
+
+    user: str
+    events: int
+    times: list[Instant]
+    subsets: list[list[Subset]]
+
+
+class SplitInfo(Record):
+    """How the split was made. `cuts` has the last instant of the past, for `validation`, `test`."""
+
+    strategy: str
+    description: str
+    cuts: dict[Scope, Instant] = {}
+    sample: list[SampledUser] = []
+
+
+class Fold(Record):
+    fold: int
+    verdict: Verdict
+    cuts: dict[Scope, Instant] = {}
+    stats: dict[Subset, Stats]
+
+
+class InputFile(Record):
+    path: str
+    bytes: int | None
+    rows: int
+    fingerprint: str
+    subset: Subset | None = None
+
+
+class Run(Record):
+    """All that may differ between two runs on the same input."""
+
+    version: str
+    started: str
+    seconds: float
+    command: str | None = None
+
+
+class Problem(Record):
+    """Alerts with one cause, which people are shown as one. `lead` speaks for them."""
+
+    lead: CheckResult
+    others: list[CheckResult]
+
+
+def verdict_of(checks: list[CheckResult]) -> Verdict:
+    statuses = {check.status for check in checks}
+    return "error" if "error" in statuses else "warning" if "warning" in statuses else "ok"
+
+
+class Audit(Record):
+    """Everything that one run measured and judged. `notes` say what was guessed or assumed."""
+
+    schema_version: Literal[1] = 1
+    checks: list[CheckResult]
+    stats: dict[Subset, Stats]
+    timeline: Timeline
+    split: SplitInfo | None = None
+    folds: list[Fold] = []
+    ledger: list[LedgerEntry]
+    config: dict[str, Any]
+    notes: list[str] = []
+    inputs: list[InputFile]
+    run: Run
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def verdict(self) -> Verdict:
+        return verdict_of(self.checks)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def alerts(self) -> list[CheckResult]:
+        """The warnings and errors, worst first: test before validation before the log."""
+        scopes = ["test", "validation", "prepared", "raw"]
+        alerts = [check for check in self.checks if check.status in SEVERITY]
+        return sorted(alerts, key=lambda c: (-SEVERITY[c.status], scopes.index(c.on)))
+
+    @property
+    def problems(self) -> list[Problem]:
+        """The alerts grouped by cause, across validation, test and folds, worst first."""
+        groups: dict[str, list[CheckResult]] = {}
+        for alert in self.alerts:
+            groups.setdefault(alert.cause or alert.id, []).append(alert)
+        return [_problem(cause, alerts) for cause, alerts in groups.items()]
+
+    def check(self, id: str, on: Scope | None = None) -> CheckResult:
+        """One result: by default on the test holdout or the prepared log, of the last fold."""
+        found = [c for c in self.checks if c.id == id and on in (None, c.on)]
+        if not found:
+            raise KeyError(f"This audit has no check {id!r}" + (f" on {on}" if on else ""))
+        return found[-1]
+
+
+def _problem(cause: str, alerts: list[CheckResult]) -> Problem:
+    worst = [alert for alert in alerts if alert.status == alerts[0].status]
+    first = next((alert for alert in worst if alert.id == cause), worst[0])
+    sign = -1 if first.direction == "below" else 1
+    folds = [alert for alert in worst if (alert.id, alert.on) == (first.id, first.on)]
+    lead = max(folds, key=lambda alert: sign * (alert.value or 0))
+    return Problem(lead=lead, others=[alert for alert in alerts if alert is not lead])
