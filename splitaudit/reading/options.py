@@ -1,0 +1,108 @@
+"""The `data` section of the config. Whatever it leaves out is guessed from the files."""
+
+import codecs
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from splitaudit.options import Options
+
+Format = Literal[
+    "parquet", "ipc", "csv", "jsonl", "xlsx", "recbole", "netflix", "otto", "adjacency", "matrix"
+]
+TimeUnit = Literal["s", "ms", "us", "ns", "counter"]
+
+NONE = "none"
+MISSING = ("", "NA", "N/A", "NaN", "null", "NULL", "\\N")
+_FORMATS = {"tsv": "csv", "arrow": "ipc", "feather": "ipc", "ndjson": "jsonl", "excel": "xlsx"}
+_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+def _column(value: object) -> object:
+    if isinstance(value, bool) or (isinstance(value, int) and value < 1) or value == "":
+        raise ValueError("write a column's name, or its number from 1")
+    return value
+
+
+def _spelt(aliases: dict[str, str]) -> BeforeValidator:
+    return BeforeValidator(
+        lambda word: aliases.get(word.lower(), word.lower()) if isinstance(word, str) else word
+    )
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | int) else value
+
+
+def _marker(value: object) -> object:
+    """YAML reads an unquoted `null` or `-1` as a value, but a marker is the text of a cell."""
+    return "null" if value is None else str(value) if isinstance(value, int | float) else value
+
+
+def _zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError("write a zone such as UTC, Europe/Paris or America/New_York") from None
+    return name
+
+
+def _encoding(name: str) -> str:
+    try:
+        b"\0\0\0\0".decode(name)
+    except (LookupError, ValueError):
+        raise ValueError("write an encoding such as utf-8, utf-16 or windows-1252") from None
+    return codecs.lookup(name).name
+
+
+def _separator(mark: str) -> str:
+    if mark != "::" and not (len(mark) == 1 and mark.isascii() and mark not in '"\r\n'):
+        raise ValueError("write one character such as ';', or '::', tab or space")
+    return mark
+
+
+Column = Annotated[int | str, BeforeValidator(_column)]
+Marker = Annotated[str, BeforeValidator(_marker)]
+
+
+class DataOptions(Options):
+    """How to read the files. A column is given by its name, or by its number from 1."""
+
+    user: Column | None = Field(None, description="The column of user ids.")
+    item: Column | None = Field(None, description="The column of item ids.")
+    time: Column | None = Field(
+        None, description="The column of times, or none if file order is the order."
+    )
+    rating: Column | None = Field(None, description="The column of ratings, or none.")
+    event: Column | None = Field(None, description="The column of event types, or none.")
+    session: Column | None = Field(None, description="The column of session ids, or none.")
+    order_by: Annotated[tuple[Column, ...], BeforeValidator(_listed)] = Field(
+        (), description="Columns that order a user's events of equal time."
+    )
+    format: Annotated[Format, _spelt(_FORMATS)] | None = Field(
+        None, description="The format of the files; csv is any delimited text."
+    )
+    separator: Annotated[str, _spelt(_SEPARATORS), AfterValidator(_separator)] | None = Field(
+        None, description="What divides the cells of delimited text."
+    )
+    header: bool | None = Field(None, description="Whether a row names the columns.")
+    encoding: Annotated[str, AfterValidator(_encoding)] = Field(
+        "utf-8", description="The encoding of text files."
+    )
+    sheet: Column | None = Field(None, description="The sheet of a workbook, by name or number.")
+    time_unit: Annotated[TimeUnit, _spelt({"µs": "us", "μs": "us"})] | None = Field(
+        None, description="The unit of times that are numbers; a counter only orders events."
+    )
+    time_format: str | None = Field(
+        None, description="How times are spelt, in strftime codes, such as %d/%m/%Y %H:%M."
+    )
+    time_zone: Annotated[str, AfterValidator(_zone)] | None = Field(
+        None, description="The zone of times that name none, and of days in the report."
+    )
+    missing: Annotated[tuple[Marker, ...], BeforeValidator(_listed)] = Field(
+        MISSING, description="The cells that stand for no value."
+    )
+    bad_rows: Literal["error", "skip"] = Field(
+        "error", description="Whether an unreadable time stops the audit or leaves its row out."
+    )
