@@ -11,7 +11,7 @@ from splitaudit.options import Options
 Format = Literal[
     "parquet", "ipc", "csv", "jsonl", "xlsx", "recbole", "netflix", "otto", "adjacency", "matrix"
 ]
-TimeUnit = Literal["s", "ms", "us", "ns", "counter"]
+TimeUnit = Literal["s", "ms", "us", "ns", "excel", "counter"]
 
 NONE = "none"
 MISSING = ("", "NA", "N/A", "NaN", "null", "NULL", "\\N")
@@ -92,7 +92,7 @@ class DataOptions(Options):
     )
     sheet: Column | None = Field(None, description="The sheet of a workbook, by name or number.")
     time_unit: Annotated[TimeUnit, _spelt({"µs": "us", "μs": "us"})] | None = Field(
-        None, description="The unit of times that are numbers; a counter only orders events."
+        None, description="The unit of times that are numbers; excel is days, a counter is none."
     )
     time_format: str | None = Field(
         None, description="How times are spelt, in strftime codes, such as %d/%m/%Y %H:%M."

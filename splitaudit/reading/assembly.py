@@ -1,0 +1,182 @@
+"""Makes one source of several tables, so that they agree on columns, ids and the clock."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from splitaudit.errors import InputError
+from splitaudit.log.clock import Clock
+from splitaudit.log.source import EXTRA, ORDER, Part, Source
+from splitaudit.reading import conversion
+from splitaudit.reading.cells import has_decimals, ids, mostly, numbers, tidied
+from splitaudit.reading.conversion import Conversion, Convert
+from splitaudit.reading.options import NONE, DataOptions
+from splitaudit.reading.roles import OPTIONAL, REQUIRED, Roles, find_column, reference_to
+from splitaudit.reading.tables import Table, key_of
+from splitaudit.reading.times import TimeColumn, Times, looks_like_times, read_times
+
+_EXPORTED_AS = {"time": "timestamp", "session": "session_id"}
+_SEPARATORS = {"\t": "tabs", " ": "spaces", ",": "commas", ";": "semicolons"}
+_TABLES_SAMPLED = 20
+
+Field = tuple[str, Convert]
+
+
+@dataclass(frozen=True)
+class Cast:
+    """A table whose columns have their roles."""
+
+    table: Table
+    roles: Roles
+
+    def column(self, name: str) -> str:
+        """The column that a step names, which may be by its role."""
+        if name.lower() in self.roles and key_of(name) not in map(key_of, self.table.columns):
+            return self.roles[name.lower()]
+        return find_column(self.table, name, "A filter step")
+
+
+def assemble(
+    casts: Sequence[Cast],
+    options: DataOptions,
+    untimed: Clock,
+    columns: Sequence[str] = (),
+    everything: bool = False,
+) -> Source:
+    """A part for each table. `untimed` is the clock if they have no times."""
+    shared = [role for role in (*REQUIRED, *OPTIONAL) if all(role in c.roles for c in casts)]
+    casts = [Cast(cast.table, {role: cast.roles[role] for role in shared}) for cast in casts]
+    times = Times(untimed, ())
+    fields = {role: _role_fields(casts, role, options) for role in shared if role != "time"}
+    if "time" in shared:
+        times, fields["time"] = _time_fields(casts, [cast.roles["time"] for cast in casts], options)
+    for index, reference in enumerate(options.order_by):
+        fields[f"{ORDER}{index}"] = _order_fields(casts, reference, options)
+    if everything:
+        fields |= _other_fields(casts)
+    for name in columns:
+        fields[f"{EXTRA}{name}"] = _extra_fields(casts, name, options)
+    parts = [
+        _part(cast.table, {name: each[index] for name, each in fields.items()})
+        for index, cast in enumerate(casts)
+    ]
+    resolved = options.model_dump(mode="json") | _agreed(casts) | times.resolved
+    return Source(parts, times.clock, resolved, [*_notes(casts), *times.notes])
+
+
+def different_columns(one: Table, other: Table) -> InputError:
+    return InputError(
+        f"{one.name} and {other.name} have different columns ({', '.join(one.columns[:12])} "
+        f"against {', '.join(other.columns[:12])}). Name only the files that belong together, "
+        "or give them the same columns."
+    )
+
+
+def _part(table: Table, fields: dict[str, Field]) -> Part:
+    return Part(table.name, table.bytes, table.rows, Conversion(table, fields).batches)
+
+
+def _samples(
+    casts: Sequence[Cast], columns: Sequence[str], options: DataOptions
+) -> Iterator[pl.Series]:
+    for cast, column in zip(casts[:_TABLES_SAMPLED], columns, strict=False):
+        cells = tidied(cast.table.first_rows([column])[:, 0], options.missing).drop_nulls()
+        if len(cells):
+            yield cells
+
+
+def _role_fields(casts: Sequence[Cast], role: str, options: DataOptions) -> list[Field]:
+    columns = [cast.roles[role] for cast in casts]
+    convert: Convert = partial(conversion.to_rating, options)
+    if role == "event":
+        convert = partial(conversion.to_event, options.missing)
+    elif role != "rating":
+        decimals = any(map(has_decimals, _samples(casts, columns, options)))
+        convert = partial(ids, missing=options.missing, decimals=decimals)
+    return [(column, convert) for column in columns]
+
+
+def _time_fields(
+    casts: Sequence[Cast], columns: Sequence[str], options: DataOptions
+) -> tuple[Times, list[Field]]:
+    each = [TimeColumn(c.table, name, options) for c, name in zip(casts, columns, strict=True)]
+    times = read_times(each, options)
+    return times, [
+        (column, partial(conversion.to_ticks, spelling, times.clock.per_second, options))
+        for column, spelling in zip(columns, times.spellings, strict=True)
+    ]
+
+
+def _order_fields(casts: Sequence[Cast], reference: int | str, options: DataOptions) -> list[Field]:
+    columns = [find_column(cast.table, reference, "data.order_by") for cast in casts]
+    samples = list(_samples(casts, columns, options))
+    dtype: type[pl.DataType] = pl.String
+    if all(mostly(numbers(cells).is_not_null()) for cells in samples):
+        dtype = pl.Int64 if any((numbers(c).abs() > 2**50).any() for c in samples) else pl.Float64
+    elif all(map(looks_like_times, samples)):
+        return _time_fields(casts, columns, options)[1]
+    elif all(cells.dtype.is_temporal() for cells in samples):
+        dtype = pl.Int64
+    return [(column, partial(conversion.to_order, dtype, options)) for column in columns]
+
+
+def _extra_fields(casts: Sequence[Cast], name: str, options: DataOptions) -> list[Field]:
+    columns = [cast.column(name) for cast in casts]
+    numeric = all(mostly(numbers(c).is_not_null()) for c in _samples(casts, columns, options))
+    return [(column, partial(conversion.to_extra, options.missing, numeric)) for column in columns]
+
+
+def _other_fields(casts: Sequence[Cast]) -> dict[str, list[Field]]:
+    """Every column but the user and the item. A headerless file's are named for their roles."""
+    first, fields = casts[0], {}
+    for cast in casts:
+        if sorted(map(key_of, cast.table.columns)) != sorted(map(key_of, first.table.columns)):
+            raise different_columns(first.table, cast.table)
+    roles = {column: role for role, column in reversed(first.roles.items())}
+    for column in first.table.columns:
+        if (role := roles.get(column)) not in ("user", "item"):
+            name = _EXPORTED_AS.get(role, role) if role and not first.table.header else column
+            fields[f"{EXTRA}{name}"] = [
+                (find_column(cast.table, column, "The export"), conversion.as_it_came)
+                for cast in casts
+            ]
+    return fields  # type: ignore[return-value]
+
+
+def _guesses(cast: Cast) -> dict[str, Any]:
+    table = cast.table
+    roles = {role: reference_to(table, column) for role, column in cast.roles.items()}
+    absent = dict.fromkeys(("time", *OPTIONAL), NONE)
+    found = {"format": table.format, "separator": None, "header": None, **table.found}
+    return absent | roles | found
+
+
+def _agreed(casts: Sequence[Cast]) -> dict[str, Any]:
+    """The guesses that hold for every table. The others are guessed again for each."""
+    first, *others = map(_guesses, casts)
+    return {
+        key: value
+        for key, value in first.items()
+        if value is not None and all(other.get(key) == value for other in others)
+    }
+
+
+def _notes(casts: Sequence[Cast]) -> list[str]:
+    notes = []
+    for cast in casts:
+        table, roles = cast.table, cast.roles
+        if mark := table.found.get("separator"):
+            header = "" if table.header else ", with no header"
+            notes.append(f"Cells are divided by {_SEPARATORS.get(mark, repr(mark))}{header}.")
+        named = (f"{role} is {_called(table, column)}" for role, column in roles.items())
+        notes += [*table.notes, f"The {', '.join(named)}."]
+        if "time" not in roles:
+            notes.append("There are no times, so file order is the order.")
+    return [*dict.fromkeys(notes)]
+
+
+def _called(table: Table, column: str) -> str:
+    return repr(column) if table.header else f"column {reference_to(table, column)}"

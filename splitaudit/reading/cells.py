@@ -1,0 +1,154 @@
+"""Raw cells as ids and numbers. Each function takes a whole batch of one column."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+_WHOLE = r"^(0|-?[1-9]\d*)\.0+$"
+_DECIMAL = r"^-?\d+\.\d*[1-9]"
+_ROUNDED = r"^\d(?:[.,]\d{1,5})?E\+\d\d$"  # What a spreadsheet leaves of a long number.
+_GROUP = r"[ '\u{a0}\u{202f}]"
+
+
+class BadCellError(Exception):
+    """A cell of a batch that cannot be used; the reader adds the file and the row number."""
+
+    def __init__(self, bad: pl.Series, problem: str) -> None:
+        self.index: int = bad.arg_true()[0]
+        self.problem = problem
+
+
+def tidied(cells: pl.Series, missing: Sequence[str]) -> pl.Series:
+    """The cells without the spaces around them, and null where they mark a missing value."""
+    if cells.dtype in (pl.Categorical, pl.Enum, pl.Null):
+        cells = cells.cast(pl.String)
+    elif cells.dtype == pl.Binary:
+        cells = _as_text(cells)
+    if cells.dtype == pl.String:
+        cells = cells.str.strip_chars()
+        return _without(cells, pl.Series([*missing, ""]))
+    if cells.dtype.is_float():
+        cells = cells.fill_nan(None)
+    if cells.dtype.is_numeric() and (marks := [m for m in missing if m[-1:].isdigit()]):
+        return _without(cells, pl.Series(marks).cast(cells.dtype, strict=False))
+    return cells
+
+
+def values(cells: pl.Series, missing: Sequence[str]) -> pl.Series:
+    """As `tidied`, but Int64 where that loses nothing of how the cells are written."""
+    whole = _integers(cells)
+    if whole is not None:
+        return tidied(whole, missing)
+    cells = tidied(cells, missing)
+    whole = _integers(cells)
+    return cells if whole is None else whole
+
+
+def ids(cells: pl.Series, missing: Sequence[str], *, decimals: bool = False) -> pl.Series:
+    """Labels. 17850.0 is 17850, unless the column has `decimals` such as 1.5 among its labels."""
+    if cells.dtype.is_nested() or cells.dtype == pl.Object:
+        raise BadCellError(pl.Series([True]), "is not one id. Give one event a row.")
+    labels = values(cells, missing)
+    if labels.dtype.is_float():
+        labels = _exact(labels)
+        if not decimals and (labels == labels.floor()).all():
+            return labels.cast(pl.Int64)
+    if labels.dtype == pl.Int64:
+        return labels
+    labels = labels.cast(pl.String)
+    if not labels.str.contains_any([".", "E+"]).any():
+        return labels
+    refuse_rounded(labels)
+    return labels if decimals else values(labels.str.replace(_WHOLE, "$1"), missing)
+
+
+def has_decimals(cells: pl.Series) -> bool:
+    plain = cells.dtype == pl.String or cells.dtype.is_float() or cells.dtype.is_decimal()
+    return plain and bool(cells.cast(pl.String).str.strip_chars().str.contains(_DECIMAL).any())
+
+
+def refuse_rounded(text: pl.Series) -> None:
+    if (rounded := text.str.contains(_ROUNDED)).any():
+        raise BadCellError(
+            rounded,
+            "was rounded by a spreadsheet, and its digits are lost. Export the column as text.",
+        )
+
+
+def plain_numbers(text: pl.Series) -> pl.Series:
+    """1,700,000.5 and 1.700.000,5 as 1700000.5. What could be either, as 1,234, stays as it is."""
+    if not text.str.contains(f",|{_GROUP}|\\..*\\.").any():
+        return text
+    cell = pl.first()
+    return text.to_frame().select(
+        pl.when(cell.str.contains(r"^-?\d{1,3}((,\d{3}){2,}(\.\d+)?|,\d{3}\.\d+)$"))
+        .then(cell.str.replace_all(",", ""))
+        .when(cell.str.contains(rf"^-?\d{{1,3}}((\.\d{{3}}){{2,}}(,\d+)?|\.\d{{3}},\d+)$"))
+        .then(cell.str.replace_all(".", "", literal=True).str.replace(",", "."))
+        .when(cell.str.contains(rf"^-?\d{{1,3}}({_GROUP}\d{{3}})+([.,]\d+)?$"))
+        .then(cell.str.replace_all(_GROUP, "").str.replace(",", "."))
+        .when(cell.str.contains(r"^-?\d+,\d+$") & ~cell.str.contains(r"^-?[1-9]\d{0,2},\d{3}$"))
+        .then(cell.str.replace(",", "."))
+        .otherwise(cell)
+    )[:, 0]
+
+
+def numbers(cells: pl.Series) -> pl.Series:
+    """Tidied cells as Float64; null where they are no finite number."""
+    if not (cells.dtype == pl.String or cells.dtype.is_numeric() or cells.dtype == pl.Boolean):
+        return pl.Series(cells.name, [None] * len(cells), pl.Float64)
+    floats = cells.cast(pl.Float64, strict=False)
+    if cells.dtype == pl.String and floats.null_count() > cells.null_count():
+        floats = plain_numbers(cells).cast(pl.Float64, strict=False)
+    return null_where(floats, ~floats.is_finite())
+
+
+def mostly(fits: pl.Series) -> bool:
+    return bool(fits.sum() * 2 >= len(fits) > 0)
+
+
+def null_where(cells: pl.Series, mask: pl.Series) -> pl.Series:
+    return cells.set(mask.fill_null(False), None) if mask.any() else cells
+
+
+def _without(cells: pl.Series, marks: pl.Series) -> pl.Series:
+    return null_where(cells, cells.is_in(marks.implode()))
+
+
+def _integers(cells: pl.Series) -> pl.Series | None:
+    """The cells as Int64, if each is an integer as Python would print it."""
+    if cells.dtype == pl.String:
+        first = cells.head(8)
+        if first.cast(pl.Int64, strict=False).null_count() > first.null_count():
+            return None
+    elif not cells.dtype.is_integer():
+        return None
+    whole = cells.cast(pl.Int64, strict=False)
+    if whole.null_count() > cells.null_count():
+        return None
+    if cells.dtype == pl.String and (odd := cells < "1").any():  # A sign or a zero comes first.
+        return whole if (whole.filter(odd).cast(pl.String) == cells.filter(odd)).all() else None
+    return whole
+
+
+def _exact(floats: pl.Series) -> pl.Series:
+    limit = 2.0 ** (53 if floats.dtype == pl.Float64 else 24)
+    if (rounded := floats.abs() >= limit).any():
+        raise BadCellError(
+            rounded,
+            "is too large to be exact as a float, so different ids may have merged. "
+            "Save the column as integers or text.",
+        )
+    return floats
+
+
+def _as_text(binary: pl.Series) -> pl.Series:
+    """Older Parquet writers store text as bytes; other bytes, such as UUIDs, become hex."""
+    return pl.Series(binary.name, [_spelt(cell or b"") for cell in binary], pl.String)
+
+
+def _spelt(cell: bytes) -> str:
+    try:
+        return cell.decode()
+    except UnicodeError:
+        return cell.hex()

@@ -1,0 +1,91 @@
+"""Turns a table's raw cells into the typed columns that the core takes."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from splitaudit.errors import InputError
+from splitaudit.reading.cells import BadCellError, ids, numbers, plain_numbers, tidied, values
+from splitaudit.reading.epochs import WORDS, Epochs
+from splitaudit.reading.options import DataOptions
+from splitaudit.reading.tables import Table
+from splitaudit.reading.times import Spelling
+
+Convert = Callable[[pl.Series], pl.Series]
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """`fields` gives each delivered column its column in the table and the way to convert it."""
+
+    table: Table
+    fields: Mapping[str, tuple[str, Convert]]
+
+    def batches(self) -> Iterator[pl.DataFrame]:
+        before = 0
+        for raw in self.table.read([*dict.fromkeys(column for column, _ in self.fields.values())]):
+            if raw.height:
+                yield pl.DataFrame({n: self._converted(n, raw, before) for n in self.fields})
+            before += raw.height
+
+    def _converted(self, name: str, raw: pl.DataFrame, before: int) -> pl.Series:
+        column, convert = self.fields[name]
+        try:
+            return convert(raw[column])
+        except BadCellError as bad:
+            cell = str(raw[column].slice(bad.index, 1).to_list()[0])[:80]
+            raise InputError(
+                f"{self.table.name}, row {before + bad.index + 1:,}, column {column!r}: "
+                f"{cell!r} {bad.problem}"
+            ) from None
+
+
+def to_ticks(
+    spelling: Spelling | None, per_second: int, options: DataOptions, cells: pl.Series
+) -> pl.Series:
+    if spelling is None:
+        return pl.repeat(None, len(cells), dtype=pl.Int64, eager=True)
+    present = values(cells, options.missing)
+    ticks = spelling.ticks(present, per_second)
+    if isinstance(spelling, Epochs):
+        problem = f"is not a time in {WORDS[spelling.unit]} since 1970, as the other rows are."
+    else:
+        problem = "is not a time that can be read. If all are spelt so, set data.time_format."
+    return _complete(ticks, present, options, f"{problem} To leave such rows out, set")
+
+
+def to_rating(options: DataOptions, cells: pl.Series) -> pl.Series:
+    present = tidied(cells, options.missing)
+    problem = "is not a number. Set data.rating: none to ignore the column, or for such cells"
+    return _complete(numbers(present), present, options, problem)
+
+
+def to_event(missing: Sequence[str], cells: pl.Series) -> pl.Series:
+    return ids(cells, missing).cast(pl.String)
+
+
+def to_order(dtype: type[pl.DataType], options: DataOptions, cells: pl.Series) -> pl.Series:
+    present = tidied(cells, options.missing)
+    if dtype == pl.String:  # So that 9:05 sorts before 10:05.
+        return present.cast(pl.String).str.replace(r"^(\d:\d\d)", "0$1")
+    keys = numbers(present) if dtype == pl.Float64 else present.cast(dtype, strict=False)
+    problem = "is not a number, as the other rows of data.order_by are. To ignore such cells, set"
+    return _complete(keys, present, options, problem)
+
+
+def to_extra(missing: Sequence[str], numeric: bool, cells: pl.Series) -> pl.Series:
+    present = tidied(cells, missing)
+    return plain_numbers(present) if numeric and present.dtype == pl.String else present
+
+
+def as_it_came(cells: pl.Series) -> pl.Series:
+    return cells
+
+
+def _complete(read: pl.Series, present: pl.Series, options: DataOptions, problem: str) -> pl.Series:
+    if options.bad_rows == "error" and read.null_count() > present.null_count():
+        raise BadCellError(
+            read.is_null() & present.is_not_null(), f"{problem} data.bad_rows: skip."
+        )
+    return read

@@ -1,0 +1,146 @@
+"""Times that are dates: spelt out as text or digits, or held in a date column."""
+
+import re
+from dataclasses import dataclass
+
+import polars as pl
+
+from splitaudit.errors import ConfigError
+from splitaudit.reading.cells import ids, null_where
+from splitaudit.reading.spellings import ORDERS, Order, format_of
+from splitaudit.reading.ticks import MICRO, NANO, rescaled, too_fine
+
+ASSUMED_YEAR = 2000  # A leap year, so that 29 February can be read.
+_MOST_SHAPES = 200
+_YEAR_1000 = -30_610_224_000 * MICRO
+_PAST_MICROSECONDS = r":\d\d[.,]\d{6}(\d{1,3})"
+_DIGITS = {"%Y": 4, "%j": 3, **dict.fromkeys(["%y", "%m", "%d", "%H", "%M", "%S"], 2)}
+_PER_SECOND = {"ms": 1000, "us": MICRO, "ns": NANO}
+
+
+@dataclass(frozen=True)
+class Stamps:
+    """A column of dates or datetimes."""
+
+    per_second: int
+    zone: str
+
+    @classmethod
+    def of(cls, dtype: pl.DataType, zone: str) -> "Stamps":
+        return cls(_PER_SECOND[getattr(dtype, "time_unit", "ms")], zone)
+
+    def ticks(self, cells: pl.Series, per_second: int) -> pl.Series:
+        moments = cells.cast(pl.Datetime("ms")) if cells.dtype == pl.Date else cells
+        return rescaled(_since_1970(moments, self.zone), self.per_second, per_second)
+
+
+@dataclass(frozen=True)
+class Spelt:
+    """Dates in `format`. Rows in another spelling are read too where `order` leaves no doubt."""
+
+    format: str
+    order: Order | None
+    per_second: int
+    zone: str
+
+    def ticks(self, cells: pl.Series, per_second: int) -> pl.Series:
+        text = as_text(cells, self.format)
+        ticks = _parsed(text, self.format, self.zone)
+        if ticks.null_count() > text.null_count() and not re.match("%Y.?%d", self.format):
+            left = (ticks.is_null() & text.is_not_null()).arg_true()
+            ticks = ticks.scatter(left, in_any_spelling(text[left], self.order, self.zone))
+        ticks, rest = rescaled(ticks, MICRO, per_second), nanoseconds(text)
+        if rest is not None and per_second < NANO:
+            raise too_fine(rest > 0)
+        return ticks if rest is None else ticks + rest
+
+
+def in_any_spelling(text: pl.Series, order: Order | None, zone: str = "UTC") -> pl.Series:
+    """Microseconds since 1970, or null."""
+    text = text.str.replace_all(r"\s+", " ").str.replace(r"(:\d\d),(\d)", "$1.$2")
+    shapes = text.str.replace_all("[0-9]", "0")
+    likely = shapes.filter(
+        shapes.str.contains("^([A-Za-z]+[-/., ]+){0,2}0[-/.,:+ 0A-Za-z_]{5,40}$")
+    )
+    formats: dict[str | None, list[str]] = {}
+    for shape in likely.unique(maintain_order=True).head(_MOST_SHAPES):
+        formats.setdefault(format_of(shape, order), []).append(shape)
+    ticks = pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
+    for format, alike in formats.items():
+        if format:
+            rows = shapes.is_in(alike).arg_true()
+            ticks = ticks.scatter(rows, _parsed(text[rows], format, zone))
+    return ticks
+
+
+def orders_that_fit(text: pl.Series) -> dict[Order, str | None]:
+    """For each order of day and month, a date that speaks against it. Empty if no date cares."""
+    doubtful = text.filter(text.str.contains(r"^([A-Za-z]+,? )?\d\d?[-/. ]+\d\d?[-/., ]+\d\d"))
+    if doubtful.is_empty():
+        return {}
+    doubtful = doubtful.unique(maintain_order=True)
+    read = {order: in_any_spelling(doubtful, order).is_not_null() for order in ORDERS}
+    dates = read["dmy"] | read["mdy"] | read["ymd"]
+    against = {order: doubtful.filter(dates & ~fits) for order, fits in read.items()}
+    return {o: next(iter(dates), None) for o, dates in against.items()} if dates.any() else {}
+
+
+def fits(cells: pl.Series, format: str) -> pl.Series:
+    return _parsed(as_text(cells, format), format, "UTC").is_not_null()
+
+
+def nanoseconds(text: pl.Series) -> pl.Series | None:
+    """What lies past the microsecond, if anything does."""
+    if not (text.str.len_bytes() > 21).any() or not text.str.contains(r"[.,]\d{7}").any():
+        return None
+    rest = text.str.extract(_PAST_MICROSECONDS).str.pad_end(3, "0").cast(pl.Int64, strict=False)
+    return rest.fill_null(0) if (rest > 0).any() else None
+
+
+def digits_in(format: str) -> int:
+    """The length of a date that is all digits, such as %Y%m%d; otherwise 0."""
+    codes = re.findall("%.|.", format)
+    return sum(_DIGITS[code] for code in codes) if set(codes) <= set(_DIGITS) else 0
+
+
+def lacks_year(format: str) -> bool:
+    return not re.search("%-?[YyGsFDcx+]", format)
+
+
+def as_text(cells: pl.Series, format: str = "") -> pl.Series:
+    if width := digits_in(format):  # As a number, 0511 has lost its zero.
+        text = ids(cells, ()).cast(pl.String)
+        return text.zip_with(text.str.len_bytes() != width - 1, text.str.zfill(width))
+    return cells.cast(pl.String)
+
+
+def _parsed(text: pl.Series, format: str, zone: str) -> pl.Series:
+    cells, whole = text, format.replace("%S.%f", "%S%.f")  # Python's spelling of fractions.
+    if lacks_year(whole):
+        cells, whole = f"{ASSUMED_YEAR} " + cells, f"%Y {whole}"
+    if re.search("%-?[HI]", whole) and not re.search("%-?M", whole):
+        cells, whole = cells + " 00", f"{whole} %M"
+    try:
+        moments = cells.str.to_datetime(whole, time_unit="us", strict=False)
+    except pl.exceptions.PolarsError as error:
+        raise ConfigError(
+            f"data.time_format {format!r} cannot be used. Write it as in %d/%m/%Y %H:%M:%S."
+        ) from error
+    named_utc = re.search("(?<![%#])(z|utc|gmt)", format, re.IGNORECASE) and "%:z" not in format
+    ticks = _since_1970(moments, "UTC" if named_utc or "%s" in format else zone)
+    if (early := ticks < _YEAR_1000).any():  # %Y would take the 24 of 1/3/24 for the year 24.
+        return null_where(ticks, early & ~text.str.contains(r"(^|\D)0\d{3}"))
+    return ticks
+
+
+def _since_1970(moments: pl.Series, zone: str) -> pl.Series:
+    """An hour that the clocks repeat counts as its first passing; one that they skip moves on."""
+    if zone == "UTC" or getattr(moments.dtype, "time_zone", None):
+        return moments.to_physical()
+    local = moments.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+    if local.null_count() > moments.null_count():
+        later = moments.dt.offset_by("1h")
+        local = local.fill_null(
+            later.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+        )
+    return local.to_physical()

@@ -1,0 +1,119 @@
+"""Which files a path, glob or folder stands for, and the names that outputs may show for them."""
+
+import glob
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
+
+from splitaudit.errors import InputError, did_you_mean
+from splitaudit.reading.streams import holds_data
+
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+def is_url(data: object) -> bool:
+    return isinstance(data, str) and bool(re.match(r"[a-z][a-z0-9+]+://", data))
+
+
+def name_of_url(url: str) -> str:
+    """The last step of its path, which holds neither credentials nor a signed query."""
+    steps = re.split(r"[?#]", url.rpartition("@")[2])[0].rstrip("/").split("/")
+    return next((step for step in reversed(steps) if "*" not in step), "URL")
+
+
+def files_of(data: str | os.PathLike[str]) -> list[Path]:
+    """In name order, which is the order of rows."""
+    path = Path(os.path.expanduser(data))  # noqa: PTH111 - Path's own raises for an unknown user.
+    if os.path.exists(path):  # noqa: PTH110 - Path's own raises for a name that is too long.
+        return _inside(path) if path.is_dir() else [_regular(path)]
+    matches = sorted(Path(match) for match in glob.glob(str(path), recursive=True))  # noqa: PTH207
+    matches = [match for match in matches if holds_data(PurePosixPath(match.name))]
+    if not matches:
+        raise _not_found(path)
+    found = (file for match in matches for file in (_walk(match) if match.is_dir() else [match]))
+    return [*dict.fromkeys(found)]
+
+
+def entries(folder: Path) -> list[Path]:
+    """What a folder holds, but for markers, checksums and notes."""
+    try:
+        return sorted(path for path in folder.iterdir() if holds_data(PurePosixPath(path.name)))
+    except OSError as error:
+        raise InputError(f"The folder {shown(folder)} cannot be read: {error.strerror}.") from error
+
+
+def shown(path: Path) -> str:
+    """Relative to the working folder, or else the name alone."""
+    whole = _absolute(path)
+    inside = whole.is_relative_to(Path.cwd()) and not _absolute(Path("~")).is_relative_to(
+        Path.cwd()
+    )
+    inside |= whole.is_relative_to(Path.cwd()) and Path.cwd() == _absolute(Path("~"))
+    return (
+        whole.relative_to(Path.cwd()).as_posix() if inside and whole != Path.cwd() else whole.name
+    )
+
+
+def names_of(paths: Sequence[Path]) -> list[str]:
+    """As `shown`, but equal names keep the folders that tell them apart."""
+    names = [shown(path) for path in paths]
+    counts = Counter(names)
+    twins = {_absolute(path) for path, name in zip(paths, names, strict=True) if counts[name] > 1}
+    if len(twins) < 2:
+        return names
+    common, home = Path(os.path.commonpath(list(twins))), _absolute(Path("~"))
+    if home.is_relative_to(common) and home != common:
+        return names
+    return [
+        _absolute(path).relative_to(common).as_posix() if counts[name] > 1 else name
+        for path, name in zip(paths, names, strict=True)
+    ]
+
+
+def partitions(path: Path) -> dict[str, str | None]:
+    """The columns that a hive layout keeps in the names of folders, such as day=2024-03-01."""
+    found: dict[str, str | None] = {}
+    for folder in _absolute(path).parents:
+        if not (pair := re.fullmatch(r"([^=]+)=(.*)", folder.name)):
+            break
+        found = {unquote(pair[1]): None if pair[2] == _HIVE_NULL else unquote(pair[2]), **found}
+    return found
+
+
+def _absolute(path: Path) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(path)))  # noqa: PTH100, PTH111 - Keeps links.
+
+
+def _inside(folder: Path) -> list[Path]:
+    if not (files := _walk(folder)):
+        raise InputError(f"The folder {shown(folder)} holds no data files. Name the log's file.")
+    return files
+
+
+def _walk(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
+    if folder.resolve() in above:  # A link that leads back.
+        return []
+    above = (*above, folder.resolve())
+    return [f for e in entries(folder) for f in (_walk(e, above) if e.is_dir() else [_regular(e)])]
+
+
+def _regular(path: Path) -> Path:
+    if not path.is_file():
+        raise InputError(
+            f"{shown(path)} is a pipe, a device or a broken link. A log is read more than once, "
+            "so save it to a file."
+        )
+    return path
+
+
+def _not_found(path: Path) -> InputError:
+    if re.search(r"[*?[]", str(path)):
+        return InputError(f"No file matches {shown(path)}. Check the pattern and the folder.")
+    near = [entry.name for entry in entries(path.parent)] if os.path.isdir(path.parent) else []  # noqa: PTH112
+    advice = did_you_mean(path.name, near)
+    return InputError(
+        f"{shown(path)} does not exist. {advice if advice.endswith('?') else 'Check the path.'}"
+    )

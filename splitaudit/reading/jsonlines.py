@@ -1,0 +1,102 @@
+"""JSON Lines: one event a line, or one session a line with a list of events (OTTO)."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import polars as pl
+
+from splitaudit.errors import InputError
+from splitaudit.reading.names import candidates
+from splitaudit.reading.options import DataOptions
+from splitaudit.reading.streams import TextFile
+from splitaudit.reading.tables import Table
+
+_LINES_SEEN = 1000
+
+
+def json_table(file: TextFile, beginning: str, options: DataOptions) -> Table:
+    records = list(islice(_records(file, beginning, 0), _LINES_SEEN))
+    keys = _keys(records)
+    lists = [key for key in keys if any(_is_events(record.get(key)) for record in records[:20])]
+    flat = options.format == "jsonl" or options.item in keys or candidates("item", keys)
+    if len(lists) != 1 or (flat and options.format != "otto"):
+        return Table(file.name, "jsonl", keys, _Lines(file).batches, file.lines_about(beginning))
+    events = [e for r in records if _is_events(r.get(lists[0])) for e in r[lists[0]]]
+    inner = _keys([event for event in events if isinstance(event, dict)])
+    columns = (*(key for key in keys if key != lists[0] and key not in inner), *inner)
+    return Table(
+        file.name,
+        "otto",
+        columns,
+        _Lines(file, lists[0], inner).batches,
+        file.lines_about(beginning) * len(events) // len(records),
+        usual={"event": columns.index("type") + 1} if "type" in inner else {},
+    )
+
+
+@dataclass(frozen=True)
+class _Lines:
+    """Values are read as text, since a key may hold 7 on one line and "7" on the next."""
+
+    file: TextFile
+    events: str | None = None
+    inner: tuple[str, ...] = ()
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        schema: dict[str, Any] = {c: pl.String for c in columns if c not in self.inner}
+        if self.events:
+            schema[self.events] = pl.List(pl.Struct(dict.fromkeys(self.inner, pl.String)))
+        lines = 0
+        for block in self.file.blocks():
+            if block.strip():
+                yield self._flat(self._parsed(block, schema, lines))[list(columns)]
+            lines += block.count(b"\n")
+
+    def _parsed(self, block: bytes, schema: dict[str, Any], lines: int) -> pl.DataFrame:
+        try:
+            return pl.read_ndjson(block, schema=schema)
+        except pl.exceptions.PolarsError:
+            # Python names the line at fault, and reads the NaN that its own writer leaves.
+            records = _records(self.file, self.file.decode(block), lines)
+            strict = "\n".join(json.dumps(record) for record in records)
+        try:
+            return pl.read_ndjson(strict.encode(), schema=schema)
+        except pl.exceptions.PolarsError as error:
+            raise InputError(
+                f"{self.file.name}: after line {lines:,}, the lines do not all have one form "
+                f"({str(error)[:100]}). Give every line the keys and types of the first."
+            ) from error
+
+    def _flat(self, rows: pl.DataFrame) -> pl.DataFrame:
+        if not self.events:
+            return rows
+        return (
+            rows.filter(rows[self.events].list.len() > 0).explode(self.events).unnest(self.events)
+        )
+
+
+def _records(file: TextFile, text: str, before: int) -> Iterator[dict[str, Any]]:
+    for number, line in enumerate(text.split("\n"), before + 1):
+        if not line.strip():
+            continue
+        try:
+            record = json.loads(line, parse_constant=str, parse_float=str, parse_int=str)
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            raise InputError(
+                f"{file.name}, line {number:,}: {line.strip()[:60]!r} is not a whole JSON object. "
+                "JSON Lines has one object a line, with no array around them and no commas between."
+            )
+        yield record
+
+
+def _keys(records: Sequence[dict[str, Any]]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(key for record in records for key in record))
+
+
+def _is_events(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)

@@ -1,0 +1,142 @@
+"""Which column is the user, the item, the time, and the rest."""
+
+import shlex
+from collections.abc import Sequence
+
+import polars as pl
+
+from splitaudit.errors import InputError, did_you_mean
+from splitaudit.reading.cells import mostly, numbers, tidied
+from splitaudit.reading.names import candidates
+from splitaudit.reading.options import NONE, DataOptions
+from splitaudit.reading.tables import Table, key_of
+from splitaudit.reading.times import looks_like_times
+
+REQUIRED = ("user", "item", "time")
+OPTIONAL = ("rating", "event", "session")
+_SHOWN_COLUMNS = 12
+_ASIN = r"^B0[0-9A-Z]{8}$"
+
+Roles = dict[str, str]
+
+
+def find_roles(table: Table, options: DataOptions, *, time_optional: bool = False) -> Roles:
+    """The column of each role that has one. Without `time_optional`, no time must be beyond doubt."""
+    given = {role: getattr(options, role) for role in (*REQUIRED, *OPTIONAL)}
+    roles = {
+        role: find_column(table, reference, f"data.{role}")
+        for role, reference in given.items()
+        if reference is not None and (role in ("user", "item") or str(reference).lower() != NONE)
+    }
+    for role in (role for role, reference in given.items() if reference is None):
+        if column := _guess(table, role, roles, options):
+            roles[role] = column
+    if missing := [role for role in ("user", "item") if role not in roles]:
+        raise _needs(table, missing, roles, options)
+    if "time" not in roles and options.time is None and _may_have_time(table, roles, time_optional):
+        raise _needs(table, ["time"], roles, options)
+    if len({roles.get(role) for role in REQUIRED}) < len(REQUIRED):
+        raise InputError(
+            f"{table.name}: one column is named for two of user, item and time. Give each its own."
+        )
+    return roles
+
+
+def find_column(table: Table, reference: int | str, asker: str) -> str:
+    """A column by its name in any case and spacing, or by its number from 1."""
+    text = str(reference)
+    if isinstance(reference, str) and text in table.columns:
+        return text
+    if text.isascii() and text.isdigit() and len(text) < 9:
+        if not 1 <= int(text) <= len(table.columns):
+            raise InputError(
+                f"{asker} is column {text}, but {table.name} has columns 1 to {len(table.columns)}."
+            )
+        return table.columns[int(text) - 1]
+    key = key_of(text.partition(":")[0] if table.format == "recbole" else text)
+    alike = [column for column in table.columns if key_of(column) == key]
+    if len(alike) == 1:
+        return alike[0]
+    advice = (
+        did_you_mean(text, table.columns[:50])
+        if table.header
+        else f"It has no header, so give the column's number from 1.\n{_preview(table)}"
+    )
+    raise InputError(f"{asker} names the column {text!r}, which {table.name} lacks. {advice}")
+
+
+def reference_to(table: Table, column: str) -> int | str:
+    """How the config would name the column."""
+    named = table.header and column.lower() != NONE
+    return column if named else table.columns.index(column) + 1
+
+
+def _guess(table: Table, role: str, taken: Roles, options: DataOptions) -> str | None:
+    free = [column for column in table.columns if column not in taken.values()]
+    found = candidates(role, free) if table.header else []
+    if not found and (number := table.usual.get(role)) and table.columns[number - 1] in free:
+        found = [table.columns[number - 1]]
+    if len(found) > 1 and role in REQUIRED:
+        flags = " or ".join(f"--{role} {_pasted(column)}" for column in found)
+        raise InputError(
+            f"{table.name} has {len(found)} columns that could be the {role}. "
+            f"Say which with {flags}.\n{_preview(table)}"
+        )
+    if len(found) != 1:
+        return None
+    if role in OPTIONAL:
+        cells = tidied(table.first_rows(found)[:, 0], options.missing).drop_nulls()
+        if cells.dtype.is_nested() or (role == "rating" and not _all_numbers(cells)):
+            return None
+    return found[0]
+
+
+def _all_numbers(cells: pl.Series) -> bool:
+    return cells.is_empty() or mostly(numbers(cells).is_not_null())
+
+
+def _may_have_time(table: Table, roles: Roles, optional: bool) -> bool:
+    others = [column for column in table.columns if column not in roles.values()]
+    return bool(others) and (not optional or bool(_time_like(table, others)))
+
+
+def _time_like(table: Table, columns: Sequence[str]) -> list[str]:
+    rows = table.first_rows(columns)
+    return [column for column in columns if looks_like_times(tidied(rows[column], ()))]
+
+
+def _needs(table: Table, missing: Sequence[str], roles: Roles, options: DataOptions) -> InputError:
+    """The first rows, and flags that would fit them if the columns are in the usual order."""
+    free = [column for column in table.columns[:_SHOWN_COLUMNS] if column not in roles.values()]
+    example: dict[str, str | None] = {}
+    if options.time is None and "time" not in roles:
+        example["time"] = next(reversed(_time_like(table, free)), None) if free else None
+    free = [column for column in free if column != example.get("time")]
+    if len(missing) == 2 and free:
+        first = table.first_rows(free[:1])[:, 0]
+        if first.dtype == pl.String and first.str.contains(_ASIN).any():  # Amazon's item is first.
+            free[:2] = free[1::-1]
+    example = dict(zip([role for role in missing if role != "time"], free, strict=False)) | example
+    flags = " ".join(
+        f"--{role} {_pasted(reference_to(table, column)) if column else NONE}"
+        for role, column in example.items()
+    )
+    what = " and ".join(missing)
+    cause = f"has no column with a usual name for the {what}" if table.header else "has no header"
+    untimed = " (--time none if file order is the order)" if example.get("time") else ""
+    return InputError(
+        f"{table.name} {cause}. Check against its first rows which column is the {what}, and say "
+        f"so, as in {flags or f'--{missing[0]} NAME'}{untimed}.\n{_preview(table)}"
+    )
+
+
+def _pasted(reference: int | str) -> str:
+    return shlex.quote(str(reference))
+
+
+def _preview(table: Table) -> str:
+    columns = table.columns[:_SHOWN_COLUMNS]
+    rows = [[reference_to(table, c) for c in columns], *table.first_rows(columns).head(3).rows()]
+    cells = [[repr("" if cell is None else str(cell)[:24])[1:-1] for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

@@ -1,0 +1,151 @@
+"""A text file, compressed or not, as blocks of whole lines in UTF-8."""
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from splitaudit.errors import InputError
+
+FIRST_BYTES = 1 << 17
+BLOCK_BYTES = 1 << 24
+MAX_LINE_BYTES = 1 << 24
+MAX_EXPANSION = 200  # Real logs shrink 3 to 30 times.
+ALWAYS_ALLOWED_BYTES = 1 << 27
+_LONGEST_QUOTED_BYTES = 1 << 20
+
+DAMAGE = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+
+
+@dataclass(frozen=True)
+class TextFile:
+    path: Path
+    name: str
+    encoding: str = "utf-8"
+
+    def blocks(self, *, quoted: bool = False) -> Iterator[bytes]:
+        """A small block, then large ones. With `quoted`, none ends inside a quoted cell."""
+        rest = b""
+        for chunk, last in self._chunks():
+            block = rest + chunk
+            if b"\n" not in chunk:
+                block = block[:-1].replace(b"\r\n", b"\n").replace(b"\r", b"\n") + block[-1:]
+            if len(block) > MAX_LINE_BYTES and block.find(b"\n", 0, MAX_LINE_BYTES) < 0:
+                raise InputError(
+                    f"{self.name} has a line longer than the limit of {MAX_LINE_BYTES >> 20} MiB. "
+                    "Save it with one event a line."
+                )
+            end = len(block) if last else _end_of_rows(block, quoted)
+            rest = block[end:]
+            if end:
+                yield block[:end]
+
+    def beginning(self) -> str:
+        """The first lines that hold anything."""
+        block = next((block for block in self.blocks(quoted=True) if block.strip()), None)
+        if block is None:
+            raise InputError(f"{self.name} is empty. Give a file with one event a row.")
+        text = self.decode(block)
+        if text.count("\0") * 10 > len(text):
+            raise self._undecodable()
+        return text
+
+    def decode(self, block: bytes) -> str:
+        try:
+            return block.decode()
+        except UnicodeError as error:
+            raise self._undecodable() from error
+
+    def lines_about(self, beginning: str) -> int:
+        return max(1, (beginning.count("\n") + 1) * self.path.stat().st_size // len(beginning))
+
+    def _chunks(self) -> Iterator[tuple[bytes, bool]]:
+        """Stretches of the text, each with whether it is the last."""
+        allowed = max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * self.path.stat().st_size)
+        decoder = codecs.getincrementaldecoder(self.encoding)()
+        with self._opened() as stream:
+            size, last = FIRST_BYTES, False
+            while not last:
+                chunk = stream.read(size)
+                last, allowed = len(chunk) < size, allowed - len(chunk)
+                if allowed < 0:
+                    raise InputError(
+                        f"{self.name} unpacks to over {MAX_EXPANSION} times its size, which is "
+                        "the limit. If it really is a log, unpack it first."
+                    )
+                if self.encoding != "utf-8":
+                    chunk = decoder.decode(chunk, last).encode()
+                yield (chunk.removeprefix(codecs.BOM_UTF8) if size == FIRST_BYTES else chunk), last
+                size = BLOCK_BYTES
+
+    @contextmanager
+    def _opened(self) -> Iterator[IO[bytes]]:
+        try:
+            with ExitStack() as stack:
+                file = stack.enter_context(self.path.open("rb"))
+                yield stack.enter_context(self._unpacked(file))
+        except UnicodeError as error:
+            raise self._undecodable() from error
+        except DAMAGE as error:
+            cause = getattr(error, "strerror", None) or error
+            raise InputError(
+                f"{self.name} is cut short or damaged ({cause}). Copy or download it again."
+            ) from error
+
+    def _unpacked(self, file: io.BufferedReader) -> Any:
+        magic = file.peek(10)[:10]
+        if magic.startswith(b"\x1f\x8b"):
+            return gzip.open(file)
+        if magic.startswith(b"BZh") and magic.endswith(b"1AY&SY"):
+            return bz2.open(file)
+        if magic.startswith(b"\xfd7zXZ"):
+            return lzma.open(file)
+        if magic.startswith(b"\x28\xb5\x2f\xfd"):
+            import pyarrow  # type: ignore[import-untyped]
+
+            return pyarrow.CompressedInputStream(file, "zstd")
+        return self._only_member(zipfile.ZipFile(file)) if magic.startswith(b"PK\3\4") else file
+
+    def _only_member(self, archive: zipfile.ZipFile) -> IO[bytes]:
+        names = [n for n in archive.namelist() if n[-1:] != "/" and holds_data(PurePosixPath(n))]
+        if len(names) != 1:
+            raise InputError(
+                f"{self.name} holds {len(names)} files ({', '.join(names[:5])}), not one. "
+                "Unpack it and name the file or folder to audit."
+            )
+        return archive.open(names[0])
+
+    def _undecodable(self) -> InputError:
+        return InputError(
+            f"{self.name} is not text in the encoding {self.encoding}. Save it as UTF-8, or name "
+            "its encoding, as in --set data.encoding=utf-16 or --set data.encoding=windows-1252."
+        )
+
+
+def holds_data(path: PurePosixPath) -> bool:
+    """Whether a file inside a folder or archive is more than a marker, a checksum or a note."""
+    name = path.name.lower()
+    return not (
+        any(part.startswith((".", "_", "~$")) and "=" not in part for part in path.parts)
+        or name.startswith(("readme", "license", "licence"))
+        or name.endswith((".md", ".crc", ".yaml", ".yml", ".html"))
+        or name in ("manifest.json", "alerts.json", "thumbs.db", "desktop.ini")
+    )
+
+
+def _end_of_rows(block: bytes, quoted: bool) -> int:
+    end = cut = block.rfind(b"\n") + 1
+    inside = quoted and b'"' in block and block.count(b'"', 0, end) % 2
+    while inside and cut and end - cut < _LONGEST_QUOTED_BYTES:
+        earlier = block.rfind(b"\n", 0, block.rfind(b'"', 0, cut)) + 1
+        inside, cut = inside ^ block.count(b'"', earlier, cut) % 2, earlier
+    # A quote that never closes is a bare one, such as an inch mark.
+    return end if inside or end - cut > _LONGEST_QUOTED_BYTES else cut

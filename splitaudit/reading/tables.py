@@ -1,0 +1,104 @@
+"""What every format becomes: named columns of raw cells that can be read in batches."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from splitaudit.errors import InputError
+from splitaudit.reading.options import Format
+
+MAX_COLUMNS = 10_000
+BATCH_ROWS = 1 << 20
+FIRST_ROWS = 10_000
+
+Reader = Callable[[Sequence[str]], Iterator[pl.DataFrame]]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A file or frame before its columns have roles.
+
+    `read(columns)` gives those columns in order. Its first batch is small, so that guesses can be
+    made from it. `found` holds the options that were guessed on opening, and `usual` the column
+    numbers that the file's publisher gives to roles.
+    """
+
+    name: str
+    format: Format | None
+    columns: tuple[str, ...]
+    read: Reader
+    rows: int
+    bytes: int | None = None
+    header: bool = True
+    found: Mapping[str, Any] = field(default_factory=dict)
+    usual: Mapping[str, int] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if len(self.columns) > MAX_COLUMNS:
+            raise InputError(
+                f"{self.name} has {len(self.columns):,} columns, above the limit of "
+                f"{MAX_COLUMNS:,}. A log has one event a row; for a matrix of ratings, "
+                "set data.format: matrix."
+            )
+
+    def first_rows(self, columns: Sequence[str]) -> pl.DataFrame:
+        empty = pl.DataFrame(schema=dict.fromkeys(columns, pl.String))
+        return next((batch for batch in self.read(columns) if batch.height), empty)
+
+    def cells(self, column: str) -> Iterator[pl.Series]:
+        return (batch[column] for batch in self.read([column]))
+
+
+def key_of(name: str) -> str:
+    """A name without its case, spacing, punctuation or the mark of a repeated name."""
+    return re.sub(r" \(column \d+\)$|[\W_]", "", name).casefold()
+
+
+def numbered(width: int) -> tuple[str, ...]:
+    return tuple(f"column_{number}" for number in range(1, width + 1))
+
+
+def distinct(names: Iterable[str]) -> tuple[str, ...]:
+    """A header's names, with empty and repeated ones told apart by their number."""
+    seen: dict[str, None] = {}
+    for number, cell in enumerate(names, 1):
+        name = cell.strip() or f"column_{number}"
+        while name in seen:
+            name = f"{name} (column {number})"
+        seen[name] = None
+    return tuple(seen)
+
+
+def frame_table(name: str, frame: pl.LazyFrame, format: Format | None = None) -> Table:
+    with _refusing_damage(name, format):
+        columns = tuple(frame.collect_schema())
+        rows = frame.select(pl.len()).collect().item()
+    return Table(name, format, columns, partial(_frame_batches, name, format, frame), rows)
+
+
+def _frame_batches(
+    name: str, format: Format | None, frame: pl.LazyFrame, columns: Sequence[str]
+) -> Iterator[pl.DataFrame]:
+    chosen = frame.select(pl.nth(frame.collect_schema().names().index(c)) for c in columns)
+    with _refusing_damage(name, format):
+        first = chosen.head(FIRST_ROWS).collect()
+        yield first
+        if first.height == FIRST_ROWS:
+            yield from chosen.slice(FIRST_ROWS).collect_batches(chunk_size=BATCH_ROWS)
+
+
+@contextmanager
+def _refusing_damage(name: str, format: Format | None) -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        # The library's words may hold a whole path, or a URL with its credentials.
+        cause = re.sub(r"\S*[/\\]\S*", "...", str(error).partition("\n")[0])[:200]
+        remedy = f"Check that it is a whole, undamaged {format} file." if format else ""
+        raise InputError(f"{name} cannot be read: {cause}. {remedy}".strip()) from error
