@@ -8,7 +8,7 @@ import polars as pl
 
 from splitaudit.reading.cells import null_where, numbers
 from splitaudit.reading.options import TimeUnit
-from splitaudit.reading.ticks import FARTHEST, MICRO, NANO, billionths, multiplied, rescaled
+from splitaudit.reading.ticks import FARTHEST, MICRO, NANO, beyond, billionths, multiplied, rescaled
 
 PER_SECOND: dict[TimeUnit, int] = {"s": 1, "ms": 1000, "us": MICRO, "ns": NANO}
 WORDS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
@@ -31,8 +31,8 @@ class Epochs:
         if whole:
             return cls(unit, own)
         exact = billionths(sample)
-        finer_than_micro = (exact % (1000 * own) != 0).any()
-        fractional = (exact % NANO != 0).any() and (numbers(sample).abs() / own < 4e9).all()
+        finer_than_micro = beyond(exact, max(MICRO // own, 1)).any()
+        fractional = beyond(exact, 1).any() and (numbers(sample).abs() / own < 4e9).all()
         return cls(unit, NANO if finer_than_micro or fractional else max(own, MICRO))
 
     def ticks(self, cells: pl.Series, per_second: int) -> pl.Series:
@@ -102,6 +102,12 @@ class Sizes:
         room = FARTHEST / max(abs(self.least), abs(self.greatest), 1)
         fitting = [scale for scale in PER_SECOND.values() if scale < room and self.fractional]
         return Steps(max(fitting, default=1))
+
+
+def are_recent(sizes: pl.Series) -> pl.Series:
+    """Whether each number is a time from 1990 to 2100 in some unit."""
+    tests = [(pl.first() / scale).is_between(*_RECENT) for scale in PER_SECOND.values()]
+    return sizes.to_frame().select(pl.any_horizontal(tests).fill_null(False)).to_series()
 
 
 def _votes(sizes: pl.Series) -> dict[TimeUnit | None, int]:

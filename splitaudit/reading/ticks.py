@@ -39,11 +39,18 @@ def multiplied(cells: pl.Series, factor: int) -> pl.Series:
     if cells.dtype == pl.Int64:
         return rescaled(cells, 1, factor)
     exact = billionths(cells)
-    if factor < NANO:
-        if (lost := exact % (NANO // factor) != 0).any():
-            raise too_fine(lost)
-        exact = exact // (NANO // factor)
-    return exact.clip(-FARTHEST, FARTHEST).cast(pl.Int64)
+    if factor < NANO and (lost := beyond(exact, factor)).any():
+        raise too_fine(lost)
+    return (exact // _wide(NANO // factor)).clip(-FARTHEST, FARTHEST).cast(pl.Int64)
+
+
+def beyond(billionths: pl.Series, factor: int) -> pl.Series:
+    """Whether each number, times `factor`, still has a fraction."""
+    return billionths % _wide(NANO // factor) != _wide(0)
+
+
+def _wide(number: int) -> pl.Series:
+    return pl.Series([number], dtype=pl.Int128)
 
 
 def too_fine(rows: pl.Series) -> BadCellError:

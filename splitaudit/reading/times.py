@@ -11,7 +11,7 @@ from splitaudit.log.clock import Clock
 from splitaudit.reading import dates
 from splitaudit.reading.cells import BadCellError, mostly, numbers, tidied, values
 from splitaudit.reading.dates import Spelt, Stamps
-from splitaudit.reading.epochs import WORDS, Epochs, SheetDays, Sizes, Steps
+from splitaudit.reading.epochs import WORDS, Epochs, SheetDays, Sizes, Steps, are_recent
 from splitaudit.reading.options import DataOptions, TimeUnit
 from splitaudit.reading.spellings import ORDERS, Order, format_of, order_of
 from splitaudit.reading.tables import Table
@@ -84,7 +84,7 @@ def looks_like_times(cells: pl.Series) -> bool:
     if cells.dtype in (pl.Date, pl.Datetime):
         return True
     if mostly(numbers(cells).is_not_null()):
-        return Sizes.of([cells]).unit in WORDS or _compact_format(cells) is not None
+        return mostly(are_recent(numbers(cells))) or _compact_format(cells) is not None
     return cells.dtype == pl.String and any(format_of(cell, "mdy") for cell in cells)
 
 
