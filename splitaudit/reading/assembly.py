@@ -16,7 +16,8 @@ from splitaudit.reading.conversion import Conversion, Convert
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.roles import OPTIONAL, REQUIRED, Roles, find_column, reference_to
 from splitaudit.reading.tables import Table, key_of
-from splitaudit.reading.times import TimeColumn, Times, looks_like_times, read_times
+from splitaudit.reading.time_column import TimeColumn, looks_like_times
+from splitaudit.reading.times import Times, read_times
 
 _EXPORTED_AS = {"time": "timestamp", "session": "session_id"}
 _SEPARATORS = {"\t": "tabs", " ": "spaces", ",": "commas", ";": "semicolons"}

@@ -83,7 +83,7 @@ def plain_numbers(text: pl.Series) -> pl.Series:
     return text.to_frame().select(
         pl.when(cell.str.contains(r"^-?\d{1,3}((,\d{3}){2,}(\.\d+)?|,\d{3}\.\d+)$"))
         .then(cell.str.replace_all(",", ""))
-        .when(cell.str.contains(rf"^-?\d{{1,3}}((\.\d{{3}}){{2,}}(,\d+)?|\.\d{{3}},\d+)$"))
+        .when(cell.str.contains(r"^-?\d{1,3}((\.\d{3}){2,}(,\d+)?|\.\d{3},\d+)$"))
         .then(cell.str.replace_all(".", "", literal=True).str.replace(",", "."))
         .when(cell.str.contains(rf"^-?\d{{1,3}}({_GROUP}\d{{3}})+([.,]\d+)?$"))
         .then(cell.str.replace_all(_GROUP, "").str.replace(",", "."))

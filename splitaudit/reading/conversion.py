@@ -10,7 +10,7 @@ from splitaudit.reading.cells import BadCellError, ids, numbers, plain_numbers, 
 from splitaudit.reading.epochs import WORDS, Epochs
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.tables import Table
-from splitaudit.reading.times import Spelling
+from splitaudit.reading.time_column import Spelling
 
 Convert = Callable[[pl.Series], pl.Series]
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from splitaudit.errors import ConfigError
 from splitaudit.reading.cells import ids, null_where
-from splitaudit.reading.spellings import ORDERS, Order, format_of
+from splitaudit.reading.spellings import Order, format_of
 from splitaudit.reading.ticks import MICRO, NANO, rescaled, too_fine
 
 ASSUMED_YEAR = 2000  # A leap year, so that 29 February can be read.
@@ -46,7 +46,8 @@ class Spelt:
     def ticks(self, cells: pl.Series, per_second: int) -> pl.Series:
         text = as_text(cells, self.format)
         ticks = _parsed(text, self.format, self.zone)
-        if ticks.null_count() > text.null_count() and not re.match("%Y.?%d", self.format):
+        peculiar = digits_in(self.format) or re.match("%Y.?%d", self.format)
+        if ticks.null_count() > text.null_count() and not peculiar:
             left = (ticks.is_null() & text.is_not_null()).arg_true()
             ticks = ticks.scatter(left, in_any_spelling(text[left], self.order, self.zone))
         ticks, rest = rescaled(ticks, MICRO, per_second), nanoseconds(text)
@@ -71,18 +72,6 @@ def in_any_spelling(text: pl.Series, order: Order | None, zone: str = "UTC") -> 
             rows = shapes.is_in(alike).arg_true()
             ticks = ticks.scatter(rows, _parsed(text[rows], format, zone))
     return ticks
-
-
-def orders_that_fit(text: pl.Series) -> dict[Order, str | None]:
-    """For each order of day and month, a date that speaks against it. Empty if no date cares."""
-    doubtful = text.filter(text.str.contains(r"^([A-Za-z]+,? )?\d\d?[-/. ]+\d\d?[-/., ]+\d\d"))
-    if doubtful.is_empty():
-        return {}
-    doubtful = doubtful.unique(maintain_order=True)
-    read = {order: in_any_spelling(doubtful, order).is_not_null() for order in ORDERS}
-    dates = read["dmy"] | read["mdy"] | read["ymd"]
-    against = {order: doubtful.filter(dates & ~fits) for order, fits in read.items()}
-    return {o: next(iter(dates), None) for o, dates in against.items()} if dates.any() else {}
 
 
 def fits(cells: pl.Series, format: str) -> pl.Series:

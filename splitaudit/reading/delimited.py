@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import polars as pl
 
@@ -178,7 +179,7 @@ class Delimited:
         return pl.DataFrame(rows, schema={str(n): pl.String for n in numbers}, orient="row")
 
 
-def _csv_rows(text: str, separator: str, strict: bool = False) -> "csv._reader":
+def _csv_rows(text: str, separator: str, strict: bool = False) -> Any:
     return csv.reader(
         io.StringIO(text, newline="\n"),
         delimiter=_STAND_IN if separator == "::" else separator,

@@ -39,7 +39,7 @@ class Epochs:
         """Null for a time outside the calendar, or one that is plainly in another unit."""
         own = PER_SECOND[self.unit]
         ticks = multiplied(cells, per_second // own)
-        if ticks.is_between(*(min(end * per_second, FARTHEST - NANO) for end in _RECENT)).all():
+        if ticks.is_between(_RECENT[0] * per_second, _RECENT[1] * per_second).all():
             return ticks
         sizes = numbers(cells)
         absurd = ~(sizes / own).is_between(*_CALENDAR, closed="left") | (sizes.abs() >= 2.0**63)

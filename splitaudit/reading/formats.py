@@ -21,7 +21,7 @@ from splitaudit.reading.files import files_of, is_url, name_of_url, names_of, pa
 from splitaudit.reading.jsonlines import json_table
 from splitaudit.reading.options import DataOptions, Format
 from splitaudit.reading.sheets import sheet_table
-from splitaudit.reading.streams import DAMAGE, TextFile
+from splitaudit.reading.streams import DAMAGE, PACKED, TextFile
 from splitaudit.reading.tables import Reader, Table, frame_table, key_of
 
 USUAL_ORDER = {"user": 1, "item": 2, "rating": 3, "time": 4}
@@ -142,7 +142,7 @@ def _text(file: TextFile, format: Format | None, options: DataOptions) -> Table:
         case "matrix":
             return lists.matrix_table(file, beginning)
     table = delimited_table(file, beginning, options)
-    name = re.sub(r"\.(gz|zst|zip|bz2|xz)$", "", file.path.name.lower())
+    name = (file.path.stem if file.path.suffix in PACKED else file.path.name).lower()
     marks = [mark for pattern, mark in _PUBLISHED.items() if re.fullmatch(pattern, name)]
     published = not table.header and len(table.columns) == 4 and table.found["separator"] in marks
     return replace(table, usual=USUAL_ORDER) if published else table

@@ -35,7 +35,7 @@ def find_heading(rows: Sequence[Row], options: DataOptions) -> Heading:
     filled = {i: row for i, row in enumerate(rows) if sum(bool(c.strip()) for c in row) > 1}
     if options.header is not False:
         for index, row in filled.items():
-            if _names_user_and_item(row, options) and not any(map(_is_value, row[:1] + row[-1:])):
+            if _names_user_and_item(row, options) and not any(map(_is_value, (row[0], row[-1]))):
                 return _named(index, row, recognised=True)
     body = {i: row for i, row in filled.items() if not row[0].startswith("#")}
     if not body:

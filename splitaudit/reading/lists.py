@@ -45,8 +45,8 @@ def _blocks(file: TextFile, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         rows = rows.filter(~heads)
         if (stray := rows.filter(pl.col("movie_id").is_null() | pl.col("date").is_null())).height:
             raise InputError(
-                f"{file.name}: the line that begins {stray['user_id'][0]!r} is not user,rating,date "
-                "below a line such as '1:'. Mend it, or copy the file again if it is cut short."
+                f"{file.name}: the line that begins {stray['user_id'][0]!r} is not "
+                "user,rating,date below a line such as '1:'. Mend it, or copy the file again."
             )
         yield rows.select(columns)
 
@@ -76,8 +76,9 @@ def _rated(file: TextFile, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         width = width or next(iter(widths), None)
         if width and (uneven := lines.filter(widths != width)).height:
             raise InputError(
-                f"{file.name}, row {uneven['line'][0] + 1:,}: there are {len(uneven['cells'][0]):,} "
-                f"cells, but {width:,} in the first row. A matrix needs a cell for every item."
+                f"{file.name}, row {uneven['line'][0] + 1:,}: there are "
+                f"{len(uneven['cells'][0]):,} cells, but {width:,} in the first row. "
+                "A matrix needs a cell for every item."
             )
         cells = lines.select(user_id="line", rating="cells").explode("rating")
         cells = cells.with_columns(item_id=pl.int_range(pl.len()) % (width or 1))

@@ -41,8 +41,9 @@ def _marker(value: object) -> object:
 
 
 def _zone(name: str) -> str:
+    name = "UTC" if name.upper() in ("UTC", "Z") else name
     try:
-        ZoneInfo(name)
+        ZoneInfo(name if name[:1].isupper() else "")  # Not "localtime", which differs by machine.
     except (KeyError, ValueError, OSError):
         raise ValueError("write a zone such as UTC, Europe/Paris or America/New_York") from None
     return name

@@ -10,7 +10,7 @@ from splitaudit.reading.cells import mostly, numbers, tidied
 from splitaudit.reading.names import candidates
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.tables import Table, key_of
-from splitaudit.reading.times import looks_like_times
+from splitaudit.reading.time_column import looks_like_times
 
 REQUIRED = ("user", "item", "time")
 OPTIONAL = ("rating", "event", "session")
@@ -21,7 +21,7 @@ Roles = dict[str, str]
 
 
 def find_roles(table: Table, options: DataOptions, *, time_optional: bool = False) -> Roles:
-    """The column of each role that has one. Without `time_optional`, no time must be beyond doubt."""
+    """The column of each role that has one. A time goes unnamed only if no column could be one."""
     given = {role: getattr(options, role) for role in (*REQUIRED, *OPTIONAL)}
     roles = {
         role: find_column(table, reference, f"data.{role}")

@@ -49,11 +49,13 @@ def order_of(format: str) -> Order | None:
 def _date(found: re.Match[str], order: Order | None) -> str | None:
     a, b, c = found["a"], found["b"], found["c"]
     year = {2: "%y", 4: "%Y"}.get(len(c))
+    if a.isdigit() and b.isdigit() and found["ab"] + found["bc"] == "  ":
+        return None  # A list of numbers.
     if a.isdigit() and len(a) == 4:
         fields = ("%Y", "%m" if b.isdigit() else "%B", "%d")
     elif year and not (a.isdigit() and b.isdigit()):
         fields = ("%d", "%B", year) if a.isdigit() else ("%B", "%d", year)
-    elif year and order in ("dmy", "mdy"):
+    elif year and order in ("dmy", "mdy") and len(a) < 3 and len(b) < 3:
         fields = (f"%{order[0]}", f"%{order[1]}", year)
     elif order == "ymd" and len(a) == len(c) == 2:
         fields = ("%y", "%m", "%d")

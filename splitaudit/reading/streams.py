@@ -22,6 +22,7 @@ MAX_EXPANSION = 200  # Real logs shrink 3 to 30 times.
 ALWAYS_ALLOWED_BYTES = 1 << 27
 _LONGEST_QUOTED_BYTES = 1 << 20
 
+PACKED = (".gz", ".zst", ".zip", ".bz2", ".xz")
 DAMAGE = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
@@ -65,7 +66,8 @@ class TextFile:
             raise self._undecodable() from error
 
     def lines_about(self, beginning: str) -> int:
-        return max(1, (beginning.count("\n") + 1) * self.path.stat().st_size // len(beginning))
+        size = self.path.stat().st_size * (5 if self.path.suffix.lower() in PACKED else 1)
+        return (beginning.count("\n") + 1) * size // len(beginning) + 1
 
     def _chunks(self) -> Iterator[tuple[bytes, bool]]:
         """Stretches of the text, each with whether it is the last."""
