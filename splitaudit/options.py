@@ -3,7 +3,7 @@
 import math
 import re
 from datetime import date, datetime
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 UNITS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
+_O = TypeVar("_O")
 _SPELLINGS = {
     **dict.fromkeys(["w", "week", "weeks"], UNITS["w"]),
     **dict.fromkeys(["d", "day", "days"], UNITS["d"]),
@@ -37,8 +38,14 @@ class Options(BaseModel):
         defer_build=True,
         serialize_by_alias=True,
         validate_by_name=True,
-        use_attribute_docstrings=False,
     )
+
+
+def exactly_one(options: _O, *keys: str) -> _O:
+    given = [key for key in keys if getattr(options, key) is not None]
+    if len(given) != 1:
+        raise ValueError(f"give {'only one of ' if given else ''}{' or '.join(given or keys)}")
+    return options
 
 
 def parse_duration(value: object) -> float:
@@ -74,8 +81,13 @@ def parse_moment(value: object) -> datetime | int:
     raise ValueError("write the year first, as in 2024-03-01 or 2024-03-01 12:00")
 
 
-def _spell_moment(moment: datetime | int) -> str | int:
-    return moment if isinstance(moment, int) else moment.isoformat()
+def spell_moment(moment: datetime | int) -> str | int:
+    return moment if isinstance(moment, int) else moment.isoformat(" ").removesuffix(" 00:00:00")
+
+
+def _listed(value: object) -> object:
+    values = value if isinstance(value, list | tuple) else [value]
+    return [str(one) if isinstance(one, date) else one for one in values]
 
 
 def _not_a_truth_value(value: object) -> object:
@@ -93,8 +105,9 @@ Duration = Annotated[
 Moment = Annotated[
     datetime | int,
     PlainValidator(parse_moment),
-    PlainSerializer(_spell_moment),
+    PlainSerializer(spell_moment),
     WithJsonSchema({"type": ["string", "integer"], "examples": ["2024-03-01"]}),
 ]
 Count = Annotated[int, Field(ge=1, lt=2**62), BeforeValidator(_not_a_truth_value)]
 Fraction = Annotated[float, Field(gt=0, lt=1)]
+Values = Annotated[list[str | bool | int | float], Field(min_length=1), BeforeValidator(_listed)]

@@ -12,6 +12,7 @@ Scope = Literal["raw", "prepared", "validation", "test"]
 Direction = Literal["above", "below", "outside"]
 Unit = Literal["share", "count", "seconds", "distance"]
 ClockKind = Literal["dates", "counter", "position", "none"]
+Period = Literal["minute", "hour", "day", "week", "month", "year", "step"]
 Subset = Literal[
     "raw", "prepared", "train", "validation_input", "validation_target", "test_input", "test_target"
 ]
@@ -103,7 +104,7 @@ class Timeline(Record):
 
     clock: ClockKind
     zone: str = "UTC"
-    period: Literal["minute", "hour", "day", "week", "month", "year", "step"] | None = None
+    period: Period | None = None
     periods: list[int] = []
     bulk: tuple[Instant, Instant] | None = None
 
@@ -200,6 +201,7 @@ class InputFile(Record):
     rows: int
     fingerprint: str
     subset: Subset | None = None
+    fold: int | None = None
 
 
 class Run(Record):
@@ -268,9 +270,9 @@ class Audit(Record):
 
 
 def _problem(cause: str, alerts: list[CheckResult]) -> Problem:
-    worst = [alert for alert in alerts if alert.status == alerts[0].status]
+    worst = [a for a in alerts if (a.status, a.on) == (alerts[0].status, alerts[0].on)]
     first = next((alert for alert in worst if alert.id == cause), worst[0])
     sign = -1 if first.direction == "below" else 1
-    folds = [alert for alert in worst if (alert.id, alert.on) == (first.id, first.on)]
+    folds = [alert for alert in worst if alert.id == first.id]
     lead = max(folds, key=lambda alert: sign * (alert.value or 0))
     return Problem(lead=lead, others=[alert for alert in alerts if alert is not lead])

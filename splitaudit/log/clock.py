@@ -36,6 +36,18 @@ class Clock:
         """Whether one user's times can be compared with another's."""
         return self.kind in ("dates", "counter")
 
+    def require_order(self, what: str) -> None:
+        if not self.ordered:
+            raise ConfigError(f"{what} needs times, but the log has none. Name them with --time.")
+
+    def require_dates(self, what: str) -> None:
+        self.require_order(what)
+        if not self.dated:
+            raise ConfigError(
+                f"{what} needs dates, but the log's times are counters. "
+                "If they are epochs, say which with data.time_unit."
+            )
+
     def ticks(self, seconds: float) -> int:
         """The whole ticks in a duration."""
         return math.floor(Fraction(str(seconds)) * self.per_second)

@@ -11,6 +11,8 @@ from splitaudit.results import Subset
 
 ORDER = "order:"
 EXTRA = "column:"
+CARRIED = ("rating", "event", "session", EXTRA)
+"""How the names start of the columns that travel with events."""
 
 
 @dataclass(frozen=True)

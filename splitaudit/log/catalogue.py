@@ -1,0 +1,95 @@
+"""The items of a log, and the dense codes that stand for them."""
+
+import threading
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from splitaudit.log.arrays import Array
+from splitaudit.log.lazy import lazy
+from splitaudit.log.mixing import as_integers, id_keys
+
+
+class Catalogue:
+    """Item ids in ascending order, as numbers if all are. An item's code is its index."""
+
+    def __init__(self, ids: pl.Series) -> None:
+        if not (integers := as_integers(ids)).has_nulls():
+            ids = integers
+        self.ids = ids.unique().sort()
+        if self.ids.dtype == pl.String:
+            numbers = self.ids.cast(pl.Float64, strict=False)
+            if not numbers.has_nulls():
+                self.ids = self.ids.gather(np.argsort(numbers.to_numpy(), kind="stable"))
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @lazy
+    def keys(self) -> Array:
+        return id_keys(self.ids)
+
+    @lazy
+    def precedes_next(self) -> Array:
+        """Per item, whether the next item's id is its own plus one."""
+        numbers = self.ids.cast(pl.Int128, strict=False)
+        return ((numbers.shift(-1) - numbers) == 1).fill_null(False).to_numpy()
+
+    @lazy
+    def numeric(self) -> bool:
+        return not self.ids.cast(pl.Int128, strict=False).has_nulls()
+
+    @lazy
+    def _table(self) -> Array | None:
+        """Codes by id, where ids are integers in a range that is not much wider than need be."""
+        if self.ids.dtype == pl.String or self.ids[-1] - self.ids[0] > (1 << 22) + 8 * len(self):
+            return None
+        table = np.zeros(self.ids[-1] - self.ids[0] + 1, dtype=np.uint32)
+        table[self.ids.to_numpy() - self.ids[0]] = np.arange(len(self))
+        return table
+
+    def encode(self, ids: pl.Series) -> Array:
+        ids = ids.cast(self.ids.dtype)
+        if self._table is not None:
+            return np.asarray(self._table.take(ids.to_numpy() - self.ids[0]))
+        codes = pl.int_range(len(self), dtype=pl.UInt32, eager=True)
+        return ids.replace_strict(self.ids, codes, return_dtype=pl.UInt32).to_numpy()
+
+
+class ItemsSeen:
+    """Collects item ids while a log streams by, and holds each text only once."""
+
+    def __init__(self) -> None:
+        self._texts = pl.Categorical(pl.Categories.random())
+        self._seen: dict[bool, list[pl.Series]] = {False: [], True: []}
+        self._lock = threading.Lock()
+
+    def shorten(self, ids: pl.Series) -> pl.Series:
+        """Integer ids as they are, and text ids as provisional UInt32 codes."""
+        is_text = ids.dtype == pl.String
+        short = ids.cast(self._texts) if is_text else ids
+        new = short.unique()
+        with self._lock:
+            seen = self._seen[is_text]
+            seen.append(new)
+            if sum(map(len, seen)) > 4 * len(seen[0]) + 1_000_000:
+                seen[:] = [pl.concat(seen).unique()]
+        return short.to_physical()
+
+    def finish(self) -> tuple[Catalogue, Callable[[pl.Series], Array]]:
+        """The catalogue, and a function from shortened ids to its codes."""
+        seen = {is_text: pl.concat(ids).unique() for is_text, ids in self._seen.items() if ids}
+        if True not in seen:
+            catalogue = Catalogue(seen[False])
+            return catalogue, catalogue.encode
+        catalogue = Catalogue(pl.concat([ids.cast(pl.String) for ids in seen.values()]))
+        provisional = seen[True].to_physical().to_numpy()
+        codes = np.zeros(provisional.max() + 1, dtype=np.uint32)
+        codes[provisional] = catalogue.encode(seen[True].cast(pl.String))
+
+        def encode(short: pl.Series) -> Array:
+            is_text = short.dtype == pl.UInt32
+            return codes.take(short.to_numpy()) if is_text else catalogue.encode(short)
+
+        return catalogue, encode

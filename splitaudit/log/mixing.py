@@ -1,0 +1,70 @@
+"""Random numbers and fingerprints that no library upgrade, thread or shard count can change."""
+
+import zlib
+
+import numpy as np
+import polars as pl
+
+from splitaudit.log.arrays import GOLDEN, Array
+
+
+def mix(values: Array) -> Array:
+    """SplitMix64's output function (Steele, Lea and Flood, 2014), a bijection on 64 bits."""
+    bits = values.astype(np.uint64)
+    bits += GOLDEN
+    bits ^= bits >> np.uint64(30)
+    bits *= np.uint64(0xBF58476D1CE4E5B9)
+    bits ^= bits >> np.uint64(27)
+    bits *= np.uint64(0x94D049BB133111EB)
+    bits ^= bits >> np.uint64(31)
+    return bits
+
+
+def lots(identities: Array, seed: int, purpose: str) -> Array:
+    """A random 63-bit number for each row position or user key, independent between purposes."""
+    salt = mix(mix(np.array([seed % 2**64], dtype=np.uint64)) + zlib.crc32(purpose.encode()))
+    return (mix(identities.astype(np.uint64) * GOLDEN + salt) >> np.uint64(1)).view(np.int64)
+
+
+def as_integers(ids: pl.Series) -> pl.Series:
+    """The ids that are integers as Python would print them; null for others, such as 007."""
+    if ids.dtype.is_integer():
+        return ids
+    numbers = ids.cast(pl.Int64, strict=False)
+    if numbers.null_count() == len(ids):
+        return numbers
+    return pl.select(pl.when(numbers.cast(pl.String) == ids).then(numbers)).to_series()
+
+
+def id_keys(ids: pl.Series) -> Array:
+    """A 64-bit key for each id, the same for the integer 7 and the text 7."""
+    numbers = as_integers(ids)
+    keys = numbers.fill_null(0).to_numpy().astype(np.uint64)
+    if numbers.has_nulls():
+        keys = np.where(numbers.is_null().to_numpy(), _text_keys(ids.cast(pl.String)), keys)
+    return mix(keys)
+
+
+def _text_keys(texts: pl.Series) -> Array:
+    """Each text's bytes, weighted by a random number for their place, and summed."""
+    texts = texts.fill_null("") + "\n"  # No text is empty, so each has a first byte.
+    lengths = texts.str.len_bytes().to_numpy().astype(np.int64)
+    data = np.frombuffer(texts.str.join().cast(pl.Binary).item(), dtype=np.uint8)
+    starts = np.cumsum(lengths) - lengths
+    places = np.arange(len(data)) - np.repeat(starts, lengths)
+    weighted = mix(np.arange(lengths.max())).take(places)
+    weighted *= data
+    return np.add.reduceat(weighted, starts)
+
+
+def checksums(*columns: Array) -> Array:
+    """One number per row, whose sum over any rows is their fingerprint in any order."""
+    bits = columns[0].astype(np.uint64)
+    for column in columns[1:]:
+        bits *= GOLDEN
+        bits += column.view(np.uint64) if column.itemsize == 8 else column.astype(np.uint64)
+    return mix(bits)
+
+
+def spell_fingerprint(total: int) -> str:
+    return f"{total % 2**64:016x}"
