@@ -1,0 +1,1 @@
+"""The steps that prepare a log for splitting."""

@@ -1,0 +1,102 @@
+"""The k-core filter."""
+
+from collections.abc import Callable
+from itertools import count
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from splitaudit.log.arrays import Array, Mask
+from splitaudit.log.events import Events
+from splitaudit.log.log import Log
+from splitaudit.log.summaries import Scatter, merge
+from splitaudit.options import Count
+from splitaudit.preprocessing.repeats import collapse
+from splitaudit.preprocessing.step import Outcome, Step
+from splitaudit.progress import announce
+
+
+class Loss(NamedTuple):
+    items: int
+    repeats: int
+    users: int
+
+
+class Core(Step):
+    """Drop users under `users` events, then items under `items`, until nothing changes."""
+
+    step: Literal["core"] = "core"
+    users: Count = 1
+    items: Count = 1
+    drop_consecutive_repeats: bool = False
+    rounds: Count | None = None
+    count: Literal["events", "distinct"] = "events"
+
+    @property
+    def description(self) -> str:
+        of_users, of_items = self._units
+        how = {None: "repeatedly", 1: "once"}.get(self.rounds, f"{self.rounds} times")
+        return (
+            f"dropped users with under {self.users} {of_users} and items with under "
+            f"{self.items} {of_items}, {how}"
+            + (", collapsing consecutive repeats" if self.drop_consecutive_repeats else "")
+        )
+
+    @property
+    def _units(self) -> tuple[str, str]:
+        return ("items", "users") if self.count == "distinct" else ("events", "events")
+
+    def apply(self, log: Log, seed: int) -> Outcome:
+        size, start = len(log.dataset.catalogue), log
+
+        def first_round(events: Events) -> tuple[Events, tuple[Scatter, Loss]]:
+            kept, loss = self._thin(events, events, users=True)
+            return kept, (Scatter(np.add, size, self._support(kept)), loss)
+
+        log, (counted, loss) = log.revise(first_round)
+        support = counted.dense
+        for done in count(1):
+            rare = (support > 0) & (support < self.items)
+            if not rare.any():
+                break
+            announce(f"Preprocessing: core, round {done}")
+            again = done != self.rounds
+            log, (removed, more) = log.revise(self._without(rare, users=again))
+            support, loss = support - removed.dense, merge(loss, more)
+            if not again:
+                break
+        of_users, of_items = self._units
+        lost = {
+            "consecutive repeat": loss.repeats,
+            f"user with under {self.users} {of_users}": loss.users,
+            f"item with under {self.items} {of_items}": loss.items,
+        }
+        return Outcome(log if any(loss) else start, lost)
+
+    def _without(
+        self, rare: Mask, users: bool
+    ) -> Callable[[Events], tuple[Events, tuple[Scatter, Loss]]]:
+        """A later round, which need only look at the users who lose an item."""
+
+        def later_round(events: Events) -> tuple[Events, tuple[Scatter, Loss]]:
+            touched = events.of_users(events.count(rare.take(events.item)) > 0)
+            kept, loss = self._thin(touched, touched.where(~rare.take(touched.item)), users)
+            before, after = self._support(touched), self._support(kept)
+            signs = np.repeat([1, -1], [len(before), len(after)])
+            removed = Scatter(np.add, len(rare), np.concatenate([before, after]), signs)
+            return events - (touched - kept), (removed, loss)
+
+        return later_round
+
+    def _thin(self, before: Events, events: Events, users: bool) -> tuple[Events, Loss]:
+        collapsed = collapse(events) if self.drop_consecutive_repeats else events
+        kept = collapsed.of_users(self._activity(collapsed) >= self.users) if users else collapsed
+        sizes = [len(stage) for stage in (before, events, collapsed, kept)]
+        return kept, Loss(*(-np.diff(sizes)).tolist())
+
+    def _activity(self, events: Events) -> Array:
+        return events.lengths - (events.repeats_per_user if self.count == "distinct" else 0)
+
+    def _support(self, events: Events) -> Array:
+        """The items, once for each time that they count."""
+        return events.item[~events.repeats] if self.count == "distinct" else events.item

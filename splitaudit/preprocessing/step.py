@@ -1,0 +1,99 @@
+"""What every step is, and the running of a list of them."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from splitaudit.errors import ConfigError
+from splitaudit.log.log import Log
+from splitaudit.options import Options
+from splitaudit.phrases import counted
+from splitaudit.progress import announce
+from splitaudit.results import LedgerEntry, Size
+
+
+class Outcome(NamedTuple):
+    """`lost` divides the loss among reasons; without it, the step's description is the reason."""
+
+    log: Log
+    lost: dict[str, int] | None = None
+
+
+class Step(Options):
+    step: str
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that the step needs read, beside user, item and time."""
+        return []
+
+    @property
+    @abstractmethod
+    def description(self) -> str:
+        """What it does, as it would stand in a paper after "We"."""
+
+    @property
+    def reason(self) -> str:
+        return self.description
+
+    @abstractmethod
+    def apply(self, log: Log, seed: int) -> Outcome: ...
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A log after some steps, with the log that it came from."""
+
+    raw: Log
+    log: Log
+    steps: tuple[Step, ...]
+    ledger: tuple[LedgerEntry, ...]
+
+    @staticmethod
+    def of(raw: Log) -> "Prepared":
+        lost = {f"no {what}": count for what, count in raw.dataset.unusable.items()}
+        size = raw.size
+        before = Size(events=size.events + sum(lost.values()), users=size.users, items=size.items)
+        description = "read the rows that have a user, an item and a time"
+        entry = LedgerEntry(
+            step="read", description=description, before=before, after=size, lost=lost
+        )
+        return Prepared(raw, raw, (), (entry,))
+
+    def then(self, step: Step, seed: int) -> "Prepared":
+        announce(f"Preprocessing: {step.step}")
+        before = self.log.size
+        log, lost = step.apply(self.log, seed)
+        if not log.size.events:
+            raise ConfigError(
+                f"Step {len(self.steps) + 1} of preprocess ({step.step}: {step.description}) "
+                f"leaves nothing of {counted(before.events, 'event')} "
+                f"by {counted(before.users, 'user')} on {counted(before.items, 'item')}. "
+                "Loosen the step or remove it."
+            )
+        lost = lost or {step.reason: before.events - log.size.events}
+        entry = LedgerEntry(
+            step=step.step,
+            description=step.description,
+            before=before,
+            after=log.size,
+            lost={reason: count for reason, count in lost.items() if count},
+        )
+        return Prepared(self.raw, log, (*self.steps, step), (*self.ledger, entry))
+
+
+class Preparer:
+    """Prepares one log in several ways, running the steps that they start with only once."""
+
+    def __init__(self, raw: Log) -> None:
+        self._start = Prepared.of(raw)
+        self._done: dict[tuple[int, tuple[str, ...]], Prepared] = {}
+
+    def prepare(self, steps: Sequence[Step], seed: int) -> Prepared:
+        prepared, recipe = self._start, tuple(step.model_dump_json() for step in steps)
+        for count, step in enumerate(steps, 1):
+            if (key := (seed, recipe[:count])) not in self._done:
+                self._done[key] = prepared.then(step, seed)
+            prepared = self._done[key]
+        return prepared
