@@ -1,0 +1,1 @@
+"""Strategies that divide a log into train and holdouts."""

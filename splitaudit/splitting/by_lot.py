@@ -1,0 +1,83 @@
+"""Strategies that draw the held-out events, or whole folds, at random."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from splitaudit.errors import ConfigError
+from splitaudit.log.events import Events
+from splitaudit.log.log import Log
+from splitaudit.log.lottery import bars, event_lots, user_lots
+from splitaudit.options import Count, Fraction
+from splitaudit.splitting.shares import Bands, ByShares, against_the_rest, users_in
+from splitaudit.splitting.splitter import MOST_FOLDS, Division, Plan, Splitter
+from splitaudit.splitting.targets import Chooser
+
+
+class Random(ByShares):
+    """A random share of all events."""
+
+    strategy: Literal["random"] = "random"
+
+    def plans(self, log: Log, seed: int) -> Sequence[Plan]:
+        chooser = self.chooser(seed)
+        bands = self.bands(
+            log.distribution(lambda e: event_lots(chooser.eligible(e), seed, "draw"))
+        )
+        intent = self.intent(
+            self.describe("a random", "all events"), list(bands), shares=self.shares
+        )
+        return [Plan(partial(_events_in, bands, chooser), intent)]
+
+
+class KFold(Splitter):
+    """Equal parts of the events or users, each the test once; the next may be the validation."""
+
+    strategy: Literal["k_fold"] = "k_fold"
+    folds: Annotated[Count, Field(ge=2, le=MOST_FOLDS)] = 5
+    by: Literal["events", "users"] = "events"
+    validation: Literal["next_fold", "none"] = "none"
+    input_share: Fraction = 0.8
+
+    @model_validator(mode="after")
+    def _leaves_some_to_train_on(self) -> Self:
+        if self.validation == "next_fold" and self.folds < 3:
+            raise ValueError("validation: next_fold needs at least 3 folds")
+        return self
+
+    def plans(self, log: Log, seed: int) -> Sequence[Plan]:
+        chooser, k = self.chooser(seed), self.folds
+        if self.by == "users":
+            drawn = log.distribution(lambda e: user_lots(e, seed, "draw")[e.users])
+        else:
+            drawn = log.distribution(lambda e: event_lots(chooser.eligible(e), seed, "draw"))
+        if drawn.count < k:
+            raise ConfigError(
+                f"k_fold cannot make {k} folds of {drawn.count} {self.by}. Lower split.folds."
+            )
+        ends = bars(drawn, [fold * drawn.count // k for fold in range(k + 1)])
+        parts = [(ends[fold], ends[fold + 1]) for fold in range(k)]
+        description = f"tested on each of {k} equal random parts of the {self.by} in turn"
+        plans = []
+        for fold in range(k):
+            bands: Bands = {"test": parts[fold]}
+            if self.validation == "next_fold":
+                bands = {"validation": parts[(fold + 1) % k], **bands}
+            if self.by == "users":
+                intent = self.intent(description, list(bands), disjoint=tuple(bands))
+                plans.append(Plan(partial(users_in, bands, seed, self.input_share), intent))
+            else:
+                intent = self.intent(description, list(bands), shares=dict.fromkeys(bands, 1 / k))
+                plans.append(Plan(partial(_events_in, bands, chooser), intent))
+        return plans
+
+
+def _events_in(bands: Bands, chooser: Chooser, events: Events) -> Division:
+    eligible = chooser.eligible(events)
+    lots = event_lots(eligible, chooser.seed, "draw")
+    held = {
+        name: eligible.where((lots > low) & (lots <= high)) for name, (low, high) in bands.items()
+    }
+    return against_the_rest(events, held)

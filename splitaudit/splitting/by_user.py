@@ -1,0 +1,103 @@
+"""Strategies that divide each user's events, or the users themselves."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from splitaudit.log.arrays import Array, stable_order
+from splitaudit.log.events import Events
+from splitaudit.log.log import Log
+from splitaudit.log.lottery import event_lots, user_lots
+from splitaudit.log.split import HoldoutName
+from splitaudit.options import Count, Fraction
+from splitaudit.splitting.shares import ByShares, against_the_rest, portions, users_in
+from splitaudit.splitting.splitter import Division, Plan, Splitter
+from splitaudit.splitting.targets import Candidates
+
+
+class LeaveOneOut(Splitter):
+    """Each user's last `n` events are the test, and the `n` before them the validation."""
+
+    strategy: Literal["leave_one_out"] = "leave_one_out"
+    n: Count = 1
+    validation: Literal["last_train_item", "none"] = "last_train_item"
+
+    def plans(self, log: Log, seed: int) -> Sequence[Plan]:
+        n, chooser = min(self.n, 2**40), self.chooser(seed)
+        holdouts: list[HoldoutName] = (
+            ["test"] if self.validation == "none" else ["validation", "test"]
+        )
+
+        def divide(events: Events) -> Division:
+            eligible = chooser.eligible(events) - events.first  # Train needs an event.
+            users = np.flatnonzero(eligible.lengths >= n * len(holdouts))
+            ends = eligible.bounds.take(users + 1)
+            candidates = {}
+            for back, holdout in enumerate(reversed(holdouts), 1):
+                at = np.add.outer(ends - back * n, np.arange(n if len(users) else 0))
+                target = eligible.take(at.ravel())
+                candidates[holdout] = Candidates(events.before(target), target, needs_input=True)
+            history, earliest, *_ = candidates[holdouts[0]]
+            return Division(history | events.of_users(~earliest.present), candidates)
+
+        last, before = ("event", "the one") if n == 1 else (f"{n} events", f"the {n}")
+        description = f"tested on each user's last {last}" + (
+            f" and validated on {before} before" if len(holdouts) > 1 else ""
+        )
+        return [Plan(divide, self.intent(description, holdouts))]
+
+
+class UserRatio(ByShares):
+    """Weak generalisation: a share of each user's events, the latest or random ones."""
+
+    strategy: Literal["user_ratio"] = "user_ratio"
+    order: Literal["time", "random"] = "time"
+
+    def plans(self, log: Log, seed: int) -> Sequence[Plan]:
+        chooser, shares = self.chooser(seed), self.shares
+
+        def divide(events: Events) -> Division:
+            eligible = chooser.eligible(events)
+            rank = self._ranks_from_the_end(eligible, seed)
+            # The test is served first, and one event always stays in train.
+            room = np.minimum(eligible.lengths, np.maximum(events.lengths - 1, 0))
+            taken, held = np.zeros_like(room), {}
+            for holdout in reversed(shares):
+                reserve = (room > 1) if holdout == "test" and len(shares) > 1 else 0
+                more = np.minimum(
+                    portions(shares[holdout], eligible.lengths), room - taken - reserve
+                )
+                inside = (rank >= eligible.spread(taken)) & (rank < eligible.spread(taken + more))
+                held[holdout], taken = eligible.where(inside), taken + more
+            return against_the_rest(events, held)
+
+        which = "the last" if self.order == "time" else "a random"
+        description = self.describe(which, "each user's events")
+        return [Plan(divide, self.intent(description, list(shares), shares=shares))]
+
+    def _ranks_from_the_end(self, events: Events, seed: int) -> Array:
+        rank: Array = events.spread(events.lengths - 1) - events.position
+        if self.order == "random":
+            # Thirty bits of the lot fit one sort, and equal ones keep the user's own order.
+            order = stable_order(events.user, event_lots(events, seed, "user_ratio") >> 33)
+            rank[order] = rank.copy()
+        return rank
+
+
+class UserHoldout(ByShares):
+    """Strong generalisation: disjoint users, the first `input_share` of whose events are input."""
+
+    strategy: Literal["user_holdout"] = "user_holdout"
+    input_share: Fraction = 0.8
+
+    def plans(self, log: Log, seed: int) -> Sequence[Plan]:
+        input_share = self.input_share
+        drawn = log.distribution(lambda e: user_lots(e, seed, "draw")[e.users])
+        bands = self.bands(drawn)
+        divide = partial(users_in, bands, seed, input_share)
+        description = self.describe("a random", "the users") + (
+            f", given the first {input_share * 100:g}% of their events"
+        )
+        return [Plan(divide, self.intent(description, list(bands), disjoint=tuple(bands)))]

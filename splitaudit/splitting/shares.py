@@ -1,0 +1,81 @@
+"""What the strategies that hold out a share of events or users have in common."""
+
+from collections.abc import Mapping
+from fractions import Fraction as Ratio
+from itertools import accumulate
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from splitaudit.log.arrays import Array
+from splitaudit.log.distribution import Distribution
+from splitaudit.log.events import Events
+from splitaudit.log.lottery import bars, portion, user_lots
+from splitaudit.log.split import HoldoutName
+from splitaudit.options import Fraction
+from splitaudit.splitting.splitter import Division, Splitter
+from splitaudit.splitting.targets import Candidates
+
+Bands = dict[HoldoutName, tuple[int, int]]
+"""Per holdout, the lots that it takes: above the first bar, and at or below the second."""
+
+
+class ByShares(Splitter):
+    test_share: Fraction = 0.1
+    validation_share: Annotated[float, Field(ge=0, lt=1)] = 0.1
+
+    @model_validator(mode="after")
+    def _leaves_some_to_train_on(self) -> Self:
+        if self.test_share + self.validation_share >= 1:
+            raise ValueError("test_share and validation_share must leave something for train")
+        return self
+
+    @property
+    def shares(self) -> dict[HoldoutName, float]:
+        both: dict[HoldoutName, float] = {
+            "validation": self.validation_share,
+            "test": self.test_share,
+        }
+        return {holdout: share for holdout, share in both.items() if share}
+
+    def bands(self, drawn: Distribution) -> Bands:
+        """The test takes the lowest lots, so that it stays the same whatever validation takes."""
+        names = list(reversed(self.shares))
+        counts = accumulate(portion(self.shares[name], drawn.count) for name in names)
+        ends = bars(drawn, [0, *counts])
+        return {name: (ends[i], ends[i + 1]) for i, name in reversed(list(enumerate(names)))}
+
+    def describe(self, which: str, whole: str) -> str:
+        test = f"tested on {which} {self.test_share * 100:g}% of {whole}"
+        more = f" and validated on another {self.validation_share * 100:g}%"
+        return test + (more if self.validation_share else "")
+
+
+def portions(share: float, totals: Array) -> Array:
+    """`portion` of each total."""
+    ratio = Ratio(str(share)).limit_denominator(10**9)
+    nearest = (2 * ratio.numerator * totals + ratio.denominator) // (2 * ratio.denominator)
+    return np.asarray(np.maximum(nearest, 1))
+
+
+def against_the_rest(events: Events, held: Mapping[HoldoutName, Events]) -> Division:
+    """Every held-out event is a target, and its input is its user's train events."""
+    train = events
+    for target in held.values():
+        train -= target
+    return Division(train, {name: Candidates(train, target) for name, target in held.items()})
+
+
+def users_in(bands: Bands, seed: int, input_share: float, events: Events) -> Division:
+    """Each held-out user gives at least one event to the input, and one to the targets."""
+    lots = user_lots(events, seed, "draw")
+    held = {name: (lots > low) & (lots <= high) for name, (low, high) in bands.items()}
+    holdouts = {}
+    for name, users in held.items():
+        own = events.of_users(users)
+        given = np.minimum(portions(input_share, own.lengths), np.maximum(own.lengths - 1, 1))
+        is_input = own.position < own.spread(given)
+        holdouts[name] = Candidates(own.where(is_input), own.where(~is_input), needs_input=True)
+    train = events.of_users(~np.logical_or.reduce(list(held.values())))
+    return Division(train, holdouts)

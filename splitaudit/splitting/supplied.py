@@ -1,0 +1,101 @@
+"""Splits made by other tools, taken as they are."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from splitaudit.log.arrays import Array, changes, seen_before, stable_order
+from splitaudit.log.events import Events
+from splitaudit.log.log import Log
+from splitaudit.log.split import INPUT, TARGET, HoldoutName
+from splitaudit.results import Subset
+from splitaudit.splitting.splitter import Division, Plan, Splitter
+from splitaudit.splitting.targets import Candidates, Rule
+
+Rows = Mapping[Subset, range]
+
+
+class Supplied(Splitter):
+    """With `target`, each held-out sequence is divided into input and target by that rule."""
+
+    strategy: Literal["supplied"] = "supplied"
+    target: Rule | None = None
+
+    @model_validator(mode="after")
+    def _repairs_nothing(self) -> Self:
+        for key in ("cold_items", "cold_users", "seen_items"):
+            if getattr(self, key) != "keep":
+                raise ValueError(f"a supplied split is audited as it is, so remove {key}")
+        if self.target_events:
+            raise ValueError("a supplied split is audited as it is, so remove target_events")
+        return self
+
+    def plans(self, log: Log, seed: int) -> Sequence[Plan]:
+        return [self._plan(rows) for rows in _folds(log) if "train" in rows]
+
+    def _plan(self, rows: Rows) -> Plan:
+        holdouts = [name for name, subset in TARGET.items() if subset in rows]
+        description = "took the split from the supplied files" + (
+            f", and chose targets in each held-out sequence by the rule {self.target}"
+            if self.target
+            else ""
+        )
+        intent = self.intent(
+            description,
+            holdouts,
+            successive=self.target == "successive",
+            separate_rows=False,
+            supplied_inputs=tuple(name for name in holdouts if INPUT[name] in rows),
+        )
+        return Plan(partial(_divide, rows, holdouts, self.target), intent)
+
+
+def stand_in(everything: Log) -> Log:
+    """The full log where one was given. Otherwise the subsets' union stands in for it."""
+    if rows := next((fold["raw"] for fold in _folds(everything) if "raw" in fold), None):
+        return everything.keep(lambda events: _rows(events, rows))
+    groups = [rows.start for fold in _folds(everything) for rows in fold.values()]
+    return everything.keep(partial(_union, np.array(sorted(groups))))
+
+
+def _folds(log: Log) -> list[Rows]:
+    """The positions of each subset's rows, which lie together however many files hold them."""
+    folds: dict[int | None, dict[Subset, range]] = {}
+    for number, file in enumerate(log.dataset.files):
+        assert file.subset
+        fold, rows = folds.setdefault(file.fold, {}), log.dataset.rows_of(number)
+        fold[file.subset] = range(fold.get(file.subset, rows).start, rows.stop)
+    return list(folds.values())
+
+
+def _rows(events: Events, rows: range) -> Events:
+    return events.where((events.row >= rows.start) & (events.row < rows.stop))
+
+
+def _divide(rows: Rows, holdouts: list[HoldoutName], rule: Rule | None, log: Events) -> Division:
+    everything = Events(log.shard)
+    subsets: dict[Subset, Events] = {
+        name: _rows(everything, own) for name, own in rows.items() if name != "raw"
+    }
+    history, candidates = subsets["train"], {}
+    for name in holdouts:
+        target = subsets[TARGET[name]]
+        candidates[name] = Candidates(subsets.get(INPUT[name], history), target, rule or "all")
+        history |= target
+    return Division(subsets["train"], candidates, copies=True)
+
+
+def _union(first_rows: Array, events: Events) -> Events:
+    """An event as often as the subset that has it most often."""
+    at, tie = events.ties
+    item = events.item.take(at)
+    subset = np.searchsorted(first_rows, events.row.take(at), side="right")
+    order = stable_order(tie, item, subset)
+    tie, item, subset = tie.take(order), item.take(order), subset.take(order)
+    index = np.arange(len(order))
+    copy = index - np.maximum.accumulate(index * changes(tie, item, subset))
+    again = seen_before(np.cumsum(changes(tie, item)), copy)
+    return events - events.take(np.sort(at.take(order)[again]))
