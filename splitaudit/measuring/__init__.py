@@ -1,0 +1,1 @@
+"""The facts that statistics and checks share, each computed once."""

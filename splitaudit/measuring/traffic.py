@@ -1,0 +1,126 @@
+"""How busy a log is over time: its bulk, and the periods that are far from their neighbours."""
+
+from datetime import timedelta
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from splitaudit.log.arrays import Array, Mask
+from splitaudit.log.clock import EPOCH
+from splitaudit.log.lazy import lazy
+from splitaudit.log.log import Log
+from splitaudit.log.summaries import Span
+from splitaudit.measuring.bins import DAY
+from splitaudit.measuring.calendar import wall_clock
+
+BUSY = 20  # Below this many events a period, chance alone empties it or triples it.
+NEIGHBOURS = 4  # Weeks, or days, on each side.
+SPIKE, GAP = 3.0, 0.1
+
+
+class Episode(NamedTuple):
+    """Neighbouring unusual periods, from `start` until before `end`, in ticks."""
+
+    start: int
+    end: int
+    periods: int
+    events: int
+    expected: int
+
+
+class Rhythm(NamedTuple):
+    period: str
+    periods: int
+    gaps: list[Episode]
+    spikes: list[Episode]
+
+
+class Traffic:
+    def __init__(self, log: Log) -> None:
+        self._log = log
+
+    @lazy
+    def bulk(self) -> Span:
+        """The times that no long silence divides from the middle 80% of the events."""
+        log, grain = self._log, self._log.dataset.grain
+        assert log.span
+        if not log.clock.dated:
+            return log.span
+        grains = log.moments.grains
+        # Times at the start of 1970 are placeholders however many, unless the log goes on there.
+        days = np.abs(grains.values) * grain // log.clock.ticks(DAY)
+        is_apart = days.max() > 1 and not ((days > 1) & (days < 90)).any()
+        real = grains.where(days > 1) if is_apart else grains
+        low, high = real.at_rank(np.array([real.total // 10, real.total - 1 - real.total // 10]))
+        silence = max(2 * int(high - low), log.clock.ticks(90 * DAY) // grain)
+        breaks = np.flatnonzero(np.diff(real.values) > silence)
+        after, before = real.values[breaks + 1], real.values[breaks]
+        first = int(after[after <= low].max(initial=real.values[0]))
+        last = int(before[before >= high].min(initial=real.values[-1]))
+        return Span(max(first * grain, log.span.first), min((last + 1) * grain - 1, log.span.last))
+
+    @lazy
+    def rhythm(self) -> Rhythm | None:
+        """By day against the same weekday, or in a short log by hour against the same hour."""
+        clock, grain = self._log.clock, self._log.dataset.grain
+        days = self.bulk.length / clock.ticks(DAY)
+        if days < 3:
+            return None
+        period, seconds, cycle = ("day", DAY, 7) if days >= 21 else ("hour", 3600, 24)
+        grains = self._log.moments.grains
+        grains = grains.where(
+            (grains.values >= self.bulk.first // grain) & (grains.values <= self.bulk.last // grain)
+        )
+        number = wall_clock(grains.values * grain, clock) // seconds
+        # The first and last periods are left out, since logging starts and stops inside them.
+        counts = np.bincount(number - number.min(), grains.counts)[1:-1]
+        expected = _expected(counts, cycle)
+
+        def episodes(unusual: Mask) -> list[Episode]:
+            edges = np.flatnonzero(np.diff(unusual, prepend=False, append=False)).reshape(-1, 2)
+            return [
+                Episode(
+                    tick(start),
+                    tick(end),
+                    end - start,
+                    int(counts[start:end].sum()),
+                    int(expected[start:end].sum()),
+                )
+                for start, end in edges.tolist()
+            ]
+
+        def tick(index: int) -> int:
+            wall = timedelta(seconds=(int(number.min()) + 1 + index) * seconds)
+            return clock.tick_at(EPOCH.replace(tzinfo=None) + wall)
+
+        busy = expected >= BUSY
+        gaps, spikes = (
+            busy & (counts < GAP * expected),
+            busy & (counts > SPIKE * _expected(counts, cycle, np.maximum)),
+        )
+        return Rhythm(period, len(counts), episodes(gaps), episodes(spikes))
+
+
+def _expected(counts: Array, cycle: int, pick: np.ufunc = np.minimum) -> Array:
+    """The usual count at the same point of the cycle, on the quieter (or busier) side.
+
+    Judging by one side keeps growth and decline from counting. Whole cycles of silence are
+    skipped, so that a long outage is held against the traffic around it and not against itself.
+    """
+    cycles = np.pad(counts, (0, -len(counts) % cycle), constant_values=np.nan).reshape(-1, cycle)
+    live = np.flatnonzero(np.nansum(cycles, axis=1) > 0)
+    padded = np.pad(cycles[live], ((NEIGHBOURS, NEIGHBOURS), (0, 0)), constant_values=np.nan)
+    usual = _median(sliding_window_view(padded, NEIGHBOURS, axis=0))
+    index = np.arange(len(cycles))
+    before = usual[np.searchsorted(live, index, side="left")]
+    after = usual[np.searchsorted(live, index, side="right") + NEIGHBOURS]
+    both = np.where(np.isnan(before), after, np.where(np.isnan(after), before, pick(before, after)))
+    return np.nan_to_num(both).ravel()[: len(counts)]
+
+
+def _median(windows: Array) -> Array:
+    """Along the last axis, without the missing; NumPy's own warns where all are."""
+    ordered, known = np.sort(windows), np.count_nonzero(~np.isnan(windows), axis=-1, keepdims=True)
+    middle = [np.take_along_axis(ordered, at, -1) for at in ((known - 1) // 2, known // 2)]
+    return np.asarray((middle[0] + middle[1])[..., 0] / 2)
