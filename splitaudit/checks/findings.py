@@ -1,0 +1,81 @@
+"""What a check returns, and how it says that it cannot run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from splitaudit.log.arrays import Mask
+from splitaudit.log.clock import Clock
+from splitaudit.measuring.shares import Share
+from splitaudit.phrases import percent
+from splitaudit.results import Example, Level, Unit
+
+FEW = 100
+
+
+class Skip(Exception):  # noqa: N818
+    """The check cannot run on this data. The message says why."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A measured value, in words.
+
+    `limits` and `fix` replace the check's own where the protocol calls for it. `cause` is the
+    check whose alert explains this one. With fewer than 100 `cases` the value is not judged.
+    """
+
+    value: float
+    headline: str
+    message: str
+    unit: Unit = "share"
+    count: int | None = None
+    total: int | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+    examples: list[Example] = field(default_factory=list)
+    limits: dict[Level, float] | None = None
+    fix: str | None = None
+    cause: str | None = None
+    cases: int | None = None
+    flag: Callable[[Any], Mask] | None = None
+
+
+def share_finding(
+    share: Share, things: str, are: str, so: str = "", *, headline: str = "", **more: Any
+) -> Finding:
+    """ "3 of 40 {things} (7.5%) {are}. {so}". In `headline`, `{}` stands for the percentage."""
+    if not share.total:
+        raise Skip(f"There are no {things}.")
+    value = share.count / share.total
+    if share.count:
+        message = f"{share.count:,} of {share.total:,} {things} ({percent(value)}) {are}. {so}"
+    else:
+        message = f"0 of {share.total:,} {things} {are}."
+    return Finding(
+        value=value,
+        headline=headline.format(percent(value)) or f"{percent(value)} of the {things} {are}",
+        message=message.strip(),
+        count=share.count,
+        total=share.total,
+        examples=share.examples,
+        flag=share.flag,
+        **more,
+    )
+
+
+def need(condition: object, reason: str) -> None:
+    if not condition:
+        raise Skip(reason)
+
+
+def need_times(clock: Clock) -> None:
+    need(clock.ordered, "The data has no time column.")
+
+
+def need_dates(clock: Clock) -> None:
+    need_times(clock)
+    need(clock.dated, "The times are counters, which order events but measure no duration.")
+
+
+def need_order(clock: Clock) -> None:
+    need(clock.kind != "none", "The files have no times, so the order of events is unknown.")

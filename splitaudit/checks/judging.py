@@ -1,0 +1,116 @@
+"""Limits and waivers turn findings into statuses."""
+
+from datetime import date
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from splitaudit.checks.findings import FEW, Finding, Skip
+from splitaudit.checks.registry import Check
+from splitaudit.measuring.holdout import Holdout
+from splitaudit.measuring.profile import Profile
+from splitaudit.options import Options
+from splitaudit.results import (
+    SEVERITY,
+    CheckResult,
+    Direction,
+    Level,
+    Scope,
+    Status,
+    Waiver,
+    rounded,
+)
+
+
+class Setting(Options):
+    """A check's entry in the config. A limit given as `off` or null is lifted."""
+
+    warning: float | None = None
+    error: float | None = None
+    waive: str | None = None
+    until: date | None = None
+    off: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _words(cls, given: Any) -> Any:
+        if isinstance(given, bool) or given in ("off", "on"):
+            return {"off": given in (False, "off")}
+        if isinstance(given, dict):
+            lifted = [k for k in SEVERITY if given.get(k) is False or given.get(k) == "off"]
+            return given | dict.fromkeys(lifted)
+        return given
+
+    @model_validator(mode="after")
+    def _a_waiver_has_a_reason(self) -> Self:
+        if ("waive" in self.model_fields_set or self.until) and not (self.waive or "").strip():
+            raise ValueError('a waiver needs a reason, as in waive: "Matches the paper"')
+        return self
+
+    def limits(self, defaults: dict[Level, float]) -> dict[Level, float]:
+        levels: tuple[Level, ...] = ("warning", "error")
+        given = {level: getattr(self, level) for level in levels if level in self.model_fields_set}
+        merged = {level: given.get(level, defaults.get(level)) for level in levels}
+        return {level: limit for level, limit in merged.items() if limit is not None}
+
+
+def attempt(check: Check, subject: Profile | Holdout, setting: Setting) -> Finding | Skip:
+    if setting.off:
+        return Skip("Turned off in the config.")
+    try:
+        return check.measure(subject)
+    except Skip as skip:
+        return Skip(str(skip))  # Without the traceback, which would keep the data alive.
+
+
+def judge(
+    check: Check, found: Finding | Skip, on: Scope, setting: Setting, today: date, fold: int | None
+) -> CheckResult:
+    if isinstance(found, Skip):
+        return CheckResult(id=check.id, on=on, fold=fold, status="skipped", message=str(found))
+    limits, message = (
+        setting.limits(check.limits if found.limits is None else found.limits),
+        found.message,
+    )
+    if on == "raw" and "prepared" in check.scopes:  # Preprocessing may have mended it.
+        limits = {}
+    elif limits and found.cases is not None and found.cases < FEW:
+        limits, message = {}, f"{message} Under {FEW} cases are too few to judge."
+    status = _status(found.value, limits, check.direction)
+
+    waiver = None
+    if setting.waive and status in SEVERITY:
+        expired = setting.until is not None and today > setting.until
+        waiver = Waiver(reason=setting.waive, until=setting.until, expired=expired)
+        if expired:
+            message += f" Its waiver ended on {setting.until}."
+        else:
+            status = "waived"
+    return CheckResult(
+        id=check.id,
+        on=on,
+        fold=fold,
+        status=status,
+        value=found.value,
+        unit=found.unit,
+        count=found.count,
+        total=found.total,
+        limits=limits,
+        direction=check.direction,
+        headline=found.headline,
+        message=message,
+        fix=found.fix or check.fix,
+        cause=found.cause,
+        waiver=waiver,
+        details=found.details,
+        examples=found.examples,
+    )
+
+
+def _status(value: float, limits: dict[Level, float], direction: Direction) -> Status:
+    # As it is written, so that the file never shows a value on the limit that exceeds it.
+    value = rounded({"above": value, "below": -value, "outside": max(value, 1 - value)}[direction])
+    for level in ("error", "warning"):
+        if level in limits and value > (-limits[level] if direction == "below" else limits[level]):
+            return level
+    return "ok" if limits else "info"

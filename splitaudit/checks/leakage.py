@@ -1,0 +1,189 @@
+"""Whether the model can see what happened after a target."""
+
+import numpy as np
+
+from splitaudit.checks.findings import Finding, need, need_times, share_finding
+from splitaudit.checks.registry import Above, check
+from splitaudit.log.events import Events
+from splitaudit.log.summaries import Span
+from splitaudit.measuring.holdout import Holdout
+from splitaudit.measuring.shares import Share
+from splitaudit.phrases import percent
+
+
+def spans(holdout: Holdout) -> tuple[Span, Span]:
+    """When train and the targets are."""
+    need_times(holdout.clock)
+    train, targets = holdout.train.log.span, holdout.target.log.span
+    need(targets, f"There are no {holdout.name} targets.")
+    need(train, "Train is empty.")
+    assert train
+    assert targets
+    return train, targets
+
+
+@check(error=Above(0))
+def future_training(holdout: Holdout) -> Finding:
+    """Targets that happened before the end of training.
+
+    A target counts if any train event is strictly later. On validation this is a warning.
+
+    ## Why it matters
+    The model has seen what became popular afterwards, which no deployed model can. That
+    changes both the scores and the order of the models.
+
+    ## How to fix
+    Cut every user at the same moment: `split: {strategy: global_time, quantile: 0.9}`.
+    """
+    end, train = spans(holdout)[0].last, holdout.train
+    early = holdout.share_of_targets(lambda targets: targets.time < end)
+    known = {time: train.log.events_until(time) for time in set(holdout.middle_times)}
+    later = 1 - sum(known[time] for time in holdout.middle_times) / (2 * train.events)
+    return share_finding(
+        early,
+        f"{holdout.name} targets",
+        "happened before the end of training",
+        f"For the median target, {percent(later)} of train lies in its future."
+        if later
+        else "For them the model has seen the future.",
+        headline=f"the model trains on the future of {{}} of the {holdout.name} targets",
+        details={"median_train_later": later, **holdout.over_time(early)},
+        limits={"warning": 0} if holdout.name == "validation" else None,
+        fix=_VALIDATE_BY_TIME if holdout.name == "validation" and holdout.intent.cuts else None,
+    )
+
+
+_VALIDATE_BY_TIME = "Cut the validation at one moment too: `split: {validation: by_time}`."
+
+
+@check(error=Above(0))
+def input_after_target(holdout: Holdout) -> Finding:
+    """Targets with a strictly later event in their user's input.
+
+    ## Why it matters
+    The model is asked for a user's next step while it is shown what they did after it.
+
+    ## How to fix
+    Hold out the latest events, not random ones: `split: {strategy: global_time}`.
+    """
+    need_times(holdout.clock)
+    train, targets = holdout.train.log.span, holdout.target.log.span
+    return share_finding(
+        holdout.share_of_targets(lambda t: t.has_input & (t.last_time > t.time)),
+        f"{holdout.name} targets",
+        "come before an event in their user's input",
+        "The model is shown what the user did afterwards.",
+        cause="future-training" if train and targets and targets.first < train.last else None,
+    )
+
+
+@check()
+def item_leakage(holdout: Holdout) -> Finding:
+    """Targets whose item has a train event at the same time or later.
+
+    ## Why it matters
+    For these targets the model has seen the very item's later life, which is how a leak turns
+    into a higher score.
+
+    ## How to fix
+    Cut every user at the same moment: `split: {strategy: global_time}`.
+    """
+    need_times(holdout.clock)
+    last = holdout.train.item_last_time
+    leaked = holdout.share_of_targets(lambda targets: last.take(targets.item) >= targets.time)
+    tied = holdout.count(lambda targets: last.take(targets.item) == targets.time)
+    return share_finding(
+        leaked,
+        f"{holdout.name} targets",
+        "are on an item that train has at the same time or later",
+        f"For {tied:,} of them it is only at the same time." if tied else "",
+        details={"tied": tied, **holdout.over_time(leaked)},
+        cause="future-training",
+    )
+
+
+@check()
+def future_items(holdout: Holdout) -> Finding:
+    """For the median target, the share of train's items that first appear after it.
+
+    ## Why it matters
+    The model can recommend items that did not exist yet, and is marked down when it does.
+
+    ## How to fix
+    Cut every user at the same moment: `split: {strategy: global_time}`.
+    """
+    spans(holdout)
+    first_times = holdout.train.item_first_time.take(holdout.train.items)
+    later = np.mean([np.count_nonzero(first_times > time) for time in holdout.middle_times])
+    value = float(later / len(first_times))
+    return Finding(
+        value=value,
+        headline=f"{percent(value)} of train's items are newer than the median target",
+        message=f"{later:,.0f} of train's {len(first_times):,} items ({percent(value)}) first "
+        f"appear after the median {holdout.name} target.",
+        cause="future-training",
+    )
+
+
+@check()
+def time_overlap(holdout: Holdout) -> Finding:
+    """The share of the targets' time span that train's span covers.
+
+    ## Why it matters
+    In use, a model is trained first and asked afterwards, so the two never overlap.
+
+    ## How to fix
+    Cut every user at the same moment: `split: {strategy: global_time}`.
+    """
+    train, targets = spans(holdout)
+    overlap = min(train.last, targets.last) - max(train.first, targets.first)
+    value = max(overlap, 0) / targets.length if targets.length else float(overlap >= 0)
+    headline = f"train covers {percent(value)} of the time that the {holdout.name} targets span"
+    return Finding(value, headline, f"T{headline[1:]}.", cause="future-training")
+
+
+@check()
+def hindsight_filtering(holdout: Holdout) -> Finding:
+    """Train events whose user or item meets the `core` limits only thanks to events outside train.
+
+    ## Why it matters
+    Filtering before the split keeps the rare users and items that will turn out to be active,
+    which a real system cannot know.
+
+    ## How to fix
+    Report that the filter ran before the split, or lower its limits:
+    `preprocess: [{step: core, users: 2, items: 1}]`.
+    """
+    need(holdout.core, "No core step ran.")
+    users, items = holdout.core or (1, 1)
+    rare = holdout.train.log.item_counts < items
+
+    def rescued(events: Events) -> int:
+        return int(np.count_nonzero(events.spread(events.lengths < users) | rare.take(events.item)))
+
+    return share_finding(
+        Share(holdout.train.log.summarise(rescued), holdout.train.events),
+        "train events",
+        "have a user or item that meets the core limits only thanks to events outside train",
+    )
+
+
+@check(warning=Above(0.05))
+def cut_sessions(holdout: Holdout) -> Finding:
+    """Sessions with events in both train and the targets, of all sessions with a target.
+
+    ## Why it matters
+    The model was trained on the first half of the visit whose second half it must predict.
+    No system retrains that fast.
+
+    ## How to fix
+    End training before the cut, `split: {gap: 1h}`, or treat sessions as the users and hold
+    them out whole: `--user session_id` with `split: {disjoint_users: true}`.
+    """
+    need("session" in holdout.dataset.columns, "No session column was given (data.session).")
+    return share_finding(
+        holdout.share_of_targets(lambda t: t.session_in_train, among=lambda t: t.opens_session),
+        f"sessions with a {holdout.name} target",
+        "also have events in train",
+        "The model was trained on part of the visit that it is asked about.",
+    )

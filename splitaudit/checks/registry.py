@@ -1,0 +1,98 @@
+"""The `check` decorator. A check's name is its id, and its docstring is its only explanation."""
+
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, get_type_hints
+
+from splitaudit.checks.findings import Finding, share_finding
+from splitaudit.measuring.holdout import Holdout
+from splitaudit.measuring.profile import Profile
+from splitaudit.measuring.shares import Share
+from splitaudit.results import Direction, Level, Scope
+
+_SECTIONS = re.compile(r"(.+?)\s*## Why it matters\s+(.+?)\s*## How to fix\s+(.+)", re.DOTALL)
+_SCOPES: dict[type, tuple[Scope, ...]] = {
+    Profile: ("raw", "prepared"),
+    Holdout: ("validation", "test"),
+}
+
+REGISTRY: dict[str, "Check"] = {}
+
+
+class Limit(NamedTuple):
+    value: float
+    direction: Direction
+
+
+def Above(value: float) -> Limit:  # noqa: N802
+    return Limit(value, "above")
+
+
+def Below(value: float) -> Limit:  # noqa: N802
+    return Limit(value, "below")
+
+
+def Outside(value: float) -> Limit:  # noqa: N802
+    """Above the value, or below one minus it."""
+    return Limit(value, "outside")
+
+
+@dataclass(frozen=True)
+class Check:
+    """`summary` is the docstring's first line, and `measures` all of it before the headings."""
+
+    id: str
+    family: str
+    scopes: tuple[Scope, ...]
+    limits: dict[Level, float]
+    direction: Direction
+    summary: str
+    measures: str
+    why: str
+    fix: str
+    function: Callable[[Any], Finding | Share]
+
+    def measure(self, subject: Profile | Holdout) -> Finding:
+        found = self.function(subject)
+        if isinstance(found, Share):
+            things = "events" if isinstance(subject, Profile) else f"{subject.name} targets"
+            return share_finding(found, things, f"are flagged by {self.id}", self.summary)
+        return found
+
+
+def check(
+    *, warning: Limit | None = None, error: Limit | None = None, on: Scope | None = None
+) -> Callable[[Callable[[Any], Finding | Share]], Check]:
+    """Register a function of a `Profile` or a `Holdout`. Without limits it reports a fact."""
+
+    def register(function: Callable[[Any], Finding | Share]) -> Check:
+        name = function.__name__
+        subject = next(iter(get_type_hints(function).values()), None)
+        if subject not in _SCOPES:
+            raise TypeError(f"Annotate the parameter of {name} as Profile or Holdout.")
+        if not (doc := _SECTIONS.fullmatch(inspect.getdoc(function) or "")):
+            raise TypeError(f"The docstring of {name} needs '## Why it matters', '## How to fix'.")
+        measures, why, fix = (re.sub(r"(?<!\n)\n(?!\n)", " ", part) for part in doc.groups())
+        both: dict[Level, Limit | None] = {"warning": warning, "error": error}
+        limits = {level: limit for level, limit in both.items() if limit}
+        made = Check(
+            id=name.replace("_", "-"),
+            family=function.__module__.rpartition(".")[2].replace("_", " "),
+            scopes=(on,) if on else _SCOPES[subject],
+            limits={level: limit.value for level, limit in limits.items()},
+            direction=next((limit.direction for limit in limits.values()), "above"),
+            summary=measures.partition("\n")[0],
+            measures=measures,
+            why=why,
+            fix=fix,
+            function=function,
+        )
+        known = REGISTRY.get(made.id)
+        if known and known.function.__module__ != function.__module__:
+            raise TypeError(f"There is already a check called {made.id}. Rename {name}.")
+        REGISTRY[made.id] = made
+        return made
+
+    return register

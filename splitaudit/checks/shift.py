@@ -1,0 +1,226 @@
+"""Whether the targets resemble the traffic that a deployed model would meet."""
+
+from typing import Any
+
+import numpy as np
+
+from splitaudit.checks.findings import Finding, need, need_dates, share_finding
+from splitaudit.checks.registry import Above, check
+from splitaudit.checks.time import rhythm_of
+from splitaudit.log.arrays import Array
+from splitaudit.log.summaries import Scatter, Tally
+from splitaudit.measuring.bins import COUNTS, SECONDS, duration_marks, occupied
+from splitaudit.measuring.calendar import wall_clock, weekday
+from splitaudit.measuring.distances import (
+    Reference,
+    histogram_distances,
+    kolmogorov_smirnov,
+    total_variation,
+)
+from splitaudit.measuring.holdout import Holdout
+from splitaudit.measuring.profile import Profile
+from splitaudit.phrases import duration, percent
+
+
+@check(warning=Above(0.2))
+def gap_shift(holdout: Holdout) -> Finding:
+    """The Kolmogorov–Smirnov distance between the gaps before targets and all gaps in the log.
+
+    The details give five more distances, between histograms on the stated edges, each bin
+    standing at the middle of its edges on the scale log(1 + seconds).
+
+    ## Why it matters
+    A time cut falls in long pauses more often than in short ones. The first event after it then
+    tests a return after weeks, while most requests come seconds after the one before.
+
+    ## How to fix
+    Take a target that the cut does not pick: `split: {target: last}` or `successive`.
+    """
+    gaps, everyone = _handover_gaps(holdout), holdout.prepared.gaps
+    need(everyone.count, "No user has two events.")
+    value = kolmogorov_smirnov(gaps, Reference(everyone.count, everyone.around))
+    own, usual = (t / holdout.clock.per_second for t in (gaps.median, everyone.median))
+    below = gaps.below(duration_marks(holdout.clock))
+    below[0] = 0  # A target before its input goes into the first bin.
+    details = _histograms(SECONDS, below, everyone.below_marks)
+    logs = np.log1p(details["edges"])
+    sample, reference = np.array(details["targets"]), np.array(details["reference"])
+    return _shift(
+        value,
+        gaps.total,
+        f"the gap before a {holdout.name} target is not typical of the log",
+        f"The median gap before {gaps.total:,} {holdout.name} targets is {duration(own)}, "
+        f"against {duration(usual)} in the whole log",
+        details
+        | histogram_distances(sample, reference, (logs[:-1] + logs[1:]) / 2)
+        | {"median_s": own, "reference_median_s": usual},
+    )
+
+
+@check(warning=Above(0.2), on="test")
+def protocol_mismatch(holdout: Holdout) -> Finding:
+    """The Kolmogorov–Smirnov distance between the gaps before validation and test targets.
+
+    ## Why it matters
+    Models are then tuned on one task and judged on another, and the best on validation need
+    not be the best on the test.
+
+    ## How to fix
+    Make the validation the way the test is made: `split: {validation: by_time}`.
+    """
+    need(holdout.validation, "The split has no validation.")
+    assert holdout.validation
+    test, validation = _handover_gaps(holdout), _handover_gaps(holdout.validation)
+    own, other = (gaps.median / holdout.clock.per_second for gaps in (test, validation))
+    return _shift(
+        kolmogorov_smirnov(test, Reference.of(validation)),
+        min(test.total, validation.total),
+        "validation and test pose different tasks",
+        f"The median gap is {duration(own)} before {test.total:,} test targets and "
+        f"{duration(other)} before {validation.total:,} validation targets",
+        {"median_s": own, "reference_median_s": other},
+    )
+
+
+@check()
+def position_shift(holdout: Holdout) -> Finding:
+    """The Kolmogorov–Smirnov distance between the positions of targets and of all events.
+
+    ## Why it matters
+    Targets at the end of long histories say little about a user's first steps, where much of
+    the traffic is.
+
+    ## How to fix
+    Score every held-out event in turn: `split: {target: successive}`.
+    """
+    need(holdout.target.events, f"There are no {holdout.name} targets.")
+    positions = holdout.tally(lambda targets: targets.position)
+    everyone = Reference.of_positions(holdout.prepared.user_events)
+    return _shift(
+        kolmogorov_smirnov(positions, everyone),
+        positions.total,
+        f"{holdout.name} targets stand at other positions than most events",
+        f"The median of {positions.total:,} {holdout.name} targets is event "
+        f"{positions.median:,.0f} of its user",
+        _histograms(COUNTS, positions.below(COUNTS), everyone.around(COUNTS)[0]),
+    )
+
+
+@check()
+def activity_shift(holdout: Holdout) -> Finding:
+    """The Kolmogorov–Smirnov distance between the history lengths of target users and all users.
+
+    ## Why it matters
+    Active users are more likely to have an event after a cut, so the metric leans towards them.
+
+    ## How to fix
+    Report the metric by length of history, or average over events and not users.
+    """
+    need(holdout.target.events, f"There are no {holdout.name} targets.")
+    own, everyone = holdout.tally(lambda t: t.activity[t.first]), holdout.prepared.user_events
+    return _shift(
+        kolmogorov_smirnov(own, Reference.of(everyone)),
+        own.total,
+        f"{holdout.name} users are more or less active than most",
+        f"The median of {own.total:,} {holdout.name} users has {own.median:,.0f} events, "
+        f"against {everyone.median:,.0f} for all users",
+        _histograms(COUNTS, own.below(COUNTS), everyone.below(COUNTS)),
+    )
+
+
+@check()
+def popularity_shift(holdout: Holdout) -> Finding:
+    """The total variation distance between train and the targets, over popularity deciles.
+
+    Train's items are put in ten groups of equal size, from the most popular; items of equal
+    count stay together, and cold items are an eleventh group.
+
+    ## Why it matters
+    The further the targets move from train's head, the worse popularity does, and the more a
+    model gains from following recent traffic.
+
+    ## How to fix
+    Test closer to the end of training, `split: {test_window: 7d}`, or train on recent events:
+    `split: {train_window: 90d}`.
+    """
+    need(holdout.target.events, f"There are no {holdout.name} targets.")
+    need(holdout.train.events, "Train is empty.")
+    counts, ranking = holdout.train.log.item_counts, holdout.train.item_events
+    items, values = holdout.target.items, ranking.values
+
+    def by_decile(train_counts: Array, events: Array) -> Array:
+        ahead = ranking.total - ranking.below(train_counts + 1)
+        return Scatter(np.add, 11, ahead * 10 // ranking.total, events).dense
+
+    train = by_decile(values, values * ranking.counts)
+    targets = by_decile(counts.take(items), holdout.target.log.item_counts.take(items))
+    return _shift(
+        total_variation(targets, train),
+        holdout.target.events,
+        f"{holdout.name} targets are on more or less popular items than train",
+        f"The most popular tenth of train's items has {percent(train[0] / train.sum())} of its "
+        f"events and {percent(targets[0] / targets.sum())} of the {holdout.name} targets",
+        {"targets": targets.tolist(), "reference": train.tolist()},
+    )
+
+
+@check(warning=Above(0.25))
+def unusual_period(holdout: Holdout) -> Finding:
+    """Targets inside a traffic spike or a logging gap, such as a sale day.
+
+    The details compare the weekdays of the targets with those of train.
+
+    ## Why it matters
+    The model that wins on a sale day need not win on an ordinary one.
+
+    ## How to fix
+    Move the cut with `split.test_from`, or test on several periods:
+    `split: {strategy: replay, folds: 4, test_period: 7d}`.
+    """
+    rhythm = rhythm_of(holdout.prepared)
+    edges = np.array(
+        sorted(t for e in rhythm.gaps + rhythm.spikes for t in (e.start, e.end)), np.int64
+    )
+    share = holdout.share_of_targets(
+        lambda t: np.searchsorted(edges, t.time, side="right") % 2 == 1
+    )
+    own, train = _weekdays(holdout.target), _weekdays(holdout.train)
+    details: dict[str, Any] = {"weekdays": own.tolist(), "train_weekdays": train.tolist()}
+    if own.any() and train.any():
+        details["weekday_distance"] = total_variation(own, train)
+    return share_finding(
+        share,
+        f"{holdout.name} targets",
+        f"fall in {rhythm.period}s of unusual traffic",
+        "The winner there need not win at ordinary times.",
+        details=details,
+        cases=share.total,
+    )
+
+
+def _weekdays(log: Profile) -> Array:
+    grains = log.log.moments.grains
+    days = weekday(wall_clock(grains.values * log.dataset.grain, log.clock))
+    return Scatter(np.add, 7, days, grains.counts).dense
+
+
+def _handover_gaps(holdout: Holdout) -> Tally:
+    need_dates(holdout.clock)
+    need(holdout.handover_gaps.total, f"No {holdout.name} user has both an input and a target.")
+    return holdout.handover_gaps
+
+
+def _histograms(edges: Array, targets: Array, reference: Array) -> dict[str, Any]:
+    used = occupied(targets, reference)
+    return {
+        "edges": edges[used].tolist(),
+        "targets": np.diff(targets[used]).tolist(),
+        "reference": np.diff(reference[used]).tolist(),
+    }
+
+
+def _shift(
+    value: float, cases: int, headline: str, reading: str, details: dict[str, Any]
+) -> Finding:
+    message = f"{reading} (distance {value:.2f}, where 0 is alike and 1 is apart)."
+    return Finding(value, headline, message, "distance", total=cases, details=details, cases=cases)

@@ -1,0 +1,155 @@
+"""Ways to hit a target without learning anything about the user."""
+
+import numpy as np
+
+from splitaudit.checks.findings import Finding, need, need_order, need_times, share_finding
+from splitaudit.checks.registry import Above, check
+from splitaudit.log.arrays import Array, KeySet
+from splitaudit.log.events import Events
+from splitaudit.log.summaries import Scatter
+from splitaudit.measuring.holdout import Holdout
+from splitaudit.measuring.targets import Targets
+
+
+def _handovers(holdout: Holdout) -> str:
+    which = (
+        ""
+        if holdout.intent.successive or holdout.target.events == holdout.target.users
+        else "first "
+    )
+    return f"{which}{holdout.name} targets"
+
+
+@check(warning=Above(0.1))
+def tied_targets(holdout: Holdout) -> Finding:
+    """Targets with the same time as the last event of their input.
+
+    ## Why it matters
+    A tie-break chose the target, not the user. Another order of the same rows gives other
+    targets and another score.
+
+    ## How to fix
+    Order ties by a finer column, `data: {order_by: [position]}`, or at random, so that no
+    pattern decides: `preprocess: [{step: shuffle_ties}]`.
+    """
+    need_times(holdout.clock)
+    tied = holdout.share_of_handovers(lambda targets: targets.time == targets.last_time)
+    ascending = holdout.prepared.tie_order
+    by_id = ascending.total >= 100 and not 0.1 <= ascending.count / ascending.total <= 0.9
+    same = (
+        "date"
+        if holdout.clock.dated and holdout.prepared.resolution % holdout.clock.ticks(86_400) == 0
+        else "time"
+    )
+    return share_finding(
+        tied,
+        _handovers(holdout),
+        f"have the same {same} as the event before them"
+        + (", and item id decides their order" if by_id else ""),
+        "A tie-break chose them, not the user.",
+        cause="timestamp-collisions",
+    )
+
+
+@check(warning=Above(0.05))
+def repeat_targets(holdout: Holdout) -> Finding:
+    """Targets on the same item as the last event of their input.
+
+    ## Why it matters
+    Copying the last item scores this hit rate, so the metric rewards repeating over
+    recommending.
+
+    ## How to fix
+    Collapse them, `preprocess: [{step: drop_consecutive_repeats}]`, or report repeated and new
+    targets apart.
+    """
+    need_order(holdout.clock)
+    return share_finding(
+        holdout.share_of_handovers(lambda targets: targets.item == targets.last_item),
+        _handovers(holdout),
+        "repeat the item before them",
+        "Copying the last item scores this hit rate.",
+        cause="consecutive-repeats",
+    )
+
+
+@check()
+def seen_targets(holdout: Holdout) -> Finding:
+    """Targets whose item is in the user's input.
+
+    ## Why it matters
+    If the evaluation filters seen items, these targets can never be hit. If it does not, the
+    user's own history is a strong baseline.
+
+    ## How to fix
+    State whether seen items are filtered. If they are, use `split: {seen_items: drop}`.
+    """
+    return share_finding(
+        holdout.share_of_targets(lambda targets: targets.seen),
+        f"{holdout.name} targets",
+        "are on an item in their user's input",
+        "An evaluation that filters seen items can never hit them.",
+    )
+
+
+@check(warning=Above(0.05))
+def next_id_targets(holdout: Holdout) -> Finding:
+    """Targets whose item id is that of the last input event plus one.
+
+    ## Why it matters
+    Ids were given in order of first appearance, or ties were sorted by id. Either way the ids
+    carry the answer, and "the next id" beats real models.
+
+    ## How to fix
+    Shuffle ties, `preprocess: [{step: shuffle_ties}]`, and number items in an order that says
+    nothing about time: `split: {encode_ids: true}`.
+    """
+    need_order(holdout.clock)
+    need(holdout.dataset.catalogue.numeric, "The item ids are not whole numbers.")
+    precedes_next = holdout.dataset.catalogue.precedes_next
+
+    def is_next(targets: Targets) -> Array:
+        return np.asarray(
+            (targets.item == targets.last_item + 1) & precedes_next.take(targets.last_item)
+        )
+
+    share = holdout.share_of_handovers(is_next)
+    tied = holdout.count(lambda t: t.handover & is_next(t) & (t.time == t.last_time))
+    return share_finding(
+        share,
+        _handovers(holdout),
+        "have the id of the item before them plus one",
+        "Recommending the next id scores this hit rate.",
+        cause="timestamp-collisions" if 2 * tied > share.count else None,
+    )
+
+
+@check()
+def memorised_targets(holdout: Holdout) -> Finding:
+    """Targets that follow the same item somewhere in train as they do in their own input.
+
+    ## Why it matters
+    A table of what followed what can reach these, so they say little about whether a model
+    generalises.
+
+    ## How to fix
+    Compare with a Markov baseline, which `splitaudit impact` runs.
+    """
+    need_order(holdout.clock)
+    asked = KeySet(holdout.tally(lambda t: _step(t.last_item, t.item)[t.handover]).values)
+
+    def answered(events: Events) -> Scatter:
+        steps = _step(events.item[:-1], events.item[1:])
+        steps[events.starts[1:] - 1] = -1  # From one user to the next is no step.
+        return Scatter(np.add, len(asked.keys), asked.found_in(steps))
+
+    known = KeySet(asked.keys[holdout.train.log.summarise(answered).dense > 0])
+    return share_finding(
+        holdout.share_of_handovers(lambda t: known.holds(_step(t.last_item, t.item))),
+        _handovers(holdout),
+        "follow the same item somewhere in train",
+    )
+
+
+def _step(item: Array, next_item: Array) -> Array:
+    return np.asarray(item << 32 | next_item)
