@@ -1,0 +1,101 @@
+"""From data and a config to a prepared log and its splits."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from splitaudit.config.schema import Config
+from splitaudit.errors import ConfigError, InputError
+from splitaudit.log.loading import Engine, InMemory
+from splitaudit.log.log import Log
+from splitaudit.log.source import Source
+from splitaudit.log.split import Split
+from splitaudit.preprocessing.order import Sessionize, ShuffleTies
+from splitaudit.preprocessing.step import Prepared, Preparer
+from splitaudit.results import Subset
+from splitaudit.splitting.supplied import Supplied, stand_in
+
+
+@dataclass(frozen=True)
+class Study:
+    """A log, prepared by a config. `everything` has all rows read, supplied subsets included."""
+
+    config: Config
+    source: Source
+    everything: Log
+    prepared: Prepared
+
+    def splits(self) -> Iterator[Split]:
+        splitter = self.config.split
+        return splitter.splits(self.prepared.log, self.config.seed) if splitter else iter(())
+
+    @property
+    def resolved(self) -> dict[str, Any]:
+        """The config with every default and every guess spelled out."""
+        config = self.config.model_dump(mode="json")
+        return config | {"data": config["data"] | self.source.resolved}
+
+
+class Loaded:
+    """A source, read and sorted once, to be studied under any number of configs."""
+
+    def __init__(self, source: Source, engine: Engine | None = None) -> None:
+        self.source = source
+        self.supplied = any(part.subset for part in source.parts)
+        self.everything = (engine or InMemory()).load(source)
+        self._preparer = Preparer(stand_in(self.everything) if self.supplied else self.everything)
+
+    def study(self, config: Config) -> Study:
+        config = fitted(config, self.source)
+        prepared = self._preparer.prepare(config.preprocess, config.seed)
+        return Study(config, self.source, self.everything, prepared)
+
+
+def open_source(
+    data: Any,
+    configs: Sequence[Config],
+    files: Mapping[Subset, Any] | None = None,
+    *,
+    everything: bool = False,
+) -> Source:
+    """The log, or the supplied split in `files` or in the folder `data`, as the configs need it."""
+    from splitaudit.reading.layouts import is_split, open_split
+    from splitaudit.reading.sources import open_log
+
+    options = configs[0].data
+    columns = sorted({c for config in configs for step in config.preprocess for c in step.columns})
+    if files:
+        source = open_split(files, options, log=data, columns=columns)
+    elif data is None:
+        raise InputError("There is nothing to audit. Name a log, or --train and --test.")
+    elif is_split(data):
+        source = open_split(data, options, columns=columns)
+    else:
+        source = open_log(data, options, columns=columns, everything=everything)
+    for config in configs:
+        fitted(config, source)  # Refuse before the long read, not after it.
+    return source
+
+
+def fitted(config: Config, source: Source) -> Config:
+    """The config with the strategy that supplied files imply, if it fits them."""
+    subsets = {part.subset for part in source.parts if part.subset}
+    if not subsets:
+        if isinstance(config.split, Supplied):
+            raise ConfigError(
+                f"The strategy is supplied, but {source.parts[0].name} is a log. "
+                "Name the split's folder, or --train and --test, or choose another strategy."
+            )
+        return config
+    if config.split and not isinstance(config.split, Supplied):
+        raise ConfigError(
+            f"The files are already split, but the config asks for {config.split.strategy}. "
+            "Remove its split section, or name the full log alone."
+        )
+    for step in config.preprocess:
+        if "raw" not in subsets or isinstance(step, Sessionize | ShuffleTies):
+            raise ConfigError(
+                f"A supplied split is audited as it is, so the step {step.step} cannot run on it. "
+                "Remove it; steps that drop events can describe a full log given beside the split."
+            )
+    return config.model_copy(update={"split": config.split or Supplied()})

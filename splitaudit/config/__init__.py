@@ -1,0 +1,1 @@
+"""The config: its models, and the way from YAML to them."""

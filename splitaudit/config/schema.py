@@ -1,0 +1,72 @@
+"""The whole config, as frozen models."""
+
+from typing import Annotated, Any
+
+from pydantic import Field, field_serializer, field_validator
+
+from splitaudit.checks.catalogue import all_checks
+from splitaudit.checks.judging import Setting
+from splitaudit.errors import did_you_mean
+from splitaudit.options import Options
+from splitaudit.preprocessing.core import Core
+from splitaudit.preprocessing.order import Sessionize, ShuffleTies
+from splitaudit.preprocessing.repeats import DropConsecutiveRepeats, DropDuplicates, DropRepeats
+from splitaudit.preprocessing.rows import Filter, TimeRange
+from splitaudit.preprocessing.users import DropHeavyUsers, SampleUsers
+from splitaudit.reading.options import DataOptions
+from splitaudit.splitting.by_lot import KFold, Random
+from splitaudit.splitting.by_time import GlobalTime, Replay, TimeSlices
+from splitaudit.splitting.by_user import LeaveOneOut, UserHoldout, UserRatio
+from splitaudit.splitting.supplied import Supplied
+
+AnyStep = Annotated[
+    Filter
+    | TimeRange
+    | DropDuplicates
+    | DropConsecutiveRepeats
+    | DropRepeats
+    | Core
+    | DropHeavyUsers
+    | SampleUsers
+    | ShuffleTies
+    | Sessionize,
+    Field(discriminator="step"),
+]
+AnySplitter = Annotated[
+    GlobalTime
+    | LeaveOneOut
+    | UserRatio
+    | UserHoldout
+    | Random
+    | KFold
+    | TimeSlices
+    | Replay
+    | Supplied,
+    Field(discriminator="strategy"),
+]
+
+
+class ReportOptions(Options):
+    show_ids: bool = False
+
+
+class Config(Options):
+    data: DataOptions = Field(default_factory=DataOptions)
+    preprocess: Annotated[tuple[AnyStep, ...], Field(max_length=100)] = ()
+    split: AnySplitter | None = None
+    seed: int = 0
+    checks: dict[str, Setting] = Field(default_factory=dict)
+    report: ReportOptions = Field(default_factory=ReportOptions)
+
+    @field_validator("checks")
+    @classmethod
+    def _checks_exist(cls, settings: dict[str, Setting]) -> dict[str, Setting]:
+        known = all_checks()
+        for name in settings.keys() - known.keys():
+            raise ValueError(f"there is no check {name!r}. {did_you_mean(name, known)}")
+        return settings
+
+    @field_serializer("checks")
+    def _as_given(self, settings: dict[str, Setting]) -> dict[str, Any]:
+        """A limit that is absent is the default, and one that is null is lifted."""
+        return {k: v.model_dump(mode="json", exclude_unset=True) for k, v in settings.items()}
