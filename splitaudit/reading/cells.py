@@ -39,15 +39,15 @@ def values(cells: pl.Series, missing: Sequence[str]) -> pl.Series:
     whole = _integers(cells)
     if whole is not None:
         return tidied(whole, missing)
-    cells = tidied(cells, missing)
-    whole = _integers(cells)
-    return cells if whole is None else whole
+    return _as_integers(tidied(cells, missing))
 
 
 def ids(cells: pl.Series, missing: Sequence[str], *, decimals: bool = False) -> pl.Series:
     """Labels. 17850.0 is 17850, unless the column has `decimals` such as 1.5 among its labels."""
     if cells.dtype.is_nested() or cells.dtype == pl.Object:
         raise BadCellError(pl.Series([True]), "is not one id. Give one event a row.")
+    if cells.dtype == pl.String and not _starts_with_integers(cells) and _are_plain(cells):
+        return _as_integers(_without(cells, pl.Series([*missing, ""])))
     labels = values(cells, missing)
     if labels.dtype.is_float():
         labels = _exact(labels)
@@ -115,13 +115,27 @@ def _without(cells: pl.Series, marks: pl.Series) -> pl.Series:
     return null_where(cells, cells.is_in(marks.implode()))
 
 
+def _are_plain(text: pl.Series) -> bool:
+    """No space and no part of a float. One search of all the text is quicker than one a cell."""
+    joined: str = text.str.join("").item()
+    return joined.isascii() and not any(mark in joined for mark in " \t\n\r\v\f.+")
+
+
+def _starts_with_integers(text: pl.Series) -> bool:
+    first = text.head(8)
+    return first.cast(pl.Int64, strict=False).null_count() == first.null_count()
+
+
+def _as_integers(cells: pl.Series) -> pl.Series:
+    whole = _integers(cells)
+    return cells if whole is None else whole
+
+
 def _integers(cells: pl.Series) -> pl.Series | None:
     """The cells as Int64, if each is an integer as Python would print it."""
-    if cells.dtype == pl.String:
-        first = cells.head(8)
-        if first.cast(pl.Int64, strict=False).null_count() > first.null_count():
-            return None
-    elif not cells.dtype.is_integer():
+    if not (
+        cells.dtype.is_integer() or (cells.dtype == pl.String and _starts_with_integers(cells))
+    ):
         return None
     whole = cells.cast(pl.Int64, strict=False)
     if whole.null_count() > cells.null_count():

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from splitaudit.errors import InputError
+from splitaudit.log.source import EXTRA
 from splitaudit.reading.cells import BadCellError, ids, numbers, plain_numbers, tidied, values
 from splitaudit.reading.epochs import WORDS, Epochs
 from splitaudit.reading.options import DataOptions
@@ -24,10 +25,17 @@ class Conversion:
 
     def batches(self) -> Iterator[pl.DataFrame]:
         before = 0
-        for raw in self.table.read([*dict.fromkeys(column for column, _ in self.fields.values())]):
+        for raw in self._raw():
             if raw.height:
                 yield pl.DataFrame({n: self._converted(n, raw, before) for n in self.fields})
             before += raw.height
+
+    def _raw(self) -> Iterator[pl.DataFrame]:
+        columns = [*dict.fromkeys(column for column, _ in self.fields.values())]
+        if not self.table.read_quickly:
+            return self.table.read(columns)
+        kept = {column for name, (column, _) in self.fields.items() if name.startswith(EXTRA)}
+        return self.table.read_quickly(columns, [c for c in columns if c not in kept])
 
     def _converted(self, name: str, raw: pl.DataFrame, before: int) -> pl.Series:
         column, convert = self.fields[name]
@@ -57,7 +65,7 @@ def to_ticks(
 
 def to_rating(options: DataOptions, cells: pl.Series) -> pl.Series:
     present = tidied(cells, options.missing)
-    problem = "is not a number. Set data.rating: none to ignore the column, or for such cells"
+    problem = "is not a number. To ignore it, set data.rating: none or"
     return _complete(numbers(present), present, options, problem)
 
 
@@ -84,8 +92,11 @@ def as_it_came(cells: pl.Series) -> pl.Series:
 
 
 def _complete(read: pl.Series, present: pl.Series, options: DataOptions, problem: str) -> pl.Series:
+    """Refuses what could not be read. Unlike an id, `n/a` here can only mean `N/A`."""
     if options.bad_rows == "error" and read.null_count() > present.null_count():
-        raise BadCellError(
-            read.is_null() & present.is_not_null(), f"{problem} data.bad_rows: skip."
-        )
+        bad = read.is_null() & present.is_not_null()
+        if present.dtype == pl.String:
+            bad &= ~present.str.to_lowercase().is_in([mark.lower() for mark in options.missing])
+        if bad.any():
+            raise BadCellError(bad, f"{problem} data.bad_rows: skip.")
     return read

@@ -51,9 +51,10 @@ class _Evidence:
     def doubt(self) -> str:
         example, orders = " ".join(self._example.split()), self.orders
         flags = (f"--set 'data.time_format={format_of(example, o)}' ({_WORDS[o]})" for o in orders)
+        ways = " or ".join(_WORDS[order] for order in orders)
         return (
-            f"every date, such as {example!r}, can be read "
-            f"{' or '.join(_WORDS[order] for order in orders)}. Say which with {' or '.join(flags)}."
+            f"every date, such as {example!r}, can be read {ways}. "
+            f"Say which with {' or '.join(flags)}."
         )
 
     def weigh(self, text: pl.Series) -> bool:

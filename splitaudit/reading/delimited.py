@@ -3,81 +3,20 @@
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from splitaudit.errors import InputError
-from splitaudit.phrases import counted
-from splitaudit.reading.heading import ROWS_SEEN, Heading, find_heading
-from splitaudit.reading.options import DataOptions
 from splitaudit.reading.streams import TextFile
-from splitaudit.reading.tables import Table
 
-# Where two fit equally, the earlier wins: the later also occur inside cells.
-SEPARATORS = ("\t", "::", ";", "|", ",", " ")
+_MOST_CELLS = 50_000_000  # In one block, which has fewer bytes than that.
+_CACHED_BYTES = 1 << 17
 _STAND_IN = "\x1f"  # For "::", since the parsers take one character.
-
-
-def delimited_table(file: TextFile, beginning: str, options: DataOptions) -> Table:
-    marks = [options.separator] if options.separator else [s for s in SEPARATORS if s in beginning]
-    looks = [_Look.at(beginning, separator, options) for separator in marks or [","]]
-    look = max(looks, key=lambda look: look.fit)
-    heading, titles = look.heading, look.lines_before(look.heading.titles)
-    if len(heading.columns) < 2:
-        raise InputError(
-            f"{file.name} has one column; it begins {beginning.strip()[:60]!r}. A log needs a "
-            "user and an item in each row. If it has them, set data.separator or data.format."
-        )
-    reader = Delimited(file, look.separator, heading.columns, look.lines_before(heading.skipped))
-    return Table(
-        file.name,
-        "recbole" if heading.recbole else "csv",
-        heading.columns,
-        reader.batches,
-        file.lines_about(beginning),
-        header=heading.header,
-        found={"separator": look.separator, "header": heading.header},
-        notes=(f"Skipped {counted(titles, 'line')} above the table.",) if titles else (),
-    )
-
-
-@dataclass(frozen=True)
-class _Look:
-    """The first rows as one separator would divide them."""
-
-    separator: str
-    rows: Sequence[Sequence[str]]
-    ends: Sequence[int]
-    heading: Heading
-
-    @classmethod
-    def at(cls, beginning: str, separator: str, options: DataOptions) -> "_Look":
-        lines = "\n".join(beginning.split("\n", 4 * ROWS_SEEN)[: 4 * ROWS_SEEN])
-        reader = _csv_rows(_with_one_mark(lines.encode(), separator).decode(), separator)
-        rows, ends = [], [0]
-        with suppress(csv.Error):
-            for row in islice(reader, ROWS_SEEN):
-                rows.append(row)
-                ends.append(reader.line_num)
-        return cls(separator, rows, ends, find_heading(rows, options))
-
-    def lines_before(self, row: int) -> int:
-        return self.ends[row]
-
-    @property
-    def fit(self) -> tuple[bool, bool, float]:
-        """Better where it reveals the usual names, and then where more rows have one width."""
-        widths = Counter(len(row) for row in self.rows if row)
-        even = widths[len(self.heading.columns)] / max(widths.total(), 1)
-        even *= len(self.heading.columns) > 1
-        named = self.heading.recognised and (self.separator != " " or even > 0.5)
-        return named, even > 0.5 and self.separator != " ", even
 
 
 @dataclass(frozen=True)
@@ -88,17 +27,42 @@ class Delimited:
     skipped_lines: int = 0
     short_rows: bool = False
 
-    def batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-        numbers = [self.columns.index(column) for column in columns]
-        skip, rows = self.skipped_lines, 0
-        for block in self.file.blocks(quoted=self.separator != "::"):
-            if skip:
-                if not block.strip():
-                    continue
-                block, skip = b"".join(block.split(b"\n", skip)[skip:]), 0
-            cells = self._rows(_with_one_mark(block, self.separator), numbers, rows)
+    def batches(
+        self, columns: Sequence[str], numeric: Sequence[str] = ()
+    ) -> Iterator[pl.DataFrame]:
+        """Those of the `numeric` columns that were integers so far are parsed as such if safe."""
+        places = {column: str(self.columns.index(column)) for column in columns}
+        numbers, rows = sorted(map(int, places.values())), 0
+        whole = [places[column] for column in numeric]
+        for block in self._blocks():
+            cells = self._with_integers(block, numbers, whole) if rows and whole else None
+            if cells is None:
+                cells = self._rows(block, numbers, rows)
+                whole = [place for place in whole if _are_integers(cells[place])]
             rows += cells.height
-            yield pl.DataFrame({c: cells[str(n)] for c, n in zip(columns, numbers, strict=True)})
+            self._refuse_cut_row(block, rows)
+            yield pl.DataFrame({column: cells[place] for column, place in places.items()})
+
+    def _blocks(self) -> Iterator[bytes]:
+        skip = self.skipped_lines
+        for block in self.file.blocks(quoted=self.separator != "::"):
+            if skip and not block.strip():
+                continue
+            if skip:
+                block, skip = b"".join(block.split(b"\n", skip)[skip:]), 0
+            yield with_one_mark(block, self.separator)
+
+    def _with_integers(
+        self, block: bytes, numbers: Sequence[int], whole: Sequence[str]
+    ) -> pl.DataFrame | None:
+        """The quick way, for a block with nothing odd in it."""
+        if b'"' in block or _may_pad_numbers(block, self._mark):
+            return None
+        with suppress(pl.exceptions.PolarsError):
+            cells = self._split(block, [*numbers, len(self.columns)], None, whole)
+            if not cells[whole[0]].has_nulls() and cells[:, -1].is_null().all():
+                return cells
+        return None
 
     @property
     def _mark(self) -> str:
@@ -109,6 +73,11 @@ class Delimited:
         width = len(self.columns)
         cells = self._parsed(block, sorted({*numbers, width}), before)
         if _blank(cells.select(str(numbers[0]))).any() and _blank(cells).any():
+            if cells.height * width > _MOST_CELLS:
+                raise InputError(
+                    f"{self.file.name}: after row {before:,}, most lines have far fewer than "
+                    f"{width:,} cells. Remove them, or give each a cell for every column."
+                )
             cells = self._parsed(block, range(width + 1), before)
             cells = cells.filter(~_blank(cells))
         spilt = cells[str(width)]
@@ -119,7 +88,6 @@ class Delimited:
                 f"({spilt[row][:40]!r} is left over). Put quotes around any cell that holds "
                 f"{self.separator!r}, or set data.separator or data.format."
             )
-        self._refuse_cut_row(block, before + cells.height)
         return cells
 
     def _refuse_cut_row(self, block: bytes, row: int) -> None:
@@ -144,11 +112,13 @@ class Delimited:
         return self._split_with_odd_quotes(block, numbers, before)
 
     def _a_row_a_line(self, block: bytes) -> bool:
-        lines = pl.read_lines(block).to_series() if self.file.decode(block) else pl.Series([""])
-        tabs = lines.filter(lines != "").str.count_matches("\t", literal=True)
+        lines = pl.Series(self.file.decode(block).split("\n"))
+        tabs = lines.filter(lines.str.len_bytes() > 1).str.count_matches("\t", literal=True)
         return bool((tabs == len(self.columns) - 1).all())
 
-    def _split(self, block: bytes, numbers: Sequence[int], quote: str | None) -> pl.DataFrame:
+    def _split(
+        self, block: bytes, numbers: Sequence[int], quote: str | None, whole: Sequence[str] = ()
+    ) -> pl.DataFrame:
         header = self._mark.join(map(str, range(len(self.columns) + 1)))
         try:
             return pl.read_csv(
@@ -157,6 +127,7 @@ class Delimited:
                 separator=self._mark,
                 quote_char=quote,
                 infer_schema=False,
+                schema_overrides=dict.fromkeys(whole, pl.Int64),
                 truncate_ragged_lines=True,
             )
         except pl.exceptions.PolarsError:
@@ -169,7 +140,7 @@ class Delimited:
         """Polars takes no quote inside an unquoted cell, such as an inch mark."""
         rows: list[list[str | None]] = []
         try:
-            for row in _csv_rows(self.file.decode(block), self.separator, strict=True):
+            for row in csv_rows(self.file.decode(block), self.separator, strict=True):
                 rows.append([(row[n] or None) if n < len(row) else None for n in numbers])
         except csv.Error as error:
             raise InputError(
@@ -179,7 +150,7 @@ class Delimited:
         return pl.DataFrame(rows, schema={str(n): pl.String for n in numbers}, orient="row")
 
 
-def _csv_rows(text: str, separator: str, strict: bool = False) -> Any:
+def csv_rows(text: str, separator: str, strict: bool = False) -> Any:
     return csv.reader(
         io.StringIO(text, newline="\n"),
         delimiter=_STAND_IN if separator == "::" else separator,
@@ -189,13 +160,31 @@ def _csv_rows(text: str, separator: str, strict: bool = False) -> Any:
     )
 
 
-def _with_one_mark(block: bytes, separator: str) -> bytes:
+def with_one_mark(block: bytes, separator: str) -> bytes:
     """The text with one character between cells."""
     if separator == "::":
         return block.replace(b"::", _STAND_IN.encode())
     if separator == " " and (b"  " in block or b"\n " in block or block.startswith(b" ")):
         return re.sub(rb"(?m)^ +| +(?= )", b"", block)
     return block
+
+
+def _are_integers(cells: pl.Series) -> bool:
+    return not cells.cast(pl.Int64, strict=False).has_nulls()
+
+
+def _may_pad_numbers(block: bytes, mark: str) -> bool:
+    """Whether any number in the text is written as 007, +7 or -0, which an integer would hide."""
+    if b"+" in block or re.match(rb"0\d", block):
+        return True
+    text = np.frombuffer(block, np.uint8)
+    for start in range(0, len(text), _CACHED_BYTES):
+        piece = text[start : start + _CACHED_BYTES + 2]
+        before, zero, after = piece[:-2], piece[1:-1] == ord("0"), piece[2:] - ord("0") < 10
+        begins = before < ord(".") if mark < "." else (before < ord(".")) | (before == ord(mark))
+        if (zero & ((begins & after) | (before == ord("-")))).any():
+            return True
+    return False
 
 
 def _unquoted(cells: pl.Expr) -> pl.Expr:

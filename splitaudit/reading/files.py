@@ -20,8 +20,8 @@ def is_url(data: object) -> bool:
 
 def name_of_url(url: str) -> str:
     """The last step of its path, which holds neither credentials nor a signed query."""
-    steps = re.split(r"[?#]", url.rpartition("@")[2])[0].rstrip("/").split("/")
-    return next((step for step in reversed(steps) if "*" not in step), "URL")
+    _, *steps = re.split(r"[?#]", url.partition("://")[2])[0].rpartition("@")[2].split("/")
+    return next((step for step in reversed(steps) if step and "*" not in step), "URL")
 
 
 def files_of(data: str | os.PathLike[str]) -> list[Path]:

@@ -16,7 +16,7 @@ import polars as pl
 
 from splitaudit.errors import InputError
 from splitaudit.reading import lists
-from splitaudit.reading.delimited import delimited_table
+from splitaudit.reading.dialect import delimited_table
 from splitaudit.reading.files import files_of, is_url, name_of_url, names_of, partitions
 from splitaudit.reading.jsonlines import json_table
 from splitaudit.reading.options import DataOptions, Format
@@ -149,7 +149,7 @@ def _text(file: TextFile, format: Format | None, options: DataOptions) -> Table:
 
 
 def _text_format(beginning: str, options: DataOptions) -> Format:
-    if re.match(r'\s*(\[\s*)?\{\s*["}]', beginning):
+    if re.match(r'\s*((#|//|```).*\s+)?(\[\s*)?\{\s*["}]', beginning):
         return "jsonl"
     if re.match(r"\s*\d+:\s*(\n|$)", beginning):
         return "netflix"
@@ -166,7 +166,7 @@ def _partitioned(table: Table, constants: Mapping[str, str | None]) -> Table:
     if not constants:
         return table
     read = partial(_with_constants, table.read, table.columns[0], constants)
-    return replace(table, columns=(*table.columns, *constants), read=read)
+    return replace(table, columns=(*table.columns, *constants), read=read, read_quickly=None)
 
 
 def _with_constants(

@@ -33,12 +33,12 @@ def find_roles(table: Table, options: DataOptions, *, time_optional: bool = Fals
             roles[role] = column
     if missing := [role for role in ("user", "item") if role not in roles]:
         raise _needs(table, missing, roles, options)
-    if "time" not in roles and options.time is None and _may_have_time(table, roles, time_optional):
-        raise _needs(table, ["time"], roles, options)
     if len({roles.get(role) for role in REQUIRED}) < len(REQUIRED):
         raise InputError(
             f"{table.name}: one column is named for two of user, item and time. Give each its own."
         )
+    if "time" not in roles and options.time is None and _may_have_time(table, roles, time_optional):
+        raise _needs(table, ["time"], roles, options)
     return roles
 
 

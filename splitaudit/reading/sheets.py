@@ -30,7 +30,7 @@ def sheet_table(path: Path, name: str, options: DataOptions) -> Table:
     title, heading = titles[0], headings[titles[0]]
     rows = sheets[title].slice(heading.skipped)[:, : len(heading.columns)]
     rows = rows.filter(pl.any_horizontal(pl.all().str.strip_chars() != ""))
-    rows.columns = list(heading.columns)
+    rows = pl.DataFrame(dict(zip(heading.columns, map(_as_typed, rows), strict=True)))
     above = f", below {counted(heading.titles, 'row')} of titles" if heading.titles else ""
     return replace(
         frame_table(name, rows.lazy(), "xlsx"),
@@ -38,6 +38,13 @@ def sheet_table(path: Path, name: str, options: DataOptions) -> Table:
         found={"sheet": title, "header": heading.header},
         notes=(f"The log is on the sheet {title!r}{above}.",),
     )
+
+
+def _as_typed(cells: pl.Series) -> pl.Series:
+    """The library spells the number 1700000000.277 with nine decimals, as 1700000000.27699995."""
+    long = cells.str.contains(r"^\d{7,}\.\d{5,9}$").arg_true()
+    shortest = [repr(float(c)) if f"{float(c):.9f}".rstrip("0") == c else c for c in cells[long]]
+    return cells.scatter(long, shortest) if shortest else cells
 
 
 def _heading(cells: pl.DataFrame, options: DataOptions) -> Heading:

@@ -16,7 +16,7 @@ from typing import IO, Any
 from splitaudit.errors import InputError
 
 FIRST_BYTES = 1 << 17
-BLOCK_BYTES = 1 << 24
+BLOCK_BYTES = 1 << 23
 MAX_LINE_BYTES = 1 << 24
 MAX_EXPANSION = 200  # Real logs shrink 3 to 30 times.
 ALWAYS_ALLOWED_BYTES = 1 << 27
@@ -37,8 +37,8 @@ class TextFile:
         rest = b""
         for chunk, last in self._chunks():
             block = rest + chunk
-            if b"\n" not in chunk:
-                block = block[:-1].replace(b"\r\n", b"\n").replace(b"\r", b"\n") + block[-1:]
+            if b"\n" not in chunk and b"\r" in block[:-1]:  # As Excel for Mac ends its lines.
+                block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
             if len(block) > MAX_LINE_BYTES and block.find(b"\n", 0, MAX_LINE_BYTES) < 0:
                 raise InputError(
                     f"{self.name} has a line longer than the limit of {MAX_LINE_BYTES >> 20} MiB. "

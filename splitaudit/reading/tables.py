@@ -25,7 +25,8 @@ class Table:
 
     `read(columns)` gives those columns in order. Its first batch is small, so that guesses can be
     made from it. `found` holds the options that were guessed on opening, and `usual` the column
-    numbers that the file's publisher gives to roles.
+    numbers that the file's publisher gives to roles. `read_quickly(columns, numbers)` is as `read`,
+    but may give the columns among `numbers` as integers where that loses nothing.
     """
 
     name: str
@@ -38,6 +39,7 @@ class Table:
     found: Mapping[str, Any] = field(default_factory=dict)
     usual: Mapping[str, int] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    read_quickly: Callable[[Sequence[str], Sequence[str]], Iterator[pl.DataFrame]] | None = None
 
     def __post_init__(self) -> None:
         if len(self.columns) > MAX_COLUMNS:
