@@ -1,0 +1,1 @@
+"""Benchmarks. Each makes its own logs and prints ratios that were measured in one run."""
