@@ -1,8 +1,8 @@
 """The whole config, as frozen models."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
-from pydantic import Field, field_serializer, field_validator
+from pydantic import AfterValidator, Field, field_serializer
 
 from splitaudit.checks.catalogue import all_checks
 from splitaudit.checks.judging import Setting
@@ -46,6 +46,20 @@ AnySplitter = Annotated[
 ]
 
 
+def _by_name(union: Any, tag: str) -> dict[str, type[Options]]:
+    return {model.model_fields[tag].default: model for model in get_args(get_args(union)[0])}
+
+
+STEPS = _by_name(AnyStep, "step")
+STRATEGIES = _by_name(AnySplitter, "strategy")
+
+
+def _check_exists(name: str) -> str:
+    if name not in (known := all_checks()):
+        raise ValueError(f"there is no check {name!r}. {did_you_mean(name, known)}")
+    return name
+
+
 class ReportOptions(Options):
     show_ids: bool = False
 
@@ -55,16 +69,10 @@ class Config(Options):
     preprocess: Annotated[tuple[AnyStep, ...], Field(max_length=100)] = ()
     split: AnySplitter | None = None
     seed: int = 0
-    checks: dict[str, Setting] = Field(default_factory=dict)
+    checks: dict[Annotated[str, AfterValidator(_check_exists)], Setting] = Field(
+        default_factory=dict
+    )
     report: ReportOptions = Field(default_factory=ReportOptions)
-
-    @field_validator("checks")
-    @classmethod
-    def _checks_exist(cls, settings: dict[str, Setting]) -> dict[str, Setting]:
-        known = all_checks()
-        for name in settings.keys() - known.keys():
-            raise ValueError(f"there is no check {name!r}. {did_you_mean(name, known)}")
-        return settings
 
     @field_serializer("checks")
     def _as_given(self, settings: dict[str, Setting]) -> dict[str, Any]:

@@ -1,0 +1,36 @@
+"""The `splitaudit` command. What it imports stays light, so that `--help` answers at once."""
+
+from typing import Annotated
+
+import typer
+
+from splitaudit.cli.report import report
+from splitaudit.version import __version__
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+app.command()(report)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"splitaudit {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def splitaudit(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
+    ] = False,
+) -> None:
+    """Audit how a recommender's log is filtered and split.
+
+    Exit status: 0 if the audit passes, 1 if it has alerts that fail it, 2 if it could not be done.
+    """

@@ -1,0 +1,37 @@
+"""The command line, in a form that is safe to archive."""
+
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from splitaudit.reading.files import is_url, name_of_url, shown
+
+# These change where the work runs or goes, never what it finds.
+_UNRECORDED = ("--out", "-o", "--spark-master", "--junit", "--markdown")
+
+
+def command_line(arguments: Sequence[str] | None = None) -> str:
+    """A path outside the working folder is its name alone, and so is a URL."""
+    words, skip = ["splitaudit"], False
+    for word in sys.argv[1:] if arguments is None else arguments:
+        flag, value = _divided(word)
+        if not skip and flag.rstrip("=") not in _UNRECORDED:
+            words.append(flag + _safe(value))
+        skip = word in _UNRECORDED
+    return shlex.join(words).encode(errors="replace").decode()
+
+
+def _divided(word: str) -> tuple[str, str]:
+    """`--config=a` and `-ca` hold a value too."""
+    if word.startswith("--"):
+        flag, equals, value = word.partition("=")
+        return flag + equals, value
+    return (word[:2], word[2:]) if word.startswith("-") else ("", word)
+
+
+def _safe(word: str) -> str:
+    if is_url(word.lower()):
+        return name_of_url(word)
+    path = Path(word)
+    return shown(path) if path.is_absolute() or word.startswith("~") or ".." in path.parts else word

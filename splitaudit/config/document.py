@@ -1,0 +1,142 @@
+"""YAML as a tree of values that remember where they were written."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+import yaml
+
+from splitaudit.errors import ConfigError
+
+MOST_BYTES = 4 * 2**20
+MOST_VALUES = 200_000
+DEEPEST = 20
+
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_WHOLE = r"-?(0|[1-9][0-9]{0,39})"
+_FRACTION = rf"({_WHOLE}(\.[0-9]*)?|-?\.[0-9]+)([eE][-+]?[0-9]+)?"
+_TOO_DEEP = f"A config may nest {DEEPEST} levels deep, and this goes deeper. Flatten it."
+_TOO_MANY = f"A config may hold {MOST_VALUES:,} values, counting what aliases repeat. Shorten it."
+_HINTS = {
+    "cannot start any token": "Indent with spaces, and quote text that starts with % or @.",
+    "mapping values are not allowed": "Check the indentation, and quote text that holds a colon.",
+    "UTF-8": "Save the file as UTF-8.",
+    "control characters": "Save the file as UTF-8 text.",
+    "single document": "Keep one config in a file.",
+}
+
+
+@dataclass(frozen=True)
+class Node:
+    """`value` is a dict or list of nodes, or a scalar."""
+
+    value: Any
+    place: str
+
+    @classmethod
+    def of(cls, value: Any, place: str, depth: int = 0) -> "Node":
+        if depth > DEEPEST:
+            raise ConfigError(f"{place}: {_TOO_DEEP}")
+        if isinstance(value, Mapping):
+            value = {str(key): cls.of(part, place, depth + 1) for key, part in value.items()}
+        elif isinstance(value, list | tuple):
+            value = [cls.of(part, place, depth + 1) for part in value]
+        return cls(value, place)
+
+    @property
+    def entries(self) -> dict[str, "Node"]:
+        return self.value if isinstance(self.value, dict) else {}
+
+    def get(self, key: str) -> Any:
+        return self.entries[key].plain() if key in self.entries else None
+
+    def plain(self) -> Any:
+        if isinstance(self.value, dict):
+            return {key: node.plain() for key, node in self.value.items()}
+        if isinstance(self.value, list):
+            return [node.plain() for node in self.value]
+        return self.value
+
+
+def parse(text: bytes, name: str, *, lines: bool = True) -> Node:
+    return _Parser(name, lines).parse(text)
+
+
+def scalar(text: str) -> object:
+    """Unlike in YAML 1.1, `007`, `no`, `off` and `12:30` stay the text that they are."""
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    if re.fullmatch(_WHOLE, text):
+        return int(text)
+    return float(text) if re.fullmatch(_FRACTION, text) and math.isfinite(float(text)) else text
+
+
+class _Parser:
+    def __init__(self, name: str, lines: bool) -> None:
+        self._name, self._lines, self._values = name, lines, 0
+
+    def parse(self, text: bytes) -> Node:
+        try:
+            self._refuse_too_much(text)
+            root = yaml.compose(text, _LOADER)
+        except yaml.YAMLError as error:
+            raise self._unreadable(error) from error
+        return Node(None, self._name) if root is None else self._node(root, 0)
+
+    def _refuse_too_much(self, text: bytes) -> None:
+        """On the events, as the composer recurses in C and would overflow the stack."""
+        steps = (
+            isinstance(event, yaml.CollectionStartEvent)
+            - isinstance(event, yaml.CollectionEndEvent)
+            for event in yaml.parse(text, _LOADER)
+        )
+        for count, depth in enumerate(accumulate(steps)):
+            if depth > DEEPEST or count > 3 * MOST_VALUES:
+                raise ConfigError(f"{self._name}: {_TOO_DEEP if depth > DEEPEST else _TOO_MANY}")
+
+    def _node(self, node: yaml.Node, depth: int) -> Node:
+        place = self._place(node.start_mark)
+        self._values += 1
+        if depth > DEEPEST or self._values > MOST_VALUES:
+            raise ConfigError(f"{place}: {_TOO_DEEP if depth > DEEPEST else _TOO_MANY}")
+        if node.tag.rpartition(":")[2] not in ("map", "seq", "str"):
+            raise ConfigError(f"{place}: tags such as {node.tag} are not read. Remove it.")
+        if isinstance(node, yaml.MappingNode):
+            return Node(self._entries(node, depth + 1), place)
+        if isinstance(node, yaml.ScalarNode):
+            return Node(node.value if node.style else scalar(node.value), place)
+        return Node([self._node(part, depth + 1) for part in node.value], place)
+
+    def _entries(self, mapping: yaml.MappingNode, depth: int) -> dict[str, Node]:
+        entries: dict[str, Node] = {}
+        for key, value in mapping.value:
+            place = self._place(key.start_mark)
+            if not isinstance(key, yaml.ScalarNode):
+                raise ConfigError(f"{place}: a key is a list or a mapping. Write a word.")
+            if key.value in entries:
+                raise ConfigError(
+                    f"{place}: {key.value} is given twice, first at {entries[key.value].place}. "
+                    "Keep one."
+                )
+            entries[key.value] = Node(self._node(value, depth).value, place)
+        if merged := entries.pop("<<", None):
+            for base in merged.value if isinstance(merged.value, list) else [merged]:
+                if not isinstance(base.value, dict):
+                    raise ConfigError(f"{merged.place}: << merges mappings. Name one's anchor.")
+                entries = base.value | entries
+        return entries
+
+    def _place(self, mark: Any) -> str:
+        return f"{self._name}, line {mark.line + 1}" if mark and self._lines else self._name
+
+    def _unreadable(self, error: yaml.YAMLError) -> ConfigError:
+        hint = next((hint for sign, hint in _HINTS.items() if sign in str(error)), None)
+        problem = getattr(error, "problem", None) or getattr(error, "reason", error)
+        return ConfigError(
+            f"{self._place(getattr(error, 'problem_mark', None))}: this is not YAML ({problem}). "
+            f"{hint or 'Check the indentation, brackets and quotes.'}"
+        )

@@ -1,0 +1,112 @@
+"""From a file, a preset's name or a mapping, with its overrides, to a `Config`."""
+
+import logging
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from splitaudit.bundled import PRESETS
+from splitaudit.config.document import MOST_BYTES, Node, parse
+from splitaudit.config.layers import Overrides, merged, overridden
+from splitaudit.config.messages import explained
+from splitaudit.config.schema import Config
+from splitaudit.errors import ConfigError, did_you_mean
+from splitaudit.reading.files import shown
+
+ConfigLike = Config | Mapping[str, Any] | str | os.PathLike[str] | None
+
+LONGEST_CHAIN = 20
+
+_log = logging.getLogger(__name__)
+
+
+def load_config(
+    config: ConfigLike = None, overrides: Overrides = (), *, supplied: bool = False
+) -> Config:
+    """With `supplied` the data is already split, which a split section then need not say."""
+    if isinstance(config, Config):
+        if not overrides:
+            return config
+        config = config.model_dump(mode="json")
+    if config is None or isinstance(config, Mapping):
+        tree = _extended(Node.of(config or {}, "config"), Path(), ())
+    else:
+        tree = _read(os.fspath(config), Path(), "--config", ())
+    tree = _completed(overridden(tree, overrides), "supplied" if supplied else "global_time")
+    try:
+        return Config.model_validate(tree.plain())
+    except ValidationError as error:
+        raise explained(error, tree) from error
+
+
+def presets() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(PRESETS.glob("*.yaml"))}
+
+
+def _read(name: str, folder: Path, place: str, chain: tuple[Path, ...]) -> Node:
+    path = _find(name, folder, place, chain)
+    if path.resolve() in chain or len(chain) >= LONGEST_CHAIN:
+        fault = "in a circle" if path.resolve() in chain else f"more than {LONGEST_CHAIN} deep"
+        names = " > ".join(step.name for step in (*chain, path))
+        raise ConfigError(f"{place}: configs extend each other {fault} ({names}). Remove a link.")
+    try:
+        with path.open("rb") as file:
+            text = file.read(MOST_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"{place}: {shown(path)} cannot be read: {error.strerror}.") from error
+    if len(text) > MOST_BYTES:
+        raise ConfigError(
+            f"{place}: {shown(path)} is over the {MOST_BYTES // 2**20} MB that a config may have. "
+            "Name a YAML file."
+        )
+    tree = parse(text, shown(path))
+    if {"schema_version", "config"} <= tree.entries.keys():  # An alerts.json repeats its run.
+        tree = tree.entries["config"]
+    return _extended(tree, path.parent, (*chain, path.resolve()))
+
+
+def _find(name: str, folder: Path, place: str, chain: tuple[Path, ...]) -> Path:
+    path = folder / os.path.expanduser(name)  # noqa: PTH111 - Path's own raises for an unknown user.
+    preset = presets().get(name.removesuffix(".yaml").removesuffix(".yml"))
+    exists = os.path.exists(path) and not path.is_dir()  # noqa: PTH110 - And for a long name.
+    # A gts.yaml of one's own that extends gts.yaml means the preset.
+    if exists and not (preset and chain[-1:] == (path.resolve(),)):
+        return path
+    if preset:
+        if not chain:
+            _log.info("Using the preset %s, as there is no file %s.", preset.stem, name)
+        return preset
+    beside = [file.name for file in path.parent.glob("*.y*ml")] if len(name) < 255 else []
+    advice = did_you_mean(path.name, [*presets(), *sorted(beside)])
+    raise ConfigError(f"{place}: there is no file or preset {name!r}. {advice}")
+
+
+def _extended(tree: Node, folder: Path, chain: tuple[Path, ...]) -> Node:
+    if tree.value is None:
+        return Node({}, tree.place)
+    if not (base := tree.entries.get("extends")):
+        return tree
+    if not isinstance(base.value, str | os.PathLike):
+        raise ConfigError(f"{base.place}: extends takes one preset or file, as in extends: gts.")
+    own = Node({key: node for key, node in tree.entries.items() if key != "extends"}, tree.place)
+    return merged(_read(os.fspath(base.value), folder, base.place, chain), own)
+
+
+def _completed(tree: Node, strategy: str) -> Node:
+    """Without sections that were left empty, and with the strategy that was left unsaid."""
+    if not isinstance(tree.value, dict):
+        return tree
+    entries = {
+        key: node
+        for key, node in tree.entries.items()
+        if not (key in Config.model_fields and node.value in (None, "none"))
+    }
+    split = entries.get("split")
+    if split and isinstance(split.value, dict) and "strategy" not in split.value:
+        entries["split"] = Node(
+            {"strategy": Node(strategy, split.place)} | split.value, split.place
+        )
+    return Node(entries, tree.place)

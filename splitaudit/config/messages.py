@@ -1,0 +1,113 @@
+"""Turns a failed validation into one message: the place, the key, the value and the remedy."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from splitaudit.checks.judging import Setting
+from splitaudit.config.document import Node
+from splitaudit.config.schema import STEPS, STRATEGIES, Config, ReportOptions
+from splitaudit.errors import ConfigError, did_you_mean
+from splitaudit.options import Options
+from splitaudit.reading.options import DataOptions
+
+_SECTIONS: dict[str, list[type[Options]]] = {
+    "data": [DataOptions],
+    "split": list(STRATEGIES.values()),
+    "report": [ReportOptions],
+    "checks": [Setting],
+    "preprocess": list(STEPS.values()),
+}
+_SHAPES = {
+    "": "write sections such as data:, preprocess: and split:, each at the start of a line",
+    "preprocess": "write a list of steps, such as [{step: core, users: 5, items: 5}]",
+    "split": "write keys and values, such as {strategy: global_time}",
+    "checks": "write a check's id, then off or limits, such as cold-items: {warning: 0.1}",
+}
+_NOT_A_SECTION = ("model_type", "model_attributes_type", "dict_type", "tuple_type")
+
+
+def explained(error: ValidationError, tree: Node) -> ConfigError:
+    # A misspelt key is also a missing one, and the misspelling is the better news.
+    first = min(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
+    keys, nodes = _trail(tree, first["loc"])
+    if first["type"] == "extra_forbidden":
+        return ConfigError(f"{nodes[-1].place}: {_unknown_key(keys, nodes[-2])}")
+    if first["type"] == "union_tag_invalid":
+        tag = "strategy" if keys == ["split"] else "step"
+        node, known = nodes[-1].entries[tag], STRATEGIES if tag == "strategy" else STEPS
+        advice = did_you_mean(str(node.plain()), known)
+        return ConfigError(f"{node.place}: there is no {tag} {_shown(node)}. {advice}")
+    return ConfigError(f"{nodes[-1].place}: {_wrong_value(first, keys, nodes[-1])}")
+
+
+def _trail(tree: Node, location: Sequence[str | int]) -> tuple[list[str], list[Node]]:
+    """The keys and nodes on the way to an error, without the labels that unions add."""
+    keys, nodes = list[str](), [tree]
+    for part in location:
+        value = nodes[-1].value
+        listed = isinstance(value, list) and isinstance(part, int) and part < len(value)
+        if listed or part in nodes[-1].entries:
+            keys.append(str(part))
+            nodes.append(value[part])
+    return keys, nodes
+
+
+def _unknown_key(keys: list[str], section: Node) -> str:
+    *path, key = keys
+    known = _keys_of(_model(path, section)) + ([] if path else ["extends"])
+    name = section.get("strategy") or section.get("step") if path else None
+    what = f"{'.'.join(path)} ({name})" if name else ".".join(path) or "the config"
+    homes = [s for s, models in _SECTIONS.items() if any(key in _keys_of(m) for m in models)]
+    if homes and not path:
+        advice = f"It belongs under {homes[0]}, indented."
+    elif path and key in Config.model_fields:
+        advice = "It belongs at the start of a line, not indented."
+    elif path == ["split"] and "split" in homes:
+        owners = [strategy for strategy, model in STRATEGIES.items() if key in _keys_of(model)]
+        advice = f"It belongs to {', '.join(owners)}. Remove it, or change the strategy."
+    elif re.search("[:=]", key):
+        advice = "Write key: value, with a space after the colon."
+    else:
+        advice = did_you_mean(key, known)
+    return f"{what} has no key {key[:80]!r}. {advice}"
+
+
+def _model(path: list[str], section: Node) -> type[Options]:
+    if path == ["split"]:
+        return STRATEGIES[section.get("strategy")]
+    if path[:1] == ["preprocess"]:
+        return STEPS[section.get("step")]
+    return _SECTIONS[path[0]][0] if path else Config
+
+
+def _keys_of(model: type[Options]) -> list[str]:
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def _wrong_value(error: ErrorDetails, keys: list[str], node: Node) -> str:
+    key, kind = ".".join(keys) or "the config", error["type"]
+    if kind == "missing":
+        return f"{key} needs the key {error['loc'][-1]}. Add it."
+    if kind == "union_tag_not_found":
+        return f"{key} needs the key step. Choose from: {', '.join(STEPS)}."
+    remedy = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if kind == "literal_error":
+        choices = re.findall(r"'(\w+)'", error["ctx"]["expected"])
+        remedy = did_you_mean(str(node.plain()), choices)
+    elif kind in _NOT_A_SECTION and (len(keys) < 2 or keys[0] != "data"):
+        remedy = _SHAPES.get("".join(keys[:1]), "write keys and values under it, indented")
+    elif kind in ("float_parsing", "less_than"):
+        remedy += " (a share is a fraction: write 0.1 for 10%)"
+    remedy += "" if remedy.endswith((".", "?")) else "."
+    if (isinstance(node.value, dict) and kind == "value_error") or error["loc"][-1:] == ("[key]",):
+        return f"in {keys[0] if error['loc'][-1] == '[key]' else key}, {remedy}"
+    return f"{key} is {_shown(node)}. {remedy[0].upper()}{remedy[1:]}"
+
+
+def _shown(node: Node) -> str:
+    text = json.dumps(node.plain(), ensure_ascii=False, default=str)
+    return "empty" if node.value is None else text if len(text) <= 80 else f"{text[:80]}..."

@@ -1,0 +1,33 @@
+"""Results as strict JSON that reads and diffs well."""
+
+import json
+from typing import Any
+
+from splitaudit.results import Audit
+
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
+_FIRST = ("schema_version", "verdict", "alerts", "checks", "stats", "ledger", "config", "inputs")
+
+
+def json_text(value: Any) -> str:
+    """Indented, but with a list that holds no objects on one line."""
+    return _indented(value, "\n") + "\n"
+
+
+def audit_json(audit: Audit) -> dict[str, Any]:
+    whole = audit.model_dump(mode="json")
+    return {key: whole[key] for key in _FIRST} | whole
+
+
+def render_alerts(audit: Audit) -> str:
+    return json_text(audit_json(audit))
+
+
+def _indented(value: Any, margin: str) -> str:
+    inner = margin + "  "
+    if isinstance(value, dict) and value:
+        parts = (f"{_encode(str(key))}: {_indented(part, inner)}" for key, part in value.items())
+        return f"{{{inner}{(',' + inner).join(parts)}{margin}}}"
+    if isinstance(value, list) and any(isinstance(part, dict) for part in value):
+        return f"[{inner}{(',' + inner).join(_indented(part, inner) for part in value)}{margin}]"
+    return _encode(value)

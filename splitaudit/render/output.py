@@ -1,0 +1,128 @@
+"""Writes files so that they appear whole and together, or not at all."""
+
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from splitaudit.errors import AuditError
+
+_SCRATCH = re.compile(r"\.splitaudit-[0-9a-f]{16}\.(new|old)")
+
+
+class OutputError(AuditError):
+    """A file cannot be written."""
+
+
+def check_writable(paths: Iterable[Path], inputs: Iterable[object] = ()) -> None:
+    """Refuse before the long work what would fail after it, or replace one of the `inputs`."""
+    read = {_real(path) for path in inputs if isinstance(path, str | os.PathLike)}
+    taken: set[Path] = set()
+    for path in paths:
+        with _explaining([path]):
+            real = _real(path)
+            if real in read or real in taken:
+                role = "an input of this run" if real in read else "named for two outputs"
+                raise OutputError(f"{path} is {role}, and would be overwritten. Write elsewhere.")
+            if real.exists() and not real.is_file():
+                raise OutputError(f"{path} is a folder or a device. Name a file to write.")
+            taken.add(real)
+            tempfile.TemporaryFile(dir=next(f for f in real.parents if f.exists())).close()
+
+
+def write_together(files: Mapping[Path, str | bytes]) -> list[Path]:
+    """Text is UTF-8 with Unix line ends on every system."""
+    with replacing(list(files)) as drafts:
+        for draft, content in zip(drafts, files.values(), strict=True):
+            draft.write_bytes(
+                content.encode(errors="replace") if isinstance(content, str) else content
+            )
+    return list(files)
+
+
+@contextmanager
+def replacing(paths: Sequence[Path]) -> Iterator[list[Path]]:
+    """A hidden draft for each path, to be written in the block. Then they replace the paths.
+
+    They do so in order, so list last the file that says that the others are complete. If
+    anything fails, the earlier files stay. Runs that write to one folder take turns.
+    """
+    check_writable(paths)
+    targets = [_real(path) for path in paths]
+    drafts = [path.with_name(f".splitaudit-{os.urandom(8).hex()}.new") for path in targets]
+    with _explaining(paths), ExitStack() as stack:
+        for folder in sorted({path.parent for path in targets}):
+            folder.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(_turn_in(folder))
+        for draft in drafts:
+            stack.callback(draft.unlink, missing_ok=True)
+            stack.callback(draft.with_suffix(".old").unlink, missing_ok=True)
+        yield drafts
+        for draft, target in zip(drafts, targets, strict=True):
+            _make_ready(draft, target)
+        _swap(drafts, targets)
+
+
+def _make_ready(draft: Path, target: Path) -> None:
+    with draft.open("ab") as file:
+        os.fsync(file.fileno())  # A full disk may show only now.
+    if target.exists():
+        with suppress(OSError):  # Some mounts have no modes.
+            shutil.copymode(target, draft)
+        try:
+            draft.with_suffix(".old").hardlink_to(target)
+        except OSError:
+            shutil.copy2(target, draft.with_suffix(".old"))
+
+
+def _swap(drafts: list[Path], targets: list[Path]) -> None:
+    with ExitStack() as undo:
+        for draft, target in zip(drafts, targets, strict=True):
+            undo.callback(_restore, draft, target)
+            draft.replace(target)
+        undo.pop_all()
+
+
+def _restore(draft: Path, target: Path) -> None:
+    if draft.exists():
+        return
+    if (old := draft.with_suffix(".old")).exists():
+        old.replace(target)
+    else:
+        target.unlink()
+
+
+@contextmanager
+def _turn_in(folder: Path) -> Iterator[None]:
+    """Whoever holds the lock is the only writer, so other drafts are those of a killed run."""
+    with ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            with suppress(OSError):  # Some network file systems cannot lock.
+                handle = os.open(folder, os.O_RDONLY)
+                stack.callback(os.close, handle)
+                fcntl.flock(handle, fcntl.LOCK_EX)
+                for left in folder.glob(".splitaudit-*"):
+                    if _SCRATCH.fullmatch(left.name):
+                        left.unlink()
+        yield
+
+
+@contextmanager
+def _explaining(paths: Sequence[Path]) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OutputError(
+            f"{', '.join(map(str, paths))} cannot be written: {error.strerror or error}. "
+            "Choose a folder that can be written to and has room."
+        ) from error
+
+
+def _real(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.realpath(path))

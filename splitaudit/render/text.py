@@ -1,0 +1,11 @@
+"""Keeps text from users' files plain text."""
+
+import re
+
+# Controls, line separators, marks that reorder text, lone surrogates and non-characters.
+_UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: object) -> str:
+    """One line, on which whatever could steer a terminal or break XML is spelt as an escape."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], str(text))
