@@ -68,7 +68,8 @@ class ItemsSeen:
     def shorten(self, ids: pl.Series) -> pl.Series:
         """Integer ids as they are, and text ids as provisional UInt32 codes."""
         is_text = ids.dtype == pl.String
-        short = ids.cast(self._texts) if is_text else ids
+        with self._lock:  # Two threads that add to the categories at once take three times as long.
+            short = ids.cast(self._texts) if is_text else ids
         new = short.unique()
         with self._lock:
             seen = self._seen[is_text]

@@ -24,10 +24,14 @@ class Events:
 
     @staticmethod
     def named(shard: Shard, name: str | None) -> "Events":
-        """The selection that was stored under a name as `bits`; without a name, every event."""
-        if name is None or not len(bits := shard[name]):
-            return Events(shard)
-        return Events(shard, np.flatnonzero(np.unpackbits(bits).view(bool)))
+        """The selection that was `stored` under a name; without a name, every event."""
+        return Events(shard) if name is None or not len(shard[name]) else _Stored(shard, name)
+
+    def stored(self, name: str) -> dict[str, Array]:
+        """Columns that hold the selection: a bit for each event, or nothing for all of them."""
+        if self._at is None:
+            return {name: np.zeros(0, dtype=np.uint8)}
+        return {name: np.packbits(self.mask), f"{name}:bounds": self.bounds.astype(np.uint32)}
 
     def __len__(self) -> int:
         return int(self.shard["bounds"][-1]) if self._at is None else len(self._at)
@@ -81,10 +85,12 @@ class Events:
             return bounds
         if len(bounds) * 12 < bounds[-1] and len(bounds) < 8 * len(self._at):
             return np.searchsorted(self._at, bounds)
-        if len(self._at) < len(bounds):  # Few events: place them among the users instead.
+        if len(self._at) * 8 < len(bounds):  # Few events: place them among the users instead.
             users = np.searchsorted(bounds, self._at, side="right")
             return np.cumsum(np.bincount(users, minlength=len(bounds)))
-        return np.append(0, np.cumsum(np.add.reduceat(self.mask, bounds[:-1], dtype=np.int32)))
+        running = np.zeros(bounds[-1] + 1, dtype=np.int64)
+        running[1:] = self.mask
+        return np.cumsum(running, out=running).take(bounds)
 
     @lazy
     def lengths(self) -> Array:
@@ -221,13 +227,42 @@ class Events:
             mask[self._at] = True
         return mask
 
-    @property
-    def bits(self) -> Array:
-        """The selection as it is stored: a bit for each event, or nothing for all of them."""
-        return np.zeros(0, dtype=np.uint8) if self._at is None else np.packbits(self.mask)
-
     def rearranged(self, order: Array | None = None) -> dict[str, Any]:
         """The per-event columns of a new shard that holds these events alone."""
         chosen = self if order is None else self.take(order)
         names = [n for n in self.shard if n in ("item", "time", "row") or n.startswith(CARRIED)]
         return {name: chosen.column(name) for name in names}
+
+
+class _Stored(Events):
+    """Most passes need only a column or two, which the mask gives without any indices."""
+
+    def __init__(self, shard: Shard, name: str) -> None:
+        self.shard, self._name = shard, name
+
+    def __len__(self) -> int:
+        return int(self.shard[f"{self._name}:bounds"][-1])
+
+    @lazy
+    def mask(self) -> Mask:
+        return np.unpackbits(self.shard[self._name], count=self.shard["bounds"][-1]).view(bool)
+
+    @lazy
+    def bounds(self) -> Array:
+        return np.asarray(self.shard[f"{self._name}:bounds"].astype(np.int64))
+
+    @lazy
+    def _at(self) -> Array:  # type: ignore[override]
+        return np.flatnonzero(self.mask)
+
+    @lazy
+    def _in_long_runs(self) -> bool:
+        """A mask copies run by run, so it beats indices only where the runs are long."""
+        bits = self.shard[self._name]
+        return bool(np.count_nonzero(bits + np.uint8(1) > 1) * 16 < len(bits))
+
+    def column(self, name: str) -> Any:
+        whole = self.shard[name]
+        if isinstance(whole, np.ndarray) and self._in_long_runs:
+            return whole[self.mask]
+        return super().column(name)

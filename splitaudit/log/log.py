@@ -77,7 +77,7 @@ class Log:
 
         def revised(shard: Shard) -> tuple[Shard, S]:
             kept, summary = function(Events.named(shard, name))
-            return {"kept": kept.bits}, summary
+            return kept.stored("kept"), summary
 
         shards, summary = self.shards.derive(revised)
         return Log(shards, self.dataset, "kept"), summary

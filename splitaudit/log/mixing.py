@@ -51,7 +51,8 @@ def _text_keys(texts: pl.Series) -> Array:
     lengths = texts.str.len_bytes().to_numpy().astype(np.int64)
     data = np.frombuffer(texts.str.join().cast(pl.Binary).item(), dtype=np.uint8)
     starts = np.cumsum(lengths) - lengths
-    places = np.arange(len(data)) - np.repeat(starts, lengths)
+    places = np.arange(len(data))
+    places -= np.repeat(starts, lengths)
     weighted = mix(np.arange(lengths.max())).take(places)
     weighted *= data
     return np.add.reduceat(weighted, starts)

@@ -11,7 +11,7 @@ import polars as pl
 from splitaudit.log.arrays import GOLDEN, Array, changes, stable_order
 from splitaudit.log.catalogue import Catalogue
 from splitaudit.log.clock import Clock
-from splitaudit.log.mixing import as_integers, checksums, id_keys
+from splitaudit.log.mixing import as_integers, checksums, id_keys, mix
 from splitaudit.log.shards import Shard
 from splitaudit.log.source import CARRIED, ORDER
 from splitaudit.log.summaries import Least, Span
@@ -51,10 +51,11 @@ class Intake(NamedTuple):
 
 def usable_rows(batch: pl.DataFrame, first_row: int, clock: Clock) -> tuple[pl.DataFrame, Intake]:
     """The batch with its rows numbered, without those that lack a user, item or time."""
-    rows = np.arange(first_row, first_row + len(batch))
-    batch = batch.with_columns(row=rows.astype(np.uint32) if rows[-1] < 2**32 else rows)
+    end = first_row + len(batch)
+    rows = np.arange(first_row, end, dtype=np.uint32 if end < 2**32 else np.int64)
+    batch = batch.with_columns(row=rows)
     if "time" not in batch:
-        batch = batch.with_columns(time=rows * (clock.kind != "none"))
+        batch = batch.with_columns(time=rows.astype(np.int64) * (clock.kind != "none"))
     unusable: dict[str, int] = {}
     examples: list[int] = []
     for name in REQUIRED:
@@ -62,6 +63,7 @@ def usable_rows(batch: pl.DataFrame, first_row: int, clock: Clock) -> tuple[pl.D
             unusable[name] = count
             examples += batch["row"].filter(batch[name].is_null()).head(5).to_list()
             batch = batch.drop_nulls(name)
+    batch = batch.with_columns(batch["time"].rechunk())
     times = batch["time"].to_numpy()
     lost = Least(sorted(examples)[:5], 5)
     return batch, Intake(Span.of(times), Unit.of(times, clock), unusable, lost)
@@ -71,21 +73,24 @@ def hand_of(users: pl.Series, hands: int, salt: int = 0) -> Array:
     """Which hand each row goes to. No result depends on it, so Polars' own hash will do."""
     numbers = as_integers(users)
     if numbers.null_count() == len(users):
-        keys = users.hash(salt).to_numpy()
+        keys = users.hash(salt).to_numpy(writable=True)
     else:
-        keys = numbers.fill_null(0).to_numpy().view(np.uint64) * GOLDEN
+        keys = numbers.cast(pl.Int64).fill_null(0).to_numpy().view(np.uint64) * GOLDEN
         if salt:
-            keys = (keys ^ (keys >> np.uint64(32))) * GOLDEN
+            keys = mix(keys)
         if numbers.has_nulls():
             keys = np.where(numbers.is_null().to_numpy(), users.hash(salt).to_numpy(), keys)
-    return np.asarray(((keys >> np.uint64(32)) * np.uint64(hands) >> np.uint64(32)).view(np.int64))
+    keys >>= np.uint64(32)
+    keys *= np.uint64(hands)
+    keys >>= np.uint64(32)
+    return np.asarray(keys.astype(np.min_scalar_type(hands)))
 
 
 def deal(batch: pl.DataFrame, hands: int, salt: int = 0) -> list[pl.DataFrame]:
     """The batch in pieces, all of a user's rows in the same one and still in order."""
     if hands == 1:
         return [batch]
-    hand = hand_of(batch["user"], hands, salt).astype(np.min_scalar_type(hands))
+    hand = hand_of(batch["user"], hands, salt)
     order = np.argsort(hand, kind="stable")
     bounds = np.searchsorted(hand.take(order), np.arange(hands + 1, dtype=hand.dtype)).tolist()
     dealt = pl.DataFrame([_gather(column, order) for column in batch])
@@ -93,9 +98,14 @@ def deal(batch: pl.DataFrame, hands: int, salt: int = 0) -> list[pl.DataFrame]:
 
 
 def _gather(column: pl.Series, order: Array) -> pl.Series:
-    if column.dtype.is_integer() and column.name in (*REQUIRED, "row"):
-        return pl.Series(column.name, column.to_numpy().take(order))
-    return column.gather(order)
+    if not (column.dtype.is_integer() and column.name in (*REQUIRED, "row")):
+        return column.rechunk().gather(order)  # Ten times faster than from many chunks.
+    values = column.to_numpy()
+    # All pieces are held until the last batch is read, so their width sets the peak of memory.
+    span = Span.of(values) if column.dtype == pl.Int64 else None
+    if span and span.first >= -(2**31) and span.last < 2**31:
+        values = values.astype(np.int32)
+    return pl.Series(column.name, values.take(order))
 
 
 @dataclass(frozen=True)
@@ -114,10 +124,10 @@ class ShardMaker:
     def __call__(self, pieces: Sequence[pl.DataFrame]) -> tuple[Shard, Array]:
         """The shard, and its share of each file's fingerprint."""
         item = self._items(pieces)
-        rows = pl.concat([piece.drop("item") for piece in pieces], how="diagonal_relaxed")
+        rows = pl.concat([piece.drop("item") for piece in pieces], how="diagonal_relaxed").rechunk()
         user, row = _numbers(rows["user"]), rows["row"].to_numpy()
         time = rows["time"].to_numpy()
-        time = time // self.unit if self.unit > 1 else time
+        time = time.astype(np.int64) // self.unit if self.unit > 1 else time
         ties = [
             _ranks(rows[name]) for name in sorted(rows.columns, key=len) if name.startswith(ORDER)
         ]
@@ -128,10 +138,10 @@ class ShardMaker:
         ids = rows["user"].gather(order.take(starts))
         shard: dict[str, Any] = {
             "bounds": np.append(starts, len(order)),
-            "user_id": ids,
+            "user_id": ids.cast(pl.Int64) if ids.dtype.is_integer() else ids,
             "user_key": id_keys(ids),
             "item": item.take(order),
-            "time": time.take(order),
+            "time": time.take(order).astype(np.int64, copy=False),
             "row": row.take(order),
         }
         shard |= {c.name: c.gather(order) for c in rows if c.name.startswith(CARRIED)}

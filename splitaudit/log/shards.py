@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
+import numpy as np
+
 from splitaudit.log.summaries import merge, merge_all
 
 S = TypeVar("S")
@@ -36,6 +38,9 @@ class Workers:
 
     def __init__(self, count: int) -> None:
         self.count = count
+        # Freeing one large block makes glibc keep such blocks for reuse, and not map fresh pages
+        # for every temporary array, which would cost a fifth of the time.
+        np.empty(31 << 20, dtype=np.uint8)
         self._pool = ThreadPoolExecutor(count, thread_name_prefix="splitaudit")
 
     def map(self, function: Callable[[T], S], tasks: Iterable[T]) -> Iterator[S]:

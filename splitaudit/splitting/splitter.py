@@ -1,6 +1,7 @@
 """What every strategy is: it decides membership, and the rest is done here."""
 
 from abc import abstractmethod
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
@@ -111,7 +112,8 @@ class Splitter(Options):
         def subsets_of(shard: Shard) -> tuple[Shard, _Totals]:
             events = Events.named(shard, name)
             subsets, totals = _subsets(events, divide(events), chooser, items)
-            return {str(subset): chosen.bits for subset, chosen in subsets.items()}, totals
+            stored = (chosen.stored(subset) for subset, chosen in subsets.items())
+            return dict(ChainMap(*stored)), totals
 
         shards, totals = log.shards.derive(subsets_of)
         names: list[Subset] = ["train"]
