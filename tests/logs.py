@@ -30,10 +30,10 @@ def tie_heavy_logs(max_size=60):
     return st.lists(event, min_size=1, max_size=max_size).map(table)
 
 
-def study(data, files=None, engine=None, **config):
+def study(data, /, files=None, engine=None, **config):
     config = Config.model_validate(config)
     return Loaded(open_source(data, [config], files), engine).study(config)
 
 
-def audit(data, files=None, engine=None, **config):
+def audit(data, /, files=None, engine=None, **config):
     return Auditor().examine(study(data, files, engine, **config)).audit
