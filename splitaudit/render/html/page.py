@@ -1,0 +1,119 @@
+"""Fills a template, and gives it the styles and scripts that make the page stand alone."""
+
+import base64
+import hashlib
+import json
+import marshal
+import sys
+from collections.abc import MutableMapping
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from splitaudit.bundled import TEMPLATES
+from splitaudit.phrases import counted, duration, percent
+from splitaudit.progress import announce
+from splitaudit.render.html.cache import cached
+from splitaudit.render.html.parts import Cell, Chart, Table
+from splitaudit.version import __version__
+
+
+def page(template: str, **context: Any) -> str:
+    """The whole document, from a template that extends `frame/base.html`."""
+    return _environment().get_template(template).render(context)
+
+
+def prose(text: str) -> Markup:
+    """Text as it is, with what stands between backticks as code."""
+    parts = text.split("`")
+    if len(parts) % 2 == 0:
+        parts[-2:] = ["`".join(parts[-2:])]
+    code = Markup("<code>{}</code>")
+    return Markup().join(code.format(part) if i % 2 else part for i, part in enumerate(parts))
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=_CompiledOnce(TEMPLATES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.filters |= {
+        "prose": prose,
+        "percent": percent,
+        "duration": duration,
+        "counted": counted,
+        "cell": lambda cell: Cell(cell) if isinstance(cell, str) else cell,
+    }
+    environment.tests |= {
+        "chart": lambda block: isinstance(block, Chart),
+        "table": lambda block: isinstance(block, Table),
+    }
+    scripts = [_vega(), _asset("charts.js"), _asset("downloads.js")]
+    environment.globals |= {
+        "version": __version__,
+        "styles": _asset("styles.css"),
+        "specs": _specs(),
+        "scripts": scripts,
+        "script_hashes": " ".join(map(_hash, scripts)),
+    }
+    return environment
+
+
+class _CompiledOnce(jinja2.FileSystemLoader):
+    """Jinja's own bytecode cache loads a pickle, and fails where it cannot write."""
+
+    def load(
+        self,
+        environment: jinja2.Environment,
+        name: str,
+        globals: MutableMapping[str, Any] | None = None,
+    ) -> jinja2.Template:
+        source = self.get_source(environment, name)[0]
+        code = cached(
+            "template",
+            [name, source, sys.version, jinja2.__version__, _source("page.py")],
+            lambda: marshal.dumps(environment.compile(source, name, name)),
+        )
+        return environment.template_class.from_code(environment, marshal.loads(code), globals or {})
+
+
+def _vega() -> Markup:
+    def bundle() -> bytes:
+        import vl_convert
+
+        announce("Preparing the charts, on the first run only")
+        return vl_convert.javascript_bundle().encode()
+
+    return Markup(cached("vega", [version("vl-convert-python")], bundle).decode())
+
+
+def _specs() -> Any:
+    def build() -> bytes:
+        from splitaudit.render.html.specs import all_specs
+
+        return json.dumps(all_specs()).encode()
+
+    return json.loads(cached("specs", [version("altair"), _source("specs.py")], build))
+
+
+@cache
+def _source(name: str) -> str:
+    return Path(__file__).with_name(name).read_text("utf-8")
+
+
+def _asset(name: str) -> Markup:
+    return Markup((TEMPLATES / "frame" / name).read_text("utf-8"))
+
+
+def _hash(script: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"

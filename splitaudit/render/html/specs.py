@@ -1,0 +1,231 @@
+"""The charts, in Altair. They hold no data, so they are built once and cached.
+
+A `View` gives each its named datasets and the values of its params. Rows bring their own
+`colour`, and their tooltip as `tip`.
+"""
+
+from typing import Any
+
+import altair as alt
+
+INK, MUTED, LINE, PAPER = (f"var(--{name})" for name in ("ink", "muted", "line", "paper"))
+COLOUR = alt.Color("colour:N", scale=None)
+TIP = alt.Tooltip("tip:N")
+LANE_TEXT = 0.36  # The share of a lane's height that its label takes.
+
+
+def all_specs() -> dict[str, Any]:
+    timed = {"lanes": lanes, "shares": shares, "histories": histories}
+    charts = {"columns": columns()}
+    for name, draw in timed.items():
+        charts |= {f"{name}-by-date": draw(True), f"{name}-by-step": draw(False)}
+    return {name: chart.to_dict() for name, chart in charts.items()}
+
+
+def lanes(dated: bool) -> Any:
+    """Counts over time, one lane for each series, each scaled to its peak within `span`.
+
+    `counts` has lane, start, end and count; `lanes` has lane, name, detail and colour.
+    """
+    y = alt.Scale(domain=alt.ExprRef("[0, depth]"), reverse=True, nice=False)
+    when = (
+        "utcFormat(datum.start, spelling)" if dated else "'From step ' + format(datum.start, ',')"
+    )
+    counts = (
+        _rows("counts")
+        .transform_filter("datum.end > span[0] && datum.start < span[1]")
+        .transform_joinaggregate(peak="max(count)", groupby=["lane"])
+        .transform_calculate(
+            floor="datum.lane + 1",
+            top=f"datum.lane + 1 - max(0.02, {1 - LANE_TEXT} * datum.count / datum.peak)",
+            colour="colours[datum.lane]",
+            tip=f"{when} + ': ' + format(datum.count, ',') + (datum.count == 1 ? ' event' : ' events')",
+        )
+    )
+    # The stroke hides the seams between bars, and keeps a bar under a pixel wide in sight.
+    bars = counts.mark_rect(clip=True, strokeWidth=0.7, aria=False).encode(
+        _time("start", dated),
+        alt.Y("top:Q", scale=y, axis=None),
+        alt.Stroke("colour:N", scale=None),
+        x2="end",
+        y2="floor",
+        color=COLOUR,
+        tooltip=TIP,
+    )
+    names = _rows("lanes").transform_calculate(floor="datum.lane + 1", top="datum.lane + 0.22")
+    floors = names.mark_rule(color=LINE).encode(y="floor:Q")
+    labels = names.mark_text(align="left", x=0, fontSize=13, fontWeight=600, limit=_expr("width"))
+    peaks = (
+        counts.transform_aggregate(peak="max(count)", groupby=["lane"])
+        .transform_calculate(
+            top="datum.lane + 0.46", text="'peak ' + format(datum.peak, ',') + ' ' + per"
+        )
+        .encode(y="top:Q", text="text:N")
+    )
+    bands = (
+        _rows("bands")
+        .mark_rect(clip=True, fillOpacity=0.09, strokeOpacity=0.15, strokeWidth=1)
+        .encode(
+            alt.Stroke("colour:N", scale=None),
+            x=_time("start", dated),
+            x2="end",
+            y="top:Q",
+            y2="floor",
+            color=COLOUR,
+            tooltip=TIP,
+        )
+    )
+    small: dict[str, Any] = {"align": "left", "x": 0, "fontSize": 11}
+    return _layers(
+        bands,
+        floors,
+        bars,
+        *_marks(dated),
+        labels.encode(y="top:Q", text="name:N", color=COLOUR),
+        peaks.mark_text(**small, stroke=PAPER, strokeWidth=3, strokeJoin="round", aria=False),
+        peaks.mark_text(**small, color=MUTED),
+        span=[0, 1],
+        depth=1,
+        colours=[],
+        spelling="",
+        per="",
+    )
+
+
+def shares(dated: bool) -> Any:
+    """Shares over time. `points` has series, time and share."""
+    points = _rows("points").encode(
+        _time("time", dated), _amount("share", "~%"), color=COLOUR, detail="series:N"
+    )
+    dots = points.mark_circle(size=22, opacity=1, aria=False)
+    reach = points.mark_circle(size=250, opacity=0, aria=False).encode(tooltip=TIP)
+    return _layers(points.mark_line(strokeWidth=1.75), dots, reach, span=[0, 1])
+
+
+def histories(dated: bool) -> Any:
+    """A row of `events` for each of `users`; a row's `line` runs from its first to its last."""
+    axis = alt.Axis(
+        title=None,
+        grid=False,
+        ticks=False,
+        domain=False,
+        labelExpr="users[datum.value]",
+        labelLimit=90,
+    )
+    row = alt.Y("row:O", axis=axis)
+    lines = _rows("lines").mark_rule(color=LINE, strokeWidth=1.5, clip=True)
+    events = (
+        _rows("events")
+        .mark_point(filled=True, opacity=0.9, clip=True, aria=False, yOffset=_expr("datum.lift"))
+        .encode(
+            _time("time", dated),
+            row,
+            alt.Shape("shape:N", scale=None),
+            alt.Size("size:Q", scale=None),
+            color=COLOUR,
+            tooltip=TIP,
+        )
+    )
+    lines = lines.encode(_time("start", dated), row, x2="end")
+    return _layers(lines, *_marks(dated), events, span=[0, 1], users=[])
+
+
+def columns() -> Any:
+    """Amounts in numbered bins: `bars` are filled, `steps` are outlines laid over them.
+
+    Both have series, bin and amount. The axis has `labels` at `ticks`; `limits` are level lines.
+    """
+    axis = alt.Axis(
+        title=None,
+        grid=False,
+        values=_expr("ticks"),
+        labelExpr="labels[floor(datum.value)]",
+        labelOverlap="greedy",
+        labelSeparation=7,
+        labelFlush=False,
+        labelLimit=110,
+    )
+    scale = alt.Scale(domain=_expr("[0, bins]"), nice=False)
+    x, y = alt.X("left:Q", scale=scale, axis=axis), _amount("amount", _expr("spelling"))
+    bars = (
+        _rows("bars")
+        .transform_calculate(left="datum.bin + 0.06", right="datum.bin + 0.94")
+        .mark_rect(aria=False)
+        .encode(x, y, x2="right", y2=alt.datum(0), color=COLOUR)
+    )
+    steps = (
+        _rows("steps")
+        .transform_calculate(left="[datum.bin + 0.001, datum.bin + 0.999]")
+        .transform_flatten(["left"])
+        .mark_line(strokeWidth=2, strokeJoin="round")
+        .encode(x, y, color=COLOUR, detail="series:N")
+    )
+    reach = (
+        _rows("tips")
+        .transform_calculate(left="datum.bin", right="datum.bin + 1")
+        .mark_rect(color="transparent")
+        .encode(x, x2="right", tooltip=TIP, description="tip:N")
+    )
+    limits = _rows("limits").mark_rule(strokeDash=[4, 3]).encode(y, color=COLOUR, tooltip=TIP)
+    return _layers(bars, steps, reach, limits, bins=1, ticks=[], labels=[], spelling="~%")
+
+
+def _marks(dated: bool) -> list[Any]:
+    """Upright lines at the `marks`' times, named above the chart on the side that `align` gives."""
+    marks = (
+        _rows("marks")
+        .transform_filter("datum.time >= span[0] && datum.time <= span[1]")
+        .encode(_time("time", dated), tooltip=TIP)
+    )
+    lift = _expr("-6 - 14 * datum.level")
+    on_left = "scale('x', datum.time) > width / 2"
+    rules = marks.mark_rule(color=INK, strokeDash=[3, 3], opacity=0.6, y=lift, y2=_expr("height"))
+    names = marks.mark_text(
+        color=INK,
+        fontSize=11,
+        y=lift,
+        align=_expr(f"{on_left} ? 'right' : 'left'"),
+        dx=_expr(f"{on_left} ? -4 : 4"),
+    )
+    return [rules, names.encode(text="name:N")]
+
+
+def _time(name: str, dated: bool) -> alt.X:
+    """Dates are wall-clock milliseconds, drawn as UTC so that the reader's zone has no say."""
+    count = "max(2, width / 110)"
+    axis = alt.Axis(title=None, grid=False, tickCount=_expr(count), labelSeparation=10)
+    if not dated:
+        scale = alt.Scale(domain=_expr("span"), nice=False, zero=False)
+        return alt.X(f"{name}:Q", scale=scale, axis=axis.copy(), title=None)
+    axis["labelExpr"] = (
+        "utcFormat(datum.value, utcseconds(datum.value) ? '%H:%M:%S'"
+        " : utchours(datum.value) || utcminutes(datum.value) ? '%H:%M'"
+        " : span[1] - span[0] < 1e10 ? '%-d %b' : utcmonth(datum.value) ? '%b %Y' : '%Y')"
+    )
+    return alt.X(f"{name}:T", scale=alt.Scale(type="utc", domain=_expr("span")), axis=axis)
+
+
+def _amount(name: str, spelling: Any) -> alt.Y:
+    pattern = spelling.expr if isinstance(spelling, alt.ExprRef) else repr(spelling)
+    axis = alt.Axis(
+        title=None,
+        tickCount=3,
+        ticks=False,
+        domain=False,
+        labelExpr=f"format(datum.value, {pattern})",
+    )
+    return alt.Y(f"{name}:Q", axis=axis, scale=alt.Scale(zero=True))
+
+
+def _rows(name: str) -> Any:
+    return alt.Chart(alt.NamedData(name))
+
+
+def _expr(expression: str) -> Any:
+    return alt.ExprRef(expression)
+
+
+def _layers(*layers: Any, **params: Any) -> Any:
+    return alt.layer(*layers).add_params(
+        *(alt.param(name, value) for name, value in params.items())
+    )
