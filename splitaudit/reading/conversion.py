@@ -42,10 +42,12 @@ class Conversion:
         try:
             return convert(raw[column])
         except BadCellError as bad:
-            cell = str(raw[column].slice(bad.index, 1).to_list()[0])[:80]
+            cells = raw[column].slice(bad.index, 1)
+            # A date outside the calendar can only be shown as its number.
+            cell = str((cells.to_physical() if cells.dtype.is_temporal() else cells).to_list()[0])
             raise InputError(
                 f"{self.table.name}, row {before + bad.index + 1:,}, column {column!r}: "
-                f"{cell!r} {bad.problem}"
+                f"{cell[:80]!r} {bad.problem}"
             ) from None
 
 

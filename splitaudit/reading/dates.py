@@ -8,7 +8,7 @@ import polars as pl
 from splitaudit.errors import ConfigError
 from splitaudit.reading.cells import ids, null_where
 from splitaudit.reading.spellings import Order, format_of
-from splitaudit.reading.ticks import MICRO, NANO, rescaled, too_fine
+from splitaudit.reading.ticks import MICRO, NANO, in_calendar, rescaled, too_fine
 
 ASSUMED_YEAR = 2000  # A leap year, so that 29 February can be read.
 _MOST_SHAPES = 200
@@ -31,7 +31,8 @@ class Stamps:
 
     def ticks(self, cells: pl.Series, per_second: int) -> pl.Series:
         moments = cells.cast(pl.Datetime("ms")) if cells.dtype == pl.Date else cells
-        return rescaled(_since_1970(moments, self.zone), self.per_second, per_second)
+        ticks = in_calendar(_since_1970(moments, self.zone), self.per_second)
+        return rescaled(ticks, self.per_second, per_second)
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Spelt:
         if ticks.null_count() > text.null_count() and not peculiar:
             left = (ticks.is_null() & text.is_not_null()).arg_true()
             ticks = ticks.scatter(left, in_any_spelling(text[left], self.order, self.zone))
-        ticks, rest = rescaled(ticks, MICRO, per_second), nanoseconds(text)
+        ticks, rest = rescaled(in_calendar(ticks, MICRO), MICRO, per_second), nanoseconds(text)
         if rest is not None and per_second < NANO:
             raise too_fine(rest > 0)
         return ticks if rest is None else ticks + rest

@@ -83,10 +83,11 @@ class Delimited:
         spilt = cells[str(width)]
         if spilt.null_count() < len(spilt) and (long := ~_blank(spilt.to_frame())).any():
             row = long.arg_true()[0]
+            other = "format: adjacency for lists of items" if self.separator == " " else "separator"
             raise InputError(
                 f"{self.file.name}, row {before + row + 1:,}: there are more than {width} cells "
                 f"({spilt[row][:40]!r} is left over). Put quotes around any cell that holds "
-                f"{self.separator!r}, or set data.separator or data.format."
+                f"{self.separator!r}, or set data.{other}."
             )
         return cells
 

@@ -8,13 +8,21 @@ import polars as pl
 
 from splitaudit.reading.cells import null_where, numbers
 from splitaudit.reading.options import TimeUnit
-from splitaudit.reading.ticks import FARTHEST, MICRO, NANO, beyond, billionths, multiplied, rescaled
+from splitaudit.reading.ticks import (
+    CALENDAR,
+    FARTHEST,
+    MICRO,
+    NANO,
+    beyond,
+    billionths,
+    multiplied,
+    rescaled,
+)
 
 PER_SECOND: dict[TimeUnit, int] = {"s": 1, "ms": 1000, "us": MICRO, "ns": NANO}
 WORDS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 _PLAUSIBLE = (10**8, 10**10)  # Seconds: 1973 to 2286.
 _RECENT = (631_152_000, 4_102_444_800)  # 1990 to 2100.
-_CALENDAR = (-62_135_596_800, 253_402_300_800)  # The years 1 to 9999.
 _SHEET_DAYS = (32_874, 54_789)  # 1990 to 2050, as spreadsheets count days.
 _SHEET_1970 = 25_569
 
@@ -42,7 +50,7 @@ class Epochs:
         if ticks.is_between(_RECENT[0] * per_second, _RECENT[1] * per_second).all():
             return ticks
         sizes = numbers(cells)
-        absurd = ~(sizes / own).is_between(*_CALENDAR, closed="left") | (sizes.abs() >= 2.0**63)
+        absurd = ~(sizes / own).is_between(*CALENDAR, closed="left") | (sizes.abs() >= 2.0**63)
         for other in set(PER_SECOND.values()) - {own}:
             absurd |= (sizes / other).is_between(*_RECENT)
         return null_where(ticks, absurd)
@@ -67,7 +75,7 @@ class SheetDays:
 
     def ticks(self, cells: pl.Series, per_second: int) -> pl.Series:
         seconds = (numbers(cells) - _SHEET_1970) * 86_400
-        seconds = null_where(seconds, ~seconds.is_between(*_CALENDAR, closed="left"))
+        seconds = null_where(seconds, ~seconds.is_between(*CALENDAR, closed="left"))
         return rescaled((seconds * 1000).round().cast(pl.Int64), 1000, per_second)
 
 

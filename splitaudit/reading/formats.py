@@ -99,7 +99,9 @@ def _file(path: Path, name: str, options: DataOptions) -> Table:
         raise InputError(f"{name} cannot be opened: {error.strerror}.") from error
     if not magic:
         raise InputError(f"{name} is empty. Give a file with one event a row.")
-    match options.format or _binary_format(path, magic):
+    # A format of text, such as a split's adjacency lists, leaves a Parquet log beside it alone.
+    binary = _binary_format(path, magic)
+    match binary if magic.startswith(b"PAR1\x15") else options.format or binary:
         case "parquet":
             scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
             table = frame_table(name, scan, "parquet")
@@ -165,8 +167,12 @@ def _partitioned(table: Table, constants: Mapping[str, str | None]) -> Table:
     constants = {name: value for name, value in constants.items() if key_of(name) not in own}
     if not constants:
         return table
-    read = partial(_with_constants, table.read, table.columns[0], constants)
-    return replace(table, columns=(*table.columns, *constants), read=read, read_quickly=None)
+    read, first = (
+        partial(_with_constants, read, table.columns[0], constants)
+        for read in (table.read, table.read_first or table.read)
+    )
+    columns = (*table.columns, *constants)
+    return replace(table, columns=columns, read=read, read_first=first, read_quickly=None)
 
 
 def _with_constants(

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import polars as pl
@@ -23,10 +22,10 @@ Reader = Callable[[Sequence[str]], Iterator[pl.DataFrame]]
 class Table:
     """A file or frame before its columns have roles.
 
-    `read(columns)` gives those columns in order. Its first batch is small, so that guesses can be
-    made from it. `found` holds the options that were guessed on opening, and `usual` the column
-    numbers that the file's publisher gives to roles. `read_quickly(columns, numbers)` is as `read`,
-    but may give the columns among `numbers` as integers where that loses nothing.
+    `read(columns)` gives those columns in order. Guesses are made from its first batch, or from
+    `read_first` where that batch is large. `read_quickly(columns, numeric)` is as `read`, but may
+    give `numeric` columns as integers where that loses nothing. `found` holds the options that
+    were guessed on opening, and `usual` the column numbers that the publisher gives to roles.
     """
 
     name: str
@@ -39,6 +38,7 @@ class Table:
     found: Mapping[str, Any] = field(default_factory=dict)
     usual: Mapping[str, int] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    read_first: Reader | None = None
     read_quickly: Callable[[Sequence[str], Sequence[str]], Iterator[pl.DataFrame]] | None = None
 
     def __post_init__(self) -> None:
@@ -51,7 +51,7 @@ class Table:
 
     def first_rows(self, columns: Sequence[str]) -> pl.DataFrame:
         empty = pl.DataFrame(schema=dict.fromkeys(columns, pl.String))
-        return next((batch for batch in self.read(columns) if batch.height), empty)
+        return next(filter(len, (self.read_first or self.read)(columns)), empty)
 
     def cells(self, column: str) -> Iterator[pl.Series]:
         return (batch[column] for batch in self.read([column]))
@@ -81,18 +81,28 @@ def frame_table(name: str, frame: pl.LazyFrame, format: Format | None = None) ->
     with _refusing_damage(name, format):
         columns = tuple(frame.collect_schema())
         rows = frame.select(pl.len()).collect().item()
-    return Table(name, format, columns, partial(_frame_batches, name, format, frame), rows)
+    scan = _Scan(name, format, frame, columns)
+    return Table(name, format, columns, scan.batches, rows, read_first=scan.first)
 
 
-def _frame_batches(
-    name: str, format: Format | None, frame: pl.LazyFrame, columns: Sequence[str]
-) -> Iterator[pl.DataFrame]:
-    chosen = frame.select(pl.nth(frame.collect_schema().names().index(c)) for c in columns)
-    with _refusing_damage(name, format):
-        first = chosen.head(FIRST_ROWS).collect()
-        yield first
-        if first.height == FIRST_ROWS:
-            yield from chosen.slice(FIRST_ROWS).collect_batches(chunk_size=BATCH_ROWS)
+@dataclass(frozen=True)
+class _Scan:
+    name: str
+    format: Format | None
+    frame: pl.LazyFrame
+    columns: tuple[str, ...]
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """From one run of the query, since a second need not give the rows in the same order."""
+        with _refusing_damage(self.name, self.format):
+            yield from self._only(columns).collect_batches(chunk_size=BATCH_ROWS)
+
+    def first(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        with _refusing_damage(self.name, self.format):
+            yield self._only(columns).head(FIRST_ROWS).collect()
+
+    def _only(self, columns: Sequence[str]) -> pl.LazyFrame:
+        return self.frame.select(pl.nth(self.columns.index(column)) for column in columns)
 
 
 @contextmanager

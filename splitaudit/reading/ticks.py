@@ -2,8 +2,9 @@
 
 import polars as pl
 
-from splitaudit.reading.cells import BadCellError, plain_numbers, refuse_rounded
+from splitaudit.reading.cells import BadCellError, null_where, plain_numbers, refuse_rounded
 
+CALENDAR = (-62_135_596_800, 253_402_300_800)  # The years 1 to 9999, in seconds.
 MICRO = 10**6
 NANO = 10**9
 FARTHEST = 2**62 - 1  # So that the span between any two times fits too.
@@ -15,6 +16,14 @@ def rescaled(ticks: pl.Series, per_second: int, finer: int) -> pl.Series:
         return ticks
     factor = finer // per_second
     return ticks.clip(-(FARTHEST // factor), FARTHEST // factor) * factor
+
+
+def in_calendar(ticks: pl.Series, per_second: int) -> pl.Series:
+    """Null for a time before the year 1 or after 9999."""
+    if per_second == NANO:
+        return ticks
+    first, end = (seconds * per_second for seconds in CALENDAR)
+    return null_where(ticks, ~ticks.is_between(first, end, closed="left"))
 
 
 def billionths(cells: pl.Series) -> pl.Series:

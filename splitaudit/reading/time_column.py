@@ -1,5 +1,6 @@
 """One file's column of times, and how it seems to be spelt."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ from splitaudit.reading.ticks import MICRO, NANO
 
 Spelling = Stamps | Spelt | Epochs | Steps | SheetDays
 
+_HOUR = r"(?i)\d\d?:\d\d[\d:.]*( ?[ap]m)?$"
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 
 
@@ -37,7 +39,8 @@ class TimeColumn:
         return filter(len, present)
 
     def sample(self) -> pl.Series:
-        return next(self.batches(), pl.Series(dtype=pl.String)).head(FIRST_ROWS)
+        first = tidied(self.table.first_rows([self.name])[:, 0], self.options.missing).drop_nulls()
+        return (first if len(first) else next(self.batches(), first)).head(FIRST_ROWS)
 
     def spelling(self, order: Order | None) -> Spelling | Sizes | None:
         """None without any time; only the sizes of a counter, which all files decide together."""
@@ -46,6 +49,11 @@ class TimeColumn:
             return None
         if sample.dtype in (pl.Date, pl.Datetime):
             return Stamps.of(sample.dtype, self._zone)
+        if sample.dtype == pl.Time or (sample.dtype == pl.String and re.match(_HOUR, sample[0])):
+            raise InputError(
+                f"{self} holds times of day, such as {_shown(sample)}. Name the column of dates "
+                f"with --time, and keep this order with --set 'data.order_by={self.name}'."
+            )
         if not (sample.dtype == pl.String or sample.dtype.is_numeric()):
             raise InputError(
                 f"{self} holds {sample.dtype}, not dates or numbers. Name another with --time."

@@ -38,6 +38,10 @@ class Times:
 
 
 def read_times(columns: Sequence[TimeColumn], options: DataOptions) -> Times:
+    if len(columns) > 1 and all(column.table.format == "netflix" for column in columns):
+        first = read_times(columns[:1], options)  # Spares a look at each of its 17,770 files.
+        if isinstance(first.spellings[0], Spelt):
+            return Times(first.clock, [first.spellings[0]] * len(columns))
     order = order_of(options.time_format or "") or day_order(columns)
     spellings = _counted_alike(columns, [column.spelling(order) for column in columns], options)
     counted = any(isinstance(spelling, Steps) for spelling in spellings)

@@ -13,6 +13,8 @@ import xlsxwriter
 
 from splitaudit.errors import InputError
 from splitaudit.reading import sheets, streams
+from splitaudit.reading.options import DataOptions
+from splitaudit.reading.sources import open_log
 
 CLEAN = "user_id,item_id,timestamp\nann,7,1700000000\nbob,007,1700000060\n"
 EVENTS = [("ann", "7", 1700000000 * 10**9), ("bob", "007", 1700000060 * 10**9)]
@@ -94,6 +96,12 @@ def test_binary_formats_are_told_by_their_content(read, write):
 )
 def test_tables(read, table):
     assert read(table).events == EVENTS
+
+
+def test_a_query_whose_order_varies_loses_no_row(small_blocks, delivered):
+    query = pl.LazyFrame({"user": range(99), "item": 1}).with_columns(pl.col("user").shuffle())
+    users = delivered(open_log(query, DataOptions()))["user"]
+    assert sorted(map(int, users)) == list(range(99))
 
 
 def test_pandas_objects_may_mix_numbers_and_text(read):

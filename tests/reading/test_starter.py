@@ -22,8 +22,11 @@ def started(data, **options):
 def test_a_dense_log_gets_a_core_step_and_a_time_split():
     config = started(DENSE)
     assert config["data"] == {
-        "user": "user", "item": "item", "time": "ts",
-        "time_unit": "s", "time_zone": "UTC",
+        "user": "user",
+        "item": "item",
+        "time": "ts",
+        "time_unit": "s",
+        "time_zone": "UTC",
     }
     assert config["preprocess"] == [{"step": "core", "users": 5, "items": 5}]
     assert (config["split"]["strategy"], config["split"]["quantile"]) == ("global_time", 0.9)
