@@ -57,12 +57,16 @@ class UserRatio(ByShares):
 
     def plans(self, log: Log, seed: int) -> Sequence[Plan]:
         chooser, shares = self.chooser(seed), self.shares
+        # Events that cannot be targets may follow the targets, and must not be trained on.
+        in_order = self.order == "time" and self.target_events is not None
 
         def divide(events: Events) -> Division:
             eligible = chooser.eligible(events)
             rank = self._ranks_from_the_end(eligible, seed)
             # The test is served first, and one event always stays in train.
             room = np.minimum(eligible.lengths, np.maximum(events.lengths - 1, 0))
+            if in_order:
+                room = (eligible - events.first).lengths
             taken, held = np.zeros_like(room), {}
             for holdout in reversed(shares):
                 reserve = (room > 1) if holdout == "test" and len(shares) > 1 else 0
@@ -71,6 +75,9 @@ class UserRatio(ByShares):
                 )
                 inside = (rank >= eligible.spread(taken)) & (rank < eligible.spread(taken + more))
                 held[holdout], taken = eligible.where(inside), taken + more
+            if in_order:
+                targets = eligible.where(rank < eligible.spread(taken))
+                events = events.before(targets) | events.of_users(~targets.present)
             return against_the_rest(events, held)
 
         which = "the last" if self.order == "time" else "a random"

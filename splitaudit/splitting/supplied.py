@@ -83,7 +83,8 @@ def _divide(rows: Rows, holdouts: list[HoldoutName], rule: Rule | None, log: Eve
     history, candidates = subsets["train"], {}
     for name in holdouts:
         target = subsets[TARGET[name]]
-        candidates[name] = Candidates(subsets.get(INPUT[name], history), target, rule or "all")
+        given, verbatim = subsets.get(INPUT[name], history), INPUT[name] in subsets and not rule
+        candidates[name] = Candidates(given, target, rule or "all", verbatim=verbatim)
         history |= target
     return Division(subsets["train"], candidates, copies=True)
 

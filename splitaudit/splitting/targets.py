@@ -17,12 +17,16 @@ Rule = Literal["last", "first", "random", "all", "successive"]
 
 
 class Candidates(NamedTuple):
-    """What a strategy holds out. Under `all`, every eligible future event is a target."""
+    """What a strategy holds out. Under `all`, every eligible future event is a target.
+
+    With `verbatim`, the history is the input even of users who have no target.
+    """
 
     history: Events
     future: Events
     rule: Rule = "all"
     needs_input: bool = False
+    verbatim: bool = False
 
 
 class Chosen(NamedTuple):
@@ -52,7 +56,7 @@ class Chooser:
 
     def choose(self, candidates: Candidates) -> Chosen:
         """Before any filter."""
-        history, future, rule, _ = candidates
+        history, future, rule, *_ = candidates
         target = self.eligible(future)
         if rule == "all":
             return _tidy(Chosen(history, target), candidates)
@@ -107,6 +111,8 @@ def _unseen(chosen: Chosen, rule: Rule) -> Chosen:
 def _tidy(chosen: Chosen, candidates: Candidates) -> Chosen:
     """Without users who lack a target, or an input that they need."""
     history, target = chosen
+    if candidates.verbatim:
+        return chosen
     if candidates.rule == "successive":
         whole = chosen.events
         target -= whole.first
