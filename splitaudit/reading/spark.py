@@ -129,6 +129,8 @@ def explained(remedy: str = _REMEDY) -> Iterator[None]:
         yield
     except (Py4JError, PySparkException) as error:
         lines = str(error).splitlines()
-        causes = [line for line in lines if re.match(r"(Caused by: |: )?[\w.]+(Error|Exception)", line)]
+        causes = [
+            line for line in lines if re.match(r"(Caused by: |: )?[\w.]+(Error|Exception)", line)
+        ]
         cause = re.sub(r"\S*[/\\]\S*", "...", (causes or lines or [""])[-1]).strip(": .")[:300]
         raise AuditError(f"Spark failed: {cause}. {remedy}") from error

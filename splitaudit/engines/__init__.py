@@ -1,0 +1,1 @@
+"""Engines for logs that outgrow memory: from scratch disk, and on Spark."""

@@ -1,0 +1,1 @@
+"""Runs the same passes on Spark, which reads, shuffles, schedules and retries."""
