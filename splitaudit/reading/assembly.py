@@ -77,7 +77,7 @@ def different_columns(one: Table, other: Table) -> InputError:
 
 
 def _part(table: Table, fields: dict[str, Field]) -> Part:
-    return Part(table.name, table.bytes, table.rows, Conversion(table, fields).batches)
+    return Part(table.name, table.bytes, table.rows, Conversion(table, fields))
 
 
 def _samples(

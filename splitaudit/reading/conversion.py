@@ -23,15 +23,23 @@ class Conversion:
     table: Table
     fields: Mapping[str, tuple[str, Convert]]
 
-    def batches(self) -> Iterator[pl.DataFrame]:
+    @property
+    def columns(self) -> list[str]:
+        return [*dict.fromkeys(column for column, _ in self.fields.values())]
+
+    def __call__(self) -> Iterator[pl.DataFrame]:
         before = 0
         for raw in self._raw():
             if raw.height:
-                yield pl.DataFrame({n: self._converted(n, raw, before) for n in self.fields})
+                yield self.typed(raw, before)
             before += raw.height
 
+    def typed(self, raw: pl.DataFrame, before: int) -> pl.DataFrame:
+        """A batch that has `before` rows above it in the table."""
+        return pl.DataFrame({name: self._converted(name, raw, before) for name in self.fields})
+
     def _raw(self) -> Iterator[pl.DataFrame]:
-        columns = [*dict.fromkeys(column for column, _ in self.fields.values())]
+        columns = self.columns
         if not self.table.read_quickly:
             return self.table.read(columns)
         kept = {column for name, (column, _) in self.fields.items() if name.startswith(EXTRA)}

@@ -21,6 +21,7 @@ from splitaudit.reading.files import files_of, is_url, name_of_url, names_of, pa
 from splitaudit.reading.jsonlines import json_table
 from splitaudit.reading.options import DataOptions, Format
 from splitaudit.reading.sheets import sheet_table
+from splitaudit.reading.spark import SparkFrame, spark_frame, spark_table
 from splitaudit.reading.streams import DAMAGE, PACKED, TextFile
 from splitaudit.reading.tables import Reader, Table, frame_table, key_of
 
@@ -42,8 +43,7 @@ def open_tables(groups: Sequence[Any], options: DataOptions) -> list[list[Table]
     seen: Counter[str] = Counter()
 
     def table(item: Any) -> Table:
-        url = name_of_url(item) if is_url(item) else "table"
-        name = names[item] if isinstance(item, Path) else url
+        name = names[item] if isinstance(item, Path) else _name_of(item)
         seen[name] += 1
         name = name if seen[name] == 1 else f"{name} ({seen[name]})"
         return _file(item, name, options) if isinstance(item, Path) else _frame(item, name, options)
@@ -51,8 +51,16 @@ def open_tables(groups: Sequence[Any], options: DataOptions) -> list[list[Table]
     return [[table(item) for item in group] for group in expanded]
 
 
+def _name_of(data: Any) -> str:
+    if isinstance(data, SparkFrame):
+        return data.name
+    return name_of_url(data) if is_url(data) else "table"
+
+
 def _expanded(data: Any) -> Iterator[Any]:
-    if isinstance(data, list | tuple):
+    if found := spark_frame(data):
+        yield found
+    elif isinstance(data, list | tuple):
         if not data:
             raise InputError("No data was given. Name a file, a folder or a table.")
         for item in data:
@@ -64,6 +72,8 @@ def _expanded(data: Any) -> Iterator[Any]:
 
 
 def _frame(data: Any, name: str, options: DataOptions) -> Table:
+    if isinstance(data, SparkFrame):
+        return spark_table(name, data.frame, options)
     if is_url(data):
         if options.format not in (None, "parquet") or re.search(r"\.([ct]sv|jsonl?)", name):
             raise InputError(f"Only Parquet is read from a URL. Download {name} first.")
