@@ -1,0 +1,44 @@
+"""The configs on which all engines must agree."""
+
+from splitaudit.api.auditing import Auditor
+from splitaudit.api.pipeline import Loaded, open_source
+from splitaudit.config.schema import Config
+
+CORE = {"step": "core", "users": 3, "items": 3, "drop_consecutive_repeats": True}
+SPLITS = [
+    {"strategy": "global_time", "target": "successive", "cold_items": "drop"},
+    {"strategy": "leave_one_out", "validation": "none"},
+    {"strategy": "user_ratio", "order": "random"},
+    {"strategy": "user_holdout"},
+    {"strategy": "random"},
+    {"strategy": "k_fold", "folds": 2},
+    {"strategy": "time_slices", "window": "30d", "test_period": "5d", "validation": "none"},
+    {"strategy": "replay", "folds": 2, "test_period": "7d", "validation": "none"},
+]
+STEPS = [
+    {"step": "filter", "column": "rating", "in": [2, 3, 4, 5]},
+    {"step": "time_range", "from": "2023-11-17"},
+    {"step": "drop_duplicates"},
+    {"step": "drop_heavy_users", "quantile": 0.99},
+    {"step": "sample_users", "share": 0.9},
+    {"step": "shuffle_ties"},
+    {"step": "drop_consecutive_repeats"},
+    {"step": "drop_repeats"},
+    {"step": "sessionize", "gap": "7d"},
+    CORE,
+]
+CONFIGS = {split["strategy"]: {"preprocess": [CORE], "split": split} for split in SPLITS}
+CONFIGS["every_step"] = {"preprocess": STEPS}
+
+
+class Audits:
+    """Loads once, and gives all that an audit says under a config but for its running time."""
+
+    def __init__(self, data, engine, configs=CONFIGS):
+        self._configs = {name: Config.model_validate(config) for name, config in configs.items()}
+        self.loaded = Loaded(open_source(data, [*self._configs.values()]), engine)
+        self._auditor = Auditor()
+
+    def __getitem__(self, name):
+        study = self.loaded.study(self._configs[name])
+        return self._auditor.examine(study).audit.model_dump(exclude={"run"})
