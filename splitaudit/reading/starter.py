@@ -99,8 +99,14 @@ def _split(events: pl.DataFrame, source: Source) -> list[str]:
         "  strategy: global_time",
         f"  quantile: {_quantile(events['time'])}  # the share of events before the cut",
         "  validation: by_time  # or by_user, last_train_item, none",
-        "  target: last  # or first, random, all, successive",
+        _target(events),
     ]
+
+
+def _target(events: pl.DataFrame) -> str:
+    if events["user"].n_unique() > 0.9 * events.height:
+        return "  target: all  # most users have one event, and so no history for a single target"
+    return "  target: last  # or first, random, all, successive"
 
 
 def _quantile(times: pl.Series) -> float:

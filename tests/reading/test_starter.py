@@ -2,6 +2,7 @@ import polars as pl
 import pytest
 import yaml
 
+import splitaudit
 from splitaudit.errors import InputError
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.starter import starter_config
@@ -41,6 +42,11 @@ def test_the_cut_comes_before_a_busy_last_moment():
     assert started(crowded)["split"]["quantile"] == 0.7
 
 
+def test_users_of_one_event_are_all_targets():
+    assert started(DENSE)["split"]["target"] == "last"
+    assert started(DENSE.with_columns(user="ts"))["split"]["target"] == "all"
+
+
 def test_without_times_the_last_event_is_held_out():
     assert started(DENSE.drop("ts"))["split"] == {"strategy": "leave_one_out"}
 
@@ -53,6 +59,14 @@ def test_any_column_name_stays_text(name):
 def test_a_split_gets_only_its_data_section(write):
     folder = write(dict.fromkeys(["train.csv", "test.csv"], DENSE.write_csv()))
     assert list(started(folder)) == ["data"]
+
+
+@pytest.mark.parametrize(
+    "log", [DENSE, DENSE.head(30), DENSE.drop("ts")], ids=["dense", "sparse", "untimed"]
+)
+def test_the_config_runs_on_its_log(log, tmp_path):
+    (tmp_path / "config.yaml").write_text(starter_config(log, DataOptions()))
+    assert splitaudit.report(log, tmp_path / "config.yaml").audit.stats["test_target"].events > 0
 
 
 def test_a_log_without_usable_rows_is_refused():
