@@ -89,7 +89,7 @@ def item_leakage(holdout: Holdout) -> Finding:
     Cut every user at the same moment: `split: {strategy: global_time}`.
     """
     need_times(holdout.clock)
-    last = holdout.train.item_last_time
+    last = holdout.train.last_time_by_item
     leaked = holdout.share_of_targets(lambda targets: last.take(targets.item) >= targets.time)
     tied = holdout.count(lambda targets: last.take(targets.item) == targets.time)
     return share_finding(
@@ -113,7 +113,7 @@ def future_items(holdout: Holdout) -> Finding:
     Cut every user at the same moment: `split: {strategy: global_time}`.
     """
     spans(holdout)
-    first_times = holdout.train.item_first_time.take(holdout.train.items)
+    first_times = holdout.train.item_first_times
     later = np.mean([np.count_nonzero(first_times > time) for time in holdout.middle_times])
     value = float(later / len(first_times))
     return Finding(

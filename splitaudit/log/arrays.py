@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from splitaudit.log.lazy import lazy
+
 Array = NDArray[Any]
 Mask = NDArray[np.bool_]
 
@@ -89,11 +91,15 @@ class KeySet:
     """Distinct 64-bit keys, to be looked for in much longer arrays."""
 
     def __init__(self, keys: Array) -> None:
-        self.keys = distinct(keys)
-        bits = min(len(self.keys).bit_length() + 5, 26)
+        self._given = keys
+        bits = min(len(keys).bit_length() + 4, 26)
         self._shift = np.uint64(64 - bits)
         self._sieve = np.zeros(1 << bits, dtype=bool)
-        self._sieve[self._slots(self.keys)] = True
+        self._sieve[self._slots(keys)] = True
+
+    @lazy
+    def keys(self) -> Array:
+        return distinct(self._given)
 
     def may_hold(self, values: Array) -> Mask:
         """True for every value that is a key, and for a few others."""

@@ -84,12 +84,13 @@ class Least:
 class Scatter:
     """A sum, minimum or maximum per index, such as per item.
 
-    It stays a list of updates until merged, so a shard costs its events and not the catalogue.
+    It stays a list of updates while that is the smaller, so a shard costs its events and not
+    the catalogue.
     """
 
     def __init__(self, how: np.ufunc, size: int, index: Array, values: Array | int = 1) -> None:
         self._how, self._size = how, size
-        self._updates: tuple[Array, Array | int] | None = (index, values)
+        self._updates, self._waiting = [(index, values)], len(index)
         self._dense: Array | None = None
 
     @property
@@ -97,17 +98,27 @@ class Scatter:
         if self._dense is None:
             limits = np.iinfo(np.int64)
             start = {"add": 0, "minimum": limits.max, "maximum": limits.min}[self._how.__name__]
-            self._dense = np.full(self._size, start, dtype=np.int64)
-        if self._updates:
-            self._how.at(self._dense, *self._updates)
-            self._updates = None
+            self._dense = (
+                np.full(self._size, start, np.int64) if start else np.zeros(self._size, np.int64)
+            )
+        while self._updates:
+            self._how.at(self._dense, *self._updates.pop())
         return self._dense
 
+    def pop(self, index: Array) -> Array:
+        """The values at some indices, after which the rest is let go."""
+        values, self._dense = self.dense.take(index), None
+        return values
+
     def merge(self, other: "Scatter") -> Self:
-        if other._updates:
-            self._how.at(self.dense, *other._updates)
-        else:
-            self._how(self.dense, other.dense, out=self.dense)
+        self._updates += other._updates
+        self._waiting += other._waiting
+        if self._dense is None:
+            self._dense = other._dense
+        elif other._dense is not None:
+            self._how(self._dense, other._dense, out=self._dense)
+        if self._dense is not None or 2 * self._waiting > self._size:
+            _ = self.dense
         return self
 
 

@@ -32,10 +32,15 @@ class _Survey(NamedTuple):
 
 
 class Profile:
-    """The facts about a log. `ledger` tells how it was made from the files."""
+    """The facts about a log.
 
-    def __init__(self, log: Log, ledger: Sequence[LedgerEntry] = ()) -> None:
-        self.log, self.ledger = log, ledger
+    `ledger` tells how it was made from the files, and `ties_ordered` whether a column orders ties.
+    """
+
+    def __init__(
+        self, log: Log, ledger: Sequence[LedgerEntry] = (), ties_ordered: bool = False
+    ) -> None:
+        self.log, self.ledger, self.ties_ordered = log, ledger, ties_ordered
         self.dataset, self.clock = log.dataset, log.clock
 
     @property
@@ -71,15 +76,20 @@ class Profile:
     def item_events(self) -> Tally:
         return Tally.of(self.log.item_counts.take(self.items))
 
-    @property
-    def item_first_time(self) -> Array:
-        """By item code; the greatest integer for an item that does not occur."""
-        return self._survey.item_first.dense
+    @lazy
+    def item_first_times(self) -> Array:
+        """When each of `items` first occurs."""
+        return self._survey.item_first.pop(self.items)
 
-    @property
-    def item_last_time(self) -> Array:
+    @lazy
+    def item_last_times(self) -> Array:
+        return self._survey.item_last.pop(self.items)
+
+    @lazy
+    def last_time_by_item(self) -> Array:
         """By item code; the least integer for an item that does not occur."""
-        return self._survey.item_last.dense
+        catalogue = len(self.dataset.catalogue)
+        return Scatter(np.maximum, catalogue, self.items, self.item_last_times).dense
 
     def kinds(self, role: str) -> dict[str, int]:
         """Events by event type or rating: the most frequent values, in the order of values."""

@@ -73,7 +73,7 @@ def gini(tally: Tally) -> float:
 
 def _durations(profile: Profile) -> dict[str, Distribution]:
     items, marks = profile.items, duration_marks(profile.clock)
-    lifetimes = profile.item_last_time.take(items) - profile.item_first_time.take(items)
+    lifetimes = profile.item_last_times - profile.item_first_times
     steps = profile.log.item_counts.take(items) - 1
     again = np.flatnonzero(steps > 0)
     return {
