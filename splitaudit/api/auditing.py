@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from splitaudit.api.pipeline import Study
+from splitaudit.checks.advice import Situation
 from splitaudit.checks.catalogue import all_checks
 from splitaudit.checks.findings import Finding, Skip
 from splitaudit.checks.judging import Setting, attempt, judge
@@ -120,7 +121,8 @@ class Auditor:
 
     def _measure_log(self, log: Log, study: Study) -> tuple[Profile, Stats]:
         if log not in self._logs:
-            profile = Profile(log, () if log is study.prepared.raw else study.prepared.ledger)
+            ledger = () if log is study.prepared.raw else study.prepared.ledger
+            profile = Profile(log, ledger, ties_ordered=bool(study.config.data.order_by))
             profile.survey()
             self._calendar = self._calendar or Calendar(study.everything)
             self._logs[log] = profile, stats(profile, self._calendar)
@@ -129,6 +131,8 @@ class Auditor:
     def _judge(
         self, study: Study, on: Scope, subject: Profile | Holdout, fold: int | None = None
     ) -> Iterator[tuple[CheckResult, Finding | Skip]]:
+        config = study.config
+        situation = Situation(subject.clock, config.data.order_by, config.preprocess, config.split)
         for check in all_checks().values():
             if on not in check.scopes:
                 continue
@@ -139,7 +143,7 @@ class Auditor:
                 if (key := (subject.log, check.id, setting.off)) not in self._found:
                     self._found[key] = attempt(check, subject, setting)
                 found = self._found[key]
-            yield judge(check, found, on, setting, self._started.date(), fold), found
+            yield judge(check, found, on, setting, self._started.date(), fold, situation), found
 
 
 class _Aliases:

@@ -11,6 +11,8 @@ from splitaudit.results import ClockKind, Instant
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LIMIT = 2**63 - 2
+# Two days inside the years 1 to 9999, so that placeholder dates exist in every zone.
+_EARLIEST, _LATEST = -62_135_424_000, 253_402_127_999
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ class Clock:
         return int(ticks) / self.per_second if rest else whole
 
     def local(self, ticks: int) -> datetime:
-        seconds = int(ticks) // self.per_second
+        seconds = max(_EARLIEST, min(int(ticks) // self.per_second, _LATEST))
         return (EPOCH + timedelta(seconds=seconds)).astimezone(ZoneInfo(self.zone))
 
     def spell(self, ticks: int) -> str:

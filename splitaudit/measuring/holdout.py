@@ -26,7 +26,7 @@ class Holdout:
     """The validation or the test part of a split.
 
     `core` has the limits of the `core` steps, for users and for items. `validation` is the
-    validation holdout, seen from the test.
+    validation holdout, seen from the test. `divided` counts the events that the split was made of.
     """
 
     def __init__(
@@ -39,6 +39,7 @@ class Holdout:
     ) -> None:
         self.name, self.core, self.validation = name, core, validation
         self.intent, self.selection = split.intent, split.selections[name]
+        self.divided = split.ledger.before.events
         self.prepared, self.train = profiles["prepared"], profiles["train"]
         self.input, self.target = profiles[INPUT[name]], profiles[TARGET[name]]
         self.dataset, self.clock = self.prepared.dataset, self.prepared.clock
