@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from splitaudit.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from splitaudit.api.init import init as init
     from splitaudit.api.report import report as report
     from splitaudit.api.result import Report as Report
     from splitaudit.checks.registry import Above as Above
@@ -31,6 +32,7 @@ _HOMES = {
     "Report": "api.result",
     "Share": "measuring.shares",
     "check": "checks.registry",
+    "init": "api.init",
     "load_config": "config.loading",
     "report": "api.report",
 }

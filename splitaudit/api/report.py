@@ -8,6 +8,7 @@ from splitaudit.api.engines import choose_engine
 from splitaudit.api.inputs import config_for, supplied_files
 from splitaudit.api.pipeline import Loaded, open_source
 from splitaudit.api.result import Report
+from splitaudit.api.rows import Rows
 from splitaudit.config.layers import Overrides
 from splitaudit.config.loading import ConfigLike
 
@@ -39,4 +40,5 @@ def report(
     settings = config_for(data, config, overrides, files)
     with choose_engine(memory, engine, spark_master) as chosen:
         study = Loaded(open_source(data, [settings], files), chosen).study(settings)
-        return Report(auditor.examine(study).audit)
+        examined = auditor.examine(study)
+    return Report(examined.audit, Rows(study, examined))

@@ -1,21 +1,110 @@
 """What `splitaudit.report` returns."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+import math
+import os
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import polars as pl
+
+from splitaudit.api.rows import Rows
+from splitaudit.api.stored import check_related, read_audit
+from splitaudit.errors import AuditError, ConfigError
+from splitaudit.log.split import HoldoutName
+from splitaudit.render.baseline import TOLERANCE, Baseline
+from splitaudit.render.gate import FailOn, Gate
 from splitaudit.render.json_text import render_alerts
+from splitaudit.render.notebook import framed
+from splitaudit.render.outcome import verdict_sentence
 from splitaudit.render.output import write_together
-from splitaudit.results import Audit
+from splitaudit.results import Audit, CheckResult, Scope, Stats, Subset, Verdict
+
+HTML, ALERTS = "report.html", "alerts.json"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Report:
+    """An audit, and the rows that it was made from. With folds they are the last fold's."""
+
     audit: Audit
+    _rows: Rows | None = field(default=None, compare=False)
 
-    def save(self, folder: str | Path = "splitaudit-report") -> list[Path]:
-        files: dict[Path, str] = {}
-        if (Path(__file__).parent.parent / "render/report.py").exists():
-            from splitaudit.render.report import render_report
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Report:
+        """A saved report, from its folder or its alerts.json. It has the figures but no rows."""
+        return cls(read_audit(path))
 
-            files[Path(folder, "report.html")] = render_report(self.audit)
-        return write_together(files | {Path(folder, "alerts.json"): render_alerts(self.audit)})
+    def save(self, folder: str | os.PathLike[str] = "splitaudit-report") -> list[Path]:
+        """Write report.html and alerts.json."""
+        return write_together(self.files(folder))
+
+    def files(self, folder: str | os.PathLike[str]) -> dict[Path, str]:
+        """What `save` writes."""
+        return {Path(folder, HTML): self.html(), Path(folder, ALERTS): render_alerts(self.audit)}
+
+    def html(self) -> str:
+        from splitaudit.render.report import render_report
+
+        return render_report(self.audit)
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.audit.verdict
+
+    @property
+    def alerts(self) -> list[CheckResult]:
+        """The warnings and errors, worst first."""
+        return self.audit.alerts
+
+    @property
+    def stats(self) -> dict[Subset, Stats]:
+        return self.audit.stats
+
+    def check(self, id: str, on: Scope | None = None) -> CheckResult:
+        """One result: by default on the test holdout, or on the prepared log."""
+        return self.audit.check(id, on)
+
+    def gate(
+        self,
+        fail_on: FailOn = "error",
+        *,
+        baseline: Report | str | os.PathLike[str] | None = None,
+        tolerance: float = TOLERANCE,
+        trust_baseline: bool = False,
+    ) -> Gate:
+        """Whether the audit `passed`, and the alerts `failing` it, as the command decides."""
+        if not 0 <= tolerance < math.inf:
+            raise ConfigError(f"The tolerance is {tolerance}. Write a share, such as 0.1 for 10%.")
+        if baseline is None:
+            return Gate(self.audit, fail_on)
+        old = baseline.audit if isinstance(baseline, Report) else read_audit(baseline)
+        against = Baseline(old, tolerance)
+        if not trust_baseline:
+            check_related(against, self.audit)
+        return Gate(self.audit, fail_on, against)
+
+    def table(self, subset: Subset) -> pl.DataFrame:
+        """A subset's events, each user's in the audited order, with their file and row from 1."""
+        return self._held.table(subset)
+
+    def targets(self, on: HoldoutName = "test") -> pl.DataFrame:
+        """The targets, with a Boolean column for each check that flags single targets."""
+        return self._held.targets(on)
+
+    @property
+    def _held(self) -> Rows:
+        if self._rows is None:
+            raise AuditError("A loaded report holds no rows. Run splitaudit.report on the data.")
+        return self._rows
+
+    def __reduce__(self) -> tuple[type[Report], tuple[Audit]]:
+        """A copy sent to another process has the figures alone, like a loaded report."""
+        return type(self), (self.audit,)
+
+    def __repr__(self) -> str:
+        return f"<Report {verdict_sentence(self.audit)}>"
+
+    def _repr_html_(self) -> str:
+        return framed(self.html())

@@ -4,7 +4,11 @@ from typing import Annotated
 
 import typer
 
+from splitaudit.cli.demo import demo
+from splitaudit.cli.explain import explain
+from splitaudit.cli.init import init
 from splitaudit.cli.report import report
+from splitaudit.cli.schema import schema
 from splitaudit.version import __version__
 
 app = typer.Typer(
@@ -15,6 +19,10 @@ app = typer.Typer(
 )
 
 app.command()(report)
+app.command()(init)
+app.command()(explain)
+app.command()(demo)
+app.command()(schema)
 
 
 def _show_version(asked: bool) -> None:

@@ -61,6 +61,21 @@ FailOn = Annotated[
     Literal["error", "warning", "never"],
     Option("--fail-on", case_sensitive=False, help="The least alert that makes the status 1."),
 ]
+BaselinePath = Annotated[
+    Path | None,
+    Option(
+        "--baseline", metavar="FILE", help="An earlier alerts.json: fail only on what is worse."
+    ),
+]
+Tolerance = Annotated[
+    float,
+    Option("--tolerance", metavar="SHARE", min=0, help="How far a baseline's alert may grow."),
+]
+TrustBaseline = Annotated[
+    bool, Option("--trust-baseline", help="Accept a baseline that seems to be of other data.")
+]
+Junit = Annotated[Path | None, Option("--junit", metavar="FILE", help="Also write JUnit XML.")]
+Markdown = Annotated[Path | None, Option("--markdown", metavar="FILE", help="Also write Markdown.")]
 Checks = Annotated[
     list[Path] | None,
     Option("--checks", metavar="FILE.py", help="Run this Python file, to add its checks."),

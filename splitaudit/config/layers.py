@@ -11,7 +11,7 @@ Overrides = Sequence[str] | Mapping[str, Any]
 """`["split.quantile=0.95"]` or `{"split.quantile": 0.95}`."""
 
 _CUTS = ("quantile", "test_from", "test_period")
-_DISPLACES = {
+_DISPLACES: dict[str, dict[str, tuple[str, ...]]] = {
     "global_time": dict.fromkeys(_CUTS, _CUTS),
     "replay": {"dates": ("folds", "every"), "folds": ("dates",)},
 }

@@ -5,15 +5,19 @@ from pathlib import Path
 
 from typer import style
 
-from splitaudit.phrases import counted
+from splitaudit.render import outcome
+from splitaudit.render.changes import changes
+from splitaudit.render.gate import Gate
+from splitaudit.render.lineage import described
 from splitaudit.render.text import printable
 from splitaudit.results import Audit, CheckResult, Problem
 
 _COLOURS = {"error": "red", "warning": "yellow", "ok": "green", "waived": "cyan"}
+_INDENT = " " * 8
 
 
 def note_lines(notes: Iterable[str]) -> list[str]:
-    return [style(f"Note: {printable(note)}", dim=True) for note in notes]
+    return [style(printable(note), dim=True) for note in notes]
 
 
 def written_lines(paths: Iterable[Path]) -> list[str]:
@@ -21,14 +25,44 @@ def written_lines(paths: Iterable[Path]) -> list[str]:
 
 
 def audit_lines(audit: Audit) -> Iterator[str]:
-    yield from note_lines(audit.notes)
-    yield style(f"{audit.verdict}: {counted(len(audit.problems), 'alert')}", bold=True)
-    for problem in audit.problems:
-        yield from problem_lines(problem)
+    return gate_lines(Gate(audit))
 
 
-def problem_lines(problem: Problem) -> Iterator[str]:
-    lead: CheckResult = problem.lead
-    level = style(f"{lead.status:<7}", fg=_COLOURS[lead.status], bold=True)
-    yield f"{level} {lead.id}: {printable(lead.message)}"
-    yield style(f"        Fix: {printable(lead.fix)}", dim=True)
+def gate_lines(gate: Gate) -> Iterator[str]:
+    audit = gate.audit
+    yield from note_lines([f"Read {described(audit)}.", *audit.notes])
+    yield ""
+    yield style(printable(outcome.verdict_sentence(audit)), fg=_COLOURS[audit.verdict], bold=True)
+    for problem in gate.problems:
+        yield from problem_lines(problem, outcome.problem_sentence(gate, problem))
+    for check in gate.waived:
+        yield _alert_line(check, outcome.waiver_sentence(check))
+    yield from note_lines(map(outcome.idle_sentence, gate.idle_waivers))
+    yield ""
+    yield from _change_lines(gate)
+    if sentence := outcome.gate_sentence(gate):
+        yield style(sentence, fg="green" if gate.passed else "red", bold=True)
+
+
+def failure_lines(gate: Gate) -> list[str]:
+    """All that `--quiet` prints."""
+    problems = (problem for problem in gate.problems if gate.stops(problem.lead))
+    return [_alert_line(p.lead, outcome.problem_sentence(gate, p)) for p in problems]
+
+
+def problem_lines(problem: Problem, text: str | None = None) -> Iterator[str]:
+    yield _alert_line(problem.lead, text or problem.lead.message)
+    yield style(f"{_INDENT}Fix: {printable(problem.lead.fix)}", dim=True)
+
+
+def _alert_line(check: CheckResult, text: str) -> str:
+    level = style(check.status.ljust(len(_INDENT)), fg=_COLOURS[check.status], bold=True)
+    return f"{level}{style(printable(check.id), bold=True)}: {printable(text)}"
+
+
+def _change_lines(gate: Gate) -> Iterator[str]:
+    if gate.baseline:
+        found = changes(gate.baseline, gate.audit)
+        yield "Since the baseline:" if found else "Nothing has changed since the baseline."
+        for area, what, before, after in found:
+            yield printable(f"{area:<8}{what}: {before} -> {after}")

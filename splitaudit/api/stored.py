@@ -1,0 +1,88 @@
+"""Opens an alerts.json again, as a result or as a baseline."""
+
+import os
+from pathlib import Path
+
+from pydantic import ValidationError
+from pydantic_core import from_json
+
+from splitaudit.errors import InputError
+from splitaudit.reading.files import shown
+from splitaudit.render.baseline import Baseline
+from splitaudit.render.lineage import described, why_unrelated
+from splitaudit.results import Audit
+
+MOST_BYTES = 64 * 2**20
+
+_REMEDY = "Name an alerts.json that `splitaudit report` wrote, or write it again."
+
+
+def alerts_file(path: str | os.PathLike[str]) -> Path:
+    """A report's folder stands for the alerts.json in it."""
+    return Path(path, "alerts.json") if os.path.isdir(path) else Path(path)  # noqa: PTH112
+
+
+def read_audit(path: str | os.PathLike[str]) -> Audit:
+    file = alerts_file(path)
+    try:
+        with file.open("rb") as stream:
+            text = stream.read(MOST_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{shown(file)} cannot be read: {error.strerror}. {_REMEDY}") from error
+    if len(text) > MOST_BYTES:
+        raise InputError(f"{shown(file)} is over {MOST_BYTES // 2**20} MB. {_REMEDY}")
+    return parse_audit(text, shown(file))
+
+
+def parse_audit(text: bytes, name: str) -> Audit:
+    try:
+        stored = from_json(text.decode("utf-8-sig"), allow_inf_nan=False)
+    except ValueError as error:
+        raise InputError(f"{name} is not JSON ({error}). {_REMEDY}") from error
+    version = stored.get("schema_version") if isinstance(stored, dict) else None
+    if isinstance(version, int) and version > Audit.model_fields["schema_version"].default:
+        raise InputError(
+            f"{name} has schema_version {version}, which is newer than this splitaudit reads. "
+            "Upgrade splitaudit, or write the file again with this version."
+        )
+    if version is None:
+        raise InputError(f"{name} is not an audit, as it has no schema_version. {_REMEDY}")
+    try:
+        audit = Audit.model_validate(stored)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise InputError(f"{name} is damaged at {where}: {first['msg']}. {_REMEDY}") from error
+    if fault := _inconsistency(audit, stored.get("verdict")):
+        raise InputError(f"{name} is damaged: {fault}. {_REMEDY}")
+    return audit
+
+
+def check_related(baseline: Baseline, audit: Audit) -> None:
+    if reason := why_unrelated(baseline.audit, audit):
+        raise InputError(
+            f"The baseline is of other data ({described(baseline.audit)}) than this run "
+            f"({described(audit)}): {reason}. Use a baseline of this log, or add --trust-baseline "
+            "(trust_baseline=True) to compare them all the same."
+        )
+
+
+def _inconsistency(audit: Audit, verdict: object) -> str | None:
+    """What the types allow, but no run writes."""
+    timeline = audit.timeline
+    if not (audit.checks and audit.inputs and "raw" in audit.stats):
+        return "its checks, inputs or statistics are missing"
+    if verdict != audit.verdict:
+        return "its verdict does not follow from its checks"
+    if not all(file.fingerprint and not file.fingerprint.strip(_HEX) for file in audit.inputs):
+        return "a fingerprint is not hexadecimal"
+    if timeline.clock == "dates" and (
+        timeline.period == "step"
+        or not all(_YEAR_1 <= t < _YEAR_10000 for t in timeline.bulk or ())
+    ):
+        return "its timeline is not one of dates"
+    return None
+
+
+_HEX = "0123456789abcdef"
+_YEAR_1, _YEAR_10000 = -62_135_596_800, 253_402_300_800

@@ -1,0 +1,22 @@
+"""What a run adds when GitHub Actions is running it."""
+
+import os
+from pathlib import Path
+
+from splitaudit.cli.running import say
+from splitaudit.render.gate import Gate
+
+
+def tell_github(gate: Gate) -> None:
+    if os.environ.get("GITHUB_ACTIONS") != "true":
+        return
+    from splitaudit.render.github import annotations
+    from splitaudit.render.markdown import render_markdown
+
+    say(annotations(gate))
+    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        try:
+            with Path(summary).open("a", encoding="utf-8") as file:
+                file.write(f"{render_markdown(gate)}\n")
+        except OSError as error:  # The audit is done and written, so its status stands.
+            say([f"The job summary could not be written: {error.strerror}."], err=True)

@@ -1,0 +1,54 @@
+"""The JSON Schemas of a config and of alerts.json."""
+
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema
+
+from splitaudit.checks.catalogue import all_checks
+from splitaudit.config.schema import STEPS, STRATEGIES, Config
+from splitaudit.results import Audit
+
+Schema = dict[str, Any]
+
+
+class _Generator(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def tagged_union_schema(self, schema: Any) -> Schema:
+        """A split need not name its strategy, so it may fit several."""
+        return {"anyOf": super().tagged_union_schema(schema)["oneOf"]}
+
+
+def alerts_schema() -> Schema:
+    schema = Audit.model_json_schema(mode="serialization", schema_generator=_Generator)
+    schema["required"].insert(0, "schema_version")
+    return {"$schema": _Generator.schema_dialect, **schema, "title": "splitaudit alerts.json"}
+
+
+def config_schema() -> Schema:
+    """What people may write, which is more than the models hold: short forms, and `extends`."""
+    schema = Config.model_json_schema(schema_generator=_Generator)
+    keys, models = schema["properties"], schema["$defs"]
+    for model in models.values():
+        for key, field in model.get("properties", {}).items():
+            for form in field.get("anyOf", [field]):
+                if form.get("type") == "array" and key != "dates":  # One value needs no list.
+                    form["type"] = ["array", "string", "number", "boolean"]
+    for strategy in STRATEGIES.values():
+        models[strategy.__name__].pop("required", None)  # They may be inherited.
+    for step in STEPS.values():
+        models[step.__name__].setdefault("required", []).insert(0, "step")
+    for level in ("warning", "error"):
+        models["Setting"]["properties"][level]["anyOf"].append({"enum": ["off", False]})
+    models["Check"] = {"anyOf": [{"$ref": "#/$defs/Setting"}, {"enum": ["off", "on", False, True]}]}
+    entry = {"$ref": "#/$defs/Check"}
+    keys["checks"] = {
+        "type": ["object", "null"],
+        "properties": dict.fromkeys(all_checks(), entry),
+        "additionalProperties": entry,
+    }
+    keys["preprocess"]["type"] = ["array", "null"]
+    keys["split"]["anyOf"].append({"const": "none"})
+    keys["extends"] = {"type": "string", "description": "A preset, or a file beside this one."}
+    return {"$schema": _Generator.schema_dialect, **schema, "title": "splitaudit config"}
