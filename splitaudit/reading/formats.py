@@ -17,13 +17,14 @@ import polars as pl
 from splitaudit.errors import InputError
 from splitaudit.reading import lists
 from splitaudit.reading.dialect import delimited_table
-from splitaudit.reading.files import files_of, is_url, name_of_url, names_of, partitions
+from splitaudit.reading.files import files_of, is_url, names_of, partitions
 from splitaudit.reading.jsonlines import json_table
 from splitaudit.reading.options import DataOptions, Format
 from splitaudit.reading.sheets import sheet_table
 from splitaudit.reading.spark import SparkFrame, spark_frame, spark_table
 from splitaudit.reading.streams import DAMAGE, PACKED, TextFile
 from splitaudit.reading.tables import Reader, Table, frame_table, key_of
+from splitaudit.reading.urls import Remote, remote_files, remote_table
 
 USUAL_ORDER = {"user": 1, "item": 2, "rating": 3, "time": 4}
 
@@ -37,7 +38,7 @@ _PUBLISHED[r"ratings\.dat|r[1-9ab]\.(train|test)"] = "::"
 
 def open_tables(groups: Sequence[Any], options: DataOptions) -> list[list[Table]]:
     """The tables of each group, which is a path, a URL, a frame or a list of them."""
-    expanded = [list(_expanded(data)) for data in groups]
+    expanded = [list(_expanded(data, options)) for data in groups]
     paths = [item for group in expanded for item in group if isinstance(item, Path)]
     names = dict(zip(paths, names_of(paths), strict=True))
     seen: Counter[str] = Counter()
@@ -52,20 +53,20 @@ def open_tables(groups: Sequence[Any], options: DataOptions) -> list[list[Table]
 
 
 def _name_of(data: Any) -> str:
-    if isinstance(data, SparkFrame):
-        return data.name
-    return name_of_url(data) if is_url(data) else "table"
+    return data.name if isinstance(data, SparkFrame | Remote) else "table"
 
 
-def _expanded(data: Any) -> Iterator[Any]:
+def _expanded(data: Any, options: DataOptions) -> Iterator[Any]:
     if found := spark_frame(data):
         yield found
     elif isinstance(data, list | tuple):
         if not data:
             raise InputError("No data was given. Name a file, a folder or a table.")
         for item in data:
-            yield from _expanded(item)
-    elif isinstance(data, str | os.PathLike) and not is_url(data):
+            yield from _expanded(item, options)
+    elif is_url(data):
+        yield from remote_files(data, options)
+    elif isinstance(data, str | os.PathLike):
         yield from files_of(data)
     else:
         yield data
@@ -74,10 +75,8 @@ def _expanded(data: Any) -> Iterator[Any]:
 def _frame(data: Any, name: str, options: DataOptions) -> Table:
     if isinstance(data, SparkFrame):
         return spark_table(name, data.frame, options)
-    if is_url(data):
-        if options.format not in (None, "parquet") or re.search(r"\.([ct]sv|jsonl?)", name):
-            raise InputError(f"Only Parquet is read from a URL. Download {name} first.")
-        return frame_table(name, pl.scan_parquet(data), "parquet")
+    if isinstance(data, Remote):
+        return _partitioned(remote_table(data.url, name), partitions(data.path))
     if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
         data = _from_pandas(data)
     elif not isinstance(data, pl.DataFrame | pl.LazyFrame):

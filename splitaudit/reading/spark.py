@@ -3,7 +3,8 @@
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -82,7 +83,7 @@ class SparkRows:
                 self._first[key] = named(ordered.limit(FIRST_ROWS).toArrow(), columns)
             yield self._first[key]
             if len(self._first[key]) == FIRST_ROWS:
-                rest = ordered.offset(FIRST_ROWS).mapInArrow(_as_bytes, "batch binary")
+                rest = map_in_arrow(ordered.offset(FIRST_ROWS), _as_bytes, "batch binary")
                 for row in rest.toLocalIterator():
                     yield named(pl.read_ipc_stream(bytes(row.batch)), columns)
 
@@ -104,6 +105,12 @@ class SparkRows:
 def rows_in_spark(part: Part) -> SparkRows | None:
     read = part.batches.table.read if isinstance(part.batches, Conversion) else None
     return read if isinstance(read, SparkRows) else None
+
+
+def map_in_arrow(frame: Any, function: Callable[[Any], Iterator[Any]], schema: Any) -> Any:
+    with warnings.catch_warnings():  # Nothing here passes through pandas.
+        warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
+        return frame.mapInArrow(function, schema)
 
 
 def named(arrow: Any, columns: Sequence[str]) -> pl.DataFrame:

@@ -15,7 +15,7 @@ from pyspark.sql import types
 
 from splitaudit.errors import AuditError
 from splitaudit.log.summaries import merge, merge_all
-from splitaudit.reading.spark import explained
+from splitaudit.reading.spark import explained, map_in_arrow
 
 # With more partitions than this, summaries are merged among the executors first.
 MOST_SUMMARIES = 32
@@ -68,7 +68,8 @@ class Records:
     def of(frame: Any, partitions: int, work: Callable[[Iterator[Any]], Output]) -> "Records":
         """What the work makes of each partition's Arrow batches."""
         with explained():
-            return Records(frame.mapInArrow(lambda b: _as_arrow(work(b)), SCHEMA), partitions)
+            made = map_in_arrow(frame, lambda batches: _as_arrow(work(batches)), SCHEMA)
+        return Records(made, partitions)
 
     def map(self, work: Work) -> "Records":
         return Records.of(self.frame, self.partitions, lambda batches: work(_records(batches)))
@@ -85,7 +86,7 @@ class Records:
             while partitions > MOST_SUMMARIES:
                 partitions = -(-partitions // MOST_SUMMARIES)
                 few = frame.where("summary is not null").repartition(partitions)
-                frame = few.mapInArrow(_merged, SCHEMA).select("summary")
+                frame = map_in_arrow(few, _merged, SCHEMA).select("summary")
             found = [row.summary for row in frame.collect() if row.summary is not None]
         value, refusals = merge_all(map(thaw, found))
         if refusals:

@@ -1,0 +1,121 @@
+"""Against an S3 server that these tests start on loopback, with made-up keys."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+pytestmark = pytest.mark.extras
+
+KEYS = {
+    "AWS_ACCESS_KEY_ID": "DUMMYKEYID",
+    "AWS_SECRET_ACCESS_KEY": "dummy-secret-key",
+    "AWS_SESSION_TOKEN": "dummy-session-token",
+}
+SIGNATURE = "dummy-signature"
+
+
+@pytest.fixture(scope="module")
+def store(events, tmp_path_factory):
+    """The environment that leads to the server alone, and a folder with the same files."""
+    import boto3
+    from moto.server import ThreadedMotoServer
+
+    server, home = ThreadedMotoServer("127.0.0.1", 0, verbose=False), tmp_path_factory.mktemp("s3")
+    server.start()
+    environment = {
+        **KEYS,
+        "AWS_ENDPOINT_URL": "http://{}:{}".format(*server.get_host_and_port()),
+        "AWS_REGION": "us-east-1",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_ALLOW_HTTP": "true",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        "NO_PROXY": "127.0.0.1",
+        "HOME": str(home),
+    }
+    files = {
+        "log/event=view/part 0.parquet": parquet(events[:2000].drop("event")),
+        "log/event=buy/part 1.parquet": parquet(events[2000:].drop("event", "event_id")),
+        "log/_SUCCESS": b"",
+        "split/train.parquet": parquet(events[:2000]),
+        "split/test.parquet": parquet(events[2000:]),
+        "damaged.parquet": parquet(events)[:-100],
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        for name, value in environment.items():
+            patch.setenv(name, value)
+        client = boto3.Session().client("s3", endpoint_url=environment["AWS_ENDPOINT_URL"])
+        client.create_bucket(Bucket="logs")
+        for key, body in files.items():
+            access = "private" if key == "split/test.parquet" else "public-read"
+            client.put_object(Bucket="logs", Key=key, Body=body, ACL=access)
+            (home / key).parent.mkdir(parents=True, exist_ok=True)
+            (home / key).write_bytes(body)
+        client.close()
+    yield environment, home
+    server.stop()
+
+
+def parquet(rows):
+    rows.write_parquet(file := io.BytesIO())
+    return file.getvalue()
+
+
+@pytest.fixture
+def report(store, tmp_path):
+    """Runs the command, and holds that nothing it prints or writes has a secret."""
+
+    def run(*arguments):
+        command = [sys.executable, "-m", "splitaudit", "report", *arguments, "--out", "out"]
+        done = subprocess.run(command, env=store[0], cwd=tmp_path, capture_output=True, text=True)
+        written = [path.read_text() for path in tmp_path.glob("out/*")]
+        everything = "".join([done.stdout, done.stderr, *written])
+        assert not [secret for secret in (*KEYS.values(), SIGNATURE) if secret in everything]
+        if done.returncode == 2:
+            return " ".join(done.stderr.split())
+        alerts = json.loads((tmp_path / "out/alerts.json").read_text())
+        return alerts["stats"], alerts["checks"], alerts["ledger"]
+
+    return run
+
+
+@pytest.mark.parametrize("path", ["log", "log/", "log/*/*.parquet", "split/train.parquet"])
+def test_a_store_gives_the_same_audit_as_a_disk(store, report, path):
+    found = report(f"s3://logs/{path}", "--config", "gts")
+
+    assert found == report(store[1] / path, "--config", "gts")
+    assert found[0]["raw"]["by_event"].keys() == {"view", "buy"}
+
+
+def test_the_subsets_of_a_split_may_be_in_a_store(store, report):
+    found = report("--train=s3://logs/split/train.parquet", "--test=s3://logs/split/test.parquet")
+
+    assert found == report(store[1] / "split")
+    assert "Name its subsets with --train and --test" in report("s3://logs/split/")
+
+
+def test_a_signed_link_is_read_and_its_signature_kept_out(store, report):
+    link = f"{store[0]['AWS_ENDPOINT_URL']}/logs/split/train.parquet?token={SIGNATURE}"
+
+    assert report(link) == report(store[1] / "split/train.parquet")
+
+
+@pytest.mark.parametrize(
+    ("url", "message"),
+    [
+        ("s3://logs/absent", "absent cannot be read: nothing is there"),
+        ("s3://absent/log.parquet", "log.parquet cannot be read: nothing is there."),
+        ("s3://logs/damaged.parquet", "damaged.parquet cannot be read: it is not Parquet"),
+        ("s3://logs/log.csv", "Only Parquet is read from a URL."),
+        ("{}/logs/split/test.parquet?token={}", "test.parquet cannot be read: access is denied."),
+    ],
+)
+def test_a_failure_names_its_cause_and_no_secret(store, report, url, message):
+    assert message in report(url.format(store[0]["AWS_ENDPOINT_URL"], SIGNATURE), "--debug")

@@ -1,0 +1,197 @@
+"""On a cluster of two executor processes, which these tests start on loopback."""
+
+import gc
+import sys
+import time
+from importlib.util import find_spec
+from pathlib import Path
+
+import polars as pl
+import psutil
+import pytest
+
+import splitaudit
+from splitaudit.api.engines import choose_engine
+from splitaudit.api.pipeline import open_source
+from splitaudit.config.schema import Config
+from splitaudit.errors import AuditError, ConfigError, InputError
+from splitaudit.log.loading import InMemory
+from splitaudit.progress import listening
+from tests.engines.cases import CONFIGS, Audits
+
+pytestmark = pytest.mark.extras
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    from pyspark.sql import SparkSession
+
+    from splitaudit.engines.spark.session import find_session
+
+    installed, folder = Path(find_spec("pyspark").origin).parent, tmp_path_factory.mktemp("spark")
+    # The cluster writes its logs into its home, so it gets one of its own.
+    for name in ("bin", "jars", "python"):
+        (folder / name).symlink_to(installed / name)
+    (folder / "RELEASE").touch()
+    (folder / "conf").mkdir()
+    (folder / "conf" / "spark-defaults.conf").write_text(
+        f"spark.sql.warehouse.dir {folder / 'tables'}\n"
+        "spark.ui.enabled false\n"
+        "spark.driver.host 127.0.0.1\n"
+        "spark.driver.defaultJavaOptions -XX:TieredStopAtLevel=1\n"
+        "spark.executor.defaultJavaOptions -XX:TieredStopAtLevel=1\n"
+        "spark.default.parallelism 2\n"
+    )
+    environment = {
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "SPARK_LOCAL_DIRS": folder / "scratch",
+        "SPARK_HOME": folder,
+        "SPARK_SCALA_VERSION": "2.13",
+        "PYSPARK_PYTHON": sys.executable,
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in environment.items():
+            patch.setenv(name, str(value))
+        session = find_session("local-cluster[2,1,2048]")
+        assert eventually(lambda: len(executors()) == 2)
+        yield session
+        session.stop()
+    assert SparkSession.getActiveSession() is None
+
+
+def on_spark(spark, **changes):
+    from splitaudit.engines.spark.engine import OnSpark
+
+    return OnSpark(spark, **{"shard_events": 1000, **changes})
+
+
+def executors():
+    """Of this process's own cluster, and of no other."""
+    javas = [p for p in psutil.Process().children(recursive=True) if p.name() == "java"]
+    return [p for p in javas if any(w.endswith("GrainedExecutorBackend") for w in p.cmdline())]
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 120
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.2)
+    return condition()
+
+
+def cached(spark):
+    return spark.sparkContext._jsc.getPersistentRDDs().size()
+
+
+def history(data, engine, **options):
+    """All that an engine makes of the rows. Passes see no more than this."""
+    log = engine.load(open_source(data, [Config.model_validate({"data": options})]))
+    rows = log.frame().cast({"user": pl.String}).sort("user", maintain_order=True).to_dicts()
+    known = log.dataset
+    return rows, [(f.rows, f.fingerprint) for f in known.files], known.span, known.unusable_rows
+
+
+def test_caches_go_with_their_logs_and_at_once_on_failure(spark, parts):
+    with choose_engine(engine="spark") as engine:
+        log = engine.load(open_source(parts, [Config()]))
+    assert eventually(lambda: cached(spark) == 1)
+    assert log.size.events == 2996
+    del log
+    gc.collect()
+    assert eventually(lambda: cached(spark) == 0)
+
+    logs = []
+
+    def fail():
+        with choose_engine(engine="spark") as engine:
+            logs.append(engine.load(open_source(parts, [Config()])))
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fail()
+    assert eventually(lambda: cached(spark) == 0)
+
+
+@pytest.fixture(scope="module")
+def both(spark, parts):
+    return Audits(parts, InMemory()), Audits(parts, on_spark(spark))
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_spark_and_memory_give_the_same_audit(both, name):
+    in_memory, distributed = both
+
+    assert distributed[name] == in_memory[name]
+
+
+def test_the_shards_are_on_both_executors(both):
+    def executor(events):
+        return {next(p.pid for p in psutil.Process().parents() if p.name() == "java"): 1}
+
+    assert set(both[1].loaded.everything.summarise(executor)) == {p.pid for p in executors()}
+
+
+def test_a_supplied_split_is_audited_alike_though_an_executor_dies_midway(spark, subsets):
+    killed = []
+
+    def kill_one(activity):
+        if activity.startswith("Checking the split") and not killed:
+            killed.append(executors()[0])
+            killed[0].kill()
+
+    with listening(kill_one):
+        found = splitaudit.report(subsets, engine="spark").audit
+
+    assert not killed[0].is_running()
+    assert found.model_dump(exclude={"run"}) == Audits(subsets, InMemory(), {"": {}})[""]
+
+
+def test_a_second_shuffle_and_merges_among_executors_change_nothing(spark, parts, monkeypatch):
+    monkeypatch.setattr("splitaudit.engines.spark.records.MOST_SUMMARIES", 2)
+
+    found = history(parts, on_spark(spark, shard_events=100, most_hands=4))
+
+    assert found == history(parts, InMemory())
+
+
+def test_without_times_the_order_of_files_is_the_order(spark, parts):
+    assert history(parts, on_spark(spark), time="none") == history(parts, InMemory(), time="none")
+
+
+def test_a_table_of_parquet_files_has_their_order(spark, events):
+    spark.createDataFrame(events.to_arrow()).coalesce(1).write.saveAsTable("clicks")
+
+    with choose_engine(engine="spark") as engine:
+        assert history("clicks", engine) == history(events, InMemory())
+
+
+def test_a_dataframe_without_files_needs_order_by(spark, events):
+    dated = events.with_columns(pl.from_epoch("timestamp").dt.replace_time_zone("UTC"))
+    frame = spark.createDataFrame(dated.sample(fraction=1, shuffle=True, seed=0).to_arrow())
+
+    with pytest.raises(InputError, match=r"no fixed order in Spark.* data\.order_by"):
+        splitaudit.report(frame)
+    with choose_engine() as engine:
+        found = history(frame.repartition(3), engine, order_by="event_id")
+    assert found == history(dated, InMemory(), order_by="event_id")
+
+
+def test_a_bad_cell_is_named_as_it_is_in_memory(spark, tmp_path):
+    times = ["2024-03-01"] * 14_999 + ["soon"]
+    rows = pl.DataFrame({"user": 1, "item": range(15_000), "time": times})
+    rows.write_parquet(path := tmp_path / "log.parquet")
+
+    for data in (path, spark.read.parquet(str(path))):
+        with pytest.raises(InputError, match=r"row 15,000, column 'time': 'soon' is not a time"):
+            splitaudit.report(data, engine="spark")
+
+
+def test_a_failure_on_the_executors_is_one_line(both):
+    with pytest.raises(
+        AuditError, match=r"^Spark failed: ZeroDivisionError: division by zero\. .*$"
+    ):
+        both[1].loaded.everything.summarise(lambda events: 1 / 0)
+
+
+def test_another_master_than_the_active_one_is_refused(spark):
+    with pytest.raises(ConfigError, match="another master"), choose_engine(spark_master="local[1]"):
+        pass
