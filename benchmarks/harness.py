@@ -1,9 +1,12 @@
 """Runs whole processes in turns, and gives the medians of their time and peak memory."""
 
+import compileall
 import statistics
 import subprocess
 import sys
 from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,7 +44,14 @@ def floor(log: Path) -> Command:
     return [sys.executable, "-c", _FLOOR, log]
 
 
+@cache
+def _compile() -> None:
+    """An installed package has its bytecode; a checkout may not, and would import slowly."""
+    compileall.compile_dir(str(files("splitaudit")), quiet=1)
+
+
 def cost(command: Command) -> Cost:
+    _compile()
     words = [str(word) for word in command]
     watch = subprocess.run(
         [sys.executable, "-c", _STOPWATCH, *words], capture_output=True, text=True, check=True

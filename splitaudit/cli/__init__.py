@@ -1,7 +1,14 @@
 """The commands: arguments and exit status, no logic."""
 
+import gc
+
 
 def main() -> None:
+    # Imports make many objects and no garbage. Searching them costs a tenth of a small audit.
+    gc.set_threshold(200_000)
     from splitaudit.cli.app import app
 
-    app(prog_name="splitaudit")
+    try:
+        app(prog_name="splitaudit")
+    finally:
+        gc.freeze()  # Nor need the interpreter search them as it exits.
