@@ -70,7 +70,7 @@ class ItemsSeen:
         is_text = ids.dtype == pl.String
         with self._lock:  # Two threads that add to the categories at once take three times as long.
             short = ids.cast(self._texts) if is_text else ids
-        new = short.unique()
+        new = short.unique().shrink_to_fit()  # It has room for the whole batch.
         with self._lock:
             seen = self._seen[is_text]
             seen.append(new)
