@@ -11,6 +11,7 @@ LEAST = 600 * 10**6
 # Measured peaks, rounded up.
 PROGRAM_BYTES = 250 * 10**6
 THREAD_BYTES = 120 * 10**6
+READ_BYTES_PER_ROW = 160
 PASS_BYTES_PER_EVENT = 160
 BYTES_PER_ITEM = 250
 
@@ -51,6 +52,10 @@ class Budget:
     @property
     def most_items(self) -> int:
         return self.working // BYTES_PER_ITEM
+
+    def batch_rows(self, threads: int) -> int:
+        """Beside each thread's batch, one waits and one is being read. Halves cut evenly."""
+        return 1 << (self.working // (threads + 2) // READ_BYTES_PER_ROW).bit_length() - 1
 
     def threads(self, wanted: int, largest_shard: int = 0, items: int = 0) -> int:
         """Each thread has a shard open, and a few figures of its own for every item."""

@@ -63,7 +63,7 @@ class Hands:
             rows, size, held = rows + sum(map(len, pieces)), size + more, held + more
             self.row_bytes = size / max(rows, 1)
             fits = max(rows, self._expected_rows) * self.row_bytes <= self._room
-            if held > (self._room if fits and not self.on_disk else min(self._room, BUFFER_BYTES)):
+            if (self.on_disk or not fits) and held > min(self._room // 2, BUFFER_BYTES):
                 self._spill(rows, workers)
                 held = 0
         if self.on_disk:

@@ -48,8 +48,9 @@ class Local:
         rows = sum(part.rows for part in source.parts)
         budget = self.budget or Budget.of(_SMALL_CAP if rows <= _SMALL_ROWS else default_cap())
         count = min(math.ceil(rows / self.shard_events) or 1, self.most_hands)
-        hands, stream = Hands(count, rows, budget.held, self.scratch), Stream(source)
         workers = Workers(budget.threads(self.threads))
+        stream = Stream(source, budget.batch_rows(workers.count))
+        hands = Hands(count, rows, budget.held, self.scratch)
         hands.fill(stream.dealt(count, workers), workers)
         return stream.finish(partial(self._sort, hands, budget, source.parts[0].name))
 

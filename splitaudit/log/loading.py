@@ -56,10 +56,10 @@ class InMemory:
 
 
 class Stream:
-    """One reading of a source, and what it showed."""
+    """One reading of a source, and what it showed. Batches are cut to at most `batch_rows`."""
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, source: Source, batch_rows: int = 1 << 30) -> None:
+        self._source, self._batch_rows = source, batch_rows
         self._items = ItemsSeen()
         self._rows = [0] * len(source.parts)
         self._columns: set[str] = set()
@@ -83,7 +83,8 @@ class Stream:
     def _batches(self) -> Iterator[tuple[pl.DataFrame, int]]:
         position = 0
         for number, part in enumerate(self._source.parts):
-            for batch in filter(len, part.batches()):
+            cut = (b for whole in part.batches() for b in whole.iter_slices(self._batch_rows))
+            for batch in filter(len, cut):
                 yield batch, position
                 position += len(batch)
                 self._rows[number] += len(batch)
