@@ -57,13 +57,15 @@ def open_source(
     files: Mapping[Subset, Any] | None = None,
     *,
     everything: bool = False,
+    columns: Sequence[str] = (),
 ) -> Source:
     """The log, or the supplied split in `files` or in the folder `data`, as the configs need it."""
     from splitaudit.reading.layouts import is_split, open_split
     from splitaudit.reading.sources import open_log
 
     options = configs[0].data
-    columns = sorted({c for config in configs for step in config.preprocess for c in step.columns})
+    steps = [step for config in configs for step in config.preprocess]
+    columns = sorted({*columns, *(column for step in steps for column in step.columns)})
     if files:
         source = open_split(files, options, log=data, columns=columns)
     elif data is None:

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, field_serializer
 from splitaudit.checks.catalogue import all_checks
 from splitaudit.checks.judging import Setting
 from splitaudit.errors import did_you_mean
+from splitaudit.evaluation.sampling.options import SamplingOptions
 from splitaudit.options import Options
 from splitaudit.preprocessing.core import Core
 from splitaudit.preprocessing.order import Sessionize, ShuffleTies
@@ -73,6 +74,7 @@ class Config(Options):
         default_factory=dict
     )
     report: ReportOptions = Field(default_factory=ReportOptions)
+    sampling: SamplingOptions = Field(default_factory=SamplingOptions)
 
     @field_serializer("checks")
     def _as_given(self, settings: dict[str, Setting]) -> dict[str, Any]:

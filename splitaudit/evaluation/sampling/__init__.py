@@ -1,0 +1,1 @@
+"""Whether sampled negatives can be trusted, after Pereira, Said and Santos (RecSys 2025)."""
