@@ -31,7 +31,7 @@ def one_day_users(log: Profile) -> Finding:
     return share_finding(
         Share(int(log.lifetimes.below_marks[np.searchsorted(SECONDS, DAY)]), log.users),
         "users",
-        "were active for less than a day",
+        "[was|were] active for less than a day",
         f"The median user lasts {duration(lifetime)} of the log's {duration(timeframe)}.",
         details={"median_lifetime_s": lifetime, "timeframe_s": timeframe},
     )
@@ -49,7 +49,7 @@ def short_histories(log: Profile) -> Finding:
     To compare with those papers: `preprocess: [{step: core, users: 5, items: 5}]`.
     """
     short = int(log.user_events.below(np.array([5]))[0])
-    return share_finding(Share(short, log.users), "users", "have under 5 events")
+    return share_finding(Share(short, log.users), "users", "[has|have] under 5 events")
 
 
 @check(warning=Above(0.1))
@@ -57,13 +57,14 @@ def heavy_users(log: Profile) -> Finding:
     """Events from users who are far more active than the rest.
 
     Far means over 50 times the median user, and beyond Tukey's outer fence on a logarithmic
-    scale.
+    scale. Among fewer than ten users they are only reported.
 
     ## Why it matters
     They are usually bots or an id that all guests share, and they decide what looks popular.
 
     ## How to fix
-    Look at the example rows, then drop them: `preprocess: [{step: drop_heavy_users, above: 1000}]`.
+    Look at the example rows to see who they are. Drop them:
+    `preprocess: [{step: drop_heavy_users, above: 1000}]`.
     """
     lengths = log.user_events
     low, median, high = lengths.at_rank(np.array([1, 2, 3]) * (log.users - 1) // 4).tolist()
@@ -76,11 +77,11 @@ def heavy_users(log: Profile) -> Finding:
     return share_finding(
         Share(int(heavy.values @ heavy.counts), log.events, examples),
         "events",
-        f"come from users with over {usual:,} events",
+        f"[comes|come] from users with over {usual:,} events",
         f"That is {counted(heavy.total, 'user')}, where the median user has {median:,}.",
         details={"users": heavy.total, "above": usual},
-        fix="Look at the example rows, then drop them: "
-        f"`preprocess: [{{step: drop_heavy_users, above: {usual}}}]`.",
+        values={"above": usual},
+        limits={} if log.users < 10 else None,
     )
 
 
@@ -103,8 +104,10 @@ def popularity_skew(log: Profile) -> Finding:
     return share_finding(
         Share(int(running[tops[0] - 1]), log.events),
         "events",
-        f"are on the top 1% of items ({tops[0]:,} of {items:,})",
-        f"The least popular {percent(tail)} of items share a fifth of the events or less.",
+        f"[is|are] on the top 1% of items ({tops[0]:,} of {items:,})",
+        f"The least popular {percent(tail)} of items share a fifth of the events or less."
+        if tail
+        else "",
         details={"long_tail": tail, "curve": (running[np.array(tops) - 1] / log.events).tolist()},
     )
 
@@ -113,23 +116,29 @@ def popularity_skew(log: Profile) -> Finding:
 def filter_loss(log: Profile) -> Finding:
     """Users whom preprocessing removed.
 
+    Where it is `sample_users` or `time_range` that takes the share over half, it is only reported.
+
     ## Why it matters
     The metric then describes the most active users, and not the audience.
 
     ## How to fix
-    Filter less, as with `{step: core, users: 2}`, or state whom the result is about.
+    Loosen the step that removes the most, or state whom the result is about.
     """
     steps = log.ledger[1:]
     before, after = steps[0].before if steps else log.log.size, log.log.size
     events, items = 1 - after.events / before.events, 1 - after.items / before.items
     # Sessions take the users' place, so from that step on it is they who are counted.
-    sessions = [entry.after.users for entry in steps if entry.step == "sessionize"]
-    users = sessions[-1] if sessions else before.users
+    start = max((n + 1 for n, entry in enumerate(steps) if entry.step == "sessionize"), default=0)
+    users, steps = steps[start - 1].after.users if start else before.users, steps[start:]
+    filters = [entry for entry in steps if entry.step not in ("sample_users", "time_range")]
+    kept = math.prod(entry.after.users / entry.before.users for entry in filters)
+    most = max(steps, key=lambda entry: entry.before.users - entry.after.users, default=None)
     return share_finding(
         Share(users - after.users, users),
-        "sessions" if sessions else "users",
-        "were removed by preprocessing",
-        f"With them went {percent(events)} of the events and {percent(items)} of the items, so "
-        "the result speaks for the rest alone.",
+        "sessions" if start else "users",
+        "[was|were] removed by preprocessing",
+        f"The `{most and most.step}` step took the most. In all, {percent(events)} of the events "
+        f"and {percent(items)} of the items are gone, so the result speaks for the rest alone.",
         details={"events": events, "items": items},
+        limits={} if kept >= 0.5 > after.users / users else None,
     )

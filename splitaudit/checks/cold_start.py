@@ -1,10 +1,15 @@
 """Users and items that the model has not met in train."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from splitaudit.checks.findings import Finding, need, share_finding
+from splitaudit.checks import causes
+from splitaudit.checks.advice import part_of
+from splitaudit.checks.findings import FEW, Finding, need, share_finding
 from splitaudit.checks.registry import Above, check
 from splitaudit.measuring.holdout import Holdout
+from splitaudit.measuring.profile import Profile
 from splitaudit.measuring.shares import Share
 
 
@@ -12,24 +17,50 @@ from splitaudit.measuring.shares import Share
 def cold_users(holdout: Holdout) -> Finding:
     """Target users who are absent from train.
 
-    Where the strategy holds out whole users, this is meant, and only reported.
+    They are only reported where they are meant: where the strategy holds out whole users, where
+    the users are sessions, and where a supplied split has 100 or more and shares none with train.
 
     ## Why it matters
     A model that learns a vector for each user has none for them, while one that reads the
     input does well. The metric then compares kinds of model more than their quality.
 
     ## How to fix
-    Report the two groups apart, or score only known users: `split: {cold_users: drop}`.
+    Report known and new users apart. To score only the known ones: `split: {cold_users: drop}`.
     """
     cold = holdout.share_of_users(lambda targets: ~targets.user_in_train)
+    meant = _why_users_are_new(holdout, cold)
     return share_finding(
         cold,
         f"{holdout.name} users",
-        "are absent from train",
-        "A model that learns a vector for each user cannot score them.",
+        "[is|are] absent from train",
+        meant or "A model that learns a vector for each user cannot score them.",
         details=holdout.over_time(cold, among=lambda targets: targets.first),
-        limits={} if holdout.name in holdout.intent.disjoint else None,
+        limits={} if meant else None,
+        fix="Compare only models that read the input." if cold.count == cold.total else None,
+        cause=causes.of_emptiness(holdout),
     )
+
+
+def _why_users_are_new(holdout: Holdout, cold: Share) -> str | None:
+    if holdout.name in holdout.intent.disjoint:
+        return "The strategy means them to be new."
+    if cold.count and _users_are_sessions(holdout.prepared):
+        return "The users are single visits, so new ones are the rule."
+    if holdout.intent.strategy == "supplied" and cold.count == cold.total >= FEW:
+        return (
+            "The split seems to hold out whole users. If not, its files number users differently."
+        )
+    return None
+
+
+def _users_are_sessions(log: Profile) -> bool:
+    """So made, or 99% of them last under a day and under a tenth of the log."""
+    if any(entry.step == "sessionize" for entry in log.ledger):
+        return True
+    if not (log.clock.dated and log.log.span and log.users >= FEW):
+        return False
+    [lifetime] = log.lifetimes.quantiles([0.99])
+    return lifetime < min(log.clock.ticks(86_400), log.log.span.length / 10)
 
 
 @check()
@@ -43,14 +74,15 @@ def shared_users(holdout: Holdout) -> Finding:
     Scores under the two cannot be compared.
 
     ## How to fix
-    To test on new users, use `split: {strategy: user_holdout}`, or `disjoint_users: true` with
-    a time cut.
+    State which of the two the result is about. To test on new users under a time cut, use
+    `split: {disjoint_users: true}`. To hold out users at random, use
+    `split: {strategy: user_holdout}`.
     """
     disjoint = holdout.name in holdout.intent.disjoint
     return share_finding(
         holdout.share_of_users(lambda targets: targets.user_in_train),
         f"{holdout.name} users",
-        "are also in train",
+        "[is|are] also in train",
         "They were meant to be new to the model." if disjoint else "",
         limits={"error": 0} if disjoint else None,
     )
@@ -65,16 +97,18 @@ def no_history(holdout: Holdout) -> Finding:
     Libraries differ on whether they count such users or drop them.
 
     ## How to fix
-    Give each user one target with their earlier events as input, `split: {target: last}`, or
-    drop them: `split: {cold_users: drop}`.
+    State whether they are scored. If a user's held-out events are one sequence, let its start be
+    the input: `split: {target: successive}`.
     """
-    return share_finding(
+    found = share_finding(
         holdout.share_of_users(lambda targets: ~targets.has_input),
         f"{holdout.name} users",
-        "have no input",
+        "[has|have] no input",
         "A model can only guess for them.",
-        cause="cold-users",
     )
+    cold = Share(holdout.count(lambda t: t.first & ~t.user_in_train), holdout.target.users)
+    cause = None if _why_users_are_new(holdout, cold) or not cold.count else "cold-users"
+    return replace(found, cause=causes.of_emptiness(holdout) or cause)
 
 
 @check(warning=Above(0.05))
@@ -86,8 +120,8 @@ def cold_items(holdout: Holdout) -> Finding:
     them report higher figures than papers that keep them.
 
     ## How to fix
-    Keep them and state their share, shorten the test (`split: {test_window: 7d}`), or remove
-    them and say so: `split: {cold_items: drop}`.
+    Count them as misses, and state their share. A shorter test has fewer:
+    `split: {test_window: 7d}`. To remove them, and say so: `split: {cold_items: drop}`.
     """
     is_cold = holdout.train.log.item_counts == 0
     cold = holdout.share_of_targets(lambda targets: is_cold.take(targets.item))
@@ -95,8 +129,10 @@ def cold_items(holdout: Holdout) -> Finding:
     return share_finding(
         cold,
         f"{holdout.name} targets",
-        "are on items absent from train",
-        "A model that knows items by id misses every one.",
+        "[is on an item|are on items] absent from train",
+        "A model that knows items by id misses [it|every one].",
+        values={"test_window": part_of(holdout.target, 1 / 3)},
+        cause=causes.of_emptiness(holdout),
         details={
             "items": items,
             "target_items": len(holdout.target.items),
@@ -114,8 +150,8 @@ def cold_filter_effect(holdout: Holdout) -> Finding:
     `drop_before_targets` also swaps targets for earlier events without notice.
 
     ## How to fix
-    Keep cold cases and count them as misses, `split: {cold_items: keep, cold_users: keep}`, or
-    state how many were removed.
+    State how many were removed. To keep cold cases and count them as misses:
+    `split: {cold_items: keep, cold_users: keep}`.
     """
     need(holdout.intent.strategy != "supplied", "What a supplied split filtered out is unknown.")
     selection = holdout.selection
@@ -124,5 +160,5 @@ def cold_filter_effect(holdout: Holdout) -> Finding:
         f"{holdout.name} users",
         "had a target removed or replaced by the cold filters",
         "What remains is easier than what a deployed model meets.",
-        cause="cold-items",
+        cause=causes.of_emptiness(holdout),
     )

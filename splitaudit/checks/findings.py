@@ -1,5 +1,6 @@
 """What a check returns, and how it says that it cannot run."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,8 +22,9 @@ class Skip(Exception):  # noqa: N818
 class Finding:
     """A measured value, in words.
 
-    `limits` and `fix` replace the check's own where the protocol calls for it. `cause` is the
-    check whose alert explains this one. With fewer than 100 `cases` the value is not judged.
+    `limits` and `fix` replace the check's own where the protocol calls for it, and `values` the
+    examples in the config that the fix quotes. `cause` is the check whose alert explains this
+    one. With fewer than 100 `cases` the value is not judged. A `fraction` is never above 1.
     """
 
     value: float
@@ -35,32 +37,43 @@ class Finding:
     examples: list[Example] = field(default_factory=list)
     limits: dict[Level, float] | None = None
     fix: str | None = None
+    values: dict[str, object] = field(default_factory=dict)
     cause: str | None = None
     cases: int | None = None
+    fraction: bool = False
     flag: Callable[[Any], Mask] | None = None
 
 
 def share_finding(
     share: Share, things: str, are: str, so: str = "", *, headline: str = "", **more: Any
 ) -> Finding:
-    """ "3 of 40 {things} (7.5%) {are}. {so}". In `headline`, `{}` stands for the percentage."""
+    """Says "3 of 40 {things} (7.5%) {are}. {so}".
+
+    `[is|are]` gives the words for one and for many. In `headline`, `{}` is the percentage.
+    """
     if not share.total:
         raise Skip(f"There are no {things}.")
     value = share.count / share.total
-    if share.count:
-        message = f"{share.count:,} of {share.total:,} {things} ({percent(value)}) {are}. {so}"
-    else:
-        message = f"0 of {share.total:,} {things} {are}."
+    total = f"{share.total:,} {things}"
+    if share.total == 1:
+        total = re.sub(r"s\b", "", total, count=1)
+    rest = f"({percent(value)}) {are}. {so}" if share.count else f"{are}."
     return Finding(
         value=value,
-        headline=headline.format(percent(value)) or f"{percent(value)} of the {things} {are}",
-        message=message.strip(),
+        headline=headline.format(percent(value))
+        or f"{percent(value)} of the {things} {agreeing(are, 2)}",
+        message=f"{share.count:,} of {total} {agreeing(rest, share.count or share.total)}".strip(),
         count=share.count,
         total=share.total,
         examples=share.examples,
         flag=share.flag,
+        fraction=True,
         **more,
     )
+
+
+def agreeing(text: str, count: int) -> str:
+    return re.sub(r"\[([^][|]*)\|([^][|]*)]", r"\1" if count == 1 else r"\2", text)
 
 
 def need(condition: object, reason: str) -> None:

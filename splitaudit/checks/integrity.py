@@ -1,18 +1,25 @@
 """Whether the rows and the subsets are what they claim to be."""
 
-from typing import Any
+import math
+from dataclasses import replace
 
 import numpy as np
 
+from splitaudit.checks import causes
 from splitaudit.checks.findings import Finding, need, need_times, share_finding
 from splitaudit.checks.registry import Above, check
+from splitaudit.checks.time import has_dates_only
 from splitaudit.log.events import Events
 from splitaudit.measuring.holdout import Holdout
 from splitaudit.measuring.profile import Profile
 from splitaudit.measuring.shares import Flagged, Share
+from splitaudit.phrases import counted
 from splitaudit.results import Example
 
-_DROP_DUPLICATES = "Remove the doubled rows first: `preprocess: [{step: drop_duplicates}]`."
+_DROP_DUPLICATES = (
+    "If the copies are real, such as two of an item in one order, say so beside the result. "
+    "To keep one of each: `preprocess: [{step: drop_duplicates}]`."
+)
 
 
 @check(error=Above(0))
@@ -24,14 +31,15 @@ def empty_subset(holdout: Holdout) -> Finding:
     distinct times can leave one side of it with nothing.
 
     ## How to fix
-    Move the cut (`split: {quantile: 0.8}`), loosen the filters, or do without a validation:
-    `split: {validation: none}`.
+    See in the ledger where the events went, and loosen what took them. Move the cut with
+    `split.quantile`. Choose a `split.test_from` inside the log. If the validation is to blame, do
+    without it: `split: {validation: none}`.
     """
     sizes = {"train": holdout.train.events, f"{holdout.name} targets": holdout.target.events}
     empty = [name for name, events in sizes.items() if not events]
     headline = f"the split leaves no {' and no '.join(empty).replace('train', 'train events')}"
-    counts = f"Train has {sizes['train']:,} events, "
-    counts += f"and the {holdout.name} {holdout.target.events:,} targets."
+    counts = f"Train has {counted(sizes['train'], 'event')}, "
+    counts += f"and the {holdout.name} has {counted(holdout.target.events, 'target')}."
     return Finding(
         value=len(empty),
         unit="count",
@@ -55,13 +63,13 @@ def target_in_train(holdout: Holdout) -> Finding:
     ## How to fix
     Remove the targets from train, or let `splitaudit split` write the subsets.
     """
-    return share_finding(
+    found = share_finding(
         holdout.share_of_targets(lambda targets: targets.in_train),
         f"{holdout.name} targets",
-        "are also in train",
-        "The model has been given these answers.",
-        **_if_separate_rows(holdout),
+        "[is|are] also in train",
+        "The model has been given [this answer|these answers].",
     )
+    return _of_copies(found, holdout, holdout.intent.separate_rows)
 
 
 @check(error=Above(0))
@@ -77,15 +85,15 @@ def target_in_input(holdout: Holdout) -> Finding:
     End each user's input before their first target.
     """
     share = holdout.share_of_targets(lambda targets: targets.in_input)
-    from_train = holdout.count(lambda targets: targets.in_input & targets.in_train)
-    cause = {"cause": "target-in-train"} if share.count == from_train > 0 else {}
-    return share_finding(
+    cause = causes.of_copies(holdout) if share.count or holdout.intent.separate_rows else None
+    found = share_finding(
         share,
         f"{holdout.name} targets",
-        "are also in their user's input",
-        "A model that copies its input gets them right.",
-        **cause | _if_separate_rows(holdout),
+        "[is|are] also in the same user's input",
+        "A model that copies its input gets [it|them] right.",
+        cause=None if cause == "target-in-input" else cause,
     )
+    return _of_copies(found, holdout, cause == "duplicate-events")
 
 
 @check(error=Above(0), on="test")
@@ -102,19 +110,26 @@ def validation_in_test(holdout: Holdout) -> Finding:
     Hold out different events for the two, validation the earlier ones.
     """
     need(holdout.validation, "The split has no validation.")
-    return share_finding(
+    found = share_finding(
         holdout.share_of_targets(lambda targets: targets.in_validation),
         "test targets",
-        "are also validation targets",
+        "[is also a validation target|are also validation targets]",
         "Tuning on validation is tuning on the test.",
-        **_if_separate_rows(holdout),
     )
+    return _of_copies(found, holdout, holdout.intent.separate_rows)
 
 
-def _if_separate_rows(holdout: Holdout) -> dict[str, Any]:
-    if not holdout.intent.separate_rows:
-        return {}
-    return {"limits": {"warning": 0}, "cause": "duplicate-events", "fix": _DROP_DUPLICATES}
+def _of_copies(found: Finding, holdout: Holdout, separate_rows: bool) -> Finding:
+    """Rows that look alike are a fault of the log where they are known to be separate."""
+    more = ""
+    if separate_rows:
+        found = replace(
+            found, limits={"warning": 0}, cause="duplicate-events", fix=_DROP_DUPLICATES
+        )
+        more = " The log has such rows more than once."
+    elif found.count and has_dates_only(holdout.prepared):
+        more = " With dates alone, two events on one item in a day would look the same."
+    return replace(found, message=found.message + more) if found.count else found
 
 
 @check(warning=Above(0))
@@ -138,8 +153,8 @@ def unordered_input(holdout: Holdout) -> Finding:
     return share_finding(
         holdout.input.log.summarise(going_back).share(holdout.dataset),
         f"users in the {holdout.name} input",
-        "have rows that go back in time",
-        "A loader that trusts the file's order reads their histories scrambled.",
+        "[has|have] rows that go back in time",
+        "A loader that trusts the file's order reads [that history|those histories] scrambled.",
     )
 
 
@@ -161,7 +176,8 @@ def unusable_rows(log: Profile) -> Finding:
     return share_finding(
         Share(sum(lacking.values()), log.dataset.rows, examples),
         "rows",
-        f"have no {' or no '.join(lacking or ['user, item or time'])}",
-        "They are left out of every figure.",
+        f"[has|have] no {' or no '.join(lacking or ['user, item or time'])}",
+        "[It is|They are] left out of every figure.",
+        values={"warning": min(math.ceil(sum(lacking.values()) / log.dataset.rows * 110) / 100, 1)},
         details={f"no_{what}": count for what, count in lacking.items()},
     )

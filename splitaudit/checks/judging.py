@@ -5,8 +5,10 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
+from splitaudit.checks.advice import Situation, with_values
 from splitaudit.checks.findings import FEW, Finding, Skip
 from splitaudit.checks.registry import Check
+from splitaudit.errors import ConfigError
 from splitaudit.measuring.holdout import Holdout
 from splitaudit.measuring.profile import Profile
 from splitaudit.options import Options
@@ -21,6 +23,12 @@ from splitaudit.results import (
     rounded,
 )
 
+_SWITCH = {"off": True, "false": True, "on": False, "true": False}
+
+
+def _word(given: object) -> str:
+    return str(given).lower()
+
 
 class Setting(Options):
     """A check's entry in the config. A limit given as `off` or null is lifted."""
@@ -34,12 +42,9 @@ class Setting(Options):
     @model_validator(mode="before")
     @classmethod
     def _words(cls, given: Any) -> Any:
-        if isinstance(given, bool) or given in ("off", "on"):
-            return {"off": given in (False, "off")}
         if isinstance(given, dict):
-            lifted = [k for k in SEVERITY if given.get(k) is False or given.get(k) == "off"]
-            return given | dict.fromkeys(lifted)
-        return given
+            return given | dict.fromkeys(k for k in SEVERITY if _SWITCH.get(_word(given.get(k))))
+        return {"off": _SWITCH[_word(given)]} if _word(given) in _SWITCH else given
 
     @model_validator(mode="after")
     def _a_waiver_has_a_reason(self) -> Self:
@@ -64,7 +69,13 @@ def attempt(check: Check, subject: Profile | Holdout, setting: Setting) -> Findi
 
 
 def judge(
-    check: Check, found: Finding | Skip, on: Scope, setting: Setting, today: date, fold: int | None
+    check: Check,
+    found: Finding | Skip,
+    on: Scope,
+    setting: Setting,
+    today: date,
+    fold: int | None,
+    situation: Situation | None = None,
 ) -> CheckResult:
     if isinstance(found, Skip):
         return CheckResult(id=check.id, on=on, fold=fold, status="skipped", message=str(found))
@@ -72,13 +83,19 @@ def judge(
         setting.limits(check.limits if found.limits is None else found.limits),
         found.message,
     )
+    for level, limit in setting.limits({}).items():
+        if found.fraction and limit > 1:  # It could never be exceeded, and the check never fail.
+            raise ConfigError(
+                f"checks.{check.id}.{level} is {limit:g}, but the value is never above 1. "
+                f"For {limit:g}%, write {limit / 100:g}."
+            )
     if on == "raw" and "prepared" in check.scopes:  # Preprocessing may have mended it.
         limits = {}
     elif limits and found.cases is not None and found.cases < FEW:
         limits, message = {}, f"{message} Under {FEW} cases are too few to judge."
     status = _status(found.value, limits, check.direction)
 
-    waiver = None
+    fix, waiver = with_values(found.fix or check.fix, found.values), None
     if setting.waive and status in SEVERITY:
         expired = setting.until is not None and today > setting.until
         waiver = Waiver(reason=setting.waive, until=setting.until, expired=expired)
@@ -99,7 +116,7 @@ def judge(
         direction=check.direction,
         headline=found.headline,
         message=message,
-        fix=found.fix or check.fix,
+        fix=situation.advise(fix) if situation else fix,
         cause=found.cause,
         waiver=waiver,
         details=found.details,

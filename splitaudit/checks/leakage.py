@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from splitaudit.checks import causes
 from splitaudit.checks.findings import Finding, need, need_times, share_finding
 from splitaudit.checks.registry import Above, check
 from splitaudit.log.events import Events
 from splitaudit.log.summaries import Span
 from splitaudit.measuring.holdout import Holdout
 from splitaudit.measuring.shares import Share
-from splitaudit.phrases import percent
+from splitaudit.phrases import counted, percent
 
 
 def spans(holdout: Holdout) -> tuple[Span, Span]:
@@ -33,7 +34,8 @@ def future_training(holdout: Holdout) -> Finding:
     changes both the scores and the order of the models.
 
     ## How to fix
-    Cut every user at the same moment: `split: {strategy: global_time, quantile: 0.9}`.
+    Cut every user at the same moment: `split: {strategy: global_time, quantile: 0.9}`. Cut the
+    validation at one moment too: `split: {validation: by_time}`.
     """
     end, train = spans(holdout)[0].last, holdout.train
     early = holdout.share_of_targets(lambda targets: targets.time < end)
@@ -45,15 +47,11 @@ def future_training(holdout: Holdout) -> Finding:
         "happened before the end of training",
         f"For the median target, {percent(later)} of train lies in its future."
         if later
-        else "For them the model has seen the future.",
+        else "For [it|them] the model has seen the future.",
         headline=f"the model trains on the future of {{}} of the {holdout.name} targets",
         details={"median_train_later": later, **holdout.over_time(early)},
         limits={"warning": 0} if holdout.name == "validation" else None,
-        fix=_VALIDATE_BY_TIME if holdout.name == "validation" and holdout.intent.cuts else None,
     )
-
-
-_VALIDATE_BY_TIME = "Cut the validation at one moment too: `split: {validation: by_time}`."
 
 
 @check(error=Above(0))
@@ -64,16 +62,16 @@ def input_after_target(holdout: Holdout) -> Finding:
     The model is asked for a user's next step while it is shown what they did after it.
 
     ## How to fix
-    Hold out the latest events, not random ones: `split: {strategy: global_time}`.
+    End each user's input before their first target. Cut every user at the same moment:
+    `split: {strategy: global_time, quantile: 0.9}`.
     """
     need_times(holdout.clock)
-    train, targets = holdout.train.log.span, holdout.target.log.span
     return share_finding(
         holdout.share_of_targets(lambda t: t.has_input & (t.last_time > t.time)),
         f"{holdout.name} targets",
-        "come before an event in their user's input",
+        "[comes|come] before an event in the same user's input",
         "The model is shown what the user did afterwards.",
-        cause="future-training" if train and targets and targets.first < train.last else None,
+        cause=causes.of_overlap(holdout),
     )
 
 
@@ -86,7 +84,8 @@ def item_leakage(holdout: Holdout) -> Finding:
     into a higher score.
 
     ## How to fix
-    Cut every user at the same moment: `split: {strategy: global_time}`.
+    Cut every user at the same moment: `split: {strategy: global_time, quantile: 0.9}`. Cut the
+    validation at one moment too: `split: {validation: by_time}`.
     """
     need_times(holdout.clock)
     last = holdout.train.last_time_by_item
@@ -95,8 +94,8 @@ def item_leakage(holdout: Holdout) -> Finding:
     return share_finding(
         leaked,
         f"{holdout.name} targets",
-        "are on an item that train has at the same time or later",
-        f"For {tied:,} of them it is only at the same time." if tied else "",
+        "[is|are] on an item that train has at the same time or later",
+        f"For {tied:,} of these, train has it at the same time and no later." if tied else "",
         details={"tied": tied, **holdout.over_time(leaked)},
         cause="future-training",
     )
@@ -110,7 +109,8 @@ def future_items(holdout: Holdout) -> Finding:
     The model can recommend items that did not exist yet, and is marked down when it does.
 
     ## How to fix
-    Cut every user at the same moment: `split: {strategy: global_time}`.
+    Cut every user at the same moment: `split: {strategy: global_time, quantile: 0.9}`. Cut the
+    validation at one moment too: `split: {validation: by_time}`.
     """
     spans(holdout)
     first_times = holdout.train.item_first_times
@@ -119,8 +119,8 @@ def future_items(holdout: Holdout) -> Finding:
     return Finding(
         value=value,
         headline=f"{percent(value)} of train's items are newer than the median target",
-        message=f"{later:,.0f} of train's {len(first_times):,} items ({percent(value)}) first "
-        f"appear after the median {holdout.name} target.",
+        message=f"At the median {holdout.name} target, {percent(value)} of train's "
+        f"{counted(len(first_times), 'item')} had yet to appear.",
         cause="future-training",
     )
 
@@ -133,7 +133,8 @@ def time_overlap(holdout: Holdout) -> Finding:
     In use, a model is trained first and asked afterwards, so the two never overlap.
 
     ## How to fix
-    Cut every user at the same moment: `split: {strategy: global_time}`.
+    Cut every user at the same moment: `split: {strategy: global_time, quantile: 0.9}`. Cut the
+    validation at one moment too: `split: {validation: by_time}`.
     """
     train, targets = spans(holdout)
     overlap = min(train.last, targets.last) - max(train.first, targets.first)
@@ -151,8 +152,7 @@ def hindsight_filtering(holdout: Holdout) -> Finding:
     which a real system cannot know.
 
     ## How to fix
-    Report that the filter ran before the split, or lower its limits:
-    `preprocess: [{step: core, users: 2, items: 1}]`.
+    State that the filter ran before the split, or lower `users` and `items` in the `core` step.
     """
     need(holdout.core, "No core step ran.")
     users, items = holdout.core or (1, 1)
@@ -164,7 +164,7 @@ def hindsight_filtering(holdout: Holdout) -> Finding:
     return share_finding(
         Share(holdout.train.log.summarise(rescued), holdout.train.events),
         "train events",
-        "have a user or item that meets the core limits only thanks to events outside train",
+        "[has|have] a user or item that meets the core limits only thanks to events outside train",
     )
 
 
@@ -177,13 +177,14 @@ def cut_sessions(holdout: Holdout) -> Finding:
     No system retrains that fast.
 
     ## How to fix
-    End training before the cut, `split: {gap: 1h}`, or treat sessions as the users and hold
-    them out whole: `--user session_id` with `split: {disjoint_users: true}`.
+    End training before the cut: `split: {gap: 1h}`. Treating sessions as the users (`--user` with
+    the session column) lets you hold them out whole. Cut every user at the same moment:
+    `split: {strategy: global_time, quantile: 0.9}`.
     """
     need("session" in holdout.dataset.columns, "No session column was given (data.session).")
     return share_finding(
         holdout.share_of_targets(lambda t: t.session_in_train, among=lambda t: t.opens_session),
         f"sessions with a {holdout.name} target",
-        "also have events in train",
+        "also [has|have] events in train",
         "The model was trained on part of the visit that it is asked about.",
     )

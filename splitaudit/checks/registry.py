@@ -58,7 +58,7 @@ class Check:
         found = self.function(subject)
         if isinstance(found, Share):
             things = "events" if isinstance(subject, Profile) else f"{subject.name} targets"
-            return share_finding(found, things, f"are flagged by {self.id}", self.summary)
+            return share_finding(found, things, f"[is|are] flagged by {self.id}", self.summary)
         return found
 
 

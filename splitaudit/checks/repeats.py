@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from splitaudit.checks import causes
 from splitaudit.checks.findings import Finding, need, need_order, share_finding
 from splitaudit.checks.registry import Above, check
 from splitaudit.measuring.profile import Profile
@@ -14,6 +15,8 @@ from splitaudit.preprocessing.repeats import collapse
 def duplicate_events(log: Profile) -> Finding:
     """Events after the first with the same user, item and time.
 
+    Where `data.order_by` orders ties, they may be events of their own, and are only reported.
+
     ## Why it matters
     They are double logging, overlapping files, or quantities written as rows. When a split
     divides them, one copy gives the other away.
@@ -25,8 +28,10 @@ def duplicate_events(log: Profile) -> Finding:
     return share_finding(
         log.share_of_events(lambda events: events.duplicates),
         "events",
-        "are copies of an earlier row",
-        "When a split divides them, one copy gives the other away.",
+        f"[has|have] the {'user, item and time' if log.clock.ordered else 'user and item'} "
+        "of an earlier row",
+        "When a split divides such rows, one gives the other away.",
+        limits={} if log.ties_ordered else None,
     )
 
 
@@ -46,7 +51,7 @@ def repeat_events(log: Profile) -> Finding:
     return share_finding(
         Share(int(repeats.values @ repeats.counts), log.events),
         "events",
-        "repeat an item that their user had before",
+        "[repeats|repeat] an item that the same user had before",
         f"That is so for {users:,} of {counted(log.users, 'user')}.",
         details={"users": users, "total_users": log.users},
     )
@@ -57,11 +62,13 @@ def consecutive_repeats(log: Profile) -> Finding:
     """Events on the same item as their user's previous one.
 
     ## Why it matters
-    They are often reloads, and the easiest thing to predict. Keeping them has raised SASRec's
-    NDCG@10 on Dressipi by 61%, while lowering it on new items.
+    They are often reloads, and the easiest thing to predict. In the SplitLight paper, keeping
+    them takes SASRec's NDCG@10 on Dressipi from 0.1343 to 0.2168, but to 0.1225 on the targets
+    that are no repeats.
 
     ## How to fix
-    Collapse them: `preprocess: [{step: drop_consecutive_repeats}]`.
+    Decide whether repeats are part of the task, and mind that dropping items makes new ones.
+    Collapse them last: `preprocess: [{step: drop_consecutive_repeats}]`.
     """
     need_order(log.clock)
     share = log.share_of_events(lambda events: events.consecutive_repeats)
@@ -73,5 +80,8 @@ def consecutive_repeats(log: Profile) -> Finding:
             details["median_gap_without_s"] = without.median / log.clock.per_second
             with_them, without_them = map(duration, details.values())
             if with_them != without_them:
-                so += f" The median gap is {with_them} with them and {without_them} without."
-    return share_finding(share, "events", "repeat their user's previous item", so, details=details)
+                so += f" The median gap is {with_them} with [it|them] and {without_them} without."
+    are = "[repeats|repeat] the same user's previous item"
+    copies = share.count and log.clock.ordered and 2 * causes.doubled(log) > share.count
+    cause = "duplicate-events" if copies else None
+    return share_finding(share, "events", are, so, details=details, cause=cause)

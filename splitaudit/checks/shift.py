@@ -1,9 +1,12 @@
 """Whether the targets resemble the traffic that a deployed model would meet."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from splitaudit.checks import causes
+from splitaudit.checks.advice import part_of
 from splitaudit.checks.findings import Finding, need, need_dates, share_finding
 from splitaudit.checks.registry import Above, check
 from splitaudit.checks.time import rhythm_of
@@ -17,9 +20,10 @@ from splitaudit.measuring.distances import (
     kolmogorov_smirnov,
     total_variation,
 )
-from splitaudit.measuring.holdout import Holdout
+from splitaudit.measuring.holdout import Flag, Holdout
 from splitaudit.measuring.profile import Profile
-from splitaudit.phrases import duration, percent
+from splitaudit.measuring.traffic import Episode
+from splitaudit.phrases import counted, duration, percent
 
 
 @check(warning=Above(0.2))
@@ -34,7 +38,8 @@ def gap_shift(holdout: Holdout) -> Finding:
     tests a return after weeks, while most requests come seconds after the one before.
 
     ## How to fix
-    Take a target that the cut does not pick: `split: {target: last}` or `successive`.
+    Report the metric by the length of the gap. Score each held-out event in turn, so that the cut
+    does not pick the target: `split: {target: successive}`.
     """
     gaps, everyone = _handover_gaps(holdout), holdout.prepared.gaps
     need(everyone.count, "No user has two events.")
@@ -45,16 +50,17 @@ def gap_shift(holdout: Holdout) -> Finding:
     details = _histograms(SECONDS, below, everyone.below_marks)
     logs = np.log1p(details["edges"])
     sample, reference = np.array(details["targets"]), np.array(details["reference"])
-    return _shift(
+    found = _shift(
         value,
         gaps.total,
         f"the gap before a {holdout.name} target is not typical of the log",
-        f"The median gap before {gaps.total:,} {holdout.name} targets is {duration(own)}, "
-        f"against {duration(usual)} in the whole log",
+        f"The median gap before {counted(gaps.total, f'{holdout.name} target')} is "
+        f"{_gap(own)}, against {duration(usual)} in the whole log",
         details
         | histogram_distances(sample, reference, (logs[:-1] + logs[1:]) / 2)
         | {"median_s": own, "reference_median_s": usual},
     )
+    return replace(found, cause=_broken_handovers(holdout))
 
 
 @check(warning=Above(0.2), on="test")
@@ -66,20 +72,24 @@ def protocol_mismatch(holdout: Holdout) -> Finding:
     not be the best on the test.
 
     ## How to fix
-    Make the validation the way the test is made: `split: {validation: by_time}`.
+    Make the validation the way the test is made. Cut it at one moment too:
+    `split: {validation: by_time}`.
     """
     need(holdout.validation, "The split has no validation.")
     assert holdout.validation
     test, validation = _handover_gaps(holdout), _handover_gaps(holdout.validation)
     own, other = (gaps.median / holdout.clock.per_second for gaps in (test, validation))
-    return _shift(
+    found = _shift(
         kolmogorov_smirnov(test, Reference.of(validation)),
         min(test.total, validation.total),
         "validation and test pose different tasks",
-        f"The median gap is {duration(own)} before {test.total:,} test targets and "
-        f"{duration(other)} before {validation.total:,} validation targets",
+        f"The median gap is {_gap(own)} before {counted(test.total, 'test target')} and "
+        f"{_gap(other)} before {counted(validation.total, 'validation target')}",
         {"median_s": own, "reference_median_s": other},
     )
+    # A validation that alone is not cut by time has its own alert, with the same fix.
+    uncut = None if causes.of_overlap(holdout) else causes.of_overlap(holdout.validation)
+    return replace(found, cause=_broken_handovers(holdout) or uncut)
 
 
 @check()
@@ -91,7 +101,8 @@ def position_shift(holdout: Holdout) -> Finding:
     the traffic is.
 
     ## How to fix
-    Score every held-out event in turn: `split: {target: successive}`.
+    Report the metric by position. Score every held-out event in turn:
+    `split: {target: successive}`.
     """
     need(holdout.target.events, f"There are no {holdout.name} targets.")
     positions = holdout.tally(lambda targets: targets.position)
@@ -100,8 +111,8 @@ def position_shift(holdout: Holdout) -> Finding:
         kolmogorov_smirnov(positions, everyone),
         positions.total,
         f"{holdout.name} targets stand at other positions than most events",
-        f"The median of {positions.total:,} {holdout.name} targets is event "
-        f"{positions.median:,.0f} of its user",
+        f"Over {counted(positions.total, f'{holdout.name} target')}, the median position in the "
+        f"user's history is {positions.median:,.10g}",
         _histograms(COUNTS, positions.below(COUNTS), everyone.around(COUNTS)[0]),
     )
 
@@ -122,8 +133,8 @@ def activity_shift(holdout: Holdout) -> Finding:
         kolmogorov_smirnov(own, Reference.of(everyone)),
         own.total,
         f"{holdout.name} users are more or less active than most",
-        f"The median of {own.total:,} {holdout.name} users has {own.median:,.0f} events, "
-        f"against {everyone.median:,.0f} for all users",
+        f"Over {counted(own.total, f'{holdout.name} user')}, the median length of a history is "
+        f"{own.median:,.10g}, against {everyone.median:,.10g} over all users",
         _histograms(COUNTS, own.below(COUNTS), everyone.below(COUNTS)),
     )
 
@@ -140,8 +151,8 @@ def popularity_shift(holdout: Holdout) -> Finding:
     model gains from following recent traffic.
 
     ## How to fix
-    Test closer to the end of training, `split: {test_window: 7d}`, or train on recent events:
-    `split: {train_window: 90d}`.
+    Compare with a baseline of recent popularity. Test closer to the end of training:
+    `split: {test_window: 7d}`. Train on recent events: `split: {train_window: 90d}`.
     """
     need(holdout.target.events, f"There are no {holdout.name} targets.")
     need(holdout.train.events, "Train is empty.")
@@ -154,7 +165,7 @@ def popularity_shift(holdout: Holdout) -> Finding:
 
     train = by_decile(values, values * ranking.counts)
     targets = by_decile(counts.take(items), holdout.target.log.item_counts.take(items))
-    return _shift(
+    found = _shift(
         total_variation(targets, train),
         holdout.target.events,
         f"{holdout.name} targets are on more or less popular items than train",
@@ -162,6 +173,8 @@ def popularity_shift(holdout: Holdout) -> Finding:
         f"events and {percent(targets[0] / targets.sum())} of the {holdout.name} targets",
         {"targets": targets.tolist(), "reference": train.tolist()},
     )
+    test, recent = part_of(holdout.target, 1 / 3), part_of(holdout.train, 1 / 3)
+    return replace(found, values={"test_window": test, "train_window": recent})
 
 
 @check(warning=Above(0.25))
@@ -174,16 +187,12 @@ def unusual_period(holdout: Holdout) -> Finding:
     The model that wins on a sale day need not win on an ordinary one.
 
     ## How to fix
-    Move the cut with `split.test_from`, or test on several periods:
+    Report the unusual period apart, or move the cut away from it. Test on several periods:
     `split: {strategy: replay, folds: 4, test_period: 7d}`.
     """
     rhythm = rhythm_of(holdout.prepared)
-    edges = np.array(
-        sorted(t for e in rhythm.gaps + rhythm.spikes for t in (e.start, e.end)), np.int64
-    )
-    share = holdout.share_of_targets(
-        lambda t: np.searchsorted(edges, t.time, side="right") % 2 == 1
-    )
+    share = holdout.share_of_targets(_during(rhythm.gaps + rhythm.spikes))
+    in_gaps = holdout.count(_during(rhythm.gaps)) if share.count else 0
     own, train = _weekdays(holdout.target), _weekdays(holdout.train)
     details: dict[str, Any] = {"weekdays": own.tolist(), "train_weekdays": train.tolist()}
     if own.any() and train.any():
@@ -191,11 +200,18 @@ def unusual_period(holdout: Holdout) -> Finding:
     return share_finding(
         share,
         f"{holdout.name} targets",
-        f"fall in {rhythm.period}s of unusual traffic",
+        f"[falls|fall] in {rhythm.period}s of unusual traffic",
         "The winner there need not win at ordinary times.",
         details=details,
         cases=share.total,
+        values={"test_period": part_of(holdout.prepared, 0.05)},
+        cause="logging-gaps" if 2 * in_gaps > share.count else None,
     )
+
+
+def _during(episodes: list[Episode]) -> Flag:
+    edges = np.array(sorted(t for episode in episodes for t in episode[:2]), np.int64)
+    return lambda targets: np.searchsorted(edges, targets.time, side="right") % 2 == 1
 
 
 def _weekdays(log: Profile) -> Array:
@@ -208,6 +224,21 @@ def _handover_gaps(holdout: Holdout) -> Tally:
     need_dates(holdout.clock)
     need(holdout.handover_gaps.total, f"No {holdout.name} user has both an input and a target.")
     return holdout.handover_gaps
+
+
+def _broken_handovers(holdout: Holdout) -> str | None:
+    """Gaps mean little where inputs run past their targets, or hold them."""
+    if holdout.handover_gaps.values[0] < 0:
+        return causes.of_overlap(holdout) or "input-after-target"
+    if holdout.handover_gaps.median:
+        return None
+    return causes.of_handovers(
+        holdout, holdout.share_of_handovers(lambda targets: targets.handover)
+    )
+
+
+def _gap(seconds: float) -> str:
+    return f"minus {duration(-seconds)}" if seconds < 0 else duration(seconds)
 
 
 def _histograms(edges: Array, targets: Array, reference: Array) -> dict[str, Any]:
@@ -223,4 +254,13 @@ def _shift(
     value: float, cases: int, headline: str, reading: str, details: dict[str, Any]
 ) -> Finding:
     message = f"{reading} (distance {value:.2f}, where 0 is alike and 1 is apart)."
-    return Finding(value, headline, message, "distance", total=cases, details=details, cases=cases)
+    return Finding(
+        value,
+        headline,
+        message,
+        "distance",
+        total=cases,
+        details=details,
+        cases=cases,
+        fraction=True,
+    )

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from splitaudit.checks import causes
 from splitaudit.checks.findings import Finding, need, need_order, need_times, share_finding
 from splitaudit.checks.registry import Above, check
+from splitaudit.checks.time import has_dates_only, ties_follow_ids
 from splitaudit.log.arrays import Array, KeySet
 from splitaudit.log.events import Events
 from splitaudit.log.summaries import Scatter
@@ -24,30 +26,31 @@ def _handovers(holdout: Holdout) -> str:
 def tied_targets(holdout: Holdout) -> Finding:
     """Targets with the same time as the last event of their input.
 
+    Where `data.order_by` orders ties, they are only reported.
+
     ## Why it matters
     A tie-break chose the target, not the user. Another order of the same rows gives other
     targets and another score.
 
     ## How to fix
-    Order ties by a finer column, `data: {order_by: [position]}`, or at random, so that no
-    pattern decides: `preprocess: [{step: shuffle_ties}]`.
+    If a finer column has the true order, name it: `data: {order_by: [position]}`. To keep any
+    pattern from deciding, order ties at random: `preprocess: [{step: shuffle_ties}]`. Report the
+    metric without these targets too.
     """
     need_times(holdout.clock)
+    log = holdout.prepared
     tied = holdout.share_of_handovers(lambda targets: targets.time == targets.last_time)
-    ascending = holdout.prepared.tie_order
-    by_id = ascending.total >= 100 and not 0.1 <= ascending.count / ascending.total <= 0.9
-    same = (
-        "date"
-        if holdout.clock.dated and holdout.prepared.resolution % holdout.clock.ticks(86_400) == 0
-        else "time"
-    )
+    same = "date" if has_dates_only(log) else "time"
     return share_finding(
         tied,
         _handovers(holdout),
-        f"have the same {same} as the event before them"
-        + (", and item id decides their order" if by_id else ""),
-        "A tie-break chose them, not the user.",
-        cause="timestamp-collisions",
+        f"[has|have] the same {same} as the event before [it|them]"
+        + (", and item id decides the order" if tied.count and ties_follow_ids(log) else ""),
+        "`data.order_by` chose [it|them]."
+        if log.ties_ordered
+        else "A tie-break chose [it|them], not the user.",
+        limits={} if log.ties_ordered else None,
+        cause=causes.of_handovers(holdout, tied) or causes.of_ties(log),
     )
 
 
@@ -60,16 +63,17 @@ def repeat_targets(holdout: Holdout) -> Finding:
     recommending.
 
     ## How to fix
-    Collapse them, `preprocess: [{step: drop_consecutive_repeats}]`, or report repeated and new
-    targets apart.
+    Collapse them: `preprocess: [{step: drop_consecutive_repeats}]`. If repeats are part of the
+    task, report repeated and new targets apart.
     """
     need_order(holdout.clock)
+    repeats = holdout.share_of_handovers(lambda targets: targets.item == targets.last_item)
     return share_finding(
-        holdout.share_of_handovers(lambda targets: targets.item == targets.last_item),
+        repeats,
         _handovers(holdout),
-        "repeat the item before them",
+        "[repeats|repeat] the item before [it|them]",
         "Copying the last item scores this hit rate.",
-        cause="consecutive-repeats",
+        cause=causes.of_handovers(holdout, repeats) or "consecutive-repeats",
     )
 
 
@@ -87,8 +91,8 @@ def seen_targets(holdout: Holdout) -> Finding:
     return share_finding(
         holdout.share_of_targets(lambda targets: targets.seen),
         f"{holdout.name} targets",
-        "are on an item in their user's input",
-        "An evaluation that filters seen items can never hit them.",
+        "[is|are] on an item in the same user's input",
+        "An evaluation that filters seen items can never hit [it|them].",
     )
 
 
@@ -96,13 +100,16 @@ def seen_targets(holdout: Holdout) -> Finding:
 def next_id_targets(holdout: Holdout) -> Finding:
     """Targets whose item id is that of the last input event plus one.
 
+    Up to twice what chance gives in a small catalogue is only reported.
+
     ## Why it matters
     Ids were given in order of first appearance, or ties were sorted by id. Either way the ids
     carry the answer, and "the next id" beats real models.
 
     ## How to fix
-    Shuffle ties, `preprocess: [{step: shuffle_ties}]`, and number items in an order that says
-    nothing about time: `split: {encode_ids: true}`.
+    Keep the ids from any model that could read their order. To keep any pattern from deciding,
+    order ties at random: `preprocess: [{step: shuffle_ties}]`. Export the items under numbers that
+    say nothing about time: `split: {encode_ids: true}`.
     """
     need_order(holdout.clock)
     need(holdout.dataset.catalogue.numeric, "The item ids are not whole numbers.")
@@ -118,8 +125,9 @@ def next_id_targets(holdout: Holdout) -> Finding:
     return share_finding(
         share,
         _handovers(holdout),
-        "have the id of the item before them plus one",
+        "[has|have] the id of the item before [it|them] plus one",
         "Recommending the next id scores this hit rate.",
+        limits={} if 0 < share.count * len(holdout.prepared.items) <= 2 * share.total else None,
         cause="timestamp-collisions" if 2 * tied > share.count else None,
     )
 
@@ -147,7 +155,7 @@ def memorised_targets(holdout: Holdout) -> Finding:
     return share_finding(
         holdout.share_of_handovers(lambda t: known.holds(_step(t.last_item, t.item))),
         _handovers(holdout),
-        "follow the same item somewhere in train",
+        "[follows|follow] the same item somewhere in train",
     )
 
 

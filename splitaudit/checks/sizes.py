@@ -2,10 +2,13 @@
 
 import math
 
-from splitaudit.checks.findings import Finding, need, need_dates
+from splitaudit.checks import causes
+from splitaudit.checks.advice import part_of
+from splitaudit.checks.findings import Finding, agreeing, need, need_dates
 from splitaudit.checks.leakage import spans
 from splitaudit.checks.registry import Above, Below, check
 from splitaudit.measuring.holdout import Holdout
+from splitaudit.options import spell_duration
 from splitaudit.phrases import counted, duration, percent
 
 
@@ -17,8 +20,8 @@ def small_sample(holdout: Holdout) -> Finding:
     With few users, the gap between two models is mostly chance.
 
     ## How to fix
-    Hold out more, `split: {quantile: 0.8}`, or several periods, `split: {strategy: replay}`,
-    and report intervals.
+    Report intervals with the scores. Hold out more, with a lower `split.quantile`. Hold out more,
+    with a higher `split.test_share`. Hold out more, with a longer `split.test_period`.
     """
     users = holdout.target.users
     need(users, f"There are no {holdout.name} targets.")
@@ -28,9 +31,10 @@ def small_sample(holdout: Holdout) -> Finding:
         unit="count",
         count=users,
         total=holdout.prepared.users,
-        headline=f"the {holdout.name} has only {counted(users, 'user')}",
-        message=f"{users:,} of {counted(holdout.prepared.users, 'user')} have a {holdout.name} "
-        f"target. A hit rate of 10% would be known to within {margin * 100:.2g} points.",
+        headline=f"the {holdout.name} has {'only ' * (users < 1000)}{counted(users, 'user')}",
+        message=f"The {holdout.name} has targets for {counted(users, 'user')}, of "
+        f"{holdout.prepared.users:,} in the log. A hit rate of 10% would be known to within "
+        f"±{margin * 100:.2g} percentage points.",
         details={"margin": margin, "at_hit_rate": 0.1},
     )
 
@@ -44,12 +48,13 @@ def size_drift(holdout: Holdout) -> Finding:
     split quite unlike the one that the methods section states.
 
     ## How to fix
-    Cut at a date, `split: {test_from: 2024-03-01}`, or report the share that was achieved.
+    Report the share that was achieved. In place of `split.quantile`, a `test_from` date says
+    exactly where the cut is.
     """
     asked = holdout.intent.shares.get(holdout.name)
     need(asked, "No share of the events was asked for.")
     assert asked
-    held, events = holdout.selection.held_out, holdout.prepared.events
+    held, events = holdout.selection.held_out, holdout.divided
     headline = (
         f"the {holdout.name} holds {percent(held / events)} of the events, not {percent(asked)}"
     )
@@ -58,8 +63,9 @@ def size_drift(holdout: Holdout) -> Finding:
         count=held,
         total=events,
         headline=headline,
-        message=f"{held:,} of {events:,} events ({percent(held / events)}) are held out for the "
-        f"{holdout.name}, where {percent(asked)} were asked for.",
+        message=f"{held:,} of {counted(events, 'event')} ({percent(held / events)}) "
+        f"{agreeing('[is|are]', held)} held out for the {holdout.name}, where {percent(asked)} "
+        "were asked for.",
         details={"requested": asked, "achieved": held / events},
         cause=None if held else "empty-subset",
     )
@@ -74,10 +80,11 @@ def long_target_window(holdout: Holdout) -> Finding:
     many times over.
 
     ## How to fix
-    Cut by time and limit the test: `split: {strategy: global_time, test_window: 30d}`.
+    Report the metric period by period. Cut every user at the same moment:
+    `split: {strategy: global_time, quantile: 0.9}`. Limit the test: `split: {test_window: 30d}`.
     """
     need_dates(holdout.clock)
-    (train, targets), whole = spans(holdout), holdout.prepared.log.span
+    targets, whole = spans(holdout)[1], holdout.prepared.log.span
     need(whole and whole.length, "All events have the same time.")
     assert whole
     value = targets.length / whole.length
@@ -87,7 +94,9 @@ def long_target_window(holdout: Holdout) -> Finding:
         headline=f"the {holdout.name} targets span {percent(value)} of the log's time",
         message=f"The {holdout.name} targets span {own} of the log's {all_} ({percent(value)}), "
         "all scored with one model.",
-        cause="future-training" if targets.first < train.last else None,
+        fraction=True,
+        values={"test_window": part_of(holdout.prepared, 0.1)},
+        cause=causes.of_overlap(holdout) or _stray_times(holdout),
     )
 
 
@@ -102,14 +111,16 @@ def stale_model(holdout: Holdout) -> Finding:
     that age well over those that are good when fresh.
 
     ## How to fix
-    Test only until the next retraining, `split: {test_window: 7d}`, or retrain at each cut:
-    `split: {strategy: replay}`.
+    State the model's age beside the result. Test only until the next retraining:
+    `split: {test_window: 7d}`. Or retrain at each of several cuts:
+    `split: {strategy: replay, folds: 4, test_period: 7d}`.
     """
     need_dates(holdout.clock)
     end = spans(holdout)[0].last
     ages = [time - end for time in holdout.middle_times]
     age, every = max(sum(ages) / 2, 0) / holdout.clock.per_second, holdout.intent.retrain_every
     message = f"The median {holdout.name} target comes {duration(age)} after the end of train"
+    period = spell_duration(every) if every else part_of(holdout.prepared, 0.05)
     if not age:
         message = f"The median {holdout.name} target comes no later than the end of train"
     return Finding(
@@ -119,4 +130,10 @@ def stale_model(holdout: Holdout) -> Finding:
         message=message
         + (f", and the model is retrained every {duration(every)}." if every else "."),
         limits={"warning": every} if every else None,
+        values=dict.fromkeys(["test_window", "test_period"], period),
     )
+
+
+def _stray_times(holdout: Holdout) -> str | None:
+    stray = spans(holdout)[1].last > holdout.prepared.traffic.bulk.last
+    return "implausible-times" if stray else None

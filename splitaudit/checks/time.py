@@ -1,6 +1,9 @@
 """What the log's times can and cannot tell."""
 
-from splitaudit.checks.findings import Finding, need, need_dates, need_times, share_finding
+from dataclasses import replace
+
+from splitaudit.checks import causes
+from splitaudit.checks.findings import FEW, Finding, need, need_dates, need_times, share_finding
 from splitaudit.checks.registry import Above, Outside, check
 from splitaudit.measuring.profile import Profile
 from splitaudit.measuring.shares import Share
@@ -25,8 +28,8 @@ def no_timestamps(log: Profile) -> Finding:
         value=1,
         unit="count",
         headline="without times, training on the future could not be checked",
-        message=f"None of the {log.events:,} events has a time, so the checks for leakage, ties "
-        "and shift were skipped.",
+        message=f"There are no times for the {counted(log.events, 'event')}, so training on the "
+        "future, ties and shifts in time could not be checked.",
     )
 
 
@@ -34,20 +37,26 @@ def no_timestamps(log: Profile) -> Finding:
 def timestamp_collisions(log: Profile) -> Finding:
     """Events after the first with the same user and time.
 
+    Where `data.order_by` orders them, they are only reported.
+
     ## Why it matters
     Their true order is unknown, yet sequential models learn whichever order the file has.
-    Reordering ties has moved SASRec's NDCG@10 on MovieLens-1M by 9%.
+    In the SplitLight paper, reordering them takes SASRec's NDCG@10 on MovieLens-1M from 0.1861
+    to 0.1685.
 
     ## How to fix
-    Order ties by a finer column, `data: {order_by: [position]}`, or at random, so that no
-    pattern decides: `preprocess: [{step: shuffle_ties}]`.
+    If a finer column has the true order, name it: `data: {order_by: [position]}`. To keep any
+    pattern from deciding, order ties at random: `preprocess: [{step: shuffle_ties}]`. State the
+    order of ties beside the result.
     """
     need_times(log.clock)
     return share_finding(
         log.share_of_events(lambda events: events.tied),
         "events",
-        "have the same time as their user's previous one",
-        "Their true order is unknown.",
+        "[has|have] the same time as the same user's previous one",
+        "`data.order_by` decides the order." if log.ties_ordered else "The true order is unknown.",
+        limits={} if log.ties_ordered else None,
+        cause="duplicate-events" if causes.of_ties(log) == "duplicate-events" else None,
     )
 
 
@@ -61,19 +70,30 @@ def ties_ordered_by_item(log: Profile) -> Finding:
     The file was sorted by item, and a sequential model learns that order as if it were taste.
 
     ## How to fix
-    Remove the pattern: `preprocess: [{step: shuffle_ties}]`.
+    Export the log again in the order in which it was recorded. To keep any pattern from deciding,
+    order ties at random: `preprocess: [{step: shuffle_ties}]`.
     """
     need_times(log.clock)
     order = log.tie_order
-    one_sided = not order.total <= 10 * order.count <= 9 * order.total
-    return share_finding(
+    found = share_finding(
         order,
         "pairs of tied events",
-        "are in ascending order of item id",
-        "Chance would give half" + (", so a model can learn the order." if one_sided else "."),
+        "[is|are] in ascending order of item id",
         cause="timestamp-collisions",
         cases=order.total,
     )
+    so = ", so a model can learn the order" if ties_follow_ids(log) else ""
+    return replace(found, message=f"{found.message} Chance would give half{so}.")
+
+
+def ties_follow_ids(log: Profile) -> bool:
+    order = log.tie_order
+    return order.total >= FEW and not order.total <= 10 * order.count <= 9 * order.total
+
+
+def has_dates_only(log: Profile) -> bool:
+    day = log.clock.ticks(86_400)
+    return log.clock.dated and log.resolution > 0 and log.resolution % day == 0
 
 
 @check()
@@ -90,19 +110,17 @@ def coarse_timestamps(log: Profile) -> Finding:
     need_dates(log.clock)
     need(log.resolution, "No user has events at two different times.")
     seconds = log.resolution / log.clock.per_second
-    sign = ""
-    if log.gaps.count - log.gaps.zeros >= 100:  # A few gaps may share a divisor by chance.
-        sign = " The log has dates only." if seconds == 86_400 else sign
-        sign = (
-            " That is the mark of 32-bit floats."
-            if seconds in (32, 64, 128, 65.536, 131.072)
-            else sign
-        )
+    floats = seconds in (32, 64, 128, 65.536, 131.072)
+    sign = " The log has dates only." if has_dates_only(log) else ""
+    sign = " That is the mark of 32-bit floats." if floats else sign
+    if log.gaps.count - log.gaps.zeros < FEW:  # A few gaps may share a divisor by chance.
+        sign = ""
+    step = duration(seconds) if seconds <= 60 or seconds % 3600 == 0 else f"{seconds:,.12g} seconds"
     return Finding(
         value=seconds,
         unit="seconds",
-        headline=f"the times have a resolution of {duration(seconds)}",
-        message=f"Every gap between a user's events is a multiple of {duration(seconds)}.{sign}",
+        headline=f"the times have a resolution of {step}",
+        message=f"Every gap between a user's events is a multiple of {step}.{sign}",
     )
 
 
@@ -118,7 +136,8 @@ def implausible_times(log: Profile) -> Finding:
     always trained on or always the target.
 
     ## How to fix
-    Keep the real period: `preprocess: [{step: time_range, from: 2020-01-01, until: 2025-01-01}]`.
+    Look at the example rows, and mend their times or leave them out. Keep the real period:
+    `preprocess: [{step: time_range, from: 2020-01-01, until: 2025-01-01}]`.
     """
     need_dates(log.clock)
     bulk, spell = log.traffic.bulk, log.clock.spell
@@ -129,10 +148,9 @@ def implausible_times(log: Profile) -> Finding:
     return share_finding(
         share,
         "events",
-        f"lie far outside the bulk of the log, {first} to {spell(bulk.last)[:10]}",
-        "They sort to the very start or end of their users' histories.",
-        fix="Keep the real period: "
-        f"`preprocess: [{{step: time_range, from: {first}, until: {until}}}]`.",
+        f"[lies|lie] far outside the bulk of the log, {first} to {spell(bulk.last)[:10]}",
+        "Such an event sorts to the very start or end of its user's history.",
+        values={"from": first, "until": until},
     )
 
 
@@ -141,19 +159,20 @@ def logging_gaps(log: Profile) -> Finding:
     """Periods with under a tenth of the traffic of their neighbours.
 
     Days are held against the same weekday in the four weeks on either side; in a log of under
-    three weeks, hours against the same hour. Periods that expect under 20 events never count.
+    three weeks, hours against the same hour. Periods that expect under 20 events never count,
+    nor do falls that are ordinary in so bursty a log, nor the trickle before logging began.
 
     ## Why it matters
     Logging may have failed. Histories then lack events, and a test that falls there is small
     and not typical.
 
     ## How to fix
-    Check that no file is missing, and keep cuts away from the gap, with `split.test_from` or a
-    `time_range` step.
+    Check that no file is missing, and keep the cuts of a split away from the gap.
     """
     rhythm = rhythm_of(log)
-    are = f"have under {GAP:.0%} of the usual traffic"
-    return _episodes(log, rhythm, rhythm.gaps, are, "Events may be missing.")
+    are = f"[has|have] under {GAP:.0%} of the usual traffic"
+    closed = ", or the service closed" if rhythm.period == "hour" or rhythm.periods < 21 else ""
+    return _episodes(log, rhythm, rhythm.gaps, are, f"Events may be missing{closed}.")
 
 
 @check()
@@ -166,15 +185,16 @@ def traffic_spikes(log: Profile) -> Finding:
     A sale, a campaign or a crawler brings other users and other items than an ordinary day.
 
     ## How to fix
-    Keep the test clear of a spike, or test on several periods: `split: {strategy: replay}`.
+    Keep the test clear of a spike, or test on several periods and compare them.
     """
     rhythm = rhythm_of(log)
-    return _episodes(log, rhythm, rhythm.spikes, f"have over {SPIKE:g} times the usual traffic", "")
+    are = f"[has|have] over {SPIKE:g} times the usual traffic"
+    return _episodes(log, rhythm, rhythm.spikes, are, "")
 
 
 def rhythm_of(log: Profile) -> Rhythm:
     need_dates(log.clock)
-    need(log.traffic.rhythm, "The log is under three days long, so nothing is usual yet.")
+    need(log.traffic.rhythm, "The log is too short or too sparse to tell what traffic is usual.")
     assert log.traffic.rhythm
     return log.traffic.rhythm
 
@@ -184,9 +204,9 @@ def _episodes(log: Profile, rhythm: Rhythm, episodes: list[Episode], are: str, s
     if largest:
         worst = largest[0]
         so = (
-            f"The largest case is {counted(worst.periods, rhythm.period)} from "
-            f"{log.clock.spell(worst.start)}, with {counted(worst.events, 'event')} against a "
-            f"usual {worst.expected:,}. {so}"
+            f"{'The largest case is' if largest[1:] else 'That is'} "
+            f"{counted(worst.periods, rhythm.period)} from {log.clock.spell(worst.start)}, with "
+            f"{counted(worst.events, 'event')} against a usual {worst.expected:,}. {so}"
         )
     listed = [
         {

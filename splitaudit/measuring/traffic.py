@@ -17,6 +17,8 @@ from splitaudit.measuring.calendar import wall_clock
 BUSY = 20  # Below this many events a period, chance alone empties it or triples it.
 NEIGHBOURS = 4  # Weeks, or days, on each side.
 SPIKE, GAP = 3.0, 0.1
+# In standard deviations of the log's own periods. On a logarithmic scale, falls have the long tail.
+RARE_RISE, RARE_FALL = 3, 6
 
 
 class Episode(NamedTuple):
@@ -67,39 +69,47 @@ class Traffic:
         days = self.bulk.length / clock.ticks(DAY)
         if days < 3:
             return None
-        period, seconds, cycle = ("day", DAY, 7) if days >= 21 else ("hour", 3600, 24)
         grains = self._log.moments.grains
         grains = grains.where(
             (grains.values >= self.bulk.first // grain) & (grains.values <= self.bulk.last // grain)
         )
-        number = wall_clock(grains.values * grain, clock) // seconds
-        # The first and last periods are left out, since logging starts and stops inside them.
-        counts = np.bincount(number - number.min(), grains.counts)[1:-1]
-        expected = _expected(counts, cycle)
+        wall = wall_clock(grains.values * grain, clock)
+        period, seconds, cycle = ("day", DAY, 7) if days >= 21 else ("hour", 3600, 24)
+        if period == "hour" and not np.ptp(wall % DAY):  # Dates alone have no hours.
+            period, seconds, cycle = "day", DAY, 1
+        number = wall // seconds
+        counts = np.bincount(number - number.min(), grains.counts)
+        # Logging starts and stops inside the outer periods, so they may be spikes but never gaps.
+        whole = np.pad(counts[1:-1], 1, constant_values=np.nan)
+        low, high = (_expected(whole, cycle, pick) for pick in (np.minimum, np.maximum))
+        busy = low >= BUSY
+        if not (live := busy & (counts > 0)).any():
+            return None
+        noise = 1.4826 * np.median(np.abs(np.log(counts[live] / np.sqrt(low * high)[live])))
 
-        def episodes(unusual: Mask) -> list[Episode]:
+        def episodes(unusual: Mask, usual: Array, rare: float) -> list[Episode]:
             edges = np.flatnonzero(np.diff(unusual, prepend=False, append=False)).reshape(-1, 2)
-            return [
-                Episode(
-                    tick(start),
-                    tick(end),
-                    end - start,
-                    int(counts[start:end].sum()),
-                    int(expected[start:end].sum()),
-                )
-                for start, end in edges.tolist()
+            found = [
+                Episode(tick(a), tick(b), b - a, int(counts[a:b].sum()), int(usual[a:b].sum()))
+                for a, b in edges.tolist()
             ]
+            return [e for e in found if abs(np.log((e.events + 1) / e.expected)) > rare * noise]
 
         def tick(index: int) -> int:
-            wall = timedelta(seconds=(int(number.min()) + 1 + index) * seconds)
+            wall = timedelta(seconds=(int(number.min()) + index) * seconds)
             return clock.tick_at(EPOCH.replace(tzinfo=None) + wall)
 
-        busy = expected >= BUSY
-        gaps, spikes = (
-            busy & (counts < GAP * expected),
-            busy & (counts > SPIKE * _expected(counts, cycle, np.maximum)),
-        )
-        return Rhythm(period, len(counts), episodes(gaps), episodes(spikes))
+        quiet = busy & (whole < GAP * low)
+        gaps = quiet & np.logical_or.accumulate(busy & (counts >= GAP * low))
+        if days < 21:
+            gaps &= ~_also_at_a_distance(quiet, 7 * cycle)
+        spikes = episodes(busy & (counts > SPIKE * high), high, RARE_RISE)
+        return Rhythm(period, len(counts), episodes(gaps, low, RARE_FALL), spikes)
+
+
+def _also_at_a_distance(periods: Mask, distance: int) -> Mask:
+    padded = np.pad(periods, distance)
+    return padded[: len(periods)] | padded[-len(periods) :]
 
 
 def _expected(counts: Array, cycle: int, pick: np.ufunc = np.minimum) -> Array:

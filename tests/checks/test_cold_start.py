@@ -1,0 +1,72 @@
+"""Users and items that train has not met."""
+
+from dataclasses import replace
+
+import pytest
+
+from splitaudit.api.auditing import Auditor
+from tests.checks.twins import BY_TIME, crowd, supplied, together, twins
+from tests.logs import audit, log, study
+
+
+def audited(cat, **options):
+    events = log(ann="tea@1 jam@2 tea@11", bob="jam@3 jam@12", cat=cat)
+    return audit(events, split=BY_TIME | options)
+
+
+KNOWN, NEW = "tea@4 jam@13", "tea@11 jam@13"
+
+
+def test_cold_users():
+    found = twins("cold-users", audited(NEW), audited(KNOWN), "warning", (1, 3))
+    assert sum(found.details["over_time"]["counts"]) == 1
+
+
+def test_users_who_are_meant_to_be_new_are_only_reported():
+    past, future = crowd([1, 2]), crowd([11, 12], first_user=200)
+    visits = together(crowd([1, 1.01]), crowd([11, 11.01], first_user=200))
+    sessions = [{"step": "sessionize", "gap": "2d"}]
+    for found in (
+        audit(past, split={"strategy": "user_holdout"}),
+        audit(crowd([1, 11, 12]), split=BY_TIME | {"disjoint_users": True}),
+        audit(crowd([1, 11, 12]), preprocess=sessions, split=BY_TIME),
+        audit(visits, split=BY_TIME),
+        supplied(train=past, test_target=future),
+    ):
+        assert (found.check("cold-users").value, found.check("cold-users").status) == (1, "info")
+    assert audit(together(past, future), split=BY_TIME).check("cold-users").status == "warning"
+
+
+def test_shared_users():
+    def meant_to_be_new(events):
+        made = study(events, split=BY_TIME)
+        [split] = made.splits()
+        split = replace(split, intent=replace(split.intent, disjoint=("test",)))
+        return Auditor().examine(made, iter([split])).audit
+
+    planted, clean = log(ann="tea@1 tea@11", cat=NEW), log(ann="tea@1", cat=NEW)
+    twins("shared-users", meant_to_be_new(planted), meant_to_be_new(clean), "error", (1, 2))
+    assert audited(KNOWN).check("shared-users").status == "info"
+
+
+def test_no_history():
+    found = twins("no-history", audited(NEW, target="all"), audited(NEW), "warning", (1, 3))
+    assert found.cause == "cold-users"
+
+
+def test_cold_items():
+    planted = audited("tea@4 fig@12 fig@13", target="all")
+    found = twins("cold-items", planted, audited(KNOWN), "warning", (2, 4))
+    assert (found.details["items"], found.details["target_items"]) == (1, 3)
+
+
+@pytest.mark.parametrize(
+    ("cat", "option"),
+    [
+        ("tea@4 jam@12 fig@13", {"cold_items": "drop"}),
+        ("tea@4 jam@12 fig@13", {"cold_items": "drop_before_targets"}),
+        (NEW, {"cold_users": "drop"}),
+    ],
+)
+def test_cold_filter_effect(cat, option):
+    twins("cold-filter-effect", audited(cat, **option), audited(KNOWN, **option), "warning", (1, 3))

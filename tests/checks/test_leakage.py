@@ -1,0 +1,69 @@
+"""What lets the model see past a target."""
+
+import polars as pl
+import pytest
+
+from tests.checks.twins import BY_TIME, LOO, supplied, twins
+from tests.logs import audit, log
+
+APART = log(ann="tea@1 jam@2", bob="fig@3 jam@8 pie@12", cat="tea@4 tea@11")
+
+
+@pytest.fixture(scope="module")
+def both():
+    return audit(APART, split=LOO), audit(APART, split=BY_TIME)
+
+
+def test_future_training(both):
+    found = twins("future-training", *both, "error", (1, 3))
+    assert [example.item for example in found.examples] == ["jam"]
+    assert sum(found.details["over_time"]["counts"]) == 1
+    assert sum(found.details["over_time"]["totals"]) == 3
+    assert both[0].check("input-after-target").count == 0
+
+
+def test_a_train_event_at_the_time_of_a_target_is_not_its_future():
+    found = supplied(train=log(ann="tea@2"), test_target=log(bob="tea@2"))
+    assert found.check("future-training").status == "ok"
+    assert found.check("item-leakage").details["tied"] == 1
+
+
+def test_training_on_the_future_of_the_validation_is_a_warning():
+    found = audit(APART, split=BY_TIME | {"validation": "last_train_item"})
+    assert found.check("future-training", "validation").status == "warning"
+    assert found.check("future-training", "test").status == "ok"
+
+
+def test_input_after_target():
+    planted = supplied(train=log(ann="tea@1 fig@9"), test_target=log(ann="jam@5 pie@9"))
+    clean = supplied(train=log(ann="tea@1 fig@5"), test_target=log(ann="jam@5 pie@9"))
+    assert twins("input-after-target", planted, clean, "error", (1, 2)).cause == "future-training"
+
+
+def test_item_leakage(both):
+    twins("item-leakage", *both, "info", (1, 3))
+
+
+def test_future_items():
+    events = log(ann="tea@1 jam@2", bob="fig@3 pie@4 tea@5 jam@12", cat="tea@1 tea@3.5")
+    twins("future-items", audit(events, split=LOO), audit(events, split=BY_TIME), "info", 1 / 3)
+
+
+def test_time_overlap(both):
+    twins("time-overlap", *both, "info", 0.6)
+
+
+def test_hindsight_filtering():
+    def audited(**more):
+        events = log(ann="tea@1 jam@2 tea@12", bob="tea@3 jam@4", **more)
+        return audit(events, preprocess=[{"step": "core", "users": 2, "items": 2}], split=BY_TIME)
+
+    twins("hindsight-filtering", audited(cat="tea@5 jam@11"), audited(), "info", (1, 5))
+
+
+def test_cut_sessions():
+    def audited(*visits):
+        events = log(ann="tea@9.99 jam@10.01", bob="tea@2 pie@11").with_columns(v=pl.Series(visits))
+        return audit(events, data={"session": "v"}, split=BY_TIME)
+
+    twins("cut-sessions", audited(1, 1, 2, 1), audited(1, 2, 2, 1), "warning", (1, 2))

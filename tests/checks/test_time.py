@@ -1,0 +1,88 @@
+"""What a log's times can and cannot tell."""
+
+import random
+
+import polars as pl
+import pytest
+
+from tests.checks.twins import LOO, crowd, together, traffic, twins
+from tests.logs import audit, log
+
+
+def test_no_timestamps():
+    events = log(ann="tea@2 jam@1")
+    planted = audit(events, data={"time": "none"}, split=LOO)
+    twins("no-timestamps", planted, audit(events), "warning", 1)
+    assert planted.check("future-training").status == "skipped"
+
+
+def test_timestamp_collisions():
+    planted, clean = log(ann="tea@1 jam@1 fig@1", bob="tea@1"), log(ann="tea@1 jam@2", bob="tea@1")
+    twins("timestamp-collisions", audit(planted), audit(clean), "warning", (2, 4))
+
+
+@pytest.mark.parametrize("descending", [False, True])
+def test_ties_ordered_by_item(descending):
+    clean = crowd([1, 1, 2])
+    planted = clean.sort("item_id", descending=descending)
+    count = 0 if descending else 120
+    found = twins("ties-ordered-by-item", audit(planted), audit(clean), "warning", (count, 120))
+    assert found.message.endswith("so a model can learn the order.")
+    shuffled = audit(planted, preprocess=[{"step": "shuffle_ties"}])
+    assert shuffled.check("ties-ordered-by-item").status == "ok"
+
+
+@pytest.mark.parametrize(
+    ("seconds", "says"), [(86_400, "1 day. The log has dates only"), (128, "128 seconds. That is")]
+)
+def test_coarse_timestamps(seconds, says):
+    clean = crowd([1, 2, 2.3456, 7.7, 9.01])
+    planted = clean.with_columns(pl.col("timestamp") // seconds * seconds)
+    assert says in twins("coarse-timestamps", audit(planted), audit(clean), "info", seconds).message
+
+
+@pytest.mark.parametrize("stray", [0, 2_140_000_000])
+def test_implausible_times(stray):
+    clean = crowd([0, 5, 10.5])
+    planted = together(clean, clean.head(2).with_columns(timestamp=pl.lit(stray, pl.Int64)))
+    found = twins("implausible-times", audit(planted), audit(clean), "warning", (2, 362))
+    assert "from: 2023-11-15, until: 2023-11-26" in found.fix
+
+
+def test_logging_gaps():
+    week = [60] * 5 + [2, 0]
+    planted, clean = traffic([*week * 2, 60, 0, 3, *week[3:], *week * 2]), traffic(week * 5)
+    found = twins("logging-gaps", audit(planted), audit(clean), "warning", (2, 34))
+    assert "2 days from 2023-11-30, with 3 events against a usual 120" in found.message
+
+
+def test_a_long_outage_is_a_gap_from_end_to_end():
+    assert audit(traffic([40] * 15 + [0] * 70 + [40] * 15)).check("logging-gaps").count == 70
+
+
+@pytest.mark.parametrize(
+    "per_day",
+    [
+        [round(random.Random(day).lognormvariate(3.5, 1.3)) for day in range(120)],
+        [1] * 5 + [60] * 35,
+        [round(10 * 1.1**day) for day in range(40)],
+        ([700] * 5 + [0, 0]) * 2 + [700] * 2,
+    ],
+    ids=["bursts", "a trickle before the start", "growth", "closed at weekends"],
+)
+def test_a_log_s_own_way_is_neither_gap_nor_spike(per_day):
+    found = audit(traffic(per_day))
+    assert (found.check("logging-gaps").count, found.check("traffic-spikes").count) == (0, 0)
+
+
+def test_a_short_log_of_dates_is_judged_by_the_day():
+    assert "That is 1 day from" in audit(crowd([0, 1, 2, 4, 5, 6])).check("logging-gaps").message
+
+
+def test_a_sparse_log_has_no_usual_traffic():
+    assert audit(traffic([3] * 40)).check("logging-gaps").status == "skipped"
+
+
+def test_traffic_spikes():
+    planted, clean = (traffic([30] * 15 + [size] + [30] * 15) for size in (100, 80))
+    twins("traffic-spikes", audit(planted), audit(clean), "info", (1, 31))
