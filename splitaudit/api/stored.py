@@ -1,6 +1,7 @@
 """Opens an alerts.json again, as a result or as a baseline."""
 
 import os
+import re
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -8,6 +9,7 @@ from pydantic_core import from_json
 
 from splitaudit.errors import InputError
 from splitaudit.reading.files import shown
+from splitaudit.reading.options import DataOptions
 from splitaudit.render.baseline import Baseline
 from splitaudit.render.lineage import described, why_unrelated
 from splitaudit.results import Audit
@@ -74,15 +76,12 @@ def _inconsistency(audit: Audit, verdict: object) -> str | None:
         return "its checks, inputs or statistics are missing"
     if verdict != audit.verdict:
         return "its verdict does not follow from its checks"
-    if not all(file.fingerprint and not file.fingerprint.strip(_HEX) for file in audit.inputs):
+    if not all(re.fullmatch("[0-9a-f]{16}", file.fingerprint) for file in audit.inputs):
         return "a fingerprint is not hexadecimal"
-    if timeline.clock == "dates" and (
-        timeline.period == "step"
-        or not all(_YEAR_1 <= t < _YEAR_10000 for t in timeline.bulk or ())
-    ):
-        return "its timeline is not one of dates"
+    if timeline.clock == "dates" and timeline.period == "step":
+        return "its timeline has dates but no calendar"
+    try:
+        DataOptions(time_zone=timeline.zone)
+    except ValidationError:
+        return f"its time zone {timeline.zone!r} is unknown"
     return None
-
-
-_HEX = "0123456789abcdef"
-_YEAR_1, _YEAR_10000 = -62_135_596_800, 253_402_300_800

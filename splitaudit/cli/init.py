@@ -35,5 +35,7 @@ def init(
             raise OutputError(f"{out} exists. Add --force to replace it, or choose another --out.")
         text = init(o.data_of(data), overrides=o.overrides_of(set_, user, item, time))
         written = write_together({} if printing else {out: text})
-    if printing or not quiet:
-        say([*text.splitlines(), *([""] if written else []), *written_lines(written)])
+    if printing:
+        say(text.splitlines())
+    elif not quiet:
+        say([*text.splitlines(), "", *written_lines(written)])

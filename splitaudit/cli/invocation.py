@@ -1,11 +1,12 @@
 """The command line, in a form that is safe to archive."""
 
+import re
 import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from splitaudit.reading.files import is_url, name_of_url, shown
+from splitaudit.reading.files import name_of_url, shown
 
 # These change where the work runs or goes, never what it finds.
 _UNRECORDED = ("--out", "-o", "--spark-master", "--junit", "--markdown")
@@ -31,7 +32,9 @@ def _divided(word: str) -> tuple[str, str]:
 
 
 def _safe(word: str) -> str:
-    if is_url(word.lower()):
+    if setting := re.fullmatch(r"([\w.-]+=)(.*)", word, re.DOTALL):
+        return setting[1] + _safe(setting[2])
+    if "://" in word:
         return name_of_url(word)
     path = Path(word)
     return shown(path) if path.is_absolute() or word.startswith("~") or ".." in path.parts else word

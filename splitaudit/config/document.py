@@ -19,13 +19,14 @@ _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _WHOLE = r"-?(0|[1-9][0-9]{0,39})"
 _FRACTION = rf"({_WHOLE}(\.[0-9]*)?|-?\.[0-9]+)([eE][-+]?[0-9]+)?"
-_TOO_DEEP = f"A config may nest {DEEPEST} levels deep, and this goes deeper. Flatten it."
-_TOO_MANY = f"A config may hold {MOST_VALUES:,} values, counting what aliases repeat. Shorten it."
+_TOO_DEEP = f"a config may nest {DEEPEST} levels deep, and this goes deeper. Flatten it."
+_TOO_MANY = f"a config may hold {MOST_VALUES:,} values, counting what aliases repeat. Shorten it."
 _HINTS = {
     "cannot start any token": "Indent with spaces, and quote text that starts with % or @.",
     "mapping values are not allowed": "Check the indentation, and quote text that holds a colon.",
     "UTF-8": "Save the file as UTF-8.",
     "control characters": "Save the file as UTF-8 text.",
+    "nesting depth": f"A config may nest {DEEPEST} levels deep.",
     "single document": "Keep one config in a file.",
 }
 

@@ -27,12 +27,20 @@ _SHAPES = {
     "split": "write keys and values, such as {strategy: global_time}",
     "checks": "write a check's id, then off or limits, such as cold-items: {warning: 0.1}",
 }
+_TYPES = {
+    "int": "write a whole number",
+    "float": "write a number with a decimal point and no unit, such as 0.1 for 10%",
+    "bool": "write true or false",
+    "date": "write a date with the year first, such as 2027-06-30",
+    "string": "write text, in quotes",
+}
 _NOT_A_SECTION = ("model_type", "model_attributes_type", "dict_type", "tuple_type")
 
 
 def explained(error: ValidationError, tree: Node) -> ConfigError:
     # A misspelt key is also a missing one, and the misspelling is the better news.
-    first = min(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
+    details = sorted(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
+    first = details[0]
     keys, nodes = _trail(tree, first["loc"])
     if first["type"] == "extra_forbidden":
         return ConfigError(f"{nodes[-1].place}: {_unknown_key(keys, nodes[-2])}")
@@ -40,8 +48,9 @@ def explained(error: ValidationError, tree: Node) -> ConfigError:
         tag = "strategy" if keys == ["split"] else "step"
         node, known = nodes[-1].entries[tag], STRATEGIES if tag == "strategy" else STEPS
         advice = did_you_mean(str(node.plain()), known)
-        return ConfigError(f"{node.place}: there is no {tag} {_shown(node)}. {advice}")
-    return ConfigError(f"{nodes[-1].place}: {_wrong_value(first, keys, nodes[-1])}")
+        return ConfigError(f"{node.place}: {'.'.join([*keys, tag])} is {_shown(node)}. {advice}")
+    errors = [detail for detail in details[:10] if _trail(tree, detail["loc"])[0] == keys]
+    return ConfigError(f"{nodes[-1].place}: {_wrong_value(errors, keys, nodes[-1])}")
 
 
 def _trail(tree: Node, location: Sequence[str | int]) -> tuple[list[str], list[Node]]:
@@ -62,7 +71,9 @@ def _unknown_key(keys: list[str], section: Node) -> str:
     name = section.get("strategy") or section.get("step") if path else None
     what = f"{'.'.join(path)} ({name})" if name else ".".join(path) or "the config"
     homes = [s for s, models in _SECTIONS.items() if any(key in _keys_of(m) for m in models)]
-    if homes and not path:
+    if key == "extends":
+        advice = "It is read only at the top level of a config file."
+    elif homes and not path:
         advice = f"It belongs under {homes[0]}, indented."
     elif path and key in Config.model_fields:
         advice = "It belongs at the start of a line, not indented."
@@ -88,24 +99,31 @@ def _keys_of(model: type[Options]) -> list[str]:
     return [field.alias or name for name, field in model.model_fields.items()]
 
 
-def _wrong_value(error: ErrorDetails, keys: list[str], node: Node) -> str:
-    key, kind = ".".join(keys) or "the config", error["type"]
+def _wrong_value(errors: list[ErrorDetails], keys: list[str], node: Node) -> str:
+    """`errors` are those of one value: one for each form that it could have had."""
+    key, kind, last = ".".join(keys) or "the config", errors[0]["type"], errors[0]["loc"][-1:]
     if kind == "missing":
-        return f"{key} needs the key {error['loc'][-1]}. Add it."
+        return f"{key} needs the key {last[0]}. Add it."
     if kind == "union_tag_not_found":
         return f"{key} needs the key step. Choose from: {', '.join(STEPS)}."
-    remedy = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-    if kind == "literal_error":
-        choices = re.findall(r"'(\w+)'", error["ctx"]["expected"])
-        remedy = did_you_mean(str(node.plain()), choices)
-    elif kind in _NOT_A_SECTION and (len(keys) < 2 or keys[0] != "data"):
-        remedy = _SHAPES.get("".join(keys[:1]), "write keys and values under it, indented")
-    elif kind in ("float_parsing", "less_than"):
-        remedy += " (a share is a fraction: write 0.1 for 10%)"
-    remedy += "" if remedy.endswith((".", "?")) else "."
-    if (isinstance(node.value, dict) and kind == "value_error") or error["loc"][-1:] == ("[key]",):
-        return f"in {keys[0] if error['loc'][-1] == '[key]' else key}, {remedy}"
+    remedy = ", or ".join(dict.fromkeys(_remedy(error, keys, node) for error in errors))
+    remedy = remedy.replace(", or write ", ", or ") + ("" if remedy[-1] in ".?" else ".")
+    if last == ("[key]",):
+        return remedy
+    if isinstance(node.value, dict) and kind == "value_error":
+        return f"in {key}, {remedy}"
     return f"{key} is {_shown(node)}. {remedy[0].upper()}{remedy[1:]}"
+
+
+def _remedy(error: ErrorDetails, keys: list[str], node: Node) -> str:
+    kind, message = error["type"], error["msg"].removeprefix("Value error, ")
+    if kind == "literal_error":
+        return did_you_mean(str(node.plain()), re.findall(r"'(\w+)'", error["ctx"]["expected"]))
+    if kind in _NOT_A_SECTION and (len(keys) < 2 or keys[0] != "data"):
+        return _SHAPES.get("".join(keys[:1]), "write keys and values under it, indented")
+    if kind == "less_than" and error["ctx"]["lt"] == 1:
+        return "write a share below 1, such as 0.1 for 10%"
+    return _TYPES.get(kind.partition("_")[0]) or message.replace("Input should be", "make it")
 
 
 def _shown(node: Node) -> str:

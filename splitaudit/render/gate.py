@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from splitaudit.errors import ConfigError, did_you_mean
 from splitaudit.render.baseline import Baseline
 from splitaudit.results import Audit, CheckResult, Problem
 
@@ -22,6 +23,15 @@ class Gate:
     fail_on: FailOn = "error"
     baseline: Baseline | None = None
 
+    def __post_init__(self) -> None:
+        if self.fail_on not in _FAILING:
+            raise ConfigError(
+                f"fail_on is {self.fail_on!r}. {did_you_mean(self.fail_on, _FAILING)}"
+            )
+
+    def __repr__(self) -> str:
+        return f"<Gate failing={[f'{alert.id} on {alert.on}' for alert in self.failing]}>"
+
     def stops(self, check: CheckResult) -> bool:
         known = self.baseline and self.baseline.standing(check) == "known"
         return fails(check.status, self.fail_on) and not known
@@ -39,11 +49,13 @@ class Gate:
 
     @property
     def problems(self) -> list[Problem]:
-        """Those that fail the run first, so that a known alert never speaks for a new one."""
+        """The new and worse apart and first, so that a known alert never speaks for them."""
         if not self.baseline:
             return self.audit.problems
-        rest = [alert for alert in self.audit.alerts if not self.stops(alert)]
-        return [*self._grouped(self.failing), *self._grouped(rest)]
+        news, known = list[CheckResult](), list[CheckResult]()
+        for alert in self.audit.alerts:
+            (known if self.baseline.standing(alert) == "known" else news).append(alert)
+        return [*self._grouped(news), *self._grouped(known)]
 
     @property
     def waived(self) -> list[CheckResult]:

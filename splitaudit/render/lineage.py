@@ -2,8 +2,8 @@
 
 from bisect import bisect_right
 from collections import Counter
-from datetime import UTC, datetime, timedelta
 
+from splitaudit.log.clock import Clock
 from splitaudit.phrases import counted
 from splitaudit.results import Audit
 
@@ -47,8 +47,8 @@ def described(audit: Audit) -> str:
     text = "".join(names[:1]) + (f" and {len(names) - 1} more" if len(names) > 1 else "")
     text += f", {counted(audit.stats['raw'].events, 'event')}"
     if audit.timeline.clock == "dates" and bulk:
-        first, last = (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=t) for t in bulk)
-        text += f" from {first:%Y-%m-%d} to {last:%Y-%m-%d}"
+        first, last = (Clock(zone=audit.timeline.zone).local(int(t)).date() for t in bulk)
+        text += f" from {first} to {last}"
     return text
 
 

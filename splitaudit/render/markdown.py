@@ -11,7 +11,7 @@ from splitaudit.render.lineage import described
 from splitaudit.render.text import printable
 
 # Markup, and what would turn into a link, a mention or a formula.
-_ACTIVE = re.compile(r"[\\`*_\[\]<>&|~#$@]|:(?=\S)|(?<=www)\.")
+_ACTIVE = re.compile(r"[\\`*_\[\]<>&|~#$@]|:(?=[^\s\d])|(?<=www)\.")
 
 
 def render_markdown(gate: Gate) -> str:
