@@ -225,6 +225,17 @@ def verdict_of(checks: list[CheckResult]) -> Verdict:
     return "error" if "error" in statuses else "warning" if "warning" in statuses else "ok"
 
 
+def worst_of(folds: list[CheckResult]) -> CheckResult:
+    """Of one check's results in several folds, the one that speaks for all."""
+
+    def badness(check: CheckResult) -> tuple[int, bool, bool, float]:
+        value = (check.value or 0) * (-1 if check.direction == "below" else 1)
+        ran = check.value is not None
+        return SEVERITY.get(check.status, 0), check.status == "waived", ran, value
+
+    return max(folds, key=badness)
+
+
 class Audit(Record):
     """Everything that one run measured and judged. `notes` say what was guessed or assumed."""
 
@@ -272,7 +283,5 @@ class Audit(Record):
 def _problem(cause: str, alerts: list[CheckResult]) -> Problem:
     worst = [a for a in alerts if (a.status, a.on) == (alerts[0].status, alerts[0].on)]
     first = next((alert for alert in worst if alert.id == cause), worst[0])
-    sign = -1 if first.direction == "below" else 1
-    folds = [alert for alert in worst if alert.id == first.id]
-    lead = max(folds, key=lambda alert: sign * (alert.value or 0))
+    lead = worst_of([alert for alert in worst if alert.id == first.id])
     return Problem(lead=lead, others=[alert for alert in alerts if alert is not lead])

@@ -88,11 +88,12 @@ class Cell(NamedTuple):
     anchor: str = ""
     bar: float | None = None
     strong: bool = False
+    aside: bool = False
 
 
 @dataclass(frozen=True)
 class Table:
-    """The first cell of a row heads it. Columns are aligned as figures, but for those in `words`."""
+    """The first cell of a row heads it. Columns are aligned as figures, but for `words`."""
 
     id: str
     title: str

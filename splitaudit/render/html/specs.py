@@ -23,83 +23,70 @@ def all_specs() -> dict[str, Any]:
 
 
 def lanes(dated: bool) -> Any:
-    """Counts over time, one lane for each series, each scaled to its peak within `span`.
+    """Counts over time in `lanes`, each scaled to its peak within `span`, over shaded `bands`.
 
-    `counts` has lane, start, end and count; `lanes` has lane, name, detail and colour.
+    `counts` has series, at, length and count, in `unit`s from `origin`, which keeps the page
+    small. The param `series` gives each its lane, colour and name.
     """
-    y = alt.Scale(domain=alt.ExprRef("[0, depth]"), reverse=True, nice=False)
-    when = (
-        "utcFormat(datum.start, spelling)" if dated else "'From step ' + format(datum.start, ',')"
-    )
+    scale = alt.Scale(domain=_expr("[0, length(names)]"), reverse=True, nice=False)
+    top, floor = (alt.Y(f"{edge}:Q", scale=scale, axis=None) for edge in ("top", "floor"))
+    when = "utcFormat(datum.start, spelling)" if dated else "'Step ' + format(datum.start, ',')"
     counts = (
         _rows("counts")
+        .transform_calculate(start="round(origin + datum.at * unit)")
+        .transform_calculate(end="round(datum.start + datum.length * unit)")
         .transform_filter("datum.end > span[0] && datum.start < span[1]")
-        .transform_joinaggregate(peak="max(count)", groupby=["lane"])
+        .transform_calculate(lane="series[datum.series].lane")
+    )
+    box = {"x": _time("start", dated), "x2": "end", "y": top, "y2": "floor", "tooltip": TIP}
+    box |= {"color": COLOUR, "stroke": alt.Stroke("colour:N", scale=None)}
+    bars = (
+        counts.transform_joinaggregate(peak="max(count)", groupby=["lane"])
         .transform_calculate(
             floor="datum.lane + 1",
-            top=f"datum.lane + 1 - max(0.02, {1 - LANE_TEXT} * datum.count / datum.peak)",
-            colour="colours[datum.lane]",
-            tip=f"{when} + ': ' + format(datum.count, ',') + (datum.count == 1 ? ' event' : ' events')",
+            top=f"datum.lane + 1 - max(0.01, {1 - LANE_TEXT} * datum.count / datum.peak)",
+            colour="series[datum.series].colour",
+            tip=f"{when} + '\\n' + series[datum.series].name + ': ' + format(datum.count, ',')",
         )
+        # The stroke hides the seams between bars, and keeps a bar under a pixel wide in sight.
+        .mark_rect(clip=True, strokeWidth=0.7, aria=False)
     )
-    # The stroke hides the seams between bars, and keeps a bar under a pixel wide in sight.
-    bars = counts.mark_rect(clip=True, strokeWidth=0.7, aria=False).encode(
-        _time("start", dated),
-        alt.Y("top:Q", scale=y, axis=None),
-        alt.Stroke("colour:N", scale=None),
-        x2="end",
-        y2="floor",
-        color=COLOUR,
-        tooltip=TIP,
-    )
-    names = _rows("lanes").transform_calculate(floor="datum.lane + 1", top="datum.lane + 0.22")
-    floors = names.mark_rule(color=LINE).encode(y="floor:Q")
-    labels = names.mark_text(align="left", x=0, fontSize=13, fontWeight=600, limit=_expr("width"))
-    peaks = (
-        counts.transform_aggregate(peak="max(count)", groupby=["lane"])
-        .transform_calculate(
-            top="datum.lane + 0.46", text="'peak ' + format(datum.peak, ',') + ' ' + per"
-        )
-        .encode(y="top:Q", text="text:N")
-    )
-    bands = (
-        _rows("bands")
-        .mark_rect(clip=True, fillOpacity=0.09, strokeOpacity=0.15, strokeWidth=1)
-        .encode(
-            alt.Stroke("colour:N", scale=None),
-            x=_time("start", dated),
-            x2="end",
-            y="top:Q",
-            y2="floor",
-            color=COLOUR,
-            tooltip=TIP,
-        )
-    )
-    small: dict[str, Any] = {"align": "left", "x": 0, "fontSize": 11}
+    bands = _rows("bands").mark_rect(clip=True, fillOpacity=0.09, strokeOpacity=0.15, strokeWidth=1)
+    line = {"top": "datum.lane + 0.21", "floor": "datum.lane + 1", "name": "names[datum.lane]"}
+    names = _rows("lanes").transform_calculate(**line)
+    # Text cannot be measured here, so the peak follows a copy of the name, which is then covered.
+    peak = "names[datum.lane] + '\u2003peak ' + format(datum.peak, ',') + ' ' + per"
+    peaks = counts.transform_aggregate(peak="max(count)", groupby=["lane"])
+    peaks = peaks.transform_calculate(**line | {"name": peak})
+    font = {"align": "left", "x": 0, "fontSize": 12, "fontWeight": 500, "limit": _expr("width")}
+    halo = font | {"stroke": PAPER, "strokeWidth": 2, "strokeJoin": "round", "aria": False}
+    label = {"y": top, "text": "name:N"}
     return _layers(
-        bands,
-        floors,
-        bars,
+        bands.encode(**box),
+        names.mark_rule(color=LINE).encode(y=floor),
+        bars.encode(**box),
         *_marks(dated),
-        labels.encode(y="top:Q", text="name:N", color=COLOUR),
-        peaks.mark_text(**small, stroke=PAPER, strokeWidth=3, strokeJoin="round", aria=False),
-        peaks.mark_text(**small, color=MUTED),
+        peaks.mark_text(**font, color=MUTED).encode(**label),
+        names.mark_text(**halo, color=PAPER).encode(**label),
+        names.mark_text(**font).encode(**label, color=COLOUR),
         span=[0, 1],
-        depth=1,
-        colours=[],
+        origin=0,
+        unit=1,
+        names=[],
+        series=[],
         spelling="",
         per="",
     )
 
 
 def shares(dated: bool) -> Any:
-    """Shares over time. `points` has series, time and share."""
+    """Shares over time. `points` has time and share, up to `top`."""
     points = _rows("points").encode(
-        _time("time", dated), _amount("share", "~%"), color=COLOUR, detail="series:N"
+        _time("time", dated), _amount("share", "~%"), color=COLOUR, detail="colour:N"
     )
     dots = points.mark_circle(size=22, opacity=1, aria=False)
     reach = points.mark_circle(size=250, opacity=0, aria=False).encode(tooltip=TIP)
-    return _layers(points.mark_line(strokeWidth=1.75), dots, reach, span=[0, 1])
+    return _layers(points.mark_line(strokeWidth=1.75), dots, reach, span=[0, 1], top=1)
 
 
 def histories(dated: bool) -> Any:
@@ -111,9 +98,10 @@ def histories(dated: bool) -> Any:
         domain=False,
         labelExpr="users[datum.value]",
         labelLimit=90,
+        labelOverlap="greedy",
     )
     row = alt.Y("row:O", axis=axis)
-    lines = _rows("lines").mark_rule(color=LINE, strokeWidth=1.5, clip=True)
+    lines = _rows("lines").mark_rule(clip=True, strokeCap="square", yOffset=_expr("datum.lift"))
     events = (
         _rows("events")
         .mark_point(filled=True, opacity=0.9, clip=True, aria=False, yOffset=_expr("datum.lift"))
@@ -126,14 +114,21 @@ def histories(dated: bool) -> Any:
             tooltip=TIP,
         )
     )
-    lines = lines.encode(_time("start", dated), row, x2="end")
+    lines = lines.encode(
+        _time("start", dated),
+        row,
+        alt.StrokeWidth("size:Q", scale=None),
+        x2="end",
+        color=COLOUR,
+        tooltip=TIP,
+    )
     return _layers(lines, *_marks(dated), events, span=[0, 1], users=[])
 
 
 def columns() -> Any:
     """Amounts in numbered bins: `bars` are filled, `steps` are outlines laid over them.
 
-    Both have series, bin and amount. The axis has `labels` at `ticks`; `limits` are level lines.
+    Both have bin and amount, up to `top`. The axis has `labels` at `ticks`; `limits` are level lines.
     """
     axis = alt.Axis(
         title=None,
@@ -158,7 +153,7 @@ def columns() -> Any:
         .transform_calculate(left="[datum.bin + 0.001, datum.bin + 0.999]")
         .transform_flatten(["left"])
         .mark_line(strokeWidth=2, strokeJoin="round")
-        .encode(x, y, color=COLOUR, detail="series:N")
+        .encode(x, y, color=COLOUR, detail="colour:N")
     )
     reach = (
         _rows("tips")
@@ -167,7 +162,7 @@ def columns() -> Any:
         .encode(x, x2="right", tooltip=TIP, description="tip:N")
     )
     limits = _rows("limits").mark_rule(strokeDash=[4, 3]).encode(y, color=COLOUR, tooltip=TIP)
-    return _layers(bars, steps, reach, limits, bins=1, ticks=[], labels=[], spelling="~%")
+    return _layers(bars, steps, reach, limits, bins=1, top=1, ticks=[], labels=[], spelling="~%")
 
 
 def _marks(dated: bool) -> list[Any]:
@@ -214,7 +209,7 @@ def _amount(name: str, spelling: Any) -> alt.Y:
         domain=False,
         labelExpr=f"format(datum.value, {pattern})",
     )
-    return alt.Y(f"{name}:Q", axis=axis, scale=alt.Scale(zero=True))
+    return alt.Y(f"{name}:Q", axis=axis, scale=alt.Scale(domain=_expr("[0, top]")))
 
 
 def _rows(name: str) -> Any:

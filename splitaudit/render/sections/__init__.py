@@ -1,0 +1,1 @@
+"""The sections of the HTML report, each made from an `Audit`."""

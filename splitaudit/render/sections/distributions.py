@@ -1,0 +1,125 @@
+"""How events spread over users, items and kinds, for each subset."""
+
+from collections.abc import Callable, Iterator
+
+from splitaudit.phrases import duration, percent
+from splitaudit.render.html.parts import SUBSETS, Cell, Chart, Table, View, colour
+from splitaudit.render.sections.bins import Binned, Series, categories, histograms
+from splitaudit.render.sections.readings import Readings, amount, was_filtered
+from splitaudit.render.text import printable
+from splitaudit.results import Audit, Spread, Stats, Subset
+
+# The title, and what is counted.
+DISTRIBUTIONS = {
+    "user_events": ("Events per user", "users"),
+    "item_events": ("Events per item", "items"),
+    "user_lifetime_s": ("Time from a user's first event to their last", "users"),
+    "item_lifetime_s": ("Time from an item's first event to its last", "items"),
+    "gap_s": ("Time between a user's events", "gaps"),
+    "item_gap_s": ("Mean time between an item's events", "items"),
+    "user_repeats": ("Repeats per user", "users"),
+}
+MOST_KINDS = 12
+
+
+def shown_subsets(audit: Audit) -> dict[Subset, Stats]:
+    """Without the raw log where it is the prepared one."""
+    return {n: s for n, s in audit.stats.items() if n != "raw" or was_filtered(audit)}
+
+
+def distribution(audit: Audit, name: str, chosen: Subset = "prepared") -> Chart | None:
+    views = {
+        SUBSETS[subset]: _view(audit, subset, name)
+        for subset, stats in shown_subsets(audit).items()
+        if name in stats.distributions
+    }
+    if SUBSETS[chosen] not in views:
+        return None
+    id, title = f"chart-{name.replace('_', '-')}", DISTRIBUTIONS[name][0]
+    return Chart(id, title, "columns", views, height=120, choice="In", chosen=SUBSETS[chosen])
+
+
+def quantiles(audit: Audit) -> Table:
+    def row(name: str, subset: Subset, spread: Spread) -> list[str | Cell]:
+        figures = [spread.mean, spread.std, spread.min, *spread.quantiles.values(), spread.max]
+        return [
+            Cell(DISTRIBUTIONS[name][0], note=SUBSETS[subset]),
+            Cell(f"{spread.count:,}", spread.count),
+            *("–" if f is None else Cell(_speller(name)(f), f) for f in figures),
+        ]
+
+    rows = [
+        row(name, subset, stats.distributions[name])
+        for name in DISTRIBUTIONS
+        for subset, stats in shown_subsets(audit).items()
+        if name in stats.distributions
+    ]
+    marks = ["1%", "5%", "25%", "Median", "75%", "95%", "99%"]
+    head = ["Distribution", "Count", "Mean", "Std. dev.", "Least", *marks, "Most"]
+    return Table("quantiles", "Quantiles of every distribution", head, rows, folded=True)
+
+
+def popularity(readings: Readings) -> Chart | None:
+    skew = readings.get("popularity-skew", "prepared")
+    curve = skew.details.get("curve") if skew else None
+    if not skew or not curve or len(set(curve)) < 10:
+        return None
+    bins = list(range(len(curve)))
+    tips = [
+        f"The top {n}% of items: {percent(share)} of events" for n, share in enumerate(curve, 1)
+    ]
+    bars = {"bin": bins, "amount": curve, "colour": [colour("prepared")] * len(bins)}
+    data = {"bars": bars, "steps": {}, "limits": {}, "tips": {"bin": bins, "tip": tips}}
+    labels = [f"top {n}%" for n in range(len(curve) + 1)]
+    view = View(data, {"bins": len(bins), "ticks": [10, 30, 50, 70, 90], "labels": labels})
+    title = "Share of events on the most popular items"
+    return Chart("chart-popularity-skew", title, "columns", {"": view}, skew.message, height=120)
+
+
+def kinds(audit: Audit) -> Iterator[Chart | None]:
+    for field, title in [("by_event", "Events by type"), ("by_rating", "Events by rating")]:
+        yield by_subset(audit, f"chart-{field.replace('_', '-')}", title, _kinds_in(field))
+
+
+def by_subset(
+    audit: Audit, id: str, title: str, counts: Callable[[Stats], dict[str, int]]
+) -> Chart | None:
+    """Events in named bins, with a choice of the subset."""
+    views = {
+        SUBSETS[name]: categories(list(own), [Series(SUBSETS[name], colour(name), [*own.values()])])
+        for name, stats in shown_subsets(audit).items()
+        if (own := counts(stats))
+    }
+    if not views:
+        return None
+    note = "Share of the subset's events."
+    return Chart(id, title, "columns", views, note, height=120, choice="In", chosen="Prepared")
+
+
+def _kinds_in(field: str) -> Callable[[Stats], dict[str, int]]:
+    def counts(stats: Stats) -> dict[str, int]:
+        every: dict[str, int] = getattr(stats, field)
+        top = set(sorted(every, key=lambda kind: -every[kind])[:MOST_KINDS])
+        rest = sum(count for kind, count in every.items() if kind not in top)
+        named = {printable(kind)[:60]: count for kind, count in every.items() if kind in top}
+        return named | ({f"{len(every) - len(top):,} others": rest} if rest else {})
+
+    return counts
+
+
+def _view(audit: Audit, subset: Subset, name: str) -> View:
+    spread, spell = audit.stats[subset].distributions[name], _speller(name)
+    binned = [Binned(SUBSETS[subset], colour(subset), spread.histogram)]
+    low, middle, high = (spell(spread.quantiles[key]) for key in ("25", "50", "75"))
+    note = f"Share of {spread.count:,} {DISTRIBUTIONS[name][1]}. Median {middle}"
+    note += f", middle half {low} to {high}" if low != high else ""
+    note += f", most {spell(spread.max)}."
+    if subset == "prepared" and was_filtered(audit) and name in audit.stats["raw"].distributions:
+        raw = audit.stats["raw"].distributions[name]
+        binned.append(Binned("Raw", colour("ink"), raw.histogram, filled=False))
+        note += " The line is the raw log."
+    return histograms(binned, name.endswith("_s"), note)
+
+
+def _speller(name: str) -> Callable[[float], str]:
+    return duration if name.endswith("_s") else amount

@@ -1,0 +1,109 @@
+"""What it takes to repeat a run, and to describe it in a paper."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import yaml
+
+from splitaudit.phrases import counted, percent
+from splitaudit.render.html.parts import Cell, Table
+from splitaudit.render.sections.facts import source_name
+from splitaudit.render.sections.readings import Readings
+from splitaudit.render.text import printable
+from splitaudit.results import Audit, Stats
+
+MOST_FILES = 50
+_Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+
+
+class Recipe(NamedTuple):
+    methods: str
+    notes: list[str]
+    files: Table
+    config: str
+
+
+def reproduce(audit: Audit, id: str = "inputs") -> Recipe:
+    config = yaml.dump(
+        audit.config, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=False
+    )
+    return Recipe(methods(audit), list(map(printable, audit.notes)), _files(audit, id), config)
+
+
+def methods(audit: Audit) -> str:
+    return " ".join([*_preparation(audit), *_split(audit)])
+
+
+def _preparation(audit: Audit) -> Iterator[str]:
+    raw, prepared = audit.stats["raw"], audit.stats["prepared"]
+    yield f"The data, {source_name(audit)}, has {_size(raw)}."
+    steps = [entry for entry in audit.ledger if entry.step not in ("read", "split")]
+    for number, entry in enumerate(steps):
+        yield f"We {'then ' if number else ''}{entry.description}."
+    if steps:
+        yield (
+            f"That left {_size(prepared)}."
+            if prepared.events != raw.events
+            else "That removed no event."
+        )
+    if prepared.collisions and not any(entry.step == "shuffle_ties" for entry in steps):
+        columns = audit.config.get("data", {}).get("order_by")
+        rule = (
+            f"are ordered by {', '.join(map(str, columns))}"
+            if columns
+            else "keep the order of the file"
+        )
+        share = percent(prepared.collisions / prepared.events)
+        yield f"A user's events at the same time {rule}; {share} of events tie with the one before."
+    elif not audit.timeline.periods:
+        yield "The events have no times."
+
+
+def _split(audit: Audit) -> Iterator[str]:
+    if not audit.split:
+        return
+    last = "In the last of {} folds we" if audit.folds else "We"
+    yield f"{last.format(len(audit.folds))} {audit.split.description}."
+    parts = [f"Train has {counted(audit.stats['train'].events, 'event')}"]
+    for name, subset in (("validation", "validation_target"), ("the test", "test_target")):
+        if stats := audit.stats.get(subset):  # type: ignore[call-overload]
+            parts.append(
+                f"{name} {counted(stats.events, 'target')} of {counted(stats.users, 'user')}"
+            )
+    yield (" and ".join([", ".join(parts[:-1]), parts[-1]]) if parts[1:] else parts[0]) + "."
+    own = Readings(audit).across_folds
+    items, users, early = (
+        own[id, "test"][-1].value if (id, "test") in own else None
+        for id in ("cold-items", "cold-users", "future-training")
+    )
+    if items is not None and users is not None:
+        yield (
+            f"Of the test targets, {percent(items)} are on items absent from train, "
+            f"and {percent(users)} of the test users are absent from train."
+        )
+    if early is not None:
+        yield (
+            f"{percent(early)} of the test targets precede the end of training."
+            if early
+            else "No test target precedes the end of training."
+        )
+
+
+def _size(stats: Stats) -> str:
+    events, users = counted(stats.events, "event"), counted(stats.users, "user")
+    return f"{events} by {users} on {counted(stats.items, 'item')}"
+
+
+def _files(audit: Audit, id: str) -> Table:
+    rows = [
+        [
+            Cell(printable(file.path), note=(file.subset or "").replace("_", " ")),
+            Cell(f"{file.rows:,}", file.rows),
+            "–" if file.bytes is None else Cell(f"{file.bytes:,}", file.bytes),
+            file.fingerprint,
+        ]
+        for file in audit.inputs[:MOST_FILES]
+    ]
+    more = len(audit.inputs) - len(rows)
+    note = f"The JSON lists {counted(more, 'more file')}." if more else ""
+    return Table(id, "Files read", ["File", "Rows", "Bytes", "Fingerprint"], rows, note)
