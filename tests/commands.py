@@ -32,7 +32,9 @@ def run(line, **env):
     """`run("report log.csv -c gts")` gives `exit_code`, `output`, `stdout` and `stderr`."""
     words = shlex.split(line, comments=True)
     with patch.object(sys, "argv", ["splitaudit", *words]), checks_restored():
-        return CliRunner().invoke(app, words, env=_OUTSIDE_CI | env, catch_exceptions=False)
+        return CliRunner().invoke(
+            app, words, prog_name="splitaudit", env=_OUTSIDE_CI | env, catch_exceptions=False
+        )
 
 
 def environment(**env):

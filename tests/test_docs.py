@@ -2,7 +2,7 @@
 
 A `$ ` line of a console block must exit 0 or 1, or as its comment `# exits N` says. A Python block
 is run and a YAML block is loaded as a config. A block whose first line is `# NAME.py` or
-`# NAME.yaml` is saved under that name for the blocks after it.
+`# NAME.yaml` is saved under that name, for the blocks after it to use.
 """
 
 import re
@@ -70,7 +70,7 @@ def test_the_examples_run(page, log_text, tmp_path, monkeypatch):
                 run_console(text)
             elif language == "yaml":
                 load_config(file)
-            elif language == "python":
+            elif language == "python" and not named:
                 exec(compile(text, page.name, "exec"), namespace)
 
 

@@ -3,12 +3,12 @@
 import os
 from pathlib import Path
 
-from splitaudit.cli.running import say
+from splitaudit.cli.running import on_github, say
 from splitaudit.render.gate import Gate
 
 
 def tell_github(gate: Gate) -> None:
-    if os.environ.get("GITHUB_ACTIONS") != "true":
+    if not on_github():
         return
     from splitaudit.render.github import annotations
     from splitaudit.render.markdown import render_markdown

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import signal
 import sys
 import threading
@@ -14,7 +15,7 @@ import typer
 
 from splitaudit.errors import AuditError
 from splitaudit.progress import listening
-from splitaudit.render.text import printable
+from splitaudit.render.text import printable, workflow_command
 
 NOT_AUDITED = 2
 
@@ -41,9 +42,15 @@ def running(quiet: bool, debug: bool, outputs: Iterable[Path] = ()) -> Iterator[
         message = _message(error)
         if stale := [str(path) for path in outputs if os.path.isfile(path)]:  # noqa: PTH113
             message += f"\nNothing was written. Still from an earlier run: {', '.join(stale)}"
-        lines = [printable(line) for line in message.split("\n")]
+        lines = [printable(line) for line in re.split(r"\n(?!\s*::)", message)]
         say([typer.style("Error: ", fg="red", bold=True) + lines[0], *lines[1:]], err=True)
+        if on_github():
+            say([workflow_command("error", "could not audit", *lines)])
         raise typer.Exit(NOT_AUDITED) from None
+
+
+def on_github() -> bool:
+    return os.environ.get("GITHUB_ACTIONS") == "true"
 
 
 def say(lines: Iterable[str], err: bool = False) -> None:
@@ -51,6 +58,7 @@ def say(lines: Iterable[str], err: bool = False) -> None:
     stream = sys.stderr if err else sys.stdout
     encoding = getattr(stream, "encoding", None) or "utf-8"
     text = "".join(f"{line}\n" for line in lines).encode(encoding, "replace").decode(encoding)
+    text = text.replace("##[", "## [")  # CI runners obey this mark anywhere in a line.
     try:
         typer.echo(text, nl=False, err=err, color=False if os.environ.get("NO_COLOR") else None)
     except OSError:  # A closed pipe, as after `| head`, must not change the exit status.

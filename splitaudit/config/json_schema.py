@@ -5,7 +5,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema
 
 from splitaudit.checks.catalogue import all_checks
-from splitaudit.config.schema import STEPS, STRATEGIES, Config
+from splitaudit.config.schema import STRATEGIES, Config
 from splitaudit.results import Audit
 
 Schema = dict[str, Any]
@@ -37,8 +37,7 @@ def config_schema() -> Schema:
                     form["type"] = ["array", "string", "number", "boolean"]
     for strategy in STRATEGIES.values():
         models[strategy.__name__].pop("required", None)  # They may be inherited.
-    for step in STEPS.values():
-        models[step.__name__].setdefault("required", []).insert(0, "step")
+    keys["preprocess"]["items"]["required"] = ["step"]
     for level in ("warning", "error"):
         models["Setting"]["properties"][level]["anyOf"].append({"enum": ["off", False]})
     models["Check"] = {"anyOf": [{"$ref": "#/$defs/Setting"}, {"enum": ["off", "on", False, True]}]}

@@ -3,24 +3,16 @@
 import json
 import re
 from collections.abc import Sequence
+from typing import Any, get_args
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from splitaudit.checks.judging import Setting
 from splitaudit.config.document import Node
-from splitaudit.config.schema import STEPS, STRATEGIES, Config, ReportOptions
+from splitaudit.config.schema import STEPS, STRATEGIES, Config
 from splitaudit.errors import ConfigError, did_you_mean
 from splitaudit.options import Options
-from splitaudit.reading.options import DataOptions
 
-_SECTIONS: dict[str, list[type[Options]]] = {
-    "data": [DataOptions],
-    "split": list(STRATEGIES.values()),
-    "report": [ReportOptions],
-    "checks": [Setting],
-    "preprocess": list(STEPS.values()),
-}
 _SHAPES = {
     "": "write sections such as data:, preprocess: and split:, each at the start of a line",
     "preprocess": "write a list of steps, such as [{step: core, users: 5, items: 5}]",
@@ -67,32 +59,40 @@ def _trail(tree: Node, location: Sequence[str | int]) -> tuple[list[str], list[N
 
 def _unknown_key(keys: list[str], section: Node) -> str:
     *path, key = keys
-    known = _keys_of(_model(path, section)) + ([] if path else ["extends"])
-    name = section.get("strategy") or section.get("step") if path else None
+    models = _models_at(path)
+    name = section.get("strategy" if path == ["split"] else "step") if len(models) > 1 else None
+    model = (STRATEGIES | STEPS)[name] if name else models[0]
     what = f"{'.'.join(path)} ({name})" if name else ".".join(path) or "the config"
-    homes = [s for s, models in _SECTIONS.items() if any(key in _keys_of(m) for m in models)]
+    homes = [s for s in Config.model_fields if any(key in _keys_of(m) for m in _models_at([s]))]
     if key == "extends":
         advice = "It is read only at the top level of a config file."
     elif homes and not path:
-        advice = f"It belongs under {homes[0]}, indented."
+        advice = f"It belongs under {' or '.join(homes)}, indented."
     elif path and key in Config.model_fields:
         advice = "It belongs at the start of a line, not indented."
     elif path == ["split"] and "split" in homes:
-        owners = [strategy for strategy, model in STRATEGIES.items() if key in _keys_of(model)]
+        owners = [strategy for strategy, other in STRATEGIES.items() if key in _keys_of(other)]
         advice = f"It belongs to {', '.join(owners)}. Remove it, or change the strategy."
     elif re.search("[:=]", key):
         advice = "Write key: value, with a space after the colon."
     else:
-        advice = did_you_mean(key, known)
+        advice = did_you_mean(key, _keys_of(model) + ([] if path else ["extends"]))
     return f"{what} has no key {key[:80]!r}. {advice}"
 
 
-def _model(path: list[str], section: Node) -> type[Options]:
-    if path == ["split"]:
-        return STRATEGIES[section.get("strategy")]
-    if path[:1] == ["preprocess"]:
-        return STEPS[section.get("step")]
-    return _SECTIONS[path[0]][0] if path else Config
+def _models_at(path: list[str]) -> list[type[Options]]:
+    """What may stand at a path. A list's index or a check's id is no field, and leads on."""
+    models: list[type[Options]] = [Config]
+    for key in path:
+        if fields := [model.model_fields[key] for model in models if key in model.model_fields]:
+            models = [model for field in fields for model in _models_in(field.annotation)]
+    return models
+
+
+def _models_in(annotation: Any) -> list[type[Options]]:
+    if isinstance(annotation, type) and issubclass(annotation, Options):
+        return [annotation]
+    return [model for part in get_args(annotation) for model in _models_in(part)]
 
 
 def _keys_of(model: type[Options]) -> list[str]:

@@ -9,3 +9,9 @@ _UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\u
 def printable(text: object) -> str:
     """One line, on which whatever could steer a terminal or break XML is spelt as an escape."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def workflow_command(level: str, title: str, *lines: str) -> str:
+    """An annotation for GitHub Actions. The title is ours, and needs no escaping."""
+    text = "%0A".join(printable(line).replace("%", "%25") for line in lines)
+    return f"::{level} title=splitaudit {title}::{text}"
