@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from splitaudit.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from splitaudit.api.compare import compare as compare
     from splitaudit.api.init import init as init
     from splitaudit.api.report import report as report
     from splitaudit.api.result import Report as Report
@@ -32,6 +33,7 @@ _HOMES = {
     "Report": "api.result",
     "Share": "measuring.shares",
     "check": "checks.registry",
+    "compare": "api.compare",
     "init": "api.init",
     "load_config": "config.loading",
     "report": "api.report",

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from splitaudit.cli.compare import compare
 from splitaudit.cli.demo import demo
 from splitaudit.cli.explain import explain
 from splitaudit.cli.init import init
@@ -19,6 +20,7 @@ app = typer.Typer(
 )
 
 app.command()(report)
+app.command()(compare)
 app.command()(init)
 app.command()(explain)
 app.command()(demo)

@@ -26,7 +26,7 @@ class Chart {
     this.plot = figure.querySelector(".plot");
     this.select = figure.querySelector("select");
     this.drawing = JSON.parse(figure.querySelector("script").textContent);
-    this.span = this.drawing.zoom;
+    this.span = this.drawing.zoom && (Object.values(this.drawing.views)[0].params.span ?? this.drawing.zoom);
     this.done = Promise.resolve();
     this.select?.addEventListener("change", () => this.draw());
     if (this.span) this.allowZoom();

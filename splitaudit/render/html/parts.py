@@ -77,7 +77,7 @@ class Chart:
 
 
 class Cell(NamedTuple):
-    """`value` is the exact figure, for CSV. `bar` is a share to draw behind the text."""
+    """`value` is the exact figure, for CSV. `bar` is a share to draw, `tone` colours the text."""
 
     text: str
     value: float | None = None
@@ -89,6 +89,7 @@ class Cell(NamedTuple):
     bar: float | None = None
     strong: bool = False
     aside: bool = False
+    tone: Status | None = None
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The one picture of the first screen."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from splitaudit.phrases import percent
@@ -30,13 +31,16 @@ def overview(audit: Audit, axis: Axis, readings: Readings) -> Chart | Table | No
     lanes = subset_lanes(audit, axis, subsets)
     span, left_out = busy_span(audit, axis)
     period, end = axis.fitting(span), audit.stats[subsets[0]].last_time
-    marks, bands = [], leaks(audit, axis, [s for s in subsets if s in audit.stats])
+    marks, bands = (
+        [],
+        leaks(audit, axis, {name: n for n, lane in enumerate(lanes) for name in lane.subsets}),
+    )
     if audit.split and end is not None:
         marks = [mark(axis.x_after(end), f"Training ends {axis.day(end)}")]
     notes = [
         f"Events by {period}{', each row on its own scale' if audit.split else ''}.",
         SHADED if bands else "",
-        earlier(left_out),
+        _earlier(left_out),
     ]
     return Chart(
         "overview",
@@ -49,11 +53,11 @@ def overview(audit: Audit, axis: Axis, readings: Readings) -> Chart | Table | No
     )
 
 
-def earlier(left_out: float) -> str:
+def _earlier(left_out: float) -> str:
     return f"The earliest {percent(left_out)} of events are not drawn." if left_out else ""
 
 
-def leaks(audit: Audit, axis: Axis, subsets: list[Subset], top: int = 0) -> list[dict[str, Any]]:
+def leaks(audit: Audit, axis: Axis, lanes: Mapping[Subset, int]) -> list[dict[str, Any]]:
     """A band over the part of each lane of targets that lies before the end of training."""
     end = audit.stats["train"].last_time if "train" in audit.stats else None
     return [
@@ -64,8 +68,8 @@ def leaks(audit: Audit, axis: Axis, subsets: list[Subset], top: int = 0) -> list
             colour("error"),
             "Before the end of training",
         )
-        for lane, name in enumerate(subsets, top)
-        if name.endswith("target") and end is not None
+        for name, lane in lanes.items()
+        if name.endswith("target") and name in audit.stats and end is not None
         if (first := audit.stats[name].first_time) is not None and first < end
     ]
 

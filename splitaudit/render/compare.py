@@ -1,0 +1,160 @@
+"""The HTML report of a comparison."""
+
+from collections.abc import Sequence
+
+from splitaudit.checks.catalogue import all_checks
+from splitaudit.evaluation.comparison import Compared, Comparison
+from splitaudit.render.compare_table import summary
+from splitaudit.render.html.page import page
+from splitaudit.render.html.parts import (
+    SUBSETS,
+    Cell,
+    Chart,
+    Key,
+    Section,
+    Table,
+    colour,
+    series_colour,
+)
+from splitaudit.render.sections.axis import Axis
+from splitaudit.render.sections.facts import facts
+from splitaudit.render.sections.lanes import SPLIT, Lane, busy_span, lanes_view, whole_span
+from splitaudit.render.sections.leakage import OVER_TIME, Line, over_time
+from splitaudit.render.sections.overview import SHADED, leaks
+from splitaudit.render.sections.readings import Readings, label, reading, told
+from splitaudit.render.sections.reproduce import reproduce
+from splitaudit.render.sections.shift import SHIFTS, shift_chart
+from splitaudit.render.text import printable
+from splitaudit.results import CheckResult, Scope
+
+MOST_BARS = 12_000  # For each choice of period, to keep the page under 2 MB.
+
+
+def render_comparison(comparison: Comparison) -> str:
+    splits = [s.model_copy(update={"name": printable(s.name)}) for s in comparison.splits]
+    axes = {split.name: Axis(split.audit) for split in splits}
+    charted = {
+        "over-time": ("Over time", _over_time(splits, axes)),
+        "shift": ("Shift", _shifts(splits)),
+    }
+    sections = [Section(id, title, own) for id, (title, own) in charted.items() if any(own)]
+    opening, _, rest = printable(comparison.advice.sentence).partition(": ")
+    lines = {tuple(facts(split.audit)) for split in splits}
+    failing = all(split.audit.verdict == "error" for split in splits)
+    return page(
+        "compare.html",
+        comparison=comparison,
+        splits=splits,
+        verdict=(f"{opening}:", rest),
+        tone="ok" if comparison.advice.prefer else "error" if failing else "info",
+        facts=lines.pop() if len(lines) == 1 else [],
+        summary=summary(comparison),
+        timeline=_timeline(splits, axes),
+        sections=[*sections, Section("checks", "Every check", [_every_check(splits)])],
+        recipes=[reproduce(split.audit, f"inputs-{n}") for n, split in enumerate(splits, 1)],
+        told=told,
+    )
+
+
+def _timeline(splits: Sequence[Compared], axes: dict[str, Axis]) -> Chart | None:
+    """The splits whose times can share an axis, each in one lane."""
+    timed = [split for split in splits if axes[split.name].ordered]
+    if not timed:
+        return None
+    first = axes[timed[0].name]
+    period = first.fitting(busy_span(timed[0].audit, first)[0])
+    drawn = [split for split in timed if period in axes[split.name].periods]
+    lanes = [_lane(split, splits.index(split), axes[split.name]) for split in drawn]
+    bands = [
+        band
+        for number, split in enumerate(drawn)
+        for band in leaks(split.audit, axes[split.name], {"test_target": number})
+    ]
+    whole = _covering([whole_span(lane.axis) for lane in lanes])
+    span = _covering([busy_span(split.audit, axes[split.name])[0] for split in drawn])
+    views = {
+        name: lanes_view(lanes, name, bands=bands, span=span)
+        for name in first.periods
+        if all(name in lane.axis.periods for lane in lanes)
+    }
+    views = {
+        n: v for n, v in views.items() if n == period or len(v.data["counts"]["at"]) < MOST_BARS
+    }
+    absent = [split.name for split in splits if split.name not in {one.name for one in drawn}]
+    notes = [
+        "Subsets are drawn in front of each other, on one scale for each split.",
+        SHADED.replace("targets", "test targets") if bands else "",
+        "Zoom out for the earliest events." if span != whole else "",
+        f"Not on this axis: {', '.join(absent)}." if absent else "",
+    ]
+    subsets = [name for name in SPLIT if any(name in lane.subsets for lane in lanes)]
+    return Chart(
+        "timeline",
+        "When each split trains and when it tests",
+        first.spec("lanes"),
+        views,
+        note=" ".join(filter(None, notes)),
+        key=[Key(SUBSETS[name], colour(name)) for name in subsets],
+        height=max(200, 80 * len(lanes)),
+        width="full",
+        choice="By",
+        chosen=period,
+        zoom=whole,
+    )
+
+
+def _lane(split: Compared, number: int, axis: Axis) -> Lane:
+    audit = split.audit
+    name = split.name + (f", fold {audit.folds[-1].fold}" if audit.folds else "")
+    subsets = {subset: audit.stats[subset] for subset in SPLIT if subset in audit.stats}
+    return Lane(name, series_colour(number), subsets, axis)
+
+
+def _covering(spans: Sequence[tuple[float, float]]) -> tuple[float, float]:
+    return min(span[0] for span in spans), max(span[1] for span in spans)
+
+
+def _results(splits: Sequence[Compared], id: str) -> list[tuple[str, str, CheckResult]]:
+    return [
+        (split.name, series_colour(number), result)
+        for number, split in enumerate(splits)
+        if (result := split.on_test(id))
+    ]
+
+
+def _over_time(splits: Sequence[Compared], axes: dict[str, Axis]) -> list[Chart | None]:
+    dated = any(axis.dated for axis in axes.values())
+    return [
+        over_time(
+            id,
+            [
+                Line(*one, axes[one[0]])
+                for one in _results(splits, id)
+                if axes[one[0]].dated == dated
+            ],
+        )
+        for id in OVER_TIME
+    ]
+
+
+def _shifts(splits: Sequence[Compared]) -> list[Chart | None]:
+    return [
+        shift_chart(id, found, f"Lines are test targets. The bars are those of {found[-1][0]}.")
+        for id in SHIFTS
+        if (found := _results(splits, id))
+    ]
+
+
+def _every_check(splits: Sequence[Compared]) -> Table:
+    readings = [Readings(split.audit) for split in splits]
+    scopes: dict[Scope, str] = {"test": "the test", "prepared": "the log"}
+    rows = [
+        [Cell(label(id), note=f"{id}, on {where}"), *map(reading, found)]
+        for on, where in scopes.items()
+        for id in all_checks()
+        for found in [[one.get(id, on) for one in readings]]
+        if any(result and result.value for result in found)
+    ]
+    head = [Cell(split.name, colour=series_colour(n)) for n, split in enumerate(splits)]
+    note = "Checks that found nothing in any split are left out. compare.json has them all."
+    return Table("all-checks", "", ["Check", *head], rows, note)
