@@ -10,6 +10,7 @@ from splitaudit.checks.advice import Situation
 from splitaudit.checks.catalogue import all_checks
 from splitaudit.checks.findings import Finding, Skip
 from splitaudit.checks.judging import Setting, attempt, judge
+from splitaudit.config.schema import OTHER_COMMANDS
 from splitaudit.log.log import Log
 from splitaudit.log.split import HoldoutName, Split
 from splitaudit.measuring.calendar import Calendar
@@ -103,7 +104,7 @@ class Auditor:
             split=info,
             folds=folds,
             ledger=ledger,
-            config=study.resolved,
+            config={k: v for k, v in study.resolved.items() if k not in OTHER_COMMANDS},
             notes=list(study.source.notes),
             inputs=list(raw.dataset.files),
             run=self.run(),

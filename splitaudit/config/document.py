@@ -85,7 +85,7 @@ class _Parser:
             self._refuse_too_much(text)
             root = yaml.compose(text, _LOADER)
         except yaml.YAMLError as error:
-            raise self._unreadable(error) from error
+            raise self._unreadable(error, text) from error
         return Node(None, self._name) if root is None else self._node(root, 0)
 
     def _refuse_too_much(self, text: bytes) -> None:
@@ -134,10 +134,14 @@ class _Parser:
     def _place(self, mark: Any) -> str:
         return f"{self._name}, line {mark.line + 1}" if mark and self._lines else self._name
 
-    def _unreadable(self, error: yaml.YAMLError) -> ConfigError:
+    def _unreadable(self, error: yaml.YAMLError, text: bytes) -> ConfigError:
         hint = next((hint for sign, hint in _HINTS.items() if sign in str(error)), None)
         problem = getattr(error, "problem", None) or getattr(error, "reason", error)
+        mark = getattr(error, "problem_mark", None)
+        # Quoted, since the fault is often a character that an editor does not show.
+        line = b"".join(text.splitlines()[mark.line : mark.line + 1]) if mark else b""
+        what = repr(line[:80].decode(errors="replace")) if line.strip() else "this"
         return ConfigError(
-            f"{self._place(getattr(error, 'problem_mark', None))}: this is not YAML ({problem}). "
+            f"{self._place(mark)}: {what} is not YAML ({problem}). "
             f"{hint or 'Check the indentation, brackets and quotes.'}"
         )

@@ -63,6 +63,8 @@ def _read(name: str, folder: Path, place: str, chain: tuple[Path, ...]) -> Node:
             "Name a YAML file."
         )
     tree = parse(text, shown(path))
+    if tree.value is None:  # What a failed export leaves must not pass as "no split".
+        raise ConfigError(f"{place}: {shown(path)} is empty. Fill it in, or leave it out.")
     if {"schema_version", "config"} <= tree.entries.keys():  # An alerts.json repeats its run.
         tree = tree.entries["config"]
     return _extended(tree, path.parent, (*chain, path.resolve()))
@@ -85,8 +87,6 @@ def _find(name: str, folder: Path, place: str, chain: tuple[Path, ...]) -> Path:
 
 
 def _extended(tree: Node, folder: Path, chain: tuple[Path, ...]) -> Node:
-    if tree.value is None:
-        return Node({}, tree.place)
     if not (base := tree.entries.get("extends")):
         return tree
     if not isinstance(base.value, str | os.PathLike):

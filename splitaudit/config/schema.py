@@ -61,6 +61,10 @@ def _check_exists(name: str) -> str:
     return name
 
 
+OTHER_COMMANDS = ("impact", "sampling")
+"""The sections that no audit depends on, and that alerts.json therefore leaves out."""
+
+
 class ReportOptions(Options):
     show_ids: bool = False
 

@@ -160,7 +160,7 @@ def test_text_from_users_cannot_steer_the_terminal():
 
 def test_no_output_names_a_home_directory_or_a_user(workspace, monkeypatch):
     home = workspace / "home/secret-name"
-    write(home / "c.yaml", "extends: loo")
+    write(home / "c.yaml", f"extends: loo\nsampling: {{in_folder: {{log: {home}}}}}")
     shop().with_columns(user_id=pl.format("person{}", "user_id")).write_csv(home / "log.csv")
     Path("work").mkdir()
     monkeypatch.chdir("work")

@@ -162,6 +162,8 @@ FAULTS = {
     "checks: {cold-items: {waive: x, until: 30/06/2030}}": ["30/06/2030", "year first"],
     "seed: 1\nseed: 2": ["line 2", "twice", "line 1"],
     "split:\n\tquantile: 0.9": ["line 2", "spaces"],
+    "seed: 1\ndata:\xa0{user: a}": ["line 2", r"data:\xa0"],
+    "# split: {}\n": ["c.yaml is empty"],
     "- seed": ["sections"],
     "seed: !!python/object/apply:os.getpid []": ["tags"],
     "extends: c.yaml": ["circle", "c.yaml > c.yaml"],
