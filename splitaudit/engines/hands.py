@@ -79,5 +79,5 @@ class Hands:
 
 def _size(pieces: Sequence[pl.DataFrame]) -> int:
     """Polars' estimate leaves out the 16 bytes that point to each text."""
-    texts = pieces[0].dtypes.count(pl.String)
+    texts = pieces[0].dtypes.count(pl.String())
     return int(sum(piece.estimated_size() + 16 * texts * len(piece) for piece in pieces))

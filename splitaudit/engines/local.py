@@ -101,7 +101,7 @@ class Local:
                     # A slice would keep its whole batch, the other readings' rows included.
                     shard += [_copy(piece) if count > step else piece] if len(piece) else []
                     _refuse_giants(shard, hand, budget, name)
-            yield from filter(None, (shards.pop() for _ in range(len(shards))))
+            yield from filter(None, (shards.pop(0) for _ in range(len(shards))))
 
 
 def _copy(piece: pl.DataFrame) -> pl.DataFrame:

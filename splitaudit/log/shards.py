@@ -32,6 +32,10 @@ class Shards(ABC):
     def each(self, function: Callable[[Shard], T]) -> Iterator[T]:
         """The function's result on one shard after another, always in the same order."""
 
+    def narrowed(self, function: Callable[[Shard], Shard]) -> "Shards":
+        """Offers smaller shards that serve the passes to come as well, where size is a cost."""
+        return self
+
 
 class Workers:
     """Threads, which NumPy and Polars let run side by side."""

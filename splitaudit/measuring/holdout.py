@@ -12,7 +12,7 @@ from splitaudit.log.split import INPUT, TARGET, HoldoutName, Split
 from splitaudit.log.summaries import Scatter, Tally
 from splitaudit.measuring.profile import Profile
 from splitaudit.measuring.shares import Flagged, Share
-from splitaudit.measuring.targets import Tabulator, Targets
+from splitaudit.measuring.targets import Tabulator, Targets, targets_alone
 from splitaudit.results import Subset
 
 S = TypeVar("S")
@@ -113,7 +113,7 @@ class Holdout:
     @lazy
     def _table(self) -> Shards:
         tabulate = Tabulator(self.name, self.intent, self.prepared.log.name)
-        return self.target.log.shards.derive(tabulate)[0]
+        return self.target.log.shards.derive(tabulate)[0].narrowed(targets_alone)
 
 
 def holdouts(

@@ -84,6 +84,14 @@ class Tabulator:
         return {PREFIX + name: column for name, column in columns.items()}, None
 
 
+def targets_alone(shard: Shard) -> Shard:
+    """A tabulated shard without the events that are no targets."""
+    events = Targets(shard).events()
+    own = {name: shard[name] for name in shard if name.startswith((PREFIX, "user_"))}
+    places = {"bounds": events.bounds, PREFIX + "at": np.arange(len(events))}
+    return own | events.rearranged() | places
+
+
 def _at_once(target: Events, given: Events) -> dict[str, Array]:
     has_input, last = target.spread(given.present), given.last
     return {

@@ -108,9 +108,16 @@ def rows_in_spark(part: Part) -> SparkRows | None:
 
 
 def map_in_arrow(frame: Any, function: Callable[[Any], Iterator[Any]], schema: Any) -> Any:
-    with warnings.catch_warnings():  # Nothing here passes through pandas.
-        warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
+    with without_pandas():
         return frame.mapInArrow(function, schema)
+
+
+@contextmanager
+def without_pandas() -> Iterator[None]:
+    """PySpark warns about new versions of pandas, through which nothing passes here."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
+        yield
 
 
 def named(arrow: Any, columns: Sequence[str]) -> pl.DataFrame:

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 from pyspark import TaskContext
 
-from splitaudit.engines.packing import pack, unpack
+from splitaudit.engines.packing import joined, pack, unpack
 from splitaudit.engines.spark.records import (
     SCHEMA,
     Caches,
@@ -101,7 +101,7 @@ def _table(number: int, rows: SparkRows, columns: Sequence[str], partitions: int
         task = TaskContext.get()
         assert task
         key = number << _PARTITION_BITS | task.partitionId()
-        return _run(key, (named(batch, columns) for batch in batches))
+        return _run(key, joined(named(batch, columns) for batch in batches))
 
     return Records.of(rows.partitioned(columns, partitions), partitions, work)
 

@@ -61,9 +61,10 @@ class OnSpark:
         cores = self.session.sparkContext.defaultParallelism
         partitions = min(max(math.ceil(shards / SHARDS_PER_PARTITION), cores), shards)
         dealt = batches.map(partial(_deal, positions, hands))
-        if hands < shards:
-            dealt = dealt.regrouped(hands).map(partial(_deal_again, math.ceil(shards / hands)))
-        base = self.caches.keep(dealt.regrouped(partitions).map(partial(_make, make)))
+        if (ways := math.ceil(shards / hands)) > 1:
+            dealt = dealt.regrouped(hands, hands).map(partial(_deal_again, ways))
+        sorted_out = dealt.regrouped(hands * ways, partitions).map(partial(_make, make))
+        base = self.caches.keep(sorted_out)
         return SparkShards(base, base, self.caches), base.summary()
 
 

@@ -74,10 +74,10 @@ class Records:
     def map(self, work: Work) -> "Records":
         return Records.of(self.frame, self.partitions, lambda batches: work(_records(batches)))
 
-    def regrouped(self, partitions: int) -> "Records":
-        """Shuffled so that each key's records are together and in order."""
+    def regrouped(self, keys: int, partitions: int) -> "Records":
+        """Shuffled into order, with each of the keys from 0 in one partition."""
         own = self.frame.where("data is not null")
-        shuffled = own.repartitionById(partitions, (own.key % partitions).cast("int"))
+        shuffled = own.repartitionById(partitions, (own.key * partitions / keys).cast("int"))
         return Records(shuffled.sortWithinPartitions("key", "place"), partitions)
 
     def summary(self) -> Any:
@@ -96,11 +96,8 @@ class Records:
     def data(self) -> Iterator[bytes]:
         """Brought to the driver a partition at a time."""
         with explained():
-            for row in self.frame.select("data", "summary").toLocalIterator():
-                if row.data is not None:
-                    yield row.data
-                elif refusals := thaw(row.summary)[1]:
-                    raise refusals[0].error
+            for row in self.frame.where("data is not null").select("data").toLocalIterator():
+                yield row.data
 
 
 class Caches:

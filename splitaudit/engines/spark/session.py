@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from splitaudit.errors import ConfigError
-from splitaudit.reading.spark import explained
+from splitaudit.reading.spark import explained, without_pandas
 
 _STARTING = {
     "spark.ui.showConsoleProgress": "false",
@@ -15,10 +15,9 @@ _STARTING = {
 _OWN = {
     # Planning anew at run time gains nothing here, and doubles the plan at each cached step.
     "spark.sql.adaptive.enabled": "false",
-    # Compiling a plan takes longer than moving its few large rows.
-    "spark.sql.codegen.wholeStage": "false",
-    "spark.sql.execution.arrow.maxRecordsPerBatch": "500000",
-    "spark.sql.execution.arrow.maxBytesPerBatch": "32MB",
+    # A batch for each shard, which Java then need not copy into ever larger buffers.
+    "spark.sql.execution.arrow.maxBytesPerBatch": "1MB",
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "100000",
 }
 
 
@@ -44,7 +43,10 @@ def find_session(master: str | None) -> Any:
     builder = SparkSession.Builder().appName("splitaudit").config(map=dict(_STARTING))
     if master and master.startswith("local"):
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    with explained("Check --spark-master, and that Java 17 or later is installed."):
+    with (
+        explained("Check --spark-master, and that Java 17 or later is installed."),
+        without_pandas(),
+    ):
         return (builder.master(master) if master else builder).getOrCreate()
 
 

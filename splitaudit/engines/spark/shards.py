@@ -32,9 +32,21 @@ class SparkShards(Shards):
         def work(records: Iterator[Record]) -> Output:
             return (r._replace(data=freeze(function(thaw(r.data)))) for r in records)
 
-        return map(thaw, self.records.map(work).data())
+        results = self.caches.keep(self.records.map(work))
+        results.summary()  # All executors work at once; fetching alone would ask one at a time.
+        return map(thaw, results.data())
 
     def derive(self, function: Callable[[Shard], tuple[Shard, S]]) -> tuple[Shards, S]:
+        def extended(shard: Shard) -> tuple[Shard, S]:
+            columns, summary = function(shard)
+            return {**shard, **columns}, summary
+
+        return self._then(extended)
+
+    def narrowed(self, function: Callable[[Shard], Shard]) -> Shards:
+        return self._then(lambda shard: (function(shard), None))[0]
+
+    def _then(self, function: Callable[[Shard], tuple[Shard, S]]) -> tuple[Shards, S]:
         recipe = (*self.recipe, freeze(function))
         anew = len(recipe) % LONGEST_CHAIN == 0
         source, steps = (self.base, recipe) if anew else (self.records, recipe[-1:])
@@ -44,8 +56,7 @@ class SparkShards(Shards):
             for record in records:
                 shard, summary = thaw(record.data), None
                 for step in functions:
-                    columns, summary = step(shard)
-                    shard = {**shard, **columns}
+                    shard, summary = step(shard)
                 yield record._replace(data=freeze(shard))
                 yield Summary(summary)
 
