@@ -147,6 +147,8 @@ def time_overlap(holdout: Holdout) -> Finding:
 def hindsight_filtering(holdout: Holdout) -> Finding:
     """Train events whose user or item meets the `core` limits only thanks to events outside train.
 
+    The limits are held against counts of events, also where the step has `count: distinct`.
+
     ## Why it matters
     Filtering before the split keeps the rare users and items that will turn out to be active,
     which a real system cannot know.

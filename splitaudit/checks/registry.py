@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, get_type_hints
 
 from splitaudit.checks.findings import Finding, share_finding
+from splitaudit.errors import ConfigError
 from splitaudit.measuring.holdout import Holdout
 from splitaudit.measuring.profile import Profile
 from splitaudit.measuring.shares import Share
@@ -59,6 +60,11 @@ class Check:
         if isinstance(found, Share):
             things = "events" if isinstance(subject, Profile) else f"{subject.name} targets"
             return share_finding(found, things, f"[is|are] flagged by {self.id}", self.summary)
+        if not isinstance(found, Finding):
+            raise ConfigError(
+                f"The check {self.id} returned a {type(found).__name__}. "
+                "Return a Share(count, total) or a Finding."
+            )
         return found
 
 

@@ -89,9 +89,9 @@ class Divider:
             for candidates in holdouts.values():
                 train = train.of_users(~self.chooser.choose(candidates).target.present)
         if self.min_train_events > 1:
-            short = _between(events, None, train_end) | (
-                _between(events, None, self.past_end) - past
-            )
+            short = _between(events, None, self.past_end) - past
+            if self.validation == "by_time":
+                short |= _between(past, None, train_end)  # What is left of it has no other reason.
             excluded["user with too few past events"] = short
         return Division(train, holdouts, excluded)
 

@@ -96,6 +96,14 @@ def test_what_follows_a_user_s_last_purchase_is_not_trained_on(options):
     assert spelt(events, {"event": "kind"}, target_events=["buy"], **options) == ["abc abc d"]
 
 
+def test_an_event_after_the_validation_target_is_not_blamed_on_a_short_past():
+    events = WEEK.with_columns(kind=pl.Series(["view", "buy", *["view"] * 5]))
+    options = {"strategy": "global_time", "validation": "last_train_item", "min_train_events": 2}
+    options |= {"target_events": ["buy"]}
+    [split] = study(events, data={"event": "kind"}, split=options).splits()
+    assert split.ledger.lost == {"held out, but neither a target nor its input": 5}
+
+
 @pytest.mark.parametrize(
     ("cold_items", "subsets"), [("drop", "ab - -"), ("drop_before_targets", "ab ab a")]
 )
