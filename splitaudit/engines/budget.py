@@ -57,9 +57,10 @@ class Budget:
         """Beside each thread's batch, one waits and one is being read. Halves cut evenly."""
         return 1 << (self.working // (threads + 2) // READ_BYTES_PER_ROW).bit_length() - 1
 
-    def threads(self, wanted: int, largest_shard: int = 0, items: int = 0) -> int:
-        """Each thread has a shard open, and a few figures of its own for every item."""
-        each = max(THREAD_BYTES, largest_shard * PASS_BYTES_PER_EVENT) + 24 * items
+    def threads(self, wanted: int, largest_shard: int = 0, items: int = 0, width: float = 0) -> int:
+        """Each thread has a few copies of a shard's rows, and figures of its own for every item."""
+        per_event = max(PASS_BYTES_PER_EVENT, int(4 * width))
+        each = max(THREAD_BYTES, largest_shard * per_event) + 24 * items
         return max(min(wanted, (self.working - items * BYTES_PER_ITEM) // each), 1)
 
 

@@ -67,7 +67,7 @@ class Local:
         # One hand may be one user, so size the pool by the hand that stands out most.
         sizes = sorted(hand.rows for hand in hands.hands)
         largest = self.shard_events + sizes[-1] - sizes[len(sizes) // 2]
-        workers = Workers(budget.threads(self.threads, largest, items))
+        workers = Workers(budget.threads(self.threads, largest, items, hands.row_bytes))
         at_once = int(budget.held / workers.count / hands.row_bytes)
 
         def sort(hand: Hand) -> list[tuple[int, Shard, Array]]:
@@ -85,7 +85,7 @@ class Local:
             if hands.on_disk:
                 announce(f"Sorting on disk: {number / len(hands.hands):.0%}")
         events, shards, fingerprints = zip(*made, strict=True)
-        workers = Workers(budget.threads(self.threads, max(events), items))
+        workers = Workers(budget.threads(self.threads, max(events), items, hands.row_bytes))
         return StoredShards(shards, workers, store), merge_all(fingerprints)
 
     def _shards_of(
