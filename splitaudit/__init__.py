@@ -10,6 +10,9 @@ if TYPE_CHECKING:
     from splitaudit.api.init import init as init
     from splitaudit.api.report import report as report
     from splitaudit.api.result import Report as Report
+    from splitaudit.api.split import split as split
+    from splitaudit.checks.findings import Finding as Finding
+    from splitaudit.checks.findings import Skip as Skip
     from splitaudit.checks.registry import Above as Above
     from splitaudit.checks.registry import Below as Below
     from splitaudit.checks.registry import check as check
@@ -28,15 +31,18 @@ _HOMES = {
     "AuditError": "errors",
     "Below": "checks.registry",
     "Config": "config.schema",
+    "Finding": "checks.findings",
     "Holdout": "measuring.holdout",
     "Profile": "measuring.profile",
     "Report": "api.result",
     "Share": "measuring.shares",
+    "Skip": "checks.findings",
     "check": "checks.registry",
     "compare": "api.compare",
     "init": "api.init",
     "load_config": "config.loading",
     "report": "api.report",
+    "split": "api.split",
 }
 
 if not TYPE_CHECKING:

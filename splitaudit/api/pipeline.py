@@ -1,15 +1,17 @@
 """From data and a config to a prepared log and its splits."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from splitaudit.config.schema import Config
 from splitaudit.errors import ConfigError, InputError
+from splitaudit.exporting.reopening import Exported, ExportedSource
 from splitaudit.log.loading import Engine, InMemory
 from splitaudit.log.log import Log
 from splitaudit.log.source import Source
 from splitaudit.log.split import Split
+from splitaudit.preprocessing.core import Core
 from splitaudit.preprocessing.order import Sessionize, ShuffleTies
 from splitaudit.preprocessing.step import Prepared, Preparer
 from splitaudit.results import Subset
@@ -18,16 +20,21 @@ from splitaudit.splitting.supplied import Supplied, stand_in
 
 @dataclass(frozen=True)
 class Study:
-    """A log, prepared by a config. `everything` has all rows read, supplied subsets included."""
+    """A log, prepared by a config. `everything` has all rows read, supplied subsets included.
+
+    `exported` is the folder that was read, if it is an export that still matches its manifest.
+    """
 
     config: Config
     source: Source
     everything: Log
     prepared: Prepared
+    exported: Exported | None = None
 
     def splits(self) -> Iterator[Split]:
         splitter = self.config.split
-        return splitter.splits(self.prepared.log, self.config.seed) if splitter else iter(())
+        splits = splitter.splits(self.prepared.log, self.config.seed) if splitter else iter(())
+        return self.exported.restored(splits) if self.exported else splits
 
     @property
     def resolved(self) -> dict[str, Any]:
@@ -44,11 +51,20 @@ class Loaded:
         self.supplied = any(part.subset for part in source.parts)
         self.everything = (engine or InMemory()).load(source)
         self._preparer = Preparer(stand_in(self.everything) if self.supplied else self.everything)
+        self._exported = None
+        if isinstance(source, ExportedSource):
+            matches, notes = source.exported.compare(self.everything)
+            self.source = replace(source, notes=[*notes, *source.notes])
+            self._exported = source.exported if matches else None
 
     def study(self, config: Config) -> Study:
         config = fitted(config, self.source)
         prepared = self._preparer.prepare(config.preprocess, config.seed)
-        return Study(config, self.source, self.everything, prepared)
+        if not self._exported or getattr(config.split, "target", None):
+            return Study(config, self.source, self.everything, prepared)
+        cores = tuple(Core(users=u, items=i) for u, i in self._exported.manifest.core)
+        prepared = replace(prepared, steps=cores)
+        return Study(config, self.source, self.everything, prepared, self._exported)
 
 
 def open_source(
@@ -66,10 +82,14 @@ def open_source(
     options = configs[0].data
     steps = [step for config in configs for step in config.preprocess]
     columns = sorted({*columns, *(column for step in steps for column in step.columns)})
+    source: Source
     if files:
         source = open_split(files, options, log=data, columns=columns)
     elif data is None:
         raise InputError("There is nothing to audit. Name a log, or --train and --test.")
+    elif exported := Exported.at(data):
+        options = _for_export(configs[0], exported).data
+        source = exported.open(options, columns)
     elif is_split(data):
         source = open_split(data, options, columns=columns)
     else:
@@ -81,6 +101,8 @@ def open_source(
 
 def fitted(config: Config, source: Source) -> Config:
     """The config with the strategy that supplied files imply, if it fits them."""
+    if isinstance(source, ExportedSource):
+        config = _for_export(config, source.exported)
     subsets = {part.subset for part in source.parts if part.subset}
     if not subsets:
         if isinstance(config.split, Supplied):
@@ -101,3 +123,12 @@ def fitted(config: Config, source: Source) -> Config:
                 "Remove it; steps that drop events can describe a full log given beside the split."
             )
     return config.model_copy(update={"split": config.split or Supplied()})
+
+
+def _for_export(config: Config, exported: Exported) -> Config:
+    """The config that made an export has done its work, but for its checks and report."""
+    if exported.was_made_by(config.model_dump(mode="json")):
+        return config.model_copy(
+            update={"data": exported.manifest.data, "preprocess": (), "split": None}
+        )
+    return config.model_copy(update={"data": exported.reading(config.data)})

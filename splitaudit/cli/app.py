@@ -4,12 +4,14 @@ from typing import Annotated
 
 import typer
 
+from splitaudit.cli import options as o
 from splitaudit.cli.compare import compare
 from splitaudit.cli.demo import demo
 from splitaudit.cli.explain import explain
 from splitaudit.cli.init import init
 from splitaudit.cli.report import report
 from splitaudit.cli.schema import schema
+from splitaudit.cli.split import split
 from splitaudit.version import __version__
 
 app = typer.Typer(
@@ -20,6 +22,7 @@ app = typer.Typer(
 )
 
 app.command()(report)
+app.command()(split)
 app.command()(compare)
 app.command()(init)
 app.command()(explain)
@@ -35,12 +38,16 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def splitaudit(
+    context: typer.Context,
     version: Annotated[
         bool,
         typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
     ] = False,
+    quiet: o.Quiet = False,
+    debug: o.Debug = False,
 ) -> None:
     """Audit how a recommender's log is filtered and split.
 
     Exit status: 0 if the audit passes, 1 if it has alerts that fail it, 2 if it could not be done.
     """
+    context.default_map = {context.invoked_subcommand or "": {"quiet": quiet, "debug": debug}}

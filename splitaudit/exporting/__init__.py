@@ -1,0 +1,1 @@
+"""Writes a split's subsets for training, and recognises them when they come back."""

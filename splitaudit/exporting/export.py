@@ -1,0 +1,129 @@
+"""The files that hold a study's splits, and the writing of them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from splitaudit.exporting import recbole
+from splitaudit.exporting.columns import Columns
+from splitaudit.exporting.fingerprints import Content, Fingerprinter
+from splitaudit.exporting.formats import FileFormat, RecBole
+from splitaudit.exporting.labels import Labels
+from splitaudit.exporting.manifest import ExportedFold, SubsetFile
+from splitaudit.exporting.tables import Table, write_tables
+from splitaudit.log.events import Events
+from splitaudit.log.log import Log
+from splitaudit.log.mixing import id_keys
+from splitaudit.log.shards import Shard
+from splitaudit.log.split import Split
+from splitaudit.phrases import counted
+from splitaudit.progress import announce
+from splitaudit.reading.roles import OPTIONAL
+from splitaudit.results import Subset
+
+
+@dataclass(frozen=True)
+class Export:
+    """`name` is the folder's own. `history` is the length of RecBole's lists; 0 writes none."""
+
+    log: Log
+    splits: Sequence[Split]
+    columns: Columns
+    labels: Labels
+    format: FileFormat
+    name: str
+    history: int
+
+    @property
+    def paths(self) -> list[str]:
+        """Train comes last, so that a folder which has only some of them is no split."""
+        paths = [table.path for split in self.splits for table in self._tables(split)]
+        return [*self._configs, *self._maps.values(), *reversed(paths)]
+
+    def write(self, drafts: Mapping[str, Path]) -> tuple[list[ExportedFold], list[str]]:
+        """What each fold holds, and notes for the user."""
+        for path, text in self._configs.items():
+            drafts[path].write_bytes(text.encode())
+        if self.labels.encoded:
+            self._write_maps(drafts)
+        folds, rowless = [], 0
+        for split in self.splits:
+            announce("Writing" + (f": fold {split.fold}" if split.fold else ""))
+            tables, count = self._tables(split), len(split.subsets)
+            totals = write_tables(split.train.shards, tables, drafts)
+            folds.append(_fold(split, tables[:count], totals[:count]))
+            rowless += sum(totals[count:])
+        note = f"The files for sequential models lack {counted(rowless, 'target')} with no input."
+        return folds, [note] if rowless else []
+
+    def _tables(self, split: Split) -> list[Table]:
+        """The subsets first."""
+        folder, columns, labels = _folder(split), self.columns, self.labels
+        roles = tuple(role for role in OPTIONAL if role in columns.roles)
+        fingerprint = Fingerprinter(id_keys(labels.items), self.log.clock, roles)
+        items = labels.items.cast(columns.type_of("item"))
+
+        def rows(subset: Subset, shard: Shard) -> tuple[pl.DataFrame, Content]:
+            events = Events.named(shard, subset)
+            users = labels.users(events)
+            return columns.frame(events, users, items), fingerprint(events, users)
+
+        def table(subset: Subset) -> Table:
+            name = self.format.name(subset, str(split.fold or self.name))
+            return Table(folder + name, self.format, columns.schema, partial(rows, subset))
+
+        tables = [table(subset) for subset in split.subsets]
+        if isinstance(self.format, RecBole) and "validation" not in split.intent.holdouts:
+            nothing = pl.DataFrame(schema=columns.schema)  # RecBole needs three files.
+            tables.append(table("validation_target")._replace(rows=lambda _: (nothing, 0)))
+        if self.history:
+            tables += recbole.Sequences(labels, self.history, split.intent).tables(folder)
+        return tables
+
+    @property
+    def _configs(self) -> dict[str, str]:
+        if not isinstance(self.format, RecBole):
+            return {}
+        configs = {recbole.CONFIG: recbole.general_config(self.columns)}
+        if self.history:
+            configs[recbole.SEQUENTIAL_CONFIG] = recbole.sequential_config(self.history)
+        return configs
+
+    @property
+    def _maps(self) -> dict[str, str]:
+        roles = ("user", "item") if self.labels.encoded else ()
+        return {role: f"{role}_map.{self.format.suffix}" for role in roles}
+
+    def _write_maps(self, drafts: Mapping[str, Path]) -> None:
+        labels, format = self.labels, self.format
+        format = RecBole({"id": "token", "original_id": "token"}) if self._configs else format
+        pieces: dict[str, Iterator[pl.DataFrame]] = {
+            "user": self.log.each(labels.user_map),
+            "item": iter([labels.item_map(self.log)]),
+        }
+        for role, path in self._maps.items():
+            schema = {"id": pl.Int64(), "original_id": labels.original[role]}
+            with format.open(drafts[path], schema) as write:
+                for piece in pieces[role]:
+                    write(format.encode(piece.cast(pl.Schema(schema))))
+
+
+def _folder(split: Split) -> str:
+    return f"{split.fold}/" if split.fold else ""
+
+
+def _fold(split: Split, tables: Sequence[Table], contents: Sequence[Content]) -> ExportedFold:
+    subsets = {
+        subset: SubsetFile(path=table.path, events=own.events, fingerprint=own.fingerprint)
+        for subset, table, own in zip(split.subsets, tables, contents, strict=True)
+    }
+    return ExportedFold(
+        fold=split.fold,
+        subsets=subsets,
+        intent=split.intent,
+        selections=dict(split.selections),
+        ledger=split.ledger,
+    )

@@ -1,0 +1,122 @@
+"""The file formats of an export. Each takes a table a piece at a time."""
+
+import io
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any, ClassVar
+
+import polars as pl
+
+from splitaudit.exporting.manifest import Format
+from splitaudit.results import Subset
+
+Schema = Mapping[str, pl.DataType]
+Write = Callable[[Any], object]
+
+
+class FileFormat(ABC):
+    """`encode` may run anywhere and side by side; its results go to the function from `open`.
+
+    A format is `typed` if it tells numbers from text. `options` are those that read it back.
+    """
+
+    suffix: ClassVar[str]
+    options: ClassVar[Mapping[str, Any]]
+    typed = True
+    has_dates = True
+
+    def name(self, subset: Subset, folder: str) -> str:
+        return f"{subset}.{self.suffix}"
+
+    def field(self, column: str) -> str:
+        return column
+
+    @abstractmethod
+    def encode(self, frame: pl.DataFrame) -> Any: ...
+
+    @abstractmethod
+    def open(self, path: Path, schema: Schema) -> AbstractContextManager[Write]: ...
+
+
+class Csv(FileFormat):
+    suffix = "csv"
+    separator = ","
+    typed = False
+    options: ClassVar[Mapping[str, Any]] = {"format": "csv", "separator": ",", "header": True}
+
+    def encode(self, frame: pl.DataFrame) -> Any:
+        return self._lines(pl.DataFrame(map(_flat, frame)), header=False)
+
+    @contextmanager
+    def open(self, path: Path, schema: Schema) -> Iterator[Write]:
+        with path.open("wb") as file:
+            file.write(self._header(schema))
+            yield file.write
+
+    def _header(self, schema: Schema) -> bytes:
+        return self._lines(pl.DataFrame(schema=[*schema]), header=True)
+
+    def _lines(self, frame: pl.DataFrame, header: bool) -> bytes:
+        lines = io.BytesIO()
+        frame.write_csv(lines, include_header=header, separator=self.separator)
+        return lines.getvalue()
+
+
+class RecBole(Csv):
+    """Atomic files, named as RecBole looks for them: `FOLDER/FOLDER.train.inter`."""
+
+    suffix = "tsv"
+    separator = "\t"
+    typed = True
+    has_dates = False
+    options: ClassVar[Mapping[str, Any]] = {"format": "recbole", "separator": "\t", "header": True}
+
+    def __init__(self, types: Mapping[str, str] | None = None) -> None:
+        self._types = types or {}
+
+    def name(self, subset: Subset, folder: str) -> str:
+        return f"{folder}.{subset.replace('validation', 'valid').removesuffix('_target')}.inter"
+
+    def field(self, column: str) -> str:
+        return re.sub(r'[:"\t\r\n]', "_", column)
+
+    def _header(self, schema: Schema) -> bytes:
+        types = {name: "float" if dtype.is_numeric() else "token" for name, dtype in schema.items()}
+        fields = (f"{self.field(name)}:{self._types.get(name, types[name])}" for name in schema)
+        return "\t".join(fields).encode() + b"\n"
+
+
+class Parquet(FileFormat):
+    suffix = "parquet"
+    options: ClassVar[Mapping[str, Any]] = {"format": "parquet"}
+
+    def encode(self, frame: pl.DataFrame) -> Any:
+        return frame.to_arrow(compat_level=pl.CompatLevel.oldest())
+
+    @contextmanager
+    def open(self, path: Path, schema: Schema) -> Iterator[Write]:
+        from pyarrow.parquet import ParquetWriter
+
+        fields = self.encode(pl.DataFrame(schema=schema)).schema
+        texts = [name for name, dtype in schema.items() if dtype == pl.String]
+        with (
+            path.open("wb") as file,
+            ParquetWriter(file, fields, compression="snappy", use_dictionary=texts) as writer,
+        ):
+            yield lambda table: table.num_rows and writer.write_table(table)
+
+
+FORMATS: Mapping[Format, FileFormat] = {"parquet": Parquet(), "csv": Csv(), "recbole": RecBole()}
+
+
+def _flat(cells: pl.Series) -> pl.Series:
+    """What a cell of text cannot hold as it is: JSON for lists and records, hex for bytes."""
+    if cells.dtype.is_nested():
+        wrapped = cells.to_frame("v").to_struct(cells.name).struct.json_encode()
+        return wrapped.str.strip_prefix('{"v":').str.strip_suffix("}").set(cells.is_null(), None)
+    if cells.dtype == pl.Binary:
+        return cells.bin.encode("hex")
+    return cells.dt.to_string("iso") if cells.dtype == pl.Duration else cells

@@ -1,0 +1,125 @@
+"""What RecBole needs beside the subsets: configs, and files with a history in each row."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+import yaml
+
+from splitaudit.errors import ConfigError
+from splitaudit.exporting.columns import Columns
+from splitaudit.exporting.formats import RecBole
+from splitaudit.exporting.labels import Labels
+from splitaudit.exporting.tables import Table
+from splitaudit.log.arrays import Array
+from splitaudit.log.events import Events
+from splitaudit.log.log import Log
+from splitaudit.log.shards import Shard
+from splitaudit.log.split import INPUT, TARGET, Intent
+from splitaudit.results import Subset
+
+SEQUENTIAL = "sequential"
+CONFIG = "general.yaml"
+SEQUENTIAL_CONFIG = "sequential.yaml"
+_FIELDS = {"user_id": "token", "item_id_list": "token_seq", "item_id": "token"}
+_SCHEMA = dict.fromkeys(_FIELDS, pl.String())
+# Its padding, and what pandas takes for a missing cell when RecBole loads a file.
+_NO_TOKENS = (
+    "[PAD]|#N/A|#N/A N/A|#NA|-1.#IND|-1.#QNAN|-NaN|-nan|1.#IND|1.#QNAN|<NA>|N/A|NA|NULL|NaN|None"
+    "|n/a|nan|null"
+)
+
+
+def atomic_files(columns: Columns) -> RecBole:
+    labels = [columns.roles.get(role) for role in ("user", "item", "event", "session")]
+    return RecBole(dict.fromkeys(filter(None, labels), "token"))
+
+
+def refuse_lost_ids(log: Log, history: int) -> None:
+    """RecBole would load such ids without a word, as padding or as several items."""
+    items = log.dataset.catalogue.ids.filter(log.item_counts > 0)
+    users = log.summarise(lambda events: _lost(events.shard["user_id"].gather(events.users)))
+    for role, lost in {"user": users, "item": _lost(items)}.items():
+        if lost:
+            raise ConfigError(
+                f"RecBole reads the {role} id {min(lost)!r} as no id at all. Add --encode-ids."
+            )
+    if history and items.dtype == pl.String and len(odd := items.filter(items.str.contains(r"\s"))):
+        raise ConfigError(
+            f"The item id {odd[0][:80]!r} holds a space, which divides the items of a history in "
+            "RecBole. Add --encode-ids, or --history 0 to write no files for sequential models."
+        )
+
+
+def general_config(columns: Columns) -> str:
+    field = {role: RecBole().field(name) for role, name in columns.roles.items()}
+    keys = {"user": "USER_ID", "item": "ITEM_ID", "time": "TIME", "rating": "RATING"}
+    named = {f"{key}_FIELD": field[role] for role, key in keys.items() if role in field}
+    return _config({**named, "load_col": {"inter": [*named.values()]}})
+
+
+def sequential_config(history: int) -> str:
+    lists = {"alias_of_item_id": ["item_id_list"], "MAX_ITEM_LIST_LENGTH": history}
+    return _config({"load_col": {"inter": [*_FIELDS]}, **lists})
+
+
+@dataclass(frozen=True)
+class Sequences:
+    """A row for each event that has any before it, with the last `history` items of its input."""
+
+    labels: Labels
+    history: int
+    intent: Intent
+
+    def tables(self, folder: str) -> list[Table]:
+        format = RecBole(_FIELDS)
+        inputs: dict[Subset, Subset] = {"train": "train"}
+        inputs |= {TARGET[holdout]: INPUT[holdout] for holdout in TARGET}
+        return [
+            Table(
+                f"{folder}{SEQUENTIAL}/{format.name(subset, SEQUENTIAL)}",
+                format,
+                _SCHEMA,
+                partial(self._rows, subset, given),
+            )
+            for subset, given in inputs.items()
+        ]
+
+    def _rows(self, subset: Subset, given: Subset, shard: Shard) -> tuple[pl.DataFrame, int]:
+        """Also how many targets have no input, and so no row."""
+        if subset == "validation_target" and "validation" not in self.intent.holdouts:
+            return pl.DataFrame(schema=_SCHEMA), 0
+        targets, earlier = Events.named(shard, subset), Events.named(shard, given)
+        if subset == "train" or self.intent.successive:
+            earlier |= targets
+            ends = np.searchsorted(earlier.at, targets.at)
+        else:
+            ends = targets.spread(earlier.bounds[1:])
+        starts = np.maximum(targets.spread(earlier.bounds[:-1]), ends - self.history)
+        kept = np.flatnonzero(starts < ends)
+        names = self.labels.items.gather(earlier.item).cast(pl.String)
+        rows = {
+            "user_id": self.labels.users(targets).gather(targets.user[kept]),
+            "item_id_list": self._lists(names, starts[kept], ends[kept]),
+            "item_id": self.labels.items.gather(targets.item[kept]),
+        }
+        return pl.DataFrame(rows), 0 if subset == "train" else len(targets) - len(kept)
+
+    def _lists(self, names: pl.Series, starts: Array, ends: Array) -> pl.Series:
+        """As pieces of one text, in which each item is spelt out only once."""
+        offsets = np.append(0, np.cumsum(names.str.len_bytes().to_numpy() + 1, dtype=np.int64))
+        text = names.str.join(" ").item().encode()
+        spans = zip(offsets[starts].tolist(), (offsets[ends] - 1).tolist(), strict=True)
+        return pl.Series([text[start:end] for start, end in spans], dtype=pl.Binary).cast(pl.String)
+
+
+def _lost(ids: pl.Series) -> list[str]:
+    return ids.filter(ids.is_in(_NO_TOKENS.split("|"))).to_list() if ids.dtype == pl.String else []
+
+
+def _config(settings: Mapping[str, Any]) -> str:
+    files = {"benchmark_filename": ["train", "valid", "test"], "encoding": "utf-8"}
+    return yaml.safe_dump({**files, **settings}, sort_keys=False, default_flow_style=None)
