@@ -68,15 +68,17 @@ class Situation:
             return False
         if current is None or settings.get("strategy", current.strategy) != current.strategy:
             return "strategy" in settings and not self._supplied
-        if any(
-            getattr(current, key, None) and value[0].isdigit() for key, value in settings.items()
-        ):
+        if any(getattr(current, key, None) and _is_a_size(text) for key, text in settings.items()):
             return False  # The user's own number may well be better than ours.
         try:
             changed = type(current).model_validate(current.model_dump() | settings)
         except ValidationError:
             return False
         return changed.model_dump() != current.model_dump()
+
+
+def _is_a_size(value: str) -> bool:
+    return value[0].isdigit() and value != "0"
 
 
 def _changes_the_split(remedy: str) -> bool:

@@ -32,8 +32,9 @@ def empty_subset(holdout: Holdout) -> Finding:
 
     ## How to fix
     See in the ledger where the events went, and loosen what took them. Move the cut with
-    `split.quantile`. Choose a `split.test_from` inside the log. If the validation is to blame, do
-    without it: `split: {validation: none}`.
+    `split.quantile`. Choose a `split.test_from` inside the log. For empty folds, keep the log's
+    busy period with a `time_range` step, or lengthen `split.window`. If the validation is to blame,
+    do without it: `split: {validation: none}`.
     """
     sizes = {"train": holdout.train.events, f"{holdout.name} targets": holdout.target.events}
     empty = [name for name, events in sizes.items() if not events]

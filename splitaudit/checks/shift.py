@@ -25,6 +25,11 @@ from splitaudit.measuring.profile import Profile
 from splitaudit.measuring.traffic import Episode
 from splitaudit.phrases import counted, duration, percent
 
+_CLOSE_THE_HOLE = (
+    "The test's input ends before the validation's targets, so give the model those too. "
+    "Or do without a validation: `split: {validation_share: 0}`."
+)
+
 
 @check(warning=Above(0.2))
 def gap_shift(holdout: Holdout) -> Finding:
@@ -60,6 +65,8 @@ def gap_shift(holdout: Holdout) -> Finding:
         | histogram_distances(sample, reference, (logs[:-1] + logs[1:]) / 2)
         | {"median_s": own, "reference_median_s": usual},
     )
+    if _skips_the_validation(holdout):
+        return replace(found, cause="protocol-mismatch", fix=_CLOSE_THE_HOLE)
     return replace(found, cause=_broken_handovers(holdout))
 
 
@@ -87,6 +94,8 @@ def protocol_mismatch(holdout: Holdout) -> Finding:
         f"{_gap(other)} before {counted(validation.total, 'validation target')}",
         {"median_s": own, "reference_median_s": other},
     )
+    if _skips_the_validation(holdout):
+        return replace(found, fix=_CLOSE_THE_HOLE)
     # A validation that alone is not cut by time has its own alert, with the same fix.
     uncut = None if causes.of_overlap(holdout) else causes.of_overlap(holdout.validation)
     return replace(found, cause=_broken_handovers(holdout) or uncut)
@@ -224,6 +233,11 @@ def _handover_gaps(holdout: Holdout) -> Tally:
     need_dates(holdout.clock)
     need(holdout.handover_gaps.total, f"No {holdout.name} user has both an input and a target.")
     return holdout.handover_gaps
+
+
+def _skips_the_validation(holdout: Holdout) -> bool:
+    in_order = holdout.handover_gaps.values[0] >= 0
+    return bool(in_order and holdout.validation and holdout.intent.strategy == "user_ratio")
 
 
 def _broken_handovers(holdout: Holdout) -> str | None:

@@ -32,6 +32,13 @@ def test_protocol_mismatch():
     )
 
 
+def test_a_test_input_without_the_validation_is_one_problem():
+    found = audit(STEADY, split={"strategy": "user_ratio"})
+    [problem] = [problem for problem in found.problems if problem.lead.id == "protocol-mismatch"]
+    assert [alert.id for alert in problem.others] == ["gap-shift"]
+    assert "validation_share: 0" in problem.lead.fix
+
+
 def test_position_shift():
     early = audit(crowd([9, 11, 12, 13]), split=BY_TIME | {"target": "successive"})
     twins("position-shift", audit(STEADY, split=LOO), early, "info", 0.75)
