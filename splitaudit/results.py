@@ -225,15 +225,20 @@ def verdict_of(checks: list[CheckResult]) -> Verdict:
     return "error" if "error" in statuses else "warning" if "warning" in statuses else "ok"
 
 
+def badness(check: CheckResult) -> float:
+    """A check's value, turned so that more is worse."""
+    value = check.value or 0
+    return {"above": value, "below": -value, "outside": max(value, 1 - value)}[check.direction]
+
+
 def worst_of(folds: list[CheckResult]) -> CheckResult:
     """Of one check's results in several folds, the one that speaks for all."""
 
-    def badness(check: CheckResult) -> tuple[int, bool, bool, float]:
-        value = (check.value or 0) * (-1 if check.direction == "below" else 1)
+    def rank(check: CheckResult) -> tuple[int, bool, bool, float]:
         ran = check.value is not None
-        return SEVERITY.get(check.status, 0), check.status == "waived", ran, value
+        return SEVERITY.get(check.status, 0), check.status == "waived", ran, badness(check)
 
-    return max(folds, key=badness)
+    return max(folds, key=rank)
 
 
 class Audit(Record):

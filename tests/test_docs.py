@@ -16,7 +16,7 @@ from splitaudit.api.shop import sound_log
 from tests.commands import ROOT, checks_restored, run, shell
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-QUICK = {"README", "alerts", "checks", "config"}
+QUICK = {"README", "alerts"}
 SET_UP = re.compile(r"\b(pip|venv|pytest|git clone)\b|\.ci/run")  # test_install.py runs these.
 
 

@@ -5,16 +5,14 @@ import re
 from pathlib import Path
 
 from pydantic import ValidationError
-from pydantic_core import from_json
 
+from splitaudit.config.files import read_json
 from splitaudit.errors import InputError
 from splitaudit.reading.files import shown
 from splitaudit.reading.options import DataOptions
 from splitaudit.render.baseline import Baseline
 from splitaudit.render.lineage import described, why_unrelated
 from splitaudit.results import Audit
-
-MOST_BYTES = 64 * 2**20
 
 _REMEDY = "Name an alerts.json that `splitaudit report` wrote, or write it again."
 
@@ -26,21 +24,7 @@ def alerts_file(path: str | os.PathLike[str]) -> Path:
 
 def read_audit(path: str | os.PathLike[str]) -> Audit:
     file = alerts_file(path)
-    try:
-        with file.open("rb") as stream:
-            text = stream.read(MOST_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{shown(file)} cannot be read: {error.strerror}. {_REMEDY}") from error
-    if len(text) > MOST_BYTES:
-        raise InputError(f"{shown(file)} is over {MOST_BYTES // 2**20} MB. {_REMEDY}")
-    return parse_audit(text, shown(file))
-
-
-def parse_audit(text: bytes, name: str) -> Audit:
-    try:
-        stored = from_json(text.decode("utf-8-sig"), allow_inf_nan=False)
-    except ValueError as error:
-        raise InputError(f"{name} is not JSON ({error}). {_REMEDY}") from error
+    stored, name = read_json(file, _REMEDY), shown(file)
     version = stored.get("schema_version") if isinstance(stored, dict) else None
     if isinstance(version, int) and version > Audit.model_fields["schema_version"].default:
         raise InputError(

@@ -11,8 +11,7 @@ import yaml
 
 from splitaudit.errors import ConfigError
 
-MOST_BYTES = 4 * 2**20
-MOST_VALUES = 200_000
+MOST_VALUES = 100_000
 DEEPEST = 20
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)

@@ -9,7 +9,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from splitaudit.bundled import PRESETS
-from splitaudit.config.document import MOST_BYTES, Node, parse
+from splitaudit.config.document import Node, parse
+from splitaudit.config.files import MOST_YAML_MB, read_bytes, read_json
 from splitaudit.config.layers import Overrides, merged, overridden
 from splitaudit.config.messages import explained
 from splitaudit.config.schema import Config
@@ -33,8 +34,12 @@ def load_config(
         config = config.model_dump(mode="json")
     if config is None or isinstance(config, Mapping):
         tree = _extended(Node.of(config or {}, "config"), Path(), ())
-    else:
+    elif isinstance(config, str | os.PathLike):
         tree = _read(os.fspath(config), Path(), "--config", ())
+    else:
+        raise ConfigError(
+            f"The config is a {type(config).__name__}. Give a file, a preset or a dict."
+        )
     tree = _completed(overridden(tree, overrides), "supplied" if supplied else "global_time")
     try:
         return Config.model_validate(tree.plain())
@@ -52,22 +57,22 @@ def _read(name: str, folder: Path, place: str, chain: tuple[Path, ...]) -> Node:
         fault = "in a circle" if path.resolve() in chain else f"more than {LONGEST_CHAIN} deep"
         names = " > ".join(step.name for step in (*chain, path))
         raise ConfigError(f"{place}: configs extend each other {fault} ({names}). Remove a link.")
-    try:
-        with path.open("rb") as file:
-            text = file.read(MOST_BYTES + 1)
-    except OSError as error:
-        raise ConfigError(f"{place}: {shown(path)} cannot be read: {error.strerror}.") from error
-    if len(text) > MOST_BYTES:
-        raise ConfigError(
-            f"{place}: {shown(path)} is over the {MOST_BYTES // 2**20} MB that a config may have. "
-            "Name a YAML file."
-        )
-    tree = parse(text, shown(path))
+    return _extended(_tree(path), path.parent, (*chain, path.resolve()))
+
+
+def _tree(path: Path) -> Node:
+    remedy = "Name a config, or an alerts.json to repeat its run."
+    tree = _config_of_a_run(path, remedy) if path.suffix == ".json" else None
+    tree = tree or parse(read_bytes(path, MOST_YAML_MB, remedy), shown(path))
     if tree.value is None:  # What a failed export leaves must not pass as "no split".
-        raise ConfigError(f"{place}: {shown(path)} is empty. Fill it in, or leave it out.")
-    if {"schema_version", "config"} <= tree.entries.keys():  # An alerts.json repeats its run.
-        tree = tree.entries["config"]
-    return _extended(tree, path.parent, (*chain, path.resolve()))
+        raise ConfigError(f"{shown(path)} is empty. Fill it in, or leave it out.")
+    return tree
+
+
+def _config_of_a_run(path: Path, remedy: str) -> Node | None:
+    stored = read_json(path, remedy)
+    is_run = isinstance(stored, dict) and {"schema_version", "config"} <= stored.keys()
+    return Node.of(stored["config"], shown(path)) if is_run else None
 
 
 def _find(name: str, folder: Path, place: str, chain: tuple[Path, ...]) -> Path:

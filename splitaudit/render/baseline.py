@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from splitaudit.results import SEVERITY, Audit, CheckResult, Scope, rounded
+from splitaudit.results import SEVERITY, Audit, CheckResult, Scope, badness, rounded, worst_of
 
 Standing = Literal["new", "worse", "known"]
 Key = tuple[str, Scope]
@@ -31,8 +31,8 @@ class Baseline:
         old = self.before(alert)
         if old is None or old.status not in SEVERITY or old.value is None:
             return "new"
-        allowed = rounded(_badness(old) + self.tolerance * abs(_badness(old)))
-        worse = _badness(alert) > allowed or SEVERITY.get(alert.status, 0) > SEVERITY[old.status]
+        allowed = rounded(badness(old) + self.tolerance * abs(badness(old)))
+        worse = badness(alert) > allowed or SEVERITY.get(alert.status, 0) > SEVERITY[old.status]
         return "worse" if worse else "known"
 
 
@@ -41,14 +41,5 @@ def worst_folds(audit: Audit) -> dict[Key, CheckResult]:
     worst: dict[Key, CheckResult] = {}
     for check in audit.checks:
         key = check.id, check.on
-        worst[key] = max(worst.get(key, check), check, key=_rank)
+        worst[key] = worst_of([worst.get(key, check), check])
     return worst
-
-
-def _rank(check: CheckResult) -> tuple[int, bool, float]:
-    return SEVERITY.get(check.status, 0), check.value is not None, _badness(check)
-
-
-def _badness(check: CheckResult) -> float:
-    value = check.value or 0
-    return {"above": value, "below": -value, "outside": max(value, 1 - value)}[check.direction]

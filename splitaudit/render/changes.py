@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from splitaudit.phrases import duration, percent
 from splitaudit.render.baseline import Baseline, worst_folds
 from splitaudit.render.lineage import described, same_rows
+from splitaudit.render.sections.readings import figure
 from splitaudit.results import SEVERITY, Audit, CheckResult
 
 _WATCHED = (*SEVERITY, "waived")
@@ -23,14 +23,6 @@ class Change(NamedTuple):
 def changes(baseline: Baseline, audit: Audit) -> list[Change]:
     old = baseline.audit
     return [*_data(old, audit), *_config(old, audit), *_figures(baseline, audit)]
-
-
-def figure(check: CheckResult) -> str:
-    """A check's value, in its unit."""
-    value = check.value or 0
-    if check.unit == "share":
-        return percent(value)
-    return duration(value) if check.unit == "seconds" else f"{round(value, 3):,.12g}"
 
 
 def _data(old: Audit, new: Audit) -> Iterator[Change]:
@@ -96,4 +88,4 @@ def _is_news(
 def _state(check: CheckResult | None) -> str:
     if check is None or check.value is None:
         return "not checked"
-    return f"{figure(check)} ({check.status})"
+    return f"{figure(check.value, check.unit)} ({check.status})"

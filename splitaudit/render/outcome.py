@@ -1,8 +1,8 @@
 """The sentences about a gate that the terminal, Markdown, JUnit and GitHub share."""
 
 from splitaudit.phrases import counted
-from splitaudit.render.changes import figure
 from splitaudit.render.gate import Gate
+from splitaudit.render.sections.readings import figure
 from splitaudit.results import Audit, CheckResult, Problem
 
 
@@ -43,7 +43,9 @@ def alert_sentence(gate: Gate, check: CheckResult) -> str:
         return text
     standing, old = gate.baseline.standing(check), gate.baseline.before(check)
     if standing == "worse" and old:
-        return f"{text} Worse than the baseline's {figure(old)} ({old.status})."
+        return (
+            f"{text} Worse than the baseline's {figure(old.value or 0, old.unit)} ({old.status})."
+        )
     return f"{text} {'New since' if standing == 'new' else 'Known from'} the baseline."
 
 

@@ -47,7 +47,7 @@ def test_a_notebook_gets_the_page_in_a_sandbox():
 
     frame = re.fullmatch(r'<iframe srcdoc="([^"<>]*)" ([^<>]*)></iframe>', result._repr_html_())
 
-    assert html.unescape(frame[1]) == result.html()
+    assert re.sub("<base .*?>", "", html.unescape(frame[1]), count=1) == result.html()
     assert re.search(r'sandbox="(?!.*same-origin)', frame[2])
     assert repr(result).startswith("<Report Fails: the model trains on the future")
 

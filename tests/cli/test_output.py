@@ -73,11 +73,13 @@ def test_writers_to_one_folder_take_turns():
 
 def test_a_read_only_folder_is_refused():
     Path("out").mkdir(mode=0o555)
-    if os.access("out", os.W_OK):
-        pytest.skip("this user may write anywhere")
-
-    with pytest.raises(OutputError, match="Permission denied"):
-        check_writable([Path("out/deeper/a")])
+    user = os.geteuid()
+    os.seteuid(user or 65534)  # Root may write anywhere.
+    try:
+        with pytest.raises(OutputError, match="Permission denied"):
+            check_writable([Path("out/deeper/a")])
+    finally:
+        os.seteuid(user)
 
 
 @pytest.mark.slow

@@ -46,6 +46,7 @@ def test_the_terminal_tells_guesses_verdict_alerts_fixes_and_paths_in_that_order
 
 def test_quiet_prints_only_what_fails_the_run():
     assert run("report log.csv -c gts -q").output == ""
+    assert run("--quiet report log.csv -c gts").output == ""
     [line] = run("report log.csv -c loo -q").output.splitlines()
     assert line.startswith("error   future-training")
 

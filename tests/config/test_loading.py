@@ -171,8 +171,8 @@ FAULTS = {
     "extends: [gts]": ["one preset or file"],
     "a: &a [*a]": ["20 levels"],
     "a: " + "[" * 100_000: ["20 levels"],
-    BOMB: ["200,000 values"],
-    "#" * 5_000_000: ["4 MB"],
+    BOMB: ["100,000 values"],
+    "#" * 1_100_000: ["1 MB"],
     b"# caf\xe9 au lait": ["UTF-8"],
 }
 
@@ -192,6 +192,13 @@ def test_a_fault_in_an_extended_file_is_placed_there():
         load("extends: base.yaml")
 
 
+def test_an_alerts_json_serves_however_large_its_figures_are():
+    run = {"schema_version": 1, "stats": [1000] * 300_000, "config": {"seed": 7}}
+
+    assert load_config(write("alerts.json", json.dumps(run))).seed == 7
+    assert load_config(write("plain.json", json.dumps(run["config"]))).seed == 7
+
+
 def test_a_chain_of_files_has_a_limit():
     for number in range(25):
         write(f"{number}.yaml", f"extends: {number + 1}.yaml")
@@ -200,7 +207,9 @@ def test_a_chain_of_files_has_a_limit():
         load_config("0.yaml")
 
 
-@pytest.mark.parametrize("name", ["x" * 5000, "a\0b", ".", "", "~nobody-here/c", "log.csv/x"])
+@pytest.mark.parametrize(
+    "name", ["x" * 5000, "a\0b", ".", "", "~nobody-here/c", "log.csv/x", ["gts"]]
+)
 def test_odd_names_are_refused(name):
     with pytest.raises(ConfigError):
         load_config(name)

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from splitaudit import AuditError, Report, report
 from splitaudit.api.shop import DAY, START
-from splitaudit.api.stored import parse_audit
 from splitaudit.render.changes import changes
 from splitaudit.render.json_text import render_alerts
 from splitaudit.render.markdown import render_markdown
@@ -190,7 +189,7 @@ def test_a_baseline_damaged_anywhere_is_used_or_refused(data):
     )
 
     try:
-        baseline = Report(parse_audit(json.dumps(whole).encode(), "old.json"))
+        baseline = Report.load(write("old.json", json.dumps(whole)))
         text = render_markdown(current().gate(baseline=baseline))
     except AuditError as error:
         text = str(error)

@@ -121,6 +121,7 @@ def dvc_stage():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("job", [github_job, gitlab_job, dvc_stage])
 @pytest.mark.parametrize(("preset", "status"), [("gts", 0), ("loo", 1)])
 def test_a_recipe_gates_and_leaves_the_files_that_it_keeps(job, preset, status):
