@@ -80,9 +80,9 @@ class Report:
         if baseline is None:
             return Gate(self.audit, fail_on)
         old = baseline.audit if isinstance(baseline, Report) else read_audit(baseline)
-        against = Baseline(old, tolerance)
+        against = Baseline(old, self.audit, tolerance)
         if not trust_baseline:
-            check_related(against, self.audit)
+            check_related(old, self.audit)
         return Gate(self.audit, fail_on, against)
 
     def table(self, subset: Subset) -> pl.DataFrame:

@@ -10,7 +10,6 @@ from splitaudit.config.files import read_json
 from splitaudit.errors import InputError
 from splitaudit.reading.files import shown
 from splitaudit.reading.options import DataOptions
-from splitaudit.render.baseline import Baseline
 from splitaudit.render.lineage import described, why_unrelated
 from splitaudit.results import Audit
 
@@ -44,10 +43,10 @@ def read_audit(path: str | os.PathLike[str]) -> Audit:
     return audit
 
 
-def check_related(baseline: Baseline, audit: Audit) -> None:
-    if reason := why_unrelated(baseline.audit, audit):
+def check_related(baseline: Audit, audit: Audit) -> None:
+    if reason := why_unrelated(baseline, audit):
         raise InputError(
-            f"The baseline is of other data ({described(baseline.audit)}) than this run "
+            f"The baseline is of other data ({described(baseline)}) than this run "
             f"({described(audit)}): {reason}. Use a baseline of this log, or add --trust-baseline "
             "(trust_baseline=True) to compare them all the same."
         )

@@ -92,7 +92,8 @@ def _stopping_tidily() -> Iterator[None]:
 
 class _Noter(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say([printable(record.getMessage())], err=True)
+        # Not through `say`: the spinner stands in for the stream, to keep lines above itself.
+        print(printable(record.getMessage()), file=sys.stderr)
 
 
 @contextmanager

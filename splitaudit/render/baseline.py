@@ -14,9 +14,13 @@ TOLERANCE = 0.1
 
 @dataclass(frozen=True)
 class Baseline:
-    """`tolerance` is the share of its old value by which an alert may grow and still be known."""
+    """The earlier `audit`, as the audit of `now` sees it.
+
+    `tolerance` is the share of its old value by which an alert may grow and still be known.
+    """
 
     audit: Audit
+    now: Audit
     tolerance: float = TOLERANCE
 
     @cached_property
@@ -24,7 +28,17 @@ class Baseline:
         return worst_folds(self.audit)
 
     def before(self, check: CheckResult) -> CheckResult | None:
-        return self.results.get((check.id, check.on))
+        """In the fold with the same cut. A fold that is new is held against the worst one."""
+        key = check.id, check.on
+        return self._by_fold.get((check.fold, *key)) or self.results.get(key)
+
+    @cached_property
+    def _by_fold(self) -> dict[tuple[int | None, str, Scope], CheckResult]:
+        """The earlier results, under the numbers that their folds have now."""
+        numbers = {fold.cuts["test"]: fold.fold for fold in self.now.folds if "test" in fold.cuts}
+        cuts = {fold.fold: fold.cuts.get("test") for fold in self.audit.folds}
+        moved = {old: numbers[cut] for old, cut in cuts.items() if cut in numbers}
+        return {(moved[c.fold], c.id, c.on): c for c in self.audit.checks if c.fold in moved}
 
     def standing(self, alert: CheckResult) -> Standing:
         """A waived alert was not accepted for good, so it is new once the waiver ends."""
@@ -37,7 +51,7 @@ class Baseline:
 
 
 def worst_folds(audit: Audit) -> dict[Key, CheckResult]:
-    """Folds move as a log grows, so each check is held against its worst one."""
+    """Each check's result on each part of the data, in its worst fold."""
     worst: dict[Key, CheckResult] = {}
     for check in audit.checks:
         key = check.id, check.on

@@ -20,9 +20,9 @@ class Change(NamedTuple):
     after: str
 
 
-def changes(baseline: Baseline, audit: Audit) -> list[Change]:
-    old = baseline.audit
-    return [*_data(old, audit), *_config(old, audit), *_figures(baseline, audit)]
+def changes(baseline: Baseline) -> list[Change]:
+    old, new = baseline.audit, baseline.now
+    return [*_data(old, new), *_config(old, new), *_figures(baseline)]
 
 
 def _data(old: Audit, new: Audit) -> Iterator[Change]:
@@ -64,8 +64,8 @@ def _flat(value: Any, *path: str) -> Iterator[tuple[str, str]]:
         yield ".".join(path), value if isinstance(value, str) else json.dumps(value)
 
 
-def _figures(baseline: Baseline, audit: Audit) -> Iterator[Change]:
-    now = worst_folds(audit)
+def _figures(baseline: Baseline) -> Iterator[Change]:
+    now = worst_folds(baseline.now)
     for id, on in now | baseline.results:
         old, new = baseline.results.get((id, on)), now.get((id, on))
         if _is_news(old, new, baseline.tolerance, facts=on == "test"):

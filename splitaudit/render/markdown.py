@@ -27,7 +27,7 @@ def _blocks(gate: Gate) -> Iterator[str]:
         yield f"**{_plain(sentence)}**"
     yield "\n".join(_alerts(gate))
     if gate.baseline:
-        found = changes(gate.baseline, audit)
+        found = changes(gate.baseline)
         yield "### Since the baseline"
         yield _table(["", "What", "Before", "Now"], found) if found else "Nothing has changed."
     yield "### Subsets"

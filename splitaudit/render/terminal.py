@@ -62,7 +62,7 @@ def _alert_line(check: CheckResult, text: str) -> str:
 
 def _change_lines(gate: Gate) -> Iterator[str]:
     if gate.baseline:
-        found = changes(gate.baseline, gate.audit)
+        found = changes(gate.baseline)
         yield "Since the baseline:" if found else "Nothing has changed since the baseline."
         for area, what, before, after in found:
             yield printable(f"{area:<8}{what}: {before} -> {after}")

@@ -241,6 +241,7 @@ def test_a_terminal_gets_progress_and_colour():
 
     assert re.search("Starting|Reading|Checking", shown)
     assert "\x1b[31m" in shown
+    assert "\x1b[2KUsing the preset" in shown  # On a line that the spinner has cleared.
 
 
 @pytest.mark.slow

@@ -73,6 +73,19 @@ def days(first, last, log=None):
     return (shop() if log is None else log).filter(day.is_between(first, last))
 
 
+def test_one_folds_known_error_does_not_excuse_another_fold():
+    def replayed(log, *dates):
+        split = {"strategy": "replay", "dates": dates, "test_period": "7d", "validation": "none"}
+        return report(log, {"split": split})
+
+    before = replayed(days(0, 340), "2024-06-01", "2024-12-01", "2024-12-20")
+    moved_on = replayed(days(0, 340), "2024-12-01", "2024-12-20")
+    emptied = replayed(days(0, 330), "2024-06-01", "2024-12-01", "2024-12-20")
+
+    assert (before.verdict, moved_on.gate(baseline=before).passed) == ("error", True)
+    assert [(a.id, a.fold) for a in emptied.gate(baseline=before).failing] == [("empty-subset", 2)]
+
+
 RELATED = {
     "grown by a day": lambda: (days(0, 299), days(0, 300)),
     "grown from hours to days": lambda: (days(0, 20), days(0, 363)),
@@ -99,7 +112,7 @@ def test_a_log_that_has_moved_on_keeps_its_baseline(case):
 
     gate = now.gate(baseline=before)
 
-    assert changes(gate.baseline, now.audit)[0][:2] == ("data", "log")
+    assert changes(gate.baseline)[0][:2] == ("data", "log")
 
 
 @pytest.mark.parametrize("case", UNRELATED)
