@@ -1,5 +1,6 @@
 """The configs on which all engines must agree."""
 
+import splitaudit
 from splitaudit.api.auditing import Auditor
 from splitaudit.api.pipeline import Loaded, open_source
 from splitaudit.config.schema import Config
@@ -29,6 +30,7 @@ STEPS = [
 ]
 CONFIGS = {split["strategy"]: {"preprocess": [CORE], "split": split} for split in SPLITS}
 CONFIGS["every_step"] = {"preprocess": STEPS}
+COMPARED = ["global_time", "leave_one_out"]
 
 
 class Audits:
@@ -42,3 +44,9 @@ class Audits:
     def __getitem__(self, name):
         study = self.loaded.study(self._configs[name])
         return self._auditor.examine(study).audit.model_dump(exclude={"run"})
+
+
+def compared(data, **where):
+    configs = {name: {"split": {"strategy": name, "validation": "none"}} for name in COMPARED}
+    comparison = splitaudit.compare(data, configs, **where).comparison
+    return comparison.advice, [s.audit.model_dump(exclude={"run"}) for s in comparison.splits]

@@ -13,6 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import splitaudit
 from splitaudit.api.engines import choose_engine
 from splitaudit.api.pipeline import open_source
 from splitaudit.config.schema import AnySplitter, AnyStep, Config
@@ -21,7 +22,7 @@ from splitaudit.engines.budget import Budget
 from splitaudit.engines.local import Local
 from splitaudit.errors import AuditError
 from splitaudit.log.loading import InMemory
-from tests.engines.cases import CONFIGS, SPLITS, STEPS, Audits
+from tests.engines.cases import CONFIGS, SPLITS, STEPS, Audits, compared
 from tests.logs import table, tie_heavy_logs
 
 NO_ROOM = Budget(cap=10**9, held=0, working=10**9)
@@ -156,10 +157,12 @@ def test_a_log_outlives_a_block_that_ends_well(parts, monkeypatch):
 @pytest.mark.parametrize("ending", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_a_signal_leaves_nothing_behind(parts, folder, ending):
     script = (
-        "import sys; from tests.engines.test_disk import from_disk, load\n"
-        "log = load(sys.argv[1], from_disk()); print(flush=True); input()"
+        "import signal, sys, time; from tests.engines.test_disk import from_disk, load\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "log = load(sys.argv[1], from_disk()); print(flush=True)\n"
+        "for _ in range(600): time.sleep(0.1)"
     )
-    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    pipes = dict.fromkeys(["stdout", "stderr"], subprocess.PIPE)
     root = Path(__file__).parents[2]
     with subprocess.Popen([sys.executable, "-c", script, parts], cwd=root, **pipes) as process:
         process.stdout.readline()
@@ -202,3 +205,20 @@ def test_a_catalogue_too_large_for_the_cap_is_explained():
 
     with pytest.raises(AuditError, match=r"table has 900 items.* --memory"):
         load(rows, from_disk(budget=replace(NO_ROOM, working=100_000)))
+
+
+def test_an_export_has_the_same_bytes_from_disk(parts, tmp_path, monkeypatch):
+    def export(name, held):
+        engine = from_disk(budget=replace(NO_ROOM, held=held))
+        monkeypatch.setattr("splitaudit.api.engines.Local", lambda budget: engine)
+        return splitaudit.split(parts, CONFIGS["random"], out=tmp_path / name).manifest
+
+    assert export("disk", held=0) == export("memory", held=10**9)
+
+
+def test_a_comparison_is_the_same_from_disk(parts, monkeypatch):
+    expected = compared(parts)
+
+    monkeypatch.setattr("splitaudit.api.engines.Local", lambda budget: from_disk())
+
+    assert compared(parts) == expected

@@ -17,7 +17,7 @@ from splitaudit.config.schema import Config
 from splitaudit.errors import AuditError, ConfigError, InputError
 from splitaudit.log.loading import InMemory
 from splitaudit.progress import listening
-from tests.engines.cases import CONFIGS, Audits
+from tests.engines.cases import CONFIGS, Audits, compared
 
 pytestmark = pytest.mark.extras
 
@@ -195,3 +195,41 @@ def test_a_failure_on_the_executors_is_one_line(both):
 def test_another_master_than_the_active_one_is_refused(spark):
     with pytest.raises(ConfigError, match="another master"), choose_engine(spark_master="local[1]"):
         pass
+
+
+def test_an_export_of_a_table_is_that_of_its_rows(spark, events, tmp_path):
+    spark.createDataFrame(events.to_arrow()).coalesce(1).write.saveAsTable("exported")
+    config = CONFIGS["leave_one_out"]
+
+    found = splitaudit.split(
+        "exported", config, out=tmp_path / "a", encode_ids=True, engine="spark"
+    )
+
+    expected = splitaudit.split(events, config, out=tmp_path / "b", encode_ids=True)
+    assert found.manifest.files == expected.manifest.files
+    assert found.manifest.ledger == expected.manifest.ledger
+
+
+def test_a_long_chain_of_steps_starts_over_from_the_base(both):
+    def thinned(audits):
+        log = audits.loaded.everything
+        for _ in range(26):
+            log = log.keep(lambda events: events.where(events.follows))
+        return log.size
+
+    in_memory, distributed = map(thinned, both)
+
+    assert distributed == in_memory
+    assert 0 < distributed.events < 2000
+
+
+def test_a_result_gives_its_flagged_targets_from_the_executors(spark, parts):
+    config = {"split": {"strategy": "global_time", "validation": "none"}}
+
+    found, expected = (splitaudit.report(parts, config, engine=e) for e in ("spark", "local"))
+
+    assert found.targets("test").equals(expected.targets("test"))
+
+
+def test_a_comparison_is_the_same_on_spark(spark, parts):
+    assert compared(parts, engine="spark") == compared(parts)
