@@ -21,7 +21,7 @@ from splitaudit.render.sections.facts import facts
 from splitaudit.render.sections.lanes import SPLIT, Lane, busy_span, lanes_view, whole_span
 from splitaudit.render.sections.leakage import OVER_TIME, Line, over_time
 from splitaudit.render.sections.overview import SHADED, leaks
-from splitaudit.render.sections.readings import Readings, label, reading, told
+from splitaudit.render.sections.readings import SCOPES, Readings, label, reading, told
 from splitaudit.render.sections.reproduce import reproduce
 from splitaudit.render.sections.shift import SHIFTS, shift_chart
 from splitaudit.render.text import printable
@@ -147,10 +147,10 @@ def _shifts(splits: Sequence[Compared]) -> list[Chart | None]:
 
 def _every_check(splits: Sequence[Compared]) -> Table:
     readings = [Readings(split.audit) for split in splits]
-    scopes: dict[Scope, str] = {"test": "the test", "prepared": "the log"}
+    scopes: list[Scope] = ["test", "prepared"]
     rows = [
-        [Cell(label(id), note=f"{id}, on {where}"), *map(reading, found)]
-        for on, where in scopes.items()
+        [Cell(label(id), note=f"{id}, on {SCOPES[on]}"), *map(reading, found)]
+        for on in scopes
         for id in all_checks()
         for found in [[one.get(id, on) for one in readings]]
         if any(result and result.value for result in found)

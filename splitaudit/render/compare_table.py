@@ -50,7 +50,7 @@ def summary(comparison: Comparison) -> Table:
     ]
     folded = any(split.audit.folds for split in splits)
     note = "With folds, each figure is that of the worst fold." if folded else ""
-    return Table("summary", "", ["", *head], rows, note)
+    return Table("summary", "", ["", *head], rows, note, words=range(len(head) + 1))
 
 
 def comparison_lines(comparison: Comparison) -> list[str]:

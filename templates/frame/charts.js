@@ -3,6 +3,7 @@ const specs = JSON.parse(document.getElementById("specs").textContent);
 const [ink, muted, line] = ["ink", "muted", "line"].map((name) => `var(--${name})`);
 const type = { labelColor: muted, labelFontSize: 11, titleColor: muted, titleFontWeight: 400 };
 const config = {
+  aria: false, // A figure is one image with a title; the tables give its figures.
   background: null,
   font: getComputedStyle(document.body).fontFamily,
   view: { stroke: null },
@@ -121,7 +122,7 @@ addEventListener("resize", () => {
 
 let folded = [];
 addEventListener("beforeprint", () => {
-  folded = [...document.querySelectorAll("details:not([open])")];
+  folded = [...document.querySelectorAll("details:not([open], :has(thead th:nth-child(10)))")]; // Wider ones do not fit.
   folded.forEach((details) => (details.open = true));
   charts.forEach((chart) => chart.drawOnce());
 });

@@ -21,6 +21,8 @@ from splitaudit.render.html.cache import cached
 from splitaudit.render.html.parts import Cell, Chart, Table
 from splitaudit.version import __version__
 
+_EXPOSE = "window.vegaEmbed = vegaEmbed;"
+
 
 def page(template: str, **context: Any) -> str:
     """The whole document, from a template that extends `frame/base.html`."""
@@ -92,9 +94,9 @@ def _vega() -> Markup:
         import vl_convert
 
         announce("Preparing the charts, on the first run only")
-        return vl_convert.javascript_bundle().encode()
+        return vl_convert.javascript_bundle(_EXPOSE).encode()
 
-    return Markup(cached("vega", [version("vl-convert-python")], bundle).decode())
+    return Markup(cached("vega", [version("vl-convert-python"), _EXPOSE], bundle).decode())
 
 
 def _specs() -> Any:

@@ -92,17 +92,23 @@ class Cell(NamedTuple):
     tone: Status | None = None
 
 
+Row = Sequence[str | Cell]
+
+
 @dataclass(frozen=True)
 class Table:
     """The first cell of a row heads it. Columns are aligned as figures, but for `words`."""
 
     id: str
     title: str
-    head: Sequence[str | Cell]
-    rows: Sequence[Sequence[str | Cell]]
+    head: Row
+    rows: Sequence[Row]
     note: str = ""
     words: Sequence[int] = (0,)
     folded: bool = False
+
+
+Block = Chart | Table | str | None
 
 
 @dataclass(frozen=True)
@@ -111,4 +117,4 @@ class Section:
 
     id: str
     title: str
-    blocks: Sequence[Chart | Table | str | None]
+    blocks: Sequence[Block]

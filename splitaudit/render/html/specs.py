@@ -49,7 +49,7 @@ def lanes(dated: bool) -> Any:
             tip=f"{when} + '\\n' + series[datum.series].name + ': ' + format(datum.count, ',')",
         )
         # The stroke hides the seams between bars, and keeps a bar under a pixel wide in sight.
-        .mark_rect(clip=True, strokeWidth=0.7, aria=False)
+        .mark_rect(clip=True, strokeWidth=0.7)
     )
     bands = _rows("bands").mark_rect(clip=True, fillOpacity=0.09, strokeOpacity=0.15, strokeWidth=1)
     line = {"top": "datum.lane + 0.21", "floor": "datum.lane + 1", "name": "names[datum.lane]"}
@@ -59,7 +59,7 @@ def lanes(dated: bool) -> Any:
     peaks = counts.transform_aggregate(peak="max(count)", groupby=["lane"])
     peaks = peaks.transform_calculate(**line | {"name": peak})
     font = {"align": "left", "x": 0, "fontSize": 12, "fontWeight": 500, "limit": _expr("width")}
-    halo = font | {"stroke": PAPER, "strokeWidth": 2, "strokeJoin": "round", "aria": False}
+    halo = font | {"stroke": PAPER, "strokeWidth": 2, "strokeJoin": "round"}
     label = {"y": top, "text": "name:N"}
     return _layers(
         bands.encode(**box),
@@ -84,8 +84,8 @@ def shares(dated: bool) -> Any:
     points = _rows("points").encode(
         _time("time", dated), _amount("share", "~%"), color=COLOUR, detail="colour:N"
     )
-    dots = points.mark_circle(size=22, opacity=1, aria=False)
-    reach = points.mark_circle(size=250, opacity=0, aria=False).encode(tooltip=TIP)
+    dots = points.mark_circle(size=22, opacity=1)
+    reach = points.mark_circle(size=250, opacity=0).encode(tooltip=TIP)
     return _layers(points.mark_line(strokeWidth=1.75), dots, reach, span=[0, 1], top=1)
 
 
@@ -101,10 +101,10 @@ def histories(dated: bool) -> Any:
         labelOverlap="greedy",
     )
     row = alt.Y("row:O", axis=axis)
-    lines = _rows("lines").mark_rule(clip=True, strokeCap="square", yOffset=_expr("datum.lift"))
+    lines = _rows("lines").mark_rule(clip=True, yOffset=_expr("datum.lift"))
     events = (
         _rows("events")
-        .mark_point(filled=True, opacity=0.9, clip=True, aria=False, yOffset=_expr("datum.lift"))
+        .mark_point(filled=True, opacity=0.9, clip=True, yOffset=_expr("datum.lift"))
         .encode(
             _time("time", dated),
             row,
@@ -128,7 +128,8 @@ def histories(dated: bool) -> Any:
 def columns() -> Any:
     """Amounts in numbered bins: `bars` are filled, `steps` are outlines laid over them.
 
-    Both have bin and amount, up to `top`. The axis has `labels` at `ticks`; `limits` are level lines.
+    Both have bin and amount, up to `top`. The axis has `labels` at `ticks`, `tips` has a tooltip
+    for each bin, and `limits` are level lines.
     """
     axis = alt.Axis(
         title=None,
@@ -145,7 +146,7 @@ def columns() -> Any:
     bars = (
         _rows("bars")
         .transform_calculate(left="datum.bin + 0.06", right="datum.bin + 0.94")
-        .mark_rect(aria=False)
+        .mark_rect(fillOpacity=_expr("fill"))
         .encode(x, y, x2="right", y2=alt.datum(0), color=COLOUR)
     )
     steps = (
@@ -159,10 +160,12 @@ def columns() -> Any:
         _rows("tips")
         .transform_calculate(left="datum.bin", right="datum.bin + 1")
         .mark_rect(color="transparent")
-        .encode(x, x2="right", tooltip=TIP, description="tip:N")
+        .encode(x, x2="right", tooltip=TIP)
     )
     limits = _rows("limits").mark_rule(strokeDash=[4, 3]).encode(y, color=COLOUR, tooltip=TIP)
-    return _layers(bars, steps, reach, limits, bins=1, top=1, ticks=[], labels=[], spelling="~%")
+    return _layers(
+        bars, steps, reach, limits, fill=1, bins=1, top=1, ticks=[], labels=[], spelling="~%"
+    )
 
 
 def _marks(dated: bool) -> list[Any]:
@@ -188,10 +191,12 @@ def _marks(dated: bool) -> list[Any]:
 def _time(name: str, dated: bool) -> alt.X:
     """Dates are wall-clock milliseconds, drawn as UTC so that the reader's zone has no say."""
     count = "max(2, width / 110)"
-    axis = alt.Axis(title=None, grid=False, tickCount=_expr(count), labelSeparation=10)
+    axis = alt.Axis(
+        title=None, grid=False, tickCount=_expr(count), labelSeparation=10, labelFlush=True
+    )
     if not dated:
         scale = alt.Scale(domain=_expr("span"), nice=False, zero=False)
-        return alt.X(f"{name}:Q", scale=scale, axis=axis.copy(), title=None)
+        return alt.X(f"{name}:Q", scale=scale, axis=axis, title=None)
     axis["labelExpr"] = (
         "utcFormat(datum.value, utcseconds(datum.value) ? '%H:%M:%S'"
         " : utchours(datum.value) || utcminutes(datum.value) ? '%H:%M'"

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from splitaudit.checks.catalogue import all_checks
 from splitaudit.phrases import counted
-from splitaudit.render.html.parts import Cell, Table
+from splitaudit.render.html.parts import Cell, Row, Table
 from splitaudit.render.sections.axis import Axis
-from splitaudit.render.sections.readings import Readings, figure, limits, told
+from splitaudit.render.sections.readings import SCOPES, Readings, figure, limits, told
 from splitaudit.render.text import printable
 from splitaudit.results import SEVERITY, Audit, CheckResult, Problem, Status
 
@@ -76,7 +76,8 @@ def _alert(problem: Problem, axis: Axis, readings: Readings, anchors: Collection
         id=id,
         lead=lead,
         message=_in_folds(lead, readings),
-        limit=f"{figure(lead.value or 0, lead.unit)}, against the limit: {limits(lead)}",
+        limit=f"{limits(lead).capitalize()}. On {SCOPES[lead.on]}, `{lead.id}` is "
+        f"{figure(lead.value or 0, lead.unit)}.",
         why=check.why if check else "",
         related=[(result, _in_folds(result, readings)) for result in related],
         examples=_examples(f"{id}-examples", lead, axis),
@@ -89,11 +90,11 @@ def _in_folds(result: CheckResult, readings: Readings) -> str:
     if len(folds) < 2:
         return told(result)
     raised = sum(fold.status in SEVERITY for fold in folds)
-    return f"In {raised} of {len(folds)} folds, and worst in fold {result.fold}: {result.message}"
+    return f"{told(result)} The limit is exceeded in {raised} of {len(folds)} folds."
 
 
 def _examples(id: str, result: CheckResult, axis: Axis) -> Table | None:
-    rows = [
+    rows: list[Row] = [
         [
             printable(example.file),
             Cell(f"{example.row:,}", example.row),

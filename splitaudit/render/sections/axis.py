@@ -30,6 +30,10 @@ class Periods(NamedTuple):
     ends: NDArray[Any]
     params: dict[str, str]
 
+    @property
+    def width(self) -> float:
+        return float(self.ends[0] - self.starts[0])
+
 
 class Axis:
     """Dates are drawn as the milliseconds that a clock in the log's zone shows."""
@@ -86,7 +90,7 @@ class Axis:
         return {
             name: periods
             for name, periods in choices.items()
-            if name == finest or len(np.unique(periods.starts)) > 3
+            if name == finest or self.bulk[1] - self.bulk[0] > 3 * periods.width
         }
 
     @cached_property
@@ -94,11 +98,10 @@ class Axis:
         assert self._timeline.bulk
         return self.x(self._timeline.bulk[0]), self.x(self._timeline.bulk[1])
 
-    def fitting(self, span: tuple[float, float], most: int = 240) -> str:
+    def fitting(self, span: tuple[float, float], most: int = 300) -> str:
         """The finest period of which at most so many cover the span."""
-        widths = {name: p.ends[0] - p.starts[0] for name, p in self.periods.items()}
-        fit = (name for name, width in widths.items() if span[1] - span[0] <= most * width)
-        return next(fit, list(widths)[-1])
+        fit = (name for name, p in self.periods.items() if span[1] - span[0] <= most * p.width)
+        return next(fit, list(self.periods)[-1])
 
     def _calendar(self) -> dict[str, Periods]:
         starts = self._timeline.periods
@@ -112,7 +115,7 @@ class Axis:
 
     def _steps(self) -> dict[str, Periods]:
         starts = np.array(self._timeline.periods, dtype=float)
-        finest = int(max(np.diff(starts).min(initial=np.inf) if len(starts) > 1 else 1, 1))
+        finest = max(int(min(np.diff(starts), default=1)), 1)
         choices = {}
         for width in (finest * 10**power for power in range(19)):
             name = "step" if width == 1 else f"{width:,} steps"

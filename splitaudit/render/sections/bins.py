@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from splitaudit.phrases import duration, percent
-from splitaudit.render.html.parts import View, columns
+from splitaudit.render.html.parts import Columns, View, columns
 from splitaudit.results import Histogram
 
 _SHORT = {"second": "s", "minute": "min"}
@@ -49,7 +49,8 @@ def histograms(binned: Sequence[Binned], timed: bool, note: str = "") -> View:
         Series(one.name, one.colour, [own.get(pair, 0) for pair in bins], one.filled)
         for one, own in zip(binned, filled, strict=True)
     ]
-    labels = list(map(_edge, edges)) if timed else [_counts(*pair) for pair in bins]
+    labels = [_counts(*pair) if any(pair in own for own in filled) else "" for pair in bins]
+    labels = list(map(_edge, edges)) if timed else labels
     names = [_range(low, high, timed) for low, high in bins]
     # Counts label their bar, and a duration labels the edge between two.
     ticks = range(len(edges)) if timed else [number + 0.5 for number in range(len(bins))]
@@ -67,14 +68,16 @@ def _view(
             share = round(count / total, 5)
             drawn[one.filled].append({"bin": number, "amount": share, "colour": one.colour})
             tips[number].append(f"{one.name}: {count:,} of {total:,} ({percent(count / total)})")
-    data = {
+    data: dict[str, Columns] = {
         "bars": columns(drawn[True]),
         "steps": columns(drawn[False]),
         "tips": {"bin": list(range(len(tips))), "tip": ["\n".join(lines) for lines in tips]},
         "limits": {},
     }
     top = max((row["amount"] for rows in drawn.values() for row in rows), default=1)
-    return View(data, params | {"bins": len(names), "top": top}, note)
+    return View(
+        data, params | {"bins": len(names), "top": top, "fill": 0.4 if drawn[False] else 1}, note
+    )
 
 
 @cache

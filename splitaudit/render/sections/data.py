@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from splitaudit.phrases import counted, duration, percent
-from splitaudit.render.html.parts import SUBSETS, Cell, Section, Table, colour
+from splitaudit.render.html.parts import SUBSETS, Cell, Row, Section, Table, colour
 from splitaudit.render.sections.axis import Axis
 from splitaudit.render.sections.distributions import (
     distribution,
@@ -37,7 +37,10 @@ def data(audit: Audit, axis: Axis, readings: Readings) -> Section:
 def _lede(audit: Audit) -> str:
     raw, prepared = audit.stats["raw"], audit.stats["prepared"]
     if raw.events == prepared.events:
-        return f"All {counted(raw.events, 'event')} that were read are used: no step removed any."
+        given = {file.subset for file in audit.inputs}
+        if not given & {None, "raw"}:
+            return "No full log was given, so the union of the subsets stands in for it."
+        return f"Preprocessing removed nothing from the {counted(raw.events, 'event')} read."
     events, users, items = (
         f"{getattr(prepared, name):,} of {getattr(raw, name):,} {name}" for name in _COUNTS
     )
@@ -51,7 +54,9 @@ def _funnel(audit: Audit) -> Table:
     rows = max(entries[0].before.events, *(entry.after.events for entry in entries))
 
     def row(entry: LedgerEntry) -> list[str | Cell]:
-        lost = "; ".join(f"{count:,} {reason}" for reason, count in entry.lost.items())
+        lost = "; ".join(
+            f"{counted(count, 'event')} ({reason})" for reason, count in entry.lost.items()
+        )
         name = entry.step + (f", fold {entry.fold}" if entry.fold else "")
         cells = [_left(entry.before, entry.after, kind) for kind in _COUNTS]
         return [
@@ -102,7 +107,7 @@ def _statistics(audit: Audit, axis: Axis) -> Table:
         row("Gini over users", "user_gini", "{:.2f}".format),
         row("Gini over items", "item_gini", "{:.2f}".format),
     ]
-    head = ["Statistic", *(Cell(SUBSETS[name], colour=colour(name)) for name in subsets)]
+    head: Row = ["Statistic", *(Cell(SUBSETS[name], colour=colour(name)) for name in subsets)]
     note = "Shares are of the first column. Inputs overlap with train." if audit.split else ""
     title = "The subsets" if len(subsets) > 1 else "The log"
     return Table("statistics", f"{title} in figures", head, list(filter(None, rows)), note)

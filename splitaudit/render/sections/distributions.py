@@ -20,6 +20,7 @@ DISTRIBUTIONS = {
     "user_repeats": ("Repeats per user", "users"),
 }
 MOST_KINDS = 12
+FEWEST = 10  # Fewer values than this have no shape, and the tables give them.
 
 
 def shown_subsets(audit: Audit) -> dict[Subset, Stats]:
@@ -31,7 +32,7 @@ def distribution(audit: Audit, name: str, chosen: Subset = "prepared") -> Chart 
     views = {
         SUBSETS[subset]: _view(audit, subset, name)
         for subset, stats in shown_subsets(audit).items()
-        if name in stats.distributions
+        if name in stats.distributions and stats.distributions[name].count >= FEWEST
     }
     if SUBSETS[chosen] not in views:
         return None
@@ -88,9 +89,9 @@ def by_subset(
     views = {
         SUBSETS[name]: categories(list(own), [Series(SUBSETS[name], colour(name), [*own.values()])])
         for name, stats in shown_subsets(audit).items()
-        if (own := counts(stats))
+        if stats.events >= FEWEST and (own := counts(stats))
     }
-    if not views:
+    if SUBSETS["prepared"] not in views:
         return None
     note = "Share of the subset's events."
     return Chart(id, title, "columns", views, note, height=120, choice="In", chosen="Prepared")
@@ -116,7 +117,7 @@ def _view(audit: Audit, subset: Subset, name: str) -> View:
     note += f", most {spell(spread.max)}."
     if subset == "prepared" and was_filtered(audit) and name in audit.stats["raw"].distributions:
         raw = audit.stats["raw"].distributions[name]
-        binned.append(Binned("Raw", colour("ink"), raw.histogram, filled=False))
+        binned.append(Binned("Raw", colour("raw"), raw.histogram, filled=False))
         note += " The line is the raw log."
     return histograms(binned, name.endswith("_s"), note)
 

@@ -11,7 +11,7 @@ from splitaudit.results import Audit
 
 def verdict(audit: Audit) -> tuple[str, str]:
     """Its opening words, and the rest of the sentence."""
-    sentence = verdict_sentence(audit)
+    sentence = verdict_sentence(audit).removeprefix("No split was given. ")
     if problems := audit.problems:
         lead = problems[0].lead
         opening, fold = sentence.partition(":")[0].removesuffix("."), lead.fold

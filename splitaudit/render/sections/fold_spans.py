@@ -20,11 +20,16 @@ def fold_spans(audit: Audit, axis: Axis) -> Chart:
         if (stats := fold.stats.get(name))
         if stats.first_time is not None and stats.last_time is not None
     ]
+    # Far enough back to show train, and near enough to tell the folds' tests apart.
+    begin, end = axis.bulk
+    held_out = (axis.x(first) for _, name, _, first, _ in spans if name != "train")
+    tested = min(held_out, default=begin)
+    start = max(begin, tested - max(end - tested, (end - begin) / 100))
     lines = [
         {
             "row": row,
             "start": axis.x(first),
-            "end": axis.x_after(last),
+            "end": max(axis.x_after(last), axis.x(first) + (end - start) / 300),
             "lift": round((SPLIT.index(name) - 1) * room / 4.5, 2),
             "size": round(max(room / 4.5, 1), 2),
             "colour": colour(name),
@@ -33,14 +38,8 @@ def fold_spans(audit: Audit, axis: Axis) -> Chart:
         }
         for row, name, stats, first, last in spans
     ]
-    # Far enough back to show train, and near enough to tell the folds' tests apart.
-    begin, end = axis.bulk
-    tested = min(
-        (axis.x(first) for _, name, _, first, _ in spans if name != "train"), default=begin
-    )
-    start = max(begin, tested - max(end - tested, (end - begin) / 100))
     names = [f"{SIGNS.get(fold.verdict, '')} fold {fold.fold}" for fold in audit.folds]
-    params = {"users": names, "span": padded(start, end)}
+    params = {"users": names, "span": padded(start, end + (axis.x_after(0) - axis.x(0)))}
     key = [Key(SUBSETS[name], colour(name)) for name in SPLIT if name in audit.stats]
     verdicts = {fold.verdict for fold in audit.folds}
     key += [Key(level, colour("muted"), sign) for level, sign in SIGNS.items() if level in verdicts]

@@ -9,6 +9,7 @@ from splitaudit.render.html.parts import (
     SUBSETS,
     Cell,
     Chart,
+    Columns,
     Section,
     Table,
     View,
@@ -18,7 +19,7 @@ from splitaudit.render.html.parts import (
 from splitaudit.render.sections.axis import Axis
 from splitaudit.render.sections.lanes import SPLIT
 from splitaudit.render.sections.readings import HOLDOUTS, Readings, figure, fraction, label, limits
-from splitaudit.results import SEVERITY, Audit, CheckResult, Fold, Scope
+from splitaudit.results import SEVERITY, Audit, CheckResult, Fold, Scope, worst_of
 
 SIGNS = {"error": "✕", "warning": "▲"}
 _SPELLINGS = {"share": "~%", "distance": "~f", "count": ",~f", "seconds": ",~f"}
@@ -36,8 +37,9 @@ def folds(audit: Audit, axis: Axis, readings: Readings) -> Section | None:
     failing = sum(fold.verdict == "error" for fold in audit.folds)
     lede = (
         f"The worst fold decides the verdict: {failing or 'none'} of the {len(audit.folds)} "
-        f"{'fails' if failing < 2 else 'fail'}. These are the figures that differ between folds. "
-        "Further down, a check shows its worst fold, and the statistics are those of the last."
+        f"{'fails' if failing < 2 else 'fail'}. Below are the figures that differ, with a bar for "
+        "each fold and a dashed line for a limit. In the other sections a check shows its worst "
+        "fold, and the statistics are those of the last."
     )
     count = len(audit.folds)
     charts = [_across(id, varied[id], count) for id in worst_first]
@@ -61,42 +63,57 @@ def _severity(readings: Readings, id: str) -> float:
 
 def _across(id: str, scopes: dict[Scope, list[CheckResult]], count: int) -> Chart:
     views = {str(on): _view(own, count) for on, own in scopes.items() if _varies(own)}
-    title = label(id)
+    title = id.replace("-", " ").capitalize()
     if len(views) == 1 and "test" not in views:
         title += ", on validation"
-    return Chart(f"folds-{id}", title, "columns", views, height=90, width="third", choice="On")
+    return Chart(
+        f"folds-{id}",
+        title,
+        "columns",
+        views,
+        f"{label(id)}.",
+        height=90,
+        width="third",
+        choice="On",
+    )
 
 
 def _view(results: list[CheckResult], count: int) -> View:
     unit, values = results[0].unit, [result.value or 0 for result in results]
     scale, scale_name = _unit_of(max(values)) if unit == "seconds" else (1, "")
     bins = [(result.fold or 1) - 1 for result in results]
-    bars = {
+    bars: Columns = {
         "bin": bins,
         "amount": [float(f"{value / scale:.4g}") for value in values],
-        "colour": [colour(r.status if r.status in SIGNS else "raw") for r in results],
+        "colour": [colour(r.status if r.status in SIGNS else "quiet") for r in results],
     }
     tips = [
         f"Fold {r.fold}: {figure(value, unit)} {fraction(r) and f'({fraction(r)})'}"
         for r, value in zip(results, values, strict=True)
     ]
-    near = {k: limit for k, limit in results[-1].limits.items() if 0 < limit <= 3 * max(values)}
+    near = [limit for limit in results[-1].limits.values() if 0 < limit <= 3 * max(values)]
     lines = [
-        {"amount": limit / scale, "colour": colour(level), "tip": limits(results[-1])}
-        for level, limit in near.items()
+        {"amount": limit / scale, "colour": colour("ink"), "tip": limits(results[-1])}
+        for limit in near
     ]
     alerts = sum(result.status in SEVERITY for result in results)
-    most = results[values.index(max(values))]
+    worst = worst_of(results)
+    extreme = "lowest" if worst.direction == "below" else "highest"
     note = (
-        f"Median {figure(median(values), unit)}; highest {figure(max(values), unit)}, "
-        f"in fold {most.fold}.{scale_name}"
+        f"Median {figure(median(values), unit)}; {extreme} "
+        f"{figure(worst.value or 0, unit)}, in fold {worst.fold}.{scale_name}"
         + (f" Beyond the limit in {counted(alerts, 'fold')}." if alerts else "")
     )
-    data = {"bars": bars, "steps": {}, "tips": {"bin": bins, "tip": tips}, "limits": columns(lines)}
+    data: dict[str, Columns] = {
+        "bars": bars,
+        "steps": {},
+        "tips": {"bin": bins, "tip": tips},
+        "limits": columns(lines),
+    }
     step = 1 if count <= 12 else 5 if count <= 40 else 10
     ticks = [number - 0.5 for number in sorted({1, *range(step, count + 1, step)})]
     params = {"ticks": ticks, "labels": list(range(1, count + 1)), "spelling": _SPELLINGS[unit]}
-    top = max(max(values) / scale, *(limit / scale for limit in near.values()), 0)
+    top = max(max(values) / scale, *(limit / scale for limit in near), 0)
     return View(data, params | {"bins": count, "top": top}, note)
 
 

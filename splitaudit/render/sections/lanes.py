@@ -38,7 +38,7 @@ def lanes_view(
     **params: Any,
 ) -> View:
     finest = next(iter(lanes[0].axis.periods.values()))
-    origin, unit = finest.starts[0].item(), (finest.ends[0] - finest.starts[0]).item()
+    origin, unit = finest.starts[0].item(), finest.width
     counts: dict[str, list[Any]] = {"series": [], "at": [], "length": [], "count": []}
     series: list[dict[str, Any]] = []
     for number, lane in enumerate(lanes):

@@ -76,7 +76,8 @@ def _line(result: CheckResult, axis: Axis) -> Line:
 def _points(line: Line, widest: float) -> Iterator[dict[str, float | str]]:
     """Stretches are joined to about the `widest`, so that lines differ in level, not in noise."""
     series, axis = line.result.details["over_time"], line.axis
-    width, first = widest // series["width"] * series["width"], series["starts"][0]
+    joined = max(min(widest // series["width"], len(series["starts"]) // 6), 1)
+    width, first = joined * series["width"], series["starts"][0]
     stretches = zip(series["starts"], series["counts"], series["totals"], strict=True)
     length = duration(width) if axis.dated else f"{width:,} steps"
     for number, group in groupby(stretches, key=lambda stretch: (stretch[0] - first) // width):

@@ -8,6 +8,12 @@ from splitaudit.render.html.parts import Cell, Table
 from splitaudit.results import SEVERITY, Audit, CheckResult, Scope, Unit, rounded, worst_of
 
 HOLDOUTS: tuple[Scope, ...] = ("validation", "test")
+SCOPES: dict[Scope, str] = {
+    "raw": "the raw log",
+    "prepared": "the prepared log",
+    "validation": "the validation",
+    "test": "the test",
+}
 
 
 class Readings:

@@ -1,7 +1,7 @@
 """What it takes to repeat a run, and to describe it in a paper."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import yaml
 
@@ -10,9 +10,10 @@ from splitaudit.render.html.parts import Cell, Table
 from splitaudit.render.sections.facts import source_name
 from splitaudit.render.sections.readings import Readings
 from splitaudit.render.text import printable
-from splitaudit.results import Audit, Stats
+from splitaudit.results import Audit, InputFile, Stats, Subset
 
 MOST_FILES = 50
+_HOLDOUTS: dict[Subset, str] = {"validation_target": "the validation", "test_target": "the test"}
 _Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 
@@ -23,20 +24,40 @@ class Recipe(NamedTuple):
     config: str
 
 
+class Recorded(Protocol):
+    """Any result that records its run, such as an `Audit`."""
+
+    @property
+    def config(self) -> dict[str, Any]: ...
+    @property
+    def notes(self) -> list[str]: ...
+    @property
+    def inputs(self) -> list[InputFile]: ...
+
+
 def reproduce(audit: Audit, id: str = "inputs") -> Recipe:
-    config = yaml.dump(
-        audit.config, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=False
-    )
-    return Recipe(methods(audit), list(map(printable, audit.notes)), _files(audit, id), config)
+    return recipe(audit, methods(audit), id)
+
+
+def recipe(record: Recorded, methods: str, id: str = "inputs") -> Recipe:
+    config = yaml.dump(record.config, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+    return Recipe(methods, list(map(printable, record.notes)), _files(record, id), config)
 
 
 def methods(audit: Audit) -> str:
     return " ".join([*_preparation(audit), *_split(audit)])
 
 
+def procedure(audit: Audit) -> str:
+    """How the split was made. Folds that are cut in time each have their own description."""
+    assert audit.split
+    we = f"We made {len(audit.folds)} folds, and in the last" if audit.folds else "We"
+    return f"{we if audit.split.cuts else 'We'} {audit.split.description}."
+
+
 def _preparation(audit: Audit) -> Iterator[str]:
     raw, prepared = audit.stats["raw"], audit.stats["prepared"]
-    yield f"The data, {source_name(audit)}, has {_size(raw)}."
+    yield f"The log ({source_name(audit)}) has {_size(raw)}."
     steps = [entry for entry in audit.ledger if entry.step not in ("read", "split")]
     for number, entry in enumerate(steps):
         yield f"We {'then ' if number else ''}{entry.description}."
@@ -62,15 +83,19 @@ def _preparation(audit: Audit) -> Iterator[str]:
 def _split(audit: Audit) -> Iterator[str]:
     if not audit.split:
         return
-    last = "In the last of {} folds we" if audit.folds else "We"
-    yield f"{last.format(len(audit.folds))} {audit.split.description}."
-    parts = [f"Train has {counted(audit.stats['train'].events, 'event')}"]
-    for name, subset in (("validation", "validation_target"), ("the test", "test_target")):
-        if stats := audit.stats.get(subset):  # type: ignore[call-overload]
-            parts.append(
-                f"{name} {counted(stats.events, 'target')} of {counted(stats.users, 'user')}"
-            )
-    yield (" and ".join([", ".join(parts[:-1]), parts[-1]]) if parts[1:] else parts[0]) + "."
+    yield procedure(audit)
+    train = "In the last fold, train" if audit.folds else "Train"
+    parts = [f"{train} has {counted(audit.stats['train'].events, 'event')}"]
+    for subset, name in _HOLDOUTS.items():
+        if stats := audit.stats.get(subset):
+            users = counted(stats.users, "user")
+            parts.append(f"{name} {counted(stats.events, 'target')} of {users}")
+    yield " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]])) + "."
+    yield from _findings(audit)
+
+
+def _findings(audit: Audit) -> Iterator[str]:
+    """Of the last fold, like the sizes."""
     own = Readings(audit).across_folds
     items, users, early = (
         own[id, "test"][-1].value if (id, "test") in own else None
@@ -94,7 +119,7 @@ def _size(stats: Stats) -> str:
     return f"{events} by {users} on {counted(stats.items, 'item')}"
 
 
-def _files(audit: Audit, id: str) -> Table:
+def _files(record: Recorded, id: str) -> Table:
     rows = [
         [
             Cell(printable(file.path), note=(file.subset or "").replace("_", " ")),
@@ -102,8 +127,8 @@ def _files(audit: Audit, id: str) -> Table:
             "–" if file.bytes is None else Cell(f"{file.bytes:,}", file.bytes),
             file.fingerprint,
         ]
-        for file in audit.inputs[:MOST_FILES]
+        for file in record.inputs[:MOST_FILES]
     ]
-    more = len(audit.inputs) - len(rows)
+    more = len(record.inputs) - len(rows)
     note = f"The JSON lists {counted(more, 'more file')}." if more else ""
     return Table(id, "Files read", ["File", "Rows", "Bytes", "Fingerprint"], rows, note)

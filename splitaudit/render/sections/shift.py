@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from splitaudit.render.html.parts import Cell, Chart, Key, Section, Table, View, colour
+from splitaudit.render.html.parts import Cell, Chart, Key, Row, Section, Table, colour
 from splitaudit.render.sections.bins import Binned, Series, categories, histograms
 from splitaudit.render.sections.readings import HOLDOUTS, Readings, told
 from splitaudit.results import CheckResult, Histogram, Subset
 
 # The title, then the name and the colour of what the targets are held against.
 SHIFTS: dict[str, tuple[str, str, Subset]] = {
-    "gap-shift": ("Time since the user's previous event", "All events", "raw"),
-    "position-shift": ("Position in the user's history", "All events", "raw"),
-    "popularity-shift": ("Popularity of the item in train", "Train", "raw"),
-    "activity-shift": ("Length of the user's history", "All users", "raw"),
+    "gap-shift": ("Time since the user's previous event", "All events", "prepared"),
+    "position-shift": ("Position in the user's history", "All events", "prepared"),
+    "popularity-shift": ("Popularity of the item in train", "Train", "train"),
+    "activity-shift": ("Length of the user's history", "All users", "prepared"),
 }
 _TENTHS = ("top tenth", "2nd", "3rd", *(f"{n}th" for n in range(4, 11)))
 _DISTANCES = {
@@ -35,7 +35,7 @@ def shift(readings: Readings) -> Section | None:
         charts.append(shift_chart(id, named, told(found[-1])) if found else None)
     lede = (
         "A metric speaks for real traffic only if the targets resemble it. "
-        "The further a line is from the grey bars, the less they do."
+        "The further a line is from the bars, the less they do."
     )
     return Section("shift", "Shift", [lede, *charts, table, _distances(readings)])
 
@@ -45,7 +45,6 @@ def shift_chart(id: str, named: Sequence[tuple[str, str, CheckResult]], note: st
     title, reference, paint = SHIFTS[id]
     drawn = [(reference, colour(paint), named[-1][2].details, "reference")]
     drawn += [(name, own, result.details, "targets") for name, own, result in named]
-    view: View
     if id == "popularity-shift":
         series = [Series(name, own, d[key], key == "reference") for name, own, d, key in drawn]
         names = [f"Train's items by popularity: {tenth}" for tenth in _TENTHS]
@@ -62,7 +61,7 @@ def shift_chart(id: str, named: Sequence[tuple[str, str, CheckResult]], note: st
 
 def _distances(readings: Readings) -> Table | None:
     found = readings.on("gap-shift", HOLDOUTS)
-    rows = [
+    rows: list[Row] = [
         [name, *(Cell(f"{r.details[key]:.3f}", r.details[key]) for r in found)]
         for key, name in _DISTANCES.items()
         if found and all(key in result.details for result in found)

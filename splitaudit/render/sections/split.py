@@ -7,6 +7,7 @@ from splitaudit.render.html.parts import SUBSETS, Chart, Key, Section, View, col
 from splitaudit.render.sections.axis import Axis, padded
 from splitaudit.render.sections.lanes import mark
 from splitaudit.render.sections.readings import Readings
+from splitaudit.render.sections.reproduce import procedure
 from splitaudit.render.text import printable
 from splitaudit.results import Audit, SampledUser, Subset
 
@@ -25,7 +26,7 @@ def split(audit: Audit, axis: Axis, readings: Readings) -> Section | None:
     if not audit.split:
         return None
     blocks = [
-        f"We {audit.split.description}. A model learns from train. It is then shown a user's "
+        f"{procedure(audit)} A model learns from train. It is then shown a user's "
         "input, which is their history so far, and is scored on their targets.",
         _histories(audit, axis, audit.split.sample),
         readings.table("integrity-checks", "Are the subsets sound?", "integrity", "sizes"),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from splitaudit.render.html.parts import Chart, Key, Section, colour
+from splitaudit.render.html.parts import Block, Chart, Key, Section, colour
 from splitaudit.render.sections.axis import Axis
 from splitaudit.render.sections.distributions import by_subset, shown_subsets
 from splitaudit.render.sections.lanes import (
@@ -37,7 +37,7 @@ def time(audit: Audit, axis: Axis, readings: Readings) -> Section | None:
         "Events by weekday",
         lambda stats: dict(zip(WEEKDAYS, stats.by_weekday, strict=False)),
     )
-    blocks = [
+    blocks: list[Block] = [
         readings.message("timestamp-collisions", "prepared"),
         _timeline(audit, axis, readings),
         weekdays,

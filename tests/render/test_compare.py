@@ -1,0 +1,172 @@
+import json
+from pathlib import Path
+from unittest.mock import patch
+
+import polars as pl
+import pytest
+
+import splitaudit
+from splitaudit.api import compare as module
+from splitaudit.evaluation.comparison import Comparison
+from splitaudit.preprocessing.core import Core
+from tests.commands import run
+from tests.pages import CORE, GTS, LOO, charts_of, long_log, shop, text_of
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shop().write_csv("log.csv")
+
+
+def supply(folder, shuffled=False, columns=("user_id", "item_id", "timestamp")):
+    events = shop().select(columns).unique(maintain_order=True)
+    events = events.sample(fraction=1, shuffle=shuffled, seed=0)
+    Path(folder).mkdir(parents=True)
+    events[:-500].write_csv(f"{folder}/train.csv")
+    events[-500:].write_csv(f"{folder}/test.csv")
+    return folder
+
+
+def test_the_command_prints_the_table_and_writes_both_files():
+    result = run("compare log.csv -c loo -c gts")
+    written = json.loads(Path("splitaudit-report/compare.json").read_text("utf-8"))
+    rows = {line.split()[0]: line.split()[1:] for line in result.stdout.splitlines() if line}
+
+    assert result.exit_code == 1
+    assert rows["Verdict"][0] == "Fails"
+    assert rows["Leakage"][1:] == ["(error)", "0%"]
+    assert "Prefer gts: under loo, the model trains on the future of" in result.stdout
+    assert (written["verdict"], written["advice"]["prefer"]) == ("error", "gts")
+    assert written["splits"][1]["figures"]["future-training"] == 0
+    assert Comparison.model_validate(written).verdict == "error"
+    assert "Prefer gts:" in text_of(Path("splitaudit-report/compare.html").read_text("utf-8"))
+
+
+@pytest.mark.parametrize(
+    ("line", "status"),
+    [
+        ("-c loo -c gts --fail-on never", 0),
+        ("-c gts -c replay", 0),
+        ("-c gts -c replay --fail-on warning", 1),
+    ],
+)
+def test_the_worst_split_gives_the_exit_status(line, status):
+    result = run(f"compare log.csv --quiet {line}")
+
+    assert (result.exit_code, bool(result.stdout)) == (status, bool(status))
+
+
+def test_each_split_has_the_figures_of_its_own_report():
+    names = ["loo", "gts", "replay"]
+    for name, report in splitaudit.compare("log.csv", names).reports.items():
+        alone = splitaudit.report("log.csv", name).audit
+
+        assert report.audit.model_dump(exclude={"run"}) == alone.model_dump(exclude={"run"})
+
+
+def test_the_log_is_loaded_once_and_shared_steps_run_once():
+    configs = [{"preprocess": CORE, "split": split} for split in (LOO, GTS, {"strategy": "random"})]
+    with (
+        patch.object(module, "Loaded", wraps=module.Loaded) as loads,
+        patch.object(Core, "apply", autospec=True, side_effect=Core.apply) as steps,
+    ):
+        splitaudit.compare(shop(), configs)
+
+    assert (loads.call_count, steps.call_count) == (1, 1)
+
+
+def test_configs_that_read_the_log_differently_each_get_their_reading():
+    by_item = {"data": {"user": "item_id", "item": "user_id"}, "split": GTS}
+    reports = splitaudit.compare("log.csv", {"users": {"split": GTS}, "items": by_item}).reports
+
+    assert reports["items"].stats["raw"].users == reports["users"].stats["raw"].items
+
+
+def test_folders_are_compared_with_each_other_and_with_configs():
+    folders = [supply("a/split", shuffled=True), supply("b/split")]
+    mixed = splitaudit.compare(["log.csv", *folders], ["gts"], overrides=["split.quantile=0.8"])
+
+    assert splitaudit.compare(folders).advice.prefer == "b/split"
+    assert list(mixed.reports) == ["gts", "a/split", "b/split"]
+    assert mixed.reports["gts"].audit.config["split"]["quantile"] == 0.8
+
+
+def test_a_split_without_times_is_not_preferred_to_one_known_to_be_sound():
+    blind = supply("blind", columns=("user_id", "item_id"))
+    against_sound = splitaudit.compare(["log.csv", blind], ["gts"])
+    against_leaky = splitaudit.compare(["log.csv", blind], ["loo"]).advice
+
+    assert against_sound.advice.sentence == (
+        "Prefer gts: blind cannot be checked for training on the future."
+    )
+    assert "Not on this axis: blind." in text_of(against_sound.html())
+    assert against_leaky.prefer == "blind"
+    assert "Whether blind trains on the future could not be checked." in against_leaky.cost
+
+
+def test_the_cost_comes_from_the_figures():
+    result = splitaudit.compare("log.csv", ["loo", "gts"])
+    loo, gts = (report.stats["test_target"].users for report in result.reports.values())
+
+    assert f"fewer test users ({gts:,}, not {loo:,})" in result.advice.cost
+
+
+def test_a_waiver_does_not_make_a_leak_the_better_choice():
+    waived = {"extends": "loo", "checks": {"future-training": {"waive": "As published"}}}
+    result = splitaudit.compare("log.csv", {"waived": waived, "gts": "gts"})
+
+    assert result.verdict != "error"
+    assert result.advice.prefer == "gts"
+
+
+@pytest.mark.parametrize(
+    ("configs", "sentence"),
+    [
+        (["loo", "random"], "Prefer none: both splits fail."),
+        (["gts", "gts"], "No preference: gts (1) and gts (2) are alike in alerts and size."),
+    ],
+)
+def test_no_split_is_preferred_without_ground(configs, sentence):
+    advice = splitaudit.compare("log.csv", configs).advice
+
+    assert (advice.prefer, advice.sentence) == (None, sentence)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("log.csv", "no config says how to split it"),
+        ("log.csv -c gts", "takes 2 to 8 splits, and was given 1"),
+        ("log.csv" + " -c gts" * 9, "was given 9"),
+        ("log.csv -c gts -c plain.yaml", "plain has no split section"),
+        ("missing.csv -c gts -c loo", "missing.csv"),
+        ("one two -c gts", "already split"),
+    ],
+)
+def test_what_cannot_be_compared_is_refused(line, message):
+    Path("plain.yaml").write_text("seed: 1")
+    supply("one"), supply("two")
+    result = run(f"compare {line}")
+
+    assert result.exit_code == 2
+    assert message in result.stderr
+    assert not Path("splitaudit-report").exists()
+
+
+def test_counters_and_dates_never_share_an_axis():
+    steps = Path(supply("dates")).with_name("steps")
+    steps.mkdir()
+    for name in ("train.csv", "test.csv"):
+        events = pl.read_csv(f"dates/{name}")
+        events.with_columns(pl.col("timestamp") // 10_000).write_csv(steps / name)
+    timeline = charts_of(splitaudit.compare(["dates", steps]).html())["timeline"]
+
+    assert all(view["params"]["names"] == ["dates"] for view in timeline["views"].values())
+
+
+@pytest.mark.slow
+def test_the_largest_comparison_stays_under_two_megabytes():
+    configs = [{"split": {"strategy": "random"}, "seed": seed} for seed in range(8)]
+
+    assert len(splitaudit.compare(long_log(each=40), configs).html().encode()) < 2_000_000

@@ -1,0 +1,192 @@
+import re
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import splitaudit
+from splitaudit.render.html.page import prose
+from splitaudit.render.report import render_report
+from splitaudit.render.sections.axis import Axis
+from splitaudit.render.sections.bins import Binned, histograms
+from splitaudit.render.sections.reproduce import methods
+from splitaudit.results import Histogram
+from tests.logs import audit, log, tie_heavy_logs
+from tests.pages import CORE, KINDS, LOO, charts_of, long_log, sample, shop, text_of
+
+MEGABYTES = 1_000_000
+
+
+def markup_of(html):
+    return html.partition('<script type="application/json" id="specs">')[0]
+
+
+def assert_is_whole(html):
+    markup, text = markup_of(html), text_of(html)
+    ids = re.findall(r' id="([^"]+)"', markup)
+    assert len(ids) == len(set(ids))
+    assert set(re.findall(r'href="#([^"]+)"', markup)) <= set(ids)
+    assert not re.search(r"\b(None|nan|inf)\b", text)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_anchors_are_distinct_and_every_link_has_one(kind):
+    assert_is_whole(render_report(sample(kind)))
+
+
+@settings(max_examples=25)
+@given(
+    tie_heavy_logs().filter(lambda events: len(events) > 1),
+    st.sampled_from([None, LOO, {"strategy": "k_fold", "folds": 2}]),
+)
+def test_any_small_log_has_a_report(events, split):
+    assert_is_whole(render_report(audit(events, split=split)))
+
+
+def test_the_page_opens_with_the_verdict_the_data_and_the_alerts():
+    events = log(ann="tea@1 jam@2 pie@3", bob="jam@10 pie@11 tea@12")
+    first_screen = text_of(render_report(audit(events, split=LOO))).partition("Finding")[0]
+
+    assert re.search(
+        r"Fails: the model trains on the future of 50% of the test targets\. "
+        r"table · 6 events · 2 users · 3 items · 16 Nov 2023 to 27 Nov 2023 · dates only "
+        r"Train and the test overlap in time .* Error .*1 of 2 test targets .* global_time",
+        first_screen,
+    )
+
+
+def test_one_cause_is_one_alert():
+    found = sample("faulty")
+    shown = re.findall(r'<article class="alert" id="alert-([^"]+)"', render_report(found))
+
+    assert shown == list(dict.fromkeys(alert.cause or alert.id for alert in found.alerts))
+    assert len(shown) < len(found.alerts)
+
+
+@pytest.mark.parametrize(
+    ("kind", "absent"),
+    [
+        ("sound", {"folds"}),
+        ("no split", {"folds", "split", "leakage", "cold-start", "shift"}),
+        ("supplied without times", {"folds", "time", "leakage"}),
+        ("folds", set()),
+    ],
+)
+def test_a_section_with_nothing_to_show_is_left_out(kind, absent):
+    every = "alerts folds data time repeats split leakage cold-start shift reproduce"
+    shown = re.findall(r'<section id="([^"]+)"', render_report(sample(kind)))
+
+    assert shown == [id for id in every.split() if id not in absent]
+
+
+@pytest.mark.parametrize("kind", ["sound", "counters", "dates", "one hour", "zone"])
+def test_every_choice_of_period_counts_every_event(kind):
+    found = sample(kind)
+    for view in charts_of(render_report(found))["chart-timeline"]["views"].values():
+        counts = pl.DataFrame(view["data"]["counts"], strict=False)
+        totals = counts.group_by("series").agg(pl.sum("count")).sort("series")["count"]
+        subsets = ("prepared", "train", "validation_target", "test_target")
+
+        assert totals[-4:].to_list() == [found.stats[name].events for name in subsets]
+
+
+@pytest.mark.parametrize("kind", ["sound", "dates"])
+def test_a_sound_cut_is_never_drawn_as_an_overlap(kind):
+    view = charts_of(render_report(sample(kind)))["overview"]["views"][""]
+    bars = pl.DataFrame(view["data"]["counts"], strict=False)
+    train, test = (bars.filter(series=number) for number in (0, 2))
+
+    assert (train["at"] + train["length"]).max() <= test["at"].min()
+    assert view["data"]["bands"] == {}
+
+
+def test_weeks_start_on_monday_in_the_zone_of_the_log():
+    found = sample("zone")
+    weeks = Axis(found).periods["week"]
+    for period, start in zip(found.timeline.periods, weeks.starts.tolist(), strict=True):
+        day = datetime.fromtimestamp(period, ZoneInfo("Asia/Kolkata")).isocalendar()
+        assert datetime.fromtimestamp(start / 1000, UTC).isocalendar() == (*day[:2], 1)
+
+
+def test_durations_on_an_axis_are_words_and_empty_bins_are_one():
+    edges = [0, 1, 60, 3600, 86_400, 31_557_600]
+    view = histograms([Binned("Train", "", Histogram(edges=edges, counts=[1, 0, 0, 0, 3]))], True)
+
+    assert view.params["labels"] == ["0", "1 s", "1 day", "1 year"]
+    assert view.data["bars"]["amount"] == [0.25, 0, 0.75]
+    assert view.data["tips"]["tip"][0] == "Under 1 second\nTrain: 1 of 4 (25%)"
+
+
+def test_the_methods_give_filters_ties_cut_and_cold_shares():
+    events = log(ann="tea@1 jam@1 pie@3", bob="jam@1 tea@2 egg@4", cy="tea@2")
+    steps = [{"step": "core", "users": 2, "items": 1}]
+    told = methods(audit(events, preprocess=steps, split=LOO | {"validation": "none"}))
+
+    assert told.startswith("The log (table) has 7 events by 3 users on 4 items. We dropped users")
+    assert "That left 6 events by 2 users on 4 items." in told
+    assert "keep the order of the file; 17% of events tie" in told
+    assert "Train has 4 events and the test 2 targets of 2 users." in told
+    assert "100% are on items absent from train, and 0% of the test users" in told
+
+
+def test_a_waived_check_stays_in_sight_with_its_reason():
+    checks = {"future-training": {"waive": "As in <the> paper"}}
+    html = render_report(audit(shop(), split=LOO, checks=checks))
+
+    assert re.search(r'<div class="table" id="checks-waived">', html)
+    assert "Waived: As in <the> paper" in text_of(html)
+
+
+def test_the_odd_fold_is_named_and_coloured():
+    days = pl.col("timestamp").max() - pl.col("timestamp")
+    odd = days.is_between(8 * 86_400, 13 * 86_400)
+    events = shop(3000).with_columns(item_id=pl.col("item_id") + odd * 10_000)
+    view = charts_of(render_report(splitaudit.report(events, "replay").audit))["folds-cold-items"]
+    test = view["views"]["test"]
+
+    assert "in fold 3" in test["note"]
+    assert test["data"]["bars"]["colour"][:3] == ["var(--quiet)", "var(--quiet)", "var(--warning)"]
+
+
+@pytest.mark.parametrize("show_ids", [False, True])
+def test_users_are_named_only_on_request(show_ids):
+    events = shop().with_columns(user_id=pl.format("secret{}", "user_id"))
+    html = render_report(audit(events, split=LOO, report={"show_ids": show_ids}))
+
+    assert ("secret" in markup_of(html)) == show_ids
+
+
+def test_prose_escapes_all_but_its_own_code():
+    assert prose("<b> `a<c` and ` alone") == "&lt;b&gt; <code>a&lt;c</code> and ` alone"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "split",
+    [
+        {"strategy": "random"},
+        {"strategy": "replay", "folds": 100, "test_period": "20d", "target": "all"},
+    ],
+    ids=["longest timeline", "most folds"],
+)
+def test_the_largest_reports_stay_under_two_megabytes(split):
+    found = audit(long_log(each=40), preprocess=CORE, split=split)
+
+    assert len(found.timeline.periods) == 5000
+    assert len(render_report(found).encode()) < 2 * MEGABYTES
+
+
+def test_beauty_fails_under_leave_one_out_and_passes_under_a_time_cut(data):
+    loo, gts = (
+        text_of(splitaudit.report(data / "beauty/log.csv", c).html()) for c in ("loo", "gts")
+    )
+
+    assert "Fails: the model trains on the future of 99.95% of the test targets." in loo
+    assert (
+        "198,502 events · 22,363 users · 12,101 items · June 2002 to July 2014 · dates only" in loo
+    )
+    assert "Passes with" in gts
+    assert "Training ends before the test begins" in gts
