@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from splitaudit.api.auditing import Auditor
 from splitaudit.api.pipeline import Loaded, open_source
 from splitaudit.config.schema import Config
-from splitaudit.log.loading import InMemory
+from splitaudit.engines.local import Local
 from tests.naive.events import DAY, EPOCH, SECOND, Event, histories
 
 TICKS = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
@@ -65,7 +65,7 @@ class Sample:
         config = Config.model_validate({"data": DATA, **config})
         tables = {name: self.table(events) for name, events in (files or {}).items()}
         log = tables.pop("raw", None) if files else self.table()
-        engine = engine or InMemory(threads=1, shard_events=self.shard_events)
+        engine = engine or Local(threads=1, shard_events=self.shard_events)
         return Loaded(open_source(log, [config], tables), engine).study(config)
 
     def audit(self, engine=None, files=None, **config):

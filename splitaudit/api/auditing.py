@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from splitaudit.api.pipeline import Study
 from splitaudit.checks.advice import Situation
@@ -25,6 +25,7 @@ from splitaudit.results import (
     CheckResult,
     Example,
     Fold,
+    Instant,
     Run,
     SampledUser,
     Scope,
@@ -55,53 +56,31 @@ class Auditor:
         self._started, self._command = started or datetime.now(UTC), command
         self._logs: dict[Log, tuple[Profile, Stats]] = {}
         self._found: dict[tuple[Log, str, bool], Finding | Skip] = {}
-        self._calendar: Calendar | None = None
+        self._calendars: dict[Log, Calendar] = {}
 
     def examine(self, study: Study, splits: Iterator[Split] | None = None) -> Examined:
         """`splits` are the study's own, unless the caller has made them already."""
-        config, prepared = study.config, study.prepared
+        config = study.config
         announce("Measuring the log")
-        raw, raw_stats = self._measure_log(prepared.raw, study)
-        profile, prepared_stats = self._measure_log(prepared.log, study)
-        assert self._calendar
-        alias = _Aliases(config.report.show_ids)
-        figures: dict[Subset, Stats] = {"raw": raw_stats, "prepared": prepared_stats}
-        judged = [*self._judge(study, "raw", raw), *self._judge(study, "prepared", profile)]
+        raw, raw_stats = self._measure_log(study.prepared.raw, study)
+        prepared, prepared_stats = self._measure_log(study.prepared.log, study)
+        judged = [*self._judge(study, "raw", raw), *self._judge(study, "prepared", prepared)]
         checks = [result for result, _ in judged]
 
-        ledger, folds = list(prepared.ledger), []
-        split, info, held = None, None, dict[HoldoutName, Holdout]()
+        # Only the last fold's subsets are kept, so that memory does not grow with the folds.
+        ledger, folds, last = list(study.prepared.ledger), list[Fold](), None
         for split in study.splits() if splits is None else splits:
-            announce("Checking the split" + (f": fold {split.fold}" if split.fold else ""))
-            profiles = {name: Profile(log) for name, log in split.subsets.items()}
-            own = {name: stats(subset, self._calendar) for name, subset in profiles.items()}
-            held = holdouts(split, {"prepared": profile, **profiles}, _core_limits(study))
-            judged = [
-                pair for n, h in held.items() for pair in self._judge(study, n, h, split.fold)
-            ]
-            results = [result for result, _ in judged]
-            cuts: dict[Scope, Any] = {n: raw.clock.instant(t) for n, t in split.intent.cuts.items()}
-            cuts = cuts if raw.clock.ordered else {}
-            if split.fold:
-                brief = {name: s.model_copy(update={"by_period": []}) for name, s in own.items()}
-                folds.append(
-                    Fold(fold=split.fold, verdict=verdict_of(results), cuts=cuts, stats=brief)
-                )
-            checks, figures = checks + results, figures | own
+            last = self._examine_split(study, prepared, split)
+            checks += last.results
             ledger.append(split.ledger)
-            info = SplitInfo(
-                strategy=split.intent.strategy, description=split.intent.description, cuts=cuts
-            )
+            folds += [last.as_fold(split.fold)] if split.fold else []
 
-        checks = [c.model_copy(update={"examples": list(map(alias, c.examples))}) for c in checks]
-        if split and info:
-            sample = [alias(user) for user in sample_users(split, config.seed)]
-            info = info.model_copy(update={"sample": sample})
+        alias = _Aliases(config.report.show_ids)
         audit = Audit(
-            checks=checks,
-            stats=figures,
-            timeline=self._calendar.timeline(raw.traffic.bulk),
-            split=info,
+            checks=[c.model_copy(update={"examples": [*map(alias, c.examples)]}) for c in checks],
+            stats={"raw": raw_stats, "prepared": prepared_stats, **(last.stats if last else {})},
+            timeline=self._calendar(study).timeline(raw.traffic.bulk),
+            split=last.info(alias, config.seed) if last else None,
             folds=folds,
             ledger=ledger,
             config={k: v for k, v in study.resolved.items() if k not in OTHER_COMMANDS},
@@ -109,8 +88,11 @@ class Auditor:
             inputs=list(raw.dataset.files),
             run=self.run(),
         )
+        judged += last.judged if last else []
         findings = {(r.on, r.id): found for r, found in judged if isinstance(found, Finding)}
-        return Examined(audit, split, held, findings)
+        return Examined(
+            audit, last.split if last else None, last.holdouts if last else {}, findings
+        )
 
     def run(self) -> Run:
         return Run(
@@ -120,20 +102,32 @@ class Auditor:
             command=self._command,
         )
 
+    def _examine_split(self, study: Study, prepared: Profile, split: Split) -> "_ExaminedSplit":
+        announce("Checking the split" + (f": fold {split.fold}" if split.fold else ""))
+        profiles = {name: Profile(log) for name, log in split.subsets.items()}
+        figures = {name: stats(subset, self._calendar(study)) for name, subset in profiles.items()}
+        held = holdouts(split, {"prepared": prepared, **profiles}, _core_limits(study))
+        judged = [pair for on, h in held.items() for pair in self._judge(study, on, h, split.fold)]
+        return _ExaminedSplit(split, figures, held, judged)
+
+    def _calendar(self, study: Study) -> Calendar:
+        if study.everything not in self._calendars:
+            self._calendars[study.everything] = Calendar(study.everything)
+        return self._calendars[study.everything]
+
     def _measure_log(self, log: Log, study: Study) -> tuple[Profile, Stats]:
         if log not in self._logs:
             ledger = () if log is study.prepared.raw else study.prepared.ledger
-            profile = Profile(log, ledger, ties_ordered=bool(study.config.data.order_by))
+            profile = Profile(log, ledger, ties_ordered=bool(study.order_by))
             profile.survey()
-            self._calendar = self._calendar or Calendar(study.everything)
-            self._logs[log] = profile, stats(profile, self._calendar)
+            self._logs[log] = profile, stats(profile, self._calendar(study))
         return self._logs[log]
 
     def _judge(
         self, study: Study, on: Scope, subject: Profile | Holdout, fold: int | None = None
     ) -> Iterator[tuple[CheckResult, Finding | Skip]]:
         config = study.config
-        situation = Situation(subject.clock, config.data.order_by, config.preprocess, config.split)
+        situation = Situation(subject.clock, study.order_by, config.preprocess, config.split)
         for check in all_checks().values():
             if on not in check.scopes:
                 continue
@@ -145,6 +139,36 @@ class Auditor:
                     self._found[key] = attempt(check, subject, setting)
                 found = self._found[key]
             yield judge(check, found, on, setting, self._started.date(), fold, situation), found
+
+
+@dataclass(frozen=True)
+class _ExaminedSplit:
+    split: Split
+    stats: dict[Subset, Stats]
+    holdouts: Mapping[HoldoutName, Holdout]
+    judged: list[tuple[CheckResult, Finding | Skip]]
+
+    @property
+    def results(self) -> list[CheckResult]:
+        return [result for result, _ in self.judged]
+
+    @property
+    def cuts(self) -> dict[Scope, Instant]:
+        clock = self.split.train.clock
+        cuts = self.split.intent.cuts if clock.ordered else {}
+        return {holdout: clock.instant(last) for holdout, last in cuts.items()}
+
+    def as_fold(self, number: int) -> Fold:
+        brief = {name: s.model_copy(update={"by_period": []}) for name, s in self.stats.items()}
+        return Fold(fold=number, verdict=verdict_of(self.results), cuts=self.cuts, stats=brief)
+
+    def info(self, alias: "_Aliases", seed: int) -> SplitInfo:
+        return SplitInfo(
+            strategy=self.split.intent.strategy,
+            description=self.split.intent.description,
+            cuts=self.cuts,
+            sample=[alias(user) for user in sample_users(self.split, seed)],
+        )
 
 
 class _Aliases:

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from splitaudit.config.schema import Config
+from splitaudit.engines.local import Local
 from splitaudit.errors import ConfigError, InputError
 from splitaudit.exporting.reopening import Exported, ExportedSource
-from splitaudit.log.loading import Engine, InMemory
+from splitaudit.log.loading import Engine
 from splitaudit.log.log import Log
 from splitaudit.log.source import Source
 from splitaudit.log.split import Split
@@ -37,6 +38,11 @@ class Study:
         return self.exported.restored(splits) if self.exported else splits
 
     @property
+    def order_by(self) -> tuple[int | str, ...]:
+        """The columns that ordered events of equal time; for an export, when it was made."""
+        return self.exported.manifest.order_by if self.exported else self.config.data.order_by
+
+    @property
     def resolved(self) -> dict[str, Any]:
         """The config with every default and every guess spelled out."""
         config = self.config.model_dump(mode="json")
@@ -49,7 +55,7 @@ class Loaded:
     def __init__(self, source: Source, engine: Engine | None = None) -> None:
         self.source = source
         self.supplied = any(part.subset for part in source.parts)
-        self.everything = (engine or InMemory()).load(source)
+        self.everything = (engine or Local()).load(source)
         self._preparer = Preparer(stand_in(self.everything) if self.supplied else self.everything)
         self._exported = None
         if isinstance(source, ExportedSource):

@@ -1,8 +1,7 @@
 """Streams a source into shards."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -15,9 +14,9 @@ from splitaudit.log.dataset import Dataset
 from splitaudit.log.log import Log
 from splitaudit.log.mixing import spell_fingerprint
 from splitaudit.log.sharding import Intake, ShardMaker, deal, usable_rows
-from splitaudit.log.shards import LocalShards, Shards, Workers
+from splitaudit.log.shards import Shards, Workers
 from splitaudit.log.source import CARRIED, Source
-from splitaudit.log.summaries import Span, merge, merge_all
+from splitaudit.log.summaries import Span, merge
 from splitaudit.progress import announce
 from splitaudit.results import InputFile
 
@@ -28,31 +27,6 @@ class Engine(Protocol):
     """Decides where the shards live and where passes over them run."""
 
     def load(self, source: Source) -> Log: ...
-
-
-@dataclass(frozen=True)
-class InMemory:
-    threads: int = field(default_factory=pl.thread_pool_size)
-    shard_events: int = SHARD_EVENTS
-
-    def load(self, source: Source) -> Log:
-        workers = Workers(self.threads)
-        rows = sum(part.rows for part in source.parts)
-        hands: list[list[pl.DataFrame]] = [
-            [] for _ in range(math.ceil(rows / self.shard_events) or 1)
-        ]
-        stream = Stream(source)
-        for pieces in stream.dealt(len(hands), workers):
-            for hand, piece in zip(hands, pieces, strict=True):
-                hand += [piece] if len(piece) else []
-
-        def sort(make: ShardMaker) -> tuple[Shards, Array]:
-            # Hands are popped so that their rows are freed as the shards are made.
-            full = (hand for hand in (hands.pop() for _ in range(len(hands))) if hand)
-            shards, fingerprints = zip(*workers.map(make, full), strict=True)
-            return LocalShards(shards, workers), merge_all(fingerprints)
-
-        return stream.finish(sort)
 
 
 class Stream:

@@ -82,32 +82,3 @@ class Workers:
         finally:
             others = [helper.result() for helper in helpers]
         return merge_all([own, *others])  # type: ignore[return-value]
-
-
-class LocalShards(Shards):
-    """Shards that this process works on. `extend` stores new columns beside a shard's own."""
-
-    def __init__(
-        self,
-        shards: Sequence[Shard],
-        workers: Workers,
-        extend: Callable[[Shard, Shard], Shard] = lambda old, new: {**old, **new},
-    ) -> None:
-        self._shards, self._workers, self._extend = shards, workers, extend
-
-    def summarise(self, function: Callable[[Shard], S]) -> S:
-        return self._workers.fold(function, self._shards)
-
-    def derive(self, function: Callable[[Shard], tuple[Shard, S]]) -> tuple[Shards, S]:
-        derived = list(self._shards)
-
-        def work(number: int) -> S:
-            columns, summary = function(derived[number])
-            derived[number] = self._extend(derived[number], columns)
-            return summary
-
-        summary = self._workers.fold(work, range(len(derived)))
-        return LocalShards(derived, self._workers, self._extend), summary
-
-    def each(self, function: Callable[[Shard], T]) -> Iterator[T]:
-        return self._workers.map(function, self._shards)

@@ -21,7 +21,6 @@ from splitaudit.engines import scratch
 from splitaudit.engines.budget import Budget
 from splitaudit.engines.local import Local
 from splitaudit.errors import AuditError
-from splitaudit.log.loading import InMemory
 from tests.engines.cases import CONFIGS, SPLITS, STEPS, Audits, compared
 from tests.logs import table, tie_heavy_logs
 
@@ -51,7 +50,7 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def both(parts):
-    return Audits(parts, InMemory()), Audits(parts, from_disk())
+    return Audits(parts, Local()), Audits(parts, from_disk())
 
 
 def test_the_cases_hold_every_strategy_and_step():
@@ -71,7 +70,7 @@ def test_disk_and_memory_give_the_same_audit(both, name):
 
 
 def test_disk_and_memory_agree_on_a_supplied_split(subsets):
-    one, other = (Audits(subsets, engine, {"": {}})[""] for engine in (InMemory(), from_disk()))
+    one, other = (Audits(subsets, engine, {"": {}})[""] for engine in (Local(), from_disk()))
 
     assert one == other
     assert one["split"]["strategy"] == "supplied"
@@ -82,7 +81,7 @@ def test_disk_and_memory_agree_on_a_supplied_split(subsets):
 def test_no_budget_changes_a_history(rows, held, shard_events, most_hands):
     engine = Local(replace(NO_ROOM, held=held), 2, shard_events, most_hands)
 
-    own, expected = (load(rows, e).keep(lambda e: e.where(~e.tied)) for e in (engine, InMemory()))
+    own, expected = (load(rows, e).keep(lambda e: e.where(~e.tied)) for e in (engine, Local()))
 
     assert own.dataset.files == expected.dataset.files
     assert own.frame().sort("user", maintain_order=True).equals(expected.frame())

@@ -14,8 +14,8 @@ import splitaudit
 from splitaudit.api.engines import choose_engine
 from splitaudit.api.pipeline import open_source
 from splitaudit.config.schema import Config
+from splitaudit.engines.local import Local
 from splitaudit.errors import AuditError, ConfigError, InputError
-from splitaudit.log.loading import InMemory
 from splitaudit.progress import listening
 from tests.engines.cases import CONFIGS, Audits, compared
 
@@ -113,7 +113,7 @@ def test_caches_go_with_their_logs_and_at_once_on_failure(spark, parts):
 
 @pytest.fixture(scope="module")
 def both(spark, parts):
-    return Audits(parts, InMemory()), Audits(parts, on_spark(spark))
+    return Audits(parts, Local()), Audits(parts, on_spark(spark))
 
 
 @pytest.mark.parametrize("name", CONFIGS)
@@ -142,7 +142,7 @@ def test_a_supplied_split_is_audited_alike_though_an_executor_dies_midway(spark,
         found = splitaudit.report(subsets, engine="spark").audit
 
     assert not killed[0].is_running()
-    assert found.model_dump(exclude={"run"}) == Audits(subsets, InMemory(), {"": {}})[""]
+    assert found.model_dump(exclude={"run"}) == Audits(subsets, Local(), {"": {}})[""]
 
 
 def test_a_second_shuffle_and_merges_among_executors_change_nothing(spark, parts, monkeypatch):
@@ -150,18 +150,18 @@ def test_a_second_shuffle_and_merges_among_executors_change_nothing(spark, parts
 
     found = history(parts, on_spark(spark, shard_events=100, most_hands=4))
 
-    assert found == history(parts, InMemory())
+    assert found == history(parts, Local())
 
 
 def test_without_times_the_order_of_files_is_the_order(spark, parts):
-    assert history(parts, on_spark(spark), time="none") == history(parts, InMemory(), time="none")
+    assert history(parts, on_spark(spark), time="none") == history(parts, Local(), time="none")
 
 
 def test_a_table_of_parquet_files_has_their_order(spark, events):
     spark.createDataFrame(events.to_arrow()).coalesce(1).write.saveAsTable("clicks")
 
     with choose_engine(engine="spark") as engine:
-        assert history("clicks", engine) == history(events, InMemory())
+        assert history("clicks", engine) == history(events, Local())
 
 
 def test_a_dataframe_without_files_needs_order_by(spark, events):
@@ -172,7 +172,7 @@ def test_a_dataframe_without_files_needs_order_by(spark, events):
         splitaudit.report(frame)
     with choose_engine() as engine:
         found = history(frame.repartition(3), engine, order_by="event_id")
-    assert found == history(dated, InMemory(), order_by="event_id")
+    assert found == history(dated, Local(), order_by="event_id")
 
 
 def test_a_bad_cell_is_named_as_it_is_in_memory(spark, tmp_path):

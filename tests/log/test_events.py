@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from splitaudit.log.loading import InMemory
+from splitaudit.engines.local import Local
 from splitaudit.log.matching import same_event, same_item
 from tests.samples import rows, rows_in, samples, some
 
@@ -21,7 +21,7 @@ def selection(events, seed, share):
 
 
 def in_one_shard(sample):
-    return sample.study(InMemory(threads=1)).everything
+    return sample.study(Local(threads=1)).everything
 
 
 @given(sample=samples(), share=SHARES)
@@ -64,6 +64,6 @@ def test_the_time_at_any_rank_is_exact(sample, data):
 @pytest.mark.parametrize("shard_events", [1, 7, 1000])
 @given(sample=samples(sizes=[20]))
 def test_every_user_is_whole_in_one_shard(shard_events, sample):
-    log = sample.study(InMemory(threads=2, shard_events=shard_events)).everything
+    log = sample.study(Local(threads=2, shard_events=shard_events)).everything
     assert sum(log.each(lambda events: len(events.users))) == len(rows(sample.events))
     assert rows_in(log) == rows(sample.events)

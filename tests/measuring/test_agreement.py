@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from splitaudit.engines.local import Local
 from splitaudit.log import distribution
-from splitaudit.log.loading import InMemory
 from tests.naive import figures
 from tests.naive.strategies import split
 from tests.samples import samples, some, splitters
@@ -67,7 +67,7 @@ def test_neither_shards_nor_threads_nor_a_second_pass_change_a_byte(sample, data
     }
 
     def written(**engine):
-        return sample.audit(InMemory(**engine), **config).model_dump_json(exclude={"run"})
+        return sample.audit(Local(**engine), **config).model_dump_json(exclude={"run"})
 
     whole = written(threads=1, shard_events=1000)
     assert written(threads=3, shard_events=20) == whole
