@@ -142,6 +142,7 @@ def _manifest(
         inputs=list(dataset.files),
         ledger=list(study.prepared.ledger),
         core=[(step.users, step.items) for step in study.prepared.steps if isinstance(step, Core)],
+        order_by=study.order_by,
         data=export.columns.reading(_as_read(study), export.format),
         clock=dataset.clock.kind,
         ticks_per_second=dataset.clock.per_second,

@@ -76,9 +76,6 @@ class Export:
             return Table(folder + name, self.format, columns.schema, partial(rows, subset))
 
         tables = [table(subset) for subset in split.subsets]
-        if isinstance(self.format, RecBole) and "validation" not in split.intent.holdouts:
-            nothing = pl.DataFrame(schema=columns.schema)  # RecBole needs three files.
-            tables.append(table("validation_target")._replace(rows=lambda _: (nothing, 0)))
         if self.history:
             tables += recbole.Sequences(labels, self.history, split.intent).tables(folder)
         return tables
@@ -87,9 +84,10 @@ class Export:
     def _configs(self) -> dict[str, str]:
         if not isinstance(self.format, RecBole):
             return {}
-        configs = {recbole.CONFIG: recbole.general_config(self.columns)}
+        intent = self.splits[0].intent
+        configs = {recbole.CONFIG: recbole.general_config(self.columns, intent)}
         if self.history:
-            configs[recbole.SEQUENTIAL_CONFIG] = recbole.sequential_config(self.history)
+            configs[recbole.SEQUENTIAL_CONFIG] = recbole.sequential_config(self.history, intent)
         return configs
 
     @property

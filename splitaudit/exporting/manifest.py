@@ -66,7 +66,8 @@ class Manifest(Record):
 
     The intents' cuts are in ticks, `ticks_per_second` of them a second. `core` has the limits of
     each `core` step, for users and for items. `ledger` ends where the folds' own begin.
-    `history` is the length of the lists in RecBole's files for sequential models.
+    `history` is the length of the lists in RecBole's files for sequential models. `order_by`
+    has the columns that ordered the log's ties.
     """
 
     splitaudit_manifest: Literal[1] = 1
@@ -77,6 +78,7 @@ class Manifest(Record):
     inputs: list[InputFile]
     ledger: list[LedgerEntry]
     core: list[tuple[int, int]]
+    order_by: tuple[int | str, ...]
     data: DataOptions
     clock: ClockKind
     ticks_per_second: Annotated[int, Field(ge=1)]

@@ -54,16 +54,16 @@ def refuse_lost_ids(log: Log, history: int) -> None:
         )
 
 
-def general_config(columns: Columns) -> str:
+def general_config(columns: Columns, intent: Intent) -> str:
     field = {role: RecBole().field(name) for role, name in columns.roles.items()}
     keys = {"user": "USER_ID", "item": "ITEM_ID", "time": "TIME", "rating": "RATING"}
     named = {f"{key}_FIELD": field[role] for role, key in keys.items() if role in field}
-    return _config({**named, "load_col": {"inter": [*named.values()]}})
+    return _config(intent, {**named, "load_col": {"inter": [*named.values()]}})
 
 
-def sequential_config(history: int) -> str:
+def sequential_config(history: int, intent: Intent) -> str:
     lists = {"alias_of_item_id": ["item_id_list"], "MAX_ITEM_LIST_LENGTH": history}
-    return _config({"load_col": {"inter": [*_FIELDS]}, **lists})
+    return _config(intent, {"load_col": {"inter": [*_FIELDS]}, **lists})
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Sequences:
     def tables(self, folder: str) -> list[Table]:
         format = RecBole(_FIELDS)
         inputs: dict[Subset, Subset] = {"train": "train"}
-        inputs |= {TARGET[holdout]: INPUT[holdout] for holdout in TARGET}
+        inputs |= {TARGET[holdout]: INPUT[holdout] for holdout in self.intent.holdouts}
         return [
             Table(
                 f"{folder}{SEQUENTIAL}/{format.name(subset, SEQUENTIAL)}",
@@ -90,8 +90,6 @@ class Sequences:
 
     def _rows(self, subset: Subset, given: Subset, shard: Shard) -> tuple[pl.DataFrame, int]:
         """Also how many targets have no input, and so no row."""
-        if subset == "validation_target" and "validation" not in self.intent.holdouts:
-            return pl.DataFrame(schema=_SCHEMA), 0
         targets, earlier = Events.named(shard, subset), Events.named(shard, given)
         if subset == "train" or self.intent.successive:
             earlier |= targets
@@ -120,6 +118,8 @@ def _lost(ids: pl.Series) -> list[str]:
     return ids.filter(ids.is_in(_NO_TOKENS.split("|"))).to_list() if ids.dtype == pl.String else []
 
 
-def _config(settings: Mapping[str, Any]) -> str:
-    files = {"benchmark_filename": ["train", "valid", "test"], "encoding": "utf-8"}
+def _config(intent: Intent, settings: Mapping[str, Any]) -> str:
+    files: dict[str, Any] = {"benchmark_filename": ["train", "valid", "test"], "encoding": "utf-8"}
+    if "validation" not in intent.holdouts:  # RecBole needs three files, and none may be empty.
+        files |= {"benchmark_filename": ["train", "train", "test"], "eval_step": 0}
     return yaml.safe_dump({**files, **settings}, sort_keys=False, default_flow_style=None)

@@ -67,7 +67,7 @@ class Exported:
         return recipe(config) == recipe(self.manifest.config)
 
     def reading(self, given: DataOptions) -> DataOptions:
-        """The manifest's options, but for those given that do not describe the log of its making."""
+        """The manifest's options, but for those given that do not describe its source."""
         of_the_log = self.manifest.config.get("data")
         of_the_log = of_the_log if isinstance(of_the_log, dict) else {}
         own = given.model_dump(mode="json", exclude_defaults=True)
