@@ -192,7 +192,7 @@ def _time(name: str, dated: bool) -> alt.X:
     """Dates are wall-clock milliseconds, drawn as UTC so that the reader's zone has no say."""
     count = "max(2, width / 110)"
     axis = alt.Axis(
-        title=None, grid=False, tickCount=_expr(count), labelSeparation=10, labelFlush=True
+        title=None, grid=False, tickCount=_expr(count), labelSeparation=10, labelFlush=20
     )
     if not dated:
         scale = alt.Scale(domain=_expr("span"), nice=False, zero=False)

@@ -89,7 +89,7 @@ def by_subset(
     views = {
         SUBSETS[name]: categories(list(own), [Series(SUBSETS[name], colour(name), [*own.values()])])
         for name, stats in shown_subsets(audit).items()
-        if stats.events >= FEWEST and (own := counts(stats))
+        if stats.events >= FEWEST and len(own := counts(stats)) > 1
     }
     if SUBSETS["prepared"] not in views:
         return None

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from splitaudit.phrases import duration, percent
 from splitaudit.render.html.parts import Chart, Key, Section, View, colour, columns
 from splitaudit.render.sections.axis import Axis, padded
-from splitaudit.render.sections.readings import HOLDOUTS, Readings
+from splitaudit.render.sections.readings import HOLDOUTS, Readings, holdout_name
 from splitaudit.results import CheckResult
 
+ENOUGH = 40
 OVER_TIME = {
     "future-training": "Share of targets that come before the end of training",
     "item-leakage": "Share of targets whose item train also has later",
@@ -69,14 +70,15 @@ def _section(id: str, title: str, ids: list[str], axis: Axis, readings: Readings
 
 
 def _line(result: CheckResult, axis: Axis) -> Line:
-    name = result.on.capitalize() + (f", fold {result.fold}" if result.fold else "")
-    return Line(name, colour(f"{result.on}_target"), result, axis)
+    return Line(holdout_name(result), colour(f"{result.on}_target"), result, axis)
 
 
 def _points(line: Line, widest: float) -> Iterator[dict[str, float | str]]:
-    """Stretches are joined to about the `widest`, so that lines differ in level, not in noise."""
+    """Stretches are joined to the `widest` and to `ENOUGH` targets, to calm the noise."""
     series, axis = line.result.details["over_time"], line.axis
-    joined = max(min(widest // series["width"], len(series["starts"]) // 6), 1)
+    stretched = len(series["starts"])
+    wanted = max(widest // series["width"], ENOUGH * stretched // sum(series["totals"]))
+    joined = max(min(wanted, stretched // 6), 1)
     width, first = joined * series["width"], series["starts"][0]
     stretches = zip(series["starts"], series["counts"], series["totals"], strict=True)
     length = duration(width) if axis.dated else f"{width:,} steps"

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from splitaudit.checks.catalogue import all_checks
 from splitaudit.phrases import duration, percent
 from splitaudit.render.html.parts import Cell, Table
+from splitaudit.render.outcome import place
 from splitaudit.results import SEVERITY, Audit, CheckResult, Scope, Unit, rounded, worst_of
 
 HOLDOUTS: tuple[Scope, ...] = ("validation", "test")
@@ -110,6 +111,10 @@ def limits(result: CheckResult) -> str:
         return f"{result.direction} {figure(limit, result.unit)}"
 
     return ", ".join(f"{level} {beyond(limit)}" for level, limit in result.limits.items())
+
+
+def holdout_name(result: CheckResult) -> str:
+    return place(result).capitalize()
 
 
 def told(result: CheckResult) -> str:

@@ -12,7 +12,7 @@ from splitaudit.render.sections.readings import Readings
 from splitaudit.render.text import printable
 from splitaudit.results import Audit, InputFile, Stats, Subset
 
-MOST_FILES = 50
+MOST_FILES, LONGEST_CONFIG = 50, 20_000
 _HOLDOUTS: dict[Subset, str] = {"validation_target": "the validation", "test_target": "the test"}
 _Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
@@ -41,6 +41,8 @@ def reproduce(audit: Audit, id: str = "inputs") -> Recipe:
 
 def recipe(record: Recorded, methods: str, id: str = "inputs") -> Recipe:
     config = yaml.dump(record.config, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+    if len(config) > LONGEST_CONFIG:
+        config = f"{config[:LONGEST_CONFIG]}\n# The JSON has the rest."
     return Recipe(methods, list(map(printable, record.notes)), _files(record, id), config)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from splitaudit.render.html.parts import Cell, Chart, Key, Row, Section, Table, colour
 from splitaudit.render.sections.bins import Binned, Series, categories, histograms
-from splitaudit.render.sections.readings import HOLDOUTS, Readings, told
+from splitaudit.render.sections.readings import HOLDOUTS, Readings, holdout_name, told
 from splitaudit.results import CheckResult, Histogram, Subset
 
 # The title, then the name and the colour of what the targets are held against.
@@ -31,7 +31,7 @@ def shift(readings: Readings) -> Section | None:
     charts = []
     for id in SHIFTS:
         found = readings.on(id, HOLDOUTS)
-        named = [(r.on.capitalize(), colour(f"{r.on}_target"), r) for r in found]
+        named = [(holdout_name(r), colour(f"{r.on}_target"), r) for r in found]
         charts.append(shift_chart(id, named, told(found[-1])) if found else None)
     lede = (
         "A metric speaks for real traffic only if the targets resemble it. "

@@ -17,8 +17,8 @@ _SYMBOLS: dict[Subset, tuple[str, str, int, int]] = {
     "train": ("●", "circle", 34, 0),
     "validation_input": ("■", "square", 30, 0),
     "test_input": ("■", "square", 30, 0),
-    "validation_target": ("▲", "triangle-up", 62, 5),
-    "test_target": ("▼", "triangle-down", 62, -5),
+    "validation_target": ("▲", "triangle-up", 62, 4),
+    "test_target": ("▼", "triangle-down", 62, -4),
 }
 
 
@@ -52,7 +52,7 @@ def _histories(audit: Audit, axis: Axis, sample: list[SampledUser]) -> Chart | N
             for role in _SYMBOLS
             if role in drawn
         ],
-        height=20 * len(sample),
+        height=24 * len(sample),
         width="full",
         zoom=_span(axis, sample),
     )
