@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from splitaudit.checks.catalogue import all_checks
 from splitaudit.phrases import duration, percent
 from splitaudit.render.html.parts import Cell, Table
-from splitaudit.render.outcome import place
 from splitaudit.results import SEVERITY, Audit, CheckResult, Scope, Unit, rounded, worst_of
 
 HOLDOUTS: tuple[Scope, ...] = ("validation", "test")
@@ -114,7 +113,7 @@ def limits(result: CheckResult) -> str:
 
 
 def holdout_name(result: CheckResult) -> str:
-    return place(result).capitalize()
+    return result.on.capitalize() + (f", fold {result.fold}" if result.fold else "")
 
 
 def told(result: CheckResult) -> str:
