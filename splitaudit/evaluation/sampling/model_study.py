@@ -1,0 +1,173 @@
+"""The study of models on a testbed: every sampler, on every log."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from splitaudit.errors import ConfigError
+from splitaudit.evaluation.sampling.answer import answer
+from splitaudit.evaluation.sampling.checks import Findings, leaderboard_findings, short_predictions
+from splitaudit.evaluation.sampling.contenders import Contenders
+from splitaudit.evaluation.sampling.exposure import Exposure
+from splitaudit.evaluation.sampling.negative_files import Drawn
+from splitaudit.evaluation.sampling.options import SamplingOptions
+from splitaudit.evaluation.sampling.results import (
+    Answer,
+    Expectation,
+    NegativesSummary,
+    Scenario,
+    Setup,
+    Skipped,
+)
+from splitaudit.evaluation.sampling.samplers import (
+    FULL,
+    SUPPLIED,
+    WEIGHTS,
+    Scheme,
+    lacks,
+    schemes_of,
+)
+from splitaudit.evaluation.sampling.scenarios import Measurer
+from splitaudit.evaluation.sampling.supplied import SuppliedLists
+from splitaudit.evaluation.sampling.testbed import Testbed
+from splitaudit.log.arrays import Array
+from splitaudit.log.mixing import lots
+from splitaudit.progress import announce
+
+CELLS = 300_000_000
+"""Users × items beyond which users are sampled, down to `FEWEST_USERS`."""
+FEWEST_USERS, MOST_USERS = 2_000, 50_000
+MOST_SCORES = 50_000_000
+
+NEEDS_TRUTH = Skipped(
+    what="robustness, predictive power and the loggers",
+    reason="They need a fully observed matrix. Name one with `--ground-truth`.",
+)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The parts of a `SamplingAudit` that a study fills in."""
+
+    findings: Findings
+    answer: Answer | None = None
+    setup: Setup | None = None
+    scenarios: list[Scenario] = field(default_factory=list)
+    closed_form: list[Expectation] = field(default_factory=list)
+    negatives: NegativesSummary | None = None
+    skipped: list[Skipped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+class ModelStudy:
+    """Every sampler on a testbed. Making one refuses a bad plan before any model is trained."""
+
+    def __init__(
+        self, bed: Testbed, options: SamplingOptions, seed: int, lists: SuppliedLists | None = None
+    ) -> None:
+        self._bed, self._options, self._seed, self._lists = bed, options, seed, lists
+        if reason := lacks(options.sampler, bed.log):
+            raise ConfigError(f"sampling.sampler is {options.sampler}, which cannot run. {reason}")
+        self._chosen = Scheme(options.sampler, options.n if options.sampler in WEIGHTS else None)
+        samplers = dict.fromkeys([FULL.sampler, *options.samplers, options.sampler])
+        reasons = {sampler: lacks(sampler, bed.log) for sampler in samplers}
+        self._skipped = [Skipped(what=s, reason=why) for s, why in reasons.items() if why]
+        runnable = [sampler for sampler, why in reasons.items() if not why]
+        self._schemes = schemes_of(runnable, sorted({*options.sizes, options.n}))
+        self._trial, self._population = bed.trial(seed), bed.users
+        if lists:
+            self._schemes.append(SUPPLIED)
+            self._trial = replace(self._trial, supplied=lists.lists())
+            self._population = lists.users
+
+    def outcome(self, contenders: Contenders, models: Sequence[str]) -> Outcome:
+        bed, lists, k = self._bed, self._lists, self._options.k
+        logs = [bed.log, *self._simulated()]
+        users = self._sample(len(logs) * len(self._schemes) * len(models))
+        scores = self._trial.ndcg(contenders.rank, users, logs, self._schemes, k)
+        announce("Measuring")
+        protocol = SUPPLIED if lists else self._chosen
+        found = answer(scores[0], self._schemes, models, protocol, self._seed)
+        findings = leaderboard_findings(found, f"NDCG@{k}") | (lists.findings() if lists else {})
+        if unranked := {m: float(own[users].mean()) for m, own in contenders.unranked.items()}:
+            findings["short-predictions"] = short_predictions(unranked)
+        return Outcome(
+            findings,
+            found,
+            self._setup(users, models),
+            self._scenarios(logs, scores, models),
+            negatives=lists.summary() if lists else None,
+            skipped=self._skipped + ([] if bed.truth else [NEEDS_TRUTH]),
+            notes=list(bed.notes),
+        )
+
+    def drawn(self) -> Iterator[Drawn]:
+        """The config's sampler's lists, for every user with a positive."""
+        bed, width = self._bed, len(self._bed.grid.item_keys)
+
+        def pairs(users: Array, columns: Array) -> pl.DataFrame:
+            ids = bed.grid.users.user_id.gather(users), bed.grid.item_ids.gather(columns)
+            return pl.DataFrame({"user_id": ids[0], "item_id": ids[1]})
+
+        for users, lists in self._trial.lists(bed.users, bed.log, self._chosen):
+            real, (rows, targets) = lists < width, bed.targets[users].nonzero()
+            yield Drawn(pairs(users[real.nonzero()[0]], lists[real]), pairs(users[rows], targets))
+
+    def _simulated(self) -> Iterator[Exposure]:
+        sparsities = [sparsity for sparsity in self._options.sparsities if sparsity]
+        for logger in self._options.loggers if self._bed.truth and sparsities else ():
+            assert self._bed.truth
+            announce(f"Simulating the {logger} logger")
+            yield from self._bed.truth.logs(logger, sparsities, self._seed)
+
+    def _sample(self, scores_per_user: int) -> Array:
+        users, count = self._population, self._options.users
+        if count is None:
+            count = min(CELLS // len(self._trial.item_keys), MOST_SCORES // scores_per_user)
+            count = min(max(count, FEWEST_USERS), MOST_USERS)
+        order = np.argsort(lots(self._trial.user_keys[users], self._seed, "evaluation"))
+        return np.sort(users[order[: None if count == "all" else count]])
+
+    def _scenarios(
+        self, logs: Sequence[Exposure], scores: Array, models: Sequence[str]
+    ) -> list[Scenario]:
+        truth = scores[0] if self._bed.truth else None
+        whole, *others = map(Measurer(self._schemes, models, self._seed, truth).scenarios, scores)
+        if truth is None:
+            return whole
+        # Every logger keeps the whole matrix at sparsity 0, so that is evaluated only once.
+        measured = [(logger, 0.0, whole) for logger in self._options.loggers]
+        ordered = sorted(
+            [
+                *measured,
+                *(
+                    (log.logger, log.sparsity, own)
+                    for log, own in zip(logs[1:], others, strict=True)
+                ),
+            ],
+            key=lambda entry: self._options.loggers.index(entry[0]),
+        )
+        return [
+            scenario.model_copy(update={"logger": logger, "sparsity": sparsity})
+            for logger, sparsity, own in ordered
+            for scenario in own
+        ]
+
+    def _setup(self, users: Array, models: Sequence[str]) -> Setup:
+        bed = self._bed
+        kind: Literal["positives", "exposure"] = (
+            "exposure" if self._options.positive else "positives"
+        )
+        return Setup(
+            kind="ground truth" if bed.truth else kind,
+            users=len(users),
+            population=len(self._population),
+            items=len(bed.grid.item_keys),
+            positives=bed.targets[users].nnz,
+            models=list(models),
+            k=self._options.k,
+            filter_seen=bed.seen is not None,
+        )

@@ -1,0 +1,1 @@
+"""What `sampling` found, as a page, as JSON and for a terminal."""

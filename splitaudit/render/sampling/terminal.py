@@ -1,0 +1,51 @@
+"""What `sampling` found, as lines for a terminal."""
+
+from collections.abc import Iterator
+
+from typer import style
+
+from splitaudit.evaluation.sampling.checks import advice, protocol_name
+from splitaudit.evaluation.sampling.results import Answer, SamplingAudit
+from splitaudit.render.gate import FailOn, fails
+from splitaudit.render.sampling.words import facts, opening, skipped
+from splitaudit.render.terminal import note_lines, problem_lines
+from splitaudit.render.text import printable
+from splitaudit.results import CheckResult, Problem
+
+_COLOURS = {"error": "red", "warning": "yellow", "ok": "green"}
+
+
+def sampling_lines(audit: SamplingAudit) -> Iterator[str]:
+    yield from note_lines([f"Read {', '.join(facts(audit))}.", *audit.notes])
+    yield from note_lines(f"Skipped {what}. {why}" for what, why in skipped(audit).items())
+    unrun = [check for check in audit.checks if check.status == "skipped"]
+    yield from note_lines(f"Skipped {check.id}. {check.message}" for check in unrun)
+    yield ""
+    yield style(printable(" ".join(opening(audit))), fg=_COLOURS[audit.verdict], bold=True)
+    advised = ""
+    for check in audit.alerts + [check for check in audit.checks if check.status == "waived"]:
+        alert, fix = _lines(check)
+        yield from [alert] if check.fix in advised else [alert, fix]
+        advised += check.fix
+    if answer := audit.answer:
+        yield from [] if advice(answer) in advised else [advice(answer)]
+        yield from ["", *_leaderboard(answer)]
+    yield ""
+
+
+def failure_lines(audit: SamplingAudit, fail_on: FailOn) -> list[str]:
+    """All that `--quiet` prints."""
+    return [_lines(alert)[0] for alert in audit.alerts if fails(alert.status, fail_on)]
+
+
+def _lines(check: CheckResult) -> list[str]:
+    return list(problem_lines(Problem(lead=check, others=[])))
+
+
+def _leaderboard(answer: Answer) -> Iterator[str]:
+    names = [printable(standing.model) for standing in answer.leaderboard]
+    width = max(map(len, names)) + 3
+    yield style(f"{'':{width}}{'all items':14}{protocol_name(answer.sampler, answer.n)}", bold=True)
+    for name, one in zip(names, answer.leaderboard, strict=True):
+        full = f"{one.full.value:.4f}  #{one.full_place}"
+        yield f"{name:{width}}{full:14}{one.sampled.value:.4f}  #{one.sampled_place}"
