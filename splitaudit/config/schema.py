@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, field_serializer
 from splitaudit.checks.catalogue import all_checks
 from splitaudit.checks.judging import Setting
 from splitaudit.errors import did_you_mean
+from splitaudit.evaluation.options import ImpactOptions, ModelOptions
 from splitaudit.evaluation.sampling.options import SamplingOptions
 from splitaudit.options import Options
 from splitaudit.preprocessing.core import Core
@@ -78,6 +79,8 @@ class Config(Options):
         default_factory=dict
     )
     report: ReportOptions = Field(default_factory=ReportOptions)
+    models: ModelOptions = Field(default_factory=ModelOptions)
+    impact: ImpactOptions = Field(default_factory=ImpactOptions)
     sampling: SamplingOptions = Field(default_factory=SamplingOptions)
 
     @field_serializer("checks")

@@ -1,0 +1,1 @@
+"""Probe models, their metrics, and the studies that are made with them."""

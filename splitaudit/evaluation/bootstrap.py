@@ -1,0 +1,42 @@
+"""Bootstrap intervals over users."""
+
+import numpy as np
+
+from splitaudit.log.arrays import Array
+
+RESAMPLES = 1000
+_BLOCK_CELLS = 2**21
+
+
+def resampled_ratios(sums: Array, weights: Array, seed: int, resamples: int = RESAMPLES) -> Array:
+    """Σ sums ÷ Σ weights of each column, in each resample of the rows, which are users.
+
+    All columns share the resamples, so their differences are paired. A resample that leaves a
+    column without weight gives NaN.
+    """
+    users, columns = sums.shape
+    table, random = np.hstack([sums, weights]), np.random.default_rng(seed % 2**64)
+    totals = np.zeros((resamples, table.shape[1]))
+    step = max(_BLOCK_CELLS // max(users, 1), 1)
+    for block in np.split(totals, range(step, resamples, step)) if users else ():
+        draws = (random.integers(users, size=users) for _ in block)
+        block[:] = np.array([np.bincount(d, minlength=users) for d in draws], dtype=float) @ table
+    return ratios(totals[:, :columns], totals[:, columns:])
+
+
+def resampled_means(values: Array, seed: int, resamples: int = RESAMPLES) -> Array:
+    """The mean of each column of users × columns in each resample. A NaN user drops out."""
+    return resampled_ratios(np.nan_to_num(values), ~np.isnan(values), seed, resamples)
+
+
+def interval(resampled: Array) -> Array:
+    """The lower and upper ends of each column's 95% interval, NaN where it has no value."""
+    ordered, count = np.sort(resampled, axis=0), np.count_nonzero(~np.isnan(resampled), axis=0)
+    last = np.maximum(count - 1, 0)
+    low = np.floor(0.025 * last).astype(np.int64)
+    return np.take_along_axis(ordered, np.stack([low, last - low]), axis=0)
+
+
+def ratios(sums: Array, weights: Array) -> Array:
+    """NaN where there is nothing to divide by."""
+    return np.asarray(sums / np.where(weights > 0, weights, np.nan))

@@ -1,0 +1,128 @@
+"""What a model is tested on: inputs, each with the targets that should follow it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from splitaudit.errors import InputError
+from splitaudit.evaluation.histories import Histories, bounds_of, places_in_runs
+from splitaudit.log.arrays import Array, Mask, seen_before, stable_order
+from splitaudit.log.cells import as_numbers
+from splitaudit.log.events import Events
+from splitaudit.log.lazy import lazy
+from splitaudit.log.lottery import bars, event_lots, user_lots
+from splitaudit.log.matching import same_item
+from splitaudit.log.source import EXTRA
+from splitaudit.log.split import INPUT, HoldoutName, Split
+
+MOST_SUCCESSIVE = 20
+"""The targets drawn for each user, where every one needs a ranking of its own."""
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """A case is one ranking: of `user`, given the first `given` events of that row of `histories`.
+
+    A user has one case, or under `successive` one for each target. `targets` has a row for each
+    distinct item of a case, in order of `case`, with `item` (the dataset's code), `time`, `repeat`
+    (the item is in the input), `tied` (with the event before) and perhaps `propensity`.
+    `population` counts the users that these were drawn from.
+    """
+
+    histories: Histories
+    user: Array
+    given: Array
+    targets: pl.DataFrame
+    population: int
+
+    def __len__(self) -> int:
+        return len(self.user)
+
+    def column(self, name: str) -> Array:
+        return self.targets[name].to_numpy()
+
+    @lazy
+    def target_bounds(self) -> Array:
+        return bounds_of(np.bincount(self.column("case"), minlength=len(self)))
+
+    def inputs(self, cases: slice) -> Histories:
+        return self.histories.take(self.user[cases], self.given[cases])
+
+    def where(self, kept: Mask) -> "Cases":
+        """Only these targets, and the cases that still have one."""
+        targets = self.targets.filter(kept)
+        cases, case = np.unique(targets["case"].to_numpy(), return_inverse=True)
+        user, given = self.user.take(cases), self.given.take(cases)
+        return replace(self, user=user, given=given, targets=targets.with_columns(case=case))
+
+
+def cases_of(
+    split: Split,
+    holdout: HoldoutName = "test",
+    users: int | None = None,
+    seed: int = 0,
+    propensity: str | None = None,
+) -> Cases:
+    """The holdout of at most `users` users, drawn by their ids so that splits share them."""
+    log, successive = split.target(holdout), split.intent.successive
+    population, bar = log.size.users, np.iinfo(np.int64).max
+    if users is not None and population > users:
+        drawn = log.distribution(lambda e: user_lots(e, seed, "evaluation")[e.users])
+        [bar] = bars(drawn, [users])
+
+    def tabulate(target: Events) -> tuple[Histories, pl.DataFrame]:
+        target = target.of_users(user_lots(target, seed, "evaluation") <= bar)
+        given = Events.named(target.shard, INPUT[holdout]).of_users(target.present)
+        whole = given | target
+        table = _targets(target, given, whole, successive, propensity)
+        kept = _drawn(target, seed) if successive else ~seen_before(target.pairs)
+        return Histories.of(whole if successive else given, target.users), table.filter(kept)
+
+    parts, tables = zip(*log.each(tabulate), strict=True)
+    return _in_order(Histories.joined(parts), pl.concat(tables), population)
+
+
+def _targets(
+    target: Events, given: Events, whole: Events, successive: bool, propensity: str | None
+) -> pl.DataFrame:
+    at = np.searchsorted(whole.at, target.at)
+    columns = {
+        "user_key": target.spread(target.shard["user_key"]),
+        "given": whole.position.take(at) if successive else target.spread(given.lengths),
+        "item": target.item,
+        "time": target.time,
+        "repeat": whole.repeats.take(at) if successive else same_item(target, given),
+        "tied": whole.tied.take(at),
+    }
+    if propensity:
+        columns["propensity"] = _propensities(target.column(EXTRA + propensity), propensity)
+    return pl.DataFrame(columns)
+
+
+def _propensities(cells: pl.Series, column: str) -> Array:
+    values = as_numbers(cells).to_numpy()
+    if len(wrong := cells.filter(~((values > 0) & (values <= 1)))):
+        raise InputError(
+            f"A target has {'an empty cell' if wrong[0] is None else repr(wrong[0])} in the column "
+            f"{column}, but a propensity is above 0 and at most 1. "
+            "Mend the column, or remove impact.propensity to estimate it from popularity."
+        )
+    return values
+
+
+def _drawn(target: Events, seed: int) -> Mask:
+    order = stable_order(target.user, event_lots(target, seed, "evaluation"))
+    kept = np.empty(len(target), dtype=bool)
+    kept[order] = places_in_runs(target.user) < MOST_SUCCESSIVE
+    return kept
+
+
+def _in_order(histories: Histories, table: pl.DataFrame, population: int) -> Cases:
+    histories = histories.take(np.argsort(histories.user_key, kind="stable"))
+    table = table.sort("user_key", maintain_order=True)
+    table = table.with_columns(case=pl.struct("user_key", "given").rle_id().cast(pl.Int64))
+    firsts = table.filter(pl.col("case").is_first_distinct())
+    user = np.searchsorted(histories.user_key, firsts["user_key"].to_numpy())
+    targets = table.drop("user_key", "given")
+    return Cases(histories, user, firsts["given"].to_numpy(), targets, population)

@@ -1,0 +1,1 @@
+"""The probe models. `registry` finds them by name."""

@@ -1,0 +1,94 @@
+"""Matrix factorisation, by `implicit` and LightFM."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_matrix
+from threadpoolctl import threadpool_limits
+
+from splitaudit.evaluation.histories import Histories
+from splitaudit.evaluation.options import FactorOptions
+from splitaudit.evaluation.train import Train
+from splitaudit.log.arrays import Array
+
+
+@dataclass
+class Als:
+    """Alternating least squares. A user's factors are solved afresh from the input."""
+
+    options: FactorOptions
+    confidence: float = 10.0
+
+    def fit(self, train: Train, seed: int) -> None:
+        from implicit.cpu.als import AlternatingLeastSquares
+
+        with threadpool_limits(1, "blas"):  # It runs threads of its own.
+            self._model = AlternatingLeastSquares(
+                factors=self.options.factors,
+                alpha=self.confidence,
+                iterations=self.options.epochs or 15,
+                random_state=seed % 2**32,
+            )
+            self._model.fit(csr_matrix(train.matrix), show_progress=False)
+
+    def score(self, inputs: Histories) -> Array:
+        items = self._model.item_factors
+        with threadpool_limits(1, "blas"):
+            given = csr_matrix(inputs.matrix(len(items)))
+            users = self._model.recalculate_user(np.arange(len(inputs)), given)
+        return np.asarray(users @ items.T)
+
+
+@dataclass
+class _Pairwise:
+    """Trained by gradient steps, on one thread, since racing threads would defeat the seed.
+
+    The last factor is a bias, which is 1 for every user. A user who is not in train stands at the
+    mean of the input's items.
+    """
+
+    options: FactorOptions
+
+    def fit(self, train: Train, seed: int) -> None:
+        self._train = train
+        self._users, self._items = self._factorise(csr_matrix(train.matrix), seed % 2**32)
+
+    def score(self, inputs: Histories) -> Array:
+        rows, given = self._train.rows_of(inputs), inputs.matrix(self._train.items)
+        means = (given @ self._items) / np.maximum(given.sum(axis=1), 1)[:, None]
+        users = np.where(rows[:, None] < 0, means, self._users[rows]).astype(np.float32)
+        users[:, -1] = 1
+        return np.asarray(users @ self._items.T)
+
+    def _factorise(self, matrix: csr_matrix, seed: int) -> tuple[Array, Array]:
+        raise NotImplementedError
+
+
+class Bpr(_Pairwise):
+    def _factorise(self, matrix: csr_matrix, seed: int) -> tuple[Array, Array]:
+        from implicit.cpu.bpr import BayesianPersonalizedRanking
+
+        model = BayesianPersonalizedRanking(
+            factors=self.options.factors,
+            learning_rate=0.05,
+            iterations=self.options.epochs or 100,
+            num_threads=1,
+            random_state=seed,
+        )
+        model.fit(matrix, show_progress=False)
+        return model.user_factors, model.item_factors
+
+
+class Warp(_Pairwise):
+    """LightFM on ids alone."""
+
+    def _factorise(self, matrix: csr_matrix, seed: int) -> tuple[Array, Array]:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "LightFM was compiled without OpenMP")
+            from lightfm import LightFM
+
+        model = LightFM(no_components=self.options.factors, loss="warp", random_state=seed)
+        model.fit(matrix.tocoo(), epochs=self.options.epochs or 20, num_threads=1)
+        users = np.column_stack([model.user_embeddings, model.user_biases])
+        return users, np.column_stack([model.item_embeddings, model.item_biases])

@@ -1,0 +1,110 @@
+"""The models by name. A model's module is imported only when the model is made."""
+
+from collections.abc import Callable, Iterable, Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from splitaudit.errors import ConfigError, did_you_mean
+from splitaudit.evaluation.options import ModelOptions
+
+if TYPE_CHECKING:
+    from splitaudit.evaluation.models.model import Model
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A way to make a model afresh, and what a study must know of it.
+
+    - `stochastic`: training draws random numbers, so other seeds give other models.
+    - `sequential`: it reads the order of events.
+    - `concurrent`: several threads may score with it at once.
+    - `fixed`: it was trained elsewhere, on the config's own split, and cannot be trained again.
+    """
+
+    name: str
+    make: Callable[[], "Model"]
+    stochastic: bool = False
+    sequential: bool = False
+    concurrent: bool = False
+    fixed: bool = False
+
+
+@dataclass(frozen=True)
+class _Builtin:
+    path: str
+    arguments: Callable[[ModelOptions], tuple[object, ...]] = lambda options: ()
+    sequential: bool = False
+    library: str | None = None
+    extra: str | None = None
+
+    def make(self, options: ModelOptions) -> "Model":
+        module, name = self.path.split(".")
+        kind = getattr(import_module(f"{__package__}.{module}"), name)
+        return kind(*self.arguments(options))  # type: ignore[no-any-return]
+
+
+_BUILTIN = {
+    "random": _Builtin("counting.Random"),
+    "popularity": _Builtin("counting.Popularity"),
+    "recent-popularity": _Builtin("counting.RecentPopularity", lambda o: (o.recent_window,)),
+    "repeat-last": _Builtin("counting.RepeatLast", sequential=True),
+    "markov": _Builtin("counting.Markov", sequential=True),
+    "sar-cosine": _Builtin("sar.Sar", lambda o: ("cosine", o.sar)),
+    "sar-jaccard": _Builtin("sar.Sar", lambda o: ("jaccard", o.sar)),
+    "als": _Builtin("factors.Als", lambda o: (o.als,), library="implicit", extra="models"),
+    "bpr": _Builtin("factors.Bpr", lambda o: (o.bpr,), library="implicit", extra="models"),
+    "lightfm": _Builtin("factors.Warp", lambda o: (o.lightfm,), library="lightfm", extra="lightfm"),
+    "sasrec": _Builtin("sasrec.Sasrec", lambda o: (o.sasrec,), True, "torch", "sasrec"),
+}
+NAMES = tuple(_BUILTIN)
+DEFAULT = tuple(name for name, model in _BUILTIN.items() if not model.extra)
+
+
+def installed(name: str) -> bool:
+    library = _BUILTIN[name].library
+    return library is None or find_spec(library) is not None
+
+
+def builtin(name: str, options: ModelOptions | None = None) -> Entry:
+    if (model := _BUILTIN.get(name)) is None:
+        raise ConfigError(f"There is no model {name!r}. {did_you_mean(name, NAMES)}")
+    if not installed(name):
+        raise ConfigError(
+            f"The model {name} needs the package {model.library}, which is not installed. "
+            f'In splitaudit\'s folder, run: pip install ".[{model.extra}]"'
+        )
+    make = partial(model.make, options or ModelOptions())
+    return Entry(name, make, bool(model.extra), model.sequential, concurrent=not model.extra)
+
+
+def own(name: str, model: Any) -> Entry:
+    """A user's object, which is copied for each training, or a class or function that makes one."""
+    is_model = hasattr(model, "fit") and not isinstance(model, type)
+    make = partial(deepcopy, model) if is_model or not callable(model) else model
+    sample = model if is_model else make()
+    if missing := [m for m in ("fit", "score") if not callable(getattr(sample, m, None))]:
+        raise ConfigError(
+            f"The model {name!r} has no method {missing[0]}. "
+            "A model needs fit(train, seed) and score(inputs)."
+        )
+    traits = {trait: bool(getattr(sample, trait, False)) for trait in ("stochastic", "sequential")}
+    return Entry(name, make, **traits)
+
+
+def entries(
+    names: Iterable[str],
+    options: ModelOptions | None = None,
+    objects: Mapping[str, Any] | None = None,
+    others: Iterable[Entry] = (),
+) -> list[Entry]:
+    """Built-in models by name, then users' objects, then `others`, such as files of predictions."""
+    found = [builtin(name, options) for name in dict.fromkeys(n.strip().lower() for n in names)]
+    found += [*(own(name, model) for name, model in (objects or {}).items()), *others]
+    taken = [entry.name for entry in found]
+    if twice := [name for name in taken if taken.count(name) > 1]:
+        raise ConfigError(f"Two models are called {twice[0]!r}. Give yours another name.")
+    return found

@@ -1,0 +1,89 @@
+"""SAR: the similarities of the input's items, summed."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from splitaudit.evaluation.histories import Histories, bounds_of, runs
+from splitaudit.evaluation.models.model import ahead_of
+from splitaudit.evaluation.options import SarOptions
+from splitaudit.evaluation.rankings import Order, Sparse
+from splitaudit.evaluation.threads import side_by_side
+from splitaudit.evaluation.train import Train
+from splitaudit.log.arrays import Array, stable_order
+from splitaudit.log.mixing import lots
+
+Similarity = Literal["cosine", "jaccard"]
+
+BLOCK_PAIRS = 500_000
+
+
+@dataclass
+class Sar:
+    similarity: Similarity
+    options: SarOptions
+
+    def fit(self, train: Train, seed: int) -> None:
+        both = train.shared((self.options, seed), lambda: _neighbours(train, self.options, seed))
+        self._similar, self._order = both[self.similarity], Order(np.arange(train.items))
+
+    def score(self, inputs: Histories) -> Sparse:
+        return ahead_of(self._order, inputs.matrix(self._similar.shape[0]) @ self._similar)
+
+
+def items_per_user(train: Train, pairs: int) -> int | None:
+    """The most items of a user that keep the co-occurrences within `pairs`, if any must go."""
+    users = np.bincount(np.diff(train.matrix.indptr)).astype(np.float64)
+    squares = np.arange(len(users)) ** 2
+    cost = np.cumsum(users * squares) + (users.sum() - np.cumsum(users)) * squares
+    most = max(int(np.searchsorted(cost, pairs, side="right")) - 1, 2)
+    return most if most < len(users) - 1 else None
+
+
+def _neighbours(train: Train, options: SarOptions, seed: int) -> dict[Similarity, csr_array]:
+    """Both similarities, from one count of co-occurrences, a block of items at a time."""
+    by_user = _thinned(train, items_per_user(train, options.pairs), seed)
+    by_item = by_user.T.tocsr()
+    users = np.diff(by_item.indptr).astype(np.float32)
+
+    def block(span: tuple[int, int]) -> list[csr_array]:
+        both = by_item[slice(*span)] @ by_user
+        own, other = np.repeat(users[slice(*span)], np.diff(both.indptr)), users.take(both.indices)
+        unions = np.sqrt(own * other), own + other - both.data
+        return [_strongest(both, both.data / union, options.neighbours) for union in unions]
+
+    pairs = np.minimum(by_item @ np.diff(by_user.indptr).astype(np.float64), train.items)
+    # SciPy sets up a row's worth of scratch for each product, so a block must be worth that.
+    blocks = np.cumsum(pairs) // max(BLOCK_PAIRS, 4 * train.items)
+    ends = [0, *(np.flatnonzero(np.diff(blocks)) + 1), train.items]
+    cosine, jaccard = zip(*side_by_side(block, pairwise(ends)), strict=True)
+    return {"cosine": vstack(cosine, format="csr"), "jaccard": vstack(jaccard, format="csr")}
+
+
+def _thinned(train: Train, most: int | None, seed: int) -> csr_array:
+    """Each user's first `most` items in the random order of items, from a random one onwards."""
+    matrix = train.matrix
+    if most is None:
+        return matrix
+    lengths = np.diff(matrix.indptr)
+    kept = np.minimum(lengths, most)
+    first = lots(train.histories.user_key, seed, "sar") % np.maximum(lengths, 1)
+    at = runs(first, kept) % np.repeat(lengths, kept) + np.repeat(matrix.indptr[:-1], kept)
+    return _matrix(matrix, matrix.data, at, kept)
+
+
+def _strongest(pattern: csr_array, values: Array, most: int) -> csr_array:
+    """Each row's `most` largest values; of equals, those of the lower item."""
+    lengths = np.diff(pattern.indptr)
+    row = np.repeat(np.arange(len(lengths)), lengths)
+    order = stable_order(row, ~values.view(np.uint32), pattern.indices)
+    kept = np.minimum(lengths, most)
+    return _matrix(pattern, values, order.take(runs(pattern.indptr[:-1], kept)), kept)
+
+
+def _matrix(pattern: csr_array, values: Array, at: Array, lengths: Array) -> csr_array:
+    bounds = bounds_of(lengths).astype(pattern.indptr.dtype)
+    return csr_array((values.take(at), pattern.indices.take(at), bounds), shape=pattern.shape)

@@ -1,0 +1,103 @@
+"""Runs a fitted model over cases, a batch at a time, so users × items is never held."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from splitaudit.errors import InputError
+from splitaudit.evaluation.cases import Cases
+from splitaudit.evaluation.histories import Histories
+from splitaudit.evaluation.models.model import Model
+from splitaudit.evaluation.models.registry import Entry
+from splitaudit.evaluation.rankings import MISS, Cells, Dense, Ranking, Sparse
+from splitaudit.evaluation.threads import side_by_side
+from splitaudit.evaluation.train import Train
+from splitaudit.log.arrays import Array
+
+S = TypeVar("S")
+
+BATCH_CELLS = 2**23
+BATCH_ROWS = 1024
+
+
+class Batch(NamedTuple):
+    """The ranking of some neighbouring `cases`. `seen` has the inputs' warm items."""
+
+    cases: slice
+    ranking: Ranking
+    seen: Cells
+
+
+class Ranked(NamedTuple):
+    """Each target's rank from 0, or `MISS`. With `top`, each item's best rank in any list."""
+
+    ranks: Array
+    best: Array | None = None
+
+
+@dataclass(frozen=True)
+class Fitted:
+    name: str
+    model: Model
+    train: Train
+    concurrent: bool = False
+
+    @staticmethod
+    def of(entry: Entry, train: Train, seed: int) -> "Fitted":
+        model = entry.make()
+        model.fit(train, seed)
+        return Fitted(entry.name, model, train, entry.concurrent)
+
+    def ranking(self, inputs: Histories) -> Ranking:
+        """For inputs in train's numbers."""
+        scores = self.model.score(inputs)
+        if isinstance(scores, Sparse | Dense):
+            return scores
+        return Dense(self._checked(scores, (len(inputs), self.train.items)))
+
+    def each_batch(
+        self, cases: Cases, hide_seen: bool, function: Callable[[Batch], S]
+    ) -> Iterator[S]:
+        """The function's result on each batch, in order. It may run on several threads."""
+        rows = min(max(BATCH_CELLS // self.train.items, 1), BATCH_ROWS)
+        rows = min(rows, max(2**31 // len(self.train.code_of), 1))  # Cells are counted in 32 bits.
+
+        def run(start: int) -> S:
+            span = slice(start, min(start + rows, len(cases)))
+            inputs = self.train.known(cases.inputs(span))
+            ranking, seen = self.ranking(inputs), Cells(inputs.row, inputs.item)
+            return function(Batch(span, ranking.hiding(seen) if hide_seen else ranking, seen))
+
+        return (side_by_side if self.concurrent else map)(run, range(0, len(cases), rows))
+
+    def rank(self, cases: Cases, hide_seen: bool, top: int = 0) -> Ranked:
+        case, bounds = cases.column("case"), cases.target_bounds
+        item = self.train.code_of.take(cases.column("item"))
+        ranks, best = np.full(len(item), MISS), np.full(len(self.train.code_of), MISS)
+
+        def rank_targets(batch: Batch) -> Array | None:
+            at = np.arange(bounds[batch.cases.start], bounds[batch.cases.stop])
+            at = at[item.take(at) < self.train.items]  # A cold target is a miss.
+            ranks[at] = batch.ranking.ranks(Cells(case.take(at) - batch.cases.start, item.take(at)))
+            return batch.ranking.top(top) if top else None
+
+        for lists in self.each_batch(cases, hide_seen, rank_targets):
+            if lists is not None:
+                np.minimum.at(best, lists[lists >= 0], np.nonzero(lists >= 0)[1])
+        return Ranked(ranks, best[: self.train.items] if top else None)
+
+    def _checked(self, given: object, shape: tuple[int, int]) -> Array:
+        scores = np.asarray(given.toarray() if hasattr(given, "toarray") else given)
+        if scores.shape != shape or scores.dtype.kind not in "biuf":
+            raise InputError(
+                f"The model {self.name!r} returned scores of shape {scores.shape} and type "
+                f"{scores.dtype}. Return numbers of shape (len(inputs), train.items): {shape}."
+            )
+        if np.isnan(scores.min()):
+            raise InputError(
+                f"The model {self.name!r} returned NaN as a score. "
+                "Return a number for every item, such as -inf for one that should come last."
+            )
+        return scores if scores.dtype == np.float32 else scores.astype(np.float64)
