@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from splitaudit.api.init import init as init
     from splitaudit.api.report import report as report
     from splitaudit.api.result import Report as Report
+    from splitaudit.api.sampling import sampling as sampling
     from splitaudit.api.split import split as split
     from splitaudit.checks.findings import Finding as Finding
     from splitaudit.checks.findings import Skip as Skip
@@ -42,6 +43,7 @@ _HOMES = {
     "init": "api.init",
     "load_config": "config.loading",
     "report": "api.report",
+    "sampling": "api.sampling",
     "split": "api.split",
 }
 

@@ -10,6 +10,7 @@ from splitaudit.cli.demo import demo
 from splitaudit.cli.explain import explain
 from splitaudit.cli.init import init
 from splitaudit.cli.report import report
+from splitaudit.cli.sampling import sampling
 from splitaudit.cli.schema import schema
 from splitaudit.cli.split import split
 from splitaudit.version import __version__
@@ -24,6 +25,7 @@ app = typer.Typer(
 app.command()(report)
 app.command()(split)
 app.command()(compare)
+app.command()(sampling)
 app.command()(init)
 app.command()(explain)
 app.command()(demo)

@@ -13,12 +13,15 @@ from splitaudit.results import CheckResult, Direction, Level
 
 Findings = dict[CheckId, Finding | Skip]
 
+MOST_UNRANKED = 0.1
+"""The share of the items that a file of predictions may lack, and still be sampled from."""
+
 _REDRAW = "Draw the lists again with `splitaudit sampling --export`."
 _RULES: dict[CheckId, tuple[dict[Level, float], Direction, str]] = {
     "changed-winner": ({"error": 0}, "above", ""),
     "changed-order": ({"warning": 0}, "above", ""),
     "short-predictions": (
-        {"warning": 0.1},
+        {"warning": MOST_UNRANKED},
         "above",
         "Rank the whole catalogue in the file, or give the targets' true ranks with `--ranks`.",
     ),
@@ -132,11 +135,16 @@ def _changed_order(answer: Answer, fix: str) -> Finding | Skip:
 
 def short_predictions(unranked: Mapping[str, float]) -> Finding:
     name, share = max(unranked.items(), key=lambda pair: pair[1])
-    so = " A target beyond its list is a miss, so the model's sampled scores are too low."
+    short = ", ".join(model for model, lacking in unranked.items() if lacking > MOST_UNRANKED)
+    so = (
+        f" Sampled scores need every item's rank, so the study goes without {short}."
+        if short
+        else ""
+    )
     return Finding(
         value=share,
         headline=f"the lists of {name} are too short to be sampled from",
-        message=f"The lists of {name} leave out {percent(share)} of the items.{so * (share > 0)}",
+        message=f"The lists of {name} leave out {percent(share)} of the items.{so}",
         details=dict(unranked),
     )
 

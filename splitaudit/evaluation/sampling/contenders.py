@@ -33,7 +33,7 @@ class Contenders:
         self._inputs = train.known(bed.grid.histories(bed.inputs))
         self._numbers = positions(bed.grid.item_keys, train.item_keys)
         self._cold = np.flatnonzero(self._numbers < 0)
-        self._lock = Lock()
+        self._seen, self._lock = bed.seen, Lock()
         self._fitted = []
         for entry in entries:
             announce(f"Training {entry.name}")
@@ -41,7 +41,7 @@ class Contenders:
         self.unranked = {
             entry.name: np.zeros(len(self._inputs)) for entry in entries if entry.fixed
         }
-        """For models given as lists: the share of the warm columns that each user's leaves out."""
+        """For models given as lists: the share of each user's candidates that has no rank."""
 
     def rank(self, users: Array) -> list[Array]:
         inputs = self._inputs.take(users)
@@ -52,6 +52,10 @@ class Contenders:
             ranking = fitted.ranking(inputs)
         ranks: Array = ranking.places().take(self._numbers, axis=1)
         if fitted.name in self.unranked:
-            self.unranked[fitted.name][users] = (ranks[:, self._numbers >= 0] == MISS).mean(axis=1)
+            wanted = np.tile(self._numbers >= 0, (len(users), 1))
+            if self._seen is not None:
+                wanted[self._seen[users].nonzero()] = False
+            lacking = (wanted & (ranks == MISS)).sum(1)
+            self.unranked[fitted.name][users] = lacking / wanted.sum(1).clip(1)
         ranks[:, self._cold] = MISS
         return ranks

@@ -7,9 +7,14 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from splitaudit.errors import ConfigError
+from splitaudit.errors import ConfigError, InputError
 from splitaudit.evaluation.sampling.answer import answer
-from splitaudit.evaluation.sampling.checks import Findings, leaderboard_findings, short_predictions
+from splitaudit.evaluation.sampling.checks import (
+    MOST_UNRANKED,
+    Findings,
+    leaderboard_findings,
+    short_predictions,
+)
 from splitaudit.evaluation.sampling.contenders import Contenders
 from splitaudit.evaluation.sampling.exposure import Exposure
 from splitaudit.evaluation.sampling.negative_files import Drawn
@@ -89,10 +94,12 @@ class ModelStudy:
         users = self._sample(len(logs) * len(self._schemes) * len(models))
         scores = self._trial.ndcg(contenders.rank, users, logs, self._schemes, k)
         announce("Measuring")
+        unranked = {name: float(own[users].mean()) for name, own in contenders.unranked.items()}
+        scores, models = _fully_ranked(scores, models, unranked)
         protocol = SUPPLIED if lists else self._chosen
         found = answer(scores[0], self._schemes, models, protocol, self._seed)
         findings = leaderboard_findings(found, f"NDCG@{k}") | (lists.findings() if lists else {})
-        if unranked := {m: float(own[users].mean()) for m, own in contenders.unranked.items()}:
+        if unranked:
             findings["short-predictions"] = short_predictions(unranked)
         return Outcome(
             findings,
@@ -171,3 +178,16 @@ class ModelStudy:
             k=self._options.k,
             filter_seen=bed.seen is not None,
         )
+
+
+def _fully_ranked(
+    scores: Array, models: Sequence[str], unranked: dict[str, float]
+) -> tuple[Array, Sequence[str]]:
+    """Without the models whose lists are so short that sampling would only count their misses."""
+    kept = [number for number, name in enumerate(models) if unranked.get(name, 0) <= MOST_UNRANKED]
+    if len(kept) < 2:
+        raise InputError(
+            f"{short_predictions(unranked).message} That leaves no two models to compare. Rank the "
+            "whole catalogue, or give the targets' true ranks with --ranks."
+        )
+    return (scores if len(kept) == len(models) else scores[..., kept]), [models[n] for n in kept]

@@ -1,0 +1,64 @@
+"""The files that `sampling` takes beside the log."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from splitaudit.errors import ConfigError, InputError
+from splitaudit.evaluation.sampling.options import InFolder
+from splitaudit.log.loading import Engine
+from splitaudit.log.log import Log
+from splitaudit.reading.files import entries, shown
+from splitaudit.reading.folders import subset_of
+from splitaudit.reading.options import NONE, DataOptions
+from splitaudit.reading.sources import open_log
+
+
+@dataclass(frozen=True)
+class Materials:
+    data: Any
+    ground_truth: Any = None
+    random_sample: Any = None
+    negatives: Any = None
+
+    def __post_init__(self) -> None:
+        if self.ground_truth is not None and self.random_sample is not None:
+            raise ConfigError(
+                "A tenth of the ground truth serves as the random sample. Remove --random-sample."
+            )
+
+    def placed(self, names: InFolder | None) -> "Materials":
+        """With the files of a data set's folder in their roles, unless others were named."""
+        if not isinstance(self.data, str | os.PathLike):
+            return self
+        if not os.path.isdir(folder := os.path.expanduser(self.data)):  # noqa: PTH111, PTH112
+            return self
+        found = _named(Path(folder), names) if names else _ncf(Path(folder))
+        unnamed = {role: p for role, p in found.items() if getattr(self, role) is None}
+        return replace(self, **unnamed | {"data": found.get("data", self.data)})
+
+
+def _named(folder: Path, names: InFolder) -> dict[str, Any]:
+    files = {role: folder / name for role, name in names.model_dump(exclude_none=True).items()}
+    if missing := [path.name for path in files.values() if not path.exists()]:
+        raise InputError(
+            f"The folder {shown(folder)} has no {missing[0]}, which sampling.in_folder names. "
+            "Give the data set's folder, or the log itself."
+        )
+    return {"data": files.pop("log"), **files}
+
+
+def _ncf(folder: Path) -> dict[str, Any]:
+    """NCF keeps the lists beside the split. Without a train file they are all there is to audit."""
+    paths = entries(folder)
+    lists = [path for path in paths if ".test.negative" in path.name]
+    if len(lists) != 1:
+        return {}
+    return {"negatives": lists[0]} | ({} if "train" in map(subset_of, paths) else {"data": None})
+
+
+def load_cells(data: Any, options: DataOptions, engine: Engine, columns: list[str]) -> Log:
+    """A file in the log's form, without its times, so that no row is lost for lacking one."""
+    untimed = options.model_copy(update={"time": NONE, "order_by": ()})
+    return engine.load(open_log(data, untimed, columns=columns))
