@@ -68,8 +68,7 @@ class Loaded:
         prepared = self._preparer.prepare(config.preprocess, config.seed)
         if not self._exported or getattr(config.split, "target", None):
             return Study(config, self.source, self.everything, prepared)
-        cores = tuple(Core(users=u, items=i) for u, i in self._exported.manifest.core)
-        prepared = replace(prepared, steps=cores)
+        prepared = _as_made(prepared.raw, self._exported)
         return Study(config, self.source, self.everything, prepared, self._exported)
 
 
@@ -138,3 +137,12 @@ def _for_export(config: Config, exported: Exported) -> Config:
             update={"data": exported.manifest.data, "preprocess": (), "split": None}
         )
     return config.model_copy(update={"data": exported.reading(config.data)})
+
+
+def _as_made(union: Log, exported: Exported) -> Prepared:
+    """The union of an export's subsets, with the steps that led to them."""
+    manifest = exported.manifest
+    cores = tuple(Core(users=users, items=items) for users, items in manifest.core)
+    # The checks know a prepared log from the raw one by its being another log.
+    log = Log(union.shards, union.dataset, union.name) if len(manifest.ledger) > 1 else union
+    return Prepared(union, log, cores, tuple(manifest.ledger))

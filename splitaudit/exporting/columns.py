@@ -12,7 +12,6 @@ from splitaudit.exporting.origin import Origin
 from splitaudit.log.events import Events
 from splitaudit.log.log import Log
 from splitaudit.log.source import EXTRA
-from splitaudit.reading.epochs import PER_SECOND, WORDS
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.roles import OPTIONAL, REQUIRED
 from splitaudit.reading.tables import key_of
@@ -52,9 +51,9 @@ class Columns:
             return (
                 replace(columns, spelling={}) if columns.type_of("time").is_temporal() else columns
             )
-        unit = next(unit for unit, ticks in PER_SECOND.items() if ticks == log.clock.per_second)
-        columns = replace(columns, spelling={"time_unit": unit}, per_tick=1, converted_times=True)
-        return columns.retyped(pl.Int64(), "time")
+        digits = len(str(log.clock.per_second)) - 1
+        columns = replace(columns, spelling={"time_unit": "s"}, per_tick=1, converted_times=True)
+        return columns.retyped(pl.Decimal(38, digits) if digits else pl.Int64(), "time")
 
     def retyped(self, dtype: pl.DataType, *roles: str) -> "Columns":
         return replace(self, schema={**self.schema, **{self.roles[role]: dtype for role in roles}})
@@ -73,8 +72,7 @@ class Columns:
         name = self.roles.get("position")
         notes = [f"The added column {name!r} orders a user's events across the files."] * bool(name)
         if self.converted_times:
-            unit = WORDS[self.spelling["time_unit"]]
-            notes.append(f"Times are written as {unit} since 1970, not as they came.")
+            notes.append("Times are written as seconds since 1970, not as they came.")
         return notes
 
     def type_of(self, role: str) -> pl.DataType:
@@ -88,6 +86,8 @@ class Columns:
         }
         if self.per_tick:
             made["time"] = events.time * self.per_tick if self.per_tick > 1 else events.time
+        if self.converted_times and isinstance(exact := self.type_of("time"), pl.Decimal):
+            made["time"] = pl.Series(events.time).cast(exact) / 10**exact.scale
         if self.parsed_rating:
             made["rating"] = events.column("rating")
         if "position" in self.roles:

@@ -57,7 +57,8 @@ class Export:
             folds.append(_fold(split, tables[:count], totals[:count]))
             rowless += sum(totals[count:])
         note = f"The files for sequential models lack {counted(rowless, 'target')} with no input."
-        return folds, [note] if rowless else []
+        empty = [f.path for fold in folds for f in fold.subsets.values() if not f.events]
+        return folds, [f"{path} has no rows." for path in empty] + [note] * bool(rowless)
 
     def _tables(self, split: Split) -> list[Table]:
         """The subsets first."""

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from splitaudit.errors import InputError
 from splitaudit.log.split import INPUT, TARGET, HoldoutName, Intent, Selection
+from splitaudit.options import Count
 from splitaudit.reading.files import shown
 from splitaudit.reading.options import DataOptions
 from splitaudit.results import ClockKind, InputFile, LedgerEntry, Record, Subset
@@ -76,8 +77,8 @@ class Manifest(Record):
     history: int
     config: dict[str, Any]
     inputs: list[InputFile]
-    ledger: list[LedgerEntry]
-    core: list[tuple[int, int]]
+    ledger: Annotated[list[LedgerEntry], Field(min_length=1)]
+    core: list[tuple[Count, Count]]
     order_by: tuple[int | str, ...]
     data: DataOptions
     clock: ClockKind

@@ -55,10 +55,11 @@ def assert_comes_back(table, config, format, *, encode_ids=False):
     with tempfile.TemporaryDirectory() as folder:
         splitaudit.split(table, config, out=folder, format=format, encode_ids=encode_ids)
         recipe, back = audit(table, **config), audit(folder, engine=engine)
-        ignored = NEED_THE_LOG | (NEED_THE_IDS | {"popularity-shift"} if encode_ids else set())
+        ignored = NEED_THE_LOG | (NEED_THE_IDS if encode_ids else set())
         assert back.notes[0] == MATCHES
         assert subsets(back) == subsets(recipe)
         assert findings(back, ignored) == findings(recipe, ignored)
+        assert back.ledger == recipe.ledger
         assert back.split.description == recipe.split.description
         if not encode_ids:
             assert histories(study(folder)) == histories(study(table, **config))
