@@ -82,7 +82,7 @@ class Columns:
         """The events, given a label for each of the shard's users and the catalogue's items."""
         made: dict[str, Any] = {
             "user": _spread(users.cast(self.type_of("user")), events),
-            "item": items.gather(events.column("item")),
+            "item": _taken(items, events),
         }
         if self.per_tick:
             made["time"] = events.time * self.per_tick if self.per_tick > 1 else events.time
@@ -120,3 +120,9 @@ def _spread(per_user: pl.Series, events: Events) -> Any:
     if per_user.dtype.is_integer():
         return events.spread(per_user.to_numpy())
     return per_user.gather(events.user)
+
+
+def _taken(per_item: pl.Series, events: Events) -> Any:
+    if per_item.dtype.is_integer() and not per_item.has_nulls():
+        return per_item.to_numpy().take(events.item)
+    return per_item.gather(events.item)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from splitaudit.log.arrays import Array
+from splitaudit.log.arrays import GOLDEN, Array
 from splitaudit.log.clock import Clock
 from splitaudit.log.events import Events
 from splitaudit.log.mixing import checksums, id_keys, spell_fingerprint
@@ -34,8 +34,11 @@ class Fingerprinter:
         if not len(events):
             return Content()
         user_keys = id_keys(users.gather(events.users))
-        columns = [np.repeat(user_keys, events.lengths.take(events.users)), events.position]
-        columns.append(self.item_keys.take(events.column("item")))
+        # A number for each (user, position), made with one pass over the events.
+        before = user_keys * GOLDEN - events.starts.astype(np.uint64)
+        places = np.repeat(before, events.lengths.take(events.users))
+        places += np.arange(len(events), dtype=np.uint64)
+        columns = [places, self.item_keys.take(events.item)]
         if self.clock.ordered:
             columns.append(events.time * (10**9 // self.clock.per_second))
         columns += [_keys(events.column(role)) for role in self.roles]

@@ -102,10 +102,15 @@ class Parquet(FileFormat):
 
         fields = self.encode(pl.DataFrame(schema=schema)).schema
         texts = [name for name, dtype in schema.items() if dtype == pl.String]
-        with (
-            path.open("wb") as file,
-            ParquetWriter(file, fields, compression="snappy", use_dictionary=texts) as writer,
-        ):
+        # A user's rows lie together, so packed differences beat a codec in both time and size.
+        whole = [n for n, dtype in schema.items() if dtype.is_integer() or dtype == pl.Datetime]
+        options = {
+            "use_dictionary": texts,
+            "column_encoding": dict.fromkeys(whole, "DELTA_BINARY_PACKED"),
+            "compression": {name: "none" if name in whole else "snappy" for name in schema},
+            "write_batch_size": 1 << 14,
+        }
+        with path.open("wb") as file, ParquetWriter(file, fields, **options) as writer:
             yield lambda table: table.num_rows and writer.write_table(table)
 
 

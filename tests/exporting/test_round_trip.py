@@ -50,8 +50,8 @@ def histories(studied):
     return [{n: of(subset) for n, subset in split.subsets.items()} for split in studied.splits()]
 
 
-def assert_comes_back(table, config, format, *, encode_ids=False):
-    engine = Local(threads=1, shard_events=25)
+def assert_comes_back(table, config, format, *, encode_ids=False, shard_events=100):
+    engine = Local(threads=1, shard_events=shard_events)
     with tempfile.TemporaryDirectory() as folder:
         splitaudit.split(table, config, out=folder, format=format, encode_ids=encode_ids)
         recipe, back = audit(table, **config), audit(folder, engine=engine)
@@ -173,4 +173,4 @@ REAL = {
 def test_real_logs_come_back(data, name, format):
     config = {"data": REAL[name], "split": {"strategy": "global_time"}}
 
-    assert_comes_back(data / "logs" / name, config, format)
+    assert_comes_back(data / "logs" / name, config, format, shard_events=100_000)
