@@ -133,6 +133,7 @@ def test_the_order_of_rows_and_a_sample_of_users_change_no_list(log):
         whole.audit.setup.users,
     )
     assert sample.negatives().equals(whole.negatives())
+    assert whole.negatives()["user_id"].is_sorted()
     assert "a seeded sample of 50 of" in sample.html()
 
 

@@ -136,15 +136,11 @@ def _changed_order(answer: Answer, fix: str) -> Finding | Skip:
 def short_predictions(unranked: Mapping[str, float]) -> Finding:
     name, share = max(unranked.items(), key=lambda pair: pair[1])
     short = ", ".join(model for model, lacking in unranked.items() if lacking > MOST_UNRANKED)
-    so = (
-        f" Sampled scores need every item's rank, so the study goes without {short}."
-        if short
-        else ""
-    )
+    so = f" Sampling needs every item's rank, so the study leaves out {short}." if short else ""
     return Finding(
         value=share,
         headline=f"the lists of {name} are too short to be sampled from",
-        message=f"The lists of {name} leave out {percent(share)} of the items.{so}",
+        message=f"The lists of {name} lack {percent(share)} of the items.{so}",
         details=dict(unranked),
     )
 

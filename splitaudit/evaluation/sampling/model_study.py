@@ -119,7 +119,9 @@ class ModelStudy:
             ids = bed.grid.users.user_id.gather(users), bed.grid.item_ids.gather(columns)
             return pl.DataFrame({"user_id": ids[0], "item_id": ids[1]})
 
-        for users, lists in self._trial.lists(bed.users, bed.log, self._chosen):
+        # In the order of the ids, since NCF's code pairs the lines of its two test files.
+        by_id = bed.users[bed.grid.users.user_id.gather(bed.users).arg_sort().to_numpy()]
+        for users, lists in self._trial.lists(by_id, bed.log, self._chosen):
             real, (rows, targets) = lists < width, bed.targets[users].nonzero()
             yield Drawn(pairs(users[real.nonzero()[0]], lists[real]), pairs(users[rows], targets))
 

@@ -63,7 +63,9 @@ class Grid:
         events = self.histories(log)
         column = positions(log.dataset.catalogue.keys, self.item_keys).astype(np.int32)
         events = replace(events, item=column.take(events.item))
-        return csr_array(events.where(events.item >= 0).matrix(len(self.item_keys)), dtype=np.int8)
+        cells: csr_array = events.where(events.item >= 0).matrix(len(self.item_keys))
+        cells.data = cells.data.astype(np.int8)
+        return cells
 
     def counts(self, log: Log) -> Array:
         """The log's rows of each column's item."""
