@@ -7,6 +7,7 @@ from splitaudit.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from splitaudit.api.compare import compare as compare
+    from splitaudit.api.impact import impact as impact
     from splitaudit.api.init import init as init
     from splitaudit.api.report import report as report
     from splitaudit.api.result import Report as Report
@@ -40,6 +41,7 @@ _HOMES = {
     "Skip": "checks.findings",
     "check": "checks.registry",
     "compare": "api.compare",
+    "impact": "api.impact",
     "init": "api.init",
     "load_config": "config.loading",
     "report": "api.report",

@@ -8,6 +8,7 @@ from splitaudit.cli import options as o
 from splitaudit.cli.compare import compare
 from splitaudit.cli.demo import demo
 from splitaudit.cli.explain import explain
+from splitaudit.cli.impact import impact
 from splitaudit.cli.init import init
 from splitaudit.cli.report import report
 from splitaudit.cli.sampling import sampling
@@ -25,6 +26,7 @@ app = typer.Typer(
 app.command()(report)
 app.command()(split)
 app.command()(compare)
+app.command()(impact)
 app.command()(sampling)
 app.command()(init)
 app.command()(explain)

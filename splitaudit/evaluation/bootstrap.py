@@ -8,25 +8,24 @@ RESAMPLES = 1000
 _BLOCK_CELLS = 2**21
 
 
-def resampled_ratios(sums: Array, weights: Array, seed: int, resamples: int = RESAMPLES) -> Array:
-    """Σ sums ÷ Σ weights of each column, in each resample of the rows, which are users.
+def resampled_sums(table: Array, seed: int, resamples: int = RESAMPLES) -> Array:
+    """The sum of each column in each resample of the rows, which are users.
 
-    All columns share the resamples, so their differences are paired. A resample that leaves a
-    column without weight gives NaN.
+    All columns share the resamples, so their differences are paired.
     """
-    users, columns = sums.shape
-    table, random = np.hstack([sums, weights]), np.random.default_rng(seed % 2**64)
-    totals = np.zeros((resamples, table.shape[1]))
+    users, random = len(table), np.random.default_rng(seed % 2**64)
+    sums = np.zeros((resamples, table.shape[1]))
     step = max(_BLOCK_CELLS // max(users, 1), 1)
-    for block in np.split(totals, range(step, resamples, step)) if users else ():
+    for block in np.split(sums, range(step, resamples, step)) if users else ():
         draws = (random.integers(users, size=users) for _ in block)
-        block[:] = np.array([np.bincount(d, minlength=users) for d in draws], dtype=float) @ table
-    return ratios(totals[:, :columns], totals[:, columns:])
+        block[:] = np.array([np.bincount(d, minlength=users) for d in draws], table.dtype) @ table
+    return sums
 
 
 def resampled_means(values: Array, seed: int, resamples: int = RESAMPLES) -> Array:
     """The mean of each column of users × columns in each resample. A NaN user drops out."""
-    return resampled_ratios(np.nan_to_num(values), ~np.isnan(values), seed, resamples)
+    table = np.hstack([np.nan_to_num(values), ~np.isnan(values)], dtype=np.float64)
+    return ratios(*np.hsplit(resampled_sums(table, seed, resamples), 2))
 
 
 def interval(resampled: Array) -> Array:

@@ -27,7 +27,8 @@ class Cases:
     A user has one case, or under `successive` one for each target. `targets` has a row for each
     distinct item of a case, in order of `case`, with `item` (the dataset's code), `time`, `repeat`
     (the item is in the input), `tied` (with the event before) and perhaps `propensity`.
-    `population` counts the users that these were drawn from.
+    `population` counts the users that these were drawn from. With `shuffle`, a seed, every
+    input is in random order.
     """
 
     histories: Histories
@@ -35,6 +36,7 @@ class Cases:
     given: Array
     targets: pl.DataFrame
     population: int
+    shuffle: int | None = None
 
     def __len__(self) -> int:
         return len(self.user)
@@ -47,7 +49,8 @@ class Cases:
         return bounds_of(np.bincount(self.column("case"), minlength=len(self)))
 
     def inputs(self, cases: slice) -> Histories:
-        return self.histories.take(self.user[cases], self.given[cases])
+        inputs = self.histories.take(self.user[cases], self.given[cases])
+        return inputs if self.shuffle is None else inputs.shuffled(self.shuffle)
 
     def where(self, kept: Mask) -> "Cases":
         """Only these targets, and the cases that still have one."""

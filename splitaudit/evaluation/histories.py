@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from splitaudit.log.arrays import Array, Mask, changes
+from splitaudit.log.arrays import Array, Mask, changes, stable_order
 from splitaudit.log.events import Events
 from splitaudit.log.lazy import lazy
+from splitaudit.log.mixing import lots
 
 
 def bounds_of(lengths: Array) -> Array:
@@ -96,6 +97,12 @@ class Histories:
 
     def newest(self, count: int) -> "Histories":
         return self.where(self.age < count)
+
+    def shuffled(self, seed: int) -> "Histories":
+        """Each row's events in a random order, which depends on nothing but that row."""
+        places = np.repeat(self.user_key, self.lengths) + self.age.astype(np.uint64)
+        order = stable_order(self.row, lots(places, seed, "order") >> 40)
+        return replace(self, item=self.item.take(order), time=self.time.take(order))
 
     def matrix(self, items: int) -> csr_array:
         """Rows by items: 1 where the row has the item, however often."""

@@ -114,11 +114,11 @@ class Sparse:
 
     rows: int
     order: Order
-    cells: Cells = Cells()
+    cells: Cells = field(default_factory=Cells)
     scores: Array = field(default_factory=lambda: _NONE)
     start: Array | None = None
     complete: bool = True
-    hidden: Cells = Cells()
+    hidden: Cells = field(default_factory=Cells)
 
     def hiding(self, hidden: Cells) -> "Sparse":
         return replace(self, hidden=hidden)

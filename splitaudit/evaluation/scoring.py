@@ -23,17 +23,21 @@ BATCH_ROWS = 1024
 
 
 class Batch(NamedTuple):
-    """The ranking of some neighbouring `cases`. `seen` has the inputs' warm items."""
+    """The ranking of some neighbouring `cases`."""
 
     cases: slice
     ranking: Ranking
-    seen: Cells
+    inputs: Histories
 
 
 class Ranked(NamedTuple):
-    """Each target's rank from 0, or `MISS`. With `top`, each item's best rank in any list."""
+    """Each target's rank from 0, or `MISS`, and how many items its case had to rank.
+
+    `best`, if lists were asked for, has each item's best rank in any of them.
+    """
 
     ranks: Array
+    candidates: Array
     best: Array | None = None
 
 
@@ -68,7 +72,7 @@ class Fitted:
             span = slice(start, min(start + rows, len(cases)))
             inputs = self.train.known(cases.inputs(span))
             ranking, seen = self.ranking(inputs), Cells(inputs.row, inputs.item)
-            return function(Batch(span, ranking.hiding(seen) if hide_seen else ranking, seen))
+            return function(Batch(span, ranking.hiding(seen) if hide_seen else ranking, inputs))
 
         return (side_by_side if self.concurrent else map)(run, range(0, len(cases), rows))
 
@@ -77,7 +81,11 @@ class Fitted:
         item = self.train.code_of.take(cases.column("item"))
         ranks, best = np.full(len(item), MISS), np.full(len(self.train.code_of), MISS)
 
+        candidates = np.full(len(cases), self.train.items)
+
         def rank_targets(batch: Batch) -> Array | None:
+            if hide_seen:
+                candidates[batch.cases] -= np.diff(batch.inputs.matrix(self.train.items).indptr)
             at = np.arange(bounds[batch.cases.start], bounds[batch.cases.stop])
             at = at[item.take(at) < self.train.items]  # A cold target is a miss.
             ranks[at] = batch.ranking.ranks(Cells(case.take(at) - batch.cases.start, item.take(at)))
@@ -86,7 +94,7 @@ class Fitted:
         for lists in self.each_batch(cases, hide_seen, rank_targets):
             if lists is not None:
                 np.minimum.at(best, lists[lists >= 0], np.nonzero(lists >= 0)[1])
-        return Ranked(ranks, best[: self.train.items] if top else None)
+        return Ranked(ranks, candidates.take(case), best[: self.train.items] if top else None)
 
     def _checked(self, given: object, shape: tuple[int, int]) -> Array:
         scores = np.asarray(given.toarray() if hasattr(given, "toarray") else given)

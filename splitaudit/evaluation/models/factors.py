@@ -5,12 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_matrix
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from splitaudit.evaluation.histories import Histories
 from splitaudit.evaluation.options import FactorOptions
 from splitaudit.evaluation.train import Train
 from splitaudit.log.arrays import Array
+
+
+_THREADS = ThreadpoolController()
+
+
+def _products(users: Array, items: Array) -> Array:
+    with _THREADS.limit(limits=1, user_api="blas"):  # Idle BLAS threads would spin beside ours.
+        return np.asarray(users @ items.T)
 
 
 @dataclass
@@ -37,7 +45,7 @@ class Als:
         with threadpool_limits(1, "blas"):
             given = csr_matrix(inputs.matrix(len(items)))
             users = self._model.recalculate_user(np.arange(len(inputs)), given)
-        return np.asarray(users @ items.T)
+        return _products(users, items)
 
 
 @dataclass
@@ -59,7 +67,7 @@ class _Pairwise:
         means = (given @ self._items) / np.maximum(given.sum(axis=1), 1)[:, None]
         users = np.where(rows[:, None] < 0, means, self._users[rows]).astype(np.float32)
         users[:, -1] = 1
-        return np.asarray(users @ self._items.T)
+        return _products(users, self._items)
 
     def _factorise(self, matrix: csr_matrix, seed: int) -> tuple[Array, Array]:
         raise NotImplementedError

@@ -1,6 +1,6 @@
 """Ranked lists that a user's own model made elsewhere."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -99,8 +99,8 @@ def read_predictions(data: Any, options: DataOptions) -> Predictions:
     fingerprint = spell_fingerprint(int(checksums(user, item, worse).sum()))
     record = InputFile(path=name, bytes=tables[0].bytes, rows=len(frame), fingerprint=fingerprint)
     order = np.argsort(user, kind="stable")
-    lists = Predictions(record, user[order], frame["item"], worse[order], frame["row"].to_numpy())
-    return replace(lists, item=lists.item.gather(order), row=lists.row.take(order))
+    frame = frame[order]
+    return Predictions(record, user[order], frame["item"], worse[order], frame["row"].to_numpy())
 
 
 def _rows(table: Table, options: DataOptions) -> pl.DataFrame:
@@ -114,10 +114,12 @@ def _rows(table: Table, options: DataOptions) -> pl.DataFrame:
     if not batches:
         raise InputError(f"{table.name} has no rows. {_FORM}")
     frame = pl.concat(batches, how="vertical_relaxed")
-    if any(dtype.is_nested() for dtype in frame.dtypes):
-        raise InputError(f"{table.name} has a list in a cell. {_FORM}")
     tidy = {role: cells.tidied(frame[column], options.missing) for role, column in roles.items()}
-    tidy |= {role: cells.ids(tidy[role]) for role in ("user", "item")}
+    try:
+        tidy |= {role: cells.ids(tidy[role], options.missing) for role in ("user", "item")}
+    except cells.BadCellError as error:
+        row = error.index + 1
+        raise InputError(f"{table.name}, row {row:,}: an id {error.problem}") from error
     return pl.DataFrame(tidy).cast(pl.String)
 
 

@@ -91,8 +91,11 @@ def own(name: str, model: Any) -> Entry:
             f"The model {name!r} has no method {missing[0]}. "
             "A model needs fit(train, seed) and score(inputs)."
         )
-    traits = {trait: bool(getattr(sample, trait, False)) for trait in ("stochastic", "sequential")}
-    return Entry(name, make, **traits)
+    stochastic, sequential = (
+        getattr(sample, "stochastic", False),
+        getattr(sample, "sequential", True),
+    )
+    return Entry(name, make, bool(stochastic), bool(sequential))
 
 
 def entries(

@@ -1,0 +1,26 @@
+"""`impact` with its default models against a plain `report` of the same log.
+
+    python -m benchmarks.impact [LOG [PRESET ...]]
+
+Without a log, it makes one of 20 million ratings.
+"""
+
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.harness import cost, in_turns, show, splitaudit
+from benchmarks.logs import log_file
+
+
+def main(path: str | None = None, *presets: str) -> None:
+    log = Path(path) if path else log_file("ratings", 20_000_000)
+    with TemporaryDirectory() as out:
+        for preset in presets or ["gts"]:
+            [report] = in_turns(splitaudit("report", log, "-c", preset, "--out", out))
+            impact = cost(splitaudit("impact", log, "-c", preset, "--out", out))
+            show(f"impact, {log.name}, {preset}", impact, report)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

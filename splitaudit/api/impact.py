@@ -1,0 +1,192 @@
+"""`splitaudit.impact`: how far each choice of preparation moves the metrics."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from statistics import fmean, stdev
+from typing import Any
+
+import numpy as np
+
+from splitaudit.api.auditing import Auditor
+from splitaudit.api.engines import choose_engine
+from splitaudit.api.impact_result import ImpactReport
+from splitaudit.api.inputs import config_for, supplied_files
+from splitaudit.api.pipeline import Loaded, Study, open_source
+from splitaudit.config.layers import Overrides
+from splitaudit.config.loading import ConfigLike
+from splitaudit.errors import ConfigError, InputError
+from splitaudit.evaluation.cases import MOST_SUCCESSIVE
+from splitaudit.evaluation.impact.effects import effects
+from splitaudit.evaluation.impact.leaderboard import Leaderboard
+from splitaudit.evaluation.impact.results import AcrossFolds, Effect, Impact, Protocol, Skipped
+from splitaudit.evaluation.impact.study import Experiments
+from splitaudit.evaluation.impact.trials import Lab, Trial
+from splitaudit.evaluation.models.predictions import Predictions, read_predictions
+from splitaudit.evaluation.models.registry import DEFAULT, Entry, entries
+from splitaudit.evaluation.models.sar import items_per_user
+from splitaudit.evaluation.train import filters_seen
+from splitaudit.log.split import Split
+from splitaudit.phrases import counted
+from splitaudit.preprocessing.step import Prepared, Step
+
+
+def impact(
+    data: Any = None,
+    config: ConfigLike = None,
+    *,
+    overrides: Overrides = (),
+    models: Mapping[str, Any] | None = None,
+    predictions: Mapping[str, Any] | None = None,
+    train: Any = None,
+    validation: Any = None,
+    test: Any = None,
+    validation_input: Any = None,
+    test_input: Any = None,
+    memory: str | None = None,
+    engine: str = "local",
+    spark_master: str | None = None,
+    command: str | None = None,
+) -> ImpactReport:
+    """Evaluate probe models under a config, and under variants of it. Nothing is written.
+
+    `data`, `config` and the subsets are as for `report`. `models` adds your own by name, as objects
+    with `fit` and `score`; `predictions` adds files or tables of ranked lists.
+    """
+    auditor = Auditor(datetime.now(UTC), command)
+    files = supplied_files(train, validation, test, validation_input, test_input)
+    settings = config_for(data, config, overrides, files)
+    options = settings.impact
+    lists = {n: read_predictions(file, settings.data) for n, file in (predictions or {}).items()}
+    names = DEFAULT if options.models is None else options.models
+    chosen = entries(names, settings.models, models, (p.entry(n) for n, p in lists.items()))
+    if not chosen:
+        raise ConfigError("impact.models is empty. Name a model, or give --predictions.")
+    with choose_engine(memory, engine, spark_master) as where:
+        columns = [options.propensity] if options.propensity else []
+        source = open_source(data, [settings], files, columns=columns)
+        if not settings.split and not any(part.subset for part in source.parts):
+            raise ConfigError("Models need a split to be tested on. Give one, as in --config gts.")
+        loaded = Loaded(source, where)
+        return ImpactReport(_measure(loaded, loaded.study(settings), chosen, lists, auditor))
+
+
+def _measure(
+    loaded: Loaded,
+    study: Study,
+    chosen: Sequence[Entry],
+    lists: Mapping[str, Predictions],
+    auditor: Auditor,
+) -> Impact:
+    options, seed, log = study.config.impact, study.config.seed, study.prepared.log
+    hide_seen, folds = filters_seen(log, options.filter_seen), []
+    for split in study.splits():
+        trial = Trial.of(split, options, seed)
+        notes = [
+            note for name in lists for note in _vet(name, lists[name], split, trial, options.k)
+        ]
+        lab = Lab(chosen, trial, hide_seen, options.k[0], seed)
+        board = Leaderboard(lab, options.k)
+        folds += [board.plain()] if split.fold else []
+    seeds = {
+        entry.name: [
+            board.plain()[entry.name][board.metric],
+            *(lab.retrained(entry, seed + n) for n in range(1, options.training_seeds)),
+        ]
+        for entry in lab.entries
+        if entry.stochastic
+    }
+    standings, slices, gap = board.estimates(seeds)
+    found, skipped = _effects(loaded, study, lab, board, seeds) if lab.entries else ([], [])
+    return Impact(
+        metric=board.metric,
+        effects=found,
+        skipped=skipped,
+        gap=gap,
+        leaderboard=standings,
+        slices=slices,
+        folds=_across(folds),
+        protocol=Protocol(
+            description=split.intent.description,
+            prepared=log.size,
+            users=len(trial.test.histories),
+            population=trial.test.population,
+            targets=len(trial.test.targets),
+            catalogue=lab.train.items,
+            filter_seen=hide_seen,
+            propensities="logged" if options.propensity else "estimated",
+            fold=split.fold,
+        ),
+        notes=[*study.source.notes, *notes, *_notes(study, split, lab)],
+        config=study.resolved,
+        inputs=[*log.dataset.files, *(own.record for own in lists.values())],
+        run=auditor.run(),
+    )
+
+
+def _effects(
+    loaded: Loaded, study: Study, lab: Lab, board: Leaderboard, seeds: Mapping[str, list[float]]
+) -> tuple[list[Effect], list[Skipped]]:
+    def prepare(steps: Sequence[Step]) -> Prepared:
+        return loaded.study(study.config.model_copy(update={"preprocess": tuple(steps)})).prepared
+
+    assert study.config.split
+    names = [entry.name for entry in lab.entries]
+    before = lab.scores(lab.base.test, [board.ranked[name].ranks for name in names])
+    runs = Experiments(
+        lab, before, study.prepared, study.config.split, prepare, study.config.impact
+    )
+    seed_std = np.array([_spread(seeds.get(name, [])) for name in names])
+    return effects(list(runs.contrasts()), names, seed_std, lab.seed), runs.skipped
+
+
+def _spread(values: Sequence[float]) -> float:
+    return stdev(values) if len(values) > 1 else 0.0
+
+
+def _across(folds: Sequence[dict[str, dict[str, float]]]) -> dict[str, dict[str, AcrossFolds]]:
+    def over(model: str, metric: str) -> AcrossFolds:
+        values = [fold[model][metric] for fold in folds]
+        return AcrossFolds(values=values, mean=fmean(values), std=_spread(values))
+
+    last = folds[-1] if folds else {}
+    return {model: {metric: over(model, metric) for metric in own} for model, own in last.items()}
+
+
+def _vet(
+    name: str, lists: Predictions, split: Split, trial: Trial, cutoffs: Sequence[int]
+) -> Iterator[str]:
+    """Refuses lists that cannot belong to this split, and notes how others fall short."""
+    path = lists.record.path
+    if split.intent.successive or (split.fold or 1) > 1:
+        need = "each target" if split.intent.successive else "each fold"
+        raise ConfigError(
+            f"{path} has one list for each user, but this split needs one for {need}. "
+            "Choose a single split with one input for each user, or give the model in Python."
+        )
+    lengths = lists.lengths(trial.test.histories.user_key)
+    if not lengths.any():
+        raise InputError(
+            f"{path} has a list for none of the {counted(len(lengths), 'test user')}. "
+            "Use the log's own user ids, and predict for the test of this config."
+        )
+    if absent := np.count_nonzero(lengths == 0):
+        yield f"{name} has no list for {absent:,} of {len(lengths):,} test users, who score 0."
+    if short := np.count_nonzero((lengths > 0) & (lengths < max(cutoffs))):
+        yield f"{name} has under {max(cutoffs)} items in {counted(int(short), 'list')}."
+    yield f"{name} was trained elsewhere, so it is in the leaderboard but in no variant."
+
+
+def _notes(study: Study, split: Split, lab: Lab) -> Iterator[str]:
+    test = lab.base.test
+    if len(test.histories) < test.population:
+        yield (
+            f"Evaluated a random {len(test.histories):,} of the {test.population:,} test users, "
+            f"drawn with seed {lab.seed}. `impact.users` changes the number."
+        )
+    if split.intent.successive and np.bincount(test.user).max() == MOST_SUCCESSIVE:
+        yield f"Evaluated at most {MOST_SUCCESSIVE} successive targets of a user, drawn at random."
+    if (split.fold or 1) > 1:
+        yield f"The leaderboard, slices and effects are those of the last fold, {split.fold}."
+    uses_sar = any(entry.name.startswith("sar-") for entry in lab.entries)
+    if uses_sar and (most := items_per_user(lab.train, study.config.models.sar.pairs)):
+        yield f"SAR trained on at most {most:,} items of a user. `models.sar.pairs` raises that."

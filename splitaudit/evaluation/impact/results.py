@@ -1,0 +1,138 @@
+"""What `impact` found. `Impact` is `impact.json`."""
+
+from typing import Any, Literal
+
+from splitaudit.evaluation.options import Choice
+from splitaudit.results import Figure, InputFile, Record, Run, Size
+
+
+class Estimate(Record):
+    """A figure with its 95% bootstrap interval over users."""
+
+    value: Figure
+    low: Figure
+    high: Figure
+
+
+class Standing(Record):
+    """One model on the config's own split. Metrics are named as in `ndcg@10`.
+
+    `debiased` has the self-normalised inverse-propensity estimates. `seeds` has NDCG for each
+    training, where training is random.
+    """
+
+    model: str
+    metrics: dict[str, Estimate]
+    coverage: dict[str, Figure]
+    debiased: dict[str, Estimate]
+    seeds: list[Figure]
+
+
+class Slice(Record):
+    """The metrics of each model, with only some of the targets counted as relevant."""
+
+    name: str
+    targets: int
+    users: int
+    models: dict[str, dict[str, Estimate]]
+
+
+class AcrossFolds(Record):
+    values: list[Figure]
+    mean: Figure
+    std: Figure
+
+
+class Gap(Record):
+    """How far the best model is ahead of the second, paired by user."""
+
+    first: str
+    second: str
+    difference: Estimate
+
+
+class Shift(Record):
+    """What a variant does to one model's NDCG.
+
+    `noise` is the standard deviation that seeds alone give the change. It is `clear` if it is over
+    twice that, and differs from 0 at the 5% level after allowing for all the shifts in the study.
+    """
+
+    model: str
+    before: Figure
+    after: Figure
+    change: Estimate
+    relative: Figure | None
+    noise: Figure
+    clear: bool
+
+
+class Effect(Record):
+    """One variant or control. `largest` is the model that it moves most, clearly if it moves any.
+
+    `tau` is Kendall's tau-b between the leaderboards before and after. `upset` says that `winner`
+    is ahead of `former_winner` by a paired interval that excludes 0.
+    """
+
+    id: str
+    choice: Choice
+    label: str
+    setting: str
+    users: int
+    shifts: list[Shift]
+    largest: str
+    tau: Figure | None
+    former_winner: str
+    winner: str
+    upset: bool
+
+    @property
+    def lead(self) -> Shift:
+        return self.of(self.largest)
+
+    def of(self, model: str) -> Shift:
+        return next(shift for shift in self.shifts if shift.model == model)
+
+
+class Skipped(Record):
+    choice: Choice
+    label: str
+    reason: str
+
+
+class Protocol(Record):
+    """`users` of the `population` with a target are evaluated, against `catalogue` train items."""
+
+    description: str
+    prepared: Size
+    users: int
+    population: int
+    targets: int
+    catalogue: int
+    filter_seen: bool
+    propensities: Literal["logged", "estimated"]
+    fold: int | None
+
+
+class Impact(Record):
+    """`leaderboard` and `effects` are sorted by `metric` and by how far they move it."""
+
+    schema_version: Literal[1] = 1
+    metric: str
+    effects: list[Effect]
+    skipped: list[Skipped]
+    gap: Gap | None
+    leaderboard: list[Standing]
+    slices: list[Slice]
+    folds: dict[str, dict[str, AcrossFolds]]
+    protocol: Protocol
+    notes: list[str]
+    config: dict[str, Any]
+    inputs: list[InputFile]
+    run: Run
+
+    def effect(self, id: str) -> Effect:
+        return {effect.id: effect for effect in self.effects}[id]
+
+    def standing(self, model: str) -> Standing:
+        return {standing.model: standing for standing in self.leaderboard}[model]

@@ -1,0 +1,1 @@
+"""What `impact` found, for people."""

@@ -1,0 +1,142 @@
+"""The HTML report of `impact`."""
+
+from splitaudit.evaluation.impact.results import Effect, Estimate, Impact, Shift, Standing
+from splitaudit.phrases import counted, percent
+from splitaudit.render.html.page import page
+from splitaudit.render.html.parts import Cell, Row, Section, Table
+from splitaudit.render.impact import words
+from splitaudit.render.impact.chart import picture
+from splitaudit.render.sections.reproduce import recipe
+
+
+def render_impact(impact: Impact) -> str:
+    builders = _effects, _leaderboard, _slices, _folds
+    return page(
+        "impact.html",
+        impact=impact,
+        opening=words.opening(impact),
+        facts=words.facts(impact),
+        findings=list(words.findings(impact)),
+        picture=picture(impact),
+        sections=[section for build in builders if (section := build(impact))],
+        recipe=recipe(impact, words.methods(impact)),
+    )
+
+
+def _effects(impact: Impact) -> Section:
+    metric = words.metric_name(impact.metric)
+    head = ["Change", "Moves most", "Before", "After", "Difference", "Kendall's τ", "Winner"]
+    note = (
+        "An effect is clear if it exceeds twice the noise from seeds, and its interval still "
+        "excludes 0 when widened for the number of comparisons. τ is 1 where the order of the "
+        "models is unchanged."
+    )
+    leads = list(map(_summary, impact.effects))
+    summary = Table("changes", f"{metric} under each change", head, leads, note, words=(0, 1, 6))
+    moved = {shift.model for effect in impact.effects for shift in effect.shifts}
+    models = [one.model for one in impact.leaderboard if one.model in moved]
+    rows = [[e.label, *(_change(e.of(model)) for model in models)] for e in impact.effects]
+    title = f"The change in {metric} for every model"
+    by_model = Table("by-model", title, ["Change", *models], rows, "Clear effects are in bold.")
+    reasons = [[one.label, one.reason] for one in impact.skipped]
+    skipped = Table("not-tried", "Not tried", ["Change", "Why"], reasons, words=(0, 1))
+    return Section("effects", "Effects", [t for t in (summary, by_model, skipped) if t.rows])
+
+
+def _summary(effect: Effect) -> Row:
+    shift = effect.lead
+    users = counted(effect.users, "user")
+    changed = effect.winner != effect.former_winner
+    winner = ("clearly new" if effect.upset else "new, within noise") if changed else "unchanged"
+    interval = words.span(shift.change) + ("" if shift.clear else ", within noise")
+    return [
+        Cell(
+            effect.label, note=" · ".join(filter(None, [effect.setting, users])), anchor=effect.id
+        ),
+        shift.model,
+        _figure(shift.before),
+        _figure(shift.after),
+        _change(shift)._replace(note=interval),
+        Cell(words.tau(effect), effect.tau),
+        Cell(effect.winner, note=winner, strong=effect.upset),
+    ]
+
+
+def _leaderboard(impact: Impact) -> Section:
+    standings = impact.leaderboard
+    metrics = list(dict.fromkeys(metric for one in standings for metric in one.metrics))
+    names = list(map(words.metric_name, metrics))
+    rows: list[Row] = [
+        [
+            one.model,
+            *(_estimate(one.metrics.get(metric)) for metric in metrics),
+            *(Cell(percent(share), share) for share in one.coverage.values()),
+        ]
+        for one in standings
+    ]
+    head = ["Model", *names, *map(words.metric_name, standings[0].coverage)]
+    plain = Table("metrics", "Metrics under the config, with 95% intervals", head, rows)
+    note = (
+        "Targets are weighted by the inverse of their logged propensity."
+        if impact.protocol.propensities == "logged"
+        else "Propensities are estimated from popularity, as the square root of an item's train "
+        "count. They were not logged, so this only shows who gains from popular targets."
+    )
+    seeded = any(one.seeds for one in standings)
+    metric = words.metric_name(impact.metric)
+    head = ["Model", "Plain", "Inverse-propensity", *["Each training seed"] * seeded]
+    rows = [_debiased(one, impact.metric)[: len(head)] for one in standings]
+    weighted = Table("debiased", f"{metric}, corrected for exposure", head, rows, note)
+    return Section("leaderboard", "Leaderboard", [plain, weighted])
+
+
+def _debiased(one: Standing, metric: str) -> Row:
+    seeds = ", ".join(f"{value:.4f}" for value in one.seeds) or "–"
+    return [one.model, _estimate(one.metrics[metric]), _estimate(one.debiased[metric]), seeds]
+
+
+def _slices(impact: Impact) -> Section:
+    models, total = [one.model for one in impact.leaderboard], impact.protocol.targets
+    rows = [
+        [
+            Cell(part.name.capitalize(), note=f"{part.targets:,} of {total:,}"),
+            *(_estimate(part.models[model][impact.metric]) for model in models),
+        ]
+        for part in impact.slices
+    ]
+    note = (
+        "A repeat is in the user's input, a cold item is not in train, and a tied target has the "
+        "time of the event before it. The head is the most popular fifth of train's items. "
+        "impact.json has every metric by slice."
+    )
+    title = f"{words.metric_name(impact.metric)} by kind of target"
+    return Section("slices", "Slices", [Table("by-slice", title, ["Targets", *models], rows, note)])
+
+
+def _folds(impact: Impact) -> Section | None:
+    if not impact.folds:
+        return None
+    own = {one.model: impact.folds[one.model][impact.metric] for one in impact.leaderboard}
+    rows: list[Row] = [
+        ["Mean", *(_figure(across.mean)._replace(strong=True) for across in own.values())],
+        ["Standard deviation", *(_figure(across.std) for across in own.values())],
+    ]
+    by_fold = zip(*(across.values for across in own.values()), strict=True)
+    rows += [[f"Fold {n}", *map(_figure, values)] for n, values in enumerate(by_fold, 1)]
+    title = f"{words.metric_name(impact.metric)} in each fold"
+    return Section("folds", "Folds", [Table("by-fold", title, ["Fold", *own], rows)])
+
+
+def _figure(value: float) -> Cell:
+    return Cell(f"{value:.4f}", value)
+
+
+def _estimate(figure: Estimate | None) -> Cell:
+    if figure is None:
+        return Cell("–")
+    return _figure(figure.value)._replace(note=f"{figure.low:.4f}–{figure.high:.4f}")
+
+
+def _change(shift: Shift) -> Cell:
+    change = shift.change.value
+    return Cell(words.signed(change), change, words.relative(shift), strong=shift.clear)

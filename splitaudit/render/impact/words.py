@@ -1,0 +1,140 @@
+"""The sentences that the page and the terminal share."""
+
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from splitaudit.evaluation.impact.results import Effect, Estimate, Impact, Shift
+from splitaudit.phrases import counted, percent
+from splitaudit.render.text import printable
+
+_METRICS = {
+    "hitrate": "HitRate",
+    "recall": "Recall",
+    "precision": "Precision",
+    "coverage": "Coverage",
+}
+LITTLE = 0.1
+"""The loss under shuffling below which order hardly matters."""
+
+
+def metric_name(metric: str) -> str:
+    name, at, k = metric.partition("@")
+    return _METRICS.get(name, name.upper()) + at + k
+
+
+def signed(value: float) -> str:
+    return f"{value:+.4f}".replace("-", "−") if round(value, 4) else "0.0000"
+
+
+def relative(shift: Shift) -> str:
+    if not shift.relative:
+        return "0%" if shift.relative == 0 else "from 0"
+    return ("+" if shift.relative > 0 else "−") + percent(abs(shift.relative))
+
+
+def span(figure: Estimate) -> str:
+    return f"{figure.low:.4f} to {figure.high:.4f}".replace("-", "−")
+
+
+def tau(effect: Effect) -> str:
+    return "–" if effect.tau is None else f"{effect.tau:.2f}".replace("-", "−")
+
+
+def opening(impact: Impact) -> tuple[str, str]:
+    """The first words, and the rest of the sentence."""
+    metric, clear = metric_name(impact.metric), [e for e in impact.effects if e.lead.clear]
+    if not impact.effects:
+        best = impact.leaderboard[0]
+        score = best.metrics[impact.metric].value
+        return "No variant ran:", f"{best.model} leads, with {metric} {score:.4f}."
+    if not clear:
+        return "No clear effect:", f"no choice moves {metric} by more than its noise."
+    # The order control describes the data; it is not a choice that anyone would make.
+    effect = next((e for e in clear if e.choice != "order"), clear[0])
+    shift = effect.lead
+    return f"{effect.label} matters most:", (
+        f"it takes {metric} of {shift.model} from {shift.before:.4f} to {shift.after:.4f} "
+        f"({relative(shift)})."
+    )
+
+
+def facts(impact: Impact) -> list[str]:
+    protocol = impact.protocol
+    sampled = f" of {protocol.population:,}" if protocol.users < protocol.population else ""
+    return [
+        printable(PurePath(impact.inputs[0].path).name),
+        counted(len(impact.leaderboard), "model"),
+        f"{protocol.users:,}{sampled} test user{'s' * (protocol.population > 1)}",
+        f"all {counted(protocol.catalogue, 'train item')} ranked",
+        f"seen items {'filtered' if protocol.filter_seen else 'kept'}",
+    ]
+
+
+def findings(impact: Impact) -> Iterator[tuple[bool, str]]:
+    """Sentences, each with whether it is a cause for concern."""
+    if impact.gap:
+        yield from _on_the_gap(impact)
+    if impact.effects and len(impact.effects[0].shifts) > 1:
+        yield _on_the_leaderboard([e for e in impact.effects if e.choice != "order"])
+    for effect in impact.effects:
+        if effect.choice == "leakage":
+            yield effect.lead.clear, _on_leakage(effect.lead)
+        elif effect.choice == "order":
+            yield False, _on_order(effect)
+
+
+def methods(impact: Impact) -> str:
+    protocol = impact.protocol
+    return (
+        f"The prepared log has {counted(protocol.prepared.events, 'event')}. "
+        f"We {protocol.description}. Each model ranked all {protocol.catalogue:,} train items, "
+        f"{'less' if protocol.filter_seen else 'including'} those in the user's input, for "
+        f"{counted(protocol.targets, 'target')} of {counted(protocol.users, 'user')}. "
+        "A cold target is a miss, and equal scores are ordered by a fixed random key. "
+        "Intervals are 95% bootstrap intervals over users, paired for differences."
+    )
+
+
+def _on_the_gap(impact: Impact) -> Iterator[tuple[bool, str]]:
+    assert impact.gap
+    gap, choices = impact.gap.difference, [e for e in impact.effects if e.choice != "order"]
+    larger = sum(e.lead.clear and abs(e.lead.change.value) > gap.value for e in choices)
+    text = f"{impact.gap.first} leads {impact.gap.second} by {gap.value:.4f} ({span(gap)})"
+    text += "." if gap.low > 0 else ", which could be chance."
+    if choices:
+        text += f" Of {counted(len(choices), 'change')} tried, {larger} clearly "
+        text += f"{'moves' if larger == 1 else 'move'} a model further than that."
+    yield bool(larger), text
+
+
+def _on_the_leaderboard(effects: list[Effect]) -> tuple[bool, str]:
+    if upsets := [effect for effect in effects if effect.upset]:
+        clauses = (
+            f"{e.label[0].lower()}{e.label[1:]} puts {e.winner} ahead of {e.former_winner} "
+            f"(Kendall's τ {tau(e)})"
+            for e in upsets
+        )
+        return True, f"The winner changes: {'; '.join(clauses)}."
+    if ranked := [effect for effect in effects if effect.tau is not None and effect.tau < 1]:
+        least = tau(min(ranked, key=lambda effect: effect.tau or 0))
+        return False, f"No change gives a clear new winner. Kendall's τ is at least {least}."
+    return False, "No change reorders the models."
+
+
+def _on_leakage(shift: Shift) -> str:
+    if not shift.clear:
+        return "Training on the targets' future has no clear effect on any model."
+    return (
+        f"Leakage {'inflates' if shift.change.value < 0 else 'lowers'} the scores: on the same "
+        f"targets and as many train events, {shift.model} gets {shift.before:.4f} with their "
+        f"future and {shift.after:.4f} without."
+    )
+
+
+def _on_order(effect: Effect) -> str:
+    losses = [s for s in effect.shifts if s.clear and (s.relative or 0) <= -LITTLE]
+    if not losses:
+        return "No model clearly loses a tenth of its score without order: little sign of sequence."
+    worst = min(losses, key=lambda shift: shift.change.value)
+    lost = percent(-(worst.relative or 0))
+    return f"Order carries signal: with every history shuffled, {worst.model} loses {lost}."
