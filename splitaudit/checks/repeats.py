@@ -26,7 +26,7 @@ def duplicate_events(log: Profile) -> Finding:
     """
     need(log.clock.kind != "position", "Without times, a duplicate cannot be told from a repeat.")
     return share_finding(
-        log.share_of_events(lambda events: events.duplicates),
+        log.patterns.duplicates.share(log.dataset),
         "events",
         f"[has|have] the {'user, item and time' if log.clock.ordered else 'user and item'} "
         "of an earlier row",
@@ -71,7 +71,7 @@ def consecutive_repeats(log: Profile) -> Finding:
     Collapse them last: `preprocess: [{step: drop_consecutive_repeats}]`.
     """
     need_order(log.clock)
-    share = log.share_of_events(lambda events: events.consecutive_repeats)
+    share = log.patterns.consecutive_repeats.share(log.dataset)
     so, details = "A model gains from copying the last item.", {}
     if share.count and log.clock.dated:
         without = log.log.distribution(lambda events: collapse(events).gaps)

@@ -51,7 +51,7 @@ def timestamp_collisions(log: Profile) -> Finding:
     """
     need_times(log.clock)
     return share_finding(
-        log.share_of_events(lambda events: events.tied),
+        log.patterns.tied.share(log.dataset),
         "events",
         "[has|have] the same time as the same user's previous one",
         "`data.order_by` decides the order." if log.ties_ordered else "The true order is unknown.",

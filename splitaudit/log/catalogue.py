@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
-from splitaudit.log.arrays import Array
+from splitaudit.log.arrays import Array, distinct
 from splitaudit.log.lazy import lazy
 from splitaudit.log.mixing import as_integers, id_keys
 
@@ -70,7 +70,8 @@ class ItemsSeen:
         is_text = ids.dtype == pl.String
         with self._lock:  # Two threads that add to the categories at once take three times as long.
             short = ids.cast(self._texts) if is_text else ids
-        new = short.unique().shrink_to_fit()  # It has room for the whole batch.
+        # Polars leaves room for the whole batch, and is slower than a sort on integers.
+        new = short.unique().shrink_to_fit() if is_text else pl.Series(distinct(ids.to_numpy()))
         with self._lock:
             seen = self._seen[is_text]
             seen.append(new)

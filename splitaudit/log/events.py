@@ -17,37 +17,75 @@ class Events:
     A shard has `item` (codes), `time` (ticks), `row` (position in the files) and any carried
     columns per event; `user_id` and `user_key` per user; and `bounds`, where each user starts.
     Per-user arrays cover all the shard's users, so those of two selections line up.
+
+    It is given by indices (`at`), which suit a few events, or by a `mask`, which suits many. The
+    other, and the `bounds` unless they are given, are worked out when needed.
     """
 
-    def __init__(self, shard: Shard, at: Array | None = None) -> None:
-        self.shard, self._at = shard, at
+    def __init__(
+        self,
+        shard: Shard,
+        at: Array | None = None,
+        mask: Mask | None = None,
+        bounds: Array | None = None,
+    ) -> None:
+        self.shard, self._is_whole = shard, at is None and mask is None
+        given = {"at": at, "mask": mask, "bounds": shard["bounds"] if self._is_whole else bounds}
+        vars(self).update({name: value for name, value in given.items() if value is not None})
 
     @staticmethod
     def named(shard: Shard, name: str | None) -> "Events":
         """The selection that was `stored` under a name; without a name, every event."""
-        return Events(shard) if name is None or not len(shard[name]) else _Stored(shard, name)
+        if name is None or not len(shard[name]):
+            return Events(shard)
+        mask = np.unpackbits(shard[name], count=shard["bounds"][-1]).view(bool)
+        return Events(shard, mask=mask, bounds=shard[f"{name}:bounds"].astype(np.int64))
 
     def stored(self, name: str) -> dict[str, Array]:
         """Columns that hold the selection: a bit for each event, or nothing for all of them."""
-        if self._at is None:
+        if self._is_whole:
             return {name: np.zeros(0, dtype=np.uint8)}
         return {name: np.packbits(self.mask), f"{name}:bounds": self.bounds.astype(np.uint32)}
 
     def __len__(self) -> int:
-        return int(self.shard["bounds"][-1]) if self._at is None else len(self._at)
+        if "bounds" in vars(self):
+            return int(self.bounds[-1])
+        return len(self.at) if "at" in vars(self) else int(np.count_nonzero(self.mask))
+
+    @lazy
+    def at(self) -> Array:
+        """Each event's index in the shard."""
+        return np.arange(len(self)) if self._is_whole else np.flatnonzero(self.mask)
+
+    @lazy
+    def mask(self) -> Mask:
+        """Which of the shard's events these are."""
+        mask = np.full(int(self.shard["bounds"][-1]), self._is_whole)
+        if not self._is_whole:
+            mask[self.at] = True
+        return mask
+
+    @property
+    def _by_index(self) -> bool:
+        return "at" in vars(self) and len(self.at) * 8 < self.shard["bounds"][-1]
+
+    @lazy
+    def _in_long_runs(self) -> bool:
+        """A mask copies run by run, so it beats indices only where the runs are long."""
+        if "at" in vars(self):
+            return False
+        start = self.mask[: 1 << 15]
+        return bool(np.count_nonzero(changes(start)) * 100 < len(start))
 
     # Columns
 
     def column(self, name: str) -> Any:
         whole = self.shard[name]
-        if self._at is None:
+        if self._is_whole:
             return whole
-        return whole.gather(self._at) if isinstance(whole, pl.Series) else whole.take(self._at)
-
-    @lazy
-    def at(self) -> Array:
-        """Each event's index in the shard."""
-        return np.arange(len(self)) if self._at is None else self._at
+        if isinstance(whole, pl.Series):
+            return whole.gather(self.at)
+        return whole[self.mask] if self._in_long_runs else whole.take(self.at)
 
     @lazy
     def item(self) -> Array:
@@ -80,17 +118,15 @@ class Events:
 
     @lazy
     def bounds(self) -> Array:
-        bounds: Array = self.shard["bounds"]
-        if self._at is None:
-            return bounds
-        if len(bounds) * 12 < bounds[-1] and len(bounds) < 8 * len(self._at):
-            return np.searchsorted(self._at, bounds)
-        if len(self._at) * 8 < len(bounds):  # Few events: place them among the users instead.
-            users = np.searchsorted(bounds, self._at, side="right")
-            return np.cumsum(np.bincount(users, minlength=len(bounds)))
-        running = np.zeros(bounds[-1] + 1, dtype=np.int64)
-        running[1:] = self.mask
-        return np.cumsum(running, out=running).take(bounds)
+        whole: Array = self.shard["bounds"]
+        if "at" in vars(self) and len(self.at) * 8 < len(whole):  # Fewer events than users.
+            users = np.searchsorted(whole, self.at, side="right")
+            return np.cumsum(np.bincount(users, minlength=len(whole)))
+        if len(whole) * 16 > whole[-1]:  # Short histories, where any work per user would tell.
+            return _running(self.mask).take(whole)
+        if self._by_index:
+            return np.searchsorted(self.at, whole)
+        return _running(np.add.reduceat(self.mask, whole[:-1], dtype=np.int32))
 
     @lazy
     def lengths(self) -> Array:
@@ -146,7 +182,9 @@ class Events:
     @lazy
     def gaps(self) -> Array:
         """The time between each user's neighbouring events."""
-        return (self.time[1:] - self.time[:-1]).take(np.flatnonzero(self.follows[1:]))
+        steps, is_gap = self.time[1:] - self.time[:-1], self.follows[1:]
+        long_runs = len(self.users) * 50 < len(self)
+        return np.asarray(steps[is_gap] if long_runs else steps.take(np.flatnonzero(is_gap)))
 
     @lazy
     def lifetimes(self) -> Array:
@@ -192,13 +230,39 @@ class Events:
     # Selections
 
     def take(self, indices: Array) -> "Events":
-        return Events(self.shard, indices if self._at is None else self._at.take(indices))
+        return Events(self.shard, indices if self._is_whole else self.at.take(indices))
 
-    def where(self, mask: Mask) -> "Events":
-        return self if mask.all() else self.take(np.flatnonzero(mask))
+    def where(self, flag: Mask) -> "Events":
+        if flag.all():
+            return self
+        if self._is_whole:
+            return Events(self.shard, mask=flag)
+        if not self._in_long_runs:
+            return self.take(np.flatnonzero(flag))
+        mask = self.mask.copy()
+        mask[self.mask] = flag
+        return Events(self.shard, mask=mask)
+
+    def within(self, mask: Mask) -> "Events":
+        """As `where`, for a mask over all the shard's events."""
+        if self._by_index:
+            return self.where(mask.take(self.at))
+        kept = Events(self.shard, mask=self.mask & mask)
+        return self if len(kept) == len(self) else kept
+
+    def between(self, after: int | None, until: int | None) -> "Events":
+        """The events later than one time, and no later than another."""
+        events = self if after is None else self.within(self.shard["time"] > after)
+        return events if until is None else events.within(self.shard["time"] <= until)
 
     def of_users(self, chosen: Mask) -> "Events":
-        return self.where(self.spread(chosen)) if (self.present & ~chosen).any() else self
+        if not (self.present & ~chosen).any():
+            return self
+        bounds = _running(self.lengths * chosen)
+        if self._by_index:
+            return Events(self.shard, self.at[self.spread(chosen)], bounds=bounds)
+        theirs = np.repeat(chosen, np.diff(self.shard["bounds"]))
+        return Events(self.shard, mask=self.mask & theirs, bounds=bounds)
 
     @property
     def first(self) -> "Events":
@@ -210,22 +274,16 @@ class Events:
 
     def before(self, marks: "Events") -> "Events":
         """Events before their user's first mark. Users without a mark have none."""
-        own = self.of_users(marks.present)
-        return own.where(own.at < own.spread(marks.per_user(marks.first.at, 0)))
+        whole, users = self.shard["bounds"], marks.users
+        edges = np.stack([whole.take(users), marks.first.at], axis=1).ravel()
+        runs = np.diff(edges, prepend=0, append=whole[-1])
+        return self.within(np.repeat(np.arange(len(runs)) % 2 == 1, runs))
 
     def __or__(self, other: "Events") -> "Events":
-        return Events(self.shard, np.flatnonzero(self.mask | other.mask))
+        return Events(self.shard, mask=self.mask | other.mask)
 
     def __sub__(self, other: "Events") -> "Events":
-        return self.where(~other.mask.take(self.at)) if len(other) else self
-
-    @lazy
-    def mask(self) -> Mask:
-        """Which of the shard's events these are."""
-        mask = np.full(int(self.shard["bounds"][-1]), self._at is None)
-        if self._at is not None:
-            mask[self._at] = True
-        return mask
+        return self.within(~other.mask) if len(other) else self
 
     def rearranged(self, order: Array | None = None) -> dict[str, Any]:
         """The per-event columns of a new shard that holds these events alone."""
@@ -234,35 +292,8 @@ class Events:
         return {name: chosen.column(name) for name in names}
 
 
-class _Stored(Events):
-    """Most passes need only a column or two, which the mask gives without any indices."""
-
-    def __init__(self, shard: Shard, name: str) -> None:
-        self.shard, self._name = shard, name
-
-    def __len__(self) -> int:
-        return int(self.shard[f"{self._name}:bounds"][-1])
-
-    @lazy
-    def mask(self) -> Mask:
-        return np.unpackbits(self.shard[self._name], count=self.shard["bounds"][-1]).view(bool)
-
-    @lazy
-    def bounds(self) -> Array:
-        return np.asarray(self.shard[f"{self._name}:bounds"].astype(np.int64))
-
-    @lazy
-    def _at(self) -> Array:  # type: ignore[override]
-        return np.flatnonzero(self.mask)
-
-    @lazy
-    def _in_long_runs(self) -> bool:
-        """A mask copies run by run, so it beats indices only where the runs are long."""
-        bits = self.shard[self._name]
-        return bool(np.count_nonzero(bits + np.uint8(1) > 1) * 16 < len(bits))
-
-    def column(self, name: str) -> Any:
-        whole = self.shard[name]
-        if isinstance(whole, np.ndarray) and self._in_long_runs:
-            return whole[self.mask]
-        return super().column(name)
+def _running(lengths: Array) -> Array:
+    """The bounds of runs of these lengths."""
+    bounds = np.zeros(len(lengths) + 1, dtype=np.int64)
+    bounds[1:] = lengths
+    return np.cumsum(bounds, out=bounds)

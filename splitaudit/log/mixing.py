@@ -7,6 +7,8 @@ import polars as pl
 
 from splitaudit.log.arrays import GOLDEN, Array
 
+_IN_CACHE = 1 << 15  # Rows whose temporary arrays stay near the core.
+
 
 def mix(values: Array) -> Array:
     """SplitMix64's output function (Steele, Lea and Flood, 2014), a bijection on 64 bits."""
@@ -60,11 +62,15 @@ def _text_keys(texts: pl.Series) -> Array:
 
 def checksums(*columns: Array) -> Array:
     """One number per row, whose sum over any rows is their fingerprint in any order."""
-    bits = columns[0].astype(np.uint64)
-    for column in columns[1:]:
-        bits *= GOLDEN
-        bits += column.view(np.uint64) if column.itemsize == 8 else column.astype(np.uint64)
-    return mix(bits)
+    sums = np.empty(len(columns[0]), dtype=np.uint64)
+    for start in range(0, len(sums), _IN_CACHE):
+        bits, *others = (column[start : start + _IN_CACHE] for column in columns)
+        bits = bits.astype(np.uint64)
+        for column in others:
+            bits *= GOLDEN
+            bits += column.view(np.uint64) if column.itemsize == 8 else column.astype(np.uint64)
+        sums[start : start + _IN_CACHE] = mix(bits)
+    return sums
 
 
 def spell_fingerprint(total: int) -> str:

@@ -102,8 +102,21 @@ class Scatter:
                 np.full(self._size, start, np.int64) if start else np.zeros(self._size, np.int64)
             )
         while self._updates:
-            self._how.at(self._dense, *self._updates.pop())
+            self._update(self._dense, *self._updates.pop())
         return self._dense
+
+    def _update(self, dense: Array, index: Array, values: Array | int) -> None:
+        """`ufunc.at` stops all other threads, so it gets as little of the work as can be."""
+        is_long = len(index) > 2 * len(dense)
+        if isinstance(values, int):
+            if is_long:
+                dense += values * np.bincount(index, minlength=len(dense))
+                return
+        elif is_long and self._how is not np.add:
+            improves = np.less if self._how is np.minimum else np.greater
+            better = np.flatnonzero(improves(values, dense.take(index)))
+            index, values = index.take(better), values.take(better)
+        self._how.at(dense, index, values)
 
     def pop(self, index: Array) -> Array:
         """The values at some indices, after which the rest is let go."""

@@ -13,6 +13,7 @@ from splitaudit.log.lazy import lazy
 from splitaudit.log.log import Census, Log, Moments
 from splitaudit.log.summaries import Divisor, Scatter, Tally
 from splitaudit.measuring.bins import duration_marks
+from splitaudit.measuring.patterns import Patterns
 from splitaudit.measuring.shares import Flagged, Share
 from splitaudit.measuring.traffic import Traffic
 from splitaudit.results import LedgerEntry
@@ -107,21 +108,16 @@ class Profile:
         return self.gaps.over(lambda tally: Divisor.of(tally.values)).value
 
     @lazy
+    def patterns(self) -> Patterns:
+        return self.log.summarise(Patterns.of)
+
+    @property
     def tie_order(self) -> Share:
         """Of neighbouring events of equal time and different items, those in ascending id order."""
-
-        def order(events: Events) -> tuple[int, int]:
-            tied, earlier, later = events.tied[1:], events.item[:-1], events.item[1:]
-            rising, falling = (
-                np.count_nonzero(tied & way) for way in (earlier < later, earlier > later)
-            )
-            return int(rising), int(rising + falling)
-
-        return Share(*self.log.summarise(order)) if self.gaps.zeros else Share(0, 0)
+        return Share(self.patterns.rising, self.patterns.rising + self.patterns.falling)
 
     def share_of_events(self, flag: Callable[[Events], Mask]) -> Share:
-        flagged = self.log.summarise(lambda e: Flagged.of(e.take(np.flatnonzero(flag(e))), len(e)))
-        return flagged.share(self.dataset)
+        return self.log.summarise(lambda e: Flagged.where(e, flag(e))).share(self.dataset)
 
     def survey(self) -> None:
         """Make the pass now, so that the log need make none of its own for its sizes and times."""

@@ -43,6 +43,10 @@ class Flagged(NamedTuple):
             entries = sorted(zip(*columns, strict=True))
         return Flagged(len(flagged), total, Least(entries, EXAMPLES))
 
+    @staticmethod
+    def where(events: Events, flag: Mask) -> "Flagged":
+        return Flagged.of(events.take(np.flatnonzero(flag)), len(events))
+
     def share(self, dataset: Dataset, flag: Callable[[Any], Mask] | None = None) -> Share:
         examples = []
         for position, user, item, time in self.first.entries:

@@ -48,7 +48,7 @@ class Divider:
         return self.cut.last - self.gap
 
     def past(self, events: Events) -> Events:
-        return self._established(_between(events, self.cut.start, self.past_end))
+        return self._established(events.between(self.cut.start, self.past_end))
 
     def validation_lots(self, events: Events) -> Array:
         """The lots of the users who could be validated on."""
@@ -58,12 +58,12 @@ class Divider:
 
     def divide(self, events: Events) -> Division:
         cut = self.cut
-        taking_part = _between(events, cut.start, cut.end)
+        taking_part = events.between(cut.start, cut.end)
         past, train_end = self.past(events), self.past_end
         train, holdouts = past, dict[HoldoutName, Candidates]()
         if self.validation == "by_time":
             train_end = self.validation_cut - self.gap
-            train = self._established(_between(past, None, train_end))
+            train = self._established(past.between(None, train_end))
             holdouts["validation"] = self._candidates(past, self.validation_cut)
         elif self.validation == "by_user":
             drawn = user_lots(events, self.chooser.seed, "validation_users") <= self.validation_bar
@@ -79,25 +79,25 @@ class Divider:
         if taking_part is not events:
             excluded["outside the window"] = events - taking_part
         if self.gap:
-            gaps = [_between(events, end, end + self.gap) for end in (train_end, self.past_end)]
+            gaps = [events.between(end, end + self.gap) for end in (train_end, self.past_end)]
             excluded["in the gap before a cut"] = gaps[0] | gaps[1]
         if self.window is not None:
-            excluded["before the train window"] = _between(events, None, train_end - self.window)
-            train = _between(train, train_end - self.window, None)
+            excluded["before the train window"] = events.between(None, train_end - self.window)
+            train = train.between(train_end - self.window, None)
         if self.disjoint_users:
             excluded["past of a target user"] = train
             for candidates in holdouts.values():
                 train = train.of_users(~self.chooser.choose(candidates).target.present)
         if self.min_train_events > 1:
-            short = _between(events, None, self.past_end) - past
+            short = events.between(None, self.past_end) - past
             if self.validation == "by_time":
-                short |= _between(past, None, train_end)  # What is left of it has no other reason.
+                short |= past.between(None, train_end)  # What is left of it has no other reason.
             excluded["user with too few past events"] = short
         return Division(train, holdouts, excluded)
 
     def _candidates(self, events: Events, last: int) -> Candidates:
-        future = events.where(events.time > last)
-        history = _between(events.of_users(future.present), None, last)
+        future = events.between(last, None)
+        history = events.of_users(future.present).between(None, last)
         return Candidates(history, future, self.target)
 
     def _established(self, past: Events) -> Events:
@@ -107,9 +107,3 @@ class Divider:
 
 def _last_of(past: Events) -> Candidates:
     return Candidates(past, past, "last")
-
-
-def _between(events: Events, after: int | None, until: int | None) -> Events:
-    if after is not None:
-        events = events.where(events.time > after)
-    return events if until is None else events.where(events.time <= until)

@@ -10,14 +10,14 @@ import numpy as np
 
 from splitaudit.errors import ConfigError
 from splitaudit.log.events import Events
-from splitaudit.log.log import Census, Log
+from splitaudit.log.log import Log
 from splitaudit.log.matching import same_event
 from splitaudit.log.shards import Shard
 from splitaudit.log.split import INPUT, TARGET, HoldoutName, Intent, Selection, Split
 from splitaudit.log.summaries import Scatter
 from splitaudit.options import Duration, Options, Values
 from splitaudit.progress import announce
-from splitaudit.results import LedgerEntry, Subset
+from splitaudit.results import LedgerEntry, Size, Subset
 from splitaudit.splitting.targets import Candidates, Chooser
 
 MOST_FOLDS = 100
@@ -47,7 +47,8 @@ class Plan(NamedTuple):
 class _Totals(NamedTuple):
     selections: dict[HoldoutName, Selection]
     lost: dict[str, int]
-    used: Census
+    users: int
+    unused_items: Scatter
 
 
 class Splitter(Options):
@@ -123,7 +124,11 @@ class Splitter(Options):
             description=plan.intent.description,
             fold=fold,
             before=log.size,
-            after=totals.used.size,
+            after=Size(
+                events=log.size.events - sum(totals.lost.values()),
+                users=totals.users,
+                items=int(np.count_nonzero(log.item_counts > totals.unused_items.dense)),
+            ),
             lost={reason: count for reason, count in sorted(totals.lost.items()) if count},
         )
         subsets = {subset: Log(shards, log.dataset, subset) for subset in names}
@@ -143,14 +148,15 @@ def _subsets(
     reasons += division.excluded.items()
 
     in_use = np.logical_or.reduce([subset.mask for subset in subsets.values()])
-    unused, lost = events.where(~in_use.take(events.at)), dict[str, int]()
+    unused, lost = events.within(~in_use), dict[str, int]()
     if division.copies and len(unused):
         unused = unused.where(~same_event(unused, Events(events.shard).where(in_use)))
         reasons.append(("in none of the subsets", unused))
-    used = events - unused
+    users = int(np.count_nonzero(events.lengths > unused.lengths))
+    unused_items = Scatter(np.add, items, unused.item)
     for reason, covered in reasons:
         rest = unused - covered if len(unused) else unused
         lost[reason] = lost.get(reason, 0) + len(unused) - len(rest)
         unused = rest
     lost["held out, but neither a target nor its input"] = len(unused)
-    return subsets, _Totals(selections, lost, Census.of(used, items))
+    return subsets, _Totals(selections, lost, users, unused_items)
