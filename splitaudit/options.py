@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 UNITS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
+HIDDEN = "ids_hidden"
 _O = TypeVar("_O")
 _SPELLINGS = {
     **dict.fromkeys(["w", "week", "weeks"], UNITS["w"]),
@@ -86,6 +87,8 @@ def spell_moment(moment: datetime | int) -> str | int:
 
 
 def _listed(value: object) -> object:
+    if isinstance(value, dict) and HIDDEN in value:
+        raise ValueError("the run that wrote this hid its user ids; give that run's own config")
     values = value if isinstance(value, list | tuple) else [value]
     return [str(one) if isinstance(one, date) else one for one in values]
 

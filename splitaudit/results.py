@@ -242,7 +242,10 @@ def worst_of(folds: list[CheckResult]) -> CheckResult:
 
 
 class Audit(Record):
-    """Everything that one run measured and judged. `notes` say what was guessed or assumed."""
+    """Everything that one run measured and judged. `notes` say what was guessed or assumed.
+
+    `cautions` are those of the notes that say that an export has changed since it was made.
+    """
 
     schema_version: Literal[1] = 1
     checks: list[CheckResult]
@@ -253,6 +256,7 @@ class Audit(Record):
     ledger: list[LedgerEntry]
     config: dict[str, Any]
     notes: list[str] = []
+    cautions: list[str] = []
     inputs: list[InputFile]
     run: Run
 

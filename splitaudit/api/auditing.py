@@ -85,6 +85,7 @@ class Auditor:
             ledger=ledger,
             config={k: v for k, v in study.resolved.items() if k not in OTHER_COMMANDS},
             notes=list(study.source.notes),
+            cautions=list(study.source.cautions),
             inputs=list(raw.dataset.files),
             run=self.run(),
         )

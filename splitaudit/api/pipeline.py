@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from splitaudit.api.privacy import recorded, with_private_ledger
 from splitaudit.config.schema import Config
 from splitaudit.engines.local import Local
 from splitaudit.errors import ConfigError, InputError
@@ -44,6 +45,12 @@ class Study:
 
     @property
     def resolved(self) -> dict[str, Any]:
+        """The recipe as reports record it."""
+        hidden = _hidden_columns(self.config, self.source)
+        return self.recipe | {"preprocess": [recorded(s, hidden) for s in self.config.preprocess]}
+
+    @property
+    def recipe(self) -> dict[str, Any]:
         """The config with every default and every guess spelled out."""
         config = self.config.model_dump(mode="json")
         return config | {"data": config["data"] | self.source.resolved}
@@ -60,12 +67,15 @@ class Loaded:
         self._exported = None
         if isinstance(source, ExportedSource):
             matches, notes = source.exported.compare(self.everything)
-            self.source = replace(source, notes=[*notes, *source.notes])
+            self.source = replace(
+                source, notes=[*notes, *source.notes], cautions=() if matches else notes
+            )
             self._exported = source.exported if matches else None
 
     def study(self, config: Config) -> Study:
         config = fitted(config, self.source)
         prepared = self._preparer.prepare(config.preprocess, config.seed)
+        prepared = with_private_ledger(prepared, _hidden_columns(config, self.source))
         if not self._exported or getattr(config.split, "target", None):
             return Study(config, self.source, self.everything, prepared)
         prepared = _as_made(prepared.raw, self._exported)
@@ -81,6 +91,7 @@ def open_source(
     columns: Sequence[str] = (),
 ) -> Source:
     """The log, or the supplied split in `files` or in the folder `data`, as the configs need it."""
+    from splitaudit.reading.folders import refuse_split_among
     from splitaudit.reading.layouts import is_split, open_split
     from splitaudit.reading.sources import open_log
 
@@ -99,6 +110,7 @@ def open_source(
         source = open_split(data, options, columns=columns)
     else:
         source = open_log(data, options, columns=columns, everything=everything)
+        refuse_split_among([part.name for part in source.parts])
     for config in configs:
         fitted(config, source)  # Refuse before the long read, not after it.
     return source
@@ -128,6 +140,10 @@ def fitted(config: Config, source: Source) -> Config:
                 "Remove it; steps that drop events can describe a full log given beside the split."
             )
     return config.model_copy(update={"split": config.split or Supplied()})
+
+
+def _hidden_columns(config: Config, source: Source) -> Sequence[str]:
+    return () if config.report.show_ids else source.id_columns
 
 
 def _for_export(config: Config, exported: Exported) -> Config:

@@ -138,7 +138,7 @@ def _manifest(
         splitaudit_version=__version__,
         format=format,
         history=export.history,
-        config=study.resolved,
+        config=study.recipe,
         inputs=list(dataset.files),
         ledger=list(study.prepared.ledger),
         core=[(step.users, step.items) for step in study.prepared.steps if isinstance(step, Core)],

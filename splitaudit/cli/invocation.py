@@ -10,6 +10,7 @@ from splitaudit.reading.files import name_of_url, shown
 
 # These change where the work runs or goes, never what it finds.
 _UNRECORDED = ("--out", "-o", "--spark-master", "--junit", "--markdown")
+_MAY_LIST_USERS = r"(?s)preprocess.*\b(not_)?in\b"
 
 
 def command_line(arguments: Sequence[str] | None = None) -> str:
@@ -33,7 +34,7 @@ def _divided(word: str) -> tuple[str, str]:
 
 def _safe(word: str) -> str:
     if setting := re.fullmatch(r"([\w.-]+=)(.*)", word, re.DOTALL):
-        return setting[1] + _safe(setting[2])
+        return setting[1] + ("..." if re.match(_MAY_LIST_USERS, word) else _safe(setting[2]))
     if "://" in word:
         return name_of_url(word)
     path = Path(word)

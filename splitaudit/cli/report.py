@@ -11,6 +11,8 @@ from splitaudit.cli.running import running, say
 if TYPE_CHECKING:
     from splitaudit.render.gate import Gate
 
+_STARTER = Path("splitaudit.yaml")  # What `init` writes.
+
 
 def report(
     data: o.Data = None,
@@ -74,6 +76,8 @@ def report(
             fail_on, baseline=earlier, tolerance=tolerance, trust_baseline=trust_baseline
         )
         lines = failure_lines(gate) if quiet else list(gate_lines(gate))
+        if not (quiet or config or result.audit.split) and _STARTER.is_file():
+            lines.append(f"To use {_STARTER}, add --config {_STARTER}.")
         written = write_together(_for_ci(gate, junit, markdown) | result.files(out))
     say(lines if quiet else lines + written_lines(written))
     tell_github(gate)

@@ -26,6 +26,8 @@ def running(quiet: bool, debug: bool, outputs: Iterable[Path] = ()) -> Iterator[
 
     If the work fails, the message warns that the `outputs` which exist are not this run's.
     """
+    # Polars panics at a Parquet file whose zone is +05:30, though only its instants are needed.
+    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
     try:
         with ExitStack() as stack:
             stack.enter_context(_stopping_tidily())

@@ -43,9 +43,15 @@ class Part:
 
 @dataclass(frozen=True)
 class Source:
-    """Parts that share one clock. `resolved` is the `data` config with every guess filled in."""
+    """Parts that share one clock. `resolved` is the `data` config with every guess filled in.
+
+    `id_columns` are those asked for that hold user or session ids. `cautions` are the notes that
+    nobody should miss.
+    """
 
     parts: Sequence[Part]
     clock: Clock
     resolved: dict[str, Any] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    id_columns: Sequence[str] = ()
+    cautions: Sequence[str] = ()

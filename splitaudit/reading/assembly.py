@@ -65,7 +65,9 @@ def assemble(
         for index, cast in enumerate(casts)
     ]
     resolved = options.model_dump(mode="json") | _agreed(casts) | times.resolved
-    return Source(parts, times.clock, resolved, [*_notes(casts), *times.notes])
+    people = {casts[0].roles.get(role) for role in ("user", "session")}
+    id_columns = [name for name in columns if casts[0].column(name) in people]
+    return Source(parts, times.clock, resolved, [*_notes(casts), *times.notes], id_columns)
 
 
 def different_columns(one: Table, other: Table) -> InputError:

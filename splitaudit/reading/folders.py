@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from splitaudit.errors import InputError
@@ -51,6 +51,18 @@ def split_files(folder: Path) -> list[Files]:
                     "Name the files with --train and --test."
                 )
     return folds
+
+
+def refuse_split_among(names: Sequence[str]) -> None:
+    """Train and test alone add up to a log. With their inputs, or with the log, events repeat."""
+    found = {subset_of(Path(name)): name for name in names}
+    overlap = found.get("test_input") or found.get("validation_input") or found.get(None)
+    if "train" in found and "test_target" in found and overlap:
+        raise InputError(
+            f"{found['train']} and {found['test_target']} are a split, and read as one log with "
+            f"{overlap}, their events would count twice. Name the split's folder alone, or only "
+            "the files of the log."
+        )
 
 
 def subset_of(path: Path) -> Subset | None:

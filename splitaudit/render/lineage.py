@@ -43,7 +43,7 @@ def why_unrelated(old: Audit, new: Audit) -> str | None:
 
 def described(audit: Audit) -> str:
     """Such as "log.csv, 2,048 events from 2024-01-01 to 2024-03-01"."""
-    names, bulk = [file.path for file in audit.inputs], audit.timeline.bulk
+    names, bulk = [*dict.fromkeys(file.path for file in audit.inputs)], audit.timeline.bulk
     text = "".join(names[:1]) + (f" and {len(names) - 1} more" if len(names) > 1 else "")
     text += f", {counted(audit.stats['raw'].events, 'event')}"
     if audit.timeline.clock == "dates" and bulk:

@@ -21,6 +21,7 @@ def render_markdown(gate: Gate) -> str:
 def _blocks(gate: Gate) -> Iterator[str]:
     audit = gate.audit
     yield f"## {_prose(outcome.verdict_sentence(audit))}"
+    yield from (f"**{_plain(caution)}**" for caution in audit.cautions)
     how = f"; {audit.split.description}" if audit.split else ""
     yield _plain(f"Read {described(audit)}{how}.")
     if sentence := outcome.gate_sentence(gate):

@@ -30,6 +30,8 @@ def check_writable(paths: Iterable[Path], inputs: Iterable[object] = ()) -> None
                 raise OutputError(f"{path} is {role}, and would be overwritten. Write elsewhere.")
             if real.exists() and not real.is_file():
                 raise OutputError(f"{path} is a folder or a device. Name a file to write.")
+            if path.parent.suffix in (".html", ".json") and not path.parent.is_dir():
+                raise OutputError(f"{path.parent} would be a folder. Name one to hold {path.name}.")
             taken.add(real)
             tempfile.TemporaryFile(dir=next(f for f in real.parents if f.exists())).close()
 

@@ -30,8 +30,10 @@ def audit_lines(audit: Audit) -> Iterator[str]:
 
 def gate_lines(gate: Gate) -> Iterator[str]:
     audit = gate.audit
-    yield from note_lines([f"Read {described(audit)}.", *audit.notes])
+    notes = (note for note in audit.notes if note not in audit.cautions)
+    yield from note_lines([f"Read {described(audit)}.", *notes])
     yield ""
+    yield from _caution_lines(audit)
     yield style(printable(outcome.verdict_sentence(audit)), fg=_COLOURS[audit.verdict], bold=True)
     for problem in gate.problems:
         yield from problem_lines(problem, outcome.problem_sentence(gate, problem))
@@ -47,12 +49,17 @@ def gate_lines(gate: Gate) -> Iterator[str]:
 def failure_lines(gate: Gate) -> list[str]:
     """All that `--quiet` prints."""
     problems = (problem for problem in gate.problems if gate.stops(problem.lead))
-    return [_alert_line(p.lead, outcome.problem_sentence(gate, p)) for p in problems]
+    lines = (_alert_line(p.lead, outcome.problem_sentence(gate, p)) for p in problems)
+    return [*_caution_lines(gate.audit), *lines]
 
 
 def problem_lines(problem: Problem, text: str | None = None) -> Iterator[str]:
     yield _alert_line(problem.lead, text or problem.lead.message)
     yield style(f"{_INDENT}Fix: {printable(problem.lead.fix)}", dim=True)
+
+
+def _caution_lines(audit: Audit) -> list[str]:
+    return [style(printable(caution), fg="yellow", bold=True) for caution in audit.cautions]
 
 
 def _alert_line(check: CheckResult, text: str) -> str:
