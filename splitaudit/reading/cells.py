@@ -162,7 +162,6 @@ def _as_text(binary: pl.Series) -> pl.Series:
 
 
 def _spelt(cell: bytes) -> str:
-    try:
-        return cell.decode()
-    except UnicodeError:
-        return cell.hex()
+    text = cell.decode(errors="surrogateescape")
+    # Read as text, the numbers 9 and 10 would be a tab and a new line, which are both trimmed.
+    return text if text.isprintable() else cell.hex()

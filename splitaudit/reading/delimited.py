@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from splitaudit.errors import InputError
+from splitaudit.reading.seams import refuse_other_separator, without_headers
 from splitaudit.reading.streams import TextFile
 
 _MOST_CELLS = 50_000_000  # In one block, which has fewer bytes than that.
@@ -26,6 +27,7 @@ class Delimited:
     columns: tuple[str, ...]
     skipped_lines: int = 0
     short_rows: bool = False
+    header: tuple[str, ...] = ()
 
     def batches(
         self, columns: Sequence[str], numeric: Sequence[str] = ()
@@ -72,6 +74,9 @@ class Delimited:
         """One column past the last is read too: what spills there shows that cells have moved."""
         width = len(self.columns)
         cells = self._parsed(block, sorted({*numbers, width}), before)
+        later = [str(number) for number in numbers if number]
+        if later and cells.select(pl.all_horizontal(pl.col(later).is_null()).any()).item():
+            refuse_other_separator(block, self._mark, width, self.file.name)
         if _blank(cells.select(str(numbers[0]))).any() and _blank(cells).any():
             if cells.height * width > _MOST_CELLS:
                 raise InputError(
@@ -89,7 +94,7 @@ class Delimited:
                 f"({spilt[row][:40]!r} is left over). Put quotes around any cell that holds "
                 f"{self.separator!r}, or set data.{other}."
             )
-        return cells
+        return without_headers(cells, self.header, self.file.name)
 
     def _refuse_cut_row(self, block: bytes, row: int) -> None:
         last = block[block.rfind(b"\n") + 1 :]

@@ -29,7 +29,9 @@ def delimited_table(file: TextFile, beginning: str, options: DataOptions) -> Tab
             f"{file.name} has one column; it begins {beginning.strip()[:60]!r}. A log needs a "
             "user and an item in each row. If it has them, set data.separator or data.format."
         )
-    reader = Delimited(file, look.separator, heading.columns, look.lines_before(heading.skipped))
+    header = tuple(look.rows[heading.titles]) if heading.header else ()
+    skipped = look.lines_before(heading.skipped)
+    reader = Delimited(file, look.separator, heading.columns, skipped, header=header)
     return Table(
         file.name,
         "recbole" if heading.recbole else "csv",

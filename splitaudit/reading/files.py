@@ -9,8 +9,10 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
 from splitaudit.errors import InputError, did_you_mean
-from splitaudit.reading.streams import holds_data
+from splitaudit.reading.streams import PACKED, holds_data
 
+_FORMS = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet", ".xlsx", ".feather", ".arrow")
+_VERSIONED = {"_delta_log": "Delta", ".hoodie": "Hudi"}
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -30,11 +32,26 @@ def files_of(data: str | os.PathLike[str]) -> list[Path]:
     if os.path.exists(path):  # noqa: PTH110 - Path's own raises for a name that is too long.
         return _inside(path) if path.is_dir() else [_regular(path)]
     matches = sorted(Path(match) for match in glob.glob(str(path), recursive=True))  # noqa: PTH207
-    matches = [match for match in matches if holds_data(PurePosixPath(match.name))]
+    matches = [match for match in matches if _is_meant(match, path)]
     if not matches:
         raise _not_found(path)
     found = (file for match in matches for file in (_walk(match) if match.is_dir() else [match]))
     return [*dict.fromkeys(found)]
+
+
+def read_once(paths: Sequence[Path]) -> None:
+    """Refuses a log in which one file is named twice, or comes in two forms."""
+    seen: dict[Path, Path] = {}
+    for path in paths:
+        bare = _absolute(path)
+        for suffixes in (PACKED, _FORMS):
+            bare = bare.with_suffix("") if bare.suffix.lower() in suffixes else bare
+        if bare in seen:
+            raise InputError(
+                f"{shown(seen[bare])} and {shown(path)} look like one file, whose events would "
+                "count twice. Name only one, or rename one if they are different parts."
+            )
+        seen[bare] = path
 
 
 def entries(folder: Path) -> list[Path]:
@@ -87,6 +104,12 @@ def _absolute(path: Path) -> Path:
     return Path(os.path.abspath(os.path.expanduser(path)))  # noqa: PTH100, PTH111 - Keeps links.
 
 
+def _is_meant(match: Path, pattern: Path) -> bool:
+    """A wildcard does not reach into such folders as Spark's _temporary."""
+    wild = [part for part in match.parts if part not in pattern.parts]
+    return holds_data(PurePosixPath(*wild, match.name))
+
+
 def _inside(folder: Path) -> list[Path]:
     if not (files := _walk(folder)):
         raise InputError(f"The folder {shown(folder)} holds no data files. Name the log's file.")
@@ -96,6 +119,12 @@ def _inside(folder: Path) -> list[Path]:
 def _walk(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
     if folder.resolve() in above:  # A link that leads back.
         return []
+    for marker, kind in _VERSIONED.items():
+        if os.path.isdir(folder / marker):  # noqa: PTH112 - Path's own raises without permission.
+            raise InputError(
+                f"{shown(folder)} is a {kind} table, whose files include rows since deleted or "
+                "replaced. Open it with Polars or Spark, and pass that table to splitaudit.report."
+            )
     above = (*above, folder.resolve())
     return [f for e in entries(folder) for f in (_walk(e, above) if e.is_dir() else [_regular(e)])]
 

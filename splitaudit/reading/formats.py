@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 import zipfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,7 +16,8 @@ import polars as pl
 from splitaudit.errors import InputError
 from splitaudit.reading import lists
 from splitaudit.reading.dialect import delimited_table
-from splitaudit.reading.files import files_of, is_url, names_of, partitions
+from splitaudit.reading.files import files_of, is_url, names_of, partitions, read_once
+from splitaudit.reading.frames import table_of
 from splitaudit.reading.jsonlines import json_table
 from splitaudit.reading.options import DataOptions, Format
 from splitaudit.reading.sheets import sheet_table
@@ -31,6 +31,7 @@ USUAL_ORDER = {"user": 1, "item": 2, "rating": 3, "time": 4}
 _MAGIC: dict[bytes, Format] = {b"PAR1": "parquet", b"ARROW1": "ipc", b"\xff\xff\xff\xff": "ipc"}
 _MAGIC[b"\xd0\xcf\x11\xe0"] = "xlsx"
 _SUFFIXES: dict[str, Format] = {".parquet": "parquet", ".xlsx": "xlsx", ".ascii": "matrix"}
+_PICKLES = (".pkl", ".pickle", ".npy", ".npz", ".pt", ".pth")
 # MovieLens, MovieTweetings and NCF, with their separators.
 _PUBLISHED = {r"u\.data|u[1-9ab]\.(base|test)|.*\.(train|valid|test)\.rating": "\t"}
 _PUBLISHED[r"ratings\.dat|r[1-9ab]\.(train|test)"] = "::"
@@ -39,6 +40,8 @@ _PUBLISHED[r"ratings\.dat|r[1-9ab]\.(train|test)"] = "::"
 def open_tables(groups: Sequence[Any], options: DataOptions) -> list[list[Table]]:
     """The tables of each group, which is a path, a URL, a frame or a list of them."""
     expanded = [list(_expanded(data, options)) for data in groups]
+    for group in expanded:
+        read_once([item for item in group if isinstance(item, Path)])
     paths = [item for group in expanded for item in group if isinstance(item, Path)]
     names = dict(zip(paths, names_of(paths), strict=True))
     seen: Counter[str] = Counter()
@@ -77,27 +80,7 @@ def _frame(data: Any, name: str, options: DataOptions) -> Table:
         return spark_table(name, data.frame, options)
     if isinstance(data, Remote):
         return _partitioned(remote_table(data.url, name), partitions(data.path))
-    if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
-        data = _from_pandas(data)
-    elif not isinstance(data, pl.DataFrame | pl.LazyFrame):
-        if not hasattr(data, "__arrow_c_stream__"):
-            raise InputError(
-                f"A {type(data).__name__} is not a log. Give a path, or a Polars, pandas or "
-                "Arrow table."
-            )
-        data = pl.DataFrame(data)
-    return frame_table(name, data.lazy())
-
-
-def _from_pandas(frame: Any) -> pl.DataFrame:
-    if levels := [name for name in frame.index.names if name and name not in frame.columns]:
-        frame = frame.reset_index(levels)
-    # A column of objects may mix 7 and "B7", which Arrow refuses.
-    mixed = {name: "string" for name, dtype in frame.dtypes.items() if dtype.name == "object"}
-    try:
-        return pl.DataFrame(frame.astype(mixed).rename(columns=str))
-    except (ValueError, TypeError) as error:
-        raise InputError(f"The pandas table cannot be read: {error}.") from error
+    return table_of(data, name)
 
 
 def _file(path: Path, name: str, options: DataOptions) -> Table:
@@ -108,6 +91,11 @@ def _file(path: Path, name: str, options: DataOptions) -> Table:
         raise InputError(f"{name} cannot be opened: {error.strerror}.") from error
     if not magic:
         raise InputError(f"{name} is empty. Give a file with one event a row.")
+    if path.suffix.lower() in _PICKLES:
+        raise InputError(
+            f"{name} holds Python objects, which are never loaded. Save the table as Parquet or "
+            "CSV, or pass it to splitaudit.report in Python."
+        )
     # A format of text, such as a split's adjacency lists, leaves a Parquet log beside it alone.
     binary = _binary_format(path, magic)
     match binary if magic.startswith(b"PAR1\x15") else options.format or binary:
@@ -160,7 +148,7 @@ def _text(file: TextFile, format: Format | None, options: DataOptions) -> Table:
 
 
 def _text_format(beginning: str, options: DataOptions) -> Format:
-    if re.match(r'\s*((#|//|```).*\s+)?(\[\s*)?\{\s*["}]', beginning):
+    if re.match(r'\s*((#|//|```).*\s+)?(\[\s*)?\{\s*["\'}]', beginning):
         return "jsonl"
     if re.match(r"\s*\d+:\s*(\n|$)", beginning):
         return "netflix"

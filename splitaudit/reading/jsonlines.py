@@ -89,7 +89,8 @@ def _records(file: TextFile, text: str, before: int) -> Iterator[dict[str, Any]]
         if not isinstance(record, dict):
             raise InputError(
                 f"{file.name}, line {number:,}: {line.strip()[:60]!r} is not a whole JSON object. "
-                "JSON Lines has one object a line, with no array around them and no commas between."
+                "JSON Lines has one object a line, in double quotes, with no array around them. "
+                "To convert an array: jq -c '.[]' FILE > log.jsonl"
             )
         yield record
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from splitaudit.errors import InputError, did_you_mean
-from splitaudit.reading.cells import mostly, numbers, tidied
+from splitaudit.reading.cells import has_decimals, mostly, numbers, tidied
 from splitaudit.reading.names import candidates
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.tables import Table, key_of
@@ -16,6 +16,7 @@ REQUIRED = ("user", "item", "time")
 OPTIONAL = ("rating", "event", "session")
 _SHOWN_COLUMNS = 12
 _ASIN = r"^B0[0-9A-Z]{8}$"
+_SPACED_IDS = r"^[A-Za-z]?\d[\d-]*([ ,|][A-Za-z]?\d[\d-]*)+$"
 
 Roles = dict[str, str]
 
@@ -37,6 +38,7 @@ def find_roles(table: Table, options: DataOptions, *, time_optional: bool = Fals
         raise InputError(
             f"{table.name}: one column is named for two of user, item and time. Give each its own."
         )
+    _refuse_lists(table, roles["item"])
     if "time" not in roles and options.time is None and _may_have_time(table, roles, time_optional):
         raise _needs(table, ["time"], roles, options)
     return roles
@@ -76,6 +78,8 @@ def _guess(table: Table, role: str, taken: Roles, options: DataOptions) -> str |
     found = candidates(role, free) if table.header else []
     if not found and (number := table.usual.get(role)) and table.columns[number - 1] in free:
         found = [table.columns[number - 1]]
+    if role == "time" and len(found) == 1:
+        found += _rival_times(table, found[0], free)
     if len(found) > 1 and role in REQUIRED:
         flags = " or ".join(f"--{role} {_pasted(column)}" for column in found)
         raise InputError(
@@ -89,6 +93,29 @@ def _guess(table: Table, role: str, taken: Roles, options: DataOptions) -> str |
         if cells.dtype.is_nested() or (role == "rating" and not _all_numbers(cells)):
             return None
     return found[0]
+
+
+def _rival_times(table: Table, best: str, free: Sequence[str]) -> list[str]:
+    """Beside a column of dates, small numbers called `time` may be hours or a duration."""
+    others = candidates("time", [column for column in free if column != best])
+    if not (table.header and others) or _time_like(table, [best]):
+        return []
+    small = _all_numbers(tidied(table.first_rows([best])[:, 0], ()).drop_nulls())
+    return _time_like(table, others) if small else []
+
+
+def _refuse_lists(table: Table, column: str) -> None:
+    """As text, a whole history would pass for one item."""
+    cells = table.first_rows([column])[:, 0].drop_nulls().head(1000)
+    if cells.dtype != pl.String:
+        return
+    spaced = cells.filter(cells.str.contains(_SPACED_IDS))
+    uneven = spaced.str.count_matches("[ ,|]").n_unique() > 3 and len(spaced) * 2 > len(cells)
+    if uneven or mostly(cells.str.contains(r"(?s)^\[.*[ ,].*\]$")):
+        raise InputError(
+            f"{table.name}, column {column!r} holds lists of items, such as "
+            f"{(spaced if uneven else cells)[0][:60]!r}. Give one event a row, as `explode` does."
+        )
 
 
 def _all_numbers(cells: pl.Series) -> bool:
@@ -112,6 +139,9 @@ def _needs(table: Table, missing: Sequence[str], roles: Roles, options: DataOpti
     if options.time is None and "time" not in roles:
         example["time"] = next(reversed(_time_like(table, free)), None) if free else None
     free = [column for column in free if column != example.get("time")]
+    if free:  # A latitude or a price is no id.
+        rows = table.first_rows(free)
+        free = [column for column in free if not has_decimals(rows[column])]
     if len(missing) == 2 and free:
         first = table.first_rows(free[:1])[:, 0]
         if first.dtype == pl.String and first.str.contains(_ASIN).any():  # Amazon's item is first.

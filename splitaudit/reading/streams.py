@@ -21,6 +21,7 @@ MAX_LINE_BYTES = 1 << 24
 MAX_EXPANSION = 200  # Real logs shrink 3 to 30 times.
 ALWAYS_ALLOWED_BYTES = 1 << 27
 _LONGEST_QUOTED_BYTES = 1 << 20
+_OUR_FILES = ("manifest.json", "alerts.json", "compare.json", "impact.json", "sampling.json")
 
 PACKED = (".gz", ".zst", ".zip", ".bz2", ".xz")
 DAMAGE = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
@@ -138,8 +139,8 @@ def holds_data(path: PurePosixPath) -> bool:
     return not (
         any(part.startswith((".", "_", "~$")) and "=" not in part for part in path.parts)
         or name.startswith(("readme", "license", "licence"))
-        or name.endswith((".md", ".crc", ".yaml", ".yml", ".html"))
-        or name in ("manifest.json", "alerts.json", "thumbs.db", "desktop.ini")
+        or name.endswith((".md", ".crc", ".yaml", ".yml", ".html", ".xml"))
+        or name in (*_OUR_FILES, "thumbs.db", "desktop.ini")
     )
 
 

@@ -78,7 +78,7 @@ def distinct(names: Iterable[str]) -> tuple[str, ...]:
 
 
 def frame_table(name: str, frame: pl.LazyFrame, format: Format | None = None) -> Table:
-    with _refusing_damage(name, format):
+    with refusing_damage(name, format):
         columns = tuple(frame.collect_schema())
         rows = frame.select(pl.len()).collect().item()
     scan = _Scan(name, format, frame, columns)
@@ -94,11 +94,11 @@ class _Scan:
 
     def batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         """From one run of the query, since a second need not give the rows in the same order."""
-        with _refusing_damage(self.name, self.format):
+        with refusing_damage(self.name, self.format):
             yield from self._only(columns).collect_batches(chunk_size=BATCH_ROWS)
 
     def first(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-        with _refusing_damage(self.name, self.format):
+        with refusing_damage(self.name, self.format):
             yield self._only(columns).head(FIRST_ROWS).collect()
 
     def _only(self, columns: Sequence[str]) -> pl.LazyFrame:
@@ -106,7 +106,7 @@ class _Scan:
 
 
 @contextmanager
-def _refusing_damage(name: str, format: Format | None) -> Iterator[None]:
+def refusing_damage(name: str, format: Format | None) -> Iterator[None]:
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:

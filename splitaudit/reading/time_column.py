@@ -81,7 +81,7 @@ class TimeColumn:
         given, format = self.options.time_unit, self.options.time_format
         if given == "excel":
             return SheetDays()
-        if not given and (compact := _compact_format(sample)) and format in (None, compact):
+        if not given and (compact := compact_format(sample)) and format in (None, compact):
             return Spelt(compact, None, MICRO, self._zone)
         sizes = Sizes.of([sample])
         if given == "counter" or (not given and sizes.unit not in WORDS):
@@ -109,13 +109,13 @@ def looks_like_times(cells: pl.Series) -> bool:
     if cells.dtype in (pl.Date, pl.Datetime):
         return True
     if mostly(numbers(cells).is_not_null()):
-        return mostly(are_recent(numbers(cells))) or _compact_format(cells) is not None
+        return mostly(are_recent(numbers(cells))) or compact_format(cells) is not None
     return cells.dtype == pl.String and mostly(
         pl.Series([format_of(cell, "mdy") is not None for cell in cells], dtype=pl.Boolean)
     )
 
 
-def _compact_format(sample: pl.Series) -> str | None:
+def compact_format(sample: pl.Series) -> str | None:
     """Digits such as 20240301. As epochs they would lie in the 1970s or after 2030."""
     sizes = numbers(sample)
     whole = sizes.filter(sizes.is_between(1, 1e15) & (sizes == sizes.floor())).cast(pl.Int64)

@@ -9,6 +9,7 @@ from splitaudit.log.clock import Clock
 from splitaudit.reading import dates
 from splitaudit.reading.dates import Spelt, Stamps
 from splitaudit.reading.day_order import day_order
+from splitaudit.reading.disguises import refuse_disguised_dates
 from splitaudit.reading.epochs import WORDS, Epochs, SheetDays, Sizes, Steps
 from splitaudit.reading.options import DataOptions, TimeUnit
 from splitaudit.reading.spellings import order_of
@@ -42,6 +43,8 @@ def read_times(columns: Sequence[TimeColumn], options: DataOptions) -> Times:
         first = read_times(columns[:1], options)  # Spares a look at each of its 17,770 files.
         if isinstance(first.spellings[0], Spelt):
             return Times(first.clock, [first.spellings[0]] * len(columns))
+    if not (options.time_unit or options.time_format):
+        refuse_disguised_dates(columns)
     order = order_of(options.time_format or "") or day_order(columns)
     spellings = _counted_alike(columns, [column.spelling(order) for column in columns], options)
     counted = any(isinstance(spelling, Steps) for spelling in spellings)

@@ -175,8 +175,9 @@ def test_names_are_relative_or_bare(read, write, monkeypatch):
     folder = write({"data/[1].csv": CLEAN})
     assert read(folder / "data/[1].csv").source.parts[0].name == "[1].csv"
     monkeypatch.chdir(folder)
-    twice = read([folder / "data", folder / "data"]).source.parts
-    assert [part.name for part in twice] == ["data/[1].csv", "data/[1].csv (2)"]
+    assert read(folder / "data").source.parts[0].name == "data/[1].csv"
+    with pytest.raises(InputError, match="count twice"):
+        read([folder / "data", folder / "data"])
 
 
 def test_a_home_directory_is_never_named(read, write, monkeypatch):
