@@ -69,7 +69,7 @@ class ItemsSeen:
         """Integer ids as they are, and text ids as provisional UInt32 codes."""
         is_text = ids.dtype == pl.String
         with self._lock:  # Two threads that add to the categories at once take three times as long.
-            short = ids.cast(self._texts) if is_text else ids
+            short = ids.rechunk().cast(self._texts) if is_text else ids
         # Polars leaves room for the whole batch, and is slower than a sort on integers.
         new = short.unique().shrink_to_fit() if is_text else pl.Series(distinct(ids.to_numpy()))
         with self._lock:

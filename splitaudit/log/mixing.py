@@ -52,12 +52,14 @@ def _text_keys(texts: pl.Series) -> Array:
     texts = texts.fill_null("") + "\n"  # No text is empty, so each has a first byte.
     lengths = texts.str.len_bytes().to_numpy().astype(np.int64)
     data = np.frombuffer(texts.str.join().cast(pl.Binary).item(), dtype=np.uint8)
-    starts = np.cumsum(lengths) - lengths
-    places = np.arange(len(data))
-    places -= np.repeat(starts, lengths)
-    weighted = mix(np.arange(lengths.max())).take(places)
-    weighted *= data
-    return np.add.reduceat(weighted, starts)
+    order = np.argsort(-lengths, kind="stable")  # Longest first, so that those left are a prefix.
+    at, reach = (np.cumsum(lengths) - lengths).take(order), np.bincount(lengths)[::-1].cumsum()
+    sums, keys = np.zeros(len(texts), dtype=np.uint64), np.empty(len(texts), dtype=np.uint64)
+    for place, weight in enumerate(mix(np.arange(lengths.max()))):
+        left = reach[-2 - place]
+        sums[:left] += weight * data[place:].take(at[:left])
+    keys[order] = sums
+    return keys
 
 
 def checksums(*columns: Array) -> Array:

@@ -107,7 +107,7 @@ class Scatter:
 
     def _update(self, dense: Array, index: Array, values: Array | int) -> None:
         """`ufunc.at` stops all other threads, so it gets as little of the work as can be."""
-        is_long = len(index) > 2 * len(dense)
+        is_long = 2 * len(index) > len(dense)
         if isinstance(values, int):
             if is_long:
                 dense += values * np.bincount(index, minlength=len(dense))
