@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from splitaudit.checks.findings import Finding, need_dates, share_finding
+from splitaudit.checks.findings import Finding, share_finding
+from splitaudit.checks.needs import need_dates
 from splitaudit.checks.registry import Above, check
 from splitaudit.measuring.bins import DAY, SECONDS
 from splitaudit.measuring.profile import Profile

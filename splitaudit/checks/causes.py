@@ -1,5 +1,7 @@
 """Traces an alert to the check at its root, so that one fault is told once."""
 
+from splitaudit.checks.findings import FEW
+from splitaudit.measuring.bins import DAY
 from splitaudit.measuring.holdout import Holdout
 from splitaudit.measuring.profile import Profile
 from splitaudit.measuring.shares import Share
@@ -8,6 +10,16 @@ from splitaudit.measuring.shares import Share
 def doubled(log: Profile) -> int:
     """Events with the time and the item of their user's previous one."""
     return 0 if log.ties_ordered else log.gaps.zeros - log.tie_order.total
+
+
+def ties_follow_ids(log: Profile) -> bool:
+    order = log.tie_order
+    return order.total >= FEW and not order.total <= 10 * order.count <= 9 * order.total
+
+
+def has_dates_only(log: Profile) -> bool:
+    day = log.clock.ticks(DAY)
+    return log.clock.dated and log.resolution > 0 and log.resolution % day == 0
 
 
 def of_ties(log: Profile) -> str:
@@ -45,3 +57,19 @@ def of_overlap(holdout: Holdout) -> str | None:
 
 def of_emptiness(holdout: Holdout) -> str | None:
     return None if holdout.train.events else "empty-subset"
+
+
+def of_gaps(holdout: Holdout) -> str | None:
+    """Gaps mean little where inputs run past their targets, or hold them."""
+    if holdout.handover_gaps.values[0] < 0:
+        return of_overlap(holdout) or "input-after-target"
+    if holdout.handover_gaps.median:
+        return None
+    return of_handovers(holdout, holdout.share_of_handovers(lambda targets: targets.handover))
+
+
+def of_length(holdout: Holdout) -> str | None:
+    """Why the targets span so long a time."""
+    targets = holdout.target.log.span
+    stray = targets and targets.last > holdout.prepared.traffic.bulk.last
+    return of_overlap(holdout) or ("implausible-times" if stray else None)

@@ -6,8 +6,12 @@ import numpy as np
 
 from splitaudit.checks import causes
 from splitaudit.checks.advice import part_of
-from splitaudit.checks.findings import FEW, Finding, need, share_finding
+from splitaudit.checks.findings import FEW, Finding, share_finding
+from splitaudit.checks.needs import (
+    need,
+)
 from splitaudit.checks.registry import Above, check
+from splitaudit.measuring.bins import DAY
 from splitaudit.measuring.holdout import Holdout
 from splitaudit.measuring.profile import Profile
 from splitaudit.measuring.shares import Share
@@ -60,7 +64,7 @@ def _users_are_sessions(log: Profile) -> bool:
     if not (log.clock.dated and log.log.span and log.users >= FEW):
         return False
     [lifetime] = log.lifetimes.quantiles([0.99])
-    return lifetime < min(log.clock.ticks(86_400), log.log.span.length / 10)
+    return lifetime < min(log.clock.ticks(DAY), log.log.span.length / 10)
 
 
 @check()

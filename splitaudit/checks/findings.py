@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from splitaudit.log.arrays import Mask
-from splitaudit.log.clock import Clock
 from splitaudit.measuring.shares import Share
 from splitaudit.phrases import percent
 from splitaudit.results import Example, Level, Unit
@@ -74,21 +73,3 @@ def share_finding(
 
 def agreeing(text: str, count: int) -> str:
     return re.sub(r"\[([^][|]*)\|([^][|]*)]", r"\1" if count == 1 else r"\2", text)
-
-
-def need(condition: object, reason: str) -> None:
-    if not condition:
-        raise Skip(reason)
-
-
-def need_times(clock: Clock) -> None:
-    need(clock.ordered, "The data has no time column.")
-
-
-def need_dates(clock: Clock) -> None:
-    need_times(clock)
-    need(clock.dated, "The times are counters, which order events but measure no duration.")
-
-
-def need_order(clock: Clock) -> None:
-    need(clock.kind != "none", "The files have no times, so the order of events is unknown.")

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from splitaudit.checks import causes
-from splitaudit.checks.findings import Finding, need, need_times, share_finding
+from splitaudit.checks.findings import Finding, share_finding
+from splitaudit.checks.needs import need, need_times, need_validation
 from splitaudit.checks.registry import Above, check
-from splitaudit.checks.time import has_dates_only
 from splitaudit.log.events import Events
 from splitaudit.measuring.holdout import Holdout
 from splitaudit.measuring.profile import Profile
@@ -110,7 +110,7 @@ def validation_in_test(holdout: Holdout) -> Finding:
     ## How to fix
     Hold out different events for the two, validation the earlier ones.
     """
-    need(holdout.validation, "The split has no validation.")
+    need_validation(holdout)
     found = share_finding(
         holdout.share_of_targets(lambda targets: targets.in_validation),
         "test targets",
@@ -128,7 +128,7 @@ def _of_copies(found: Finding, holdout: Holdout, separate_rows: bool) -> Finding
             found, limits={"warning": 0}, cause="duplicate-events", fix=_DROP_DUPLICATES
         )
         more = " The log has such rows more than once."
-    elif found.count and has_dates_only(holdout.prepared):
+    elif found.count and causes.has_dates_only(holdout.prepared):
         more = " With dates alone, two events on one item in a day would look the same."
     return replace(found, message=found.message + more) if found.count else found
 

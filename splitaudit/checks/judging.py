@@ -58,6 +58,10 @@ class Setting(Options):
         merged = {level: given.get(level, defaults.get(level)) for level in levels}
         return {level: limit for level, limit in merged.items() if limit is not None}
 
+    def waiver(self, today: date) -> Waiver | None:
+        expired = self.until is not None and today > self.until
+        return Waiver(reason=self.waive, until=self.until, expired=expired) if self.waive else None
+
 
 def attempt(check: Check, subject: Profile | Holdout, setting: Setting) -> Finding | Skip:
     if setting.off:
@@ -79,30 +83,15 @@ def judge(
 ) -> CheckResult:
     if isinstance(found, Skip):
         return CheckResult(id=check.id, on=on, fold=fold, status="skipped", message=str(found))
-    limits, message = (
-        setting.limits(check.limits if found.limits is None else found.limits),
-        found.message,
-    )
-    for level, limit in setting.limits({}).items():
-        if found.fraction and limit > 1:  # It could never be exceeded, and the check never fail.
-            raise ConfigError(
-                f"checks.{check.id}.{level} is {limit:g}, but the value is never above 1. "
-                f"For {limit:g}%, write {limit / 100:g}."
-            )
-    if on == "raw" and "prepared" in check.scopes:  # Preprocessing may have mended it.
-        limits = {}
-    elif limits and found.cases is not None and found.cases < FEW:
-        limits, message = {}, f"{message} Under {FEW} cases are too few to judge."
+    limits, too_few = _limits(check, found, on, setting)
     status = _status(found.value, limits, check.direction)
-
-    fix, waiver = with_values(found.fix or check.fix, found.values), None
-    if setting.waive and status in SEVERITY:
-        expired = setting.until is not None and today > setting.until
-        waiver = Waiver(reason=setting.waive, until=setting.until, expired=expired)
-        if expired:
-            message += f" Its waiver ended on {setting.until}."
-        else:
-            status = "waived"
+    waiver = setting.waiver(today) if status in SEVERITY else None
+    message = found.message + (f" Under {FEW} cases are too few to judge." if too_few else "")
+    if waiver and waiver.expired:
+        message += f" Its waiver ended on {waiver.until}."
+    elif waiver:
+        status = "waived"
+    fix = with_values(found.fix or check.fix, found.values)
     return CheckResult(
         id=check.id,
         on=on,
@@ -122,6 +111,23 @@ def judge(
         details=found.details,
         examples=found.examples,
     )
+
+
+def _limits(
+    check: Check, found: Finding, on: Scope, setting: Setting
+) -> tuple[dict[Level, float], bool]:
+    """Those that apply, and whether they were lifted for want of cases."""
+    for level, limit in setting.limits({}).items():
+        if found.fraction and limit > 1:  # It could never be exceeded, and the check never fail.
+            raise ConfigError(
+                f"checks.{check.id}.{level} is {limit:g}, but the value is never above 1. "
+                f"For {limit:g}%, write {limit / 100:g}."
+            )
+    if on == "raw" and "prepared" in check.scopes:  # Preprocessing may have mended it.
+        return {}, False
+    limits = setting.limits(check.limits if found.limits is None else found.limits)
+    too_few = bool(limits) and found.cases is not None and found.cases < FEW
+    return ({} if too_few else limits), too_few
 
 
 def _status(value: float, limits: dict[Level, float], direction: Direction) -> Status:

@@ -3,24 +3,13 @@
 import numpy as np
 
 from splitaudit.checks import causes
-from splitaudit.checks.findings import Finding, need, need_times, share_finding
+from splitaudit.checks.findings import Finding, share_finding
+from splitaudit.checks.needs import need, need_spans, need_times
 from splitaudit.checks.registry import Above, check
 from splitaudit.log.events import Events
-from splitaudit.log.summaries import Span
 from splitaudit.measuring.holdout import Holdout
 from splitaudit.measuring.shares import Share
 from splitaudit.phrases import counted, percent
-
-
-def spans(holdout: Holdout) -> tuple[Span, Span]:
-    """When train and the targets are."""
-    need_times(holdout.clock)
-    train, targets = holdout.train.log.span, holdout.target.log.span
-    need(targets, f"There are no {holdout.name} targets.")
-    need(train, "Train is empty.")
-    assert train
-    assert targets
-    return train, targets
 
 
 @check(error=Above(0))
@@ -37,7 +26,7 @@ def future_training(holdout: Holdout) -> Finding:
     Cut every user at the same moment: `split: {strategy: global_time, quantile: 0.9}`. Cut the
     validation at one moment too: `split: {validation: by_time}`.
     """
-    end, train = spans(holdout)[0].last, holdout.train
+    end, train = need_spans(holdout)[0].last, holdout.train
     early = holdout.share_of_targets(lambda targets: targets.time < end)
     known = {time: train.log.events_until(time) for time in set(holdout.middle_times)}
     later = 1 - sum(known[time] for time in holdout.middle_times) / (2 * train.events)
@@ -112,7 +101,7 @@ def future_items(holdout: Holdout) -> Finding:
     Cut every user at the same moment: `split: {strategy: global_time, quantile: 0.9}`. Cut the
     validation at one moment too: `split: {validation: by_time}`.
     """
-    spans(holdout)
+    need_spans(holdout)
     first_times = holdout.train.item_first_times
     later = np.mean([np.count_nonzero(first_times > time) for time in holdout.middle_times])
     value = float(later / len(first_times))
@@ -136,7 +125,7 @@ def time_overlap(holdout: Holdout) -> Finding:
     Cut every user at the same moment: `split: {strategy: global_time, quantile: 0.9}`. Cut the
     validation at one moment too: `split: {validation: by_time}`.
     """
-    train, targets = spans(holdout)
+    train, targets = need_spans(holdout)
     overlap = min(train.last, targets.last) - max(train.first, targets.first)
     value = max(overlap, 0) / targets.length if targets.length else float(overlap >= 0)
     headline = f"train covers {percent(value)} of the time that the {holdout.name} targets span"
@@ -156,8 +145,7 @@ def hindsight_filtering(holdout: Holdout) -> Finding:
     ## How to fix
     State that the filter ran before the split, or lower `users` and `items` in the `core` step.
     """
-    need(holdout.core, "No core step ran.")
-    users, items = holdout.core or (1, 1)
+    users, items = need(holdout.core, "No core step ran.")
     rare = holdout.train.log.item_counts < items
 
     def rescued(events: Events) -> int:

@@ -19,6 +19,7 @@ _SCOPES: dict[type, tuple[Scope, ...]] = {
     Holdout: ("validation", "test"),
 }
 
+Measure = Callable[[Any], Finding | Share]
 REGISTRY: dict[str, "Check"] = {}
 
 
@@ -53,7 +54,7 @@ class Check:
     measures: str
     why: str
     fix: str
-    function: Callable[[Any], Finding | Share]
+    function: Measure
 
     def measure(self, subject: Profile | Holdout) -> Finding:
         found = self.function(subject)
@@ -70,35 +71,40 @@ class Check:
 
 def check(
     *, warning: Limit | None = None, error: Limit | None = None, on: Scope | None = None
-) -> Callable[[Callable[[Any], Finding | Share]], Check]:
+) -> Callable[[Measure], Check]:
     """Register a function of a `Profile` or a `Holdout`. Without limits it reports a fact."""
 
-    def register(function: Callable[[Any], Finding | Share]) -> Check:
-        name = function.__name__
-        subject = next(iter(get_type_hints(function).values()), None)
-        if subject not in _SCOPES:
-            raise TypeError(f"Annotate the parameter of {name} as Profile or Holdout.")
-        if not (doc := _SECTIONS.fullmatch(inspect.getdoc(function) or "")):
-            raise TypeError(f"The docstring of {name} needs '## Why it matters', '## How to fix'.")
-        measures, why, fix = (re.sub(r"(?<!\n)\n(?!\n)", " ", part) for part in doc.groups())
-        both: dict[Level, Limit | None] = {"warning": warning, "error": error}
-        limits = {level: limit for level, limit in both.items() if limit}
-        made = Check(
-            id=name.replace("_", "-"),
-            family=function.__module__.rpartition(".")[2].replace("_", " "),
-            scopes=(on,) if on else _SCOPES[subject],
-            limits={level: limit.value for level, limit in limits.items()},
-            direction=next((limit.direction for limit in limits.values()), "above"),
-            summary=measures.partition("\n")[0],
-            measures=measures,
-            why=why,
-            fix=fix,
-            function=function,
-        )
+    def register(function: Measure) -> Check:
+        made = _described(function, {"warning": warning, "error": error}, on)
         known = REGISTRY.get(made.id)
         if known and known.function.__module__ != function.__module__:
-            raise TypeError(f"There is already a check called {made.id}. Rename {name}.")
+            raise TypeError(
+                f"There is already a check called {made.id}. Rename {function.__name__}."
+            )
         REGISTRY[made.id] = made
         return made
 
     return register
+
+
+def _described(function: Measure, given: dict[Level, Limit | None], on: Scope | None) -> Check:
+    name = function.__name__
+    subject = next(iter(get_type_hints(function).values()), None)
+    if subject not in _SCOPES:
+        raise TypeError(f"Annotate the parameter of {name} as Profile or Holdout.")
+    if not (doc := _SECTIONS.fullmatch(inspect.getdoc(function) or "")):
+        raise TypeError(f"The docstring of {name} needs '## Why it matters', '## How to fix'.")
+    measures, why, fix = (re.sub(r"(?<!\n)\n(?!\n)", " ", part) for part in doc.groups())
+    limits = {level: limit for level, limit in given.items() if limit}
+    return Check(
+        id=name.replace("_", "-"),
+        family=function.__module__.rpartition(".")[2].replace("_", " "),
+        scopes=(on,) if on else _SCOPES[subject],
+        limits={level: limit.value for level, limit in limits.items()},
+        direction=next((limit.direction for limit in limits.values()), "above"),
+        summary=measures.partition("\n")[0],
+        measures=measures,
+        why=why,
+        fix=fix,
+        function=function,
+    )

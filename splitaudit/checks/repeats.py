@@ -3,7 +3,8 @@
 import numpy as np
 
 from splitaudit.checks import causes
-from splitaudit.checks.findings import Finding, need, need_order, share_finding
+from splitaudit.checks.findings import Finding, share_finding
+from splitaudit.checks.needs import need, need_order
 from splitaudit.checks.registry import Above, check
 from splitaudit.measuring.profile import Profile
 from splitaudit.measuring.shares import Share

@@ -7,11 +7,17 @@ import numpy as np
 
 from splitaudit.checks import causes
 from splitaudit.checks.advice import part_of
-from splitaudit.checks.findings import Finding, need, need_dates, share_finding
+from splitaudit.checks.findings import Finding, share_finding
+from splitaudit.checks.needs import (
+    need,
+    need_handover_gaps,
+    need_rhythm,
+    need_targets,
+    need_validation,
+)
 from splitaudit.checks.registry import Above, check
-from splitaudit.checks.time import rhythm_of
 from splitaudit.log.arrays import Array
-from splitaudit.log.summaries import Scatter, Tally
+from splitaudit.log.summaries import Scatter
 from splitaudit.measuring.bins import COUNTS, SECONDS, duration_marks, occupied
 from splitaudit.measuring.calendar import wall_clock, weekday
 from splitaudit.measuring.distances import (
@@ -46,7 +52,7 @@ def gap_shift(holdout: Holdout) -> Finding:
     Report the metric by the length of the gap. Score each held-out event in turn, so that the cut
     does not pick the target: `split: {target: successive}`.
     """
-    gaps, everyone = _handover_gaps(holdout), holdout.prepared.gaps
+    gaps, everyone = need_handover_gaps(holdout), holdout.prepared.gaps
     need(everyone.count, "No user has two events.")
     value = kolmogorov_smirnov(gaps, Reference(everyone.count, everyone.around))
     own, usual = (t / holdout.clock.per_second for t in (gaps.median, everyone.median))
@@ -67,7 +73,7 @@ def gap_shift(holdout: Holdout) -> Finding:
     )
     if _skips_the_validation(holdout):
         return replace(found, cause="protocol-mismatch", fix=_CLOSE_THE_HOLE)
-    return replace(found, cause=_broken_handovers(holdout))
+    return replace(found, cause=causes.of_gaps(holdout))
 
 
 @check(warning=Above(0.2), on="test")
@@ -82,9 +88,8 @@ def protocol_mismatch(holdout: Holdout) -> Finding:
     Make the validation the way the test is made. Cut it at one moment too:
     `split: {validation: by_time}`.
     """
-    need(holdout.validation, "The split has no validation.")
-    assert holdout.validation
-    test, validation = _handover_gaps(holdout), _handover_gaps(holdout.validation)
+    earlier = need_validation(holdout)
+    test, validation = need_handover_gaps(holdout), need_handover_gaps(earlier)
     own, other = (gaps.median / holdout.clock.per_second for gaps in (test, validation))
     found = _shift(
         kolmogorov_smirnov(test, Reference.of(validation)),
@@ -97,8 +102,8 @@ def protocol_mismatch(holdout: Holdout) -> Finding:
     if _skips_the_validation(holdout):
         return replace(found, fix=_CLOSE_THE_HOLE)
     # A validation that alone is not cut by time has its own alert, with the same fix.
-    uncut = None if causes.of_overlap(holdout) else causes.of_overlap(holdout.validation)
-    return replace(found, cause=_broken_handovers(holdout) or uncut)
+    uncut = None if causes.of_overlap(holdout) else causes.of_overlap(earlier)
+    return replace(found, cause=causes.of_gaps(holdout) or uncut)
 
 
 @check()
@@ -113,7 +118,7 @@ def position_shift(holdout: Holdout) -> Finding:
     Report the metric by position. Score every held-out event in turn:
     `split: {target: successive}`.
     """
-    need(holdout.target.events, f"There are no {holdout.name} targets.")
+    need_targets(holdout)
     positions = holdout.tally(lambda targets: targets.position)
     everyone = Reference.of_positions(holdout.prepared.user_events)
     return _shift(
@@ -136,7 +141,7 @@ def activity_shift(holdout: Holdout) -> Finding:
     ## How to fix
     Report the metric by length of history, or average over events and not users.
     """
-    need(holdout.target.events, f"There are no {holdout.name} targets.")
+    need_targets(holdout)
     own, everyone = holdout.tally(lambda t: t.activity[t.first]), holdout.prepared.user_events
     return _shift(
         kolmogorov_smirnov(own, Reference.of(everyone)),
@@ -163,7 +168,7 @@ def popularity_shift(holdout: Holdout) -> Finding:
     Compare with a baseline of recent popularity. Test closer to the end of training:
     `split: {test_window: 7d}`. Train on recent events: `split: {train_window: 90d}`.
     """
-    need(holdout.target.events, f"There are no {holdout.name} targets.")
+    need_targets(holdout)
     need(holdout.train.events, "Train is empty.")
     counts, ranking = holdout.train.log.item_counts, holdout.train.item_events
     items, values = holdout.target.items, ranking.values
@@ -199,7 +204,7 @@ def unusual_period(holdout: Holdout) -> Finding:
     Report the unusual period apart, or move the cut away from it. Test on several periods:
     `split: {strategy: replay, folds: 4, test_period: 7d}`.
     """
-    rhythm = rhythm_of(holdout.prepared)
+    rhythm = need_rhythm(holdout.prepared)
     share = holdout.share_of_targets(_during(rhythm.gaps + rhythm.spikes))
     in_gaps = holdout.count(_during(rhythm.gaps)) if share.count else 0
     own, train = _weekdays(holdout.target), _weekdays(holdout.train)
@@ -229,26 +234,9 @@ def _weekdays(log: Profile) -> Array:
     return Scatter(np.add, 7, days, grains.counts).dense
 
 
-def _handover_gaps(holdout: Holdout) -> Tally:
-    need_dates(holdout.clock)
-    need(holdout.handover_gaps.total, f"No {holdout.name} user has both an input and a target.")
-    return holdout.handover_gaps
-
-
 def _skips_the_validation(holdout: Holdout) -> bool:
     in_order = holdout.handover_gaps.values[0] >= 0
     return bool(in_order and holdout.validation and holdout.intent.strategy == "user_ratio")
-
-
-def _broken_handovers(holdout: Holdout) -> str | None:
-    """Gaps mean little where inputs run past their targets, or hold them."""
-    if holdout.handover_gaps.values[0] < 0:
-        return causes.of_overlap(holdout) or "input-after-target"
-    if holdout.handover_gaps.median:
-        return None
-    return causes.of_handovers(
-        holdout, holdout.share_of_handovers(lambda targets: targets.handover)
-    )
 
 
 def _gap(seconds: float) -> str:

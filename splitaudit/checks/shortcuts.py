@@ -3,9 +3,9 @@
 import numpy as np
 
 from splitaudit.checks import causes
-from splitaudit.checks.findings import Finding, need, need_order, need_times, share_finding
+from splitaudit.checks.findings import Finding, share_finding
+from splitaudit.checks.needs import need, need_order, need_times
 from splitaudit.checks.registry import Above, check
-from splitaudit.checks.time import has_dates_only, ties_follow_ids
 from splitaudit.log.arrays import Array, KeySet
 from splitaudit.log.events import Events
 from splitaudit.log.summaries import Scatter
@@ -40,12 +40,12 @@ def tied_targets(holdout: Holdout) -> Finding:
     need_times(holdout.clock)
     log = holdout.prepared
     tied = holdout.share_of_handovers(lambda targets: targets.time == targets.last_time)
-    same = "date" if has_dates_only(log) else "time"
+    same = "date" if causes.has_dates_only(log) else "time"
     return share_finding(
         tied,
         _handovers(holdout),
         f"[has|have] the same {same} as the event before [it|them]"
-        + (", and item id decides the order" if tied.count and ties_follow_ids(log) else ""),
+        + (", and item id decides the order" if tied.count and causes.ties_follow_ids(log) else ""),
         "`data.order_by` chose [it|them]."
         if log.ties_ordered
         else "A tie-break chose [it|them], not the user.",

@@ -4,8 +4,8 @@ import math
 
 from splitaudit.checks import causes
 from splitaudit.checks.advice import part_of
-from splitaudit.checks.findings import Finding, agreeing, need, need_dates
-from splitaudit.checks.leakage import spans
+from splitaudit.checks.findings import Finding, agreeing
+from splitaudit.checks.needs import need, need_dates, need_spans, need_targets
 from splitaudit.checks.registry import Above, Below, check
 from splitaudit.measuring.holdout import Holdout
 from splitaudit.options import spell_duration
@@ -23,8 +23,8 @@ def small_sample(holdout: Holdout) -> Finding:
     Report intervals with the scores. Hold out more, with a lower `split.quantile`. Hold out more,
     with a higher `split.test_share`. Hold out more, with a longer `split.test_period`.
     """
+    need_targets(holdout)
     users = holdout.target.users
-    need(users, f"There are no {holdout.name} targets.")
     margin = min(1.96 * math.sqrt(0.1 * 0.9 / users), 1)
     return Finding(
         value=users,
@@ -51,9 +51,7 @@ def size_drift(holdout: Holdout) -> Finding:
     Report the share that was achieved. In place of `split.quantile`, a `test_from` date says
     exactly where the cut is.
     """
-    asked = holdout.intent.shares.get(holdout.name)
-    need(asked, "No share of the events was asked for.")
-    assert asked
+    asked = need(holdout.intent.shares.get(holdout.name), "No share of the events was asked for.")
     held, events = holdout.selection.held_out, holdout.divided
     headline = (
         f"the {holdout.name} holds {percent(held / events)} of the events, not {percent(asked)}"
@@ -84,11 +82,10 @@ def long_target_window(holdout: Holdout) -> Finding:
     `split: {strategy: global_time, quantile: 0.9}`. Limit the test: `split: {test_window: 30d}`.
     """
     need_dates(holdout.clock)
-    targets, whole = spans(holdout)[1], holdout.prepared.log.span
-    need(whole and whole.length, "All events have the same time.")
-    assert whole
-    value = targets.length / whole.length
-    own, all_ = (duration(span.length / holdout.clock.per_second) for span in (targets, whole))
+    targets, span = need_spans(holdout)[1].length, holdout.prepared.log.span
+    whole = need(span.length if span else 0, "All events have the same time.")
+    value = targets / whole
+    own, all_ = (duration(ticks / holdout.clock.per_second) for ticks in (targets, whole))
     return Finding(
         value=value,
         headline=f"the {holdout.name} targets span {percent(value)} of the log's time",
@@ -96,7 +93,7 @@ def long_target_window(holdout: Holdout) -> Finding:
         "all scored with one model.",
         fraction=True,
         values={"test_window": part_of(holdout.prepared, 0.1)},
-        cause=causes.of_overlap(holdout) or _stray_times(holdout),
+        cause=causes.of_length(holdout),
     )
 
 
@@ -116,7 +113,7 @@ def stale_model(holdout: Holdout) -> Finding:
     `split: {strategy: replay, folds: 4, test_period: 7d}`.
     """
     need_dates(holdout.clock)
-    end = spans(holdout)[0].last
+    end = need_spans(holdout)[0].last
     ages = [time - end for time in holdout.middle_times]
     age, every = max(sum(ages) / 2, 0) / holdout.clock.per_second, holdout.intent.retrain_every
     message = f"The median {holdout.name} target comes {duration(age)} after the end of train"
@@ -132,8 +129,3 @@ def stale_model(holdout: Holdout) -> Finding:
         limits={"warning": every} if every else None,
         values=dict.fromkeys(["test_window", "test_period"], period),
     )
-
-
-def _stray_times(holdout: Holdout) -> str | None:
-    stray = spans(holdout)[1].last > holdout.prepared.traffic.bulk.last
-    return "implausible-times" if stray else None

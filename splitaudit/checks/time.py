@@ -3,8 +3,15 @@
 from dataclasses import replace
 
 from splitaudit.checks import causes
-from splitaudit.checks.findings import FEW, Finding, need, need_dates, need_times, share_finding
+from splitaudit.checks.findings import FEW, Finding, share_finding
+from splitaudit.checks.needs import (
+    need,
+    need_dates,
+    need_rhythm,
+    need_times,
+)
 from splitaudit.checks.registry import Above, Outside, check
+from splitaudit.measuring.bins import DAY
 from splitaudit.measuring.profile import Profile
 from splitaudit.measuring.shares import Share
 from splitaudit.measuring.traffic import GAP, SPIKE, Episode, Rhythm
@@ -82,18 +89,8 @@ def ties_ordered_by_item(log: Profile) -> Finding:
         cause="timestamp-collisions",
         cases=order.total,
     )
-    so = ", so a model can learn the order" if ties_follow_ids(log) else ""
+    so = ", so a model can learn the order" if causes.ties_follow_ids(log) else ""
     return replace(found, message=f"{found.message} Chance would give half{so}.")
-
-
-def ties_follow_ids(log: Profile) -> bool:
-    order = log.tie_order
-    return order.total >= FEW and not order.total <= 10 * order.count <= 9 * order.total
-
-
-def has_dates_only(log: Profile) -> bool:
-    day = log.clock.ticks(86_400)
-    return log.clock.dated and log.resolution > 0 and log.resolution % day == 0
 
 
 @check()
@@ -111,7 +108,7 @@ def coarse_timestamps(log: Profile) -> Finding:
     need(log.resolution, "No user has events at two different times.")
     seconds = log.resolution / log.clock.per_second
     floats = seconds in (32, 64, 128, 65.536, 131.072)
-    sign = " The log has dates only." if has_dates_only(log) else ""
+    sign = " The log has dates only." if causes.has_dates_only(log) else ""
     sign = " That is the mark of 32-bit floats." if floats else sign
     if log.gaps.count - log.gaps.zeros < FEW:  # A few gaps may share a divisor by chance.
         sign = ""
@@ -144,7 +141,7 @@ def implausible_times(log: Profile) -> Finding:
     share = Share(0, log.events)
     if bulk != log.log.span:
         share = log.share_of_events(lambda e: (e.time < bulk.first) | (e.time > bulk.last))
-    first, until = (spell(time)[:10] for time in (bulk.first, bulk.last + log.clock.ticks(86_400)))
+    first, until = (spell(time)[:10] for time in (bulk.first, bulk.last + log.clock.ticks(DAY)))
     return share_finding(
         share,
         "events",
@@ -169,7 +166,7 @@ def logging_gaps(log: Profile) -> Finding:
     ## How to fix
     Check that no file is missing, and keep the cuts of a split away from the gap.
     """
-    rhythm = rhythm_of(log)
+    rhythm = need_rhythm(log)
     are = f"[has|have] under {GAP:.0%} of the usual traffic"
     closed = ", or the service closed" if rhythm.period == "hour" or rhythm.periods < 21 else ""
     return _episodes(log, rhythm, rhythm.gaps, are, f"Events may be missing{closed}.")
@@ -187,16 +184,9 @@ def traffic_spikes(log: Profile) -> Finding:
     ## How to fix
     Keep the test clear of a spike, or test on several periods and compare them.
     """
-    rhythm = rhythm_of(log)
+    rhythm = need_rhythm(log)
     are = f"[has|have] over {SPIKE:g} times the usual traffic"
     return _episodes(log, rhythm, rhythm.spikes, are, "")
-
-
-def rhythm_of(log: Profile) -> Rhythm:
-    need_dates(log.clock)
-    need(log.traffic.rhythm, "The log is too short or too sparse to tell what traffic is usual.")
-    assert log.traffic.rhythm
-    return log.traffic.rhythm
 
 
 def _episodes(log: Profile, rhythm: Rhythm, episodes: list[Episode], are: str, so: str) -> Finding:

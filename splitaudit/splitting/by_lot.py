@@ -7,13 +7,18 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from splitaudit.errors import ConfigError
-from splitaudit.log.events import Events
 from splitaudit.log.log import Log
-from splitaudit.log.lottery import bars, event_lots, user_lots
+from splitaudit.log.lottery import bars
 from splitaudit.options import Count, Fraction
-from splitaudit.splitting.shares import Bands, ByShares, against_the_rest, users_in
-from splitaudit.splitting.splitter import MOST_FOLDS, Division, Plan, Splitter
-from splitaudit.splitting.targets import Chooser
+from splitaudit.splitting.shares import (
+    Bands,
+    ByShares,
+    draw_events,
+    draw_users,
+    events_in,
+    users_in,
+)
+from splitaudit.splitting.splitter import MOST_FOLDS, Plan, Splitter
 
 
 class Random(ByShares):
@@ -23,13 +28,11 @@ class Random(ByShares):
 
     def plans(self, log: Log, seed: int) -> Sequence[Plan]:
         chooser = self.chooser(seed)
-        bands = self.bands(
-            log.distribution(lambda e: event_lots(chooser.eligible(e), seed, "draw"))
-        )
+        bands = self.bands(draw_events(log, chooser))
         intent = self.intent(
             self.describe("a random", "all events"), list(bands), shares=self.shares
         )
-        return [Plan(partial(_events_in, bands, chooser), intent)]
+        return [Plan(partial(events_in, bands, chooser), intent)]
 
 
 class KFold(Splitter):
@@ -49,10 +52,7 @@ class KFold(Splitter):
 
     def plans(self, log: Log, seed: int) -> Sequence[Plan]:
         chooser, k = self.chooser(seed), self.folds
-        if self.by == "users":
-            drawn = log.distribution(lambda e: user_lots(e, seed, "draw")[e.users])
-        else:
-            drawn = log.distribution(lambda e: event_lots(chooser.eligible(e), seed, "draw"))
+        drawn = draw_users(log, seed) if self.by == "users" else draw_events(log, chooser)
         if drawn.count < k:
             raise ConfigError(
                 f"k_fold cannot make {k} folds of {drawn.count} {self.by}. Lower split.folds."
@@ -70,14 +70,5 @@ class KFold(Splitter):
                 plans.append(Plan(partial(users_in, bands, seed, self.input_share), intent))
             else:
                 intent = self.intent(description, list(bands), shares=dict.fromkeys(bands, 1 / k))
-                plans.append(Plan(partial(_events_in, bands, chooser), intent))
+                plans.append(Plan(partial(events_in, bands, chooser), intent))
         return plans
-
-
-def _events_in(bands: Bands, chooser: Chooser, events: Events) -> Division:
-    eligible = chooser.eligible(events)
-    lots = event_lots(eligible, chooser.seed, "draw")
-    held = {
-        name: eligible.where((lots > low) & (lots <= high)) for name, (low, high) in bands.items()
-    }
-    return against_the_rest(events, held)

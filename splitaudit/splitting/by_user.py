@@ -9,11 +9,10 @@ import numpy as np
 from splitaudit.log.arrays import Array, stable_order
 from splitaudit.log.events import Events
 from splitaudit.log.log import Log
-from splitaudit.log.lottery import event_lots, user_lots
-from splitaudit.log.split import HoldoutName
+from splitaudit.log.lottery import event_lots
 from splitaudit.options import Count, Fraction
-from splitaudit.splitting.shares import ByShares, against_the_rest, portions, users_in
-from splitaudit.splitting.splitter import Division, Plan, Splitter
+from splitaudit.splitting.shares import ByShares, against_the_rest, draw_users, portions, users_in
+from splitaudit.splitting.splitter import Division, Plan, Splitter, holdouts_under
 from splitaudit.splitting.targets import Candidates
 
 
@@ -26,9 +25,7 @@ class LeaveOneOut(Splitter):
 
     def plans(self, log: Log, seed: int) -> Sequence[Plan]:
         n, chooser = min(self.n, 2**40), self.chooser(seed)
-        holdouts: list[HoldoutName] = (
-            ["test"] if self.validation == "none" else ["validation", "test"]
-        )
+        holdouts = holdouts_under(self.validation)
 
         def divide(events: Events) -> Division:
             eligible = chooser.eligible(events) - events.first  # Train needs an event.
@@ -100,11 +97,9 @@ class UserHoldout(ByShares):
     input_share: Fraction = 0.8
 
     def plans(self, log: Log, seed: int) -> Sequence[Plan]:
-        input_share = self.input_share
-        drawn = log.distribution(lambda e: user_lots(e, seed, "draw")[e.users])
-        bands = self.bands(drawn)
-        divide = partial(users_in, bands, seed, input_share)
+        bands = self.bands(draw_users(log, seed))
+        divide = partial(users_in, bands, seed, self.input_share)
         description = self.describe("a random", "the users") + (
-            f", given the first {input_share * 100:g}% of their events"
+            f", given the first {self.input_share * 100:g}% of their events"
         )
         return [Plan(divide, self.intent(description, list(bands), disjoint=tuple(bands)))]

@@ -56,44 +56,61 @@ class Divider:
         users = self.chooser.choose(_last_of(past)).target.users
         return user_lots(events, self.chooser.seed, "validation_users").take(users)
 
-    def divide(self, events: Events) -> Division:
-        cut = self.cut
-        taking_part = events.between(cut.start, cut.end)
-        past, train_end = self.past(events), self.past_end
-        train, holdouts = past, dict[HoldoutName, Candidates]()
-        if self.validation == "by_time":
-            train_end = self.validation_cut - self.gap
-            train = self._established(past.between(None, train_end))
-            holdouts["validation"] = self._candidates(past, self.validation_cut)
-        elif self.validation == "by_user":
-            drawn = user_lots(events, self.chooser.seed, "validation_users") <= self.validation_bar
-            holdouts["validation"] = _last_of(past.of_users(drawn))
-            train = past.of_users(~self.chooser.choose(holdouts["validation"]).target.present)
-        elif self.validation == "last_train_item":
-            history, target = self.chooser.choose(_last_of(past))
-            holdouts["validation"] = Candidates(history, target, needs_input=True)
-            train = history | past.of_users(~target.present)
-        holdouts["test"] = self._candidates(taking_part, cut.last)
+    @property
+    def train_end(self) -> int:
+        return self.validation_cut - self.gap if self.validation == "by_time" else self.past_end
 
-        excluded = {}
-        if taking_part is not events:
-            excluded["outside the window"] = events - taking_part
+    def divide(self, events: Events) -> Division:
+        taking_part, past = events.between(self.cut.start, self.cut.end), self.past(events)
+        train, holdouts = self._validated(events, past)
+        holdouts["test"] = self._candidates(taking_part, self.cut.last)
+
+        # An unused event is put down to the first reason that covers it.
+        excluded = {} if taking_part is events else {"outside the window": events - taking_part}
         if self.gap:
-            gaps = [events.between(end, end + self.gap) for end in (train_end, self.past_end)]
-            excluded["in the gap before a cut"] = gaps[0] | gaps[1]
+            excluded["in the gap before a cut"] = self._in_gaps(events)
         if self.window is not None:
-            excluded["before the train window"] = events.between(None, train_end - self.window)
-            train = train.between(train_end - self.window, None)
+            opening = self.train_end - self.window
+            excluded["before the train window"] = events.between(None, opening)
+            train = train.between(opening, None)
         if self.disjoint_users:
             excluded["past of a target user"] = train
             for candidates in holdouts.values():
-                train = train.of_users(~self.chooser.choose(candidates).target.present)
+                train = self._without_users_of(candidates, train)
         if self.min_train_events > 1:
-            short = events.between(None, self.past_end) - past
-            if self.validation == "by_time":
-                short |= past.between(None, train_end)  # What is left of it has no other reason.
-            excluded["user with too few past events"] = short
+            excluded["user with too few past events"] = self._too_short(events, past)
         return Division(train, holdouts, excluded)
+
+    def _validated(
+        self, events: Events, past: Events
+    ) -> tuple[Events, dict[HoldoutName, Candidates]]:
+        """The past, divided into train and the validation."""
+        if self.validation == "by_time":
+            train = self._established(past.between(None, self.train_end))
+            return train, {"validation": self._candidates(past, self.validation_cut)}
+        if self.validation == "by_user":
+            drawn = user_lots(events, self.chooser.seed, "validation_users") <= self.validation_bar
+            held = _last_of(past.of_users(drawn))
+            return self._without_users_of(held, past), {"validation": held}
+        if self.validation == "last_train_item":
+            history, target = self.chooser.choose(_last_of(past))
+            held = Candidates(history, target, needs_input=True)
+            return history | past.of_users(~target.present), {"validation": held}
+        return past, {}
+
+    def _without_users_of(self, candidates: Candidates, events: Events) -> Events:
+        return events.of_users(~self.chooser.choose(candidates).target.present)
+
+    def _in_gaps(self, events: Events) -> Events:
+        ends = self.train_end, self.past_end
+        first, second = (events.between(end, end + self.gap) for end in ends)
+        return first | second
+
+    def _too_short(self, events: Events, past: Events) -> Events:
+        short = events.between(None, self.past_end) - past
+        if self.validation == "by_time":  # What is left of its train has no other reason.
+            short |= past.between(None, self.train_end)
+        return short
 
     def _candidates(self, events: Events, last: int) -> Candidates:
         future = events.between(last, None)

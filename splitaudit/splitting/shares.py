@@ -11,11 +11,12 @@ from pydantic import Field, model_validator
 from splitaudit.log.arrays import Array
 from splitaudit.log.distribution import Distribution
 from splitaudit.log.events import Events
-from splitaudit.log.lottery import bars, portion, user_lots
+from splitaudit.log.log import Log
+from splitaudit.log.lottery import bars, event_lots, portion, user_lots
 from splitaudit.log.split import HoldoutName
 from splitaudit.options import Fraction
 from splitaudit.splitting.splitter import Division, Splitter
-from splitaudit.splitting.targets import Candidates
+from splitaudit.splitting.targets import Candidates, Chooser
 
 Bands = dict[HoldoutName, tuple[int, int]]
 """Per holdout, the lots that it takes: above the first bar, and at or below the second."""
@@ -59,12 +60,31 @@ def portions(share: float, totals: Array) -> Array:
     return np.asarray(np.maximum(nearest, 1))
 
 
+def draw_users(log: Log, seed: int) -> Distribution:
+    """The lots by which `users_in` holds users out."""
+    return log.distribution(lambda events: user_lots(events, seed, "draw")[events.users])
+
+
+def draw_events(log: Log, chooser: Chooser) -> Distribution:
+    """The lots by which `events_in` holds events out."""
+    return log.distribution(lambda e: event_lots(chooser.eligible(e), chooser.seed, "draw"))
+
+
 def against_the_rest(events: Events, held: Mapping[HoldoutName, Events]) -> Division:
     """Every held-out event is a target, and its input is its user's train events."""
     train = events
     for target in held.values():
         train -= target
     return Division(train, {name: Candidates(train, target) for name, target in held.items()})
+
+
+def events_in(bands: Bands, chooser: Chooser, events: Events) -> Division:
+    eligible = chooser.eligible(events)
+    lots = event_lots(eligible, chooser.seed, "draw")
+    held = {
+        name: eligible.where((lots > low) & (lots <= high)) for name, (low, high) in bands.items()
+    }
+    return against_the_rest(events, held)
 
 
 def users_in(bands: Bands, seed: int, input_share: float, events: Events) -> Division:

@@ -51,6 +51,10 @@ class _Totals(NamedTuple):
     unused_items: Scatter
 
 
+def holdouts_under(validation: str) -> list[HoldoutName]:
+    return ["test"] if validation == "none" else ["validation", "test"]
+
+
 class Splitter(Options):
     strategy: str
     cold_items: Literal["keep", "drop", "drop_before_targets"] = "keep"

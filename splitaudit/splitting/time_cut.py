@@ -10,7 +10,7 @@ from splitaudit.log.lottery import bars, portion, quantile_rank
 from splitaudit.log.split import HoldoutName
 from splitaudit.options import Count, Duration, Fraction, spell_duration
 from splitaudit.splitting.divider import Cut, Divider, Validation
-from splitaudit.splitting.splitter import Plan, Splitter
+from splitaudit.splitting.splitter import Plan, Splitter, holdouts_under
 from splitaudit.splitting.targets import Rule
 
 _TARGETS = {
@@ -40,18 +40,7 @@ class TimeCut(Splitter):
         return self
 
     def plan(self, log: Log, seed: int, cut: Cut) -> Plan:
-        ticks = log.clock.ticks
-        window = None if self.train_window is None else ticks(self.train_window)
-        divider = Divider(
-            self.validation,
-            self.target,
-            self.min_train_events,
-            self.disjoint_users,
-            self.chooser(seed),
-            cut,
-            ticks(self.gap or 0),
-            window,
-        )
+        divider = self._divider(log, seed, cut)
         cuts: dict[HoldoutName, int] = {"test": cut.last}
         shares: dict[HoldoutName, float] = {"test": cut.share} if cut.share else {}
         if self.validation == "by_time":
@@ -60,14 +49,9 @@ class TimeCut(Splitter):
             if share and cut.share:
                 shares["validation"] = share
         elif self.validation == "by_user":
-            drawn = log.distribution(divider.validation_lots)
-            wanted = self.validation_users or 0.1
-            count = wanted if isinstance(wanted, int) else portion(wanted, drawn.count)
-            divider = replace(divider, validation_bar=bars(drawn, [count])[0])
+            divider = replace(divider, validation_bar=self._validation_bar(log, divider))
 
-        holdouts: list[HoldoutName] = (
-            ["test"] if self.validation == "none" else ["validation", "test"]
-        )
+        holdouts = holdouts_under(self.validation)
         disjoint = holdouts if self.disjoint_users else holdouts[: self.validation == "by_user"]
         intent = self.intent(
             self._describe(log, cuts),
@@ -78,6 +62,26 @@ class TimeCut(Splitter):
             successive=self.target == "successive",
         )
         return Plan(divider.divide, intent)
+
+    def _divider(self, log: Log, seed: int, cut: Cut) -> Divider:
+        ticks = log.clock.ticks
+        window = None if self.train_window is None else ticks(self.train_window)
+        return Divider(
+            self.validation,
+            self.target,
+            self.min_train_events,
+            self.disjoint_users,
+            self.chooser(seed),
+            cut,
+            ticks(self.gap or 0),
+            window,
+        )
+
+    def _validation_bar(self, log: Log, divider: Divider) -> int:
+        """The highest lot of a user who is validated on."""
+        drawn, wanted = log.distribution(divider.validation_lots), self.validation_users or 0.1
+        count = wanted if isinstance(wanted, int) else portion(wanted, drawn.count)
+        return bars(drawn, [count])[0]
 
     def _validation_cut(self, log: Log, divider: Divider) -> tuple[int, float | None]:
         """The cut inside the past, and the share of the log that it was asked to hold out."""
