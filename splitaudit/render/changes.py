@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from splitaudit.render.baseline import Baseline, worst_folds
+from splitaudit.render.figures import figure
 from splitaudit.render.lineage import described, same_rows
-from splitaudit.render.sections.readings import figure
 from splitaudit.results import SEVERITY, Audit, CheckResult
 
 _WATCHED = (*SEVERITY, "waived")

@@ -5,29 +5,24 @@ from collections.abc import Sequence
 from splitaudit.checks.catalogue import all_checks
 from splitaudit.evaluation.comparison import Compared, Comparison
 from splitaudit.render.compare_table import summary
+from splitaudit.render.compare_timeline import timeline
+from splitaudit.render.figures import told
 from splitaudit.render.html.page import page
 from splitaudit.render.html.parts import (
-    SUBSETS,
     Cell,
     Chart,
-    Key,
     Section,
     Table,
-    colour,
     series_colour,
 )
 from splitaudit.render.sections.axis import Axis
 from splitaudit.render.sections.facts import facts
-from splitaudit.render.sections.lanes import SPLIT, Lane, busy_span, lanes_view, whole_span
 from splitaudit.render.sections.leakage import OVER_TIME, Line, over_time
-from splitaudit.render.sections.overview import SHADED, leaks
-from splitaudit.render.sections.readings import SCOPES, Readings, label, reading, told
+from splitaudit.render.sections.readings import SCOPES, Readings, label, reading
 from splitaudit.render.sections.reproduce import reproduce
 from splitaudit.render.sections.shift import SHIFTS, shift_chart
 from splitaudit.render.text import printable
 from splitaudit.results import CheckResult, Scope
-
-MOST_BARS = 12_000  # For each choice of period, to keep the page under 2 MB.
 
 
 def render_comparison(comparison: Comparison) -> str:
@@ -49,69 +44,11 @@ def render_comparison(comparison: Comparison) -> str:
         tone="ok" if comparison.advice.prefer else "error" if failing else "info",
         facts=lines.pop() if len(lines) == 1 else [],
         summary=summary(comparison),
-        timeline=_timeline(splits, axes),
+        timeline=timeline(splits, axes),
         sections=[*sections, Section("checks", "Every check", [_every_check(splits)])],
         recipes=[reproduce(split.audit, f"inputs-{n}") for n, split in enumerate(splits, 1)],
         told=told,
     )
-
-
-def _timeline(splits: Sequence[Compared], axes: dict[str, Axis]) -> Chart | None:
-    """The splits whose times can share an axis, each in one lane."""
-    timed = [split for split in splits if axes[split.name].ordered]
-    if not timed:
-        return None
-    first = axes[timed[0].name]
-    period = first.fitting(busy_span(timed[0].audit, first)[0])
-    drawn = [split for split in timed if period in axes[split.name].periods]
-    lanes = [_lane(split, splits.index(split), axes[split.name]) for split in drawn]
-    bands = [
-        band
-        for number, split in enumerate(drawn)
-        for band in leaks(split.audit, axes[split.name], {"test_target": number})
-    ]
-    whole = _covering([whole_span(lane.axis) for lane in lanes])
-    span = _covering([busy_span(split.audit, axes[split.name])[0] for split in drawn])
-    views = {
-        name: lanes_view(lanes, name, bands=bands, span=span)
-        for name in first.periods
-        if all(name in lane.axis.periods for lane in lanes)
-    }
-    views = {
-        n: v for n, v in views.items() if n == period or len(v.data["counts"]["at"]) < MOST_BARS
-    }
-    absent = [split.name for split in splits if split.name not in {one.name for one in drawn}]
-    notes = [
-        "Subsets are drawn in front of each other, on one scale for each split.",
-        SHADED.replace("targets", "test targets") if bands else "",
-        "Zoom out for the earliest events." if span != whole else "",
-        f"Not on this axis: {', '.join(absent)}." if absent else "",
-    ]
-    subsets = [name for name in SPLIT if any(name in lane.subsets for lane in lanes)]
-    return Chart(
-        "timeline",
-        "When each split trains and when it tests",
-        first.spec("lanes"),
-        views,
-        note=" ".join(filter(None, notes)),
-        key=[Key(SUBSETS[name], colour(name)) for name in subsets],
-        height=max(200, 80 * len(lanes)),
-        width="full",
-        choice="By",
-        chosen=period,
-        zoom=whole,
-    )
-
-
-def _lane(split: Compared, number: int, axis: Axis) -> Lane:
-    audit = split.audit
-    name = split.name + (f", fold {audit.folds[-1].fold}" if audit.folds else "")
-    subsets = {subset: audit.stats[subset] for subset in SPLIT if subset in audit.stats}
-    return Lane(name, series_colour(number), subsets, axis)
-
-
-def _covering(spans: Sequence[tuple[float, float]]) -> tuple[float, float]:
-    return min(span[0] for span in spans), max(span[1] for span in spans)
 
 
 def _results(splits: Sequence[Compared], id: str) -> list[tuple[str, str, CheckResult]]:

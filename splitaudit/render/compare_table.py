@@ -8,7 +8,7 @@ from typer import style
 from splitaudit.evaluation.comparison import Compared, Comparison
 from splitaudit.phrases import counted
 from splitaudit.render.gate import FailOn, fails
-from splitaudit.render.html.parts import Cell, Table, series_colour
+from splitaudit.render.html.parts import Cell, Table, count_cell, series_colour
 from splitaudit.render.sections.readings import reading
 from splitaudit.render.terminal import note_lines
 from splitaudit.render.text import printable
@@ -97,7 +97,7 @@ def _sizes(
     of: Literal["events", "users"],
 ) -> list[Cell]:
     sizes = [split.size(subset, of) for split in splits]
-    return [Cell(name, strong=True), *(Cell(f"{size:,}", size) for size in sizes)]
+    return [Cell(name, strong=True), *map(count_cell, sizes)]
 
 
 def _plain(cell: str | Cell) -> str:

@@ -1,8 +1,8 @@
 """The sentences about a gate that the terminal, Markdown, JUnit and GitHub share."""
 
 from splitaudit.phrases import counted
+from splitaudit.render.figures import figure, told
 from splitaudit.render.gate import Gate
-from splitaudit.render.sections.readings import figure
 from splitaudit.results import Audit, CheckResult, Problem
 
 
@@ -38,7 +38,7 @@ def place(check: CheckResult) -> str:
 
 def alert_sentence(gate: Gate, check: CheckResult) -> str:
     """The message, with its fold and how it stands against the baseline."""
-    text = f"Fold {check.fold}: {check.message}" if check.fold else check.message
+    text = told(check)
     if not gate.baseline:
         return text
     standing, old = gate.baseline.standing(check), gate.baseline.before(check)

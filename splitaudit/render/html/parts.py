@@ -92,6 +92,15 @@ class Cell(NamedTuple):
     tone: Status | None = None
 
 
+def count_cell(count: int, note: str = "") -> Cell:
+    return Cell(f"{count:,}", count, note)
+
+
+def sentences(*parts: str) -> str:
+    """A note, of those sentences that apply."""
+    return " ".join(filter(None, parts))
+
+
 Row = Sequence[str | Cell]
 
 

@@ -52,6 +52,25 @@ def lanes(dated: bool) -> Any:
         .mark_rect(clip=True, strokeWidth=0.7)
     )
     bands = _rows("bands").mark_rect(clip=True, fillOpacity=0.09, strokeOpacity=0.15, strokeWidth=1)
+    floors, labels = _lane_labels(counts, top, floor)
+    return _layers(
+        bands.encode(**box),
+        floors,
+        bars.encode(**box),
+        *_marks(dated),
+        *labels,
+        span=[0, 1],
+        origin=0,
+        unit=1,
+        names=[],
+        series=[],
+        spelling="",
+        per="",
+    )
+
+
+def _lane_labels(counts: Any, top: alt.Y, floor: alt.Y) -> tuple[Any, list[Any]]:
+    """The line under each lane, and its name and peak."""
     line = {"top": "datum.lane + 0.21", "floor": "datum.lane + 1", "name": "names[datum.lane]"}
     names = _rows("lanes").transform_calculate(**line)
     # Text cannot be measured here, so the peak follows a copy of the name, which is then covered.
@@ -61,22 +80,11 @@ def lanes(dated: bool) -> Any:
     font = {"align": "left", "x": 0, "fontSize": 12, "fontWeight": 500, "limit": _expr("width")}
     halo = font | {"stroke": PAPER, "strokeWidth": 2, "strokeJoin": "round"}
     label = {"y": top, "text": "name:N"}
-    return _layers(
-        bands.encode(**box),
-        names.mark_rule(color=LINE).encode(y=floor),
-        bars.encode(**box),
-        *_marks(dated),
+    return names.mark_rule(color=LINE).encode(y=floor), [
         peaks.mark_text(**font, color=MUTED).encode(**label),
         names.mark_text(**halo, color=PAPER).encode(**label),
         names.mark_text(**font).encode(**label, color=COLOUR),
-        span=[0, 1],
-        origin=0,
-        unit=1,
-        names=[],
-        series=[],
-        spelling="",
-        per="",
-    )
+    ]
 
 
 def shares(dated: bool) -> Any:

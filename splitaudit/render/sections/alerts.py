@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from splitaudit.checks.catalogue import all_checks
 from splitaudit.phrases import counted
-from splitaudit.render.html.parts import Cell, Row, Table
+from splitaudit.render.figures import figure, limits, told
+from splitaudit.render.html.parts import Cell, Row, Table, count_cell
 from splitaudit.render.sections.axis import Axis
-from splitaudit.render.sections.readings import SCOPES, Readings, figure, limits, told
+from splitaudit.render.sections.readings import SCOPES, Readings
 from splitaudit.render.text import printable
 from splitaudit.results import SEVERITY, Audit, CheckResult, Problem, Status
 
@@ -97,7 +98,7 @@ def _examples(id: str, result: CheckResult, axis: Axis) -> Table | None:
     rows: list[Row] = [
         [
             printable(example.file),
-            Cell(f"{example.row:,}", example.row),
+            count_cell(example.row),
             *(printable(text or "–")[:200] for text in (example.user, example.item)),
             "–" if example.time is None else axis.moment(example.time),
         ]

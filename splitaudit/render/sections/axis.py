@@ -1,38 +1,16 @@
-"""A report's time axis: where an instant is drawn, how it is spelt, and periods to count by."""
+"""A report's time axis: where an instant is drawn, and how it is spelt."""
 
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
-from numpy.typing import NDArray
 
+from splitaudit.measuring.bins import DAY
+from splitaudit.render.sections.periods import Periods, calendar_periods, step_periods
 from splitaudit.results import Audit, Instant
 
-DAY = 86_400
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-# NumPy's unit, and how a tooltip spells the start of such a period.
-_PERIODS = {
-    "minute": ("m", "%-d %b %Y, %H:%M"),
-    "hour": ("h", "%-d %b %Y, %H:%M"),
-    "day": ("D", "%a %-d %b %Y"),
-    "week": ("W", "Week from %-d %b %Y"),
-    "month": ("M", "%B %Y"),
-    "year": ("Y", "%Y"),
-}
-
-
-class Periods(NamedTuple):
-    """For each period of the timeline, the start and the end of the wider one that holds it."""
-
-    starts: NDArray[Any]
-    ends: NDArray[Any]
-    params: dict[str, str]
-
-    @property
-    def width(self) -> float:
-        return float(self.ends[0] - self.starts[0])
 
 
 class Axis:
@@ -85,7 +63,7 @@ class Axis:
     @cached_property
     def periods(self) -> dict[str, Periods]:
         """From the timeline's own period to the widest that still gives a picture."""
-        choices = self._calendar() if self.dated else self._steps()
+        choices = self._calendar() if self.dated else step_periods(self._timeline.periods)
         finest = next(iter(choices))
         return {
             name: periods
@@ -106,25 +84,7 @@ class Axis:
     def _calendar(self) -> dict[str, Periods]:
         starts = self._timeline.periods
         wall = np.array(starts) * 1000 if self._zone.key == "UTC" else list(map(self.x, starts))
-        names = list(_PERIODS)[list(_PERIODS).index(self._timeline.period or "day") :]
-        if self.dates_only:
-            names = [name for name in names if name not in ("minute", "hour")]
-        if names[0] == "week":  # Weeks do not add up to months.
-            names = ["week"]
-        return {name: _calendar_periods(np.asarray(wall), name) for name in names}
-
-    def _steps(self) -> dict[str, Periods]:
-        starts = np.array(self._timeline.periods, dtype=float)
-        finest = max(int(min(np.diff(starts), default=1)), 1)
-        choices = {}
-        for width in (finest * 10**power for power in range(19)):
-            name = "step" if width == 1 else f"{width:,} steps"
-            opening = starts[0] + (starts - starts[0]) // width * width
-            per = {"per": "a step" if width == 1 else f"in {name}"}
-            choices[name] = Periods(opening, opening + width, per)
-            if opening[0] == opening[-1]:
-                break
-        return choices
+        return calendar_periods(np.asarray(wall), self._timeline.period or "day", self.dates_only)
 
     def _local(self, time: Instant) -> datetime:
         return (_EPOCH + timedelta(seconds=time)).astimezone(self._zone)
@@ -134,16 +94,6 @@ def padded(first: float, last: float, share: float = 0.012) -> tuple[float, floa
     """A range with room at its ends, which is never empty."""
     margin = (last - first) * share or 1
     return first - margin, last + margin
-
-
-def _calendar_periods(wall: NDArray[Any], name: str) -> Periods:
-    unit, spelling = _PERIODS[name]
-    shift = 3 * DAY * 1000 if name == "week" else 0  # NumPy's weeks start on Thursday.
-    opening = (wall + shift).astype("M8[ms]").astype(f"M8[{unit}]")
-    following = opening + np.timedelta64(1, unit)  # type: ignore[call-overload]
-    starts, ends = (edge.astype("M8[ms]").view(np.int64) - shift for edge in (opening, following))
-    per = "an hour" if name == "hour" else f"a {name}"
-    return Periods(starts, ends, {"per": per, "spelling": spelling})
 
 
 def _date(local: datetime) -> str:

@@ -1,14 +1,15 @@
 """Histograms and bar charts, as views of the `columns` spec."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from splitaudit.phrases import duration, percent
-from splitaudit.render.html.parts import Columns, View, columns
+from splitaudit.render.html.parts import View, columns
 from splitaudit.results import Histogram
 
+Rows = Iterable[Mapping[str, Any]]
 _SHORT = {"second": "s", "minute": "min"}
 
 
@@ -26,6 +27,20 @@ class Binned(NamedTuple):
     colour: str
     histogram: Histogram
     filled: bool = True
+
+
+def bars_view(
+    bars: Rows,
+    tips: Mapping[int, str],
+    params: Mapping[str, Any],
+    note: str = "",
+    *,
+    steps: Rows = (),
+    limits: Rows = (),
+) -> View:
+    """`bars` and `steps` have bin, amount and colour; `limits` have amount, colour and tip."""
+    data = {"bars": columns(bars), "steps": columns(steps), "limits": columns(limits)}
+    return View(data | {"tips": {"bin": list(tips), "tip": list(tips.values())}}, params, note)
 
 
 def categories(
@@ -68,16 +83,10 @@ def _view(
             share = round(count / total, 5)
             drawn[one.filled].append({"bin": number, "amount": share, "colour": one.colour})
             tips[number].append(f"{one.name}: {count:,} of {total:,} ({percent(count / total)})")
-    data: dict[str, Columns] = {
-        "bars": columns(drawn[True]),
-        "steps": columns(drawn[False]),
-        "tips": {"bin": list(range(len(tips))), "tip": ["\n".join(lines) for lines in tips]},
-        "limits": {},
-    }
     top = max((row["amount"] for rows in drawn.values() for row in rows), default=1)
-    return View(
-        data, params | {"bins": len(names), "top": top, "fill": 0.4 if drawn[False] else 1}, note
-    )
+    params |= {"bins": len(names), "top": top, "fill": 0.4 if drawn[False] else 1}
+    by_bin = dict(enumerate(map("\n".join, tips)))
+    return bars_view(drawn[True], by_bin, params, note, steps=drawn[False])
 
 
 @cache

@@ -1,10 +1,11 @@
 """What the log holds, what each step took away, and the statistics of every subset."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from splitaudit.phrases import counted, duration, percent
-from splitaudit.render.html.parts import SUBSETS, Cell, Row, Section, Table, colour
+from splitaudit.render.figures import amount
+from splitaudit.render.html.parts import SUBSETS, Cell, Row, Section, Table, colour, count_cell
 from splitaudit.render.sections.axis import Axis
 from splitaudit.render.sections.distributions import (
     distribution,
@@ -13,7 +14,7 @@ from splitaudit.render.sections.distributions import (
     quantiles,
     shown_subsets,
 )
-from splitaudit.render.sections.readings import Readings, amount
+from splitaudit.render.sections.readings import Readings
 from splitaudit.results import Audit, LedgerEntry, Size, Stats
 
 _COUNTS = ("events", "users", "items")
@@ -73,44 +74,42 @@ def _funnel(audit: Audit) -> Table:
 
 def _left(before: Size, after: Size, kind: str) -> Cell:
     old, new = getattr(before, kind), getattr(after, kind)
-    return Cell(f"{new:,}", new, note=f"{new - old:+,}".replace("-", "−") if new != old else "")
+    return count_cell(new, f"{new - old:+,}".replace("-", "−") if new != old else "")
 
 
 def _statistics(audit: Audit, axis: Axis) -> Table:
-    subsets, raw = shown_subsets(audit), audit.stats["raw"]
-
-    def counts(name: str) -> list[str | Cell]:
-        whole = getattr(raw, name)
-        own = [getattr(stats, name) for stats in subsets.values()]
-        shares = ["", *(percent(count / whole) for count in own[1:])]
-        return [
-            name.capitalize(),
-            *(Cell(f"{n:,}", n, s) for n, s in zip(own, shares, strict=True)),
-        ]
-
-    def row(label: str, name: str, spell: Callable[[Any], str]) -> list[str | Cell]:
+    subsets = shown_subsets(audit)
+    rows = [_counts(name, subsets.values(), audit.stats["raw"]) for name in _COUNTS]
+    for label, name, spell in _figures(axis):
         cells = [_figure(stats, name, spell) for stats in subsets.values()]
-        return [label, *cells] if any(cell.text != "–" for cell in cells) else []
-
-    rows = [
-        *map(counts, _COUNTS),
-        row("Density", "density", percent),
-        row("First event", "first_time", axis.day),
-        row("Last event", "last_time", axis.day),
-        row("Timeframe", "timeframe_s", duration),
-        row("Events with a tied time", "collisions", "{:,}".format),
-        row("Median events per user", "median_user_events", amount),
-        row("Median events per item", "median_item_events", amount),
-        row("Median gap", "median_gap_s", duration),
-        row("Median user lifetime", "median_user_lifetime_s", duration),
-        row("Median item lifetime", "median_item_lifetime_s", duration),
-        row("Gini over users", "user_gini", "{:.2f}".format),
-        row("Gini over items", "item_gini", "{:.2f}".format),
-    ]
+        rows += [[label, *cells]] if any(cell.text != "–" for cell in cells) else []
     head: Row = ["Statistic", *(Cell(SUBSETS[name], colour=colour(name)) for name in subsets)]
     note = "Shares are of the first column. Inputs overlap with train." if audit.split else ""
     title = "The subsets" if len(subsets) > 1 else "The log"
-    return Table("statistics", f"{title} in figures", head, list(filter(None, rows)), note)
+    return Table("statistics", f"{title} in figures", head, rows, note)
+
+
+def _counts(name: str, subsets: Iterable[Stats], raw: Stats) -> Row:
+    own = [getattr(stats, name) for stats in subsets]
+    shares = ["", *(percent(count / getattr(raw, name)) for count in own[1:])]
+    return [name.capitalize(), *map(count_cell, own, shares)]
+
+
+def _figures(axis: Axis) -> list[tuple[str, str, Callable[[Any], str]]]:
+    return [
+        ("Density", "density", percent),
+        ("First event", "first_time", axis.day),
+        ("Last event", "last_time", axis.day),
+        ("Timeframe", "timeframe_s", duration),
+        ("Events with a tied time", "collisions", "{:,}".format),
+        ("Median events per user", "median_user_events", amount),
+        ("Median events per item", "median_item_events", amount),
+        ("Median gap", "median_gap_s", duration),
+        ("Median user lifetime", "median_user_lifetime_s", duration),
+        ("Median item lifetime", "median_item_lifetime_s", duration),
+        ("Gini over users", "user_gini", "{:.2f}".format),
+        ("Gini over items", "item_gini", "{:.2f}".format),
+    ]
 
 
 def _figure(stats: Stats, name: str, spell: Callable[[Any], str]) -> Cell:

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator
 
 from splitaudit.phrases import duration, percent
-from splitaudit.render.html.parts import SUBSETS, Cell, Chart, Table, View, colour
-from splitaudit.render.sections.bins import Binned, Series, categories, histograms
-from splitaudit.render.sections.readings import Readings, amount, was_filtered
+from splitaudit.render.figures import amount
+from splitaudit.render.html.parts import SUBSETS, Cell, Chart, Table, View, colour, count_cell
+from splitaudit.render.sections.bins import Binned, Series, bars_view, categories, histograms
+from splitaudit.render.sections.readings import Readings, was_filtered
 from splitaudit.render.text import printable
 from splitaudit.results import Audit, Spread, Stats, Subset
 
@@ -45,7 +46,7 @@ def quantiles(audit: Audit) -> Table:
         figures = [spread.mean, spread.std, spread.min, *spread.quantiles.values(), spread.max]
         return [
             Cell(DISTRIBUTIONS[name][0], note=SUBSETS[subset]),
-            Cell(f"{spread.count:,}", spread.count),
+            count_cell(spread.count),
             *("–" if f is None else Cell(_speller(name)(f), f) for f in figures),
         ]
 
@@ -65,14 +66,11 @@ def popularity(readings: Readings) -> Chart | None:
     curve = skew.details.get("curve") if skew else None
     if not skew or not curve or len(set(curve)) < 10:
         return None
-    bins = list(range(len(curve)))
-    tips = [
-        f"The top {n}% of items: {percent(share)} of events" for n, share in enumerate(curve, 1)
-    ]
-    bars = {"bin": bins, "amount": curve, "colour": [colour("prepared")] * len(bins)}
-    data = {"bars": bars, "steps": {}, "limits": {}, "tips": {"bin": bins, "tip": tips}}
+    tips = {n: f"The top {n + 1}% of items: {percent(s)} of events" for n, s in enumerate(curve)}
+    bars = ({"bin": n, "amount": s, "colour": colour("prepared")} for n, s in enumerate(curve))
     labels = [f"top {n}%" for n in range(len(curve) + 1)]
-    view = View(data, {"bins": len(bins), "ticks": [10, 30, 50, 70, 90], "labels": labels})
+    params = {"bins": len(curve), "ticks": [10, 30, 50, 70, 90], "labels": labels}
+    view = bars_view(bars, tips, params)
     title = "Share of events on the most popular items"
     return Chart("chart-popularity-skew", title, "columns", {"": view}, skew.message, height=120)
 

@@ -2,23 +2,26 @@
 
 from collections.abc import Sequence
 from statistics import median
+from typing import Any
 
 from splitaudit.checks.catalogue import all_checks
 from splitaudit.phrases import counted, duration
+from splitaudit.render.figures import figure, fraction, limits
 from splitaudit.render.html.parts import (
     SUBSETS,
     Cell,
     Chart,
-    Columns,
     Section,
     Table,
     View,
     colour,
-    columns,
+    count_cell,
+    sentences,
 )
 from splitaudit.render.sections.axis import Axis
+from splitaudit.render.sections.bins import bars_view
 from splitaudit.render.sections.lanes import SPLIT
-from splitaudit.render.sections.readings import HOLDOUTS, Readings, figure, fraction, label, limits
+from splitaudit.render.sections.readings import HOLDOUTS, Readings, label
 from splitaudit.results import SEVERITY, Audit, CheckResult, Fold, Scope, worst_of
 
 SIGNS = {"error": "✕", "warning": "▲"}
@@ -79,47 +82,55 @@ def _across(id: str, scopes: dict[Scope, list[CheckResult]], count: int) -> Char
 
 
 def _view(results: list[CheckResult], count: int) -> View:
-    unit, values = results[0].unit, [result.value or 0 for result in results]
-    scale, scale_name = _unit_of(max(values)) if unit == "seconds" else (1, "")
-    bins = [(result.fold or 1) - 1 for result in results]
-    bars: Columns = {
-        "bin": bins,
-        "amount": [float(f"{value / scale:.4g}") for value in values],
-        "colour": [colour(r.status if r.status in SIGNS else "quiet") for r in results],
-    }
-    tips = [
-        f"Fold {r.fold}: {figure(value, unit)} {fraction(r) and f'({fraction(r)})'}"
-        for r, value in zip(results, values, strict=True)
-    ]
-    near = [limit for limit in results[-1].limits.values() if 0 < limit <= 3 * max(values)]
-    lines = [
-        {"amount": limit / scale, "colour": colour("ink"), "tip": limits(results[-1])}
-        for limit in near
-    ]
-    alerts = sum(result.status in SEVERITY for result in results)
-    worst = worst_of(results)
-    extreme = "lowest" if worst.direction == "below" else "highest"
-    note = (
-        f"Median {figure(median(values), unit)}; {extreme} "
-        f"{figure(worst.value or 0, unit)}, in fold {worst.fold}.{scale_name}"
-        + (f" Beyond the limit in {counted(alerts, 'fold')}." if alerts else "")
+    unit, highest = results[0].unit, max(result.value or 0 for result in results)
+    scale, scale_name = _unit_of(highest) if unit == "seconds" else (1, "")
+    by_bin = {(result.fold or 1) - 1: result for result in results}
+    bars = (
+        {"bin": number, "amount": float(f"{(r.value or 0) / scale:.4g}"), "colour": _paint(r)}
+        for number, r in by_bin.items()
     )
-    data: dict[str, Columns] = {
-        "bars": bars,
-        "steps": {},
-        "tips": {"bin": bins, "tip": tips},
-        "limits": columns(lines),
-    }
+    near = [limit for limit in results[-1].limits.values() if 0 < limit <= 3 * highest]
+    line = {"colour": colour("ink"), "tip": limits(results[-1])}
+    params = {"spelling": _SPELLINGS[unit], "top": max(highest, *near, 0) / scale}
+    return bars_view(
+        bars,
+        {number: _tip(result) for number, result in by_bin.items()},
+        params | _numbered(count),
+        _note(results, scale_name),
+        limits=[{"amount": limit / scale} | line for limit in near],
+    )
+
+
+def _paint(result: CheckResult) -> str:
+    return colour(result.status if result.status in SIGNS else "quiet")
+
+
+def _tip(result: CheckResult) -> str:
+    parts = fraction(result) and f"({fraction(result)})"
+    return f"Fold {result.fold}: {figure(result.value or 0, result.unit)} {parts}"
+
+
+def _numbered(count: int) -> dict[str, Any]:
     step = 1 if count <= 12 else 5 if count <= 40 else 10
     ticks = [number - 0.5 for number in sorted({1, *range(step, count + 1, step)})]
-    params = {"ticks": ticks, "labels": list(range(1, count + 1)), "spelling": _SPELLINGS[unit]}
-    top = max(max(values) / scale, *(limit / scale for limit in near), 0)
-    return View(data, params | {"bins": count, "top": top}, note)
+    return {"ticks": ticks, "labels": list(range(1, count + 1)), "bins": count}
+
+
+def _note(results: list[CheckResult], scale_name: str) -> str:
+    worst, alerts = worst_of(results), sum(result.status in SEVERITY for result in results)
+    middle = median(result.value or 0 for result in results)
+    extreme = "lowest" if worst.direction == "below" else "highest"
+    return sentences(
+        f"Median {figure(middle, worst.unit)};",
+        f"{extreme} {figure(worst.value or 0, worst.unit)}, in fold {worst.fold}.",
+        scale_name,
+        f"Beyond the limit in {counted(alerts, 'fold')}." if alerts else "",
+    )
 
 
 def _unit_of(seconds: float) -> tuple[float, str]:
     size = next((size for size in (86_400, 3600, 60) if seconds >= 2 * size), 1)
-    return size, f" The axis is in {duration(size).split()[1]}s."
+    return size, f"The axis is in {duration(size).split()[1]}s."
 
 
 def _table(audit: Audit, axis: Axis) -> Table:
@@ -132,7 +143,7 @@ def _table(audit: Audit, axis: Axis) -> Table:
         return [
             Cell(f"Fold {fold.fold}", note="" if cut is None else f"after {axis.day(cut)}"),
             Cell("", status=fold.verdict, note=", ".join(alerts)),
-            *(Cell(f"{size:,}", size) for size in sizes),
+            *map(count_cell, sizes),
         ]
 
     head = ["Fold", "Verdict", *(SUBSETS[name] for name in subsets)]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from splitaudit.phrases import percent
-from splitaudit.render.html.parts import SUBSETS, Cell, Chart, Table, colour
+from splitaudit.render.html.parts import SUBSETS, Cell, Chart, Table, colour, count_cell, sentences
 from splitaudit.render.sections.axis import Axis
 from splitaudit.render.sections.fold_spans import fold_spans
 from splitaudit.render.sections.lanes import (
@@ -31,30 +31,24 @@ def overview(audit: Audit, axis: Axis, readings: Readings) -> Chart | Table | No
     lanes = subset_lanes(audit, axis, subsets)
     span, left_out = busy_span(audit, axis)
     period, end = axis.fitting(span), audit.stats[subsets[0]].last_time
-    marks, bands = (
-        [],
-        leaks(audit, axis, {name: n for n, lane in enumerate(lanes) for name in lane.subsets}),
-    )
+    marks = []
+    bands = leaks(audit, axis, {name: n for n, lane in enumerate(lanes) for name in lane.subsets})
     if audit.split and end is not None:
         marks = [mark(axis.x_after(end), f"Training ends {axis.day(end)}")]
-    notes = [
+    note = sentences(
         f"Events by {period}{', each row on its own scale' if audit.split else ''}.",
         SHADED if bands else "",
-        _earlier(left_out),
-    ]
+        f"The earliest {percent(left_out)} of events are not drawn." if left_out else "",
+    )
     return Chart(
         "overview",
         _title(audit, readings),
         axis.spec("lanes"),
         {"": lanes_view(lanes, period, marks, bands, span=span)},
-        note=" ".join(filter(None, notes)),
+        note=note,
         height=max(LANE_HEIGHT * len(lanes), 130),
         width="full",
     )
-
-
-def _earlier(left_out: float) -> str:
-    return f"The earliest {percent(left_out)} of events are not drawn." if left_out else ""
 
 
 def leaks(audit: Audit, axis: Axis, lanes: Mapping[Subset, int]) -> list[dict[str, Any]]:
@@ -88,15 +82,11 @@ def _sizes(audit: Audit) -> Table:
     rows = [
         [
             Cell(SUBSETS[name], colour=colour(name)),
-            Cell(
-                f"{stats.events:,}",
-                stats.events,
-                note=f"{percent(stats.events / whole)} of {whole:,}",
-                bar=min(stats.events / whole, 1),
-                colour=colour(name),
+            count_cell(stats.events, f"{percent(stats.events / whole)} of {whole:,}")._replace(
+                bar=min(stats.events / whole, 1), colour=colour(name)
             ),
-            Cell(f"{stats.users:,}", stats.users),
-            Cell(f"{stats.items:,}", stats.items),
+            count_cell(stats.users),
+            count_cell(stats.items),
         ]
         for name in SPLIT
         if (stats := audit.stats.get(name))

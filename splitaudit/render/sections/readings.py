@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from splitaudit.checks.catalogue import all_checks
-from splitaudit.phrases import duration, percent
+from splitaudit.render.figures import figure, fraction, limits, told
 from splitaudit.render.html.parts import Cell, Table
-from splitaudit.results import SEVERITY, Audit, CheckResult, Scope, Unit, rounded, worst_of
+from splitaudit.results import SEVERITY, Audit, CheckResult, Scope, worst_of
 
 HOLDOUTS: tuple[Scope, ...] = ("validation", "test")
 SCOPES: dict[Scope, str] = {
@@ -70,26 +70,6 @@ def label(id: str) -> str:
     return summary.replace("`", "").removesuffix(".").removesuffix(", in seconds")
 
 
-def figure(value: float, unit: Unit) -> str:
-    if unit == "share":
-        return percent(value)
-    if unit == "seconds":
-        return duration(value)
-    return f"{value:.2f}" if unit == "distance" else amount(value)
-
-
-def amount(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.1f}".removesuffix(".0")
-
-
-def fraction(result: CheckResult) -> str:
-    """Where the value is that count or that share."""
-    if result.count is None or not result.total:
-        return ""
-    is_it = result.value in (result.count, rounded(result.count / result.total))
-    return f"{result.count:,} of {result.total:,}" if is_it else ""
-
-
 def reading(result: CheckResult | None) -> Cell:
     """The figure with its denominator, and its status where that asks for attention."""
     if not result or result.value is None:
@@ -103,18 +83,5 @@ def reading(result: CheckResult | None) -> Cell:
     )
 
 
-def limits(result: CheckResult) -> str:
-    def beyond(limit: float) -> str:
-        if result.direction == "outside":
-            return f"above {figure(limit, result.unit)} or below {figure(1 - limit, result.unit)}"
-        return f"{result.direction} {figure(limit, result.unit)}"
-
-    return ", ".join(f"{level} {beyond(limit)}" for level, limit in result.limits.items())
-
-
 def holdout_name(result: CheckResult) -> str:
     return result.on.capitalize() + (f", fold {result.fold}" if result.fold else "")
-
-
-def told(result: CheckResult) -> str:
-    return f"Fold {result.fold}: {result.message}" if result.fold else result.message

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import yaml
 
 from splitaudit.phrases import counted, percent
-from splitaudit.render.html.parts import Cell, Table
+from splitaudit.render.html.parts import Cell, Table, count_cell
 from splitaudit.render.sections.facts import source_name
 from splitaudit.render.sections.readings import Readings
 from splitaudit.render.text import printable
@@ -125,8 +125,8 @@ def _files(record: Recorded, id: str) -> Table:
     rows = [
         [
             Cell(printable(file.path), note=(file.subset or "").replace("_", " ")),
-            Cell(f"{file.rows:,}", file.rows),
-            "–" if file.bytes is None else Cell(f"{file.bytes:,}", file.bytes),
+            count_cell(file.rows),
+            "–" if file.bytes is None else count_cell(file.bytes),
             file.fingerprint,
         ]
         for file in record.inputs[:MOST_FILES]

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from splitaudit.render.figures import told
 from splitaudit.render.html.parts import Cell, Chart, Key, Row, Section, Table, colour
 from splitaudit.render.sections.bins import Binned, Series, categories, histograms
-from splitaudit.render.sections.readings import HOLDOUTS, Readings, holdout_name, told
+from splitaudit.render.sections.readings import HOLDOUTS, Readings, holdout_name
 from splitaudit.results import CheckResult, Histogram, Subset
 
 # The title, then the name and the colour of what the targets are held against.

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from splitaudit.render.html.parts import Block, Chart, Key, Section, colour
+from splitaudit.render.html.parts import Block, Chart, Key, Section, colour, sentences
 from splitaudit.render.sections.axis import Axis
 from splitaudit.render.sections.distributions import by_subset, shown_subsets
 from splitaudit.render.sections.lanes import (
@@ -53,21 +53,21 @@ def _timeline(audit: Audit, axis: Axis, readings: Readings) -> Chart:
     episodes = {id: _episodes(readings, axis, id, len(lanes)) for id in _EPISODES}
     marks, bands = _cuts(audit, axis), [one for own in episodes.values() for one in own]
     outside = readings.get("implausible-times", "raw")
-    notes = [
+    note = sentences(
         "Each row has its own scale." if len(lanes) > 1 else "",
         "Dashed lines are the folds' cuts." if audit.folds and marks else "",
         f"Implausible times ({outside.count:,}) are not drawn."
         if outside and outside.count
         else "",
         "Drag across the chart to zoom.",
-    ]
+    )
     span = whole_span(axis)
     return Chart(
         "chart-timeline",
         "Events over time",
         axis.spec("lanes"),
         {period: lanes_view(lanes, period, marks, bands) for period in axis.periods},
-        note=" ".join(filter(None, notes)),
+        note=note,
         key=[
             Key(f"{name} in traffic", colour(paint), "░")
             for id, (name, paint) in _EPISODES.items()
