@@ -11,7 +11,7 @@ from splitaudit.errors import InputError
 from splitaudit.log.clock import Clock
 from splitaudit.log.source import EXTRA, ORDER, Part, Source
 from splitaudit.reading import conversion
-from splitaudit.reading.cells import has_decimals, ids, mostly, numbers, tidied
+from splitaudit.reading.cells import has_decimals, mostly, numbers, tidied
 from splitaudit.reading.conversion import Conversion, Convert
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.roles import OPTIONAL, REQUIRED, Roles, find_column, reference_to
@@ -98,7 +98,7 @@ def _role_fields(casts: Sequence[Cast], role: str, options: DataOptions) -> list
         convert = partial(conversion.to_event, options.missing)
     elif role != "rating":
         decimals = any(map(has_decimals, _samples(casts, columns, options)))
-        convert = partial(ids, missing=options.missing, decimals=decimals)
+        convert = partial(conversion.to_id, options.missing, decimals)
     return [(column, convert) for column in columns]
 
 

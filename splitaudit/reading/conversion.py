@@ -13,6 +13,8 @@ from splitaudit.reading.options import DataOptions
 from splitaudit.reading.tables import Table
 from splitaudit.reading.time_column import Spelling
 
+MAX_ID_BYTES = 1 << 16
+
 Convert = Callable[[pl.Series], pl.Series]
 
 
@@ -57,6 +59,17 @@ class Conversion:
                 f"{self.table.name}, row {before + bad.index + 1:,}, column {column!r}: "
                 f"{cell[:80]!r} {bad.problem}"
             ) from None
+
+
+def to_id(missing: Sequence[str], decimals: bool, cells: pl.Series) -> pl.Series:
+    labels = ids(cells, missing, decimals=decimals)
+    if labels.dtype == pl.String and (long := labels.str.len_bytes() > MAX_ID_BYTES).any():
+        raise BadCellError(
+            long,
+            f"is longer than the limit of {MAX_ID_BYTES >> 10} KiB for an id. Look for a quote "
+            "that does not close, or name another column.",
+        )
+    return labels
 
 
 def to_ticks(

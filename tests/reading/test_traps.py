@@ -100,6 +100,11 @@ def test_a_list_of_items_is_not_one_item(read, spell):
         read("".join(spell(list(range(length))) + "\n" for length in range(2, 9)))
 
 
+def test_rows_that_stray_quotes_swallowed_are_not_one_id(read):
+    with pytest.raises(InputError, match=r"row 2, .* limit of 64 KiB"):
+        read('user,item\n1,2\n1,"Heroes\n' + "1,2\n" * 20_000 + '1,Single 12"\n')
+
+
 def test_titles_are_items(read):
     titles = ["[REC]", "2001 A Space Odyssey", "9 1/2 Weeks", "10 000", "Half-Life 2"]
     assert read(pl.DataFrame({"user": 1, "item": titles}))["item"] == titles
