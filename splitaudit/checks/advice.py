@@ -57,7 +57,7 @@ class Situation:
         if section == "data":
             return not (self.order_by and "order_by" in snippet)
         if section == "preprocess":
-            return not self._supplied and settings["step"] not in [s.step for s in self.steps]
+            return not self._supplied and settings.get("step") not in [s.step for s in self.steps]
         if key:  # `split.quantile` speaks of changing a value that there is.
             return bool(getattr(self.splitter, key, None))
         return self._changes_something(settings)

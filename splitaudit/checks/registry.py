@@ -59,7 +59,7 @@ class Check:
     def measure(self, subject: Profile | Holdout) -> Finding:
         found = self.function(subject)
         if isinstance(found, Share):
-            things = "events" if isinstance(subject, Profile) else f"{subject.name} targets"
+            things = _things(found, subject)
             return share_finding(found, things, f"[is|are] flagged by {self.id}", self.summary)
         if not isinstance(found, Finding):
             raise ConfigError(
@@ -108,3 +108,11 @@ def _described(function: Measure, given: dict[Level, Limit | None], on: Scope | 
         fix=fix,
         function=function,
     )
+
+
+def _things(share: Share, subject: Profile | Holdout) -> str:
+    """What a bare share counts, as far as its total tells."""
+    if isinstance(subject, Profile):
+        return {subject.users: "users", subject.events: "events"}.get(share.total, "cases")
+    names = {subject.target.users: "users", subject.target.events: "targets"}
+    return f"{subject.name} {names.get(share.total, 'cases')}"
