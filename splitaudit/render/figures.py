@@ -17,10 +17,12 @@ def amount(value: float) -> str:
 
 
 def fraction(result: CheckResult) -> str:
-    """Where the value is that count or that share."""
+    """What the value is a share of, or a count out of."""
     if result.count is None or not result.total:
         return ""
-    is_it = result.value in (result.count, rounded(result.count / result.total))
+    if result.unit == "count" and result.value == result.count:
+        return f"of {result.total:,}"
+    is_it = result.value == rounded(result.count / result.total)
     return f"{result.count:,} of {result.total:,}" if is_it else ""
 
 

@@ -91,6 +91,14 @@ def test_period_and_zoom_work_by_keyboard_and_by_dragging(opened):
     assert any(text.endswith("a month") for text in by_month)
 
 
+def test_a_log_of_dates_has_no_hours_on_its_axes(opened):
+    page = opened(report("three rows"))
+    labels = page.locator(".plot .role-axis-label text").all_text_contents()
+
+    assert "17 Nov" in labels
+    assert not [label for label in labels if ":" in label]
+
+
 def test_a_histogram_follows_the_choice_of_subset_and_has_tooltips(opened):
     page = opened(report("sound"), draw=False)
     figure = page.locator("#chart-user-events")

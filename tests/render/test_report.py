@@ -159,6 +159,38 @@ def test_users_are_named_only_on_request(show_ids):
     assert ("secret" in markup_of(html)) == show_ids
 
 
+@pytest.mark.parametrize("zone", ["UTC", "Asia/Tokyo", "America/Los_Angeles"])
+def test_placeholder_dates_have_a_report_in_any_zone(zone):
+    times = ["0001-01-01T00:00:00Z", "9999-12-31T23:59:59Z", *["2024-03-01T00:00:00Z"] * 4]
+    events = pl.DataFrame({"user": [1, 2] * 3, "item": range(6), "time": times})
+
+    assert_is_whole(render_report(audit(events, data={"time_zone": zone}, split=LOO)))
+
+
+def test_a_table_without_limits_has_no_column_for_them():
+    def head(found):
+        table = render_report(found).partition('id="shift-checks"')[2]
+        return text_of(table.partition("<thead>")[2].partition("</thead>")[0])
+
+    assert head(audit(shop(60), split=LOO)) == "Check Validation Test"
+    assert head(audit(shop(), split=LOO)) == "Check Validation Test Limit"
+
+
+def test_a_changed_export_is_told_before_the_picture(tmp_path):
+    for name in ("kept", "changed"):
+        splitaudit.split(shop(), "gts", out=tmp_path / name, format="csv")
+    train = tmp_path / "changed/train.csv"
+    train.write_bytes(b"".join(train.read_bytes().splitlines(keepends=True)[:-1]))
+
+    def opening(result):
+        return text_of(result.html().partition('<div class="blocks">')[0])
+
+    told = "train.csv no longer matches its fingerprint"
+    assert told in opening(splitaudit.report(tmp_path / "changed"))
+    assert told in opening(splitaudit.compare([tmp_path / "kept", tmp_path / "changed"]))
+    assert "Warning" not in opening(splitaudit.report(tmp_path / "kept"))
+
+
 def test_prose_escapes_all_but_its_own_code():
     assert prose("<b> `a<c` and ` alone") == "&lt;b&gt; <code>a&lt;c</code> and ` alone"
 

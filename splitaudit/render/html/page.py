@@ -19,6 +19,7 @@ from splitaudit.phrases import counted, duration, percent
 from splitaudit.progress import announce
 from splitaudit.render.html.cache import cached
 from splitaudit.render.html.parts import Cell, Chart, Table
+from splitaudit.render.text import printable
 from splitaudit.version import __version__
 
 _EXPOSE = "window.vegaEmbed = vegaEmbed;"
@@ -51,6 +52,7 @@ def _environment() -> jinja2.Environment:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters |= {
         "prose": prose,
+        "printable": printable,
         "percent": percent,
         "duration": duration,
         "counted": counted,

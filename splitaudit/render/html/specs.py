@@ -60,6 +60,7 @@ def lanes(dated: bool) -> Any:
         *_marks(dated),
         *labels,
         span=[0, 1],
+        grain=1,
         origin=0,
         unit=1,
         names=[],
@@ -94,7 +95,7 @@ def shares(dated: bool) -> Any:
     )
     dots = points.mark_circle(size=22, opacity=1)
     reach = points.mark_circle(size=250, opacity=0).encode(tooltip=TIP)
-    return _layers(points.mark_line(strokeWidth=1.75), dots, reach, span=[0, 1], top=1)
+    return _layers(points.mark_line(strokeWidth=1.75), dots, reach, span=[0, 1], grain=1, top=1)
 
 
 def histories(dated: bool) -> Any:
@@ -130,7 +131,7 @@ def histories(dated: bool) -> Any:
         color=COLOUR,
         tooltip=TIP,
     )
-    return _layers(lines, *_marks(dated), events, span=[0, 1], users=[])
+    return _layers(lines, *_marks(dated), events, span=[0, 1], grain=1, users=[])
 
 
 def columns() -> Any:
@@ -197,8 +198,11 @@ def _marks(dated: bool) -> list[Any]:
 
 
 def _time(name: str, dated: bool) -> alt.X:
-    """Dates are wall-clock milliseconds, drawn as UTC so that the reader's zone has no say."""
-    count = "max(2, width / 110)"
+    """Dates are wall-clock milliseconds, drawn as UTC so that the reader's zone has no say.
+
+    No two ticks are closer than the param `grain`.
+    """
+    count = "min(max(2, width / 110), max(1, (span[1] - span[0]) / grain))"
     axis = alt.Axis(
         title=None, grid=False, tickCount=_expr(count), labelSeparation=10, labelFlush=20
     )

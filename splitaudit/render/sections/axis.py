@@ -1,16 +1,15 @@
 """A report's time axis: where an instant is drawn, and how it is spelt."""
 
-from datetime import UTC, datetime, timedelta
+import math
+from datetime import datetime, timedelta
 from functools import cached_property
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from splitaudit.log.clock import Clock
 from splitaudit.measuring.bins import DAY
 from splitaudit.render.sections.periods import Periods, calendar_periods, step_periods
 from splitaudit.results import Audit, Instant
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Axis:
@@ -18,13 +17,14 @@ class Axis:
 
     def __init__(self, audit: Audit) -> None:
         self._timeline = audit.timeline
-        self._zone = ZoneInfo(audit.timeline.zone)
+        self._clock = Clock(zone=audit.timeline.zone)
         self.dated = audit.timeline.clock == "dates"
         self.ordered = bool(audit.timeline.periods)
         hours = audit.stats["raw"].by_hour
         resolution = next((c.value for c in audit.checks if c.id == "coarse-timestamps"), None)
         one_hour = bool(hours) and max(hours) == sum(hours)
         self.dates_only = (resolution or 1) % DAY == 0 or (resolution == 3600 and one_hour)
+        self.grain = DAY * 1000 if self.dates_only else 1
 
     def spec(self, name: str) -> str:
         return f"{name}-by-date" if self.dated else f"{name}-by-step"
@@ -83,11 +83,11 @@ class Axis:
 
     def _calendar(self) -> dict[str, Periods]:
         starts = self._timeline.periods
-        wall = np.array(starts) * 1000 if self._zone.key == "UTC" else list(map(self.x, starts))
+        wall = np.array(starts) * 1000 if self._clock.zone == "UTC" else list(map(self.x, starts))
         return calendar_periods(np.asarray(wall), self._timeline.period or "day", self.dates_only)
 
     def _local(self, time: Instant) -> datetime:
-        return (_EPOCH + timedelta(seconds=time)).astimezone(self._zone)
+        return self._clock.local(math.floor(time))
 
 
 def padded(first: float, last: float, share: float = 0.012) -> tuple[float, float]:

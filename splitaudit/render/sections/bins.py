@@ -47,7 +47,7 @@ def categories(
     names: Sequence[str], series: Sequence[Series], labels: Sequence[str] = (), note: str = ""
 ) -> View:
     """Each series as shares of its own total, in bins that have a name."""
-    ticks = [number + 0.5 for number in range(len(names))]
+    ticks = [number + 0.5 for number in range(0, len(names), 3 if len(names) > 20 else 1)]
     return _view(names, series, {"ticks": ticks, "labels": list(labels or names)}, note)
 
 
@@ -93,7 +93,7 @@ def _view(
 def _edge(seconds: float) -> str:
     number, unit = duration(seconds).replace("12 months", "1 year").split()
     unit = _SHORT.get(unit.removesuffix("s"), unit)
-    return f"{float(number):,.0f} {unit}" if seconds else "0"
+    return f"{float(number.replace(',', '')):,.0f} {unit}" if seconds else "0"
 
 
 def _counts(low: float, high: float) -> str:

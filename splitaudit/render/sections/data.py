@@ -69,7 +69,9 @@ def _funnel(audit: Audit) -> Table:
         ]
 
     head = ["Step", "Events", "Users", "Items"]
-    return Table("ledger", "What is left after each step", head, list(map(row, entries)))
+    return Table(
+        "ledger", "The ledger: what is left after each step", head, list(map(row, entries))
+    )
 
 
 def _left(before: Size, after: Size, kind: str) -> Cell:

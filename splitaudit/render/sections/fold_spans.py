@@ -28,7 +28,8 @@ def fold_spans(audit: Audit, axis: Axis) -> Chart:
     start = max(begin, tested - max(end - tested, (end - begin) / 100))
     lines = [_line(span, axis, height / len(audit.folds), (end - start) / 300) for span in spans]
     names = [f"{SIGNS.get(fold.verdict, '')} fold {fold.fold}" for fold in audit.folds]
-    params = {"users": names, "span": padded(start, end + (axis.x_after(0) - axis.x(0)))}
+    span = padded(start, end + (axis.x_after(0) - axis.x(0)))
+    params = {"users": names, "span": span, "grain": axis.grain}
     return Chart(
         "overview",
         "When each fold trains and when it tests",

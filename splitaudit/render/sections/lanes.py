@@ -55,7 +55,7 @@ def lanes_view(
         "marks": columns(marks),
         "bands": columns(bands),
     }
-    params |= {"origin": origin, "unit": unit, "series": series}
+    params |= {"origin": origin, "unit": unit, "series": series, "grain": lanes[0].axis.grain}
     names = [lane.name for lane in lanes]
     return View(data, params | lanes[0].axis.periods[period].params | {"names": names})
 

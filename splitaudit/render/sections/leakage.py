@@ -48,8 +48,9 @@ def over_time(id: str, lines: Sequence[Line]) -> Chart | None:
     points = [point for line in lines for point in _points(line, widest)]
     times = [float(point["time"]) for point in points]
     top = max(float(point["share"]) for point in points) or 1
+    span = padded(min(times), max(times), 0.03)
     view = View(
-        {"points": columns(points)}, {"span": padded(min(times), max(times), 0.03), "top": top}
+        {"points": columns(points)}, {"span": span, "top": top, "grain": lines[0].axis.grain}
     )
     return Chart(
         f"chart-{id}",
@@ -78,7 +79,7 @@ def _points(line: Line, widest: float) -> Iterator[dict[str, float | str]]:
     series, axis = line.result.details["over_time"], line.axis
     stretched = len(series["starts"])
     wanted = max(widest // series["width"], ENOUGH * stretched // sum(series["totals"]))
-    joined = max(min(wanted, stretched // 6), 1)
+    joined = max(min(wanted, stretched // 3), 1)
     width, first = joined * series["width"], series["starts"][0]
     stretches = zip(series["starts"], series["counts"], series["totals"], strict=True)
     length = duration(width) if axis.dated else f"{width:,} steps"

@@ -51,7 +51,8 @@ class Readings:
             if any(result.unit != "count" or result.value for result in found)  # Not a mere "no".
         ]
         names = ["Log"] if scopes == ["prepared"] else [scope.capitalize() for scope in scopes]
-        return Table(id, title, ["Check", *names, "Limit"], rows) if rows else None
+        head = ["Check", *names, *["Limit"] * any(row[-1].text for row in rows)]
+        return Table(id, title, head, [row[: len(head)] for row in rows]) if rows else None
 
     def message(self, id: str, on: Scope) -> str:
         result = self.get(id, on)

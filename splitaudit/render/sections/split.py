@@ -77,7 +77,8 @@ def _view(audit: Audit, axis: Axis, sample: list[SampledUser]) -> View:
     end = audit.stats["train"].last_time
     marks = [] if end is None else [mark(axis.x(end), f"Training ends {axis.day(end)}")]
     data = {"events": columns(events), "lines": columns(lines), "marks": columns(marks)}
-    return View(data, {"users": [printable(user.user)[:60] for user in sample]})
+    users = [printable(user.user)[:60] for user in sample]
+    return View(data, {"users": users, "grain": axis.grain})
 
 
 def _span(axis: Axis, sample: list[SampledUser]) -> tuple[float, float]:
