@@ -112,7 +112,7 @@ class TextFile:
         if magic.startswith(b"\xfd7zXZ"):
             return lzma.open(file)
         if magic.startswith(b"\x28\xb5\x2f\xfd"):
-            import pyarrow  # type: ignore[import-untyped]
+            import pyarrow
 
             return pyarrow.CompressedInputStream(file, "zstd")
         return self._only_member(zipfile.ZipFile(file)) if magic.startswith(b"PK\3\4") else file
