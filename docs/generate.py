@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from splitaudit.checks.catalogue import all_checks
-from splitaudit.config.json_schema import alerts_schema, config_schema
+from splitaudit.config.json_schema import RESULTS, schema_of
+from splitaudit.evaluation.sampling.checks import CHECKS
 from splitaudit.render.json_text import json_text
 from splitaudit.render.manual import checks_page
 from splitaudit.render.output import write_together
@@ -12,11 +13,8 @@ DOCS = Path(__file__).parent
 
 
 def generated() -> dict[Path, str]:
-    return {
-        DOCS / "checks.md": checks_page(all_checks().values()),
-        DOCS / "schemas/config.json": json_text(config_schema()),
-        DOCS / "schemas/alerts.json": json_text(alerts_schema()),
-    }
+    schemas = {DOCS / f"schemas/{n}.json": json_text(schema_of(n)) for n in ["config", *RESULTS]}
+    return {DOCS / "checks.md": checks_page([*all_checks().values(), *CHECKS.values()])} | schemas
 
 
 if __name__ == "__main__":

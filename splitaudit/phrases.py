@@ -37,3 +37,12 @@ def duration(seconds: float) -> str:
 def counted(count: int, noun: str) -> str:
     """Such as "1 user" or "2,048 users"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def fixed(value: float | None, decimals: int = 4) -> str:
+    """A score or a correlation, with a true minus sign, and none before a zero."""
+    return "–" if value is None else f"{value:z.{decimals}f}".replace("-", "−")
+
+
+def upper_first(text: str) -> str:
+    return text[:1].upper() + text[1:]

@@ -1,10 +1,8 @@
 """`splitaudit.compare`: several splits, audited side by side."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 from splitaudit.api.auditing import Auditor
@@ -12,22 +10,21 @@ from splitaudit.api.candidates import Candidate, candidates
 from splitaudit.api.engines import choose_engine
 from splitaudit.api.pipeline import Loaded, open_source
 from splitaudit.api.result import Report
+from splitaudit.api.saving import Result
 from splitaudit.config.layers import Overrides
 from splitaudit.config.loading import ConfigLike
 from splitaudit.evaluation.comparison import Advice, Compared, Comparison, advise
 from splitaudit.log.loading import Engine
 from splitaudit.log.source import Source
-from splitaudit.render.json_text import json_text
-from splitaudit.render.notebook import framed
-from splitaudit.render.output import write_together
+from splitaudit.render.json_text import record_text
 from splitaudit.results import Verdict
-
-HTML, JSON = "compare.html", "compare.json"
 
 
 @dataclass(frozen=True, repr=False)
-class CompareReport:
+class CompareReport(Result):
     """What `splitaudit.compare` returns."""
+
+    html_name, json_name = "compare.html", "compare.json"
 
     comparison: Comparison
 
@@ -45,22 +42,16 @@ class CompareReport:
         """Each split's full report, by name."""
         return {split.name: Report(split.audit) for split in self.comparison.splits}
 
-    def save(self, folder: str | os.PathLike[str] = "splitaudit-report") -> list[Path]:
-        """Write compare.html and compare.json."""
-        whole = self.comparison.model_dump(mode="json")
-        text = json_text({key: whole[key] for key in ("schema_version", "verdict")} | whole)
-        return write_together({Path(folder, HTML): self.html(), Path(folder, JSON): text})
-
     def html(self) -> str:
         from splitaudit.render.compare import render_comparison
 
         return render_comparison(self.comparison)
 
-    def __repr__(self) -> str:
-        return f"<CompareReport {self.advice.sentence}>"
+    def _json(self) -> str:
+        return record_text(self.comparison, "verdict")
 
-    def _repr_html_(self) -> str:
-        return framed(self.html())
+    def _headline(self) -> str:
+        return self.advice.sentence
 
 
 def compare(

@@ -3,46 +3,35 @@
 from __future__ import annotations
 
 import math
-import os
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import polars as pl
 
 from splitaudit.api.rows import Rows
+from splitaudit.api.saving import Place, Result
 from splitaudit.api.stored import check_related, read_audit
 from splitaudit.errors import AuditError, ConfigError
 from splitaudit.log.split import HoldoutName
 from splitaudit.render.baseline import TOLERANCE, Baseline
 from splitaudit.render.gate import FailOn, Gate
 from splitaudit.render.json_text import render_alerts
-from splitaudit.render.notebook import framed
 from splitaudit.render.outcome import verdict_sentence
-from splitaudit.render.output import write_together
 from splitaudit.results import Audit, CheckResult, Scope, Stats, Subset, Verdict
-
-HTML, ALERTS = "report.html", "alerts.json"
 
 
 @dataclass(frozen=True, repr=False)
-class Report:
+class Report(Result):
     """An audit, and the rows that it was made from. With folds they are the last fold's."""
+
+    html_name, json_name = "report.html", "alerts.json"
 
     audit: Audit
     _rows: Rows | None = field(default=None, compare=False)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Report:
+    def load(cls, path: Place) -> Report:
         """A saved report, from its folder or its alerts.json. It has the figures but no rows."""
         return cls(read_audit(path))
-
-    def save(self, folder: str | os.PathLike[str] = "splitaudit-report") -> list[Path]:
-        """Write report.html and alerts.json."""
-        return write_together(self.files(folder))
-
-    def files(self, folder: str | os.PathLike[str]) -> dict[Path, str]:
-        """What `save` writes."""
-        return {Path(folder, HTML): self.html(), Path(folder, ALERTS): render_alerts(self.audit)}
 
     def html(self) -> str:
         from splitaudit.render.report import render_report
@@ -70,7 +59,7 @@ class Report:
         self,
         fail_on: FailOn = "error",
         *,
-        baseline: Report | str | os.PathLike[str] | None = None,
+        baseline: Report | Place | None = None,
         tolerance: float = TOLERANCE,
         trust_baseline: bool = False,
     ) -> Gate:
@@ -103,8 +92,8 @@ class Report:
         """A copy sent to another process has the figures alone, like a loaded report."""
         return type(self), (self.audit,)
 
-    def __repr__(self) -> str:
-        return f"<Report {verdict_sentence(self.audit)}>"
+    def _json(self) -> str:
+        return render_alerts(self.audit)
 
-    def _repr_html_(self) -> str:
-        return framed(self.html())
+    def _headline(self) -> str:
+        return verdict_sentence(self.audit)

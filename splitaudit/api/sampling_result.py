@@ -1,24 +1,21 @@
 """What `splitaudit.sampling` returns."""
 
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
 
+from splitaudit.api.saving import FOLDER, Place, Result
 from splitaudit.errors import ConfigError
 from splitaudit.evaluation.sampling.negative_files import NCF, Drawn, write_negatives
 from splitaudit.evaluation.sampling.results import Answer, SamplingAudit
-from splitaudit.render.notebook import framed
+from splitaudit.render.json_text import record_text
 from splitaudit.render.output import replacing
-from splitaudit.render.sampling.words import opening, render_json
+from splitaudit.render.sampling.words import opening
 from splitaudit.results import CheckResult, Verdict
 
-HTML, JSON = "sampling.html", "sampling.json"
 FORMS = (".csv", ".parquet", NCF)
-
-Place = str | os.PathLike[str]
 
 
 def export_form(path: Place) -> str:
@@ -28,7 +25,9 @@ def export_form(path: Place) -> str:
 
 
 @dataclass(frozen=True, repr=False)
-class SamplingReport:
+class SamplingReport(Result):
+    html_name, json_name = "sampling.html", "sampling.json"
+
     audit: SamplingAudit
     _drawn: Callable[[], Iterator[Drawn]] | None = field(default=None, compare=False)
 
@@ -48,9 +47,9 @@ class SamplingReport:
         """The lists that the config's sampler and n gave each user, in the order drawn."""
         return pl.concat(batch.negatives for batch in self._lists())
 
-    def save(self, folder: Place = "splitaudit-report", export: Place | None = None) -> list[Path]:
+    def save(self, folder: Place = FOLDER, export: Place | None = None) -> list[Path]:
         """Write sampling.html and sampling.json, and the negatives to the file `export`."""
-        texts = {Path(folder, HTML): self.html(), Path(folder, JSON): render_json(self.audit)}
+        texts = self.files(folder)
         paths = [Path(export), *texts] if export else list(texts)
         with replacing(paths) as drafts:
             if export:
@@ -69,8 +68,8 @@ class SamplingReport:
             raise ConfigError("No negatives were drawn, so none can be exported. Give a log.")
         return self._drawn()
 
-    def __repr__(self) -> str:
-        return f"<SamplingReport {' '.join(opening(self.audit))}>"
+    def _json(self) -> str:
+        return record_text(self.audit, "verdict", "alerts", "answer")
 
-    def _repr_html_(self) -> str:
-        return framed(self.html())
+    def _headline(self) -> str:
+        return " ".join(opening(self.audit))

@@ -1,9 +1,9 @@
 """Limits and waivers turn findings into statuses."""
 
 from datetime import date
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import model_validator
+from pydantic import PlainSerializer, model_validator
 
 from splitaudit.checks.advice import Situation, with_values
 from splitaudit.checks.findings import FEW, Finding, Skip
@@ -61,6 +61,12 @@ class Setting(Options):
     def waiver(self, today: date) -> Waiver | None:
         expired = self.until is not None and today > self.until
         return Waiver(reason=self.waive, until=self.until, expired=expired) if self.waive else None
+
+
+SettingAsGiven = Annotated[
+    Setting, PlainSerializer(lambda setting: setting.model_dump(mode="json", exclude_unset=True))
+]
+"""Recorded without its unset keys: a limit that is absent is the default, and null lifts it."""
 
 
 def attempt(check: Check, subject: Profile | Holdout, setting: Setting) -> Finding | Skip:

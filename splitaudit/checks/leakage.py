@@ -9,7 +9,7 @@ from splitaudit.checks.registry import Above, check
 from splitaudit.log.events import Events
 from splitaudit.measuring.holdout import Holdout
 from splitaudit.measuring.shares import Share
-from splitaudit.phrases import counted, percent
+from splitaudit.phrases import counted, percent, upper_first
 
 
 @check(error=Above(0))
@@ -129,7 +129,7 @@ def time_overlap(holdout: Holdout) -> Finding:
     overlap = min(train.last, targets.last) - max(train.first, targets.first)
     value = max(overlap, 0) / targets.length if targets.length else float(overlap >= 0)
     headline = f"train covers {percent(value)} of the time that the {holdout.name} targets span"
-    return Finding(value, headline, f"T{headline[1:]}.", cause="future-training")
+    return Finding(value, headline, f"{upper_first(headline)}.", cause="future-training")
 
 
 @check()

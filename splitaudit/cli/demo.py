@@ -13,7 +13,6 @@ def demo(
     """Generate a small log with planted faults, and report on it."""
     with running(quiet, debug):
         from splitaudit.api.demo import LOG, MENDED, demo
-        from splitaudit.api.result import HTML
         from splitaudit.render.terminal import audit_lines, written_lines
         from splitaudit.render.text import printable
 
@@ -21,5 +20,11 @@ def demo(
     mend = shlex.join(["splitaudit", "report", str(out / LOG), "--config", str(out / MENDED)])
     if not quiet:
         say([*audit_lines(result.audit), *written_lines(written), ""])
-        say([printable(f"These faults were planted. Open {out / HTML}, then see them mended:")])
+        say(
+            [
+                printable(
+                    f"These faults were planted. Open {out / result.html_name}, then see them mended:"
+                )
+            ]
+        )
         say([printable(f"  {mend}")])

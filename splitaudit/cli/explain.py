@@ -1,17 +1,25 @@
 """`splitaudit explain`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
 from splitaudit.cli import options as o
 from splitaudit.cli.running import running, say
 
+if TYPE_CHECKING:
+    from splitaudit.checks.registry import Check
+
+
+def _known() -> dict[str, "Check"]:
+    from splitaudit.checks.catalogue import all_checks
+    from splitaudit.evaluation.sampling.checks import CHECKS
+
+    return {**all_checks(), **CHECKS}
+
 
 def _ids(typed: str) -> list[str]:
-    from splitaudit.checks.catalogue import all_checks
-
-    return [id for id in all_checks() if id.startswith(typed)]
+    return [id for id in _known() if id.startswith(typed)]
 
 
 def explain(
@@ -25,12 +33,11 @@ def explain(
     """List the checks, or explain one and how to fix it."""
     with running(True, debug):
         from splitaudit.api.plugins import load_checks
-        from splitaudit.checks.catalogue import all_checks
         from splitaudit.errors import AuditError, did_you_mean
         from splitaudit.render.manual import explanation, listing
 
         load_checks(checks)
-        known, id = all_checks(), (check or "").lower().replace("_", "-")
+        known, id = _known(), (check or "").lower().replace("_", "-")
         if id and id not in known:
             raise AuditError(f"There is no check {check!r}. {did_you_mean(id, known)}")
     say(explanation(known[id]) if id else listing(known.values()))

@@ -7,15 +7,17 @@ from typer import Argument
 from splitaudit.cli import options as o
 from splitaudit.cli.running import running, say
 
+Format = Literal["config", "alerts", "compare", "impact", "sampling"]
+
 
 def schema(
-    of: Annotated[Literal["config", "alerts"], Argument(metavar="FORMAT")] = "config",
+    of: Annotated[Format, Argument(metavar="FORMAT")] = "config",
     debug: o.Debug = False,
 ) -> None:
-    """Print the JSON Schema of a config or of alerts.json."""
+    """Print the JSON Schema of a config, or of a JSON file that a command writes."""
     with running(True, debug):
-        from splitaudit.config.json_schema import alerts_schema, config_schema
+        from splitaudit.config.json_schema import schema_of
         from splitaudit.render.json_text import json_text
 
-        text = json_text(config_schema() if of == "config" else alerts_schema())
+        text = json_text(schema_of(of))
     say(text.splitlines())

@@ -1,4 +1,4 @@
-"""The JSON Schemas of a config and of alerts.json."""
+"""The JSON Schemas of a config and of the files that the commands write."""
 
 from typing import Any
 
@@ -6,9 +6,18 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from splitaudit.checks.catalogue import all_checks
 from splitaudit.config.schema import STRATEGIES, Config
-from splitaudit.results import Audit
+from splitaudit.evaluation.comparison import Comparison
+from splitaudit.evaluation.impact.results import Impact
+from splitaudit.evaluation.sampling.results import SamplingAudit
+from splitaudit.results import Audit, Record
 
 Schema = dict[str, Any]
+RESULTS: dict[str, type[Record]] = {
+    "alerts": Audit,
+    "compare": Comparison,
+    "impact": Impact,
+    "sampling": SamplingAudit,
+}
 
 
 class _Generator(GenerateJsonSchema):
@@ -20,10 +29,12 @@ class _Generator(GenerateJsonSchema):
         return {"anyOf": super().tagged_union_schema(schema)["oneOf"]}
 
 
-def alerts_schema() -> Schema:
-    schema = Audit.model_json_schema(mode="serialization", schema_generator=_Generator)
+def schema_of(name: str) -> Schema:
+    if name == "config":
+        return config_schema()
+    schema = RESULTS[name].model_json_schema(mode="serialization", schema_generator=_Generator)
     schema["required"].insert(0, "schema_version")
-    return {"$schema": _Generator.schema_dialect, **schema, "title": "splitaudit alerts.json"}
+    return {"$schema": _Generator.schema_dialect, **schema, "title": f"splitaudit {name}.json"}
 
 
 def config_schema() -> Schema:

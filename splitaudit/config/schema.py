@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any, get_args
 
-from pydantic import AfterValidator, Field, field_serializer
+from pydantic import AfterValidator, Field
 
 from splitaudit.checks.catalogue import all_checks
-from splitaudit.checks.judging import Setting
+from splitaudit.checks.judging import SettingAsGiven
 from splitaudit.errors import did_you_mean
 from splitaudit.evaluation.options import ImpactOptions, ModelOptions
 from splitaudit.evaluation.sampling.options import SamplingOptions
@@ -62,7 +62,7 @@ def _check_exists(name: str) -> str:
     return name
 
 
-OTHER_COMMANDS = ("impact", "sampling")
+OTHER_COMMANDS = ("models", "impact", "sampling")
 """The sections that no audit depends on, and that alerts.json therefore leaves out."""
 
 
@@ -75,15 +75,10 @@ class Config(Options):
     preprocess: Annotated[tuple[AnyStep, ...], Field(max_length=100)] = ()
     split: AnySplitter | None = None
     seed: int = 0
-    checks: dict[Annotated[str, AfterValidator(_check_exists)], Setting] = Field(
+    checks: dict[Annotated[str, AfterValidator(_check_exists)], SettingAsGiven] = Field(
         default_factory=dict
     )
     report: ReportOptions = Field(default_factory=ReportOptions)
     models: ModelOptions = Field(default_factory=ModelOptions)
     impact: ImpactOptions = Field(default_factory=ImpactOptions)
     sampling: SamplingOptions = Field(default_factory=SamplingOptions)
-
-    @field_serializer("checks")
-    def _as_given(self, settings: dict[str, Setting]) -> dict[str, Any]:
-        """A limit that is absent is the default, and one that is null is lifted."""
-        return {k: v.model_dump(mode="json", exclude_unset=True) for k, v in settings.items()}

@@ -10,7 +10,7 @@ from splitaudit.phrases import counted
 from splitaudit.render.gate import FailOn, fails
 from splitaudit.render.html.parts import Cell, Table, count_cell, series_colour
 from splitaudit.render.sections.readings import reading
-from splitaudit.render.terminal import note_lines
+from splitaudit.render.terminal import note_lines, table_lines
 from splitaudit.render.text import printable
 from splitaudit.results import SEVERITY
 
@@ -55,15 +55,11 @@ def summary(comparison: Comparison) -> Table:
 
 def comparison_lines(comparison: Comparison) -> list[str]:
     table, advice = summary(comparison), comparison.advice
-    rows = [[_plain(cell) for cell in row] for row in (table.head, *table.rows)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     notes = dict.fromkeys(note for split in comparison.splits for note in split.audit.notes)
     return [
         *note_lines(notes),
         "",
-        style(lines[0], bold=True),
-        *lines[1:],
+        *table_lines(map(_plain, row) for row in (table.head, *table.rows)),
         "",
         style(printable(advice.sentence), bold=True),
         *filter(None, [printable(advice.cost)]),

@@ -3,10 +3,9 @@
 import json
 from typing import Any
 
-from splitaudit.results import Audit
+from splitaudit.results import Audit, Record
 
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
-_FIRST = ("schema_version", "verdict", "alerts", "checks", "stats", "ledger", "config", "inputs")
 
 
 def json_text(value: Any) -> str:
@@ -14,13 +13,14 @@ def json_text(value: Any) -> str:
     return _indented(value, "\n") + "\n"
 
 
-def audit_json(audit: Audit) -> dict[str, Any]:
-    whole = audit.model_dump(mode="json")
-    return {key: whole[key] for key in _FIRST} | whole
+def record_text(record: Record, *first: str) -> str:
+    """With its version and then these keys at the top, where a reader looks."""
+    whole = record.model_dump(mode="json")
+    return json_text({key: whole[key] for key in ("schema_version", *first)} | whole)
 
 
 def render_alerts(audit: Audit) -> str:
-    return json_text(audit_json(audit))
+    return record_text(audit, "verdict", "alerts", "checks", "stats", "ledger", "config", "inputs")
 
 
 def _indented(value: Any, margin: str) -> str:

@@ -18,7 +18,8 @@ _PREAMBLE = """\
 and fails CI. A **warning** means that the metric may measure something other than what its reader
 thinks. A check without limits reports a fact, as **info**, and [the config](config.md#checks) can
 give it limits. Checks on the log run on `raw` and `prepared`, and are judged after preprocessing.
-Checks on the split run on `validation` and `test`."""
+Checks on the split run on `validation` and `test`. Those of [Sampling](#sampling) belong to
+[that command](sampling.md), and take their limits from `sampling.checks`."""
 
 
 def listing(checks: Iterable[Check]) -> Iterator[str]:

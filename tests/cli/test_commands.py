@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
@@ -6,6 +7,7 @@ from splitaudit import Report, load_config
 from splitaudit.api.shop import DAY, OUTAGE, SALE, START, sound_log
 from splitaudit.checks.catalogue import all_checks
 from splitaudit.cli.app import app
+from splitaudit.evaluation.sampling.options import CheckId
 from tests.commands import ROOT, run
 from tests.workspace import alerts, contents, write
 
@@ -85,6 +87,12 @@ def test_explain_lists_and_explains_every_check():
     text = " ".join(run("explain Cold_Items").stdout.split())
     assert all_checks()["cold-items"].why in text
     assert all_checks()["cold-items"].fix in text
+
+
+@pytest.mark.parametrize("id", get_args(CheckId))
+def test_explain_knows_the_checks_of_sampling(id):
+    assert f" {id} " in run("explain").stdout
+    assert "Why it matters" in run(f"explain {id}").stdout
 
 
 def test_explain_offers_the_nearest_check():

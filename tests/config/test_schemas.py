@@ -3,9 +3,10 @@ import json
 import pytest
 from jsonschema import Draft202012Validator
 
+import splitaudit
 from splitaudit import Report, load_config, report
 from splitaudit.config.document import parse
-from splitaudit.config.json_schema import alerts_schema, config_schema
+from splitaudit.config.json_schema import RESULTS, config_schema, schema_of
 from splitaudit.config.loading import presets
 from splitaudit.render.json_text import render_alerts
 from tests.commands import ROOT, run
@@ -23,8 +24,8 @@ def configs():
 
 @pytest.fixture(scope="module")
 def audits():
-    Draft202012Validator.check_schema(alerts_schema())
-    return Draft202012Validator(alerts_schema())
+    Draft202012Validator.check_schema(schema_of("alerts"))
+    return Draft202012Validator(schema_of("alerts"))
 
 
 def test_the_presets_and_the_examples_fit_the_schema(configs):
@@ -65,7 +66,26 @@ def test_real_output_fits_both_schemas(audits, configs, config):
 
 def test_the_command_prints_the_schemas():
     assert json.loads(run("schema config").stdout) == config_schema()
-    assert json.loads(run("schema alerts").stdout) == alerts_schema()
+    for name in RESULTS:
+        assert json.loads(run(f"schema {name}").stdout) == schema_of(name)
+
+
+FEW_MODELS = {f"{command}.models": ["popularity", "markov"] for command in ("impact", "sampling")}
+RUNS = {
+    "compare": lambda: splitaudit.compare(shop(), ["loo", "replay"]),
+    "impact": lambda: splitaudit.impact(shop(), "loo", overrides=FEW_MODELS),
+    "sampling": lambda: splitaudit.sampling(shop(), "loo", overrides=FEW_MODELS),
+}
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_what_the_other_commands_write_fits_its_schema(name, tmp_path):
+    Draft202012Validator.check_schema(schema_of(name))
+    validator = Draft202012Validator(schema_of(name))
+    written = json.loads(RUNS[name]().save(tmp_path)[-1].read_text("utf-8"))
+
+    validator.validate(written)
+    assert not validator.is_valid(written | {"run": {}})
 
 
 def test_files_of_format_version_1_still_open():

@@ -8,7 +8,7 @@ from splitaudit.checks.judging import Setting, judge
 from splitaudit.checks.registry import Check
 from splitaudit.evaluation.sampling.options import CheckId
 from splitaudit.evaluation.sampling.results import Answer, Estimate
-from splitaudit.phrases import counted, percent
+from splitaudit.phrases import counted, fixed, percent
 from splitaudit.results import CheckResult, Direction, Level
 
 Findings = dict[CheckId, Finding | Skip]
@@ -17,28 +17,81 @@ MOST_UNRANKED = 0.1
 """The share of the items that a file of predictions may lack, and still be sampled from."""
 
 _REDRAW = "Draw the lists again with `splitaudit sampling --export`."
-_RULES: dict[CheckId, tuple[dict[Level, float], Direction, str]] = {
-    "changed-winner": ({"error": 0}, "above", ""),
-    "changed-order": ({"warning": 0}, "above", ""),
-    "short-predictions": (
+_RANK_ALL = "Rank all items, or use the cheapest protocol that the report finds safe."
+
+
+def _check(
+    id: CheckId,
+    limits: dict[Level, float],
+    measures: str,
+    why: str,
+    fix: str,
+    direction: Direction = "above",
+) -> Check:
+    """The study makes all findings together, so a check's function only passes its own on."""
+    summary = measures.partition("\n")[0]
+    return Check(
+        id, "sampling", ("test",), limits, direction, summary, measures, why, fix, lambda f: f
+    )
+
+
+_ALL = [
+    _check(
+        "changed-winner",
+        {"error": 0},
+        "On all items, how far the winner on sampled negatives trails the true winner.\n\n"
+        "It is an error if the paired interval of that gap excludes zero, and a warning if only "
+        "that of the sampled lead does.",
+        "The protocol picks a model that is not the best.",
+        _RANK_ALL,
+    ),
+    _check(
+        "changed-order",
+        {"warning": 0},
+        "Of the pairs of models that all items tell apart, those that lose their order.",
+        "A table of sampled scores then ranks a worse model above a better one.",
+        _RANK_ALL,
+    ),
+    _check(
+        "short-predictions",
         {"warning": MOST_UNRANKED},
-        "above",
+        "The share of the items that a file of predictions leaves unranked.",
+        "Sampled scores cannot be known without every item's rank, so the model is left out.",
         "Rank the whole catalogue in the file, or give the targets' true ranks with `--ranks`.",
     ),
-    "positive-negatives": ({"error": 0}, "above", _REDRAW),
-    "duplicate-negatives": ({"warning": 0}, "above", _REDRAW),
-    "unmatched-negatives": (
+    _check(
+        "positive-negatives",
+        {"error": 0},
+        "Supplied negatives that are the user's own target, or a seen item that is filtered.",
+        "A model is marked down for ranking high what the user did choose.",
+        _REDRAW,
+    ),
+    _check(
+        "duplicate-negatives",
         {"warning": 0},
-        "above",
+        "Supplied negatives that repeat an item of the same list.",
+        "The list has fewer different items than the protocol states.",
+        _REDRAW,
+    ),
+    _check(
+        "unmatched-negatives",
+        {"warning": 0},
+        "Users with no list or no target, or whose list has an unknown item or another target.",
+        "The lists were probably drawn for another split.",
         "Give the split that the lists were drawn for, or draw them again with `--export`.",
     ),
-    "skewed-negatives": (
+    _check(
+        "skewed-negatives",
         {"warning": 0.6},
-        "outside",
+        "The share of the items that are less popular than the mean supplied negative.",
+        "Uniform draws give half. Scores on other lists cannot be compared with those on uniform "
+        "ones.",
         "Report these lists as weighted by popularity, not as random. If that is meant, waive "
         "this under `sampling.checks`.",
+        "outside",
     ),
-}
+]
+CHECKS = {check.id: check for check in _ALL}
 
 
 def judged(
@@ -46,10 +99,9 @@ def judged(
 ) -> list[CheckResult]:
     results = []
     for id, found in findings.items():
-        (limits, direction, fix), setting = _RULES[id], settings.get(id) or Setting()
-        check = Check(id, "sampling", ("test",), limits, direction, "", "", "", fix, lambda f: f)
+        setting = settings.get(id) or Setting()
         found = Skip("Turned off in the config.") if setting.off else found
-        results.append(judge(check, found, "test", setting, today, None))
+        results.append(judge(CHECKS[id], found, "test", setting, today, None))
     return results
 
 
@@ -146,4 +198,4 @@ def short_predictions(unranked: Mapping[str, float]) -> Finding:
 
 
 def _gap(gap: Estimate) -> str:
-    return f"{gap.value:.4f} (95% interval {gap.low:.4f} to {gap.high:.4f})".replace("-", "−")
+    return f"{fixed(gap.value)} (95% interval {fixed(gap.low)} to {fixed(gap.high)})"

@@ -1,10 +1,10 @@
 """The `sampling` section of the config."""
 
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Literal, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_serializer
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from splitaudit.checks.judging import Setting
+from splitaudit.checks.judging import SettingAsGiven
 from splitaudit.options import Count, Options
 from splitaudit.preprocessing.rows import Filter
 
@@ -74,10 +74,6 @@ class SamplingOptions(Options):
         False, description="Whether the closed form for your own ranks draws with replacement."
     )
     in_folder: InFolder | None = Field(None, description="The files of a data set's folder.")
-    checks: dict[CheckId, Setting] = Field(
+    checks: dict[CheckId, SettingAsGiven] = Field(
         default_factory=dict, description="Limits and waivers of this command's checks."
     )
-
-    @field_serializer("checks")
-    def _as_given(self, settings: dict[str, Setting]) -> dict[str, Any]:
-        return {k: v.model_dump(mode="json", exclude_unset=True) for k, v in settings.items()}

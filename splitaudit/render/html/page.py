@@ -15,7 +15,7 @@ import jinja2
 from markupsafe import Markup
 
 from splitaudit.bundled import TEMPLATES
-from splitaudit.phrases import counted, duration, percent
+from splitaudit.phrases import counted, duration, upper_first
 from splitaudit.progress import announce
 from splitaudit.render.html.cache import cached
 from splitaudit.render.html.parts import Cell, Chart, Table
@@ -53,7 +53,7 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "prose": prose,
         "printable": printable,
-        "percent": percent,
+        "upper_first": upper_first,
         "duration": duration,
         "counted": counted,
         "cell": lambda cell: Cell(cell) if isinstance(cell, str) else cell,

@@ -32,7 +32,7 @@ def lanes(dated: bool) -> Any:
     top, floor = (alt.Y(f"{edge}:Q", scale=scale, axis=None) for edge in ("top", "floor"))
     when = "utcFormat(datum.start, spelling)" if dated else "'Step ' + format(datum.start, ',')"
     counts = (
-        _rows("counts")
+        dataset("counts")
         .transform_calculate(start="round(origin + datum.at * unit)")
         .transform_calculate(end="round(datum.start + datum.length * unit)")
         .transform_filter("datum.end > span[0] && datum.start < span[1]")
@@ -51,9 +51,11 @@ def lanes(dated: bool) -> Any:
         # The stroke hides the seams between bars, and keeps a bar under a pixel wide in sight.
         .mark_rect(clip=True, strokeWidth=0.7)
     )
-    bands = _rows("bands").mark_rect(clip=True, fillOpacity=0.09, strokeOpacity=0.15, strokeWidth=1)
+    bands = dataset("bands").mark_rect(
+        clip=True, fillOpacity=0.09, strokeOpacity=0.15, strokeWidth=1
+    )
     floors, labels = _lane_labels(counts, top, floor)
-    return _layers(
+    return layered(
         bands.encode(**box),
         floors,
         bars.encode(**box),
@@ -73,7 +75,7 @@ def lanes(dated: bool) -> Any:
 def _lane_labels(counts: Any, top: alt.Y, floor: alt.Y) -> tuple[Any, list[Any]]:
     """The line under each lane, and its name and peak."""
     line = {"top": "datum.lane + 0.21", "floor": "datum.lane + 1", "name": "names[datum.lane]"}
-    names = _rows("lanes").transform_calculate(**line)
+    names = dataset("lanes").transform_calculate(**line)
     # Text cannot be measured here, so the peak follows a copy of the name, which is then covered.
     peak = "names[datum.lane] + '\u2003peak ' + format(datum.peak, ',') + ' ' + per"
     peaks = counts.transform_aggregate(peak="max(count)", groupby=["lane"])
@@ -90,12 +92,12 @@ def _lane_labels(counts: Any, top: alt.Y, floor: alt.Y) -> tuple[Any, list[Any]]
 
 def shares(dated: bool) -> Any:
     """Shares over time. `points` has time and share, up to `top`."""
-    points = _rows("points").encode(
+    points = dataset("points").encode(
         _time("time", dated), _amount("share", "~%"), color=COLOUR, detail="colour:N"
     )
     dots = points.mark_circle(size=22, opacity=1)
     reach = points.mark_circle(size=250, opacity=0).encode(tooltip=TIP)
-    return _layers(points.mark_line(strokeWidth=1.75), dots, reach, span=[0, 1], grain=1, top=1)
+    return layered(points.mark_line(strokeWidth=1.75), dots, reach, span=[0, 1], grain=1, top=1)
 
 
 def histories(dated: bool) -> Any:
@@ -110,9 +112,9 @@ def histories(dated: bool) -> Any:
         labelOverlap="greedy",
     )
     row = alt.Y("row:O", axis=axis)
-    lines = _rows("lines").mark_rule(clip=True, yOffset=_expr("datum.lift"))
+    lines = dataset("lines").mark_rule(clip=True, yOffset=_expr("datum.lift"))
     events = (
-        _rows("events")
+        dataset("events")
         .mark_point(filled=True, opacity=0.9, clip=True, yOffset=_expr("datum.lift"))
         .encode(
             _time("time", dated),
@@ -131,7 +133,7 @@ def histories(dated: bool) -> Any:
         color=COLOUR,
         tooltip=TIP,
     )
-    return _layers(lines, *_marks(dated), events, span=[0, 1], grain=1, users=[])
+    return layered(lines, *_marks(dated), events, span=[0, 1], grain=1, users=[])
 
 
 def columns() -> Any:
@@ -153,26 +155,26 @@ def columns() -> Any:
     scale = alt.Scale(domain=_expr("[0, bins]"), nice=False)
     x, y = alt.X("left:Q", scale=scale, axis=axis), _amount("amount", _expr("spelling"))
     bars = (
-        _rows("bars")
+        dataset("bars")
         .transform_calculate(left="datum.bin + 0.06", right="datum.bin + 0.94")
         .mark_rect(fillOpacity=_expr("fill"))
         .encode(x, y, x2="right", y2=alt.datum(0), color=COLOUR)
     )
     steps = (
-        _rows("steps")
+        dataset("steps")
         .transform_calculate(left="[datum.bin + 0.001, datum.bin + 0.999]")
         .transform_flatten(["left"])
         .mark_line(strokeWidth=2, strokeJoin="round")
         .encode(x, y, color=COLOUR, detail="colour:N")
     )
     reach = (
-        _rows("tips")
+        dataset("tips")
         .transform_calculate(left="datum.bin", right="datum.bin + 1")
         .mark_rect(color="transparent")
         .encode(x, x2="right", tooltip=TIP)
     )
-    limits = _rows("limits").mark_rule(strokeDash=[4, 3]).encode(y, color=COLOUR, tooltip=TIP)
-    return _layers(
+    limits = dataset("limits").mark_rule(strokeDash=[4, 3]).encode(y, color=COLOUR, tooltip=TIP)
+    return layered(
         bars, steps, reach, limits, fill=1, bins=1, top=1, ticks=[], labels=[], spelling="~%"
     )
 
@@ -180,7 +182,7 @@ def columns() -> Any:
 def _marks(dated: bool) -> list[Any]:
     """Upright lines at the `marks`' times, named above the chart on the side that `align` gives."""
     marks = (
-        _rows("marks")
+        dataset("marks")
         .transform_filter("datum.time >= span[0] && datum.time <= span[1]")
         .encode(_time("time", dated), tooltip=TIP)
     )
@@ -229,7 +231,7 @@ def _amount(name: str, spelling: Any) -> alt.Y:
     return alt.Y(f"{name}:Q", axis=axis, scale=alt.Scale(domain=_expr("[0, top]")))
 
 
-def _rows(name: str) -> Any:
+def dataset(name: str) -> Any:
     return alt.Chart(alt.NamedData(name))
 
 
@@ -237,7 +239,7 @@ def _expr(expression: str) -> Any:
     return alt.ExprRef(expression)
 
 
-def _layers(*layers: Any, **params: Any) -> Any:
+def layered(*layers: Any, **params: Any) -> Any:
     return alt.layer(*layers).add_params(
         *(alt.param(name, value) for name, value in params.items())
     )

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from splitaudit.evaluation.sampling.checks import protocol_name
 from splitaudit.evaluation.sampling.results import Answer, SamplingAudit, Scenario
+from splitaudit.phrases import fixed, upper_first
 from splitaudit.render.html.parts import Cell, Chart, Section, Table, View, columns, series_colour
-from splitaudit.render.sampling.measures import agreement_cell, estimate_cell, figure
+from splitaudit.render.sampling.measures import agreement_cell, estimate_cell
 from splitaudit.render.sampling.specs import places
-from splitaudit.render.sampling.words import upper_first
 
 
 def picture(audit: SamplingAudit) -> Chart | None:
@@ -153,4 +153,4 @@ def _enough(audit: SamplingAudit) -> Table | None:
 
 def _scores(values: Mapping[str, float]) -> list[Cell]:
     best = max(values.values()) if len(values) > 1 else None
-    return [Cell(figure(value, 4), value, strong=value == best) for value in values.values()]
+    return [Cell(fixed(value, 4), value, strong=value == best) for value in values.values()]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from splitaudit.evaluation.sampling.results import Estimate, Measure, SamplingAudit, Scenario
-from splitaudit.phrases import percent
+from splitaudit.phrases import fixed, percent
 from splitaudit.render.html.parts import (
     Cell,
     Chart,
@@ -200,13 +200,9 @@ def _tables(audit: SamplingAudit, measures: Sequence[Measure]) -> list[Table]:
 def estimate_cell(found: Estimate | None, decimals: int, strong: bool = False) -> Cell:
     if found is None or found.value is None:
         return Cell("–")
-    value, low, high = (figure(x, decimals) for x in (found.value, found.low, found.high))
+    value, low, high = (fixed(x, decimals) for x in (found.value, found.low, found.high))
     return Cell(value, found.value, note=f"{low} to {high}", strong=strong)
 
 
 def agreement_cell(value: float | None, strong: bool = False) -> Cell:
-    return Cell(figure(value, 2), value, strong=strong)
-
-
-def figure(value: float | None, decimals: int) -> str:
-    return "–" if value is None else f"{value:z.{decimals}f}".replace("-", "−")
+    return Cell(fixed(value, 2), value, strong=strong)

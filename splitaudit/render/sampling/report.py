@@ -3,12 +3,19 @@
 from splitaudit.evaluation.sampling.results import SamplingAudit
 from splitaudit.phrases import percent
 from splitaudit.render.html.page import page
-from splitaudit.render.html.parts import Chart, Key, Section, View, colour, columns
+from splitaudit.render.html.parts import Chart, Key, Section, View, colour
 from splitaudit.render.sampling.leaderboard import closed_form, leaderboard, picture
 from splitaudit.render.sampling.measures import by_size, by_sparsity
 from splitaudit.render.sampling.words import briefs, facts, methods, opening, skipped
+from splitaudit.render.sections.bins import bars_view
 from splitaudit.render.sections.reproduce import recipe
 from splitaudit.results import CheckResult
+
+_COLOURS = {
+    "negatives": colour("series0"),
+    "catalogue": colour("ink"),
+    "targets": colour("test_target"),
+}
 
 
 def render_sampling(audit: SamplingAudit) -> str:
@@ -30,35 +37,17 @@ def render_sampling(audit: SamplingAudit) -> str:
 def _negatives(audit: SamplingAudit) -> Section | None:
     if not (lists := audit.negatives) or not lists.deciles:
         return None
-    negatives, targets = colour("series0"), colour("test_target")
-
-    def rows(name: str, shade: str) -> list[dict[str, object]]:
-        shares = enumerate(lists.deciles[name])
-        return [{"series": name, "bin": b, "amount": s, "colour": shade} for b, s in shares]
-
-    tips = [
-        {"bin": b, "tip": "\n".join(f"{n}: {percent(s[b])}" for n, s in lists.deciles.items())}
-        for b in range(10)
-    ]
-    data = {
-        "bars": columns(rows("negatives", negatives)),
-        "steps": columns(rows("catalogue", colour("ink")) + rows("targets", targets)),
-        "tips": columns(tips),
-        "limits": {},
-    }
-    top = 1.05 * max(map(max, lists.deciles.values()))
-    labels = ["least popular", *[""] * 8, "most popular"]
     chart = Chart(
         "negatives-by-popularity",
         "The supplied negatives by the popularity of their items",
         "columns",
-        {"": View(data, {"bins": 10, "top": top, "ticks": [0.5, 9.5], "labels": labels})},
+        {"": _by_decile(lists.deciles)},
         note="In tenths of the catalogue, with equally popular items together. Uniform draws "
         "follow the catalogue.",
         key=[
-            Key("Negatives", negatives),
-            Key("Targets", targets, "━"),
-            Key("Catalogue", colour("ink"), "━"),
+            Key("Negatives", _COLOURS["negatives"]),
+            Key("Targets", _COLOURS["targets"], "━"),
+            Key("Catalogue", _COLOURS["catalogue"], "━"),
         ],
         width="full",
     )
@@ -67,6 +56,20 @@ def _negatives(audit: SamplingAudit) -> Section | None:
         f"of {lists.items:,} distinct items."
     )
     return Section("negatives", "Negatives", [lede, chart])
+
+
+def _by_decile(deciles: dict[str, list[float]]) -> View:
+    negatives, catalogue, targets = (
+        [{"bin": n, "amount": share, "colour": paint} for n, share in enumerate(deciles[name])]
+        for name, paint in _COLOURS.items()
+    )
+    tips = {
+        n: "\n".join(f"{name}: {percent(s[n])}" for name, s in deciles.items()) for n in range(10)
+    }
+    labels = ["least popular", *[""] * 8, "most popular"]
+    top = 1.05 * max(map(max, deciles.values()))
+    params = {"bins": 10, "top": top, "ticks": [0.5, 9.5], "labels": labels}
+    return bars_view(negatives, tips, params, steps=catalogue + targets)
 
 
 def _details(check: CheckResult) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 import altair as alt
 
-_COLOUR = alt.Color("colour:N", scale=None)
+from splitaudit.render.html.specs import COLOUR, dataset, layered
 
 
 @cache
@@ -58,17 +58,17 @@ def places(title: str) -> dict[str, Any]:
         domain=False,
     )
     x, y = _x(title), alt.Y("place:Q", scale=scale, axis=axis)
-    points = _rows("points").encode(x, y, color=_COLOUR, detail="model:N")
-    chosen = _rows("chosen")
+    points = dataset("points").encode(x, y, color=COLOUR, detail="model:N")
+    chosen = dataset("chosen")
     shade = chosen.transform_calculate(right="datum.x + 0.35", x="datum.x - 0.35")
     return _layers(
         shade.mark_rect(color="var(--wash)", aria=False).encode(x, x2="right"),
         chosen.mark_text(y=-7, fontSize=11, fontWeight=600, text="your protocol").encode(x),
         points.mark_line(strokeWidth=2.25, interpolate="monotone", aria=False),
         points.mark_circle(size=55, opacity=1).encode(tooltip="tip:N", description="tip:N"),
-        _rows("names")
+        dataset("names")
         .mark_text(align="left", dx=10, fontSize=12, fontWeight=600, limit=120)
-        .encode(x, y, text="model:N", color=_COLOUR),
+        .encode(x, y, text="model:N", color=COLOUR),
         steps=[],
         models=1,
     )
@@ -91,14 +91,9 @@ def _x(title: str) -> alt.X:
 def _series(name: str, label: str) -> Any:
     value, low, high = (f"format(datum.{part}, '.3f')" for part in ("value", "low", "high"))
     tip = f"{label} + ': ' + {value} + ' (' + {low} + ' to ' + {high} + ')'"
-    rows = _rows(name).transform_calculate(colour="colours[datum.s]", tip=tip)
-    return rows.encode(color=_COLOUR, detail="s:N")
-
-
-def _rows(name: str) -> Any:
-    return alt.Chart(alt.NamedData(name))
+    rows = dataset(name).transform_calculate(colour="colours[datum.s]", tip=tip)
+    return rows.encode(color=COLOUR, detail="s:N")
 
 
 def _layers(*layers: Any, **params: Any) -> dict[str, Any]:
-    chart = alt.layer(*layers).add_params(*(alt.param(*pair) for pair in params.items()))
-    return dict(chart.to_dict(validate=False))
+    return dict(layered(*layers, **params).to_dict(validate=False))

@@ -6,9 +6,10 @@ from typer import style
 
 from splitaudit.evaluation.sampling.checks import advice, protocol_name
 from splitaudit.evaluation.sampling.results import Answer, SamplingAudit
+from splitaudit.phrases import fixed
 from splitaudit.render.gate import FailOn, fails
 from splitaudit.render.sampling.words import facts, opening, skipped
-from splitaudit.render.terminal import note_lines, problem_lines
+from splitaudit.render.terminal import note_lines, problem_lines, table_lines
 from splitaudit.render.text import printable
 from splitaudit.results import CheckResult, Problem
 
@@ -42,10 +43,13 @@ def _lines(check: CheckResult) -> list[str]:
     return list(problem_lines(Problem(lead=check, others=[])))
 
 
-def _leaderboard(answer: Answer) -> Iterator[str]:
-    names = [printable(standing.model) for standing in answer.leaderboard]
-    width = max(map(len, names)) + 3
-    yield style(f"{'':{width}}{'all items':14}{protocol_name(answer.sampler, answer.n)}", bold=True)
-    for name, one in zip(names, answer.leaderboard, strict=True):
-        full = f"{one.full.value:.4f}  #{one.full_place}"
-        yield f"{name:{width}}{full:14}{one.sampled.value:.4f}  #{one.sampled_place}"
+def _leaderboard(answer: Answer) -> list[str]:
+    rows = (
+        [
+            one.model,
+            f"{fixed(one.full.value)}  #{one.full_place}",
+            f"{fixed(one.sampled.value)}  #{one.sampled_place}",
+        ]
+        for one in answer.leaderboard
+    )
+    return table_lines([["", "all items", protocol_name(answer.sampler, answer.n)], *rows])

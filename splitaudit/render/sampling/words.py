@@ -3,21 +3,14 @@
 from splitaudit.evaluation.sampling.checks import advice, protocol_name
 from splitaudit.evaluation.sampling.results import SamplingAudit, Setup
 from splitaudit.phrases import counted
-from splitaudit.render.json_text import json_text
 from splitaudit.results import Status
 
-_FIRST = ("schema_version", "verdict", "alerts", "answer")
 _LOGS = {
     "positives": "",
     "exposure": "exposed negatives known",
     "ground truth": "fully observed",
     "ranks": "closed form",
 }
-
-
-def render_json(audit: SamplingAudit) -> str:
-    whole = audit.model_dump(mode="json")
-    return json_text({key: whole[key] for key in _FIRST} | whole)
 
 
 def opening(audit: SamplingAudit) -> tuple[str, str]:
@@ -102,7 +95,3 @@ def _setup(setup: Setup) -> list[str]:
     seen = {True: "seen items filtered", False: "seen items kept", None: ""}[setup.filter_seen]
     models = counted(len(setup.models), "model")
     return [users, counted(setup.items, "item"), models, f"NDCG@{setup.k}", _LOGS[setup.kind], seen]
-
-
-def upper_first(text: str) -> str:
-    return text[:1].upper() + text[1:]
