@@ -16,7 +16,7 @@ from splitaudit.config.layers import Overrides
 from splitaudit.config.loading import ConfigLike
 from splitaudit.errors import ConfigError, InputError
 from splitaudit.evaluation.cases import MOST_SUCCESSIVE
-from splitaudit.evaluation.impact.effects import effects
+from splitaudit.evaluation.impact.effects import FEWEST_USERS, effects
 from splitaudit.evaluation.impact.leaderboard import Leaderboard
 from splitaudit.evaluation.impact.results import AcrossFolds, Effect, Impact, Protocol, Skipped
 from splitaudit.evaluation.impact.study import Experiments
@@ -183,6 +183,8 @@ def _notes(study: Study, split: Split, lab: Lab) -> Iterator[str]:
             f"Evaluated a random {len(test.histories):,} of the {test.population:,} test users, "
             f"drawn with seed {lab.seed}. `impact.users` changes the number."
         )
+    if len(test.histories) < FEWEST_USERS:
+        yield f"With under {FEWEST_USERS} test users the intervals are too narrow to be trusted."
     if split.intent.successive and np.bincount(test.user).max() == MOST_SUCCESSIVE:
         yield f"Evaluated at most {MOST_SUCCESSIVE} successive targets of a user, drawn at random."
     if (split.fold or 1) > 1:

@@ -1,5 +1,6 @@
 """Ranking metrics, from the ranks of the targets."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,15 +29,15 @@ class Hits:
     def parts(self, metric: str, k: int) -> Array:
         hit, place, found = self.ranks < k, self.ranks + 1.0, self._better + 1.0
         ideal = np.cumsum(1 / np.log2(np.arange(k) + 2))
-        part = {
+        parts: dict[str, Callable[[], Array]] = {
             "ndcg": lambda: 1 / np.log2(place + 1) / ideal.take(np.minimum(self._relevant, k) - 1),
             "recall": lambda: 1 / self._relevant,
             "hitrate": lambda: found == 1,
             "mrr": lambda: (found == 1) / place,
             "map": lambda: found / place / self._relevant,
             "precision": lambda: np.full(len(hit), 1 / k),
-        }[metric]
-        return np.where(hit, part(), 0.0)
+        }
+        return np.where(hit, parts[metric](), 0.0)
 
     def auc(self) -> Array:
         """The share of the other items that a target is ahead of; none for a miss."""

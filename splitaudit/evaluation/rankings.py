@@ -69,7 +69,7 @@ class Dense:
         return _first(len(self.scores), k, row, item.take(order))
 
     def places(self) -> Array:
-        places = np.empty(self.scores.shape, dtype=np.int32)
+        places: Array = np.empty(self.scores.shape, dtype=np.int32)
         np.put_along_axis(places, self._order, np.arange(places.shape[1], dtype=np.int32), axis=1)
         return places
 
@@ -177,16 +177,18 @@ class Sparse:
         return place
 
     def _items(self, row: Array, place: Array) -> Array:
-        start = 0 if self.start is None else self.start.take(row)
-        return np.asarray(self.order.item_at.take(place + start, mode="wrap"))
+        if self.start is not None:
+            place = place + self.start.take(row)
+        return np.asarray(self.order.item_at.take(place, mode="wrap"))
 
     @lazy
     def _lifted(self) -> tuple[Array, Array, Array]:
         """The slots that leave the order, a key for each that falls as its score rises, and where
         each row's begin. A last slot beyond all rows spares searches a test of their bounds."""
-        slots = [self._slots(self.cells), self._slots(self.hidden), [self.rows * self._width]]
+        beyond = np.array([self.rows * self._width], dtype=np.uint32)
+        slots = [self._slots(self.cells), self._slots(self.hidden), beyond]
         halves = np.zeros((sum(map(len, slots)), 2), dtype="<u4")
-        halves[:, 1] = np.concatenate([np.asarray(part, dtype=np.uint32) for part in slots])
+        halves[:, 1] = np.concatenate(slots)
         halves[: len(self.scores), 0] = ~self.scores.astype(np.float32, copy=False).view(np.uint32)
         words = halves.view("<u8").ravel()
         words.sort()

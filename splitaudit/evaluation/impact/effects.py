@@ -13,6 +13,8 @@ from splitaudit.evaluation.options import Choice
 from splitaudit.log.arrays import Array
 
 LEVEL = 0.05
+FEWEST_USERS = 30
+"""With fewer, a bootstrap is too sure of itself, so no effect is called clear."""
 
 
 class Contrast(NamedTuple):
@@ -80,7 +82,8 @@ def _effect(
     before, after = (np.nanmean(side, axis=0) for side in sides)
     changes, noise = resampled[1] - resampled[0], _noise(contrast.after, seed_std)
     moved = np.round(after - before, 12)
-    clear = np.abs(moved) > np.maximum(z * np.nanstd(changes, axis=0), 2 * noise)
+    enough = min(len(scores.users) for scores in (contrast.before, *contrast.after)) >= FEWEST_USERS
+    clear = enough & (np.abs(moved) > np.maximum(z * np.nanstd(changes, axis=0), 2 * noise))
     shifts = [
         Shift(
             model=model,
@@ -108,7 +111,9 @@ def _effect(
         tau=kendall_tau(before, after),
         former_winner=models[former],
         winner=models[winner],
-        upset=bool(lead.low > 0 and lead.value > 2 * np.hypot(seed_std[winner], seed_std[former])),
+        upset=bool(
+            enough and lead.low > 0 and lead.value > 2 * np.hypot(*seed_std[[winner, former]])
+        ),
     )
 
 

@@ -123,7 +123,7 @@ class _Ratios:
 
     def add(self, by_user: Array) -> int:
         self.values.append(float(by_user.sum()) / self._total)
-        self._columns.append(by_user.astype(np.float32))
+        self._columns.append(by_user)
         self._divisors.append(self._divisor)
         return len(self._columns) - 1
 

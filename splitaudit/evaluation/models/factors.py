@@ -12,7 +12,6 @@ from splitaudit.evaluation.options import FactorOptions
 from splitaudit.evaluation.train import Train
 from splitaudit.log.arrays import Array
 
-
 _THREADS = ThreadpoolController()
 
 

@@ -9,7 +9,7 @@ from splitaudit.evaluation.impact.results import Effect, Impact
 from splitaudit.render.html.parts import Chart, Key, View, colour, columns
 from splitaudit.render.impact import words
 
-_CLEAR, _NOISE, _GAP = colour("series0"), colour("muted"), colour("warning")
+_CLEAR, _NOISE, _GAP = colour("series0"), colour("muted"), colour("series1")
 _ROW_PIXELS = 40
 
 

@@ -16,7 +16,7 @@ def render_impact(impact: Impact) -> str:
         impact=impact,
         opening=words.opening(impact),
         facts=words.facts(impact),
-        findings=list(words.findings(impact)),
+        findings=sorted(words.findings(impact), key=lambda finding: not finding[0]),
         picture=picture(impact),
         sections=[section for build in builders if (section := build(impact))],
         recipe=recipe(impact, words.methods(impact)),
@@ -35,7 +35,9 @@ def _effects(impact: Impact) -> Section:
     summary = Table("changes", f"{metric} under each change", head, leads, note, words=(0, 1, 6))
     moved = {shift.model for effect in impact.effects for shift in effect.shifts}
     models = [one.model for one in impact.leaderboard if one.model in moved]
-    rows = [[e.label, *(_change(e.of(model)) for model in models)] for e in impact.effects]
+    rows: list[Row] = [
+        [e.label, *(_change(e.of(model)) for model in models)] for e in impact.effects
+    ]
     title = f"The change in {metric} for every model"
     by_model = Table("by-model", title, ["Change", *models], rows, "Clear effects are in bold.")
     reasons = [[one.label, one.reason] for one in impact.skipped]
@@ -70,11 +72,10 @@ def _leaderboard(impact: Impact) -> Section:
         [
             one.model,
             *(_estimate(one.metrics.get(metric)) for metric in metrics),
-            *(Cell(percent(share), share) for share in one.coverage.values()),
         ]
         for one in standings
     ]
-    head = ["Model", *names, *map(words.metric_name, standings[0].coverage)]
+    head = ["Model", *names]
     plain = Table("metrics", "Metrics under the config, with 95% intervals", head, rows)
     note = (
         "Targets are weighted by the inverse of their logged propensity."
@@ -84,15 +85,23 @@ def _leaderboard(impact: Impact) -> Section:
     )
     seeded = any(one.seeds for one in standings)
     metric = words.metric_name(impact.metric)
-    head = ["Model", "Plain", "Inverse-propensity", *["Each training seed"] * seeded]
+    head = ["Model", *map(words.metric_name, standings[0].coverage), metric, "Inverse-propensity"]
+    head += ["By training seed"] * seeded
     rows = [_debiased(one, impact.metric)[: len(head)] for one in standings]
-    weighted = Table("debiased", f"{metric}, corrected for exposure", head, rows, note)
+    weighted = Table("debiased", f"Coverage, and {metric} corrected for exposure", head, rows, note)
     return Section("leaderboard", "Leaderboard", [plain, weighted])
 
 
 def _debiased(one: Standing, metric: str) -> Row:
     seeds = ", ".join(f"{value:.4f}" for value in one.seeds) or "–"
-    return [one.model, _estimate(one.metrics[metric]), _estimate(one.debiased[metric]), seeds]
+    coverage = [Cell(percent(share), share) for share in one.coverage.values()]
+    return [
+        one.model,
+        *coverage,
+        _estimate(one.metrics[metric]),
+        _estimate(one.debiased[metric]),
+        seeds,
+    ]
 
 
 def _slices(impact: Impact) -> Section:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import PurePath
 
+from splitaudit.evaluation.impact.effects import FEWEST_USERS
 from splitaudit.evaluation.impact.results import Effect, Estimate, Impact, Shift
 from splitaudit.phrases import counted, percent
 from splitaudit.render.text import printable
@@ -23,7 +24,8 @@ def metric_name(metric: str) -> str:
 
 
 def signed(value: float) -> str:
-    return f"{value:+.4f}".replace("-", "−") if round(value, 4) else "0.0000"
+    digits = 4 if round(value, 4) else 6
+    return f"{value:+.{digits}f}".replace("-", "−") if round(value, digits) else "0"
 
 
 def relative(shift: Shift) -> str:
@@ -47,6 +49,8 @@ def opening(impact: Impact) -> tuple[str, str]:
         best = impact.leaderboard[0]
         score = best.metrics[impact.metric].value
         return "No variant ran:", f"{best.model} leads, with {metric} {score:.4f}."
+    if impact.protocol.users < FEWEST_USERS:
+        return "Too few to tell:", f"the test has only {counted(impact.protocol.users, 'user')}."
     if not clear:
         return "No clear effect:", f"no choice moves {metric} by more than its noise."
     # The order control describes the data; it is not a choice that anyone would make.
@@ -72,6 +76,8 @@ def facts(impact: Impact) -> list[str]:
 
 def findings(impact: Impact) -> Iterator[tuple[bool, str]]:
     """Sentences, each with whether it is a cause for concern."""
+    if impact.protocol.users < FEWEST_USERS:
+        return
     if impact.gap:
         yield from _on_the_gap(impact)
     if impact.effects and len(impact.effects[0].shifts) > 1:

@@ -1,0 +1,216 @@
+import json
+from typing import ClassVar
+
+import numpy as np
+import polars as pl
+import pytest
+
+import splitaudit
+from splitaudit.engines.local import Local
+from splitaudit.errors import AuditError
+from splitaudit.evaluation.impact.results import Impact
+from tests.commands import run
+from tests.evaluation.planted import planted, prepared
+from tests.logs import log
+
+LOO = {"strategy": "leave_one_out"}
+DATA = planted(chain=0.3, repeat=0.1, tied=True, users=300)
+TINY = log(ann="tea@1 jam@2 pie@3", bob="pie@1 bun@2 jam@3")
+
+
+def impact(data=DATA, split=LOO, own=None, predictions=None, **options):
+    config = {"split": split, "impact": {"models": ["popularity"], "choices": [], **options}}
+    return splitaudit.impact(data, config, models=own, predictions=predictions).impact
+
+
+class Counting:
+    fits: ClassVar = []
+
+    def fit(self, train, seed):
+        self.counts = train.counts
+        self.fits.append(seed)
+
+    def score(self, inputs):
+        return np.tile(self.counts, (len(inputs), 1))
+
+
+class Noisy(Counting):
+    stochastic = True
+
+    def fit(self, train, seed):
+        self.counts = np.random.default_rng([seed, len(train.histories.item)]).random(train.items)
+
+
+def test_the_command_writes_a_report_and_its_json(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    DATA.with_columns(user_id="secret" + pl.col("user_id").cast(str)).write_csv("log.csv")
+
+    result = run("impact log.csv -c gts --models markov,Popularity --out out")
+    texts = [(tmp_path / "out" / name).read_text() for name in ("impact.json", "impact.html")]
+    found = Impact.model_validate(json.loads(texts[0]))
+
+    assert result.exit_code == 0
+    assert "Leave-one-out" in result.stdout
+    assert {effect.choice for effect in found.effects} | {
+        one.choice for one in found.skipped
+    } == set(found.config["impact"]["choices"])
+    assert not any("secret" in text for text in texts)
+
+
+@pytest.mark.parametrize(
+    ("id", "changed"),
+    [
+        ("target-first", {"split": {"strategy": "global_time", "target": "first"}}),
+        ("leave-one-out", {"split": LOO}),
+        ("core-10", {"preprocess": [{"step": "core", "users": 10, "items": 10}]}),
+        ("repeats", {"preprocess": [{"step": "drop_consecutive_repeats"}]}),
+        ("ties", {"preprocess": [{"step": "shuffle_ties"}]}),
+    ],
+)
+def test_a_variant_scores_as_its_own_config_would(id, changed):
+    data = DATA if id != "core-10" else planted(chain=0.3).filter(pl.col("item_id") < 199)
+    options = {"models": ["markov"], "filter_seen": False, "tie_seeds": 1}
+    choices = {"target-first": "target", "leave-one-out": "split", "core-10": "core"}.get(id, id)
+    config = {"split": {"strategy": "global_time"}, "impact": options | {"choices": choices}}
+
+    found = splitaudit.impact(data, config).impact
+    [alone] = splitaudit.impact(
+        data, config | changed, overrides={"impact.choices": []}
+    ).leaderboard
+
+    assert found.effect(id).lead.after == pytest.approx(alone.metrics["ndcg@10"].value)
+
+
+def test_a_users_model_is_scored_as_ours_and_not_refitted_on_the_same_train():
+    Counting.fits.clear()
+    found = impact(split={"strategy": "global_time"}, own={"mine": Counting()}, choices=["target"])
+
+    assert found.standing("mine").metrics == found.standing("popularity").metrics
+    assert found.standing("mine").coverage == found.standing("popularity").coverage
+    assert len(found.effects) == 2
+    assert Counting.fits == [0]
+
+
+def test_an_effect_must_exceed_the_noise_of_seeds():
+    found = impact(planted(repeat=0.01), own={"noisy": Noisy}, choices="repeats", training_seeds=8)
+    shift = found.effect("repeats").of("noisy")
+
+    assert len(set(found.standing("noisy").seeds)) == 8
+    assert shift.noise == pytest.approx(np.std(found.standing("noisy").seeds, ddof=1) * 2**0.5)
+    assert not shift.clear
+
+
+@pytest.mark.parametrize(
+    ("scores", "message"),
+    [(lambda shape: np.zeros(3), r"shape \(3,\)"), (lambda shape: np.full(shape, np.nan), "NaN")],
+)
+def test_bad_scores_are_refused(scores, message):
+    class Broken(Counting):
+        def score(self, inputs):
+            return scores((len(inputs), len(self.counts)))
+
+    with pytest.raises(AuditError, match=message):
+        impact(own={"mine": Broken})
+
+
+def test_a_sample_of_users_is_stated_and_widens_the_interval():
+    whole, part = (impact(planted(), users=users) for users in ("all", 300))
+    first, second = (one.leaderboard[0].metrics["ndcg@10"] for one in (whole, part))
+
+    assert (part.protocol.users, part.protocol.population) == (300, 1500)
+    assert "300 of the 1,500" in part.notes[-1]
+    assert second.high - second.low > 1.5 * (first.high - first.low)
+
+
+def test_shards_change_nothing():
+    (one, cases), (other, again) = prepared(DATA), prepared(DATA, Local(shard_events=200))
+
+    assert np.array_equal(one.histories.item, other.histories.item)
+    assert cases.targets.equals(again.targets)
+
+
+def test_slices_add_up_to_the_whole():
+    found = impact()
+    assert not found.protocol.filter_seen
+    assert impact(planted(users=50)).protocol.filter_seen
+    sums = {s.name: s.users * s.models["popularity"]["ndcg@10"].value for s in found.slices}
+
+    for names in ("repeat new", "cold warm", "tied untied", "cold head tail", "weekday weekend"):
+        total = sum(sums.get(name, 0) for name in names.split())
+        assert total / 300 == pytest.approx(found.leaderboard[0].metrics["ndcg@10"].value)
+
+
+def test_folds_have_a_mean_and_a_spread():
+    found = impact(split={"strategy": "k_fold", "folds": 3})
+    across = found.folds["popularity"]["ndcg@10"]
+
+    assert across.values[-1] == found.leaderboard[0].metrics["ndcg@10"].value
+    assert (across.mean, across.std) == pytest.approx(
+        (np.mean(across.values), np.std(across.values, ddof=1))
+    )
+
+
+def test_logged_propensities_weigh_the_targets():
+    data = TINY.with_columns(shown=pl.Series([1.0, 1, 0.5, 1, 1, 0.125]))
+    lists = pl.DataFrame({"user_id": ["ann", "bob"], "item_id": ["pie", "tea"]})
+    split = LOO | {"validation": "none"}
+    mine = impact(data, split, predictions={"m": lists}, propensity="shown").standing("m")
+
+    assert mine.metrics["recall@10"].value == 0.5
+    assert mine.debiased["recall@10"].value == 2 / (2 + 8)
+    with pytest.raises(AuditError, match="above 0 and at most 1"):
+        impact(data.with_columns(shown=0), split, propensity="shown")
+
+
+def test_a_supplied_split_runs_the_controls():
+    late = pl.int_range(pl.len()).over("user_id") == 9
+    found = splitaudit.impact(train=DATA.filter(~late), test=DATA.filter(late)).impact
+
+    assert {"order", "leakage"} <= {effect.id for effect in found.effects}
+    assert "supplied" in found.skipped[0].reason
+
+
+@pytest.mark.parametrize("split", [LOO, {"strategy": "global_time", "quantile": 0.5}])
+def test_a_tiny_log_claims_nothing(split):
+    result = splitaudit.impact(TINY, {"split": split})
+
+    assert not any(effect.lead.clear or effect.upset for effect in result.effects)
+    assert "Too few to tell" in result.html()
+
+
+def mine(tmp_path, text):
+    (tmp_path / "lists.csv").write_bytes(text.encode())
+    lists = {"mine": tmp_path / "lists.csv"}
+    return impact(TINY, LOO | {"validation": "none"}, predictions=lists).standing("mine")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "user_id,item_id,rank\nann,pie,3\nann,tea,1\nann,bun,2\nbob,jam,1\n",
+        "\ufeffUser ID;Item ID;Score\r\nann;pie;0,1\r\n\r\n ann ;bun;0,25\r\nbob;jam;-1\r\n",
+        "My lists\n\nuser\titem\nann\tbun\nann\tpie\nbob\tjam\n",
+        ",user,item,rank\n0,ann,bun,0\n1,ann,pie,1\n2,bob,jam,0\n3,cat,jam,0\n",
+    ],
+)
+def test_predictions_read_alike_however_they_were_saved(tmp_path, text):
+    assert mine(tmp_path, text).metrics["mrr@10"].value == (1 / 2 + 1) / 2
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("user,item,rank\nann,pie,1\nann,pie,2\n", "row 2: the user's list has 'pie' again"),
+        ("user,item,rank\nann,pie,1\nann,bun,1\n", "row 2: the user's list has the rank"),
+        ("user,item,rank\nann,pie,first\n", "row 1: the rank is 'first'"),
+        ("user,item,rank\nann,,1\n", "row 1: the item is missing"),
+        ("user,item,rank\nann,17,1\n", "row 1: the item '17' is not in the log"),
+        ("user,item,rank\n0,pie,1\n", "none of the 2 test users"),
+        ("user,item,logit\nann,pie,1\n", "neither rank nor score"),
+        ("user,thing,rank\nann,pie,1\n", "has the items"),
+        ("user,item,rank\n", "no rows"),
+    ],
+)
+def test_bad_predictions_are_refused(tmp_path, text, message):
+    with pytest.raises(AuditError, match=message):
+        mine(tmp_path, text)
