@@ -1,4 +1,4 @@
-# Weak generalisation: a share of each user's events is held out, and every user is in train.
+# Weak generalisation: every user gives up part of their events is held out, and every user is in train.
 # Users are cut at different moments, so expect the error future-training.
 
 preprocess:

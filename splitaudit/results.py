@@ -1,4 +1,4 @@
-"""What an audit found: plain values that survive a JSON round trip. `Audit` is `alerts.json`."""
+"""What an audit found: values that JSON can hold without loss. `Audit` is `alerts.json`."""
 
 from datetime import date
 from typing import Annotated, Any, Literal
@@ -130,8 +130,8 @@ class CheckResult(Record):
 
     `headline` is a clause that can follow "Fails: ". `message` states count, total and
     consequence, or why the check was skipped. `fix` and both of those mark code with
-    backticks. `cause` is the id of the check whose alert explains this one. A limit is exceeded
-    when the value is above it, below it, or (`outside`) above it or below one minus it.
+    backticks. `cause` is the id of the check whose alert explains this one. `direction` says which
+    values fail a limit: those above it, below it, or (`outside`) above it or below one minus it.
     """
 
     id: str

@@ -1,4 +1,4 @@
-"""`splitaudit.sampling`: whether sampled negatives can be trusted on this data."""
+"""`splitaudit.sampling`: does ranking against a few negatives keep the order of models?."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping

@@ -147,7 +147,7 @@ def cold_items(holdout: Holdout) -> Finding:
 
 @check(warning=Above(0.05))
 def cold_filter_effect(holdout: Holdout) -> Finding:
-    """Users whose target the cold filters removed or replaced, of those who had one before.
+    """Of the users with a target, those who lose it or get another through the cold filters.
 
     ## Why it matters
     The filters take out the hardest cases, so the score is higher than a deployed model's.

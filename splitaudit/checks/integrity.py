@@ -24,7 +24,7 @@ _DROP_DUPLICATES = (
 
 @check(error=Above(0))
 def empty_subset(holdout: Holdout) -> Finding:
-    """Train, or a target subset that was asked for, is empty.
+    """The split leaves nothing to train on, or no targets for one of its holdouts.
 
     ## Why it matters
     Nothing can be trained or scored. A cut never divides equal times, so a log with few
@@ -55,8 +55,8 @@ def empty_subset(holdout: Holdout) -> Finding:
 def target_in_train(holdout: Holdout) -> Finding:
     """Targets whose user, item and time are also a row of train.
 
-    Without times, a row is its user and item. Where the rows are known to be separate rows of
-    the log, such as two of an item on one date, this is a warning.
+    Without times, a row is its user and item. If the log itself is known to hold the row
+    twice, as when an item is bought twice in a day, this is a warning.
 
     ## Why it matters
     The model is tested on answers that it was trained on, so the metric rewards memory.
@@ -77,7 +77,7 @@ def target_in_train(holdout: Holdout) -> Finding:
 def target_in_input(holdout: Holdout) -> Finding:
     """Targets whose user, item and time are also a row of the input.
 
-    Where the rows are known to be separate rows of the log, this is a warning.
+    If the log itself is known to hold the row twice, this is a warning.
 
     ## Why it matters
     The answer is in the question: a model that copies its input scores a hit.
@@ -101,7 +101,7 @@ def target_in_input(holdout: Holdout) -> Finding:
 def validation_in_test(holdout: Holdout) -> Finding:
     """Test targets that are also validation targets.
 
-    Where the rows are known to be separate rows of the log, this is a warning.
+    If the log itself is known to hold the row twice, this is a warning.
 
     ## Why it matters
     The model that wins on validation was chosen with the test's answers in hand, so its test
@@ -135,7 +135,7 @@ def _of_copies(found: Finding, holdout: Holdout, separate_rows: bool) -> Finding
 
 @check(warning=Above(0))
 def unordered_input(holdout: Holdout) -> Finding:
-    """Users whose rows in a supplied input file go back in time.
+    """Users whose history is out of time order in a supplied input file.
 
     ## Why it matters
     A loader that trusts the order of the file gives a sequential model a scrambled history.

@@ -14,12 +14,12 @@ from splitaudit.phrases import counted, percent, upper_first
 
 @check(error=Above(0))
 def future_training(holdout: Holdout) -> Finding:
-    """Targets that happened before the end of training.
+    """Targets that are older than the newest event in train.
 
-    A target counts if any train event is strictly later. On validation this is a warning.
+    An equal time does not count. On validation this is a warning.
 
     ## Why it matters
-    The model has seen what became popular afterwards, which no deployed model can. That
+    Train then gives away which items were about to catch on, and in use nothing does. That
     changes both the scores and the order of the models.
 
     ## How to fix
@@ -45,7 +45,7 @@ def future_training(holdout: Holdout) -> Finding:
 
 @check(error=Above(0))
 def input_after_target(holdout: Holdout) -> Finding:
-    """Targets with a strictly later event in their user's input.
+    """Targets that are older than the newest event of their own input.
 
     ## Why it matters
     The model is asked for a user's next step while it is shown what they did after it.
@@ -66,7 +66,7 @@ def input_after_target(holdout: Holdout) -> Finding:
 
 @check()
 def item_leakage(holdout: Holdout) -> Finding:
-    """Targets whose item has a train event at the same time or later.
+    """Targets that are no newer than their item's last event in train.
 
     ## Why it matters
     For these targets the model has seen the very item's later life, which is how a leak turns
@@ -116,7 +116,7 @@ def future_items(holdout: Holdout) -> Finding:
 
 @check()
 def time_overlap(holdout: Holdout) -> Finding:
-    """The share of the targets' time span that train's span covers.
+    """How much of the time from the first target to the last is also train's.
 
     ## Why it matters
     In use, a model is trained first and asked afterwards, so the two never overlap.
@@ -134,7 +134,7 @@ def time_overlap(holdout: Holdout) -> Finding:
 
 @check()
 def hindsight_filtering(holdout: Holdout) -> Finding:
-    """Train events whose user or item meets the `core` limits only thanks to events outside train.
+    """Train events of users or items that would fail the `core` step on train alone.
 
     The limits are held against counts of events, also where the step has `count: distinct`.
 
@@ -154,7 +154,7 @@ def hindsight_filtering(holdout: Holdout) -> Finding:
     return share_finding(
         Share(holdout.train.log.summarise(rescued), holdout.train.events),
         "train events",
-        "[has|have] a user or item that meets the core limits only thanks to events outside train",
+        "[has|have] a user or item that would fail the core step on train alone",
     )
 
 

@@ -59,8 +59,8 @@ def repeat_targets(holdout: Holdout) -> Finding:
     """Targets on the same item as the last event of their input.
 
     ## Why it matters
-    Copying the last item scores this hit rate, so the metric rewards repeating over
-    recommending.
+    A model that only returns the latest item gets all of these right, so the metric rewards
+    repeating over recommending.
 
     ## How to fix
     Collapse them: `preprocess: [{step: drop_consecutive_repeats}]`. If repeats are part of the
@@ -72,14 +72,14 @@ def repeat_targets(holdout: Holdout) -> Finding:
         repeats,
         _handovers(holdout),
         "[repeats|repeat] the item before [it|them]",
-        "Copying the last item scores this hit rate.",
+        "That is the hit rate of merely returning the latest item.",
         cause=causes.of_handovers(holdout, repeats) or "consecutive-repeats",
     )
 
 
 @check()
 def seen_targets(holdout: Holdout) -> Finding:
-    """Targets whose item is in the user's input.
+    """Targets on an item that their own input already has.
 
     ## Why it matters
     If the evaluation filters seen items, these targets can never be hit. If it does not, the

@@ -99,7 +99,7 @@ def long_target_window(holdout: Holdout) -> Finding:
 
 @check()
 def stale_model(holdout: Holdout) -> Finding:
-    """The time from the end of train to the median target, in seconds.
+    """How old the model is at the median target, in seconds.
 
     With `split.retrain_every` set, a longer time is a warning.
 

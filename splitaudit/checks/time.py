@@ -20,7 +20,7 @@ from splitaudit.phrases import counted, duration
 
 @check(warning=Above(0))
 def no_timestamps(log: Profile) -> Finding:
-    """There is no time column, so training on the future could not be checked.
+    """The data has no times, which the checks for leakage need.
 
     ## Why it matters
     The most common fault of a split cannot be seen, nor ruled out. A split that was made
@@ -123,10 +123,10 @@ def coarse_timestamps(log: Profile) -> Finding:
 
 @check(warning=Above(0))
 def implausible_times(log: Profile) -> Finding:
-    """Events far outside the bulk of the log, such as zeros or the year 2037.
+    """Events dated long before or after all the others, as placeholders are.
 
-    The bulk ends at a silence longer than both 90 days and twice the span of the middle 80% of
-    the events.
+    The bulk of the log ends at a silence longer than both 90 days and twice the span of the
+    middle 80% of the events.
 
     ## Why it matters
     A wrong time puts an event at the start or the end of its user's history, where it is

@@ -23,7 +23,7 @@ class Loss(NamedTuple):
 
 
 class Core(Step):
-    """Drop users under `users` events, then items under `items`, until nothing changes."""
+    """Each round drops users with fewer events than `users`, then items with fewer than `items`."""
 
     step: Literal["core"] = "core"
     users: Count = 1

@@ -14,7 +14,7 @@ def collapse(events: Events) -> Events:
 
 
 class DropDuplicates(Step):
-    """Keep the first of equal (user, item, time)."""
+    """Drop a row that repeats the user, item and time of an earlier one."""
 
     step: Literal["drop_duplicates"] = "drop_duplicates"
 

@@ -14,12 +14,12 @@ _PREAMBLE = """\
 
 <!-- Generated from the checks' docstrings. Edit those, then run: python docs/generate.py -->
 
-`splitaudit explain CHECK` prints any entry of this page. An **error** makes the evaluation invalid
-and fails CI. A **warning** means that the metric may measure something other than what its reader
-thinks. A check without limits reports a fact, as **info**, and [the config](config.md#checks) can
-give it limits. Checks on the log run on `raw` and `prepared`, and are judged after preprocessing.
-Checks on the split run on `validation` and `test`. Those of [Sampling](#sampling) belong to
-[that command](sampling.md), and take their limits from `sampling.checks`."""
+`splitaudit explain CHECK` prints any entry of this page. An **error** makes the evaluation
+invalid and fails CI. A **warning** means that a score may not say what it is taken to say. A
+check without limits reports a fact, as **info**, and [the config](config.md#checks) can give it
+limits. Checks on the log run on `raw` and `prepared`, and are judged after preprocessing. Checks
+on the split run on `validation` and `test`. Those of [Sampling](#sampling) belong to [that
+command](sampling.md), and take their limits from `sampling.checks`."""
 
 
 def listing(checks: Iterable[Check]) -> Iterator[str]:

@@ -47,7 +47,7 @@ class LeaveOneOut(Splitter):
 
 
 class UserRatio(ByShares):
-    """Weak generalisation: a share of each user's events, the latest or random ones."""
+    """Every user gives up the same share of their events: the latest, or random ones."""
 
     strategy: Literal["user_ratio"] = "user_ratio"
     order: Literal["time", "random"] = "time"

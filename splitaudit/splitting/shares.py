@@ -71,7 +71,7 @@ def draw_events(log: Log, chooser: Chooser) -> Distribution:
 
 
 def against_the_rest(events: Events, held: Mapping[HoldoutName, Events]) -> Division:
-    """Every held-out event is a target, and its input is its user's train events."""
+    """All that is held out becomes targets, with their user's part of train as the input."""
     train = events
     for target in held.values():
         train -= target

@@ -188,7 +188,7 @@ def test_a_changed_export_is_told_before_the_picture(tmp_path):
     told = "train.csv no longer matches its fingerprint"
     assert told in opening(splitaudit.report(tmp_path / "changed"))
     assert told in opening(splitaudit.compare([tmp_path / "kept", tmp_path / "changed"]))
-    assert "Warning" not in opening(splitaudit.report(tmp_path / "kept"))
+    assert "Changed" not in opening(splitaudit.report(tmp_path / "kept"))
 
 
 def test_prose_escapes_all_but_its_own_code():

@@ -1,4 +1,4 @@
-"""Leakage and cold start: validation and test together, in total and over time."""
+"""The sections on leakage and on cold start, each a table and shares over time."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby

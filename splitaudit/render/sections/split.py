@@ -1,4 +1,4 @@
-"""What train, input and target are, drawn for a few users."""
+"""The section that shows how a few users' events were divided."""
 
 from collections.abc import Sequence
 from typing import Any
