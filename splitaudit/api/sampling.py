@@ -73,7 +73,9 @@ def sampling(
     given = Materials(data, ground_truth, random_sample, negatives)
     given = given.placed(settings.sampling.in_folder)
     with choose_engine(memory, engine, spark_master) as chosen:
-        run = _Run(settings, given, files, chosen, settings.model_dump(mode="json"))
+        # No step runs without a log, and a filter's list may hold users' ids.
+        recorded = settings.model_copy(update={"preprocess": ()}).model_dump(mode="json")
+        run = _Run(settings, given, files, chosen, recorded)
         if ranks is not None:
             outcome = run.of_ranks(ranks, items, bool(models or predictions))
         elif items is not None:
