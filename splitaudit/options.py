@@ -15,6 +15,7 @@ from pydantic import (
     WithJsonSchema,
 )
 
+MOST_FOLDS = 100
 UNITS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
 HIDDEN = "ids_hidden"
 _O = TypeVar("_O")

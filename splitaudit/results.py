@@ -281,6 +281,19 @@ class Audit(Record):
             groups.setdefault(alert.cause or alert.id, []).append(alert)
         return [_problem(cause, alerts) for cause, alerts in groups.items()]
 
+    @property
+    def across_folds(self) -> dict[tuple[str, Scope], list[CheckResult]]:
+        """By id and place, each check's results in all folds."""
+        results: dict[tuple[str, Scope], list[CheckResult]] = {}
+        for check in self.checks:
+            results.setdefault((check.id, check.on), []).append(check)
+        return results
+
+    @property
+    def worst(self) -> dict[tuple[str, Scope], CheckResult]:
+        """By id and place, each check's result in its worst fold."""
+        return {key: worst_of(folds) for key, folds in self.across_folds.items()}
+
     def check(self, id: str, on: Scope | None = None) -> CheckResult:
         """One result: by default on the test holdout or the prepared log, of the last fold."""
         found = [c for c in self.checks if c.id == id and on in (None, c.on)]

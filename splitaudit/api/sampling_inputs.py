@@ -1,6 +1,5 @@
 """The files that `sampling` takes beside the log."""
 
-import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from splitaudit.errors import ConfigError, InputError
 from splitaudit.evaluation.sampling.options import InFolder
 from splitaudit.log.loading import Engine
 from splitaudit.log.log import Log
-from splitaudit.reading.files import entries, shown
+from splitaudit.reading.files import entries, folder_of, shown
 from splitaudit.reading.folders import subset_of
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.sources import open_log
@@ -30,11 +29,9 @@ class Materials:
 
     def placed(self, names: InFolder | None) -> "Materials":
         """With the files of a data set's folder in their roles, unless others were named."""
-        if not isinstance(self.data, str | os.PathLike):
+        if not (folder := folder_of(self.data)):
             return self
-        if not os.path.isdir(folder := os.path.expanduser(self.data)):  # noqa: PTH111, PTH112
-            return self
-        found = _named(Path(folder), names) if names else _ncf(Path(folder))
+        found = _named(folder, names) if names else _ncf(folder)
         unnamed = {role: p for role, p in found.items() if getattr(self, role) is None}
         return replace(self, **unnamed | {"data": found.get("data", self.data)})
 

@@ -23,7 +23,7 @@ from splitaudit.exporting.manifest import NAME, ExportedFold, Format, Manifest, 
 from splitaudit.exporting.origin import Origin
 from splitaudit.exporting.reopening import Exported
 from splitaudit.preprocessing.core import Core
-from splitaudit.reading.files import files_of, is_url
+from splitaudit.reading.files import files_of, folder_of, is_url, local_path
 from splitaudit.reading.layouts import is_split
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.spark import spark_frame
@@ -76,7 +76,7 @@ def split(
         raise InputError("The folder is already split. Name the full log, or audit it with report.")
     if encode_ids:
         settings = load_config(settings, {"split.encode_ids": True})
-    folder = Path(os.path.expanduser(out))  # noqa: PTH111 - Path's own raises for an unknown user.
+    folder = local_path(out)
     check_writable([folder / NAME])
     with choose_engine(memory, engine, spark_master) as chosen:
         source = open_source(data, [settings], everything=True)
@@ -160,5 +160,6 @@ def _local_inputs(data: Any) -> list[Path]:
     given = data if isinstance(data, list | tuple) else [data]
     named = [one for one in given if isinstance(one, str | os.PathLike) and not is_url(one)]
     named = [one for one in named if not spark_frame(one)]
-    folders = [Path(one) for one in named if os.path.isdir(one)]  # noqa: PTH112
-    return [file for one in named for file in files_of(one)] + folders
+    return [file for one in named for file in files_of(one)] + [
+        *filter(None, map(folder_of, named))
+    ]

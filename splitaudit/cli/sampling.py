@@ -1,6 +1,5 @@
 """`splitaudit sampling`."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -103,5 +102,6 @@ def sampling(
 
 def _inside(data: list[str]) -> list[Path]:
     """The files of the folders among the data, of which a preset or NCF's names may pick any."""
-    folders = map(Path, filter(os.path.isdir, data))
-    return [file for folder in folders for file in folder.iterdir()]
+    from splitaudit.reading.files import folder_of
+
+    return [file for folder in filter(None, map(folder_of, data)) for file in folder.iterdir()]

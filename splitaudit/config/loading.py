@@ -15,7 +15,7 @@ from splitaudit.config.layers import Overrides, merged, overridden
 from splitaudit.config.messages import explained
 from splitaudit.config.schema import Config
 from splitaudit.errors import ConfigError, did_you_mean
-from splitaudit.reading.files import shown
+from splitaudit.reading.files import local_path, shown
 
 ConfigLike = Config | Mapping[str, Any] | str | os.PathLike[str] | None
 
@@ -76,7 +76,7 @@ def _config_of_a_run(path: Path, remedy: str) -> Node | None:
 
 
 def _find(name: str, folder: Path, place: str, chain: tuple[Path, ...]) -> Path:
-    path = folder / os.path.expanduser(name)  # noqa: PTH111 - Path's own raises for an unknown user.
+    path = folder / local_path(name)
     preset = presets().get(name.removesuffix(".yaml").removesuffix(".yml"))
     exists = os.path.exists(path) and not path.is_dir()  # noqa: PTH110 - And for a long name.
     # A gts.yaml of one's own that extends gts.yaml means the preset.

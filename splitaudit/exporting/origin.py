@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from splitaudit.log.source import EXTRA, Part, Source
-from splitaudit.reading.assembly import Cast
+from splitaudit.reading.assembly import EXPORTED_AS, Cast
 from splitaudit.reading.conversion import Conversion
 from splitaudit.reading.epochs import PER_SECOND
 from splitaudit.reading.formats import open_tables
@@ -15,7 +15,6 @@ from splitaudit.reading.options import DataOptions
 from splitaudit.reading.roles import find_column
 from splitaudit.reading.sources import cast_alike
 
-_UNNAMED = {"user": "user_id", "item": "item_id", "time": "timestamp", "session": "session_id"}
 _TYPED = ("parquet", "ipc", None)
 
 
@@ -41,7 +40,7 @@ class Origin:
         }
         names = {column: column for column in first.table.columns}
         if not first.table.header:
-            names |= {column: _UNNAMED.get(r, r) for r, column in reversed(shared.items())}
+            names |= {column: EXPORTED_AS.get(r, r) for r, column in reversed(shared.items())}
         seen = dict(zip(names, zip(*_schemas(casts), strict=True), strict=True))
         typed = all(cast.table.format in _TYPED for cast in casts)
         types = {names[c]: t[0] if typed and len(set(t)) == 1 else None for c, t in seen.items()}

@@ -1,6 +1,5 @@
 """Reads an exported folder as its manifest says, and trusts the manifest while the files match."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -24,7 +23,7 @@ from splitaudit.log.log import Log
 from splitaudit.log.source import Source
 from splitaudit.log.split import Split
 from splitaudit.phrases import counted
-from splitaudit.reading.files import is_url, shown
+from splitaudit.reading.files import folder_of, shown
 from splitaudit.reading.layouts import is_split
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.roles import OPTIONAL
@@ -44,14 +43,11 @@ class Exported:
 
     @staticmethod
     def at(data: Any) -> "Exported | None":
-        data = data[0] if isinstance(data, list | tuple) and len(data) == 1 else data
-        if not isinstance(data, str | os.PathLike) or is_url(data):
+        if not (path := folder_of(data)):
             return None
-        if not os.path.isdir(path := os.path.expanduser(data)):  # noqa: PTH111, PTH112
-            return None
-        folder = Path(path).resolve()
-        if manifest := _manifest_in(Path(path)):
-            return Exported(Path(path), manifest, manifest.folds)
+        if manifest := _manifest_in(path):
+            return Exported(path, manifest, manifest.folds)
+        folder = path.resolve()
         if folder.name.isdecimal() and (manifest := _manifest_in(folder.parent)):
             folds = [fold for fold in manifest.folds if str(fold.fold) == folder.name]
             return Exported(folder.parent, manifest, folds) if folds else None

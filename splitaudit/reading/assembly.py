@@ -19,7 +19,8 @@ from splitaudit.reading.tables import Table, key_of
 from splitaudit.reading.time_column import TimeColumn, looks_like_times
 from splitaudit.reading.times import Times, read_times
 
-_EXPORTED_AS = {"time": "timestamp", "session": "session_id"}
+# What an export calls the columns of a file without a header, unless by their role.
+EXPORTED_AS = {"user": "user_id", "item": "item_id", "time": "timestamp", "session": "session_id"}
 _SEPARATORS = {"\t": "tabs", " ": "spaces", ",": "commas", ";": "semicolons"}
 _TABLES_SAMPLED = 20
 
@@ -141,7 +142,7 @@ def _other_fields(casts: Sequence[Cast]) -> dict[str, list[Field]]:
     roles = {column: role for role, column in reversed(first.roles.items())}
     for column in first.table.columns:
         if (role := roles.get(column)) not in ("user", "item"):
-            name = _EXPORTED_AS.get(role, role) if role and not first.table.header else column
+            name = EXPORTED_AS.get(role, role) if role and not first.table.header else column
             fields[f"{EXTRA}{name}"] = [
                 (find_column(cast.table, column, "The export"), conversion.as_it_came)
                 for cast in casts

@@ -26,9 +26,23 @@ def name_of_url(url: str) -> str:
     return next((step for step in reversed(steps) if step and "*" not in step), "URL")
 
 
+def local_path(data: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(data))  # noqa: PTH111 - Path's own raises for an unknown user.
+
+
+def folder_of(data: object) -> Path | None:
+    """The folder that the data is, if it is one folder on a disk."""
+    if isinstance(data, list | tuple) and len(data) == 1:
+        return folder_of(data[0])
+    if not isinstance(data, str | os.PathLike) or is_url(data):
+        return None
+    path = local_path(data)
+    return path if os.path.isdir(path) else None  # noqa: PTH112 - Path's own raises for long names.
+
+
 def files_of(data: str | os.PathLike[str]) -> list[Path]:
     """In name order, which is the order of rows."""
-    path = Path(os.path.expanduser(data))  # noqa: PTH111 - Path's own raises for an unknown user.
+    path = local_path(data)
     if os.path.exists(path):  # noqa: PTH110 - Path's own raises for a name that is too long.
         return _inside(path) if path.is_dir() else [_regular(path)]
     matches = sorted(Path(match) for match in glob.glob(str(path), recursive=True))  # noqa: PTH207
@@ -64,14 +78,10 @@ def entries(folder: Path) -> list[Path]:
 
 def shown(path: Path) -> str:
     """Relative to the working folder, or else the name alone."""
-    whole = _absolute(path)
-    inside = whole.is_relative_to(Path.cwd()) and not _absolute(Path("~")).is_relative_to(
-        Path.cwd()
-    )
-    inside |= whole.is_relative_to(Path.cwd()) and Path.cwd() == _absolute(Path("~"))
-    return (
-        whole.relative_to(Path.cwd()).as_posix() if inside and whole != Path.cwd() else whole.name
-    )
+    whole, here, home = _absolute(path), Path.cwd(), _absolute(Path("~"))
+    # From a folder above the home, the relative path would give away its name.
+    inside = here in whole.parents and here not in home.parents
+    return whole.relative_to(here).as_posix() if inside else whole.name
 
 
 def names_of(paths: Sequence[Path]) -> list[str]:
@@ -101,7 +111,7 @@ def partitions(path: Path) -> dict[str, str | None]:
 
 
 def _absolute(path: Path) -> Path:
-    return Path(os.path.abspath(os.path.expanduser(path)))  # noqa: PTH100, PTH111 - Keeps links.
+    return Path(os.path.abspath(local_path(path)))  # noqa: PTH100 - Keeps links.
 
 
 def _is_meant(match: Path, pattern: Path) -> bool:

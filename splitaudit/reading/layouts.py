@@ -9,9 +9,10 @@ from typing import Any
 from splitaudit.errors import InputError
 from splitaudit.log.clock import Clock
 from splitaudit.log.source import Source
+from splitaudit.options import MOST_FOLDS
 from splitaudit.reading.assembly import Cast, assemble, different_columns
 from splitaudit.reading.cells import tidied
-from splitaudit.reading.files import is_url, shown
+from splitaudit.reading.files import folder_of, shown
 from splitaudit.reading.folders import FLAGS, holds_split, split_files, subset_of
 from splitaudit.reading.formats import USUAL_ORDER, open_tables
 from splitaudit.reading.names import candidates
@@ -22,12 +23,10 @@ from splitaudit.reading.tables import Table
 from splitaudit.reading.time_column import looks_like_times
 from splitaudit.results import Subset
 
-MAX_FOLDS = 100
-
 
 def is_split(data: Any) -> bool:
     """Whether this is a folder with the subsets of a split, rather than the parts of a log."""
-    folder = _folder(data)
+    folder = folder_of(data)
     return folder is not None and holds_split(folder)
 
 
@@ -53,26 +52,17 @@ def open_split(
     return replace(source, parts=parts)
 
 
-def _folder(data: Any) -> Path | None:
-    if isinstance(data, list | tuple) and len(data) == 1:
-        return _folder(data[0])
-    if not isinstance(data, str | os.PathLike) or is_url(data):
-        return None
-    path = os.path.expanduser(data)  # noqa: PTH111 - Path's own raises for an unknown user.
-    return Path(path) if os.path.isdir(path) else None  # noqa: PTH112 - Likewise for long names.
-
-
 def _placed(given: Any) -> dict[Place, Any]:
     folds: Sequence[Mapping[Subset, Any]]
     if isinstance(given, Mapping):
         folds = [{subset: data for subset, data in given.items() if data is not None}]
-    elif folder := _folder(given):
+    elif folder := folder_of(given):
         folds = split_files(folder)
     else:
         name = shown(Path(given)) if isinstance(given, str | os.PathLike) else "The split"
         raise InputError(f"{name} is not a folder. Name one, or give --train and --test.")
-    if len(folds) > MAX_FOLDS:
-        raise InputError(f"The split has {len(folds)} folds, above the limit of {MAX_FOLDS}.")
+    if len(folds) > MOST_FOLDS:
+        raise InputError(f"The split has {len(folds)} folds, above the limit of {MOST_FOLDS}.")
     for files in folds:
         _refuse_incomplete(files)
     return {

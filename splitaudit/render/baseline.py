@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from splitaudit.results import SEVERITY, Audit, CheckResult, Scope, badness, rounded, worst_of
+from splitaudit.results import SEVERITY, Audit, CheckResult, Scope, badness, rounded
 
 Standing = Literal["new", "worse", "known"]
 Key = tuple[str, Scope]
@@ -25,7 +25,7 @@ class Baseline:
 
     @cached_property
     def results(self) -> dict[Key, CheckResult]:
-        return worst_folds(self.audit)
+        return self.audit.worst
 
     def before(self, check: CheckResult) -> CheckResult | None:
         """In the fold with the same cut. A fold that is new is held against the worst one."""
@@ -48,12 +48,3 @@ class Baseline:
         allowed = rounded(badness(old) + self.tolerance * abs(badness(old)))
         worse = badness(alert) > allowed or SEVERITY.get(alert.status, 0) > SEVERITY[old.status]
         return "worse" if worse else "known"
-
-
-def worst_folds(audit: Audit) -> dict[Key, CheckResult]:
-    """Each check's result on each part of the data, in its worst fold."""
-    worst: dict[Key, CheckResult] = {}
-    for check in audit.checks:
-        key = check.id, check.on
-        worst[key] = worst_of([worst.get(key, check), check])
-    return worst

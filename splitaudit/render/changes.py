@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from splitaudit.render.baseline import Baseline, worst_folds
+from splitaudit.render.baseline import Baseline
 from splitaudit.render.figures import figure
 from splitaudit.render.lineage import described, same_rows
 from splitaudit.results import SEVERITY, Audit, CheckResult
@@ -65,7 +65,7 @@ def _flat(value: Any, *path: str) -> Iterator[tuple[str, str]]:
 
 
 def _figures(baseline: Baseline) -> Iterator[Change]:
-    now = worst_folds(baseline.now)
+    now = baseline.now.worst
     for id, on in now | baseline.results:
         old, new = baseline.results.get((id, on)), now.get((id, on))
         if _is_news(old, new, baseline.tolerance, facts=on == "test"):

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from splitaudit.errors import ConfigError
 from splitaudit.log.log import Log
 from splitaudit.log.lottery import bars
-from splitaudit.options import Count, Fraction
+from splitaudit.options import MOST_FOLDS, Count, Fraction
 from splitaudit.splitting.shares import (
     Bands,
     ByShares,
@@ -18,7 +18,7 @@ from splitaudit.splitting.shares import (
     events_in,
     users_in,
 )
-from splitaudit.splitting.splitter import MOST_FOLDS, Plan, Splitter
+from splitaudit.splitting.splitter import Plan, Splitter
 
 
 class Random(ByShares):

@@ -10,9 +10,17 @@ from splitaudit.errors import ConfigError
 from splitaudit.log.log import Log
 from splitaudit.log.lottery import quantile_rank
 from splitaudit.log.summaries import Span
-from splitaudit.options import Count, Duration, Fraction, Moment, exactly_one, spell_duration
+from splitaudit.options import (
+    MOST_FOLDS,
+    Count,
+    Duration,
+    Fraction,
+    Moment,
+    exactly_one,
+    spell_duration,
+)
 from splitaudit.splitting.divider import Cut
-from splitaudit.splitting.splitter import MOST_FOLDS, Plan
+from splitaudit.splitting.splitter import Plan
 from splitaudit.splitting.time_cut import TimeCut
 
 

@@ -20,8 +20,6 @@ from splitaudit.progress import announce
 from splitaudit.results import LedgerEntry, Size, Subset
 from splitaudit.splitting.targets import Candidates, Chooser
 
-MOST_FOLDS = 100
-
 
 @dataclass(frozen=True)
 class Division:

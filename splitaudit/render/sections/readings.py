@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from splitaudit.checks.catalogue import all_checks
 from splitaudit.render.figures import figure, fraction, limits, told
 from splitaudit.render.html.parts import Cell, Table
-from splitaudit.results import SEVERITY, Audit, CheckResult, Scope, worst_of
+from splitaudit.results import SEVERITY, Audit, CheckResult, Scope
 
 HOLDOUTS: tuple[Scope, ...] = ("validation", "test")
 SCOPES: dict[Scope, str] = {
@@ -21,10 +21,7 @@ class Readings:
 
     def __init__(self, audit: Audit) -> None:
         self._audit = audit
-        self.across_folds: dict[tuple[str, Scope], list[CheckResult]] = {}
-        for result in audit.checks:
-            self.across_folds.setdefault((result.id, result.on), []).append(result)
-        self.worst = {key: worst_of(folds) for key, folds in self.across_folds.items()}
+        self.across_folds, self.worst = audit.across_folds, audit.worst
 
     def get(self, id: str, on: Scope) -> CheckResult | None:
         """The result, if the check ran."""

@@ -8,7 +8,6 @@ import yaml
 from splitaudit.phrases import counted, percent
 from splitaudit.render.html.parts import Cell, Table, count_cell
 from splitaudit.render.sections.facts import source_name
-from splitaudit.render.sections.readings import Readings
 from splitaudit.render.text import printable
 from splitaudit.results import Audit, InputFile, Stats, Subset
 
@@ -98,7 +97,7 @@ def _split(audit: Audit) -> Iterator[str]:
 
 def _findings(audit: Audit) -> Iterator[str]:
     """Of the last fold, like the sizes."""
-    own = Readings(audit).across_folds
+    own = audit.across_folds
     items, users, early = (
         own[id, "test"][-1].value if (id, "test") in own else None
         for id in ("cold-items", "cold-users", "future-training")
