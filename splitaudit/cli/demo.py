@@ -20,11 +20,6 @@ def demo(
     mend = shlex.join(["splitaudit", "report", str(out / LOG), "--config", str(out / MENDED)])
     if not quiet:
         say([*audit_lines(result.audit), *written_lines(written), ""])
-        say(
-            [
-                printable(
-                    f"These faults were planted. Open {out / result.html_name}, then see them mended:"
-                )
-            ]
-        )
+        page = out / result.html_name
+        say([printable(f"These faults were planted. Open {page}, then see them mended:")])
         say([printable(f"  {mend}")])

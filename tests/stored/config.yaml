@@ -9,5 +9,5 @@ split:
 seed: 1
 checks:
   cold-items: {warning: 0.1, error: off}
-  future-training: {waive: "Matches the paper that we compare with", until: 2099-06-30}
+  future-training: {waive: "Our baselines were published with this split", until: 2099-06-30}
   one-day-users: off
