@@ -105,8 +105,10 @@ class Auditor:
 
     def _examine_split(self, study: Study, prepared: Profile, split: Split) -> "_ExaminedSplit":
         announce("Checking the split" + (f": fold {split.fold}" if split.fold else ""))
-        profiles = {name: Profile(log) for name, log in split.subsets.items()}
-        figures = {name: stats(subset, self._calendar(study)) for name, subset in profiles.items()}
+        measured = {log: Profile(log) for log in split.subsets.values()}
+        described = {log: stats(own, self._calendar(study)) for log, own in measured.items()}
+        profiles = {name: measured[log] for name, log in split.subsets.items()}
+        figures = {name: described[log] for name, log in split.subsets.items()}
         held = holdouts(split, {"prepared": prepared, **profiles}, _core_limits(study))
         judged = [pair for on, h in held.items() for pair in self._judge(study, on, h, split.fold)]
         return _ExaminedSplit(split, figures, held, judged)

@@ -11,7 +11,7 @@ from splitaudit.log.arrays import Array, Mask, seen_before, stable_order
 from splitaudit.log.cells import as_numbers
 from splitaudit.log.events import Events
 from splitaudit.log.lazy import lazy
-from splitaudit.log.lottery import bars, event_lots, user_lots
+from splitaudit.log.lottery import Lottery, event_lots, user_lots
 from splitaudit.log.matching import same_item
 from splitaudit.log.source import EXTRA
 from splitaudit.log.split import INPUT, HoldoutName, Split
@@ -71,8 +71,8 @@ def cases_of(
     log, successive = split.target(holdout), split.intent.successive
     population, bar = log.size.users, np.iinfo(np.int64).max
     if users is not None and population > users:
-        drawn = log.distribution(lambda e: user_lots(e, seed, "evaluation")[e.users])
-        [bar] = bars(drawn, [users])
+        drawn = Lottery(log, lambda e: user_lots(e, seed, "evaluation")[e.users])
+        [bar] = drawn.bars([users])
 
     def tabulate(target: Events) -> tuple[Histories, pl.DataFrame]:
         target = target.of_users(user_lots(target, seed, "evaluation") <= bar)

@@ -74,6 +74,14 @@ def seen_before(*keys: Array) -> Mask:
     return again
 
 
+def recurring(*keys: Array) -> Array:
+    """The indices of the entries whose keys occur more than once."""
+    order = stable_order(*keys)
+    again = ~changes(*(key.take(order) for key in keys))
+    again[:-1] |= again[1:].copy()
+    return order.take(np.flatnonzero(again))
+
+
 def ascending(values: Array) -> Array:
     """A sorted copy, in 32 bits where that holds the values, which sorts twice as fast."""
     narrow = values.dtype.kind in "iu" and len(values) and 0 <= values.min() <= values.max() < 2**32

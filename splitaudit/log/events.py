@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from splitaudit.log.arrays import Array, Mask, ascending, changes, seen_before
+from splitaudit.log.arrays import Array, Mask, ascending, changes, recurring, seen_before
 from splitaudit.log.lazy import lazy
 from splitaudit.log.shards import Shard
 from splitaudit.log.source import CARRIED
@@ -15,7 +15,8 @@ class Events:
     """A selection from a shard. A column is gathered when first used, and never stored.
 
     A shard has `item` (codes), `time` (ticks), `row` (position in the files) and any carried
-    columns per event; `user_id` and `user_key` per user; and `bounds`, where each user starts.
+    columns per event; `user_id` and `user_key` per user; `bounds`, where each user starts;
+    and `twins`.
     Per-user arrays cover all the shard's users, so those of two selections line up.
 
     It is given by indices (`at`), which suit a few events, or by a `mask`, which suits many. The
@@ -80,7 +81,9 @@ class Events:
     # Columns
 
     def column(self, name: str) -> Any:
-        whole = self.shard[name]
+        return self._of(self.shard[name])
+
+    def _of(self, whole: Any) -> Any:
         if self._is_whole:
             return whole
         if isinstance(whole, pl.Series):
@@ -222,10 +225,25 @@ class Events:
     @lazy
     def duplicates(self) -> Mask:
         """Events after the first of equal (user, item, time)."""
+        twins, duplicates = self.twins, np.zeros(len(self.mask), dtype=bool)
+        duplicates[twins.at[seen_before(twins.pairs, twins.time)]] = True
+        return np.asarray(self._of(duplicates))
+
+    @lazy
+    def twins(self) -> "Events":
+        """The few events that any other in the shard may equal in user, item and time."""
+        return Events(self.shard, np.flatnonzero(self.mask & self._is_twin))
+
+    @property
+    def _is_twin(self) -> Mask:
+        return np.unpackbits(self.shard["twins"], count=len(self.mask)).view(bool)
+
+    def find_twins(self) -> Array:
+        """The shard's column `twins`, found once so that no later search for copies need sort."""
         at, tie = self.ties
-        duplicates = np.zeros(len(self), dtype=bool)
-        duplicates[at[seen_before(tie, self.item.take(at))]] = True
-        return duplicates
+        is_twin = np.zeros(len(self), dtype=bool)
+        is_twin[at.take(recurring(tie, self.column("item").take(at)))] = True
+        return np.packbits(is_twin)
 
     # Selections
 
@@ -289,7 +307,8 @@ class Events:
         """The per-event columns of a new shard that holds these events alone."""
         chosen = self if order is None else self.take(order)
         names = [n for n in self.shard if n in ("item", "time", "row") or n.startswith(CARRIED)]
-        return {name: chosen.column(name) for name in names}
+        twins = np.packbits(chosen._of(self._is_twin))
+        return {name: chosen.column(name) for name in names} | {"twins": twins}
 
 
 def _running(lengths: Array) -> Array:

@@ -1,13 +1,16 @@
 """Seeded draws of an exact number of users or events."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 
+import numpy as np
+
 from splitaudit.log.arrays import Array
-from splitaudit.log.distribution import Distribution
 from splitaudit.log.events import Events
+from splitaudit.log.log import Log
 from splitaudit.log.mixing import lots
+from splitaudit.log.summaries import Tally
 
 
 def user_lots(events: Events, seed: int, purpose: str) -> Array:
@@ -20,11 +23,32 @@ def event_lots(events: Events, seed: int, purpose: str) -> Array:
     return lots(events.row, seed, purpose)
 
 
-def bars(drawn: Distribution, counts: Sequence[int]) -> list[int]:
-    """For each count, a bar that exactly so many lots are at or below."""
-    ranks = [min(count, drawn.count) - 1 for count in counts]
-    found = iter(drawn.at_ranks([rank for rank in ranks if rank >= 0]))
-    return [next(found) if rank >= 0 else -1 for rank in ranks]
+class Lottery:
+    """The lots of a whole log. They are spread evenly, so their top bits place any rank closely."""
+
+    _SHIFT, _BINS = 49, 1 << 14
+
+    def __init__(self, log: Log, draw: Callable[[Events], Array]) -> None:
+        shift, bins = self._SHIFT, self._BINS
+        counts = log.summarise(lambda events: np.bincount(draw(events) >> shift, minlength=bins))
+        self._log, self._draw, self._below = log, draw, np.append(0, np.cumsum(counts))
+        self.count = int(self._below[-1])
+
+    def bars(self, counts: Sequence[int]) -> list[int]:
+        """For each count, a bar that exactly so many lots are at or below."""
+        ranks = np.minimum(counts, self.count) - 1
+        bins = np.searchsorted(self._below, np.maximum(ranks, 0), side="right") - 1
+        if not self.count:
+            return [-1] * len(counts)
+        draw, shift, wanted = self._draw, self._SHIFT, np.isin(np.arange(self._BINS), bins)
+
+        def inside(events: Events) -> Tally:
+            lots = draw(events)
+            return Tally.of(lots[wanted.take(lots >> shift)])
+
+        near = self._log.summarise(inside)
+        found = near.at_rank(np.maximum(ranks, 0) - self._below[bins] + near.below(bins << shift))
+        return [int(bar) for bar in np.where(ranks < 0, -1, found)]
 
 
 def portion(share: float, total: int) -> int:

@@ -7,8 +7,6 @@ import polars as pl
 
 from splitaudit.log.arrays import GOLDEN, Array
 
-_IN_CACHE = 1 << 15  # Rows whose temporary arrays stay near the core.
-
 
 def mix(values: Array) -> Array:
     """SplitMix64's output function (Steele, Lea and Flood, 2014), a bijection on 64 bits."""
@@ -25,7 +23,15 @@ def mix(values: Array) -> Array:
 def lots(identities: Array, seed: int, purpose: str) -> Array:
     """A random 63-bit number for each row position or user key, independent between purposes."""
     salt = mix(mix(np.array([seed % 2**64], dtype=np.uint64)) + zlib.crc32(purpose.encode()))
-    return (mix(identities.astype(np.uint64) * GOLDEN + salt) >> np.uint64(1)).view(np.int64)
+    drawn = np.empty(len(identities), dtype=np.uint64)
+    for block in _blocks(len(drawn)):
+        drawn[block] = mix(identities[block].astype(np.uint64) * GOLDEN + salt) >> np.uint64(1)
+    return drawn.view(np.int64)
+
+
+def _blocks(size: int) -> list[slice]:
+    """Stretches whose temporary arrays stay in the core's own cache."""
+    return [slice(start, start + (1 << 15)) for start in range(0, size, 1 << 15)]
 
 
 def as_integers(ids: pl.Series) -> pl.Series:
@@ -65,13 +71,13 @@ def _text_keys(texts: pl.Series) -> Array:
 def checksums(*columns: Array) -> Array:
     """One number per row, whose sum over any rows is their fingerprint in any order."""
     sums = np.empty(len(columns[0]), dtype=np.uint64)
-    for start in range(0, len(sums), _IN_CACHE):
-        bits, *others = (column[start : start + _IN_CACHE] for column in columns)
+    for block in _blocks(len(sums)):
+        bits, *others = (column[block] for column in columns)
         bits = bits.astype(np.uint64)
         for column in others:
             bits *= GOLDEN
             bits += column.view(np.uint64) if column.itemsize == 8 else column.astype(np.uint64)
-        sums[start : start + _IN_CACHE] = mix(bits)
+        sums[block] = mix(bits)
     return sums
 
 

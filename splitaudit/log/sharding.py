@@ -11,6 +11,7 @@ import polars as pl
 from splitaudit.log.arrays import GOLDEN, Array, changes, stable_order
 from splitaudit.log.catalogue import Catalogue
 from splitaudit.log.clock import Clock
+from splitaudit.log.events import Events
 from splitaudit.log.mixing import as_integers, checksums, id_keys, mix
 from splitaudit.log.shards import Shard
 from splitaudit.log.source import CARRIED, ORDER
@@ -144,6 +145,7 @@ class ShardMaker:
             "time": time.take(order).astype(np.int64, copy=False),
             "row": row.take(order),
         }
+        shard["twins"] = Events(shard).find_twins()
         shard |= {c.name: c.gather(order) for c in rows if c.name.startswith(CARRIED)}
         if "session" in shard:
             shard["session"] = shard["session"].cast(pl.String)

@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import model_validator
 
 from splitaudit.log.log import Log
-from splitaudit.log.lottery import bars, portion, quantile_rank, user_lots
+from splitaudit.log.lottery import Lottery, portion, quantile_rank, user_lots
 from splitaudit.options import Count, Fraction, exactly_one
 from splitaudit.phrases import counted
 from splitaudit.preprocessing.step import Outcome, Step
@@ -61,6 +61,6 @@ class SampleUsers(Step):
         return "user not sampled"
 
     def apply(self, log: Log, seed: int) -> Outcome:
-        drawn = log.distribution(lambda e: user_lots(e, seed, "sample_users")[e.users])
-        [bar] = bars(drawn, [self.count or portion(self.share or 1, drawn.count)])
+        drawn = Lottery(log, lambda e: user_lots(e, seed, "sample_users")[e.users])
+        [bar] = drawn.bars([self.count or portion(self.share or 1, drawn.count)])
         return Outcome(log.keep(lambda e: e.of_users(user_lots(e, seed, "sample_users") <= bar)))

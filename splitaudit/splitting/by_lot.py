@@ -8,7 +8,6 @@ from pydantic import Field, model_validator
 
 from splitaudit.errors import ConfigError
 from splitaudit.log.log import Log
-from splitaudit.log.lottery import bars
 from splitaudit.options import MOST_FOLDS, Count, Fraction
 from splitaudit.splitting.shares import (
     Bands,
@@ -57,7 +56,7 @@ class KFold(Splitter):
             raise ConfigError(
                 f"k_fold cannot make {k} folds of {drawn.count} {self.by}. Lower split.folds."
             )
-        ends = bars(drawn, [fold * drawn.count // k for fold in range(k + 1)])
+        ends = drawn.bars([fold * drawn.count // k for fold in range(k + 1)])
         parts = [(ends[fold], ends[fold + 1]) for fold in range(k)]
         description = f"tested on each of {k} equal random parts of the {self.by} in turn"
         plans = []

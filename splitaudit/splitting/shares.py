@@ -9,10 +9,9 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from splitaudit.log.arrays import Array
-from splitaudit.log.distribution import Distribution
 from splitaudit.log.events import Events
 from splitaudit.log.log import Log
-from splitaudit.log.lottery import bars, event_lots, portion, user_lots
+from splitaudit.log.lottery import Lottery, event_lots, portion, user_lots
 from splitaudit.log.split import HoldoutName
 from splitaudit.options import Fraction
 from splitaudit.splitting.splitter import Division, Splitter
@@ -40,11 +39,11 @@ class ByShares(Splitter):
         }
         return {holdout: share for holdout, share in both.items() if share}
 
-    def bands(self, drawn: Distribution) -> Bands:
+    def bands(self, drawn: Lottery) -> Bands:
         """The test takes the lowest lots, so that it stays the same whatever validation takes."""
         names = list(reversed(self.shares))
         counts = accumulate(portion(self.shares[name], drawn.count) for name in names)
-        ends = bars(drawn, [0, *counts])
+        ends = drawn.bars([0, *counts])
         return {name: (ends[i], ends[i + 1]) for i, name in reversed(list(enumerate(names)))}
 
     def describe(self, which: str, whole: str) -> str:
@@ -60,14 +59,14 @@ def portions(share: float, totals: Array) -> Array:
     return np.asarray(np.maximum(nearest, 1))
 
 
-def draw_users(log: Log, seed: int) -> Distribution:
+def draw_users(log: Log, seed: int) -> Lottery:
     """The lots by which `users_in` holds users out."""
-    return log.distribution(lambda events: user_lots(events, seed, "draw")[events.users])
+    return Lottery(log, lambda events: user_lots(events, seed, "draw")[events.users])
 
 
-def draw_events(log: Log, chooser: Chooser) -> Distribution:
+def draw_events(log: Log, chooser: Chooser) -> Lottery:
     """The lots by which `events_in` holds events out."""
-    return log.distribution(lambda e: event_lots(chooser.eligible(e), chooser.seed, "draw"))
+    return Lottery(log, lambda e: event_lots(chooser.eligible(e), chooser.seed, "draw"))
 
 
 def against_the_rest(events: Events, held: Mapping[HoldoutName, Events]) -> Division:

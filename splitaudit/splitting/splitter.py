@@ -47,6 +47,7 @@ class _Totals(NamedTuple):
     lost: dict[str, int]
     users: int
     unused_items: Scatter
+    unlike_train: dict[Subset, int]
 
 
 def holdouts_under(validation: str) -> list[HoldoutName]:
@@ -133,7 +134,9 @@ class Splitter(Options):
             ),
             lost={reason: count for reason, count in sorted(totals.lost.items()) if count},
         )
-        subsets = {subset: Log(shards, log.dataset, subset) for subset in names}
+        # An input is often train itself, and then need not be measured again.
+        train, unlike = Log(shards, log.dataset, "train"), totals.unlike_train
+        subsets = {n: Log(shards, log.dataset, n) if unlike[n] else train for n in names}
         return Split(subsets, plan.intent, totals.selections, entry, fold)
 
 
@@ -161,4 +164,6 @@ def _subsets(
         lost[reason] = lost.get(reason, 0) + len(unused) - len(rest)
         unused = rest
     lost["held out, but neither a target nor its input"] = len(unused)
-    return subsets, _Totals(selections, lost, users, unused_items)
+    train = division.train.mask
+    unlike_train = {name: int(not np.array_equal(own.mask, train)) for name, own in subsets.items()}
+    return subsets, _Totals(selections, lost, users, unused_items, unlike_train)

@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import model_validator
 
 from splitaudit.log.log import Log
-from splitaudit.log.lottery import bars, portion, quantile_rank
+from splitaudit.log.lottery import Lottery, portion, quantile_rank
 from splitaudit.log.split import HoldoutName
 from splitaudit.options import Count, Duration, Fraction, spell_duration
 from splitaudit.splitting.divider import Cut, Divider, Validation
@@ -79,9 +79,9 @@ class TimeCut(Splitter):
 
     def _validation_bar(self, log: Log, divider: Divider) -> int:
         """The highest lot of a user who is validated on."""
-        drawn, wanted = log.distribution(divider.validation_lots), self.validation_users or 0.1
+        drawn, wanted = Lottery(log, divider.validation_lots), self.validation_users or 0.1
         count = wanted if isinstance(wanted, int) else portion(wanted, drawn.count)
-        return bars(drawn, [count])[0]
+        return drawn.bars([count])[0]
 
     def _validation_cut(self, log: Log, divider: Divider) -> tuple[int, float | None]:
         """The cut inside the past, and the share of the log that it was asked to hold out."""
