@@ -12,14 +12,7 @@ import torch
 import splitaudit
 from splitaudit.render.impact.words import relative, span
 
-SPLITS = {
-    "loo": {"strategy": "leave_one_out"},
-    "time": {
-        "strategy": "global_time",
-        "min_train_events": 2,
-        "cold_items": "drop_before_targets",
-    },
-}
+SPLITS = {"loo": {"strategy": "leave_one_out"}, "time": {"strategy": "global_time"}}
 
 
 def main(log: str, protocol: str, *overrides: str) -> None:

@@ -107,7 +107,7 @@ class Histories:
     def matrix(self, items: int) -> csr_array:
         """Rows by items: 1 where the row has the item, however often."""
         ones: Array = np.ones(len(self.item), dtype=np.float32)
-        bounds = self.bounds.astype(np.int32 if len(ones) < 2**31 else np.int64)
+        bounds: Array = self.bounds.astype(np.int32 if len(ones) < 2**31 else np.int64)
         matrix = csr_array((ones, self.item.copy(), bounds), shape=(len(self), items))
         matrix.sum_duplicates()
         matrix.data[:] = 1
