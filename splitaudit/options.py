@@ -112,6 +112,7 @@ Moment = Annotated[
     PlainSerializer(spell_moment),
     WithJsonSchema({"type": ["string", "integer"], "examples": ["2024-03-01"]}),
 ]
+ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 Count = Annotated[int, Field(ge=1, lt=2**62), BeforeValidator(_not_a_truth_value)]
 Fraction = Annotated[float, Field(gt=0, lt=1)]
 Values = Annotated[list[str | bool | int | float], Field(min_length=1), BeforeValidator(_listed)]

@@ -87,14 +87,7 @@ def _measure(
         lab = Lab(chosen, trial, hide_seen, options.k[0], seed)
         board = Leaderboard(lab, options.k)
         folds += [board.plain()] if split.fold else []
-    seeds = {
-        entry.name: [
-            board.plain()[entry.name][board.metric],
-            *(lab.retrained(entry, seed + n) for n in range(1, options.training_seeds)),
-        ]
-        for entry in lab.entries
-        if entry.stochastic
-    }
+    seeds = _by_seed(lab, board, options.training_seeds)
     standings, slices, gap = board.estimates(seeds)
     found, skipped = _effects(loaded, study, lab, board, seeds) if lab.entries else ([], [])
     return Impact(
@@ -105,21 +98,38 @@ def _measure(
         leaderboard=standings,
         slices=slices,
         folds=_across(folds),
-        protocol=Protocol(
-            description=split.intent.description,
-            prepared=log.size,
-            users=len(trial.test.histories),
-            population=trial.test.population,
-            targets=len(trial.test.targets),
-            catalogue=lab.train.items,
-            filter_seen=hide_seen,
-            propensities="logged" if options.propensity else "estimated",
-            fold=split.fold,
-        ),
+        protocol=_protocol(study, split, lab),
         notes=[*study.source.notes, *notes, *_notes(study, split, lab)],
         config=study.resolved,
         inputs=[*log.dataset.files, *(own.record for own in lists.values())],
         run=auditor.run(),
+    )
+
+
+def _by_seed(lab: Lab, board: Leaderboard, trainings: int) -> dict[str, list[float]]:
+    """The main metric after each training, of the models that train with randomness."""
+    return {
+        entry.name: [
+            board.plain()[entry.name][board.metric],
+            *(lab.retrained(entry, lab.seed + n) for n in range(1, trainings)),
+        ]
+        for entry in lab.entries
+        if entry.stochastic
+    }
+
+
+def _protocol(study: Study, split: Split, lab: Lab) -> Protocol:
+    test = lab.base.test
+    return Protocol(
+        description=split.intent.description,
+        prepared=study.prepared.log.size,
+        users=len(test.histories),
+        population=test.population,
+        targets=len(test.targets),
+        catalogue=lab.train.items,
+        filter_seen=lab.hide_seen,
+        propensities="logged" if study.config.impact.propensity else "estimated",
+        fold=split.fold,
     )
 
 

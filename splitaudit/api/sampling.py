@@ -16,7 +16,7 @@ from splitaudit.config.layers import Overrides
 from splitaudit.config.loading import ConfigLike
 from splitaudit.config.schema import Config
 from splitaudit.errors import ConfigError
-from splitaudit.evaluation.cases import Cases, cases_of
+from splitaudit.evaluation.cases import validation_cases
 from splitaudit.evaluation.models.predictions import read_predictions
 from splitaudit.evaluation.models.registry import Entry, entries
 from splitaudit.evaluation.sampling.checks import judged
@@ -33,8 +33,6 @@ from splitaudit.log.loading import Engine
 from splitaudit.log.log import Log
 from splitaudit.log.split import Split
 from splitaudit.results import InputFile, Subset
-
-VALIDATION_USERS = 10_000
 
 
 def sampling(
@@ -146,7 +144,7 @@ class _Run:
         self.drawn = plan.drawn
         probes = [e.name for e in chosen if e.name not in objects and e.name not in predictions]
         self.resolved["sampling"] |= {"models": probes, "filter_seen": bed.seen is not None}
-        contenders = Contenders(chosen, bed, seed, self._validation(split))
+        contenders = Contenders(chosen, bed, seed, validation_cases(split, seed) if split else None)
         return plan.outcome(contenders, [entry.name for entry in chosen])
 
     def _entries(self, objects: Mapping[str, Any], lists: Mapping[str, Any]) -> list[Entry]:
@@ -194,12 +192,6 @@ class _Run:
         if self.given.random_sample is None:
             return bed
         return bed.with_random_sample(self._cells(self.given.random_sample, []))
-
-    def _validation(self, split: Split | None) -> Cases | None:
-        """For the models that stop their training on it."""
-        if split and "validation" in split.intent.holdouts:
-            return cases_of(split, "validation", VALIDATION_USERS, self.config.seed)
-        return None
 
     def _cells(self, data: Any, columns: list[str]) -> Log:
         log = load_cells(data, self.config.data, self.engine, columns)

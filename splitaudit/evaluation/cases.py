@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from splitaudit.errors import InputError
-from splitaudit.evaluation.histories import Histories, bounds_of, places_in_runs
-from splitaudit.log.arrays import Array, Mask, seen_before, stable_order
+from splitaudit.evaluation.histories import Histories
+from splitaudit.log.arrays import Array, Mask, bounds_of, places_in_runs, seen_before, stable_order
 from splitaudit.log.cells import as_numbers
 from splitaudit.log.events import Events
 from splitaudit.log.lazy import lazy
@@ -16,6 +16,7 @@ from splitaudit.log.matching import same_item
 from splitaudit.log.source import EXTRA
 from splitaudit.log.split import INPUT, HoldoutName, Split
 
+VALIDATION_USERS = 10_000
 MOST_SUCCESSIVE = 20
 """The targets drawn for each user, where every one needs a ranking of its own."""
 
@@ -84,6 +85,13 @@ def cases_of(
 
     parts, tables = zip(*log.each(tabulate), strict=True)
     return _in_order(Histories.joined(parts), pl.concat(tables), population)
+
+
+def validation_cases(split: Split, seed: int) -> Cases | None:
+    """For the models that stop their training on them."""
+    if "validation" in split.intent.holdouts and split.target("validation").size.events:
+        return cases_of(split, "validation", VALIDATION_USERS, seed)
+    return None
 
 
 def _targets(

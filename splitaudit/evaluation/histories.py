@@ -7,28 +7,10 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from splitaudit.log.arrays import Array, Mask, changes, stable_order
+from splitaudit.log.arrays import Array, Mask, bounds_of, runs, stable_order
 from splitaudit.log.events import Events
 from splitaudit.log.lazy import lazy
 from splitaudit.log.mixing import lots
-
-
-def bounds_of(lengths: Array) -> Array:
-    return np.append(0, np.cumsum(lengths, dtype=np.int64))
-
-
-def runs(starts: Array, lengths: Array) -> Array:
-    """The ranges that begin at `starts`, laid end to end."""
-    bounds = bounds_of(lengths)
-    indices = np.repeat(starts - bounds[:-1], lengths)
-    indices += np.arange(bounds[-1])
-    return indices
-
-
-def places_in_runs(keys: Array) -> Array:
-    """For each of the sorted keys, how many equal ones come before it."""
-    index = np.arange(len(keys))
-    return np.asarray(index - np.maximum.accumulate(index * changes(keys)))
 
 
 @dataclass(frozen=True)

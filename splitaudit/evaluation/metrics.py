@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from splitaudit.evaluation.cases import Cases
-from splitaudit.evaluation.histories import places_in_runs
 from splitaudit.evaluation.rankings import MISS
-from splitaudit.log.arrays import Array, stable_order
+from splitaudit.log.arrays import Array, places_in_runs, stable_order
 from splitaudit.log.lazy import lazy
 
 AT_K = ("ndcg", "recall", "hitrate", "mrr", "map", "precision")

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
-from splitaudit.options import Count, Duration, Options
+from splitaudit.options import ONE_OR_MORE, Count, Duration, Options
 
 
 class SarOptions(Options):
@@ -54,19 +54,18 @@ class ModelOptions(Options):
 
 Choice = Literal["ties", "repeats", "cold", "core", "target", "split", "window", "leakage", "order"]
 Cutoff = Annotated[Count, Field(le=1000)]
-_ONE_OR_MORE = BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])
 
 
 class ImpactOptions(Options):
     """What `splitaudit impact` tries."""
 
-    models: Annotated[tuple[str, ...], _ONE_OR_MORE] | None = Field(
+    models: Annotated[tuple[str, ...], ONE_OR_MORE] | None = Field(
         None, description="The probe models; by default those that need no extra."
     )
-    choices: Annotated[tuple[Choice, ...], _ONE_OR_MORE] = Field(
+    choices: Annotated[tuple[Choice, ...], ONE_OR_MORE] = Field(
         get_args(Choice), description="The choices to vary and the controls to run."
     )
-    k: Annotated[tuple[Cutoff, ...], Field(min_length=1, max_length=10), _ONE_OR_MORE] = Field(
+    k: Annotated[tuple[Cutoff, ...], Field(min_length=1, max_length=10), ONE_OR_MORE] = Field(
         (10,), description="The cutoffs. NDCG at the first is the figure that effects are told in."
     )
     users: Count | Literal["all"] = Field(

@@ -8,8 +8,7 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from splitaudit.evaluation.histories import places_in_runs
-from splitaudit.log.arrays import Array, changes, stable_order
+from splitaudit.log.arrays import Array, changes, places_in_runs, stable_order
 from splitaudit.log.lazy import lazy
 
 MISS = np.iinfo(np.int32).max

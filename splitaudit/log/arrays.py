@@ -66,6 +66,36 @@ def changes(*keys: Array) -> Mask:
     return starts
 
 
+def bounds_of(lengths: Array) -> Array:
+    """The bounds of runs of these lengths."""
+    bounds = np.zeros(len(lengths) + 1, dtype=np.int64)
+    bounds[1:] = lengths
+    return np.cumsum(bounds, out=bounds)
+
+
+def runs(starts: Array, lengths: Array) -> Array:
+    """The ranges that begin at `starts`, laid end to end."""
+    bounds = bounds_of(lengths)
+    indices = np.repeat(starts - bounds[:-1], lengths)
+    indices += np.arange(bounds[-1])
+    return indices
+
+
+def places_in_runs(*keys: Array) -> Array:
+    """For each of the sorted keys, how many equal ones come before it."""
+    index = np.arange(len(keys[0]))
+    return np.asarray(index - np.maximum.accumulate(index * changes(*keys)))
+
+
+def positions(keys: Array, others: Array) -> Array:
+    """Where each key is among the distinct others, or -1."""
+    if not len(others):
+        return np.full(len(keys), -1)
+    order = np.argsort(others)
+    at = order.take(np.searchsorted(others, keys, sorter=order), mode="clip")
+    return np.where(others.take(at) == keys, at, -1)
+
+
 def seen_before(*keys: Array) -> Mask:
     """Entries after the first with the same keys."""
     order = stable_order(*keys)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from splitaudit.log.arrays import Array, Mask, ascending, changes, recurring, seen_before
+from splitaudit.log.arrays import Array, Mask, ascending, bounds_of, changes, recurring, seen_before
 from splitaudit.log.lazy import lazy
 from splitaudit.log.shards import Shard
 from splitaudit.log.source import CARRIED
@@ -126,10 +126,10 @@ class Events:
             users = np.searchsorted(whole, self.at, side="right")
             return np.cumsum(np.bincount(users, minlength=len(whole)))
         if len(whole) * 16 > whole[-1]:  # Short histories, where any work per user would tell.
-            return _running(self.mask).take(whole)
+            return bounds_of(self.mask).take(whole)
         if self._by_index:
             return np.searchsorted(self.at, whole)
-        return _running(np.add.reduceat(self.mask, whole[:-1], dtype=np.int32))
+        return bounds_of(np.add.reduceat(self.mask, whole[:-1], dtype=np.int32))
 
     @lazy
     def lengths(self) -> Array:
@@ -276,7 +276,7 @@ class Events:
     def of_users(self, chosen: Mask) -> "Events":
         if not (self.present & ~chosen).any():
             return self
-        bounds = _running(self.lengths * chosen)
+        bounds = bounds_of(self.lengths * chosen)
         if self._by_index:
             return Events(self.shard, self.at[self.spread(chosen)], bounds=bounds)
         theirs = np.repeat(chosen, np.diff(self.shard["bounds"]))
@@ -309,10 +309,3 @@ class Events:
         names = [n for n in self.shard if n in ("item", "time", "row") or n.startswith(CARRIED)]
         twins = np.packbits(chosen._of(self._is_twin))
         return {name: chosen.column(name) for name in names} | {"twins": twins}
-
-
-def _running(lengths: Array) -> Array:
-    """The bounds of runs of these lengths."""
-    bounds = np.zeros(len(lengths) + 1, dtype=np.int64)
-    bounds[1:] = lengths
-    return np.cumsum(bounds, out=bounds)

@@ -7,7 +7,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import model_validator
 
-from splitaudit.log.arrays import Array, changes, seen_before, stable_order
+from splitaudit.log.arrays import Array, changes, places_in_runs, seen_before, stable_order
 from splitaudit.log.events import Events
 from splitaudit.log.log import Log
 from splitaudit.log.split import INPUT, TARGET, HoldoutName
@@ -96,7 +96,5 @@ def _union(first_rows: Array, events: Events) -> Events:
     subset = np.searchsorted(first_rows, events.row.take(at), side="right")
     order = stable_order(tie, item, subset)
     tie, item, subset = tie.take(order), item.take(order), subset.take(order)
-    index = np.arange(len(order))
-    copy = index - np.maximum.accumulate(index * changes(tie, item, subset))
-    again = seen_before(np.cumsum(changes(tie, item)), copy)
+    again = seen_before(np.cumsum(changes(tie, item)), places_in_runs(tie, item, subset))
     return events - events.take(np.sort(at.take(order)[again]))

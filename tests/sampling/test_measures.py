@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.stats import kendalltau
 
+from splitaudit.evaluation.agreement import preferences, tau_b, tie_rate
 from splitaudit.evaluation.rankings import MISS
 from splitaudit.evaluation.sampling import trial as trial_module
 from splitaudit.evaluation.sampling.answer import answer
 from splitaudit.evaluation.sampling.exposure import POSITIVE
 from splitaudit.evaluation.sampling.loggers import LOGGERS
-from splitaudit.evaluation.sampling.measures import preferences, tau_b, tie_rate
 from splitaudit.evaluation.sampling.options import SamplingOptions
 from splitaudit.evaluation.sampling.samplers import FULL, Scheme, schemes_of
 from splitaudit.evaluation.sampling.scenarios import Measurer, estimates

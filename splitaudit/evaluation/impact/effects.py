@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from splitaudit.evaluation.agreement import preferences, tau_b
 from splitaudit.evaluation.bootstrap import interval, resampled_means
 from splitaudit.evaluation.impact.results import Effect, Estimate, Shift
 from splitaudit.evaluation.impact.trials import Scores
@@ -35,9 +36,8 @@ def estimate(value: float, resampled: Array) -> Estimate:
 
 def kendall_tau(x: Array, y: Array) -> float | None:
     """Tau-b; undefined where one side is all ties."""
-    first, second = (np.sign(np.subtract.outer(side, side)) for side in (x, y))
-    pairs = np.count_nonzero(first) * np.count_nonzero(second)
-    return float((first * second).sum() / np.sqrt(pairs)) if pairs else None
+    tau = tau_b(preferences(x, None), preferences(y, None))
+    return None if np.isnan(tau) else float(tau)
 
 
 def effects(

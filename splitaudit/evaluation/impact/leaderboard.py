@@ -1,6 +1,7 @@
 """Every metric of every model on the config's own split, with intervals from one bootstrap."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,9 +38,24 @@ class Leaderboard:
     def estimates(
         self, seeds: Mapping[str, list[float]]
     ) -> tuple[list[Standing], list[Slice], Gap | None]:
-        cases, train = self._cases, self._lab.train
-        masks = {name: mask for name, mask in slices(cases, train).items() if mask.any()}
-        ratio, weights = _Ratios(), 1 / propensities(cases, train)
+        masks = {name: m for name, m in slices(self._cases, self._lab.train).items() if m.any()}
+        table = self._bootstrapped(masks)
+        models = sorted(self.ranked, key=lambda model: -table.value((model, self.metric)))
+        standings = [
+            Standing(
+                model=model,
+                metrics=table.of("all", model),
+                coverage=self._coverage(model),
+                debiased=table.of("debiased", model),
+                seeds=seeds.get(model, []),
+            )
+            for model in models
+        ]
+        parts = [self._slice(name, mask, models, table) for name, mask in masks.items()]
+        return standings, parts, self._gap(models, table)
+
+    def _bootstrapped(self, masks: Mapping[str, Mask]) -> "_Table":
+        ratio, weights = _Ratios(), 1 / propensities(self._cases, self._lab.train)
         whole = np.ones(len(weights), dtype=bool)
         groups = {"all": self._add(ratio, whole, None, self._cutoffs)}
         groups["debiased"] = self._add(ratio, whole, weights / weights.max(), self._cutoffs)
@@ -49,39 +65,18 @@ class Leaderboard:
                 groups["all"] if same else self._add(ratio, mask, None, self._cutoffs[:1])
             )
         announce("Bootstrapping")
-        resampled = ratio.resampled(self._lab.seed)
+        return _Table(groups, ratio.values, ratio.resampled(self._lab.seed))
 
-        def of(group: str, model: str) -> dict[str, Estimate]:
-            own = {metric: n for (name, metric), n in groups[group].items() if name == model}
-            return {m: estimate(ratio.values[n], resampled[:, n]) for m, n in own.items()}
+    def _slice(self, name: str, mask: Mask, models: Sequence[str], table: "_Table") -> Slice:
+        users = np.unique(self._cases.user.take(self._cases.column("case"))[mask])
+        own = {model: table.of(name, model) for model in models}
+        return Slice(name=name, targets=int(mask.sum()), users=len(users), models=own)
 
-        at = {model: groups["all"][model, self.metric] for model in self.ranked}
-        models = sorted(at, key=lambda model: -ratio.values[at[model]])
-        standings = [
-            Standing(
-                model=model,
-                metrics=of("all", model),
-                coverage=self._coverage(model),
-                debiased=of("debiased", model),
-                seeds=seeds.get(model, []),
-            )
-            for model in models
-        ]
-        user = cases.user.take(cases.column("case"))
-        parts = [
-            Slice(
-                name=name,
-                targets=int(mask.sum()),
-                users=len(np.unique(user[mask])),
-                models={model: of(name, model) for model in models},
-            )
-            for name, mask in masks.items()
-        ]
+    def _gap(self, models: Sequence[str], table: "_Table") -> Gap | None:
         if len(models) < 2:
-            return standings, parts, None
-        a, b = at[models[0]], at[models[1]]
-        lead = estimate(ratio.values[a] - ratio.values[b], resampled[:, a] - resampled[:, b])
-        return standings, parts, Gap(first=models[0], second=models[1], difference=lead)
+            return None
+        lead = table.difference((models[0], self.metric), (models[1], self.metric))
+        return Gap(first=models[0], second=models[1], difference=lead)
 
     def _add(
         self, ratio: "_Ratios", mask: Mask, weights: Array | None, cutoffs: Sequence[int]
@@ -107,6 +102,26 @@ class Leaderboard:
         best = self.ranked[model].best
         assert best is not None
         return {f"coverage@{k}": float(np.mean(best < k)) for k in self._cutoffs}
+
+
+class _Table(NamedTuple):
+    """`groups` has, for each group of targets, the column of each model's metric."""
+
+    groups: Mapping[str, Mapping[Key, int]]
+    values: Sequence[float]
+    resampled: Array
+
+    def value(self, key: Key) -> float:
+        return self.values[self.groups["all"][key]]
+
+    def of(self, group: str, model: str) -> dict[str, Estimate]:
+        own = {metric: n for (name, metric), n in self.groups[group].items() if name == model}
+        return {m: estimate(self.values[n], self.resampled[:, n]) for m, n in own.items()}
+
+    def difference(self, first: Key, second: Key) -> Estimate:
+        a, b = self.groups["all"][first], self.groups["all"][second]
+        paired = self.resampled[:, a] - self.resampled[:, b]
+        return estimate(self.values[a] - self.values[b], paired)
 
 
 class _Ratios:

@@ -1,11 +1,11 @@
 """The kinds of target by which metrics are broken down, and the targets' propensities."""
 
 import numpy as np
-import polars as pl
 
 from splitaudit.evaluation.cases import Cases
 from splitaudit.evaluation.train import Train
 from splitaudit.log.arrays import Array, Mask
+from splitaudit.measuring.calendar import wall_clock, weekday
 
 HEAD_SHARE = 0.2
 
@@ -20,9 +20,7 @@ def slices(cases: Cases, train: Train) -> dict[str, Mask]:
         masks |= {"tied": tied, "untied": ~tied}
     masks |= {"head": head, "tail": ~head & (counts > 0)}
     if clock.dated:
-        moments = pl.from_epoch(cases.targets["time"] // clock.per_second, "s")
-        local = moments.dt.replace_time_zone("UTC").dt.convert_time_zone(clock.zone)
-        weekend = (local.dt.weekday() > 5).to_numpy()
+        weekend = weekday(wall_clock(cases.column("time"), clock)) >= 5
         masks |= {"weekday": ~weekend, "weekend": weekend}
     return masks
 

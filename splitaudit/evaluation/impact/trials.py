@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from splitaudit.errors import ConfigError
-from splitaudit.evaluation.cases import Cases, cases_of
+from splitaudit.evaluation.cases import Cases, cases_of, validation_cases
 from splitaudit.evaluation.histories import Histories
 from splitaudit.evaluation.metrics import ndcg_by_user
 from splitaudit.evaluation.models.registry import Entry
@@ -20,8 +20,6 @@ from splitaudit.log.lazy import lazy
 from splitaudit.log.mixing import checksums
 from splitaudit.log.split import Split
 from splitaudit.progress import announce
-
-VALIDATION_USERS = 10_000
 
 
 class InapplicableError(Exception):
@@ -44,9 +42,7 @@ class Trial:
                 where = f"Fold {split.fold}" if split.fold else "The split"
                 raise ConfigError(f"{where} has no {what}. Change the split so that it has some.")
         users = None if options.users == "all" else options.users
-        validation = None
-        if "validation" in split.intent.holdouts and split.target("validation").size.events:
-            validation = cases_of(split, "validation", VALIDATION_USERS, seed)
+        validation = validation_cases(split, seed)
         test = cases_of(split, "test", users, seed, options.propensity)
         return Trial(histories_of(split.train), test, validation, split.train.dataset)
 

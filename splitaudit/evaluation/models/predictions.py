@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from splitaudit.errors import InputError
-from splitaudit.evaluation.histories import Histories, runs
+from splitaudit.evaluation.histories import Histories
 from splitaudit.evaluation.models.registry import Entry
 from splitaudit.evaluation.rankings import Cells, Order, Sparse
 from splitaudit.evaluation.train import Train
-from splitaudit.log.arrays import Array, Mask, seen_before
+from splitaudit.log.arrays import Array, Mask, positions, runs, seen_before
 from splitaudit.log.mixing import checksums, id_keys, spell_fingerprint
 from splitaudit.reading import cells
 from splitaudit.reading.formats import open_tables
@@ -50,9 +50,8 @@ class _Listed:
 
     def fit(self, train: Train, seed: int) -> None:
         lists, keys = self.lists, train.dataset.catalogue.keys
-        wanted, order = id_keys(lists.item), np.argsort(keys)
-        codes = order.take(np.searchsorted(keys, wanted, sorter=order), mode="clip")
-        if len(unknown := np.flatnonzero(keys.take(codes) != wanted)):
+        codes = positions(id_keys(lists.item), keys)
+        if len(unknown := np.flatnonzero(codes < 0)):
             first = int(unknown[lists.row.take(unknown).argmin()])
             raise InputError(
                 f"{lists.record.path}, row {lists.row[first]:,}: the item {lists.item[first]!r} is "

@@ -7,13 +7,13 @@ from typing import Literal
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from splitaudit.evaluation.histories import Histories, bounds_of, runs
+from splitaudit.evaluation.histories import Histories
 from splitaudit.evaluation.models.model import ahead_of
 from splitaudit.evaluation.options import SarOptions
 from splitaudit.evaluation.rankings import Order, Sparse
 from splitaudit.evaluation.threads import side_by_side
 from splitaudit.evaluation.train import Train
-from splitaudit.log.arrays import Array, stable_order
+from splitaudit.log.arrays import Array, bounds_of, runs, stable_order
 from splitaudit.log.mixing import lots
 
 Similarity = Literal["cosine", "jaccard"]

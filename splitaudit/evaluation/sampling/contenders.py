@@ -10,10 +10,10 @@ from splitaudit.evaluation.cases import Cases
 from splitaudit.evaluation.histories import Histories
 from splitaudit.evaluation.models.registry import DEFAULT, Entry, installed
 from splitaudit.evaluation.rankings import MISS
-from splitaudit.evaluation.sampling.testbed import Testbed, positions
+from splitaudit.evaluation.sampling.testbed import Testbed
 from splitaudit.evaluation.scoring import Fitted
 from splitaudit.evaluation.train import Train, histories_of
-from splitaudit.log.arrays import Array
+from splitaudit.log.arrays import Array, positions
 from splitaudit.progress import announce
 
 STUDIED = ("als", "bpr", "lightfm", "sar-cosine", "sar-jaccard", "popularity", "random")

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Literal, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, Field
 
 from splitaudit.checks.judging import SettingAsGiven
-from splitaudit.options import Count, Options
+from splitaudit.options import ONE_OR_MORE, Count, Options
 from splitaudit.preprocessing.rows import Filter
 
 Sampler = Literal[
@@ -24,7 +24,6 @@ CheckId = Literal[
 Size = Annotated[Count, Field(le=100_000)]
 Sparsity = Annotated[float, Field(ge=0, lt=1)]
 
-_ONE_OR_MORE = BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])
 _ASCENDING = AfterValidator(lambda values: tuple(sorted(set(values))))
 _DISTINCT = AfterValidator(lambda values: tuple(dict.fromkeys(values)))
 _SOME = Field(min_length=1, max_length=30)
@@ -47,19 +46,19 @@ class SamplingOptions(Options):
     positive: Filter | None = Field(
         None, description="Which rows are positive. The others are exposed negatives."
     )
-    models: Annotated[tuple[str, ...], _ONE_OR_MORE, _DISTINCT] | None = Field(
+    models: Annotated[tuple[str, ...], ONE_OR_MORE, _DISTINCT] | None = Field(
         None, description="The probe models; by default the study's seven, where installed."
     )
-    samplers: Annotated[tuple[Sampler, ...], _SOME, _ONE_OR_MORE, _DISTINCT] = Field(
+    samplers: Annotated[tuple[Sampler, ...], _SOME, ONE_OR_MORE, _DISTINCT] = Field(
         get_args(Sampler), description="The samplers to compare."
     )
-    sizes: Annotated[tuple[Size, ...], _SOME, _ONE_OR_MORE, _ASCENDING] = Field(
+    sizes: Annotated[tuple[Size, ...], _SOME, ONE_OR_MORE, _ASCENDING] = Field(
         (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000), description="The numbers of negatives to try."
     )
-    loggers: Annotated[tuple[Logger, ...], _SOME, _ONE_OR_MORE, _DISTINCT] = Field(
+    loggers: Annotated[tuple[Logger, ...], _SOME, ONE_OR_MORE, _DISTINCT] = Field(
         get_args(Logger), description="How exposure is simulated from a ground truth."
     )
-    sparsities: Annotated[tuple[Sparsity, ...], _SOME, _ONE_OR_MORE, _ASCENDING] = Field(
+    sparsities: Annotated[tuple[Sparsity, ...], _SOME, ONE_OR_MORE, _ASCENDING] = Field(
         (0.0, 0.1, 0.3, 0.5, 0.7, 0.85, 0.9, 0.95),
         description="The shares of the ground truth that the loggers leave out.",
     )

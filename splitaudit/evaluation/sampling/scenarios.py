@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from splitaudit.evaluation.agreement import preferences, tau_b, tie_rate
 from splitaudit.evaluation.bootstrap import interval, ratios, resampled_means
-from splitaudit.evaluation.sampling.measures import preferences, tau_b, tie_rate
 from splitaudit.evaluation.sampling.results import Estimate, Measure, Scenario
 from splitaudit.evaluation.sampling.samplers import FULL, Scheme
 from splitaudit.log.arrays import Array

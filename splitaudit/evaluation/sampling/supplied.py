@@ -7,13 +7,21 @@ import numpy as np
 
 from splitaudit.checks.findings import Finding, Skip, share_finding
 from splitaudit.errors import InputError
-from splitaudit.evaluation.histories import bounds_of, runs
 from splitaudit.evaluation.sampling.draws import padded
 from splitaudit.evaluation.sampling.negative_files import Negatives
 from splitaudit.evaluation.sampling.options import CheckId
 from splitaudit.evaluation.sampling.results import NegativesSummary
-from splitaudit.evaluation.sampling.testbed import Testbed, positions
-from splitaudit.log.arrays import Array, Mask, distinct, seen_before, stable_order
+from splitaudit.evaluation.sampling.testbed import Testbed
+from splitaudit.log.arrays import (
+    Array,
+    Mask,
+    bounds_of,
+    distinct,
+    positions,
+    runs,
+    seen_before,
+    stable_order,
+)
 from splitaudit.log.lazy import lazy
 from splitaudit.measuring.shares import Share
 from splitaudit.phrases import counted, percent

@@ -13,7 +13,7 @@ from splitaudit.evaluation.sampling.exposure import POSITIVE, UNSEEN, Exposure
 from splitaudit.evaluation.sampling.loggers import GroundTruth
 from splitaudit.evaluation.sampling.trial import Trial
 from splitaudit.evaluation.train import histories_of
-from splitaudit.log.arrays import Array
+from splitaudit.log.arrays import Array, positions
 from splitaudit.log.events import Events
 from splitaudit.log.log import Log
 from splitaudit.log.split import TARGET, Split
@@ -21,15 +21,6 @@ from splitaudit.phrases import percent
 from splitaudit.preprocessing.rows import Filter
 
 LEAST_OBSERVED = 0.5
-
-
-def positions(keys: Array, among: Array) -> Array:
-    """Where each key is among the distinct others, or -1."""
-    if not len(among):
-        return np.full(len(keys), -1)
-    order = np.argsort(among)
-    at = order.take(np.searchsorted(among, keys, sorter=order), mode="clip")
-    return np.where(among.take(at) == keys, at, -1)
 
 
 def liked(log: Log, positive: Filter | None) -> Log:

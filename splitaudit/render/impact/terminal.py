@@ -1,12 +1,12 @@
 """What `impact` found, as lines for a terminal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from typer import style
 
 from splitaudit.evaluation.impact.results import Effect, Impact
 from splitaudit.render.impact import words
-from splitaudit.render.terminal import note_lines
+from splitaudit.render.terminal import note_lines, table_lines
 from splitaudit.render.text import printable
 
 
@@ -19,11 +19,10 @@ def impact_lines(impact: Impact) -> Iterator[str]:
     metric = words.metric_name(impact.metric)
     if impact.effects:
         head = ["Change", "Moves most", metric, "", "τ", ""]
-        yield from _table(head, [_row(effect) for effect in impact.effects])
+        yield from ["", *table_lines([head, *map(_row, impact.effects)], gap=2)]
     scores = [(one.model, one.metrics[impact.metric]) for one in impact.leaderboard]
     rows = [[model, f"{score.value:.4f}", words.span(score)] for model, score in scores]
-    yield from _table(["Model", metric, "95% interval"], rows)
-    yield ""
+    yield from ["", *table_lines([["Model", metric, "95% interval"], *rows], gap=2), ""]
 
 
 def _row(effect: Effect) -> list[str]:
@@ -31,10 +30,3 @@ def _row(effect: Effect) -> list[str]:
     remark = f"{effect.winner} wins" if effect.upset else "" if shift.clear else "within noise"
     move = f"{shift.before:.4f} to {shift.after:.4f}"
     return [effect.label, shift.model, move, words.relative(shift), words.tau(effect), remark]
-
-
-def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    cells = [list(map(printable, row)) for row in [head, *rows]]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    first, *rest = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
-    yield from ["", style(first, bold=True), *rest]

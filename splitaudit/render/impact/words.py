@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from splitaudit.evaluation.impact.effects import FEWEST_USERS
 from splitaudit.evaluation.impact.results import Effect, Estimate, Impact, Shift
-from splitaudit.phrases import counted, percent
+from splitaudit.phrases import counted, fixed, percent
 from splitaudit.render.text import printable
 
 _METRICS = {
@@ -35,11 +35,11 @@ def relative(shift: Shift) -> str:
 
 
 def span(figure: Estimate) -> str:
-    return f"{figure.low:.4f} to {figure.high:.4f}".replace("-", "−")
+    return f"{fixed(figure.low)} to {fixed(figure.high)}"
 
 
 def tau(effect: Effect) -> str:
-    return "–" if effect.tau is None else f"{effect.tau:.2f}".replace("-", "−")
+    return fixed(effect.tau, 2)
 
 
 def opening(impact: Impact) -> tuple[str, str]:
@@ -96,7 +96,7 @@ def methods(impact: Impact) -> str:
         f"We {protocol.description}. Each model ranked all {protocol.catalogue:,} train items, "
         f"{'less' if protocol.filter_seen else 'including'} those in the user's input, for "
         f"{counted(protocol.targets, 'target')} of {counted(protocol.users, 'user')}. "
-        "A cold target is a miss, and equal scores are ordered by a fixed random key. "
+        "A cold target is a miss, and ties of scores are broken by a seeded lot for each item. "
         "Intervals are 95% bootstrap intervals over users, paired for differences."
     )
 
