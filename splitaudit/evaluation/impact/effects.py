@@ -83,7 +83,8 @@ def _effect(
     changes, noise = resampled[1] - resampled[0], _noise(contrast.after, seed_std)
     moved = np.round(after - before, 12)
     enough = min(len(scores.users) for scores in (contrast.before, *contrast.after)) >= FEWEST_USERS
-    clear = enough & (np.abs(moved) > np.maximum(z * np.nanstd(changes, axis=0), 2 * noise))
+    error = np.maximum(np.nanstd(changes, axis=0), _error_of_a_subsample(sides))
+    clear = enough & (np.abs(moved) > np.maximum(z * error, 2 * noise))
     shifts = [
         Shift(
             model=model,
@@ -115,6 +116,15 @@ def _effect(
             enough and lead.low > 0 and lead.value > 2 * np.hypot(*seed_std[[winner, former]])
         ),
     )
+
+
+def _error_of_a_subsample(sides: Sequence[Array]) -> Array:
+    """What testing fewer users would do by chance.
+
+    The bootstrap cannot see it where the smaller side has few hits, and so hardly any variance.
+    """
+    fewer, more = sorted((side[~np.isnan(side[:, 0])] for side in sides), key=len)
+    return np.asarray(more.std(axis=0) * np.sqrt(1 / max(len(fewer), 1) - 1 / len(more)))
 
 
 def _noise(draws: Sequence[Scores], seed_std: Array) -> Array:

@@ -1,0 +1,28 @@
+import numpy as np
+
+from splitaudit.evaluation.impact.effects import Contrast, effects
+from splitaudit.evaluation.impact.trials import Scores
+
+
+def scores(users, hit_every):
+    hits = (np.arange(users) % hit_every == hit_every - 1).astype(float)
+    return Scores(np.arange(users), hits[:, None], np.zeros(1, dtype=bool))
+
+
+def shift(before, after):
+    contrast = Contrast("other", "split", "Another split", "", before, [after])
+    [effect] = effects([contrast], ["popularity"], np.zeros(1), seed=0)
+    return effect.lead
+
+
+def test_no_hit_among_a_few_users_is_no_effect():
+    # At a hit rate of 2%, forty users have no hit nearly half of the time.
+    found = shift(scores(5000, hit_every=50), scores(40, hit_every=50))
+
+    assert (found.relative, found.clear) == (-1, False)
+
+
+def test_no_hit_among_many_users_is_one():
+    found = shift(scores(5000, hit_every=50), scores(2000, hit_every=9999))
+
+    assert (found.relative, found.clear) == (-1, True)
