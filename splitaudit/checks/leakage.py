@@ -146,13 +146,15 @@ def hindsight_filtering(holdout: Holdout) -> Finding:
     State that the filter ran before the split, or lower `users` and `items` in the `core` step.
     """
     users, items = need(holdout.core, "No core step ran.")
-    rare = holdout.train.log.item_counts < items
+    counts = holdout.train.log.item_counts
+    rare = counts < items
 
-    def rescued(events: Events) -> int:
-        return int(np.count_nonzero(events.spread(events.lengths < users) | rare.take(events.item)))
+    def of_short_users_alone(events: Events) -> int:
+        return int(np.count_nonzero(~rare.take(events.of_users(events.lengths < users).item)))
 
+    rescued = int(counts.sum(where=rare)) + holdout.train.log.summarise(of_short_users_alone)
     return share_finding(
-        Share(holdout.train.log.summarise(rescued), holdout.train.events),
+        Share(rescued, holdout.train.events),
         "train events",
         "[has|have] a user or item that would fail the core step on train alone",
     )

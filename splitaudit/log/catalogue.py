@@ -23,30 +23,32 @@ class Catalogue:
             if not numbers.has_nulls():
                 self.ids = self.ids.gather(np.argsort(numbers.to_numpy(), kind="stable"))
 
+        # Now, since every thread needs them for its first shard and each would make its own.
+        self.keys, self._table = id_keys(self.ids), self._make_table()
+
     def __len__(self) -> int:
         return len(self.ids)
 
     @lazy
-    def keys(self) -> Array:
-        return id_keys(self.ids)
-
-    @lazy
     def precedes_next(self) -> Array:
         """Per item, whether the next item's id is its own plus one."""
-        numbers = self.ids.cast(pl.Int128, strict=False)
+        numbers = self._numbers
         return ((numbers.shift(-1) - numbers) == 1).fill_null(False).to_numpy()
 
     @lazy
     def numeric(self) -> bool:
-        return not self.ids.cast(pl.Int128, strict=False).has_nulls()
+        return not self._numbers.has_nulls()
 
-    @lazy
-    def _table(self) -> Array | None:
+    @property
+    def _numbers(self) -> pl.Series:
+        return self.ids if self.ids.dtype.is_integer() else self.ids.cast(pl.Int128, strict=False)
+
+    def _make_table(self) -> Array | None:
         """Codes by id, where ids are integers in a range that is not much wider than need be."""
         if self.ids.dtype == pl.String or self.ids[-1] - self.ids[0] > (1 << 22) + 8 * len(self):
             return None
         table = np.zeros(self.ids[-1] - self.ids[0] + 1, dtype=np.uint32)
-        table[self.ids.to_numpy() - self.ids[0]] = np.arange(len(self))
+        table[self.ids.to_numpy() - self.ids[0]] = np.arange(len(self), dtype=np.uint32)
         return table
 
     def encode(self, ids: pl.Series) -> Array:

@@ -151,7 +151,9 @@ class Tally:
         ordered = ascending(values)
         starts = np.flatnonzero(changes(ordered))
         wide = np.float64 if values.dtype.kind == "f" else np.int64
-        return Tally(ordered.take(starts).astype(wide), np.diff(starts, append=len(ordered)))
+        return Tally(
+            ordered.take(starts).astype(wide, copy=False), np.diff(starts, append=len(ordered))
+        )
 
     @property
     def values(self) -> Array:
