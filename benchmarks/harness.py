@@ -40,7 +40,7 @@ def splitaudit(*arguments: object) -> Command:
 
 
 def floor(log: Path) -> Command:
-    """A process that only reads the log with Polars and sorts it by user and time."""
+    """The least that any audit must do: load the log and put each history in order."""
     return [sys.executable, "-c", _FLOOR, log]
 
 
