@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, computed_field
 
-Level = Literal["warning", "error"]
-Verdict = Literal["ok", "warning", "error"]
-Status = Literal["ok", "info", "warning", "error", "waived", "skipped"]
+Level = Literal["warning", "unverified", "error"]
+Verdict = Literal["ok", "warning", "unverified", "error"]
+Status = Literal["ok", "info", "warning", "unverified", "error", "waived", "skipped"]
 Scope = Literal["raw", "prepared", "validation", "test"]
 Direction = Literal["above", "below", "outside"]
 Unit = Literal["share", "count", "seconds", "distance"]
@@ -17,7 +17,9 @@ Subset = Literal[
     "raw", "prepared", "train", "validation_input", "validation_target", "test_input", "test_target"
 ]
 
-SEVERITY: dict[str, int] = {"error": 2, "warning": 1}
+LEVELS: tuple[Level, ...] = ("error", "unverified", "warning")
+"""The statuses that are alerts, worst first."""
+SEVERITY: dict[str, int] = {level: len(LEVELS) - rank for rank, level in enumerate(LEVELS)}
 
 
 def rounded(value: Any) -> Any:
@@ -222,7 +224,7 @@ class Problem(Record):
 
 def verdict_of(checks: list[CheckResult]) -> Verdict:
     statuses = {check.status for check in checks}
-    return "error" if "error" in statuses else "warning" if "warning" in statuses else "ok"
+    return next((level for level in LEVELS if level in statuses), "ok")
 
 
 def badness(check: CheckResult) -> float:

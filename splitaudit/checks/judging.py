@@ -13,6 +13,7 @@ from splitaudit.measuring.holdout import Holdout
 from splitaudit.measuring.profile import Profile
 from splitaudit.options import Options
 from splitaudit.results import (
+    LEVELS,
     SEVERITY,
     CheckResult,
     Direction,
@@ -34,6 +35,7 @@ class Setting(Options):
     """A check's entry in the config. A limit given as `off` or null is lifted."""
 
     warning: float | None = None
+    unverified: float | None = None
     error: float | None = None
     waive: str | None = None
     until: date | None = None
@@ -53,7 +55,7 @@ class Setting(Options):
         return self
 
     def limits(self, defaults: dict[Level, float]) -> dict[Level, float]:
-        levels: tuple[Level, ...] = ("warning", "error")
+        levels = LEVELS[::-1]
         given = {level: getattr(self, level) for level in levels if level in self.model_fields_set}
         merged = {level: given.get(level, defaults.get(level)) for level in levels}
         return {level: limit for level, limit in merged.items() if limit is not None}
@@ -139,7 +141,7 @@ def _limits(
 def _status(value: float, limits: dict[Level, float], direction: Direction) -> Status:
     # As it is written, so that the file never shows a value on the limit that exceeds it.
     value = rounded({"above": value, "below": -value, "outside": max(value, 1 - value)}[direction])
-    for level in ("error", "warning"):
+    for level in LEVELS:
         if level in limits and value > (-limits[level] if direction == "below" else limits[level]):
             return level
     return "ok" if limits else "info"

@@ -70,12 +70,18 @@ class Check:
 
 
 def check(
-    *, warning: Limit | None = None, error: Limit | None = None, on: Scope | None = None
+    *,
+    warning: Limit | None = None,
+    unverified: Limit | None = None,
+    error: Limit | None = None,
+    on: Scope | None = None,
 ) -> Callable[[Measure], Check]:
     """Register a function of a `Profile` or a `Holdout`. Without limits it reports a fact."""
 
     def register(function: Measure) -> Check:
-        made = _described(function, {"warning": warning, "error": error}, on)
+        limits: dict[Level, Limit | None]
+        limits = {"warning": warning, "unverified": unverified, "error": error}
+        made = _described(function, limits, on)
         known = REGISTRY.get(made.id)
         if known and known.function.__module__ != function.__module__:
             raise TypeError(

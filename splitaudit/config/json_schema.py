@@ -9,7 +9,7 @@ from splitaudit.config.schema import STRATEGIES, Config
 from splitaudit.evaluation.comparison import Comparison
 from splitaudit.evaluation.impact.results import Impact
 from splitaudit.evaluation.sampling.results import SamplingAudit
-from splitaudit.results import Audit, Record
+from splitaudit.results import LEVELS, Audit, Record
 
 Schema = dict[str, Any]
 RESULTS: dict[str, type[Record]] = {
@@ -49,7 +49,7 @@ def config_schema() -> Schema:
     for strategy in STRATEGIES.values():
         models[strategy.__name__].pop("required", None)  # They may be inherited.
     keys["preprocess"]["items"]["required"] = ["step"]
-    for level in ("warning", "error"):
+    for level in LEVELS:
         models["Setting"]["properties"][level]["anyOf"].append({"enum": ["off", False]})
     models["Check"] = {"anyOf": [{"$ref": "#/$defs/Setting"}, {"enum": ["off", "on", False, True]}]}
     entry = {"$ref": "#/$defs/Check"}

@@ -46,7 +46,8 @@ class Source:
     """Parts that share one clock. `resolved` is the `data` config with every guess filled in.
 
     `id_columns` are those asked for that hold user or session ids. `cautions` are the notes that
-    nobody should miss.
+    nobody should miss. `unread_files` lie beside the parts, and `unread_columns` in them, but were
+    not read; both are named as outputs may show them.
     """
 
     parts: Sequence[Part]
@@ -55,3 +56,5 @@ class Source:
     notes: Sequence[str] = ()
     id_columns: Sequence[str] = ()
     cautions: Sequence[str] = ()
+    unread_files: Sequence[str] = ()
+    unread_columns: Sequence[str] = ()

@@ -1,20 +1,29 @@
 """Whether an audit passes: its alerts against `--fail-on` and a baseline."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from splitaudit.errors import ConfigError, did_you_mean
 from splitaudit.render.baseline import Baseline
-from splitaudit.results import Audit, CheckResult, Problem
+from splitaudit.results import LEVELS, Audit, CheckResult, Problem
 
 FailOn = Literal["error", "warning", "never"]
 
-_FAILING = {"error": ("error",), "warning": ("error", "warning"), "never": ()}
+INVALID, UNVERIFIED = 1, 3
+
+_FAILING = {"error": ("error", "unverified"), "warning": LEVELS, "never": ()}
 
 
 def fails(status: str, fail_on: FailOn) -> bool:
     """Whether a verdict, or the status of one check, is at or above the level."""
     return status in _FAILING[fail_on]
+
+
+def exit_status(checks: Iterable[CheckResult], fail_on: FailOn) -> int:
+    """1 if a fault fails the run, 3 if only what could not be verified does, and else 0."""
+    failing = {check.status for check in checks if fails(check.status, fail_on)}
+    return INVALID if failing - {"unverified"} else UNVERIFIED if failing else 0
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,13 @@ from splitaudit.render.lineage import described
 from splitaudit.render.text import printable
 from splitaudit.results import Audit, CheckResult, Problem
 
-_COLOURS = {"error": "red", "warning": "yellow", "ok": "green", "waived": "cyan"}
+_COLOURS = {
+    "error": "red",
+    "unverified": "magenta",
+    "warning": "yellow",
+    "ok": "green",
+    "waived": "cyan",
+}
 _INDENT = " " * 8
 
 
@@ -71,7 +77,7 @@ def _caution_lines(audit: Audit) -> list[str]:
 
 
 def _alert_line(check: CheckResult, text: str) -> str:
-    level = style(check.status.ljust(len(_INDENT)), fg=_COLOURS[check.status], bold=True)
+    level = style(f"{check.status} ".ljust(len(_INDENT)), fg=_COLOURS[check.status], bold=True)
     return f"{level}{style(printable(check.id), bold=True)}: {printable(text)}"
 
 
