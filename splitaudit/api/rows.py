@@ -57,7 +57,7 @@ def _readable(frame: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:
     position = frame["row"].to_numpy()
     starts = np.cumsum([0, *(file.rows for file in dataset.files[:-1])])
     number = np.searchsorted(starts, position, side="right") - 1
-    own = {"user", "item", "time", "file", "row", "rating", "event", "session"}
+    own = {"user", "item", "time", "file", "row", "rating", "event", "label", "session"}
     extra = {name: name.removeprefix(EXTRA) for name in frame.columns if name.startswith(EXTRA)}
     return frame.select(
         "user",

@@ -46,7 +46,7 @@ class Cells(NamedTuple):
             return common
         if not self.not_integers:
             return pl.Int64()
-        amount = role in ("rating", "time") and not self.not_decimals
+        amount = role in ("rating", "label", "time") and not self.not_decimals
         return pl.Float64() if amount or (role is None and not self.not_exact) else common
 
 

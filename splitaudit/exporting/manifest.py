@@ -13,7 +13,7 @@ from splitaudit.errors import InputError
 from splitaudit.log.split import INPUT, TARGET, HoldoutName, Intent, Selection
 from splitaudit.options import Count
 from splitaudit.reading.files import shown
-from splitaudit.reading.options import DataOptions
+from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.results import ClockKind, InputFile, LedgerEntry, Record, Subset
 
 NAME = "manifest.json"
@@ -29,6 +29,11 @@ def _inside_the_folder(path: str) -> str:
     if "\\" in path or ":" in path or not path.isprintable():
         raise ValueError("a file must have a plain name")
     return path
+
+
+def _with_no_guessed_label(data: DataOptions) -> DataOptions:
+    """Version 0.1.0 had no such role, so its fingerprints leave a column of labels out."""
+    return data.model_copy(update={"label": data.label or NONE})
 
 
 Relative = Annotated[str, AfterValidator(_inside_the_folder)]
@@ -80,7 +85,7 @@ class Manifest(Record):
     ledger: Annotated[list[LedgerEntry], Field(min_length=1)]
     core: list[tuple[Count, Count]]
     order_by: tuple[int | str, ...]
-    data: DataOptions
+    data: Annotated[DataOptions, AfterValidator(_with_no_guessed_label)]
     clock: ClockKind
     ticks_per_second: Annotated[int, Field(ge=1)]
     folds: Annotated[list[ExportedFold], Field(min_length=1)]

@@ -11,7 +11,7 @@ from splitaudit.results import Subset
 
 ORDER = "order:"
 EXTRA = "column:"
-CARRIED = ("rating", "event", "session", EXTRA)
+CARRIED = ("rating", "event", "label", "session", EXTRA)
 """How the names start of the columns that travel with events."""
 
 
@@ -25,7 +25,7 @@ class Part:
       else String. Batches may differ in this; the core treats 7 and "7" as one id.
     - `time`: Int64 ticks of the source's clock. Without it, the core uses the row's position,
       or 0 where the clock's kind is `none`.
-    - `rating` (Float64), `event` (String), `session` (as ids), where the role is given.
+    - `rating` and `label` (Float64), `event` (String), `session` (as ids), if the role is given.
     - `order:0`, `order:1`, ...: the `order_by` columns, of one sortable type in all batches.
     - `column:NAME`: further columns that were asked for, as the file holds them.
 

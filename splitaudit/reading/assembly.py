@@ -97,6 +97,8 @@ def _role_fields(casts: Sequence[Cast], role: str, options: DataOptions) -> list
     convert: Convert = partial(conversion.to_rating, options)
     if role == "event":
         convert = partial(conversion.to_event, options.missing)
+    elif role == "label":
+        convert = partial(conversion.to_label, options)
     elif role != "rating":
         decimals = any(map(has_decimals, _samples(casts, columns, options)))
         convert = partial(conversion.to_id, options.missing, decimals)

@@ -7,6 +7,7 @@ import polars as pl
 _WHOLE = r"^(0|-?[1-9]\d*)\.0+$"
 _DECIMAL = r"^-?\d+\.\d*[1-9]"
 _ROUNDED = r"^\d(?:[.,]\d{1,5})?E\+\d\d$"  # What a spreadsheet leaves of a long number.
+_TRUTHS = {"true": "1", "yes": "1", "t": "1", "y": "1", "false": "0", "no": "0", "f": "0", "n": "0"}
 _GROUP = r"[ '\u{a0}\u{202f}]"
 
 
@@ -101,6 +102,14 @@ def numbers(cells: pl.Series) -> pl.Series:
     if cells.dtype == pl.String and floats.null_count() > cells.null_count():
         floats = plain_numbers(cells).cast(pl.Float64, strict=False)
     return null_where(floats, ~floats.is_finite())
+
+
+def truths(cells: pl.Series) -> pl.Series:
+    """As `numbers`, with 1 for true or yes and 0 for false or no."""
+    floats = numbers(cells)
+    if cells.dtype == pl.String and floats.null_count() > cells.null_count():
+        return numbers(cells.str.to_lowercase().replace(_TRUTHS))
+    return floats
 
 
 def mostly(fits: pl.Series) -> bool:

@@ -7,7 +7,15 @@ import polars as pl
 
 from splitaudit.errors import InputError
 from splitaudit.log.source import EXTRA
-from splitaudit.reading.cells import BadCellError, ids, numbers, plain_numbers, tidied, values
+from splitaudit.reading.cells import (
+    BadCellError,
+    ids,
+    numbers,
+    plain_numbers,
+    tidied,
+    truths,
+    values,
+)
 from splitaudit.reading.epochs import WORDS, Epochs
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.tables import Table
@@ -90,6 +98,12 @@ def to_rating(options: DataOptions, cells: pl.Series) -> pl.Series:
     present = tidied(cells, options.missing)
     problem = "is not a number. To ignore it, set data.rating: none or"
     return _complete(numbers(present), present, options, problem)
+
+
+def to_label(options: DataOptions, cells: pl.Series) -> pl.Series:
+    present = tidied(cells, options.missing)
+    problem = "is not a number, true or false. To ignore it, set data.label: none or"
+    return _complete(truths(present), present, options, problem)
 
 
 def to_event(missing: Sequence[str], cells: pl.Series) -> pl.Series:

@@ -27,11 +27,20 @@ _NAMES = {
     ],
     "rating": ["rating overall stars ratings", "score"],
     "event": [
-        "event eventtype eventname actiontype behaviortype behaviourtype interactiontype",
-        "action behavior behaviour",
+        "eventtype actiontype behaviortype behaviourtype interactiontype activitytype feedbacktype",
+        "event eventname actionname",
+        "action behavior behaviour btag",
+        "type",
     ],
+    "label": ["label", "click clk clicked isclick isclicked", "target"],
     "session": [_SESSION],
 }
+# The usual event types, in lower case and without punctuation.
+EVENT_WORDS = (
+    r"^(page|item|product|detail)?(i?pv|view|click|clk|impression|browse|detail|buy|purchase|order"
+    r"|transaction|checkout|(add|addto|removefrom)?(cart|basket|wishlist)|fav|favou?rite|collect"
+    r"|like|share|play|skip|watch)(item|s|e?d)?$"
+)
 _GROUPS = {role: [set(group.split()) for group in groups] for role, groups in _NAMES.items()}
 
 

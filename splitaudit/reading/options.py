@@ -77,6 +77,9 @@ class DataOptions(Options):
     )
     rating: Column | None = Field(None, description="The column of ratings, or none.")
     event: Column | None = Field(None, description="The column of event types, or none.")
+    label: Column | None = Field(
+        None, description="The column that says whether a shown item was clicked, or none."
+    )
     session: Column | None = Field(None, description="The column of session ids, or none.")
     order_by: Annotated[tuple[Column, ...], BeforeValidator(_listed)] = Field(
         (), description="Columns that order a user's events of equal time."

@@ -1,19 +1,19 @@
 """Which column is the user, the item, the time, and the rest."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import polars as pl
 
 from splitaudit.errors import InputError, did_you_mean
-from splitaudit.reading.cells import has_decimals, mostly, numbers, tidied
-from splitaudit.reading.names import candidates
+from splitaudit.reading.cells import has_decimals, mostly, numbers, tidied, truths
+from splitaudit.reading.names import EVENT_WORDS, candidates
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.tables import Table, key_of
 from splitaudit.reading.time_column import looks_like_times
 
 REQUIRED = ("user", "item", "time")
-OPTIONAL = ("rating", "event", "session")
+OPTIONAL = ("rating", "event", "label", "session")
 _SHOWN_COLUMNS = 12
 _ASIN = r"^B0[0-9A-Z]{8}$"
 _SPACED_IDS = r"^[A-Za-z]?\d[\d-]*([ ,|][A-Za-z]?\d[\d-]*)+$"
@@ -78,21 +78,46 @@ def _guess(table: Table, role: str, taken: Roles, options: DataOptions) -> str |
     found = candidates(role, free) if table.header else []
     if not found and (number := table.usual.get(role)) and table.columns[number - 1] in free:
         found = [table.columns[number - 1]]
+    if role in OPTIONAL:
+        return _optional(table, role, found, free, options)
     if role == "time" and len(found) == 1:
         found += _rival_times(table, found[0], free)
-    if len(found) > 1 and role in REQUIRED:
+    if len(found) > 1:
         flags = " or ".join(f"--{role} {_pasted(column)}" for column in found)
         raise InputError(
             f"{table.name} has {len(found)} columns that could be the {role}. "
             f"Say which with {flags}.\n{_preview(table)}"
         )
-    if len(found) != 1:
-        return None
-    if role in OPTIONAL:
-        cells = tidied(table.first_rows(found)[:, 0], options.missing).drop_nulls()
-        if cells.dtype.is_nested() or (role == "rating" and not _all_numbers(cells)):
-            return None
-    return found[0]
+    return next(iter(found), None)
+
+
+def _optional(
+    table: Table, role: str, named: Sequence[str], free: Sequence[str], options: DataOptions
+) -> str | None:
+    """The one `named` column whose cells fit the role. Event types are also known by sight."""
+
+    def fitting(columns: Sequence[str], fits: Callable[[pl.Series], bool]) -> list[str]:
+        rows = table.first_rows(columns) if columns else ()
+        plain = (c for c in rows if not (c.dtype.is_nested() or c.dtype == pl.Object))
+        return [c.name for c in plain if fits(tidied(c, options.missing).drop_nulls())]
+
+    tests = {"rating": _all_numbers, "label": _are_flags}
+    found = fitting(named, tests.get(role, lambda _: True))
+    if role == "event" and len(found) != 1:
+        # Only text is cheap and safe to look at: a frame may have columns of any kind.
+        others = free[:_SHOWN_COLUMNS] if table.format == "csv" or not table.header else ()
+        return next(iter(fitting(found or others, _are_event_words) or found), None)
+    return found[0] if len(found) == 1 or (found and role == "label") else None
+
+
+def _are_flags(cells: pl.Series) -> bool:
+    return truths(cells).is_in([-1.0, 0.0, 1.0]).fill_null(False).all()
+
+
+def _are_event_words(cells: pl.Series) -> bool:
+    return cells.dtype == pl.String and mostly(
+        cells.str.to_lowercase().str.replace_all(r"[\W_]", "").str.contains(EVENT_WORDS)
+    )
 
 
 def _rival_times(table: Table, best: str, free: Sequence[str]) -> list[str]:

@@ -150,3 +150,25 @@ def test_options_are_checked(wrong):
 )
 def test_the_name_of_a_url_holds_no_credential(url):
     assert name_of_url(url) == "logs"
+
+
+@pytest.mark.parametrize("name", ["label", "is_click", "clk", "Target"])
+@pytest.mark.parametrize(
+    ("yes", "no"), [("1", "0"), ("1.0", "0.0"), ("True", "FALSE"), ("yes", "no")]
+)
+def test_a_column_of_flags_is_the_label(read, name, yes, no):
+    log = read(f"user,item,ts,{name}\n1,2,3,{yes}\n1,3,4,{no}\n1,4,5,\n")
+    assert (log["label"], log.source.resolved["label"]) == ([1, 0, None], name)
+
+
+@pytest.mark.parametrize("cell", ["17", "Blue Note"])
+def test_other_values_are_no_label(read, cell):
+    assert read(f"user,item,ts,label\n1,2,3,1\n1,3,4,{cell}\n").source.resolved["label"] == "none"
+
+
+@pytest.mark.parametrize(
+    "header", ["", "u,i,c,type,t\n", "u,i,event,event_type,t\n", "u,i,c,what,t\n"]
+)
+def test_event_types_are_found_by_name_or_by_their_words(read, header):
+    rows = "1,2,toys,pv,1700000000\n1,2,toys,Add To Cart,1700000001\n1,2,toys,buy,1700000002\n"
+    assert read(header + rows, user=1, item=2, time=5)["event"] == ["pv", "Add To Cart", "buy"]

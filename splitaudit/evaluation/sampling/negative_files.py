@@ -92,7 +92,7 @@ def _table(data: Any, options: DataOptions) -> Negatives:
     try:  # An export has the usual names, whatever the log's columns are called.
         source = open_log(data, DataOptions(time=NONE, encoding=options.encoding))
     except InputError:
-        roles = dict.fromkeys(("time", "rating", "event", "session"), NONE)
+        roles = dict.fromkeys(("time", "rating", "event", "label", "session"), NONE)
         source = open_log(data, options.model_copy(update=roles | {"order_by": ()}))
     name, columns, before = source.parts[0].name, [], 0
     for batch in (batch for part in source.parts for batch in part.batches() if batch.height):
