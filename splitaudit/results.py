@@ -1,5 +1,6 @@
 """What an audit found: values that JSON can hold without loss. `Audit` is `alerts.json`."""
 
+from collections.abc import Sequence
 from datetime import date
 from typing import Annotated, Any, Literal
 
@@ -20,6 +21,7 @@ Subset = Literal[
 LEVELS: tuple[Level, ...] = ("error", "unverified", "warning")
 """The statuses that are alerts, worst first."""
 SEVERITY: dict[str, int] = {level: len(LEVELS) - rank for rank, level in enumerate(LEVELS)}
+TURNED_OFF = "Turned off in the config."
 
 
 def rounded(value: Any) -> Any:
@@ -134,6 +136,7 @@ class CheckResult(Record):
     consequence, or why the check was skipped. `fix` and both of those mark code with
     backticks. `cause` is the id of the check whose alert explains this one. `direction` says which
     values fail a limit: those above it, below it, or (`outside`) above it or below one minus it.
+    `relaxed` says that the check's own limits, and not the config's, would give a worse status.
     """
 
     id: str
@@ -146,6 +149,7 @@ class CheckResult(Record):
     total: int | None = None
     limits: dict[Level, Figure] = {}
     direction: Direction = "above"
+    relaxed: bool = False
     headline: str = ""
     message: str
     fix: str = ""
@@ -215,6 +219,36 @@ class Run(Record):
     command: str | None = None
 
 
+class Reach(Record):
+    """What a verdict does not cover.
+
+    `unread_files` lie beside the inputs, and `unread_columns` in them. The rest are ids of checks:
+    those that the config turned `off`, those whose alert it `waived` or `relaxed` with limits of
+    its own, and those that were `skipped` anywhere, each with the reason.
+    """
+
+    unread_files: list[str] = []
+    unread_columns: list[str] = []
+    off: list[str] = []
+    waived: list[str] = []
+    relaxed: list[str] = []
+    skipped: dict[str, str] = {}
+
+    @staticmethod
+    def of(
+        checks: Sequence[CheckResult], files: Sequence[str] = (), columns: Sequence[str] = ()
+    ) -> "Reach":
+        skipped = {check.id: check.message for check in checks if check.status == "skipped"}
+        return Reach(
+            unread_files=list(files),
+            unread_columns=list(columns),
+            off=[id for id, reason in skipped.items() if reason == TURNED_OFF],
+            waived=list({check.id: 0 for check in checks if check.status == "waived"}),
+            relaxed=list({check.id: 0 for check in checks if check.relaxed}),
+            skipped={id: reason for id, reason in skipped.items() if reason != TURNED_OFF},
+        )
+
+
 class Problem(Record):
     """Alerts with one cause, which people are shown as one. `lead` speaks for them."""
 
@@ -247,10 +281,12 @@ class Audit(Record):
     """Everything that one run measured and judged. `notes` say what was guessed or assumed.
 
     `cautions` are those of the notes that say that an export has changed since it was made.
+    Version 1 has no `reach`.
     """
 
-    schema_version: Literal[1] = 1
+    schema_version: Literal[1, 2] = 2
     checks: list[CheckResult]
+    reach: Reach | None = None
     stats: dict[Subset, Stats]
     timeline: Timeline
     split: SplitInfo | None = None

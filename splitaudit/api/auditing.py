@@ -26,6 +26,7 @@ from splitaudit.results import (
     Example,
     Fold,
     Instant,
+    Reach,
     Run,
     SampledUser,
     Scope,
@@ -78,6 +79,7 @@ class Auditor:
         alias = _Aliases(config.report.show_ids)
         audit = Audit(
             checks=[c.model_copy(update={"examples": [*map(alias, c.examples)]}) for c in checks],
+            reach=Reach.of(checks, study.source.unread_files, study.source.unread_columns),
             stats={"raw": raw_stats, "prepared": prepared_stats, **(last.stats if last else {})},
             timeline=self._calendar(study).timeline(raw.traffic.bulk),
             split=last.info(alias, config.seed) if last else None,

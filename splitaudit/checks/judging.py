@@ -15,6 +15,7 @@ from splitaudit.options import Options
 from splitaudit.results import (
     LEVELS,
     SEVERITY,
+    TURNED_OFF,
     CheckResult,
     Direction,
     Level,
@@ -73,7 +74,7 @@ SettingAsGiven = Annotated[
 
 def attempt(check: Check, subject: Profile | Holdout, setting: Setting) -> Finding | Skip:
     if setting.off:
-        return Skip("Turned off in the config.")
+        return Skip(TURNED_OFF)
     try:
         return check.measure(subject)
     except Skip as skip:

@@ -81,7 +81,7 @@ def report(
         written = write_together(_for_ci(gate, junit, markdown) | result.files(out))
     say(lines if quiet else lines + written_lines(written))
     tell_github(gate)
-    raise typer.Exit(0 if gate.passed else 1)
+    raise typer.Exit(gate.exit_status)
 
 
 def _for_ci(gate: "Gate", junit: Path | None, markdown: Path | None) -> dict[Path, str]:

@@ -53,6 +53,10 @@ class Gate:
     def passed(self) -> bool:
         return not self.failing
 
+    @property
+    def exit_status(self) -> int:
+        return exit_status(self.failing, self.fail_on)
+
     def __bool__(self) -> bool:
         return self.passed
 

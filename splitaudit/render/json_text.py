@@ -20,7 +20,8 @@ def record_text(record: Record, *first: str) -> str:
 
 
 def render_alerts(audit: Audit) -> str:
-    return record_text(audit, "verdict", "alerts", "checks", "stats", "ledger", "config", "inputs")
+    first = "verdict", "reach", "alerts", "checks", "stats", "ledger", "config", "inputs"
+    return record_text(audit, *first)
 
 
 def _indented(value: Any, margin: str) -> str:

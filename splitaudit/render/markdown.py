@@ -24,6 +24,8 @@ def _blocks(gate: Gate) -> Iterator[str]:
     yield from (f"**{_plain(caution)}**" for caution in audit.cautions)
     how = f"; {audit.split.description}" if audit.split else ""
     yield _plain(f"Read {described(audit)}{how}.")
+    yield _plain(" ".join(outcome.kept_sentences(audit)))
+    yield _plain(" ".join(outcome.reach_sentences(audit.reach)))
     if sentence := outcome.gate_sentence(gate):
         yield f"**{_plain(sentence)}**"
     yield "\n".join(_alerts(gate))

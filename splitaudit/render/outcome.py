@@ -1,15 +1,19 @@
 """The sentences about a gate that the terminal, Markdown, JUnit and GitHub share."""
 
-from splitaudit.phrases import counted
+from collections.abc import Sequence
+
+from splitaudit.phrases import counted, percent
 from splitaudit.render.figures import figure, told
-from splitaudit.render.gate import Gate
-from splitaudit.results import Audit, CheckResult, Problem
+from splitaudit.render.gate import INVALID, Gate, fails
+from splitaudit.results import Audit, CheckResult, LedgerEntry, Problem, Reach
 
 
 def verdict_sentence(audit: Audit) -> str:
     problems = audit.problems
     if audit.verdict == "error":
         return f"Fails: {problems[0].lead.headline}."
+    if audit.verdict == "unverified":
+        return f"Unverified: {problems[0].lead.headline}."
     waived = len({check.id for check in audit.checks if check.status == "waived"})
     counts = {"warning": len(problems), "waived check": waived}
     notes = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
@@ -17,17 +21,64 @@ def verdict_sentence(audit: Audit) -> str:
     return f"{subject} with {notes}." if notes else f"{subject}: no check raised an alert."
 
 
+def reach_sentences(reach: Reach | None) -> list[str]:
+    """What the verdict does not cover: a sentence for each kind of thing that was left out."""
+    if reach is None:
+        return []
+    files, columns = (_at_most(names) for names in (reach.unread_files, reach.unread_columns))
+    kinds = {
+        "Files not read": files,
+        "Columns not read": columns,
+        "Checks turned off": reach.off,
+        "Checks waived": reach.waived,
+        "Checks relaxed by the config's limits": reach.relaxed,
+        "Checks skipped": list(reach.skipped),
+    }
+    return [f"{kind}: {', '.join(names)}." for kind, names in kinds.items() if names]
+
+
+def _at_most(names: list[str], most: int = 12) -> list[str]:
+    if len(names) <= most + 1:
+        return names
+    return [*names[:most], f"and {len(names) - most:,} more in the JSON"]
+
+
+def kept_sentence(ledger: Sequence[LedgerEntry]) -> str:
+    """What reading and preprocessing kept, of how much."""
+    steps = [entry for entry in ledger if entry.step != "split"]
+    before, after = steps[0].before, steps[-1].after
+    if len(steps) == 1 and before == after:
+        return f"No preprocessing ran, so all {counted(after.events, 'event')} are kept."
+    users = f"{after.users:,} of {counted(before.users, 'user')}"
+    if any(entry.step == "sessionize" for entry in steps):
+        users = f"{counted(after.users, 'session')} made from {counted(before.users, 'user')}"
+    return (
+        f"{'Preprocessing' if steps[1:] else 'Reading'} kept {after.events:,} of "
+        f"{counted(before.events, 'event')} ({percent(after.events / before.events)}), {users} "
+        f"and {after.items:,} of {counted(before.items, 'item')}."
+    )
+
+
+def kept_sentences(audit: Audit) -> list[str]:
+    """As `kept_sentence`, and by event type where events were lost."""
+    raw, prepared = (audit.stats[subset].by_event for subset in ("raw", "prepared"))
+    types = [f"{prepared.get(name, 0):,} of {count:,} {name}" for name, count in raw.items()]
+    by_type = [f"By event type: {', '.join(_at_most(types))}."] if raw != prepared else []
+    return [kept_sentence(audit.ledger), *by_type]
+
+
 def gate_sentence(gate: Gate) -> str | None:
     """Why the run passes or fails, where the verdict alone does not tell."""
     failing = ", ".join(dict.fromkeys(alert.id for alert in gate.failing))
     if gate.fail_on == "never":
-        return "The run passes, as --fail-on is never." if gate.audit.verdict == "error" else None
+        stops = fails(gate.audit.verdict, "error")
+        return "The run passes, as --fail-on is never." if stops else None
     if gate.baseline and failing:
         return f"The run fails on what is new or worse since the baseline: {failing}."
     if gate.baseline:
         level = "error" if gate.fail_on == "error" else "alert"
         return f"The run passes: no {level} is new or worse since the baseline."
-    if failing and gate.audit.verdict != "error":
+    if gate.exit_status == INVALID and gate.audit.verdict != "error":
         return "The run fails, as --fail-on is warning."
     return None
 

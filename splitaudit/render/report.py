@@ -1,6 +1,7 @@
 """The HTML report of an audit."""
 
 from splitaudit.render.html.page import page
+from splitaudit.render.outcome import reach_sentences
 from splitaudit.render.sections.alerts import alerts, other_checks
 from splitaudit.render.sections.axis import Axis
 from splitaudit.render.sections.data import data
@@ -37,6 +38,7 @@ def render_report(audit: Audit) -> str:
         name=source_name(audit),
         verdict=verdict(audit),
         facts=facts(audit),
+        reach=reach_sentences(audit.reach),
         overview=overview(audit, axis, readings),
         alerts=alerts(audit, axis, readings, anchors),
         other_checks=other_checks(readings),

@@ -46,6 +46,7 @@ def gate_lines(gate: Gate) -> Iterator[str]:
     audit = gate.audit
     notes = (note for note in audit.notes if note not in audit.cautions)
     yield from note_lines([f"Read {described(audit)}.", *notes])
+    yield from map(printable, outcome.kept_sentences(audit))
     yield ""
     yield from _caution_lines(audit)
     yield style(printable(outcome.verdict_sentence(audit)), fg=_COLOURS[audit.verdict], bold=True)
@@ -54,6 +55,7 @@ def gate_lines(gate: Gate) -> Iterator[str]:
     for check in gate.waived:
         yield _alert_line(check, outcome.waiver_sentence(check))
     yield from note_lines(map(outcome.idle_sentence, gate.idle_waivers))
+    yield from map(printable, outcome.reach_sentences(audit.reach))
     yield ""
     yield from _change_lines(gate)
     if sentence := outcome.gate_sentence(gate):

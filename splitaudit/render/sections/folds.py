@@ -24,7 +24,7 @@ from splitaudit.render.sections.lanes import SPLIT
 from splitaudit.render.sections.readings import HOLDOUTS, Readings, label
 from splitaudit.results import SEVERITY, Audit, CheckResult, Fold, Scope, worst_of
 
-SIGNS = {"error": "✕", "warning": "▲"}
+SIGNS = {"error": "✕", "unverified": "?", "warning": "▲"}
 _SPELLINGS = {"share": "~%", "distance": "~f", "count": ",~f", "seconds": ",~f"}
 
 
