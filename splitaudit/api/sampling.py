@@ -2,8 +2,9 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from pathlib import PurePath
 from typing import Any
 
 from splitaudit.api.auditing import Auditor
@@ -25,14 +26,18 @@ from splitaudit.evaluation.sampling.model_study import ModelStudy, Outcome
 from splitaudit.evaluation.sampling.negative_files import Drawn, read_negatives
 from splitaudit.evaluation.sampling.rank_files import read_ranks
 from splitaudit.evaluation.sampling.rank_study import study_ranks
-from splitaudit.evaluation.sampling.results import SamplingAudit, Skipped
+from splitaudit.evaluation.sampling.results import SamplingAudit, Skipped, invalidating
 from splitaudit.evaluation.sampling.supplied import SuppliedLists
 from splitaudit.evaluation.sampling.testbed import Testbed, from_ground_truth, from_split
 from splitaudit.evaluation.train import filters_seen
 from splitaudit.log.loading import Engine
 from splitaudit.log.log import Log
+from splitaudit.log.source import Source
 from splitaudit.log.split import Split
-from splitaudit.results import InputFile, Subset
+from splitaudit.render.outcome import kept_sentence
+from splitaudit.results import CheckResult, InputFile, Reach, Subset
+
+_STUDY = "the models and the samplers"
 
 
 def sampling(
@@ -73,7 +78,7 @@ def sampling(
     with choose_engine(memory, engine, spark_master) as chosen:
         # No step runs without a log, and a filter's list may hold users' ids.
         recorded = settings.model_copy(update={"preprocess": ()}).model_dump(mode="json")
-        run = _Run(settings, given, files, chosen, recorded)
+        run = _Run(settings, given, files, chosen, auditor, recorded)
         if ranks is not None:
             outcome = run.of_ranks(ranks, items, bool(models or predictions))
         elif items is not None:
@@ -82,10 +87,15 @@ def sampling(
             outcome = run.of_lists()
         else:
             outcome = run.of_models(models or {}, predictions or {})
+    if outcome.answer and invalidating(run.split_alerts):
+        outcome = replace(outcome, answer=outcome.answer.model_copy(update={"enough": []}))
     parts = {name: part for name, part in vars(outcome).items() if name != "findings"}
+    checks = judged(outcome.findings, settings.sampling.checks, started.date())
     audit = SamplingAudit(
         **parts | {"notes": run.notes + outcome.notes, "skipped": outcome.skipped + run.skipped},
-        checks=judged(outcome.findings, settings.sampling.checks, started.date()),
+        checks=checks,
+        reach=run.reach(checks),
+        split_alerts=run.split_alerts,
         config=run.resolved,
         inputs=run.inputs,
         run=auditor.run(),
@@ -101,10 +111,14 @@ class _Run:
     given: Materials
     files: Mapping[Subset, Any]
     engine: Engine
+    auditor: Auditor
     resolved: dict[str, Any]
     inputs: list[InputFile] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
+    split_alerts: list[CheckResult] = field(default_factory=list)
+    split_checks: list[CheckResult] = field(default_factory=list)
+    source: Source | None = None
     drawn: Callable[[], Iterator[Drawn]] | None = None
 
     def of_ranks(self, ranks: Any, items: int | None, has_models: bool) -> Outcome:
@@ -113,9 +127,12 @@ class _Run:
             raise ConfigError(
                 "--ranks trains and draws nothing. Give it with only --items or a log."
             )
-        if items is None and self.given.data is None and not self.files:
+        if self.given.data is not None or self.files:
+            study = self._study()
+            self._audit(study, _last_split(study))
+            items = study.prepared.log.size.items if items is None else items
+        if items is None:
             raise ConfigError("Say among how many items the ranks are: --items N, or give the log.")
-        items = self._study().prepared.log.size.items if items is None else items
         if not 2 <= items < 2**31:
             raise ConfigError(f"--items is {items}. Give the size of the catalogue, from 2.")
         file = read_ranks(ranks, items, self.config.data)
@@ -125,7 +142,7 @@ class _Run:
     def of_lists(self) -> Outcome:
         lists = self._lists(None)
         reason = "They need a training log. Give the split's train file too."
-        skipped = [Skipped(what="the models and the samplers", reason=reason)]
+        skipped = [Skipped(what=_STUDY, reason=reason)]
         return Outcome(lists.findings(), negatives=lists.summary(), skipped=skipped)
 
     def of_models(self, objects: Mapping[str, Any], predictions: Mapping[str, Any]) -> Outcome:
@@ -137,7 +154,16 @@ class _Run:
                 "`sampling: {positive: {column: rating, min: 4}}`, or use --config kuairec."
             )
         study = self._study(needs_split=self.given.ground_truth is None)
-        split = next(iter(deque(study.splits(), maxlen=1)), None)
+        split = _last_split(study)
+        if split and self.given.ground_truth is None:
+            self._audit(study, split)
+            is_empty = not (split.train.size.events and split.target("test").size.events)
+            if is_empty and invalidating(self.split_alerts):
+                reason = "The split leaves nothing to train on or to rank."
+                return Outcome({}, skipped=[Skipped(what=_STUDY, reason=reason)])
+        elif split:
+            reason = "The ground truth is evaluated, not its targets."
+            self.skipped.append(Skipped(what="the audit of the split", reason=reason))
         bed = self._testbed(study, split)
         lists = None if self.given.negatives is None else self._lists(bed)
         plan = ModelStudy(bed, options, seed, lists)
@@ -145,7 +171,21 @@ class _Run:
         probes = [e.name for e in chosen if e.name not in objects and e.name not in predictions]
         self.resolved["sampling"] |= {"models": probes, "filter_seen": bed.seen is not None}
         contenders = Contenders(chosen, bed, seed, validation_cases(split, seed) if split else None)
-        return plan.outcome(contenders, [entry.name for entry in chosen])
+        return plan.outcome(contenders, [entry.name for entry in chosen], {*objects, *predictions})
+
+    def reach(self, checks: list[CheckResult]) -> Reach:
+        """A file beside the log may have been read in another role, as NCF's lists are."""
+        if not self.source:
+            return Reach.of(checks)
+        read = {PurePath(file.path).name for file in self.inputs if not file.subset}
+        unread = [name for name in self.source.unread_files if name not in read]
+        return Reach.of([*checks, *self.split_checks], unread, self.source.unread_columns)
+
+    def _audit(self, study: Study, split: Split | None) -> None:
+        if split:
+            audit = self.auditor.examine(study, iter([split])).audit
+            self.split_checks = audit.checks
+            self.split_alerts = [alert for alert in audit.alerts if alert.status != "warning"]
 
     def _entries(self, objects: Mapping[str, Any], lists: Mapping[str, Any]) -> list[Entry]:
         names = self.config.sampling.models
@@ -173,6 +213,8 @@ class _Run:
             )
         study = Loaded(source, self.engine).study(self.config)
         self.resolved, self.notes = study.resolved, [*source.notes]
+        self.notes.append(kept_sentence(study.prepared.ledger))
+        self.source = source
         self.inputs[:0] = study.everything.dataset.files
         return study
 
@@ -207,3 +249,7 @@ class _Run:
     def _columns(self) -> list[str]:
         positive = self.config.sampling.positive
         return positive.columns if positive else []
+
+
+def _last_split(study: Study) -> Split | None:
+    return next(iter(deque(study.splits(), maxlen=1)), None)

@@ -69,7 +69,7 @@ class SamplingReport(Result):
         return self._drawn()
 
     def _json(self) -> str:
-        return record_text(self.audit, "verdict", "alerts", "answer")
+        return record_text(self.audit, "verdict", "split_alerts", "alerts", "reach", "answer")
 
     def _headline(self) -> str:
         return " ".join(opening(self.audit))

@@ -60,7 +60,7 @@ def sampling(
         from splitaudit.api.sampling import sampling
         from splitaudit.api.sampling_result import export_form
         from splitaudit.cli.invocation import command_line
-        from splitaudit.render.gate import fails
+        from splitaudit.render.gate import exit_status
         from splitaudit.render.output import check_writable
         from splitaudit.render.sampling.terminal import failure_lines, sampling_lines
         from splitaudit.render.terminal import written_lines
@@ -97,7 +97,7 @@ def sampling(
         say(failure_lines(result.audit, fail_on))
     else:
         say([*sampling_lines(result.audit), *written_lines(written)])
-    raise typer.Exit(int(fails(result.verdict, fail_on)))
+    raise typer.Exit(exit_status(result.audit.deciding, fail_on))
 
 
 def _inside(data: list[str]) -> list[Path]:

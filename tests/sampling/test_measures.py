@@ -138,12 +138,12 @@ def test_the_size_of_a_batch_changes_nothing(monkeypatch):
     np.testing.assert_allclose(evaluated([0.7])[1], together, rtol=1e-12)
 
 
-def leaderboards(*means, noise=0.01):
+def leaderboards(*means, noise=0.01, own="abc", items=1000):
     """The whole pool's means, and then those at n = 1, 2, 3 and so on."""
     schemes = [FULL, *(Scheme("random", n) for n in range(1, len(means)))]
     jitter = np.random.default_rng(0).normal(size=(400, 3))
     scores = np.array(means)[:, None] + noise * (jitter - jitter.mean(0))
-    return answer(scores, schemes, ["a", "b", "c"], schemes[1], seed=0)
+    return answer(scores, schemes, ["a", "b", "c"], schemes[1], seed=0, items=items, own=list(own))
 
 
 def test_an_n_is_enough_only_if_every_larger_one_is():
@@ -156,17 +156,33 @@ def test_an_n_is_enough_only_if_every_larger_one_is():
     assert leaderboards(right, right, wrong).cheapest is None
 
 
-def test_a_lead_within_a_standard_error_is_not_enough():
-    found = leaderboards([0.6, 0.5, 0.1], [0.501, 0.5, 0.1], [0.55, 0.5, 0.1], noise=0.1)
+def test_a_lead_that_another_draw_could_reverse_is_not_enough():
+    found = leaderboards([0.6, 0.5, 0.1], [0.52, 0.5, 0.1], [0.55, 0.5, 0.1], noise=0.1)
 
     assert (found.swaps, found.cheapest.n) == ([], 2)
 
 
-def test_models_that_are_level_on_all_items_have_no_order_to_keep():
+def test_models_that_are_level_on_all_items_clear_no_protocol():
     found = leaderboards([0.501, 0.5, 0.1], [0.5, 0.501, 0.1], noise=0.1)
 
-    assert (found.separated_pairs, found.cheapest.n) == (2, 1)
+    assert (found.separated_pairs, found.cheapest) == (2, None)
+    assert [(pair.better, pair.worse, pair.leading) for pair in found.unsettled] == [
+        ("a", "b", True)
+    ]
     assert not found.upset.full_gap.above_zero
+
+
+@pytest.mark.parametrize(("own", "n"), [("", None), ("a", None), ("ac", 1), ("bc", 2)])
+def test_only_two_or_more_of_the_users_own_models_clear_a_protocol(own, n):
+    found = leaderboards([0.6, 0.3, 0.2], [0.6, 0.2, 0.3], [0.6, 0.3, 0.2], own=own)
+
+    assert (found.cheapest and found.cheapest.n) == n
+
+
+def test_as_many_negatives_as_there_are_items_are_no_cheaper_protocol():
+    right, wrong = [0.5, 0.6, 0.1], [0.7, 0.6, 0.1]
+
+    assert leaderboards(right, wrong, right, items=3).cheapest is None
 
 
 def test_a_tie_under_sampling_keeps_the_winner_but_not_the_order():

@@ -107,7 +107,10 @@ def test_an_ncf_folder_brings_its_own_lists(tmp_path):
 
     audit = splitaudit.sampling(tmp_path, {"sampling": QUICK}).audit
 
-    assert (audit.answer.sampler, audit.setup.users, audit.verdict) == ("supplied", 2, "ok")
+    assert (audit.answer.sampler, audit.setup.users) == ("supplied", 2)
+    assert [(alert.id, alert.status) for alert in audit.alerts] == [
+        ("unsettled-order", "unverified")
+    ]
 
 
 def test_ncfs_published_lists(data):

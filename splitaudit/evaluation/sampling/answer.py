@@ -1,30 +1,76 @@
 """Whether a protocol changes the leaderboard, and what it would take not to."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import takewhile
 
 import numpy as np
 
-from splitaudit.evaluation.sampling.results import Answer, Enough, Standing, Swap
+from splitaudit.evaluation.sampling.results import (
+    Answer,
+    Enough,
+    Estimate,
+    Standing,
+    Swap,
+    Unsettled,
+)
 from splitaudit.evaluation.sampling.samplers import FULL, Scheme
 from splitaudit.evaluation.sampling.scenarios import estimates, mean_scores
-from splitaudit.log.arrays import Array
+from splitaudit.log.arrays import Array, Mask
+
+BEYOND_NOISE = 1.96
+"""The standard errors on each side of a 95% interval."""
+
+ACROSS_DRAWS = 4
+"""The lead, in standard errors, that other draws of the negatives keep.
+
+Users' lists are drawn independently, so two draws differ with a deviation of at most √2 standard
+errors. Fewer than one draw in 400 then reverses such a lead.
+"""
 
 
 def answer(
-    scores: Array, schemes: Sequence[Scheme], models: Sequence[str], protocol: Scheme, seed: int
+    scores: Array,
+    schemes: Sequence[Scheme],
+    models: Sequence[str],
+    protocol: Scheme,
+    seed: int,
+    *,
+    items: int,
+    own: Collection[str] = (),
+    deviations: Array | None = None,
 ) -> Answer:
-    """`scores` is schemes × users × models."""
+    """Compares the protocol with all `items`. `own` are the models that are not probes.
+
+    `scores` is schemes × users × models. Where they are expected values, not those of one draw,
+    `deviations` has their standard deviations over draws.
+    """
     order = np.argsort(-mean_scores(scores[schemes.index(FULL)]), kind="stable")
     names, means = [models[number] for number in order], mean_scores(scores)[:, order]
     full, sampled = (scores[schemes.index(one)][:, order] for one in (FULL, protocol))
     full_means, sampled_means = (means[schemes.index(one)] for one in (FULL, protocol))
 
     better, worse = np.triu_indices(len(models), 1)
-    gaps = estimates(full[:, better] - full[:, worse], seed)
-    reversals = estimates(sampled[:, worse] - sampled[:, better], seed)
+    gaps = _paired(full[:, better] - full[:, worse], seed)
+    reversals = _paired(sampled[:, worse] - sampled[:, better], seed)
     separated = np.array([gap.above_zero for gap in gaps])
-    safe = [_leads(own, order[better[separated]], order[worse[separated]]) for own in scores]
+
+    def keeps(scheme: Scheme, margin: float) -> Mask:
+        """The separated pairs whose better model leads by `margin` standard errors."""
+        number, first, second = schemes.index(scheme), order[better], order[worse]
+        leads = scores[number][:, first] - scores[number][:, second]
+        errors = _standard_errors(leads)
+        if deviations is not None:  # However two scores are correlated, their gap varies no more.
+            most = deviations[number][:, first] + deviations[number][:, second]
+            errors = np.hypot(errors, _standard_errors(most))
+        return np.asarray(separated & (mean_scores(leads) > margin * errors))
+
+    # The pairs that must hold do not depend on which are separated, or fewer users would ask less.
+    is_own = np.array([name in own for name in names])
+    both_own = is_own[better] & is_own[worse]
+    leading = (better == 0) | (both_own & (better == is_own.argmax()))
+    sized = [scheme for scheme in schemes if scheme.n and both_own.any()]
+    holds = {one: bool(keeps(one, ACROSS_DRAWS)[leading | both_own].all()) for one in sized}
+    kept = keeps(protocol, BEYOND_NOISE)
     full_sign, sampled_sign = (np.sign(m[better] - m[worse]) for m in (full_means, sampled_means))
     standings = zip(
         names,
@@ -54,7 +100,17 @@ def answer(
             )
             for pair in np.flatnonzero(sampled_sign < full_sign)
         ],
-        enough=_enough(schemes, safe, protocol) if separated.any() else [],
+        unsettled=[
+            Unsettled(
+                better=names[better[pair]],
+                worse=names[worse[pair]],
+                full_gap=gaps[pair],
+                leading=leading[pair],
+            )
+            for pair in np.flatnonzero(~kept & ~(separated & (sampled_sign < 0)))
+        ],
+        own_models=[name for name in names if name in own],
+        enough=_enough(holds, protocol, items),
     )
 
 
@@ -62,24 +118,29 @@ def _places(means: Array) -> list[int]:
     return [1 + int(np.count_nonzero(means > mean)) for mean in means]
 
 
-def _leads(scores: Array, better: Array, worse: Array) -> bool:
-    """Whether each better model leads by a standard error, so that another draw would agree."""
-    gaps = scores[:, better] - scores[:, worse]
-    return bool((mean_scores(gaps) > gaps.std(axis=0) / np.sqrt(len(gaps))).all())
+def _standard_errors(gaps: Array) -> Array:
+    """Of the column means of users × pairs, if each user's gap could as well have either sign."""
+    return np.asarray(np.linalg.norm(gaps, axis=0) / len(gaps))
 
 
-def _enough(schemes: Sequence[Scheme], keeps: Sequence[bool], protocol: Scheme) -> list[Enough]:
-    """An n counts only if every larger one keeps the order too, so that luck does not."""
-    tried: dict[str, list[tuple[int, bool]]] = {}
-    for (sampler, n), kept in zip(schemes, keeps, strict=True):
-        if n:
-            tried.setdefault(sampler, []).append((n, kept))
-    found = [
-        Enough(sampler=name, n=min((n for n, _ in takewhile(_holds, own[::-1])), default=None))
-        for name, own in tried.items()
+def _paired(gaps: Array, seed: int) -> list[Estimate]:
+    """Bootstrap intervals, widened to the standard errors: resampling trusts a handful of users."""
+    margins = BEYOND_NOISE * _standard_errors(gaps)
+    return [
+        Estimate(
+            value=gap.value,
+            low=min(gap.low or 0, mean - margin),
+            high=max(gap.high or 0, mean + margin),
+        )
+        for gap, mean, margin in zip(estimates(gaps, seed), mean_scores(gaps), margins, strict=True)
     ]
+
+
+def _enough(holds: Mapping[Scheme, bool], protocol: Scheme, items: int) -> list[Enough]:
+    """An n counts only if every larger one holds too, and if it is less than all other items."""
+    found = []
+    for sampler in dict.fromkeys(scheme.sampler for scheme in holds):
+        from_largest = [scheme for scheme in reversed(list(holds)) if scheme.sampler == sampler]
+        sizes = [n for _, n in takewhile(holds.get, from_largest) if n and n < items - 1]
+        found.append(Enough(sampler=sampler, n=min(sizes, default=None)))
     return sorted(found, key=lambda one: (one.n or np.inf, one.sampler != protocol.sampler))
-
-
-def _holds(attempt: tuple[int, bool]) -> bool:
-    return attempt[1]

@@ -7,9 +7,9 @@ from splitaudit.checks.findings import Finding, Skip
 from splitaudit.checks.judging import Setting, judge
 from splitaudit.checks.registry import Check
 from splitaudit.evaluation.sampling.options import CheckId
-from splitaudit.evaluation.sampling.results import Answer, Estimate
+from splitaudit.evaluation.sampling.results import Answer, Estimate, Setup
 from splitaudit.phrases import counted, fixed, percent
-from splitaudit.results import CheckResult, Direction, Level
+from splitaudit.results import TURNED_OFF, CheckResult, Direction, Level
 
 Findings = dict[CheckId, Finding | Skip]
 
@@ -17,7 +17,11 @@ MOST_UNRANKED = 0.1
 """The share of the items that a file of predictions may lack, and still be sampled from."""
 
 _REDRAW = "Draw the lists again with `splitaudit sampling --export`."
-_RANK_ALL = "Rank all items, or use the cheapest protocol that the report finds safe."
+_RANK_ALL = "Rank all items."
+_SETTLE = (
+    "To settle it, evaluate more users (`sampling: {users: all}`, or a larger test), leave out one "
+    "of two models that score alike, or rank all items."
+)
 
 
 def _check(
@@ -51,6 +55,16 @@ _ALL = [
         "Of the pairs of models that all items tell apart, those that lose their order.",
         "A table of sampled scores then ranks a worse model above a better one.",
         _RANK_ALL,
+    ),
+    _check(
+        "unsettled-order",
+        {"unverified": 0},
+        "The pairs of models whose order the protocol was shown neither to keep nor to reverse.\n\n"
+        "All items cannot tell the two apart, or the sampled lead is within noise. It is "
+        "unverified if that leaves open which model wins, overall or among your own, and else a "
+        "warning.",
+        "With few enough users no sampler can be seen to do harm, which does not make it safe.",
+        _SETTLE,
     ),
     _check(
         "short-predictions",
@@ -100,7 +114,7 @@ def judged(
     results = []
     for id, found in findings.items():
         setting = settings.get(id) or Setting()
-        found = Skip("Turned off in the config.") if setting.off else found
+        found = Skip(TURNED_OFF) if setting.off else found
         results.append(judge(CHECKS[id], found, "test", setting, today, None))
     return results
 
@@ -112,31 +126,20 @@ def protocol_name(sampler: str, n: int | None) -> str:
     return {"full": "all negatives"}.get(sampler, f"the {sampler} negatives")
 
 
-def advice(answer: Answer) -> str:
-    """The cheapest protocol that keeps the order."""
-    if not answer.separated_pairs:
-        return "No two models differ beyond noise even on all items, so there is no order to keep."
-    if not (cheapest := answer.cheapest):
-        return "No sampler that was tried safely keeps the order of the models. Rank all items."
-    return (
-        "The cheapest protocol that safely keeps the order of these models is "
-        f"{protocol_name(cheapest.sampler, cheapest.n)}: "
-        f"`sampling: {{sampler: {cheapest.sampler}, n: {cheapest.n}}}`."
-    )
-
-
-def leaderboard_findings(answer: Answer, metric: str) -> Findings:
-    fix = f"Rank all items. {advice(answer)}" if answer.cheapest else advice(answer)
+def leaderboard_findings(answer: Answer, setup: Setup) -> Findings:
     return {
-        "changed-winner": _changed_winner(answer, metric, fix),
-        "changed-order": _changed_order(answer, fix),
+        "changed-winner": _changed_winner(answer, f"NDCG@{setup.k}"),
+        "changed-order": _changed_order(answer),
+        "unsettled-order": _unsettled_order(answer, setup),
     }
 
 
-def _changed_winner(answer: Answer, metric: str, fix: str) -> Finding:
+def _changed_winner(answer: Answer, metric: str) -> Finding | Skip:
     under = f"with {protocol_name(answer.sampler, answer.n)}"
     winner, usurper, best = answer.winner, answer.sampled_winner, answer.leaderboard[0]
     if not (upset := answer.upset):
+        if answer.sampler != "full" and any(one.better == winner for one in answer.unsettled):
+            return Skip(f"Whether {winner} wins both {under} and on all items is within noise.")
         return Finding(
             value=0,
             headline=f"{winner} wins {under}, as it does on all items",
@@ -147,11 +150,7 @@ def _changed_winner(answer: Answer, metric: str, fix: str) -> Finding:
     headline = f"{usurper} wins {under}, but {winner} wins on all items"
     if not upset.full_gap.above_zero:
         limits = {"warning": 0} if upset.sampled_gap.above_zero else {}
-        headline = (
-            f"{usurper} wins {under}, but on all items it is level with {winner}"
-            if limits
-            else f"{under} the winner changes only within noise, from {winner} to {usurper}"
-        )
+        headline = f"{usurper} wins {under}, but all items cannot tell it from {winner}"
     # Where the whole pool cannot tell the two apart, the harm is the lead that sampling invents.
     gap, base = (upset.full_gap, best.full) if limits is None else (upset.sampled_gap, best.sampled)
     return Finding(
@@ -161,13 +160,12 @@ def _changed_winner(answer: Answer, metric: str, fix: str) -> Finding:
         f"{under} it trails by {_gap(upset.sampled_gap)}."
         + (" Both gaps are within noise." if limits == {} else ""),
         limits=limits,
-        fix=fix,
     )
 
 
-def _changed_order(answer: Answer, fix: str) -> Finding | Skip:
+def _changed_order(answer: Answer) -> Finding | Skip:
     if not (total := answer.separated_pairs):
-        return Skip(advice(answer))
+        return Skip("No two models differ beyond noise, even on all items.")
     lost = [swap for swap in answer.swaps if swap.full_gap.above_zero]
     under = f"with {protocol_name(answer.sampler, answer.n)}"
     cases = "; ".join(f"{swap.better} over {swap.worse}" for swap in lost[:3])
@@ -180,8 +178,36 @@ def _changed_order(answer: Answer, fix: str) -> Finding | Skip:
         message=f"{len(lost)} {pairs} {verb} order {under}" + (f": {cases}." if lost else "."),
         count=len(lost),
         total=total,
-        fix=fix,
         cause="changed-winner" if answer.upset in lost else None,
+    )
+
+
+def _unsettled_order(answer: Answer, setup: Setup) -> Finding | Skip:
+    if answer.sampler == "full":
+        return Skip("The protocol ranks all items, so it cannot change their order.")
+    under = f"with {protocol_name(answer.sampler, answer.n)}"
+    pairs, count = counted(answer.pairs, "pair"), len(answer.unsettled)
+    decided = answer.upset and answer.upset.full_gap.above_zero
+    leading = [pair for pair in answer.unsettled if pair.leading and not decided]
+    headline = message = ""
+    if first := next(iter(leading or answer.unsettled), None):
+        how = under if first.full_gap.above_zero else "even on all items"
+        headline = f"{first.better} and {first.worse} cannot be told apart {how}"
+        message = (
+            f" On all items {first.better} leads {first.worse} by {_gap(first.full_gap)} in "
+            f"NDCG@{setup.k}" + (f", but {under} by no more than noise." if how == under else ".")
+        )
+    if leading and answer.upset:
+        headline += f", and {under} the winner changes to {answer.sampled_winner}"
+    users = counted(setup.users, "target" if setup.kind == "ranks" else "user")
+    return Finding(
+        value=count / answer.pairs,
+        headline=headline,
+        message=f"On {users}, the order {under} is left open for {count} of {pairs} of "
+        f"models.{message}",
+        count=count,
+        total=answer.pairs,
+        limits=None if leading else {"warning": 0},
     )
 
 

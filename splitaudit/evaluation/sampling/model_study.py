@@ -1,6 +1,6 @@
 """The study of models on a testbed: every sampler, on every log."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -88,7 +88,10 @@ class ModelStudy:
             self._trial = replace(self._trial, supplied=lists.lists())
             self._population = lists.users
 
-    def outcome(self, contenders: Contenders, models: Sequence[str]) -> Outcome:
+    def outcome(
+        self, contenders: Contenders, models: Sequence[str], own: Collection[str]
+    ) -> Outcome:
+        """`own` are the models that the user brought."""
         bed, lists, k = self._bed, self._lists, self._options.k
         logs = [bed.log, *self._simulated()]
         users = self._sample(len(logs) * len(self._schemes) * len(models))
@@ -97,14 +100,17 @@ class ModelStudy:
         unranked = {name: float(own[users].mean()) for name, own in contenders.unranked.items()}
         scores, models = _fully_ranked(scores, models, unranked)
         protocol = SUPPLIED if lists else self._chosen
-        found = answer(scores[0], self._schemes, models, protocol, self._seed)
-        findings = leaderboard_findings(found, f"NDCG@{k}") | (lists.findings() if lists else {})
+        setup = self._setup(users, models)
+        found = answer(
+            scores[0], self._schemes, models, protocol, self._seed, items=setup.items, own=own
+        )
+        findings = leaderboard_findings(found, setup) | (lists.findings() if lists else {})
         if unranked:
             findings["short-predictions"] = short_predictions(unranked)
         return Outcome(
             findings,
             found,
-            self._setup(users, models),
+            setup,
             self._scenarios(logs, scores, models),
             negatives=lists.summary() if lists else None,
             skipped=self._skipped + ([] if bed.truth else [NEEDS_TRUTH]),

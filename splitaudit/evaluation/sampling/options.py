@@ -15,6 +15,7 @@ Logger = Literal["uniform", "popularity", "positivity"]
 CheckId = Literal[
     "changed-winner",
     "changed-order",
+    "unsettled-order",
     "short-predictions",
     "positive-negatives",
     "duplicate-negatives",

@@ -15,6 +15,7 @@ from splitaudit.evaluation.sampling.scenarios import leaderboards
 from splitaudit.log.arrays import Array
 
 USUAL_CUTOFF = 10
+_SQUARE = "square"  # Of the main metric, whose mean gives its variance over draws.
 
 
 def study_ranks(file: TrueRanks, items: int, options: SamplingOptions, seed: int) -> Outcome:
@@ -26,7 +27,9 @@ def study_ranks(file: TrueRanks, items: int, options: SamplingOptions, seed: int
     main, gains = f"NDCG@{options.k}", _gains(options.k)
     schemes = schemes_of([FULL.sampler, "random"], sorted({*options.sizes, options.n}))
     ranks, at = np.unique(file.ranks, return_inverse=True)
-    tables = [_metrics(ranks, items, n, options.replacement, gains) for _, n in schemes]
+    with_square = gains | {_SQUARE: gains[main] ** 2}
+    tables = [_metrics(ranks, items, n, options.replacement, with_square) for _, n in schemes]
+    squares = [table.pop(_SQUARE) for table in tables]
     expected = [
         Expectation(
             metric=metric,
@@ -56,9 +59,19 @@ def study_ranks(file: TrueRanks, items: int, options: SamplingOptions, seed: int
         skipped.append(Skipped(what="the leaderboard", reason="The file holds one model."))
         return Outcome({}, setup=setup, closed_form=expected, skipped=skipped)
     scores = np.stack([table[main][at] for table in tables])
-    found = answer(scores, schemes, file.models, Scheme("random", options.n), seed)
+    variances = np.stack([square[at] for square in squares]) - scores**2
+    found = answer(
+        scores,
+        schemes,
+        file.models,
+        Scheme("random", options.n),
+        seed,
+        items=items,
+        own=file.models,
+        deviations=np.sqrt(variances.clip(0)),
+    )
     scenarios = leaderboards(scores, schemes, file.models)
-    findings = leaderboard_findings(found, main)
+    findings = leaderboard_findings(found, setup)
     return Outcome(findings, found, setup, scenarios, expected, skipped=skipped)
 
 

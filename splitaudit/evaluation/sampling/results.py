@@ -9,6 +9,7 @@ from splitaudit.results import (
     CheckResult,
     Figure,
     InputFile,
+    Reach,
     Record,
     Run,
     Verdict,
@@ -16,6 +17,12 @@ from splitaudit.results import (
 )
 
 Measure = Literal["tie_rate", "fidelity", "robustness", "predictive_power"]
+
+TOLERATED = "future-training"
+"""The one error of a split that leaves a study standing, and counts as a warning here.
+
+Other users' later events in train come with the chosen protocol, and show no model its answers.
+"""
 
 
 class Estimate(Record):
@@ -70,8 +77,20 @@ class Swap(Record):
     sampled_gap: Estimate
 
 
+class Unsettled(Record):
+    """Two models whose order the protocol was shown neither to keep nor to reverse.
+
+    A `leading` pair has the winner in it, or is the best of the user's own models and another.
+    """
+
+    better: str
+    worse: str
+    full_gap: Estimate
+    leading: bool
+
+
 class Enough(Record):
-    """The least n from which a sampler safely keeps every separated pair in order, or null."""
+    """The least n from which a sampler keeps the user's own models in order, or null."""
 
     sampler: str
     n: int | None
@@ -81,7 +100,8 @@ class Answer(Record):
     """The protocol against the whole pool.
 
     A pair of models is *separated* if the paired interval of its gap on the whole pool excludes
-    zero. `enough` lists the samplers from the cheapest.
+    zero. `own_models` are those that the user brought; the others are probes. `enough` lists the
+    samplers from the cheapest, and is empty without two such models or on an invalid split.
     """
 
     sampler: str
@@ -92,6 +112,8 @@ class Answer(Record):
     pairs: int
     separated_pairs: int
     swaps: list[Swap]
+    unsettled: list[Unsettled] = Field(default_factory=list)
+    own_models: list[str] = Field(default_factory=list)
     enough: list[Enough]
 
     @computed_field  # type: ignore[prop-decorator]
@@ -144,9 +166,25 @@ class Skipped(Record):
     reason: str
 
 
+def as_counted(split_alert: CheckResult) -> CheckResult:
+    tolerated = (split_alert.id, split_alert.status) == (TOLERATED, "error")
+    return split_alert.model_copy(update={"status": "warning"}) if tolerated else split_alert
+
+
+def invalidating(split_alerts: list[CheckResult]) -> list[CheckResult]:
+    """The errors of a split on which scores say nothing about a sampler."""
+    return [alert for alert in split_alerts if as_counted(alert).status == "error"]
+
+
 class SamplingAudit(Record):
-    schema_version: Literal[1] = 1
+    """`checks` and `alerts` are the command's own. `split_alerts` are the errors and unverified
+    results of the split's audit, and count towards the verdict too. `reach` covers the checks of
+    both, and is null in version 1, whose `enough` was also found from probe models."""
+
+    schema_version: Literal[1, 2] = 2
     checks: list[CheckResult]
+    split_alerts: list[CheckResult] = Field(default_factory=list)
+    reach: Reach | None = None
     answer: Answer | None = None
     setup: Setup | None = None
     scenarios: list[Scenario] = Field(default_factory=list)
@@ -161,7 +199,12 @@ class SamplingAudit(Record):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def verdict(self) -> Verdict:
-        return verdict_of(self.checks)
+        return verdict_of(self.deciding)
+
+    @property
+    def deciding(self) -> list[CheckResult]:
+        """The split's alerts and then the command's, at the levels at which they count here."""
+        return [*map(as_counted, self.split_alerts), *self.alerts]
 
     @computed_field  # type: ignore[prop-decorator]
     @property

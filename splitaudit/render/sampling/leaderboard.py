@@ -120,7 +120,7 @@ def _swaps(answer: Answer, name: str) -> Table:
             Cell(swap.worse),
             estimate_cell(swap.full_gap, 4),
             estimate_cell(swap.sampled_gap, 4),
-            Cell("Lost order" if swap.full_gap.above_zero else "Level on all items"),
+            Cell("Lost order" if swap.full_gap.above_zero else "Within noise on all items"),
         ]
         for swap in answer.swaps
     ]
@@ -133,22 +133,21 @@ def _enough(audit: SamplingAudit) -> Table | None:
     assert audit.answer
     whole, answer = _whole(audit), audit.answer
     least = {one.sampler: one.n for one in answer.enough}
+    samplers = least or dict.fromkeys(s.sampler for s in whole if s.n)
     sizes = sorted({s.n for s in whole if s.n})
     rows = [
         [
             Cell(sampler),
-            Cell(f"{n:,}", n, strong=True) if n else Cell("none"),
+            *([Cell(f"{n:,}", n, strong=True) if n else Cell("none")] if least else []),
             *(agreement_cell(s.leaderboard_agreement) for s in whole if s.sampler == sampler),
         ]
-        for sampler, n in least.items()
+        for sampler, n in samplers.items()
     ]
-    note = (
-        "Enough is the least n from which every pair that differs beyond noise on all items "
-        f"({answer.separated_pairs} of {answer.pairs}) leads by a standard error or more. Under "
-        "each n is the leaderboard agreement: τ between the models' means there and on all items."
-    )
-    head = ["Sampler", "Enough", *(f"{n:,}" for n in sizes)]
-    return Table("enough", "How many negatives keep the order", head, rows, note)
+    note = "Under each n is τ between the models' means there and on all items."
+    if least:
+        note += " Enough is the least n from which your own models keep their order across draws."
+    head = ["Sampler", *(["Enough"] if least else []), *(f"{n:,}" for n in sizes)]
+    return Table("enough", "How far each n agrees with all items", head, rows, note)
 
 
 def _scores(values: Mapping[str, float]) -> list[Cell]:

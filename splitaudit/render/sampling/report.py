@@ -4,11 +4,13 @@ from splitaudit.evaluation.sampling.results import SamplingAudit
 from splitaudit.phrases import percent
 from splitaudit.render.html.page import page
 from splitaudit.render.html.parts import Chart, Key, Section, View, colour
+from splitaudit.render.outcome import reach_sentences
 from splitaudit.render.sampling.leaderboard import closed_form, leaderboard, picture
 from splitaudit.render.sampling.measures import by_size, by_sparsity
 from splitaudit.render.sampling.words import briefs, facts, methods, opening, skipped
 from splitaudit.render.sections.bins import bars_view
 from splitaudit.render.sections.reproduce import recipe
+from splitaudit.render.split_alerts import one_per_check
 from splitaudit.results import CheckResult
 
 _COLOURS = {
@@ -24,6 +26,8 @@ def render_sampling(audit: SamplingAudit) -> str:
         "sampling.html",
         audit=audit,
         opening=opening(audit),
+        split_alerts=one_per_check(audit.split_alerts),
+        reach=reach_sentences(audit.reach),
         facts=facts(audit),
         picture=picture(audit),
         briefs=briefs(audit),

@@ -1,8 +1,9 @@
 """The sentences that the page and the terminal share."""
 
-from splitaudit.evaluation.sampling.checks import advice, protocol_name
-from splitaudit.evaluation.sampling.results import SamplingAudit, Setup
+from splitaudit.evaluation.sampling.checks import protocol_name
+from splitaudit.evaluation.sampling.results import SamplingAudit, Setup, invalidating
 from splitaudit.phrases import counted
+from splitaudit.render.split_alerts import one_per_check
 from splitaudit.results import Status
 
 _LOGS = {
@@ -11,34 +12,78 @@ _LOGS = {
     "ground truth": "fully observed",
     "ranks": "closed form",
 }
+_VERDICTS = {
+    "error": "Fails:",
+    "unverified": "Unverified:",
+    "warning": "Take care:",
+    "ok": "Passes:",
+}
 
 
 def opening(audit: SamplingAudit) -> tuple[str, str]:
-    """The verdict as a word, and the answer."""
-    word = {"error": "Fails:", "warning": "Take care:", "ok": "Passes:"}[audit.verdict]
-    if audit.alerts:
-        return word, f"{audit.alerts[0].headline}."
-    if audit.answer and (winner := audit.check("changed-winner")).headline:
-        return ("Waived:" if winner.status == "waived" else word), f"{winner.headline}."
-    if audit.answer:
-        name = protocol_name(audit.answer.sampler, audit.answer.n)
-        return word, f"no check of {name} raised an alert."
+    """The verdict as a word, and the answer. What is wrong with the split comes first."""
+    word = _VERDICTS[audit.verdict]
+    if invalid := one_per_check(invalidating(audit.split_alerts)):
+        return word, f"the split is invalid, as {invalid[0].headline}."
+    if audit.verdict == "ok" and any(check.status == "waived" for check in audit.checks):
+        word = "Waived:"
+    elif audit.verdict == "ok" and audit.setup and not audit.answer:
+        word = "One model:"
+    return word, f"{_split_clause(audit)}{_finding(audit)}."
+
+
+def _split_clause(audit: SamplingAudit) -> str:
+    states = {"error": "fails", "unverified": "is unverified by"}
+    told = [f"{states[alert.status]} `{alert.id}`" for alert in one_per_check(audit.split_alerts)]
+    return f"on a split that {' and '.join(told)}, " if told else ""
+
+
+def _finding(audit: SamplingAudit) -> str:
+    answer, waived = audit.answer, [check for check in audit.checks if check.status == "waived"]
+    if found := audit.alerts + waived:
+        return found[0].headline
+    if answer:
+        name = protocol_name(answer.sampler, answer.n)
+        headline = audit.check("changed-winner").headline or f"no check of {name} raised an alert"
+        return headline if answer.own_models else f"among the probe models, {headline}"
     if audit.negatives:
-        return word, "no fault was found in the lists themselves."
-    return "One model:", "this is what sampled negatives make of its scores."
+        return "no fault was found in the lists themselves, but no model was scored on them"
+    return "this is what sampled negatives make of its scores, with no order to check"
+
+
+def advice(audit: SamplingAudit) -> str | None:
+    """Full ranking, unless a cheaper protocol was shown to keep the user's own models in order."""
+    if invalidating(audit.split_alerts):
+        return "Mend the split first: scores on it say nothing about a sampler."
+    if not (answer := audit.answer) or not audit.setup:
+        return None
+    if len(answer.own_models) < 2:
+        return (
+            "Rank all items. Probe models can show that a protocol does harm, but cannot clear it "
+            "for your models. For that, give two or more with `--predictions` or `--ranks`."
+        )
+    if not (cheapest := answer.cheapest):
+        return "Rank all items. No cheaper protocol was shown to keep your models in order."
+    return (
+        f"The cheapest protocol that keeps your models ({', '.join(answer.own_models)}) in order "
+        f"of NDCG@{audit.setup.k} across draws is {protocol_name(cheapest.sampler, cheapest.n)}: "
+        f"`sampling: {{sampler: {cheapest.sampler}, n: {cheapest.n}}}`. "
+        "For any other model or metric, rank all items."
+    )
 
 
 def briefs(audit: SamplingAudit) -> list[tuple[Status, str, str]]:
     """The first screen's lines: a status, a message and a fix, which is said only once."""
     checks = audit.alerts + [check for check in audit.checks if check.status in ("waived", "info")]
+    passed = [] if audit.split_alerts else [c for c in audit.checks if c.status == "ok"]
     lines: list[tuple[Status, str, str]] = []
     said = ""
-    for check in checks or [check for check in audit.checks if check.status == "ok"]:
+    for check in checks or passed:
         fix = check.fix if check in audit.alerts and check.fix not in said else ""
         lines.append((check.status, check.message, fix))
         said += fix
-    if audit.answer and advice(audit.answer) not in said:
-        lines.append(("info", advice(audit.answer), ""))
+    if advised := advice(audit):
+        lines.append(("info", advised, ""))
     return lines
 
 
@@ -52,8 +97,19 @@ def skipped(audit: SamplingAudit) -> dict[str, str]:
 
 def methods(audit: SamplingAudit) -> str:
     """A paragraph for a paper."""
+    faults = [
+        f"The split {'failed' if alert.status == 'error' else 'could not be verified by'} the "
+        f"check {alert.id}: {alert.headline}."
+        for alert in one_per_check(audit.split_alerts)
+    ]
+    return " ".join([*faults, _method(audit)])
+
+
+def _method(audit: SamplingAudit) -> str:
     if not (setup := audit.setup):
-        return "We checked the supplied negatives for duplicates and for their own targets."
+        ran = [check.message for check in audit.checks if check.value is not None]
+        checked = ["We checked the supplied negatives themselves.", *ran] if ran else []
+        return " ".join([*checked, "No model was scored."])
     how = (
         "from the true ranks, by the closed form of Krichene and Rendle (KDD 2020)"
         if setup.kind == "ranks"
@@ -66,8 +122,14 @@ def methods(audit: SamplingAudit) -> str:
     )
     if not audit.answer:
         return text
-    found = [check.message for check in audit.checks[:2] if check.value is not None]
-    return " ".join([text, *found, "Intervals are from 1,000 bootstrap resamples of the users."])
+    found = [check.message for check in audit.checks[:3] if check.value is not None]
+    if probes := [name for name in setup.models if name not in audit.answer.own_models]:
+        found.append(f"The probe models ({', '.join(probes)}) do not stand for other models.")
+    intervals = (
+        "Intervals are from 1,000 bootstrap resamples of the users, and for a gap at least 1.96 "
+        "standard errors to each side."
+    )
+    return " ".join([text, *found, intervals])
 
 
 def facts(audit: SamplingAudit) -> list[str]:
