@@ -1,5 +1,6 @@
 """`splitaudit.impact`: how far each choice of preparation moves the metrics."""
 
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from statistics import fmean, stdev
@@ -15,8 +16,9 @@ from splitaudit.api.pipeline import Loaded, Study, open_source
 from splitaudit.config.layers import Overrides
 from splitaudit.config.loading import ConfigLike
 from splitaudit.errors import ConfigError, InputError
+from splitaudit.evaluation.bootstrap import FEWEST_USERS
 from splitaudit.evaluation.cases import MOST_SUCCESSIVE
-from splitaudit.evaluation.impact.effects import FEWEST_USERS, effects
+from splitaudit.evaluation.impact.effects import effects
 from splitaudit.evaluation.impact.leaderboard import Leaderboard
 from splitaudit.evaluation.impact.results import AcrossFolds, Effect, Impact, Protocol, Skipped
 from splitaudit.evaluation.impact.study import Experiments
@@ -28,6 +30,7 @@ from splitaudit.evaluation.train import filters_seen
 from splitaudit.log.split import Split
 from splitaudit.phrases import counted
 from splitaudit.preprocessing.step import Prepared, Step
+from splitaudit.render.outcome import kept_sentences
 
 
 def impact(
@@ -47,7 +50,7 @@ def impact(
     spark_master: str | None = None,
     command: str | None = None,
 ) -> ImpactReport:
-    """Evaluate probe models under a config, and under variants of it. Nothing is written.
+    """Audit a split, then evaluate probe models under it and its variants. Nothing is written.
 
     `data`, `config` and the subsets are as for `report`. `models` adds your own by name, as objects
     with `fit` and `score`; `predictions` adds files or tables of ranked lists.
@@ -79,18 +82,28 @@ def _measure(
 ) -> Impact:
     options, seed, log = study.config.impact, study.config.seed, study.prepared.log
     hide_seen, folds = filters_seen(log, options.filter_seen), []
-    for split in study.splits():
-        trial = Trial.of(split, options, seed)
-        notes = [
-            note for name in lists for note in _vet(name, lists[name], split, trial, options.k)
-        ]
-        lab = Lab(chosen, trial, hide_seen, options.k[0], seed)
-        board = Leaderboard(lab, options.k)
-        folds += [board.plain()] if split.fold else []
+    last = deque[tuple[Split, Lab, Leaderboard, list[str]]](maxlen=1)
+
+    def evaluating() -> Iterator[Split]:
+        """Gives each fold to the audit and then to the models, so that it is made only once."""
+        for split in study.splits():
+            yield split
+            trial = Trial.of(split, options, seed)
+            notes = [n for name in lists for n in _vet(name, lists[name], split, trial, options.k)]
+            lab = Lab(chosen, trial, hide_seen, options.k[0], seed)
+            board = Leaderboard(lab, options.k)
+            if split.fold:
+                folds.append(board.plain())
+            last.append((split, lab, board, notes))
+
+    audit = auditor.examine(study, evaluating()).audit
+    [(split, lab, board, notes)] = last
     seeds = _by_seed(lab, board, options.training_seeds)
     standings, slices, gap = board.estimates(seeds)
     found, skipped = _effects(loaded, study, lab, board, seeds) if lab.entries else ([], [])
     return Impact(
+        split_alerts=[alert for alert in audit.alerts if alert.status != "warning"],
+        reach=audit.reach,
         metric=board.metric,
         effects=found,
         skipped=skipped,
@@ -99,7 +112,7 @@ def _measure(
         slices=slices,
         folds=_across(folds),
         protocol=_protocol(study, split, lab),
-        notes=[*study.source.notes, *notes, *_notes(study, split, lab)],
+        notes=[*audit.notes, *kept_sentences(audit), *notes, *_notes(study, split, lab)],
         config=study.resolved,
         inputs=[*log.dataset.files, *(own.record for own in lists.values())],
         run=auditor.run(),

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from splitaudit.api.saving import Result
 from splitaudit.evaluation.impact.results import Effect, Impact, Standing
-from splitaudit.render.impact.words import opening
+from splitaudit.render.impact.words import headline
 from splitaudit.render.json_text import record_text
+from splitaudit.results import CheckResult
 
 
 @dataclass(frozen=True, repr=False)
@@ -13,6 +14,11 @@ class ImpactReport(Result):
     html_name, json_name = "impact.html", "impact.json"
 
     impact: Impact
+
+    @property
+    def split_alerts(self) -> list[CheckResult]:
+        """The errors and unverified results of the split's audit, worst first."""
+        return self.impact.split_alerts
 
     @property
     def effects(self) -> list[Effect]:
@@ -31,4 +37,4 @@ class ImpactReport(Result):
         return record_text(self.impact)
 
     def _headline(self) -> str:
-        return " ".join(opening(self.impact))
+        return headline(self.impact)

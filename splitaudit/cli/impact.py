@@ -43,7 +43,7 @@ def impact(
 
         from splitaudit.api.impact import impact
         from splitaudit.cli.invocation import command_line
-        from splitaudit.render.impact.terminal import impact_lines
+        from splitaudit.render.impact.terminal import alert_lines, impact_lines
         from splitaudit.render.output import check_writable
         from splitaudit.render.terminal import written_lines
 
@@ -68,5 +68,7 @@ def impact(
             command=command_line(),
         )
         written = result.save(out)
-    if not quiet:
+    if quiet:
+        say(list(alert_lines(result.impact)))
+    else:
         say([*impact_lines(result.impact), *written_lines(written)])

@@ -5,6 +5,8 @@ import numpy as np
 from splitaudit.log.arrays import Array
 
 RESAMPLES = 1000
+FEWEST_USERS = 30
+"""With fewer, a bootstrap is too sure of itself, so nothing is concluded from it."""
 _BLOCK_CELLS = 2**21
 
 

@@ -1,17 +1,22 @@
 import json
 from typing import ClassVar
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
 import pytest
 
 import splitaudit
+from splitaudit.api.impact_result import ImpactReport
 from splitaudit.engines.local import Local
 from splitaudit.errors import AuditError
 from splitaudit.evaluation.impact.results import Impact
-from tests.commands import run
+from splitaudit.render.impact.terminal import impact_lines
+from splitaudit.splitting.splitter import Splitter
+from tests.commands import ROOT, run
 from tests.evaluation.planted import planted, prepared
 from tests.logs import log
+from tests.pages import text_of
 
 LOO = {"strategy": "leave_one_out"}
 DATA = planted(chain=0.3, repeat=0.1, tied=True, users=300)
@@ -176,6 +181,89 @@ def test_a_tiny_log_claims_nothing(split):
 
     assert not any(effect.lead.clear or effect.upset for effect in result.effects)
     assert "Too few to tell" in result.html()
+
+
+def told(found):
+    """All that people are shown: the terminal, the page and the repr."""
+    result = ImpactReport(found)
+    return "\n".join(impact_lines(found)), text_of(result.html()), repr(result)
+
+
+def test_targets_copied_into_train_leave_no_effect_interpreted():
+    late = pl.int_range(pl.len()).over("user_id") == 9
+    found = splitaudit.impact(train=DATA, test=DATA.filter(late)).impact
+
+    assert "target-in-train" in {alert.id for alert in found.split_alerts}
+    for text in told(found):
+        assert "The scores mean nothing until the split is mended" in text
+        assert not any(words in text for words in ("Leakage lowers", "matters most", " leads "))
+
+
+def test_the_leak_that_is_measured_comes_first_and_fails_nothing(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    DATA.write_csv("log.csv")
+    quiet = "impact log.csv --models popularity --set impact.choices=[] --quiet -c "
+    leaky, sound = run(quiet + "loo"), run(quiet + "gts")
+
+    assert (leaky.exit_code, sound.exit_code, sound.stdout) == (0, 0, "")
+    assert leaky.stdout.startswith("The split fails: the model trains on the future")
+    for text in told(impact()):
+        assert text.index("future") < text.rindex("No variant ran")
+        assert "mean nothing" not in text
+
+
+def test_an_unverified_split_and_the_audits_reach_are_stated():
+    checks = {"small-sample": {"unverified": 1000}, "cold-items": "off"}
+    config = {"split": {"strategy": "global_time"}, "checks": checks, "impact": {"choices": []}}
+    terminal, page, short = told(splitaudit.impact(DATA, config).impact)
+
+    assert short.startswith("<ImpactReport The split is unverified:")
+    assert all("small-sample" in text and "Checks turned off:" in text for text in (terminal, page))
+
+
+def test_each_fold_is_made_once_for_the_audit_and_the_models():
+    made = patch.object(Splitter, "_carry_out", autospec=True, side_effect=Splitter._carry_out)
+    with made as carry_out:
+        impact(split={"strategy": "k_fold", "folds": 3})
+
+    assert carry_out.call_count == 3
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"models": ["markov"], "choices": ["ties"]},
+        {"models": ["markov", "popularity"], "choices": []},
+        {"models": ["markov", "popularity"], "choices": ["order"]},
+    ],
+    ids=["one model", "no variant", "only a control"],
+)
+def test_the_order_of_models_is_not_called_stable_where_it_was_not_tried(options):
+    for text in told(impact(**options))[:2]:
+        assert "too few to tell whether" in text
+        assert "keep their order" not in text
+
+
+def test_a_variant_with_few_users_is_not_put_down_to_noise():
+    found = impact(planted(chain=0.7, users=150), models=["markov", "popularity"], choices="split")
+    [effect] = found.effects
+
+    assert (effect.users < 30, effect.too_few_to_tell) == (True, True)
+    for text in told(found)[:2]:
+        assert "too few to tell" in text
+        assert "No clear effect" not in text
+
+
+def test_a_file_of_version_1_still_opens():
+    """It was written by version 0.1.0, and is never to be written again."""
+    stored = Impact.model_validate_json((ROOT / "tests/stored/impact.json").read_bytes())
+
+    assert (stored.split_alerts, stored.reach, stored.effects[0].too_few_to_tell) == (
+        [],
+        None,
+        None,
+    )
+    assert "popularity" in ImpactReport(stored).html()
 
 
 def mine(tmp_path, text):

@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from splitaudit.evaluation.agreement import preferences, tau_b
-from splitaudit.evaluation.bootstrap import interval, resampled_means
+from splitaudit.evaluation.bootstrap import FEWEST_USERS, interval, resampled_means
 from splitaudit.evaluation.impact.results import Effect, Estimate, Shift
 from splitaudit.evaluation.impact.trials import Scores
 from splitaudit.evaluation.options import Choice
 from splitaudit.log.arrays import Array
 
 LEVEL = 0.05
-FEWEST_USERS = 30
-"""With fewer, a bootstrap is too sure of itself, so no effect is called clear."""
+LARGE = 0.25
+"""A change is put down to noise only if it is surely under this share of the best score."""
 
 
 class Contrast(NamedTuple):
@@ -82,9 +82,14 @@ def _effect(
     before, after = (np.nanmean(side, axis=0) for side in sides)
     changes, noise = resampled[1] - resampled[0], _noise(contrast.after, seed_std)
     moved = np.round(after - before, 12)
-    enough = min(len(scores.users) for scores in (contrast.before, *contrast.after)) >= FEWEST_USERS
+    users = min(len(scores.users) for scores in (contrast.before, *contrast.after))
+    enough = users >= FEWEST_USERS
     error = np.maximum(np.nanstd(changes, axis=0), _error_of_a_subsample(sides))
-    clear = enough & (np.abs(moved) > np.maximum(z * error, 2 * noise))
+    significant = enough & (np.abs(moved) > z * error)
+    clear = significant & (np.abs(moved) > 2 * noise)
+    # The rule of three: what no user of the sample shows may still be true of 3 in so many.
+    at_most = np.abs(moved) + np.maximum(2 * error, 3 / users)
+    small = enough & (at_most < LARGE * max(before.max(), after.max()))
     shifts = [
         Shift(
             model=model,
@@ -94,6 +99,7 @@ def _effect(
             relative=moved[m] / before[m] if before[m] else None,
             noise=noise[m],
             clear=bool(clear[m]),
+            too_few_to_tell=not (significant[m] or small[m]),
         )
         for m, model in enumerate(models)
     ]
@@ -109,6 +115,7 @@ def _effect(
         users=len(contrast.after[0].users),
         shifts=shifts,
         largest=max(shifts, key=_weight).model,
+        too_few_to_tell=not clear.any() and any(shift.too_few_to_tell for shift in shifts),
         tau=kendall_tau(before, after),
         former_winner=models[former],
         winner=models[winner],

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitaudit.evaluation.bootstrap import ratios, resampled_sums
+from splitaudit.evaluation.bootstrap import FEWEST_USERS, ratios, resampled_sums
 from splitaudit.evaluation.cases import Cases
 from splitaudit.evaluation.impact.effects import estimate
 from splitaudit.evaluation.impact.results import Estimate, Gap, Slice, Standing
@@ -70,7 +70,13 @@ class Leaderboard:
     def _slice(self, name: str, mask: Mask, models: Sequence[str], table: "_Table") -> Slice:
         users = np.unique(self._cases.user.take(self._cases.column("case"))[mask])
         own = {model: table.of(name, model) for model in models}
-        return Slice(name=name, targets=int(mask.sum()), users=len(users), models=own)
+        return Slice(
+            name=name,
+            targets=int(mask.sum()),
+            users=len(users),
+            too_few_to_tell=len(users) < FEWEST_USERS,
+            models=own,
+        )
 
     def _gap(self, models: Sequence[str], table: "_Table") -> Gap | None:
         if len(models) < 2:

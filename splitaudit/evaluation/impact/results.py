@@ -2,8 +2,13 @@
 
 from typing import Any, Literal
 
+from pydantic import Field
+
 from splitaudit.evaluation.options import Choice
-from splitaudit.results import Figure, InputFile, Record, Run, Size
+from splitaudit.results import CheckResult, Figure, InputFile, Reach, Record, Run, Size
+
+_MEASURED_LEAKS = ("future-training", "input-after-target")
+"""The errors of protocols such as leave-one-out, whose cost `impact` is there to measure."""
 
 
 class Estimate(Record):
@@ -34,6 +39,7 @@ class Slice(Record):
     name: str
     targets: int
     users: int
+    too_few_to_tell: bool | None = None
     models: dict[str, dict[str, Estimate]]
 
 
@@ -56,6 +62,7 @@ class Shift(Record):
 
     `noise` is the standard deviation that seeds alone give the change. It is `clear` if it is over
     twice that, and differs from 0 at the 5% level after allowing for all the shifts in the study.
+    With `too_few_to_tell`, the users can neither show a change nor rule out a large one.
     """
 
     model: str
@@ -65,13 +72,15 @@ class Shift(Record):
     relative: Figure | None
     noise: Figure
     clear: bool
+    too_few_to_tell: bool | None = None
 
 
 class Effect(Record):
     """One variant or control. `largest` is the model that it moves most, clearly if it moves any.
 
     `tau` is Kendall's tau-b between the leaderboards before and after. `upset` says that `winner`
-    is ahead of `former_winner` by a paired interval that excludes 0.
+    is ahead of `former_winner` by a paired interval that excludes 0. `too_few_to_tell` says that
+    no shift is clear, and that a large one cannot be ruled out.
     """
 
     id: str
@@ -81,6 +90,7 @@ class Effect(Record):
     users: int
     shifts: list[Shift]
     largest: str
+    too_few_to_tell: bool | None = None
     tau: Figure | None
     former_winner: str
     winner: str
@@ -115,9 +125,15 @@ class Protocol(Record):
 
 
 class Impact(Record):
-    """`leaderboard` and `effects` are sorted by `metric` and by how far they move it."""
+    """`leaderboard` and `effects` are sorted by `metric` and by how far they move it.
+
+    `split_alerts` are the errors and unverified results of the split's audit, worst first, and
+    `reach` is what that audit left out. Files written by 0.1.0 have neither.
+    """
 
     schema_version: Literal[1] = 1
+    split_alerts: list[CheckResult] = Field(default_factory=list)
+    reach: Reach | None = None
     metric: str
     effects: list[Effect]
     skipped: list[Skipped]
@@ -130,6 +146,17 @@ class Impact(Record):
     config: dict[str, Any]
     inputs: list[InputFile]
     run: Run
+
+    @property
+    def invalidating(self) -> list[CheckResult]:
+        """The errors that leave the test's scores without meaning, such as targets in train."""
+        return [
+            alert
+            for alert in self.split_alerts
+            if alert.status == "error"
+            and alert.on != "validation"
+            and alert.id not in _MEASURED_LEAKS
+        ]
 
     def effect(self, id: str) -> Effect:
         return {effect.id: effect for effect in self.effects}[id]

@@ -14,7 +14,7 @@ _ROW_PIXELS = 40
 
 
 def picture(impact: Impact) -> Chart | None:
-    if not impact.effects:
+    if not impact.effects or impact.invalidating:
         return None
     rows = sorted(_rows(impact), key=lambda row: (row["colour"] == _NOISE, -row["size"]))
     rows = [row | {"y": y} for y, row in enumerate(rows)]
@@ -26,7 +26,7 @@ def picture(impact: Impact) -> Chart | None:
         _spec(len(rows), right),
         {"": View({"rows": columns(rows), "gap": columns(gap)})},
         note="Up or down, for the model that it moves most. Lines are 95% intervals.",
-        key=[Key("Clear effect", _CLEAR), Key("Within noise", _NOISE)]
+        key=[Key("Clear effect", _CLEAR), Key("Not clear", _NOISE)]
         + [Key("Gap between the two best models", _GAP)] * bool(gap),
         height=_ROW_PIXELS * len(rows),
         width="full",
@@ -46,12 +46,13 @@ def _rows(impact: Impact) -> Iterator[dict[str, Any]]:
 def _row(effect: Effect) -> dict[str, Any]:
     shift, change = effect.lead, effect.lead.change
     low, high = (change.low, change.high) if change.value >= 0 else (-change.high, -change.low)
+    label = effect.label, f"{shift.model} {words.relative(shift)}", words.doubt(effect)
     lines = (f"{s.model}: {s.before:.4f} to {s.after:.4f}" for s in effect.shifts)
     return {
         "size": abs(change.value),
         "low": max(low, 0),
         "high": high,
-        "label": f"{effect.label} · {shift.model} {words.relative(shift)}",
+        "label": " · ".join(filter(None, label)),
         "tip": "\n".join([effect.label, *lines]),
         "colour": _CLEAR if shift.clear else _NOISE,
     }

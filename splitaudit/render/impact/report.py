@@ -1,11 +1,12 @@
 """The HTML report of `impact`."""
 
-from splitaudit.evaluation.impact.results import Effect, Estimate, Impact, Shift, Standing
+from splitaudit.evaluation.impact.results import Effect, Estimate, Impact, Shift, Slice, Standing
 from splitaudit.phrases import counted, percent
 from splitaudit.render.html.page import page
 from splitaudit.render.html.parts import Cell, Row, Section, Table
 from splitaudit.render.impact import words
 from splitaudit.render.impact.chart import picture
+from splitaudit.render.outcome import reach_sentences
 from splitaudit.render.sections.reproduce import recipe
 
 
@@ -15,7 +16,10 @@ def render_impact(impact: Impact) -> str:
         "impact.html",
         impact=impact,
         opening=words.opening(impact),
+        split_alerts=words.split_alerts(impact),
+        meaningless=words.MEANINGLESS,
         facts=words.facts(impact),
+        reach=reach_sentences(impact.reach),
         findings=sorted(words.findings(impact), key=lambda finding: not finding[0]),
         picture=picture(impact),
         sections=[section for build in builders if (section := build(impact))],
@@ -28,8 +32,9 @@ def _effects(impact: Impact) -> Section:
     head = ["Change", "Moves most", "Before", "After", "Difference", "Kendall's τ", "Winner"]
     note = (
         "An effect is clear if it exceeds twice the noise from seeds, and its interval still "
-        "excludes 0 when widened for the number of comparisons. τ is 1 where the order of the "
-        "models is unchanged."
+        "excludes 0 when widened for the number of comparisons. It is within noise only if the "
+        "interval rules out a quarter of the best score. τ is 1 where the order of the models is "
+        "unchanged."
     )
     leads = list(map(_summary, impact.effects))
     summary = Table("changes", f"{metric} under each change", head, leads, note, words=(0, 1, 6))
@@ -39,18 +44,20 @@ def _effects(impact: Impact) -> Section:
         [e.label, *(_change(e.of(model)) for model in models)] for e in impact.effects
     ]
     title = f"The change in {metric} for every model"
-    by_model = Table("by-model", title, ["Change", *models], rows, "Clear effects are in bold.")
+    note = words.MEANINGLESS if impact.invalidating else "Clear effects are in bold."
+    by_model = Table("by-model", title, ["Change", *models], rows, note)
     reasons = [[one.label, one.reason] for one in impact.skipped]
     skipped = Table("not-tried", "Not tried", ["Change", "Why"], reasons, words=(0, 1))
-    return Section("effects", "Effects", [t for t in (summary, by_model, skipped) if t.rows])
+    tables = (by_model, skipped) if impact.invalidating else (summary, by_model, skipped)
+    return Section("effects", "Effects", [table for table in tables if table.rows])
 
 
 def _summary(effect: Effect) -> Row:
     shift = effect.lead
     users = counted(effect.users, "user")
-    changed = effect.winner != effect.former_winner
-    winner = ("clearly new" if effect.upset else "new, within noise") if changed else "unchanged"
-    interval = words.span(shift.change) + ("" if shift.clear else ", within noise")
+    changed = "clearly new" if effect.upset else f"new, {words.TOO_FEW}"
+    winner = "unchanged" if effect.winner == effect.former_winner else changed
+    interval = ", ".join(filter(None, [words.span(shift.change), words.doubt(effect)]))
     return [
         Cell(
             effect.label, note=" · ".join(filter(None, [effect.setting, users])), anchor=effect.id
@@ -108,15 +115,18 @@ def _slices(impact: Impact) -> Section:
     models, total = [one.model for one in impact.leaderboard], impact.protocol.targets
     rows = [
         [
-            Cell(part.name.capitalize(), note=f"{part.targets:,} of {total:,}"),
+            Cell(
+                part.name.capitalize(),
+                note=f"{part.targets:,} of {total:,}{_if_too_few(part)}",
+            ),
             *(_estimate(part.models[model][impact.metric]) for model in models),
         ]
         for part in impact.slices
     ]
     note = (
-        "A repeat is in the user's input, a cold item is not in train, and a tied target has the "
-        "time of the event before it. The head is the most popular fifth of train's items. "
-        "impact.json has every metric by slice."
+        "A repeat's item is in the user's input, under any event type. A cold item is not in "
+        "train, and a tied target has the time of the event before it. The head is the most "
+        "popular fifth of train's items. impact.json has every metric by slice."
     )
     title = f"{words.metric_name(impact.metric)} by kind of target"
     return Section("slices", "Slices", [Table("by-slice", title, ["Targets", *models], rows, note)])
@@ -148,4 +158,9 @@ def _estimate(figure: Estimate | None) -> Cell:
 
 def _change(shift: Shift) -> Cell:
     change = shift.change.value
-    return Cell(words.signed(change), change, words.relative(shift), strong=shift.clear)
+    note = words.relative(shift) + _if_too_few(shift)
+    return Cell(words.signed(change), change, note, strong=shift.clear)
+
+
+def _if_too_few(figure: Shift | Slice) -> str:
+    return f", {words.TOO_FEW}" if figure.too_few_to_tell else ""

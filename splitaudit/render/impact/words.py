@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from splitaudit.evaluation.impact.effects import FEWEST_USERS
+from splitaudit.evaluation.bootstrap import FEWEST_USERS
 from splitaudit.evaluation.impact.results import Effect, Estimate, Impact, Shift
 from splitaudit.phrases import counted, fixed, percent
+from splitaudit.render.split_alerts import one_per_check, split_verdict
 from splitaudit.render.text import printable
+from splitaudit.results import CheckResult
 
 _METRICS = {
     "hitrate": "HitRate",
@@ -16,6 +18,8 @@ _METRICS = {
 }
 LITTLE = 0.1
 """The loss under shuffling below which order hardly matters."""
+TOO_FEW = "too few to tell"
+MEANINGLESS = "The scores mean nothing until the split is mended, so no effect is interpreted."
 
 
 def metric_name(metric: str) -> str:
@@ -42,19 +46,44 @@ def tau(effect: Effect) -> str:
     return fixed(effect.tau, 2)
 
 
+def doubt(effect: Effect) -> str:
+    """Why an effect is not clear, if it is not."""
+    return "" if effect.lead.clear else TOO_FEW if effect.too_few_to_tell else "within noise"
+
+
+def split_alerts(impact: Impact) -> list[CheckResult]:
+    """Those that invalidate the scores first."""
+    return one_per_check([*impact.invalidating, *impact.split_alerts])
+
+
+def headline(impact: Impact) -> str:
+    """The opening on one line, after what is wrong with the split."""
+    split = split_verdict(split_alerts(impact)) if impact.split_alerts else ()
+    return " ".join([*split, *([MEANINGLESS] if impact.invalidating else opening(impact))])
+
+
 def opening(impact: Impact) -> tuple[str, str]:
     """The first words, and the rest of the sentence."""
     metric, clear = metric_name(impact.metric), [e for e in impact.effects if e.lead.clear]
+    if impact.invalidating:
+        return split_verdict(impact.invalidating)
+    if impact.protocol.users < FEWEST_USERS:
+        return "Too few to tell:", f"the test has only {counted(impact.protocol.users, 'user')}."
     if not impact.effects:
         best = impact.leaderboard[0]
         score = best.metrics[impact.metric].value
         return "No variant ran:", f"{best.model} leads, with {metric} {score:.4f}."
-    if impact.protocol.users < FEWEST_USERS:
-        return "Too few to tell:", f"the test has only {counted(impact.protocol.users, 'user')}."
-    if not clear:
-        return "No clear effect:", f"no choice moves {metric} by more than its noise."
     # The order control describes the data; it is not a choice that anyone would make.
-    effect = next((e for e in clear if e.choice != "order"), clear[0])
+    choices = [effect for effect in clear if effect.choice != "order"]
+    tried = f"{counted(len(impact.effects), 'change')} tried"
+    if not choices and (unsure := sum(bool(e.too_few_to_tell) for e in impact.effects)):
+        return "Too few to tell:", (
+            f"for {unsure} of {tried}, the test's users can neither show an effect on {metric} "
+            "nor rule out a large one."
+        )
+    if not clear:
+        return "No clear effect:", f"{metric} stays within its noise under the {tried}."
+    effect = (choices or clear)[0]
     shift = effect.lead
     return f"{effect.label} matters most:", (
         f"it takes {metric} of {shift.model} from {shift.before:.4f} to {shift.after:.4f} "
@@ -76,15 +105,14 @@ def facts(impact: Impact) -> list[str]:
 
 def findings(impact: Impact) -> Iterator[tuple[bool, str]]:
     """Sentences, each with whether it is a cause for concern."""
-    if impact.protocol.users < FEWEST_USERS:
+    if impact.invalidating or impact.protocol.users < FEWEST_USERS:
         return
     if impact.gap:
         yield from _on_the_gap(impact)
-    if impact.effects and len(impact.effects[0].shifts) > 1:
-        yield _on_the_leaderboard([e for e in impact.effects if e.choice != "order"])
+    yield _on_the_leaderboard([e for e in impact.effects if e.choice != "order"])
     for effect in impact.effects:
         if effect.choice == "leakage":
-            yield effect.lead.clear, _on_leakage(effect.lead)
+            yield effect.lead.clear, _on_leakage(effect)
         elif effect.choice == "order":
             yield False, _on_order(effect)
 
@@ -109,11 +137,17 @@ def _on_the_gap(impact: Impact) -> Iterator[tuple[bool, str]]:
     text += "." if gap.low > 0 else ", which could be chance."
     if choices:
         text += f" Of {counted(len(choices), 'change')} tried, {larger} clearly "
-        text += f"{'moves' if larger == 1 else 'move'} a model further than that."
+        text += f"{'moves' if larger == 1 else 'move'} a model further than that"
+        unsure = sum(bool(effect.too_few_to_tell) for effect in choices)
+        text += f"; for {unsure} the users are {TOO_FEW}." if unsure else "."
     yield bool(larger), text
 
 
 def _on_the_leaderboard(effects: list[Effect]) -> tuple[bool, str]:
+    if not effects:
+        return False, f"No choice was varied, which is {TOO_FEW} whether one reorders the models."
+    if len(effects[0].shifts) < 2:
+        return False, f"One trained model is {TOO_FEW} whether a change reorders the models."
     if upsets := [effect for effect in effects if effect.upset]:
         clauses = (
             f"{e.label[0].lower()}{e.label[1:]} puts {e.winner} ahead of {e.former_winner} "
@@ -121,15 +155,27 @@ def _on_the_leaderboard(effects: list[Effect]) -> tuple[bool, str]:
             for e in upsets
         )
         return True, f"The winner changes: {'; '.join(clauses)}."
+    tried = f"{counted(len(effects), 'change')} tried"
+    if unsure := sum(map(_may_reorder, effects)):
+        return False, f"For {unsure} of {tried}, the users are {TOO_FEW} whether the winner holds."
     if ranked := [effect for effect in effects if effect.tau is not None and effect.tau < 1]:
         least = tau(min(ranked, key=lambda effect: effect.tau or 0))
         return False, f"No change gives a clear new winner. Kendall's τ is at least {least}."
-    return False, "No change reorders the models."
+    return False, f"The models keep their order under the {tried}."
 
 
-def _on_leakage(shift: Shift) -> str:
+def _may_reorder(effect: Effect) -> bool:
+    undecided = effect.tau is None or effect.winner != effect.former_winner
+    return undecided or any(shift.too_few_to_tell for shift in effect.shifts)
+
+
+def _on_leakage(effect: Effect) -> str:
+    shift = effect.lead
+    if effect.too_few_to_tell:
+        users = counted(effect.users, "user")
+        return f"The leakage control has {users}: {TOO_FEW} whether the future helps a model."
     if not shift.clear:
-        return "Training on the targets' future has no clear effect on any model."
+        return "Training on the targets' future has no clear effect on any of these models."
     return (
         f"Leakage {'inflates' if shift.change.value < 0 else 'lowers'} the scores: on the same "
         f"targets and as many train events, {shift.model} gets {shift.before:.4f} with their "
@@ -139,6 +185,8 @@ def _on_leakage(shift: Shift) -> str:
 
 def _on_order(effect: Effect) -> str:
     losses = [s for s in effect.shifts if s.clear and (s.relative or 0) <= -LITTLE]
+    if not losses and any(shift.too_few_to_tell for shift in effect.shifts):
+        return f"The users are {TOO_FEW} whether order carries signal."
     if not losses:
         return "No model clearly loses a tenth of its score without order: little sign of sequence."
     worst = min(losses, key=lambda shift: shift.change.value)
