@@ -41,7 +41,7 @@ def compare(
         from splitaudit.api.plugins import blaming, load_checks
         from splitaudit.cli.invocation import command_line
         from splitaudit.render.compare_table import comparison_lines, failing_lines
-        from splitaudit.render.gate import fails
+        from splitaudit.render.gate import exit_status
         from splitaudit.render.output import check_writable
         from splitaudit.render.terminal import written_lines
 
@@ -66,4 +66,5 @@ def compare(
             *written_lines([] if quiet else written),
         ]
     )
-    raise typer.Exit(int(fails(result.verdict, fail_on)))
+    checked = (check for split in result.comparison.splits for check in split.audit.checks)
+    raise typer.Exit(exit_status(checked, fail_on))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from splitaudit.checks.catalogue import all_checks
 from splitaudit.evaluation.comparison import Compared, Comparison
-from splitaudit.render.compare_table import summary
+from splitaudit.render.compare_table import reach_of_splits, summary
 from splitaudit.render.compare_timeline import timeline
 from splitaudit.render.figures import told
 from splitaudit.render.html.page import page
@@ -22,7 +22,7 @@ from splitaudit.render.sections.readings import SCOPES, Readings, label, reading
 from splitaudit.render.sections.reproduce import reproduce
 from splitaudit.render.sections.shift import SHIFTS, shift_chart
 from splitaudit.render.text import printable
-from splitaudit.results import CheckResult, Scope
+from splitaudit.results import SEVERITY, CheckResult, Scope
 
 
 def render_comparison(comparison: Comparison) -> str:
@@ -35,14 +35,16 @@ def render_comparison(comparison: Comparison) -> str:
     sections = [Section(id, title, own) for id, (title, own) in charted.items() if any(own)]
     opening, _, rest = printable(comparison.advice.sentence).partition(": ")
     lines = {tuple(facts(split.audit)) for split in splits}
-    failing = all(split.audit.verdict == "error" for split in splits)
+    best = min((split.audit.verdict for split in splits), key=lambda own: SEVERITY.get(own, 0))
+    tone = best if best in ("error", "unverified") else "info"
     return page(
         "compare.html",
         comparison=comparison,
         splits=splits,
         verdict=(f"{opening}:", rest),
-        tone="ok" if comparison.advice.prefer else "error" if failing else "info",
+        tone="ok" if comparison.advice.prefer else tone,
         facts=lines.pop() if len(lines) == 1 else [],
+        reach=reach_of_splits(comparison),
         summary=summary(comparison),
         timeline=timeline(splits, axes),
         sections=[*sections, Section("checks", "Every check", [_every_check(splits)])],
@@ -90,8 +92,11 @@ def _every_check(splits: Sequence[Compared]) -> Table:
         for on in scopes
         for id in all_checks()
         for found in [[one.get(id, on) for one in readings]]
-        if any(result and result.value for result in found)
+        if any(result and (result.value or result.status in SEVERITY) for result in found)
     ]
     head = [Cell(split.name, colour=series_colour(n)) for n, split in enumerate(splits)]
-    note = "Checks that found nothing in any split are left out. compare.json has them all."
+    note = (
+        "A dash is a check that did not run. Checks that found nothing in any split, or ran in "
+        "none, are left out. compare.json has them all."
+    )
     return Table("all-checks", "", ["Check", *head], rows, note)

@@ -1,3 +1,4 @@
+import gzip
 import json
 from pathlib import Path
 from unittest.mock import patch
@@ -7,10 +8,13 @@ import pytest
 
 import splitaudit
 from splitaudit.api import compare as module
-from splitaudit.evaluation.comparison import Comparison
+from splitaudit.evaluation.comparison import Compared, Comparison, advise
 from splitaudit.preprocessing.core import Core
-from tests.commands import run
+from splitaudit.results import TURNED_OFF, Audit, CheckResult, Stats
+from tests.commands import ROOT, run
 from tests.pages import CORE, GTS, LOO, charts_of, long_log, shop, text_of
+
+STORED = ROOT / "tests/stored"
 
 
 @pytest.fixture(autouse=True)
@@ -97,12 +101,97 @@ def test_a_split_without_times_is_not_preferred_to_one_known_to_be_sound():
     against_sound = splitaudit.compare(["log.csv", blind], ["gts"])
     against_leaky = splitaudit.compare(["log.csv", blind], ["loo"]).advice
 
-    assert against_sound.advice.sentence == (
-        "Prefer gts: blind cannot be checked for training on the future."
-    )
+    assert against_sound.advice.prefer == "gts"
     assert "Not on this axis: blind." in text_of(against_sound.html())
-    assert against_leaky.prefer == "blind"
-    assert "Whether blind trains on the future could not be checked." in against_leaky.cost
+    assert against_leaky.prefer is None
+    assert against_leaky.sentence == "Prefer none: no split can be recommended."
+
+
+def test_an_unverified_split_is_never_said_to_pass():
+    Path("unsure.yaml").write_text("{extends: gts, checks: {small-sample: {unverified: 1000}}}")
+    result = run("compare log.csv -c unsure.yaml -c gts")
+    written = json.loads(Path("splitaudit-report/compare.json").read_text("utf-8"))
+    verdicts = next(line for line in result.stdout.splitlines() if line.startswith("Verdict"))
+
+    assert (result.exit_code, written["verdict"]) == (3, "unverified")
+    assert written["advice"]["prefer"] == "gts"
+    assert verdicts.split()[1] == "Unverified"
+    assert "unsure is unverified on small-sample" in result.stdout
+    assert run("compare log.csv -c unsure.yaml -c loo").exit_code == 1
+    assert run("compare log.csv -c unsure.yaml -c gts --fail-on never").exit_code == 0
+
+
+def sized(name, users, alerts=0, **changes):
+    """A sound split with so many test users, and so many of its passed checks made warnings."""
+    checks = [
+        CheckResult(
+            id=id,
+            on="test",
+            status="warning" if number < alerts else "ok",
+            value=0,
+            limits={"warning": 0.1},
+            headline="it is flawed",
+            message="",
+        )
+        for number, id in enumerate(["tied-targets", "cold-users", "cold-items", "future-training"])
+    ]
+    checks[2] = checks[2].model_copy(update=changes)
+    stats = {"test_target": Stats(events=users, users=users, items=9)}
+    return Compared(name=name, audit=Audit.model_construct(checks=checks, stats=stats))
+
+
+@pytest.mark.parametrize(
+    ("quiet", "loud", "prefer"),
+    [(3, 81, "loud"), (500, 900, "loud"), (81, 80, None), (3, 20, None), (2000, 9000, "quiet")],
+)
+def test_a_small_test_never_wins_for_having_fewer_alerts(quiet, loud, prefer):
+    splits = [sized("quiet", quiet), sized("loud", loud, alerts=2)]
+
+    assert advise(splits).prefer == advise(splits[::-1]).prefer == prefer
+
+
+@pytest.mark.parametrize(
+    ("changes", "prefer"),
+    [
+        ({"status": "skipped", "limits": {}, "value": None, "message": TURNED_OFF}, "loud"),
+        ({"status": "skipped", "limits": {}, "value": None}, None),
+        ({"status": "info", "limits": {}}, None),
+        ({"limits": {"warning": 0.9}, "relaxed": True}, None),
+        ({"status": "waived"}, None),
+        ({"status": "unverified"}, "loud"),
+    ],
+)
+def test_a_split_that_was_checked_less_never_wins_for_having_fewer_alerts(changes, prefer):
+    splits = [sized("quiet", 5000, **changes), sized("loud", 5000, alerts=1)]
+
+    assert advise(splits).prefer == advise(splits[::-1]).prefer == prefer
+
+
+@pytest.mark.parametrize("setting", ["off", {"waive": "As published"}, {"error": "off"}])
+def test_lifting_the_check_that_a_twin_fails_wins_nothing(setting):
+    lifted = {"extends": "loo", "checks": {"future-training": setting}}
+
+    assert splitaudit.compare("log.csv", {"lifted": lifted, "loo": "loo"}).advice.prefer is None
+
+
+def test_the_reach_of_each_split_is_stated():
+    Path("lax.yaml").write_text("{extends: gts, checks: {cold-items: off}}")
+    result = run("compare log.csv -c lax.yaml -c gts")
+    page = text_of(Path("splitaudit-report/compare.html").read_text("utf-8"))
+
+    assert "Checks turned off (lax): cold-items." in result.stdout
+    assert "Checks turned off (lax):" in page
+    assert "lax, gts: Preprocessing kept" in result.stdout
+
+
+def test_a_file_of_version_1_still_opens():
+    """It was written by version 0.1.0, and is never to be written again."""
+    stored = Comparison.model_validate_json(
+        gzip.decompress((STORED / "compare.json.gz").read_bytes())
+    )
+
+    assert (stored.schema_version, stored.verdict) == (1, "error")
+    assert "Prefer" in text_of(module.CompareReport(stored).html())
 
 
 def test_the_cost_comes_from_the_figures():
