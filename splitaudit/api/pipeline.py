@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from splitaudit.api.privacy import recorded, with_private_ledger
+from splitaudit.api.privacy import recorded, with_private_ledger, with_private_names
 from splitaudit.config.schema import Config
 from splitaudit.engines.local import Local
 from splitaudit.errors import ConfigError, InputError
@@ -92,6 +92,7 @@ def open_source(
 ) -> Source:
     """The log, or the supplied split in `files` or in the folder `data`, as the configs need it."""
     from splitaudit.reading.folders import refuse_split_among
+    from splitaudit.reading.formats import paths_of
     from splitaudit.reading.layouts import is_split, open_split
     from splitaudit.reading.sources import open_log
 
@@ -109,11 +110,14 @@ def open_source(
     elif is_split(data):
         source = open_split(data, options, columns=columns)
     else:
+        joined = refuse_split_among(paths_of(data), to_split=all(c.split for c in configs))
         source = open_log(data, options, columns=columns, everything=everything)
-        refuse_split_among([part.name for part in source.parts])
+        source = replace(
+            source, notes=[*joined, *source.notes], cautions=[*joined, *source.cautions]
+        )
     for config in configs:
         fitted(config, source)  # Refuse before the long read, not after it.
-    return source
+    return source if all(c.report.show_ids for c in configs) else with_private_names(source)
 
 
 def fitted(config: Config, source: Source) -> Config:

@@ -1,9 +1,12 @@
 """Keeps the user ids that a filter lists out of what a run records."""
 
+import re
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
+from urllib.parse import quote
 
+from splitaudit.log.source import Source
 from splitaudit.options import HIDDEN
 from splitaudit.phrases import counted
 from splitaudit.preprocessing.rows import Filter
@@ -26,6 +29,26 @@ def with_private_ledger(prepared: Prepared, id_columns: Collection[str]) -> Prep
             description = step.model_copy(update=lists).description
             ledger[number] = ledger[number].model_copy(update={"description": description})
     return replace(prepared, ledger=tuple(ledger))
+
+
+def with_private_names(source: Source) -> Source:
+    """Numbers stand for the ids in the names of folders: user_id=ann becomes user_id=#1."""
+    if not source.id_columns:
+        return source
+    keys = {spelt for key in source.id_columns for spelt in (key, quote(key, safe=""))}
+    folders = re.compile(rf"(?<![^\s/])({'|'.join(map(re.escape, keys))})=([^/]*)")
+    numbers: dict[str, int] = {}
+
+    def hidden(text: str) -> str:
+        return folders.sub(lambda m: f"{m[1]}=#{numbers.setdefault(m[0], len(numbers) + 1)}", text)
+
+    return replace(
+        source,
+        parts=[replace(part, name=hidden(part.name)) for part in source.parts],
+        notes=[*map(hidden, source.notes)],
+        cautions=[*map(hidden, source.cautions)],
+        unread_files=[*map(hidden, source.unread_files)],
+    )
 
 
 def _ids_listed(step: Step, id_columns: Collection[str]) -> dict[str, int]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from splitaudit.api.privacy import with_private_names
 from splitaudit.errors import ConfigError, InputError
 from splitaudit.evaluation.sampling.options import InFolder
 from splitaudit.log.loading import Engine
@@ -58,4 +59,4 @@ def _ncf(folder: Path) -> dict[str, Any]:
 def load_cells(data: Any, options: DataOptions, engine: Engine, columns: list[str]) -> Log:
     """A file in the log's form, without its times, so that no row is lost for lacking one."""
     untimed = options.model_copy(update={"time": NONE, "order_by": ()})
-    return engine.load(open_log(data, untimed, columns=columns))
+    return engine.load(with_private_names(open_log(data, untimed, columns=columns)))

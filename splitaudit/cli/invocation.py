@@ -6,21 +6,26 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from splitaudit.reading.files import name_of_url, shown
+from splitaudit.reading.files import name_of_url, shown, without_partition_values
 
 # These change where the work runs or goes, never what it finds.
 _UNRECORDED = ("--out", "-o", "--spark-master", "--junit", "--markdown")
+_NAMED_VALUES = ("--set", "--predictions")
 _MAY_LIST_USERS = r"(?s)preprocess.*\b(not_)?in\b"
 
 
 def command_line(arguments: Sequence[str] | None = None) -> str:
-    """A path outside the working folder is its name alone, and so is a URL."""
-    words, skip = ["splitaudit"], False
+    """A path outside the working folder is its name alone, and so is a URL.
+
+    A folder such as user_id=ann loses its value, since any key may be the user's column.
+    """
+    words, previous = ["splitaudit"], ""
     for word in sys.argv[1:] if arguments is None else arguments:
         flag, value = _divided(word)
-        if not skip and flag.rstrip("=") not in _UNRECORDED:
-            words.append(flag + _safe(value))
-        skip = word in _UNRECORDED
+        option = flag.rstrip("=") or previous
+        if option not in _UNRECORDED:
+            words.append(flag + (_safe_setting if option in _NAMED_VALUES else _safe)(value))
+        previous = word
     return shlex.join(words).encode(errors="replace").decode()
 
 
@@ -32,10 +37,16 @@ def _divided(word: str) -> tuple[str, str]:
     return (word[:2], word[2:]) if word.startswith("-") else ("", word)
 
 
-def _safe(word: str) -> str:
+def _safe_setting(word: str) -> str:
     if setting := re.fullmatch(r"([\w.-]+=)(.*)", word, re.DOTALL):
         return setting[1] + ("..." if re.match(_MAY_LIST_USERS, word) else _safe(setting[2]))
-    if "://" in word:
-        return name_of_url(word)
+    return _safe(word)
+
+
+def _safe(word: str) -> str:
     path = Path(word)
-    return shown(path) if path.is_absolute() or word.startswith("~") or ".." in path.parts else word
+    if "://" in word:
+        word = name_of_url(word)
+    elif path.is_absolute() or word.startswith("~") or ".." in path.parts:
+        word = shown(path)
+    return without_partition_values(word)

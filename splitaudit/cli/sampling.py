@@ -71,7 +71,6 @@ def sampling(
         check_writable(outputs, [*(data or []), *subsets, *others, config])
         if export:
             export_form(export)
-            check_writable([export], _inside(data or []))
         result = sampling(
             o.data_of(data),
             config,
@@ -98,10 +97,3 @@ def sampling(
     else:
         say([*sampling_lines(result.audit), *written_lines(written)])
     raise typer.Exit(exit_status(result.audit.deciding, fail_on))
-
-
-def _inside(data: list[str]) -> list[Path]:
-    """The files of the folders among the data, of which a preset or NCF's names may pick any."""
-    from splitaudit.reading.files import folder_of
-
-    return [file for folder in filter(None, map(folder_of, data)) for file in folder.iterdir()]

@@ -23,7 +23,7 @@ from splitaudit.log.log import Log
 from splitaudit.log.source import Source
 from splitaudit.log.split import Split
 from splitaudit.phrases import counted
-from splitaudit.reading.files import folder_of, shown
+from splitaudit.reading.files import folder_of, shown, unread_files
 from splitaudit.reading.layouts import is_split
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.roles import OPTIONAL
@@ -84,7 +84,11 @@ class Exported:
             notes = [f"There are no times; {options.time!r} orders each user's events."]
         elif not clock.ordered:
             clock = replace(clock, kind="none")
-        return ExportedSource(parts, clock, source.resolved, notes, exported=self)
+        named = self.folder if self.folds == self.manifest.folds else paths[0].parent
+        unread = unread_files(named, [self.folder / path for path in (NAME, *self._files())])
+        return ExportedSource(
+            parts, clock, source.resolved, notes, unread_files=unread, exported=self
+        )
 
     def compare(self, everything: Log) -> tuple[bool, list[str]]:
         """Whether the subsets are what was exported, and notes that say so or what differs."""

@@ -45,9 +45,9 @@ class Part:
 class Source:
     """Parts that share one clock. `resolved` is the `data` config with every guess filled in.
 
-    `id_columns` are those asked for that hold user or session ids. `cautions` are the notes that
-    nobody should miss. `unread_files` lie beside the parts, and `unread_columns` in them, but were
-    not read; both are named as outputs may show them.
+    `id_columns` hold user or session ids, among the columns asked for and the keys in folders'
+    names. `cautions` are the notes that nobody should miss. `unread_files` lie beside the parts,
+    and `unread_columns` in them, but were not read; both are named as outputs may show them.
     """
 
     parts: Sequence[Part]

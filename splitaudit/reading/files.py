@@ -4,15 +4,18 @@ import glob
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
 from splitaudit.errors import InputError, did_you_mean
-from splitaudit.reading.streams import PACKED, holds_data
+from splitaudit.reading.names import candidates
+from splitaudit.reading.streams import PACKED, holds_data, is_marker, is_note
 
 _FORMS = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet", ".xlsx", ".feather", ".arrow")
-_VERSIONED = {"_delta_log": "Delta", ".hoodie": "Hudi"}
+_PARTITION = r"([^=/\\]+)=([^/\\]*)"
+_HARMLESS_KEYS = r"(?i)year|month|week|day|hour|ds|\w*date|split|subset|fold"
+DIGITS = 20
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -40,17 +43,68 @@ def folder_of(data: object) -> Path | None:
     return path if os.path.isdir(path) else None  # noqa: PTH112 - Path's own raises for long names.
 
 
+def local_names(data: object) -> list[Path]:
+    """The files, folders and globs among the data, leaving out URLs and tables."""
+    if isinstance(data, list | tuple):
+        return [path for one in data for path in local_names(one)]
+    return [local_path(data)] if isinstance(data, str | os.PathLike) and not is_url(data) else []
+
+
+def natural(path: Path) -> tuple[list[str], Path]:
+    """A key that sorts by name, with numbers by their value: part-2 comes before part-10."""
+    return [re.sub("[0-9]+", lambda number: number[0].zfill(DIGITS), p) for p in path.parts], path
+
+
 def files_of(data: str | os.PathLike[str]) -> list[Path]:
-    """In name order, which is the order of rows."""
+    """In the natural order of their names, which is the order of rows."""
     path = local_path(data)
-    if os.path.exists(path):  # noqa: PTH110 - Path's own raises for a name that is too long.
-        return _inside(path) if path.is_dir() else [_regular(path)]
-    matches = sorted(Path(match) for match in glob.glob(str(path), recursive=True))  # noqa: PTH207
-    matches = [match for match in matches if _is_meant(match, path)]
-    if not matches:
-        raise _not_found(path)
-    found = (file for match in matches for file in (_walk(match) if match.is_dir() else [match]))
-    return [*dict.fromkeys(found)]
+    if files := files_under(path):
+        return [*map(_regular, files)]
+    if folder_of(path):
+        raise InputError(f"The folder {shown(path)} holds no data files. Name the log's file.")
+    raise _not_found(path)
+
+
+def files_under(path: Path) -> list[Path]:
+    """The data files that a file, folder or glob stands for, if any."""
+    matches = (match for match in _matches(path) if _is_meant(match, path))
+    return [*dict.fromkeys(file for match in matches for file in _walk(match))]
+
+
+def inputs_under(paths: Sequence[Path]) -> list[Path]:
+    """The data files, and those beside them that say how to read them."""
+    files = [file for path in paths for file in files_under(path)]
+    lists = [found for at in {file.parent for file in files} for found in at.glob("_committed_*")]
+    folders = [path.resolve() for path in paths if folder_of(path)]
+    folders += [fold.parent for fold in folders if fold.name.isdecimal()]
+    return [*files, *lists, *(folder / "manifest.json" for folder in folders)]
+
+
+def unread_files(data: object, read: Iterable[Path]) -> list[str]:
+    """What the data's folders hold and its globs match, besides markers and the files `read`.
+
+    A folder from which nothing was read is named once, in place of all that it holds.
+    """
+    files = set(map(_absolute, read))
+    folders = {
+        above for folder in {file.parent for file in files} for above in (folder, *folder.parents)
+    }
+    entered: set[Path] = set()
+
+    def unread(paths: Iterable[Path]) -> Iterator[Path]:
+        for path in paths:
+            if path in folders and path not in entered:
+                entered.add(path)
+                yield from unread(_listed(path))
+            elif not (path in files or path in folders or is_marker(path.name)):
+                yield path
+
+    found = dict.fromkeys(
+        unread(_absolute(m) for path in local_names(data) for m in _matches(path))
+    )
+    outermost = [path for path in found if found.keys().isdisjoint(path.parents)]
+    # Named together with the files that were read, so that none is taken for one of those.
+    return names_of([*outermost, *files])[: len(outermost)] if outermost else []
 
 
 def read_once(paths: Sequence[Path]) -> None:
@@ -69,11 +123,8 @@ def read_once(paths: Sequence[Path]) -> None:
 
 
 def entries(folder: Path) -> list[Path]:
-    """What a folder holds, but for markers, checksums and notes."""
-    try:
-        return sorted(path for path in folder.iterdir() if holds_data(PurePosixPath(path.name)))
-    except OSError as error:
-        raise InputError(f"The folder {shown(folder)} cannot be read: {error.strerror}.") from error
+    """What a folder holds, but for hidden files, markers and notes."""
+    return [path for path in _listed(folder) if holds_data(PurePosixPath(path.name))]
 
 
 def shown(path: Path) -> str:
@@ -110,33 +161,54 @@ def partitions(path: Path) -> dict[str, str | None]:
     return found
 
 
+def partition_keys(names: Iterable[str]) -> set[str]:
+    """The keys of the folders called key=value in these paths."""
+    return {unquote(key) for name in names for key, _ in re.findall(_PARTITION, name)}
+
+
+def without_partition_values(path: str) -> str:
+    """For where it is not known which column is the user: only dates and wildcards stay."""
+
+    def hidden(pair: re.Match[str]) -> str:
+        harmless = re.fullmatch(_HARMLESS_KEYS, pair[1]) or candidates("time", [pair[1]])
+        return pair[0] if harmless or pair[2] == "*" else f"{pair[1]}=..."
+
+    return re.sub(_PARTITION, hidden, path)
+
+
 def _absolute(path: Path) -> Path:
     return Path(os.path.abspath(local_path(path)))  # noqa: PTH100 - Keeps links.
 
 
+def _matches(path: Path) -> list[Path]:
+    if os.path.exists(path):  # noqa: PTH110 - Path's own raises for a name that is too long.
+        return [path]
+    return sorted(map(Path, glob.glob(str(path), recursive=True)), key=natural)  # noqa: PTH207
+
+
 def _is_meant(match: Path, pattern: Path) -> bool:
-    """A wildcard does not reach into such folders as Spark's _temporary."""
+    """A wildcard does not reach into Spark's _temporary, though _*.csv asks for hidden files."""
+    if match == pattern:
+        return True
     wild = [part for part in match.parts if part not in pattern.parts]
+    if pattern.name.startswith((".", "_")) and not (is_marker(match.name) or is_note(match.name)):
+        return holds_data(PurePosixPath(*(part for part in wild if part != match.name)))
     return holds_data(PurePosixPath(*wild, match.name))
 
 
-def _inside(folder: Path) -> list[Path]:
-    if not (files := _walk(folder)):
-        raise InputError(f"The folder {shown(folder)} holds no data files. Name the log's file.")
-    return files
+def _listed(folder: Path) -> list[Path]:
+    try:
+        return [folder / name for name in sorted(map(Path, os.listdir(folder)), key=natural)]  # noqa: PTH208
+    except OSError as error:
+        raise InputError(f"The folder {shown(folder)} cannot be read: {error.strerror}.") from error
 
 
-def _walk(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
-    if folder.resolve() in above:  # A link that leads back.
+def _walk(path: Path, above: tuple[Path, ...] = ()) -> list[Path]:
+    if not os.path.isdir(path):  # noqa: PTH112 - Path's own raises without permission.
+        return [path]
+    if (real := path.resolve()) in above:  # A link that leads back.
         return []
-    for marker, kind in _VERSIONED.items():
-        if os.path.isdir(folder / marker):  # noqa: PTH112 - Path's own raises without permission.
-            raise InputError(
-                f"{shown(folder)} is a {kind} table, whose files include rows since deleted or "
-                "replaced. Open it with Polars or Spark, and pass that table to splitaudit.report."
-            )
-    above = (*above, folder.resolve())
-    return [f for e in entries(folder) for f in (_walk(e, above) if e.is_dir() else [_regular(e)])]
+    return [file for entry in entries(path) for file in _walk(entry, (*above, real))]
 
 
 def _regular(path: Path) -> Path:

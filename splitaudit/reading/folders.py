@@ -1,12 +1,15 @@
 """Which file of a folder is which subset, going by the names that other tools give them."""
 
+import os
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 
 from splitaudit.errors import InputError
-from splitaudit.reading.files import entries, shown
+from splitaudit.reading.files import entries, names_of, shown
+from splitaudit.reading.names import candidates
 from splitaudit.results import Subset
 
 Files = dict[Subset, list[Path]]
@@ -18,9 +21,24 @@ FLAGS: Mapping[Subset, str] = {
     "test_input": "--test-input",
     "test_target": "--test",
 }
-_VALIDATION = {"val", "valid", "validation", "dev", "vali", "valset", "validset"}
-_TEST = {"test", "testing", "testset"}
-_TRAIN = {"train", "training", "trainset", "base"}
+_VALIDATION = {"val", "valid", "validation", "validate", "dev", "vali"}
+_TEST = {"test", "testing", "tst"}
+_TRAIN = {"train", "training", "trn", "base"}
+# Words that mean a subset only where no plainer name has taken it: the first that is free.
+_VAGUE: Mapping[str, tuple[Subset, ...]] = {
+    "tune": ("validation_target",),
+    "tuning": ("validation_target",),
+    "holdout": ("test_target",),
+    "heldout": ("test_target",),
+    "eval": ("test_target", "validation_target"),
+    "evaluation": ("test_target", "validation_target"),
+}
+_INPUT_OF: Mapping[Subset, Subset] = {
+    "validation_target": "validation_input",
+    "test_target": "test_input",
+}
+_SPLIT_KEYS = {"", "split", "subset", "set"}
+_OUTCOMES = {"result", "results", "metrics", "scores", "config", "params"}
 _NOT_EVENTS = {"negative", "negatives", "neg", "map", "predictions", "candidates"}
 _NOT_TABLES = {".py", ".ipynb", ".sh", ".log", ".pkl", ".pickle", ".npy", ".npz", ".pt", ".pth"}
 _SHARD = r"-\d+-of-\d+[^.]*"
@@ -30,7 +48,7 @@ _GRU4REC = {"_train_full": "_test", "_train_tr": "_train_valid"}
 
 def holds_split(folder: Path) -> bool:
     """Train and a subset to evaluate on; or only the latter, which is a split that lacks a file."""
-    for files in _folds(folder, {}):
+    for files in _folds(_innermost(folder), {}):
         held_out = [path for subset in files.keys() - {"train"} for path in files[subset]]
         if held_out and ("train" in files or all(map(_named_for_a_subset, held_out))):
             return True
@@ -39,6 +57,7 @@ def holds_split(folder: Path) -> bool:
 
 def split_files(folder: Path) -> list[Files]:
     """The files of each fold."""
+    folder = _innermost(folder)
     folds = _folds(folder, {})
     for files in folds:
         if any(len({re.sub(_SHARD, "", p.name) for p in paths}) > 1 for paths in files.values()):
@@ -53,36 +72,119 @@ def split_files(folder: Path) -> list[Files]:
     return folds
 
 
-def refuse_split_among(names: Sequence[str]) -> None:
-    """Train and test alone add up to a log. With their inputs, or with the log, events repeat."""
-    found = {subset_of(Path(name)): name for name in names}
-    overlap = found.get("test_input") or found.get("validation_input") or found.get(None)
-    if "train" in found and "test_target" in found and overlap:
+def subsets_among(paths: Sequence[Path]) -> Files:
+    """The files and folders named for subsets, below the folder that all these files share."""
+    whole = [path.absolute() for path in paths]
+    if len(whole) < 2 or len({path.anchor for path in whole}) > 1:
+        return {}
+    depth = len(Path(os.path.commonpath(whole)).parts)
+    steps = dict.fromkeys(
+        path.parts[:n] for path in whole for n in range(depth + 1, len(path.parts) + 1)
+    )
+    return _by_subset([Path(*step) for step in steps])
+
+
+def refuse_split_among(paths: Sequence[Path], *, to_split: bool) -> list[str]:
+    """Refuses a log whose files are named for several subsets, or else gives a caution about them.
+
+    The train and targets of one split add up to a log, which may be split anew. With their inputs,
+    the log itself or another split, events repeat.
+    """
+    found = subsets_among(paths)
+    if len(found) < 2:
+        return []
+    named = {path for own in found.values() for path in own}
+    one, other, *_ = (own[0] for own in found.values())
+    others = [p for p in map(Path.absolute, paths) if named.isdisjoint([p, *p.parents])]
+    if others and "train" not in found:  # Such as dev.csv and test.csv beside prod.csv.
+        return []
+    extra = [path for subset in _INPUT_OF.values() for path in found.get(subset, ())]
+    extra += [path for path in named if path.parent != one.parent] + others
+    names = names_of([one, other, *sorted(extra)[:1]])
+    pair = f"{names[0]} and {names[1]} are"
+    if extra:
         raise InputError(
-            f"{found['train']} and {found['test_target']} are a split, and read as one log with "
-            f"{overlap}, their events would count twice. Name the split's folder alone, or only "
-            "the files of the log."
+            f"{pair} a split, and read as one log with {names[2]}, their events may count twice. "
+            f"Name one split's folder alone, such as {shown(one.parent)}, or only the files of "
+            "the log. If they are all parts of one log, rename them."
         )
+    if not to_split:
+        raise InputError(
+            f"{pair} a split, which would go unchecked if read as one log. Name them with --train "
+            "and --test. To join them and split them anew, give a config with a split."
+        )
+    return [f"{pair} named as a split, but were joined into one log and split anew."]
+
+
+def missing_shards(paths: Sequence[Path]) -> list[str]:
+    """A caution for each set of shards, such as train-00000-of-00003, of which some are absent."""
+    sets: dict[tuple[Path, str, int], set[Path]] = {}
+    for path in paths:
+        if shard := re.match(r"(.*)-\d+-of-(\d+)", path.name):
+            sets.setdefault((path.parent, shard[1], int(shard[2])), set()).add(path)
+    return [
+        f"{shown(min(own))} is one of {total:,} shards, of which this run read only {len(own):,}."
+        for (_, _, total), own in sets.items()
+        if len(own) < total
+    ]
 
 
 def subset_of(path: Path) -> Subset | None:
-    """The last word that names a subset decides, so ab_test.train.csv is train."""
+    return next(iter(_meanings(path)[1]), None)
+
+
+def _meanings(path: Path) -> tuple[int, list[Subset]]:
+    """The subsets that a name may mean, best first, after its rank: 0 for a plain name.
+
+    The last word that names a subset decides, so ab_test.train.csv is train.
+    """
     words = _words(path)
     if _NOT_EVENTS & set(words) or path.suffix.lower() in _NOT_TABLES:
-        return None
+        return 0, []
     if "base" in words and path.suffix != ".base":
         words.remove("base")
     word = next((w for w in reversed(words) if w in _TRAIN | _VALIDATION | _TEST), None)
+    if word in _TRAIN:
+        return 0, ["train"]
+    subsets: Sequence[Subset]
+    if word:
+        rank, subsets = 0, ["test_target" if word in _TEST else "validation_target"]
+    elif (word := next((w for w in words if w in _VAGUE), None)) and _OUTCOMES.isdisjoint(words):
+        rank, subsets = len(_VAGUE[word]), _VAGUE[word]
+    else:
+        return 0, []
     history = bool({"input", "inputs", "history", "tr"} & set(words))
-    if word in _VALIDATION:
-        return "validation_input" if history else "validation_target"
-    if word in _TEST:
-        return "test_input" if history else "test_target"
-    return "train" if word else None
+    return rank, [_INPUT_OF[subset] if history else subset for subset in subsets]
 
 
 def _words(path: Path) -> list[str]:
-    return re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", path.name).lower())
+    if (key := _key(path)) and any(candidates(role, [key]) for role in ("user", "item", "session")):
+        return []  # A user may well be called test.
+    name = re.sub("(?<=[a-z])(?=[A-Z])", " ", path.name).lower()
+    words = re.findall("[a-z]+", re.sub("(h[eo]ld)[-_ ]out", r"\1out", name))
+    return [re.sub("(?<=...)(set|data)$", "", word) for word in words]
+
+
+def _key(path: Path) -> str:
+    """Of a name such as day=3. Any other name has the empty key."""
+    return path.name.rpartition("=")[0].lower()
+
+
+def _innermost(folder: Path) -> Path:
+    """Past folders that only hold another, as a Hugging Face repository holds `data`."""
+    seen = set()
+    while (real := folder.resolve()) not in seen:  # A link may lead back.
+        seen.add(real)
+        filled = (path for path in entries(folder) if not path.is_dir() or entries(path))
+        inside = list(islice(filled, 2))
+        if len(inside) == 1 and inside[0].is_dir() and not _is_subset(inside[0]):
+            folder = inside[0]
+    return folder
+
+
+def _is_subset(folder: Path) -> bool:
+    """As train/ is, and ab_test/ is not if it holds a split of its own."""
+    return bool(subset_of(folder)) and len(_by_subset(entries(folder))) < 2
 
 
 def _named_for_a_subset(path: Path) -> bool:
@@ -95,7 +197,7 @@ def _folds(folder: Path, inherited: Files) -> list[Files]:
     paths = entries(folder)
     if folds := _movielens_folds(paths):
         return folds
-    files = inherited | _by_subset(paths)
+    files = inherited | _by_subset(paths, inherited)
     numbered = [p for p in paths if re.fullmatch(r"(?i)(fold[-_ ]?)?[0-9]+", p.name) and p.is_dir()]
     numbered = [p for p in numbered if _by_subset(entries(p))]
     numbered.sort(key=lambda path: int(re.sub(r"\D", "", path.name)))
@@ -111,11 +213,19 @@ def _movielens_folds(paths: list[Path]) -> list[Files]:
     return [_by_subset(folds[key]) for key in [key for key in folds if key.isdigit()] or folds]
 
 
-def _by_subset(paths: list[Path]) -> Files:
+def _by_subset(paths: list[Path], taken: Collection[Subset] = ()) -> Files:
+    """Plain names choose first, so eval is the validation beside a test, and the test without."""
+    meanings = {path: _meanings(path) for path in paths}
+    # Among category=bus and category=train, the latter is no subset.
+    columns = {_key(path) for path, (_, subsets) in meanings.items() if not subsets} - _SPLIT_KEYS
+    meanings = {path: own for path, own in meanings.items() if _key(path) not in columns}
     files: Files = {}
-    for path in paths:
-        if subset := subset_of(path):
-            files.setdefault(subset, []).append(path)
+    for rank in sorted({rank for rank, _ in meanings.values()}):
+        gone = {*files, *taken} if rank else set()
+        gone |= {_INPUT_OF[subset] for subset in gone if subset in _INPUT_OF}
+        for path, (own, subsets) in meanings.items():
+            if own == rank and (free := [subset for subset in subsets if subset not in gone]):
+                files.setdefault(free[0], []).append(path)
     return files
 
 

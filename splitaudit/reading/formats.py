@@ -4,10 +4,11 @@ import os
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +16,25 @@ import polars as pl
 
 from splitaudit.errors import InputError
 from splitaudit.reading import lists
+from splitaudit.reading.commits import committed
 from splitaudit.reading.dialect import delimited_table
-from splitaudit.reading.files import files_of, is_url, names_of, partitions, read_once
-from splitaudit.reading.frames import table_of
+from splitaudit.reading.files import (
+    files_of,
+    files_under,
+    is_url,
+    local_names,
+    names_of,
+    natural,
+    partitions,
+    read_once,
+    shown,
+)
+from splitaudit.reading.frames import parquet_table, table_of
 from splitaudit.reading.jsonlines import json_table
 from splitaudit.reading.options import DataOptions, Format
 from splitaudit.reading.sheets import sheet_table
 from splitaudit.reading.spark import SparkFrame, spark_frame, spark_table
-from splitaudit.reading.streams import DAMAGE, PACKED, TextFile
+from splitaudit.reading.streams import DAMAGE, PACKED, EmptyFileError, TextFile
 from splitaudit.reading.tables import Reader, Table, frame_table, key_of
 from splitaudit.reading.urls import Remote, remote_files, remote_table
 
@@ -32,6 +44,7 @@ _MAGIC: dict[bytes, Format] = {b"PAR1": "parquet", b"ARROW1": "ipc", b"\xff\xff\
 _MAGIC[b"\xd0\xcf\x11\xe0"] = "xlsx"
 _SUFFIXES: dict[str, Format] = {".parquet": "parquet", ".xlsx": "xlsx", ".ascii": "matrix"}
 _PICKLES = (".pkl", ".pickle", ".npy", ".npz", ".pt", ".pth")
+_JOB_PART = r"part[-_.]([mr]-)?\d+|\d{6}_\d"  # Spark, Hadoop, Dask and Hive.
 # MovieLens, MovieTweetings and NCF, with their separators.
 _PUBLISHED = {r"u\.data|u[1-9ab]\.(base|test)|.*\.(train|valid|test)\.rating": "\t"}
 _PUBLISHED[r"ratings\.dat|r[1-9ab]\.(train|test)"] = "::"
@@ -39,9 +52,7 @@ _PUBLISHED[r"ratings\.dat|r[1-9ab]\.(train|test)"] = "::"
 
 def open_tables(groups: Sequence[Any], options: DataOptions) -> list[list[Table]]:
     """The tables of each group, which is a path, a URL, a frame or a list of them."""
-    expanded = [list(_expanded(data, options)) for data in groups]
-    for group in expanded:
-        read_once([item for item in group if isinstance(item, Path)])
+    expanded = [_counting(_numbered(list(_expanded(data, options)))) for data in groups]
     paths = [item for group in expanded for item in group if isinstance(item, Path)]
     names = dict(zip(paths, names_of(paths), strict=True))
     seen: Counter[str] = Counter()
@@ -52,7 +63,60 @@ def open_tables(groups: Sequence[Any], options: DataOptions) -> list[list[Table]
         name = name if seen[name] == 1 else f"{name} ({seen[name]})"
         return _file(item, name, options) if isinstance(item, Path) else _frame(item, name, options)
 
-    return [[table(item) for item in group] for group in expanded]
+    return [_without_empty_parts(group, table) for group in expanded]
+
+
+def paths_of(data: Any) -> list[Path]:
+    """The files on a disk that the data stands for, and the paths of its URLs."""
+    urls = filter(is_url, data if isinstance(data, list | tuple) else [data])
+    files = [file for path in local_names(data) for file in files_under(path)]
+    return files + [Remote(url).path for url in urls]
+
+
+def _numbered(items: list[Any]) -> list[Any]:
+    """Files stay in the order given, but for a shell's putting part-10 before part-2."""
+
+    def path(item: Any) -> Path:
+        return item if isinstance(item, Path) else item.path if isinstance(item, Remote) else Path()
+
+    ordered = []
+    for _, alike in groupby(items, lambda item: re.sub("[0-9]+", "0", str(path(item)))):
+        run = list(alike)
+        uneven = len({len(str(path(item))) for item in run}) > 1
+        ordered += sorted(run, key=lambda item: natural(path(item))) if uneven else run
+    return ordered
+
+
+def _counting(items: list[Any]) -> list[Any]:
+    """The items without the files that their table has dropped."""
+    kept = committed([item for item in items if isinstance(item, Path)])
+    read_once(kept)
+    known = set(kept)
+    if left := [item for item in items if not isinstance(item, Path) or item in known]:
+        return left
+    raise InputError(
+        f"{shown(items[0])} was replaced or never committed, as the _committed_ and _started_ "
+        "files beside it say. Name the folder of a write that has finished."
+    )
+
+
+def _without_empty_parts(items: list[Any], opened: Callable[[Any], Table]) -> list[Table]:
+    """A task that had no rows still writes its part, perhaps without so much as a header."""
+    tables, empty = [], []
+    for item in items:
+        of_a_job = isinstance(item, Path) and re.match(_JOB_PART, item.name)
+        try:
+            table = opened(item)
+            if of_a_job and not table.columns:
+                raise EmptyFileError(table.name)
+            tables.append(table)
+        except EmptyFileError as error:
+            empty.append(error)
+            if not of_a_job:
+                raise
+    if not tables:
+        raise empty[0]
+    return tables
 
 
 def _name_of(data: Any) -> str:
@@ -79,7 +143,7 @@ def _frame(data: Any, name: str, options: DataOptions) -> Table:
     if isinstance(data, SparkFrame):
         return spark_table(name, data.frame, options)
     if isinstance(data, Remote):
-        return _partitioned(remote_table(data.url, name), partitions(data.path))
+        return _partitioned(remote_table(data.url, name, options), partitions(data.path))
     return table_of(data, name)
 
 
@@ -90,7 +154,7 @@ def _file(path: Path, name: str, options: DataOptions) -> Table:
     except OSError as error:
         raise InputError(f"{name} cannot be opened: {error.strerror}.") from error
     if not magic:
-        raise InputError(f"{name} is empty. Give a file with one event a row.")
+        raise EmptyFileError(name)
     if path.suffix.lower() in _PICKLES:
         raise InputError(
             f"{name} holds Python objects, which are never loaded. Save the table as Parquet or "
@@ -101,14 +165,24 @@ def _file(path: Path, name: str, options: DataOptions) -> Table:
     match binary if magic.startswith(b"PAR1\x15") else options.format or binary:
         case "parquet":
             scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
-            table = frame_table(name, scan, "parquet")
+            table = parquet_table(name, scan, options, partial(_int96_columns, path))
         case "ipc":
             table = frame_table(name, _arrow(path.absolute(), name, magic), "ipc")
         case "xlsx":
             table = sheet_table(path, name, options)
         case format:
             table = _text(TextFile(path.absolute(), name, options.encoding), format, options)
-    return _partitioned(replace(table, bytes=path.stat().st_size), partitions(path))
+    return _partitioned(replace(table, bytes=path.stat().st_size, path=path), partitions(path))
+
+
+def _int96_columns(path: Path) -> list[str]:
+    """If Arrow wrote them, the schema that it stored says whether they have a zone."""
+    import pyarrow.parquet
+
+    footer = pyarrow.parquet.read_metadata(path)
+    if b"ARROW:schema" in (footer.metadata or {}):
+        return []
+    return [column.path for column in footer.schema if column.physical_type == "INT96"]
 
 
 def _binary_format(path: Path, magic: bytes) -> Format | None:

@@ -1,13 +1,14 @@
 """Polars, pandas and Arrow tables."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import polars as pl
 
 from splitaudit.errors import InputError
+from splitaudit.reading.options import DataOptions
 from splitaudit.reading.tables import (
     BATCH_ROWS,
     FIRST_ROWS,
@@ -30,6 +31,22 @@ def table_of(data: Any, name: str) -> Table:
         with refusing_damage(name, None):
             data = pl.DataFrame(data)
     return frame_table(name, data.lazy())
+
+
+def parquet_table(
+    name: str, scan: pl.LazyFrame, options: DataOptions, int96: Callable[[], Sequence[str]]
+) -> Table:
+    """Spark's INT96 times are instants in UTC, but Polars gives them no zone.
+
+    `int96` names those columns. It reads the footer again, so it is called only if a zone is set.
+    """
+    if options.time_zone not in (None, "UTC"):
+        with refusing_damage(name, "parquet"):
+            types = scan.collect_schema()
+            naive = [c for c, t in types.items() if isinstance(t, pl.Datetime) and not t.time_zone]
+            instants = [types.names().index(c) for c in int96() if c in naive] if naive else []
+        scan = scan.with_columns(pl.nth(n).dt.replace_time_zone("UTC") for n in instants)
+    return frame_table(name, scan, "parquet")
 
 
 def _pandas_table(frame: Any, name: str) -> Table:

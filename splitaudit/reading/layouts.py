@@ -18,7 +18,7 @@ from splitaudit.reading.formats import USUAL_ORDER, open_tables
 from splitaudit.reading.names import candidates
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.sequences import Place, sequence_source
-from splitaudit.reading.sources import HISTORY, cast_alike, refuse_no_rows
+from splitaudit.reading.sources import HISTORY, cast_alike, refuse_no_rows, with_files
 from splitaudit.reading.tables import Table
 from splitaudit.reading.time_column import looks_like_times
 from splitaudit.results import Subset
@@ -45,11 +45,12 @@ def open_split(
     places = [place for place, casts in groups.items() for _ in casts]
     casts = [cast for casts in groups.values() for cast in casts]
     _refuse_unlike(casts, places)
+    named = [folder_or_files, *given.values()]
     if any(HISTORY in cast.table.columns for cast in casts):
-        return sequence_source(casts, places, options)
+        return with_files(sequence_source(casts, places, options), named, casts)
     source = assemble(casts, options, Clock("none"), columns)
     parts = [replace(p, subset=s, fold=f) for p, (s, f) in zip(source.parts, places, strict=True)]
-    return replace(source, parts=parts)
+    return with_files(replace(source, parts=parts), named, casts)
 
 
 def _placed(given: Any) -> dict[Place, Any]:

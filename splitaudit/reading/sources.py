@@ -1,13 +1,17 @@
 """Opens a log: one or more files, a glob, a folder of parts, a URL or a table."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from splitaudit.errors import InputError
 from splitaudit.log.clock import Clock
 from splitaudit.log.source import Source
 from splitaudit.reading.assembly import Cast, assemble, different_columns
+from splitaudit.reading.files import partition_keys, unread_files
+from splitaudit.reading.folders import missing_shards
 from splitaudit.reading.formats import open_tables
+from splitaudit.reading.names import candidates
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.roles import REQUIRED, find_roles
 from splitaudit.reading.tables import Table, key_of
@@ -30,7 +34,27 @@ def open_log(
         )
     casts = cast_alike(tables, options)
     refuse_no_rows(casts)
-    return assemble(casts, options, Clock("position"), columns, everything)
+    return with_files(assemble(casts, options, Clock("position"), columns, everything), data, casts)
+
+
+def with_files(source: Source, data: Any, casts: Sequence[Cast]) -> Source:
+    """Adds the files that were not read, and the keys of folders that are named for people."""
+    paths = [cast.table.path for cast in casts if cast.table.path]
+    unread, missing = unread_files(data, paths), missing_shards(paths)
+    roles = ("user", "session")
+    people = {key_of(cast.roles[role]) for cast in casts for role in roles if role in cast.roles}
+    keys = [
+        key
+        for key in sorted(partition_keys([*unread, *(cast.table.name for cast in casts)]))
+        if key_of(key) in people or any(candidates(role, [key]) for role in roles)
+    ]
+    return replace(
+        source,
+        notes=[*missing, *source.notes],
+        cautions=[*missing, *source.cautions],
+        unread_files=unread,
+        id_columns=[*source.id_columns, *keys],
+    )
 
 
 def cast_alike(

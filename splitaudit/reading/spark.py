@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -14,11 +15,11 @@ import polars as pl
 from splitaudit.errors import AuditError, InputError
 from splitaudit.log.source import Part
 from splitaudit.reading.conversion import Conversion
+from splitaudit.reading.files import DIGITS, natural
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.roles import find_column
 from splitaudit.reading.tables import FIRST_ROWS, Table, distinct
 
-_FILE_POSITION = ("_metadata.file_path", "_metadata.row_index")
 _REMEDY = "Check that the executors have splitaudit, enough memory and access to the data."
 
 
@@ -49,7 +50,7 @@ def spark_table(name: str, frame: Any, options: DataOptions) -> Table:
     columns = distinct(frame.columns)
     with explained():
         try:
-            frame = frame.select("*", *_FILE_POSITION)
+            frame = frame.select("*", _file_order(frame), "_metadata.row_index")
         except AnalysisException:
             if not options.order_by:
                 raise InputError(
@@ -64,6 +65,17 @@ def spark_table(name: str, frame: Any, options: DataOptions) -> Table:
         return table
     keys = [find_column(table, reference, "data.order_by") for reference in options.order_by]
     return replace(table, read=replace(rows, keys=rows.numbered(keys)))
+
+
+def _file_order(frame: Any) -> Any:
+    """Each row's file, with its numbers padded if part-10 would otherwise come before part-2."""
+    from pyspark.sql.functions import regexp_replace
+
+    path, files = "_metadata.file_path", sorted(frame.inputFiles())
+    if files == sorted(files, key=lambda file: natural(Path(file))):
+        return path
+    padded = regexp_replace(path, "([0-9]+)", "0" * DIGITS + "$1")
+    return regexp_replace(padded, f"0*([0-9]{{{DIGITS}}})", "$1")
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,10 @@ import codecs
 import gzip
 import io
 import lzma
+import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -21,10 +22,26 @@ MAX_LINE_BYTES = 1 << 24
 MAX_EXPANSION = 200  # Real logs shrink 3 to 30 times.
 ALWAYS_ALLOWED_BYTES = 1 << 27
 _LONGEST_QUOTED_BYTES = 1 << 20
-_OUR_FILES = ("manifest.json", "alerts.json", "compare.json", "impact.json", "sampling.json")
+_MARKER = re.compile(
+    r"(?i)_success|_(common_)?metadata|_(started|committed)_\w+|.*\.(crc|md5|sha\d+)|.*_\$folder\$"
+    r"|\.ds_store|\.git\w*|\.keep|\._.*|__macosx|~\$.*|\.~lock\..*|thumbs\.db|desktop\.ini"
+)
+_NOTE = re.compile(
+    r"(?i:(readme|licen[cs]e)s?(\.txt)?"
+    r"|.*\.(md|rst|pdf|png|jpe?g|ya?ml|html|xml|py|ipynb|sh)"
+    r"|(manifest|alerts|compare|impact|sampling|dataset_(infos?|dict)|state)\.json)"
+    r"|(README|LICEN[CS]E)[-_][\w-]*(\.\d)?(\.txt)?"
+)
+_BZIP2 = re.compile(rb"BZh\d(1AY&SY|\x17rE8P\x90)")  # A first block, or the end of no data.
+_ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")  # pzstd skips a frame first.
 
 PACKED = (".gz", ".zst", ".zip", ".bz2", ".xz")
 DAMAGE = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+
+
+class EmptyFileError(InputError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} is empty. Give a file with one event a row.")
 
 
 @dataclass(frozen=True)
@@ -54,7 +71,7 @@ class TextFile:
         """The first lines that hold anything."""
         block = next((block for block in self.blocks(quoted=True) if block.strip()), None)
         if block is None:
-            raise InputError(f"{self.name} is empty. Give a file with one event a row.")
+            raise EmptyFileError(self.name)
         text = self.decode(block)
         if text.count("\0") * 10 > len(text):
             raise self._undecodable()
@@ -107,11 +124,11 @@ class TextFile:
         magic = file.peek(10)[:10]
         if magic.startswith(b"\x1f\x8b"):
             return gzip.open(file)
-        if magic.startswith(b"BZh") and magic.endswith(b"1AY&SY"):
-            return bz2.open(file)
+        if _BZIP2.match(magic):
+            return io.BufferedReader(_Streams(file, bz2.BZ2Decompressor))
         if magic.startswith(b"\xfd7zXZ"):
-            return lzma.open(file)
-        if magic.startswith(b"\x28\xb5\x2f\xfd"):
+            return io.BufferedReader(_Streams(file, lzma.LZMADecompressor))
+        if _ZSTD.match(magic):
             import pyarrow
 
             return pyarrow.CompressedInputStream(file, "zstd")
@@ -133,15 +150,50 @@ class TextFile:
         )
 
 
+class _Streams(io.RawIOBase):
+    """Compressed streams, one after another, as `cat` and parallel compressors write them.
+
+    `bz2.open` and `lzma.open` take a later stream that is damaged for the end of the file.
+    """
+
+    def __init__(self, file: IO[bytes], decompressor: Callable[[], Any]) -> None:
+        self._file, self._new, self._stream = file, decompressor, decompressor()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        unpacked = b""
+        while not unpacked:
+            packed = b""
+            if self._stream.eof:
+                packed = self._stream.unused_data.lstrip(b"\0")  # Zeros may pad a stream.
+                while not packed and (more := self._file.read(FIRST_BYTES)):
+                    packed = more.lstrip(b"\0")
+                if not packed:
+                    return 0
+                self._stream = self._new()
+            elif self._stream.needs_input and not (packed := self._file.read(FIRST_BYTES)):
+                raise EOFError("it ends in the middle of a stream")
+            unpacked = self._stream.decompress(packed, len(buffer))
+        buffer[: len(unpacked)] = unpacked
+        return len(unpacked)
+
+
 def holds_data(path: PurePosixPath) -> bool:
-    """Whether a file inside a folder or archive is more than a marker, a checksum or a note."""
-    name = path.name.lower()
-    return not (
-        any(part.startswith((".", "_", "~$")) and "=" not in part for part in path.parts)
-        or name.startswith(("readme", "license", "licence"))
-        or name.endswith((".md", ".crc", ".yaml", ".yml", ".html", ".xml"))
-        or name in (*_OUR_FILES, "thumbs.db", "desktop.ini")
-    )
+    """Whether a file inside a folder or archive is neither hidden, nor a marker, nor a note."""
+    hidden = any(part.startswith((".", "_")) and "=" not in part for part in path.parts)
+    return not (hidden or is_marker(path.name) or is_note(path.name))
+
+
+def is_marker(name: str) -> bool:
+    """What programs leave beside data, such as _SUCCESS or a checksum. It never holds events."""
+    return bool(_MARKER.fullmatch(name))
+
+
+def is_note(name: str) -> bool:
+    """As README.txt and report.html are, and readme_clicks.csv and page=index.html are not."""
+    return "=" not in name and bool(_NOTE.fullmatch(name))
 
 
 def _end_of_rows(block: bytes, quoted: bool) -> int:

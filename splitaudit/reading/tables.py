@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -40,6 +41,7 @@ class Table:
     notes: tuple[str, ...] = ()
     read_first: Reader | None = None
     read_quickly: Callable[[Sequence[str], Sequence[str]], Iterator[pl.DataFrame]] | None = None
+    path: Path | None = None
 
     def __post_init__(self) -> None:
         if len(self.columns) > MAX_COLUMNS:

@@ -7,9 +7,11 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from splitaudit.errors import AuditError
+from splitaudit.reading.files import inputs_under, local_names
 
 _SCRATCH = re.compile(r"\.splitaudit-[0-9a-f]{16}\.(new|old)")
 
@@ -19,14 +21,20 @@ class OutputError(AuditError):
 
 
 def check_writable(paths: Iterable[Path], inputs: Iterable[object] = ()) -> None:
-    """Refuse before the long work what would fail after it, or replace one of the `inputs`."""
-    read = {_real(path) for path in inputs if isinstance(path, str | os.PathLike)}
+    """Refuse before the long work what would fail after it, or replace one of the `inputs`.
+
+    An input is a file, a folder or a glob.
+    """
+    named = local_names(list(inputs))
+    files = cache(lambda: set(map(_identity, inputs_under(named))))
+    places = set(map(_real, named))
     taken: set[Path] = set()
     for path in paths:
         with _explaining([path]):
             real = _real(path)
-            if real in read or real in taken:
-                role = "an input of this run" if real in read else "named for two outputs"
+            read = real in places or (real.exists() and _identity(real) in files())
+            if read or real in taken:
+                role = "an input of this run" if read else "named for two outputs"
                 raise OutputError(f"{path} is {role}, and would be overwritten. Write elsewhere.")
             if real.exists() and not real.is_file():
                 raise OutputError(f"{path} is a folder or a device. Name a file to write.")
@@ -124,6 +132,14 @@ def _explaining(paths: Sequence[Path]) -> Iterator[None]:
             f"{', '.join(map(str, paths))} cannot be written: {error.strerror or error}. "
             "Choose a folder that can be written to and has room."
         ) from error
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    """The same for every name of a file, also where the file system ignores case."""
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_dev, status.st_ino
+    return None
 
 
 def _real(path: str | os.PathLike[str]) -> Path:

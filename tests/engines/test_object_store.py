@@ -6,6 +6,8 @@ import os
 import subprocess
 import sys
 
+import polars as pl
+import pyarrow.parquet as pq
 import pytest
 
 pytestmark = pytest.mark.extras
@@ -45,6 +47,23 @@ def store(events, tmp_path_factory):
         "split/train.parquet": parquet(events[:2000]),
         "split/test.parquet": parquet(events[2000:]),
         "damaged.parquet": parquet(events)[:-100],
+        "repo/data/train-0-of-1.parquet": parquet(events[:2000]),
+        "repo/data/test-0-of-1.parquet": parquet(events[2000:]),
+        "delta/day=1/a.parquet": parquet(events),
+        "delta/_delta_log/0.json": b"{}",
+        "hudi/2024/a.parquet": parquet(events),
+        "hudi/.hoodie/hoodie.properties": b"a=b",
+        "iceberg/data/a.parquet": parquet(events),
+        "iceberg/metadata/v1.metadata.json": b"{}",
+        "job/part-0-tid-1.parquet": as_spark_writes(events),
+        "job/part-2-tid-2.parquet": as_spark_writes(events[:2000]),
+        "job/part-10-tid-2.parquet": as_spark_writes(events[2000:]),
+        "job/_committed_2": json.dumps(
+            {
+                "added": ["part-2-tid-2.parquet", "part-10-tid-2.parquet"],
+                "removed": ["part-0-tid-1.parquet"],
+            }
+        ).encode(),
     }
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("AWS_")]:
@@ -65,6 +84,16 @@ def store(events, tmp_path_factory):
 
 def parquet(rows):
     rows.write_parquet(file := io.BytesIO())
+    return file.getvalue()
+
+
+def as_spark_writes(rows):
+    table = rows.with_columns(pl.from_epoch("timestamp")).to_arrow()
+    schema = json.dumps({"fields": [{"name": "timestamp", "type": "timestamp"}]})
+    options = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    with pq.ParquetWriter(file := io.BytesIO(), table.schema, **options) as writer:
+        writer.write_table(table)
+        writer.add_key_value_metadata({"org.apache.spark.sql.parquet.row.metadata": schema})
     return file.getvalue()
 
 
@@ -94,6 +123,15 @@ def test_a_store_gives_the_same_audit_as_a_disk(store, report, path):
     assert found[0]["raw"]["by_event"].keys() == {"view", "buy"}
 
 
+def test_a_job_in_a_store_is_read_as_on_a_disk(store, report, events, tmp_path):
+    found = report("s3://logs/job", "--set", "data.time_zone=Asia/Tokyo")
+    inputs = json.loads((tmp_path / "out/alerts.json").read_text())["inputs"]
+
+    assert [file["path"] for file in inputs] == ["part-2-tid-2.parquet", "part-10-tid-2.parquet"]
+    assert found[0]["raw"]["first_time"] == events["timestamp"].min()
+    assert found == report(store[1] / "job", "--set", "data.time_zone=Asia/Tokyo")
+
+
 def test_the_subsets_of_a_split_may_be_in_a_store(store, report):
     found = report("--train=s3://logs/split/train.parquet", "--test=s3://logs/split/test.parquet")
 
@@ -113,6 +151,10 @@ def test_a_signed_link_is_read_and_its_signature_kept_out(store, report):
         ("s3://logs/absent", "absent cannot be read: nothing is there"),
         ("s3://absent/log.parquet", "log.parquet cannot be read: nothing is there."),
         ("s3://logs/damaged.parquet", "damaged.parquet cannot be read: it is not Parquet"),
+        ("s3://logs/repo", "repo holds a split"),
+        ("s3://logs/delta/*/*.parquet", "delta is a Delta table"),
+        ("s3://logs/hudi/2024/a.parquet", "hudi is a Hudi table"),
+        ("s3://logs/iceberg", "iceberg is an Iceberg table"),
         ("s3://logs/log.csv", "Only Parquet is read from a URL."),
         ("{}/logs/split/test.parquet?token={}", "test.parquet cannot be read: access is denied."),
     ],

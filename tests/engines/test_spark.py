@@ -164,6 +164,14 @@ def test_a_table_of_parquet_files_has_their_order(spark, events):
         assert history("clicks", engine) == history(events, Local())
 
 
+def test_the_files_of_a_dataframe_come_in_the_order_of_their_numbers(spark, events, tmp_path):
+    events[:1500].write_parquet(tmp_path / "part-2.parquet")
+    events[1500:].write_parquet(tmp_path / "part-10.parquet")
+
+    with choose_engine(engine="spark") as engine:
+        assert history(spark.read.parquet(str(tmp_path)), engine) == history(events, Local())
+
+
 def test_a_dataframe_without_files_needs_order_by(spark, events):
     dated = events.with_columns(pl.from_epoch("timestamp").dt.replace_time_zone("UTC"))
     frame = spark.createDataFrame(dated.sample(fraction=1, shuffle=True, seed=0).to_arrow())

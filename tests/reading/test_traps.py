@@ -121,7 +121,7 @@ def test_a_latitude_is_not_offered_as_the_item(read):
         (["log.csv", "log.csv.gz"], "count twice"),
         (["log.csv", "log.tsv"], "count twice"),
         (["log.csv", "split/train.csv", "split/test.csv"], "are a split"),
-        (["a/train.csv", "a/test_input.csv", "a/test_target.csv"], "are a split"),
+        (["a/train.csv", "a/test_input.csv", "b/test_target.csv"], "are a split"),
         (["part-0.csv", "_delta_log/0.json"], "Delta table"),
         (["log.pkl"], "never loaded"),
     ],
@@ -140,7 +140,8 @@ def test_outputs_and_drafts_beside_the_parts_are_passed_over(write, pattern):
 
 def test_train_and_test_alone_add_up_to_a_log(write):
     folder = write({"train.csv": LOG, "test.csv": LOG})
-    assert splitaudit.report(folder / "*.csv").stats["raw"].events == 2
+    anew = {"split": {"strategy": "leave_one_out"}}
+    assert splitaudit.report(folder / "*.csv", anew).stats["raw"].events == 2
 
 
 def test_pandas_types_that_polars_lacks(read):

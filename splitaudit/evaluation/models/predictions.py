@@ -14,6 +14,7 @@ from splitaudit.evaluation.train import Train
 from splitaudit.log.arrays import Array, Mask, positions, runs, seen_before
 from splitaudit.log.mixing import checksums, id_keys, spell_fingerprint
 from splitaudit.reading import cells
+from splitaudit.reading.files import without_partition_values
 from splitaudit.reading.formats import open_tables
 from splitaudit.reading.names import candidates
 from splitaudit.reading.options import DataOptions
@@ -96,7 +97,12 @@ def read_predictions(data: Any, options: DataOptions) -> Predictions:
             twice = seen_before(user, np.unique(worse, return_inverse=True)[1])
             refuse(twice, f"the user's list has the {column} {{{column}}} again", "Use it once.")
     fingerprint = spell_fingerprint(int(checksums(user, item, worse).sum()))
-    record = InputFile(path=name, bytes=tables[0].bytes, rows=len(frame), fingerprint=fingerprint)
+    record = InputFile(
+        path=without_partition_values(name),
+        bytes=tables[0].bytes,
+        rows=len(frame),
+        fingerprint=fingerprint,
+    )
     order = np.argsort(user, kind="stable")
     frame = frame[order]
     return Predictions(record, user[order], frame["item"], worse[order], frame["row"].to_numpy())

@@ -12,7 +12,7 @@ import polars as pl
 from splitaudit.errors import InputError
 from splitaudit.log.arrays import Array, distinct
 from splitaudit.log.mixing import checksums, id_keys, spell_fingerprint
-from splitaudit.reading.files import files_of, is_url, shown
+from splitaudit.reading.files import files_of, is_url, shown, without_partition_values
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.sources import open_log
 from splitaudit.reading.streams import TextFile
@@ -42,7 +42,12 @@ class Negatives(NamedTuple):
     def record(self) -> InputFile:
         fingerprint = spell_fingerprint(int(checksums(self.users, self.items).sum()))
         rows = len(distinct(self.rows))
-        return InputFile(path=self.name, bytes=self.bytes, rows=rows, fingerprint=fingerprint)
+        return InputFile(
+            path=without_partition_values(self.name),
+            bytes=self.bytes,
+            rows=rows,
+            fingerprint=fingerprint,
+        )
 
 
 def read_negatives(data: Any, options: DataOptions) -> Negatives:

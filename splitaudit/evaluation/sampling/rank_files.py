@@ -8,6 +8,7 @@ from splitaudit.errors import InputError
 from splitaudit.log.arrays import Array
 from splitaudit.log.mixing import checksums, spell_fingerprint
 from splitaudit.reading.cells import numbers, tidied
+from splitaudit.reading.files import without_partition_values
 from splitaudit.reading.formats import open_tables
 from splitaudit.reading.names import candidates
 from splitaudit.reading.options import DataOptions
@@ -48,7 +49,12 @@ def read_ranks(data: Any, items: int, options: DataOptions) -> TrueRanks:
     ranks = {model: _checked(own, model, table.name, items) for model, own in by_model.items()}
     matrix = pl.DataFrame(ranks).to_numpy()
     fingerprint = spell_fingerprint(int(checksums(*matrix.T).sum()))
-    record = InputFile(path=table.name, bytes=table.bytes, rows=len(frame), fingerprint=fingerprint)
+    record = InputFile(
+        path=without_partition_values(table.name),
+        bytes=table.bytes,
+        rows=len(frame),
+        fingerprint=fingerprint,
+    )
     return TrueRanks(record, list(ranks), matrix)
 
 
