@@ -41,7 +41,8 @@ class Study:
     @property
     def order_by(self) -> tuple[int | str, ...]:
         """The columns that ordered events of equal time; for an export, when it was made."""
-        return self.exported.manifest.order_by if self.exported else self.config.data.order_by
+        own = tuple(self.source.resolved.get("order_by") or ())
+        return self.exported.manifest.order_by if self.exported else own
 
     @property
     def resolved(self) -> dict[str, Any]:

@@ -87,7 +87,13 @@ class Exported:
         named = self.folder if self.folds == self.manifest.folds else paths[0].parent
         unread = unread_files(named, [self.folder / path for path in (NAME, *self._files())])
         return ExportedSource(
-            parts, clock, source.resolved, notes, unread_files=unread, exported=self
+            parts,
+            clock,
+            source.resolved,
+            notes,
+            unread_files=unread,
+            unread_columns=source.unread_columns,
+            exported=self,
         )
 
     def compare(self, everything: Log) -> tuple[bool, list[str]]:

@@ -50,25 +50,31 @@ def assemble(
 ) -> Source:
     """A part for each table. `untimed` is the clock if they have no times."""
     shared = [role for role in (*REQUIRED, *OPTIONAL) if all(role in c.roles for c in casts)]
+    if untimed.kind == "position":  # A split's test file may well lack them.
+        _refuse_partial(casts, shared)
     casts = [Cast(cast.table, {role: cast.roles[role] for role in shared}) for cast in casts]
     times = Times(untimed, ())
     fields = {role: _role_fields(casts, role, options) for role in shared if role != "time"}
     if "time" in shared:
         times, fields["time"] = _time_fields(casts, [cast.roles["time"] for cast in casts], options)
-    for index, reference in enumerate(options.order_by):
+    order_by = _usual_order(casts) if options.order_by is None else options.order_by
+    for index, reference in enumerate(order_by):
         fields[f"{ORDER}{index}"] = _order_fields(casts, reference, options)
-    if everything:
-        fields |= _other_fields(casts)
-    for name in columns:
-        fields[f"{EXTRA}{name}"] = _extra_fields(casts, name, options)
+    extra = {f"{EXTRA}{name}": _extra_fields(casts, name, options) for name in columns}
+    unread = _unread(casts, [*fields.values(), *extra.values()])
+    fields |= (_other_fields(casts) if everything else {}) | extra
     parts = [
         _part(cast.table, {name: each[index] for name, each in fields.items()})
         for index, cast in enumerate(casts)
     ]
     resolved = options.model_dump(mode="json") | _agreed(casts) | times.resolved
+    resolved["order_by"] = [*order_by]
+    notes = [*_notes(casts), *times.notes]
+    if order_by and options.order_by is None:
+        notes.append(f"Events of equal time are ordered by {' and '.join(map(repr, order_by))}.")
     people = {casts[0].roles.get(role) for role in ("user", "session")}
     id_columns = [name for name in columns if casts[0].column(name) in people]
-    return Source(parts, times.clock, resolved, [*_notes(casts), *times.notes], id_columns)
+    return Source(parts, times.clock, resolved, notes, id_columns, unread_columns=unread)
 
 
 def different_columns(one: Table, other: Table) -> InputError:
@@ -77,6 +83,43 @@ def different_columns(one: Table, other: Table) -> InputError:
         f"against {', '.join(other.columns[:12])}). Name only the files that belong together, "
         "or give them the same columns."
     )
+
+
+def _refuse_partial(casts: Sequence[Cast], shared: Sequence[str]) -> None:
+    """Without its event type or label, a purchase would pass for a duplicate of a view."""
+    for role in ("event", "label"):
+        if role not in shared and (has := [cast for cast in casts if role in cast.roles]):
+            lacks = next(cast for cast in casts if role not in cast.roles)
+            raise InputError(
+                f"{has[0].table.name} has the {role} column {has[0].roles[role]!r}, but "
+                f"{lacks.table.name} has none. Give them the same columns, or ignore it with "
+                f"--set data.{role}=none."
+            )
+
+
+def _usual_order(casts: Sequence[Cast]) -> tuple[str, ...]:
+    """Diginetica has dates alone, and in `timeframe` the milliseconds since the session began."""
+    name, first = "timeframe", casts[0]
+    if "time" not in first.roles or not all(
+        name in cast.table.columns and name not in cast.roles.values() for cast in casts
+    ):
+        return ()
+    if not mostly(numbers(first.table.first_rows([name])[:, 0]).is_not_null()):
+        return ()
+    return (first.roles["session"], name) if "session" in first.roles else (name,)
+
+
+def _unread(casts: Sequence[Cast], fields: Sequence[Sequence[Field]]) -> list[str]:
+    """The columns that none of the `fields` comes from."""
+    names = []
+    for index, table in enumerate(cast.table for cast in casts):
+        used = {*table.joined, *(each[index][0] for each in fields)}
+        names += [
+            column if table.header else f"column {number}"
+            for number, column in enumerate(table.columns, 1)
+            if column not in used
+        ]
+    return [*dict.fromkeys(names)]
 
 
 def _part(table: Table, fields: dict[str, Field]) -> Part:

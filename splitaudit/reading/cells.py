@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import polars as pl
 
 _WHOLE = r"^(0|-?[1-9]\d*)\.0+$"
-_DECIMAL = r"^-?\d+\.\d*[1-9]"
+_DECIMAL = r"^-?\d+\.\d*[1-9]\d*($|[^\deE])"
+_SCIENTIFIC = r"^-?\d(?:[.,]\d+[eE]\+?|[eE]\+)\d\d?$"  # Not 1e5, which may be hexadecimal.
 _ROUNDED = r"^\d(?:[.,]\d{1,5})?E\+\d\d$"  # What a spreadsheet leaves of a long number.
 _TRUTHS = {"true": "1", "yes": "1", "t": "1", "y": "1", "false": "0", "no": "0", "f": "0", "n": "0"}
 _GROUP = r"[ '\u{a0}\u{202f}]"
@@ -57,9 +58,10 @@ def ids(cells: pl.Series, missing: Sequence[str], *, decimals: bool = False) -> 
     if labels.dtype == pl.Int64:
         return labels
     labels = labels.cast(pl.String)
-    if not labels.str.contains_any([".", "E+"]).any():
+    if not labels.str.contains_any([".", "+"]).any():
         return labels
-    refuse_rounded(labels)
+    if not cells.dtype.is_decimal():
+        labels = _without_exponents(labels)
     return labels if decimals else values(labels.str.replace(_WHOLE, "$1"), missing)
 
 
@@ -155,7 +157,7 @@ def _integers(cells: pl.Series) -> pl.Series | None:
 
 
 def _exact(floats: pl.Series) -> pl.Series:
-    limit = 2.0 ** (53 if floats.dtype == pl.Float64 else 24)
+    limit = 2.0 ** (53 if floats.dtype == pl.Float64 else 24 if floats.dtype == pl.Float32 else 11)
     if (rounded := floats.abs() >= limit).any():
         raise BadCellError(
             rounded,
@@ -163,6 +165,24 @@ def _exact(floats: pl.Series) -> pl.Series:
             "Save the column as integers or text.",
         )
     return floats
+
+
+def _without_exponents(text: pl.Series) -> pl.Series:
+    """1e+05 as 100000. Refuses ids that were written as floats and may have lost digits."""
+    refuse_rounded(text)
+    scientific = text.str.contains(_SCIENTIFIC)
+    written = null_where(text, ~(scientific | text.str.contains(_WHOLE)))
+    floats = _exact(written.str.replace(",", ".").cast(pl.Float64))
+    if not scientific.any():
+        return text
+    whole = null_where(floats, ~scientific | (floats != floats.floor())).cast(pl.Int64)
+    # printf keeps six digits or so, and writes a plus. A few digits, as in 1.5e+07, are exact.
+    decimals = text.str.extract(r"[.,](\d{4,})[eE]\+").str.len_bytes()
+    if (rounded := decimals + 1 < whole.abs().cast(pl.String).str.len_bytes()).any():
+        raise BadCellError(
+            rounded, "was rounded as a float, and its digits are lost. Save the column as text."
+        )
+    return whole.cast(pl.String).fill_null(text)
 
 
 def _as_text(binary: pl.Series) -> pl.Series:

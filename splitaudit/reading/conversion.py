@@ -35,7 +35,7 @@ class Conversion:
 
     @property
     def columns(self) -> list[str]:
-        return [*dict.fromkeys(column for column, _ in self.fields.values())]
+        return self.table.stored(column for column, _ in self.fields.values())
 
     def __call__(self) -> Iterator[pl.DataFrame]:
         before = 0
@@ -46,6 +46,7 @@ class Conversion:
 
     def typed(self, raw: pl.DataFrame, before: int) -> pl.DataFrame:
         """A batch that has `before` rows above it in the table."""
+        raw = self.table.completed(raw)
         return pl.DataFrame({name: self._converted(name, raw, before) for name in self.fields})
 
     def _raw(self) -> Iterator[pl.DataFrame]:
@@ -53,6 +54,7 @@ class Conversion:
         if not self.table.read_quickly:
             return self.table.read(columns)
         kept = {column for name, (column, _) in self.fields.items() if name.startswith(EXTRA)}
+        kept |= set(self.table.joined)
         return self.table.read_quickly(columns, [c for c in columns if c not in kept])
 
     def _converted(self, name: str, raw: pl.DataFrame, before: int) -> pl.Series:

@@ -20,14 +20,19 @@ _PER_SECOND = {"ms": 1000, "us": MICRO, "ns": NANO}
 
 @dataclass(frozen=True)
 class Stamps:
-    """A column of dates or datetimes."""
+    """A column of dates or datetimes. If `zoned`, its type names a zone and `zone` is not used."""
 
     per_second: int
     zone: str
+    zoned: bool = False
 
     @classmethod
     def of(cls, dtype: pl.DataType, zone: str) -> "Stamps":
-        return cls(_PER_SECOND[getattr(dtype, "time_unit", "ms")], zone)
+        return cls(
+            _PER_SECOND[getattr(dtype, "time_unit", "ms")],
+            zone,
+            bool(getattr(dtype, "time_zone", None)),
+        )
 
     def ticks(self, cells: pl.Series, per_second: int) -> pl.Series:
         moments = cells.cast(pl.Datetime("ms")) if cells.dtype == pl.Date else cells
@@ -97,6 +102,11 @@ def lacks_year(format: str) -> bool:
     return not re.search("%-?[YyGsFDcx+]", format)
 
 
+def names_zone(format: str) -> bool:
+    """Whether times so spelt are instants: with an offset, in UTC, or as seconds since 1970."""
+    return bool(re.search(r"%[#:]*z|%[s+]|(?<!%)(?i:z|utc|gmt)", format))
+
+
 def as_text(cells: pl.Series, format: str = "") -> pl.Series:
     if width := digits_in(format):  # As a number, 0511 has lost its zero.
         text = ids(cells, ()).cast(pl.String)
@@ -116,8 +126,7 @@ def _parsed(text: pl.Series, format: str, zone: str) -> pl.Series:
         raise ConfigError(
             f"data.time_format {format!r} cannot be used. Write it as in %d/%m/%Y %H:%M:%S."
         ) from error
-    named_utc = re.search("(?<![%#])(z|utc|gmt)", format, re.IGNORECASE) and "%:z" not in format
-    ticks = _since_1970(moments, "UTC" if named_utc or "%s" in format else zone)
+    ticks = _since_1970(moments, "UTC" if names_zone(format) else zone)
     if (early := ticks < _YEAR_1000).any():  # %Y would take the 24 of 1/3/24 for the year 24.
         return null_where(ticks, early & ~text.str.contains(r"(^|\D)0\d{3}"))
     return ticks

@@ -12,6 +12,8 @@ import numpy as np
 import polars as pl
 
 from splitaudit.errors import InputError
+from splitaudit.phrases import counted
+from splitaudit.reading.quotes import are_rows, may_hide_rows
 from splitaudit.reading.seams import refuse_other_separator, without_headers
 from splitaudit.reading.streams import TextFile
 
@@ -114,7 +116,12 @@ class Delimited:
             return self._split(block, numbers, quote=None).select(_unquoted(pl.all()))
         if f'{self._mark} "'.encode() not in block:
             with suppress(pl.exceptions.PolarsError):
-                return self._split(block, numbers, quote='"')
+                cells = self._split(block, numbers, quote='"')
+                a_row_a_line = cells.height >= block.count(b"\n") + (not block.endswith(b"\n"))
+                if a_row_a_line or not may_hide_rows(
+                    self.file.decode(block), self._mark, len(self.columns)
+                ):
+                    return cells
         return self._split_with_odd_quotes(block, numbers, before)
 
     def _a_row_a_line(self, block: bytes) -> bool:
@@ -145,8 +152,19 @@ class Delimited:
     ) -> pl.DataFrame:
         """Polars takes no quote inside an unquoted cell, such as an inch mark."""
         rows: list[list[str | None]] = []
+        text, start = self.file.decode(block), 0
+        lines, reader = text.split("\n"), csv_rows(text, self.separator, strict=True)
         try:
-            for row in csv_rows(self.file.decode(block), self.separator, strict=True):
+            for row in reader:
+                own, start = lines[start : reader.line_num], reader.line_num
+                if len(own) > 1 and are_rows(own, self._mark, len(self.columns)):
+                    raise InputError(
+                        f"{self.file.name}, row {before + len(rows) + 1:,}: a quote opens in "
+                        f"{own[0].strip()[-60:]!r} and closes {counted(len(own) - 1, 'line')} "
+                        "later, so rows would be lost inside one cell. Put each cell that holds a "
+                        "quote in quotes, with its own quotes written twice. If this really is "
+                        "one cell, save the table as Parquet."
+                    )
                 rows.append([(row[n] or None) if n < len(row) else None for n in numbers])
         except csv.Error as error:
             raise InputError(

@@ -27,7 +27,8 @@ def refuse_disguised_dates(columns: Sequence[TimeColumn]) -> None:
         if not (formats := _spelt_by(batch, formats)):
             return
         seen.update(numbers(batch).sort().gather_every(len(batch) // 100 + 1))
-    if len(seen) >= _ENOUGH and max(seen) - min(seen) > 100:
+    new_year = "%m%d" in formats and seen and min(seen) < 200 and max(seen) > 1200
+    if new_year or (len(seen) >= _ENOUGH and max(seen) - min(seen) > 100):
         flags = " or ".join(f"--set data.time_format={format}" for format in formats)
         raise InputError(
             f"{columns[0]}: every number, such as {sample[0]}, spells a date. If they are dates, "

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from splitaudit.reading.cells import null_where, numbers
+from splitaudit.reading.dates import Stamps
 from splitaudit.reading.options import TimeUnit
 from splitaudit.reading.ticks import (
     CALENDAR,
@@ -16,7 +17,6 @@ from splitaudit.reading.ticks import (
     beyond,
     billionths,
     multiplied,
-    rescaled,
 )
 
 PER_SECOND: dict[TimeUnit, int] = {"s": 1, "ms": 1000, "us": MICRO, "ns": NANO}
@@ -71,12 +71,14 @@ class Steps:
 class SheetDays:
     """Days since the end of 1899, which spreadsheets keep to the millisecond."""
 
+    zone: str
     per_second: int = 1000
 
     def ticks(self, cells: pl.Series, per_second: int) -> pl.Series:
         seconds = (numbers(cells) - _SHEET_1970) * 86_400
         seconds = null_where(seconds, ~seconds.is_between(*CALENDAR, closed="left"))
-        return rescaled((seconds * 1000).round().cast(pl.Int64), 1000, per_second)
+        local = (seconds * 1000).round().cast(pl.Int64).cast(pl.Datetime("ms"))
+        return Stamps(1000, self.zone).ticks(local, per_second)
 
 
 @dataclass(frozen=True)

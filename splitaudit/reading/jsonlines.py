@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -12,9 +13,11 @@ from splitaudit.errors import InputError
 from splitaudit.reading.names import candidates
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.streams import TextFile
-from splitaudit.reading.tables import Table
+from splitaudit.reading.tables import MAX_COLUMNS, Table
 
 _LINES_SEEN = 1000
+_STRING = r'"(?:[^"\\]|\\.)*"'
+_DEPTH = 4  # Lines that are nested more deeply are only slower to search for keys.
 
 
 def json_table(file: TextFile, beginning: str, options: DataOptions) -> Table:
@@ -23,9 +26,10 @@ def json_table(file: TextFile, beginning: str, options: DataOptions) -> Table:
     lists = [key for key in keys if any(_is_events(record.get(key)) for record in records[:20])]
     flat = options.format == "jsonl" or options.item in keys or candidates("item", keys)
     if len(lists) != 1 or (flat and options.format != "otto"):
+        keys, _ = _all_keys(file, keys)
         return Table(file.name, "jsonl", keys, _Lines(file).batches, file.lines_about(beginning))
     events = [e for r in records if _is_events(r.get(lists[0])) for e in r[lists[0]]]
-    inner = _keys([event for event in events if isinstance(event, dict)])
+    keys, inner = _all_keys(file, keys, lists[0], _keys(events))
     columns = (*(key for key in keys if key != lists[0] and key not in inner), *inner)
     return Table(
         file.name,
@@ -52,8 +56,17 @@ class _Lines:
         lines = 0
         for block in self.file.blocks():
             if block.strip():
-                yield self._flat(self._parsed(block, schema, lines))[list(columns)]
+                rows = self._parsed(self._floats_as_text(block, columns), schema, lines)
+                yield self._flat(rows)[list(columns)]
             lines += block.count(b"\n")
+
+    def _floats_as_text(self, block: bytes, keys: Sequence[str]) -> bytes:
+        """Polars would give 1.23e18 as an integer, which hides that an id has lost digits."""
+        long = rf"((?:{_any_of(keys)}) *: *)(-?\d+(?:\.\d+)?[eE]\+?\d+|-?\d{{16,}}\.\d+)"
+        text = pl.Series([self.file.decode(block)])
+        if not text.str.contains(long).item():
+            return block
+        return str(text.str.replace_all(long, '${1}"${2}"').item()).encode()
 
     def _parsed(self, block: bytes, schema: dict[str, Any], lines: int) -> pl.DataFrame:
         try:
@@ -95,8 +108,46 @@ def _records(file: TextFile, text: str, before: int) -> Iterator[dict[str, Any]]
         yield record
 
 
-def _keys(records: Sequence[dict[str, Any]]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(key for record in records for key in record))
+def _keys(records: Sequence[Any]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(key for r in records if isinstance(r, dict) for key in r))
+
+
+def _all_keys(
+    file: TextFile, keys: tuple[str, ...], events: str | None = None, inner: tuple[str, ...] = ()
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The known `keys` of the lines and `inner` keys of their `events`, with any that come later.
+
+    A pattern passes over the lines that have no new key, far more quickly than a parser would.
+    """
+    anything = _STRING
+    for _ in range(_DEPTH):
+        anything = rf'{_STRING}|\{{(?:[^"{{}}]|{anything})*\}}'
+    for block in file.blocks():
+        nested = f"{_STRING}|{_object(inner, anything)}" if events else anything
+        known = rf"^(?:\s|{_object(keys, nested)})*$"
+        text = pl.Series([file.decode(block)])
+        if text.str.contains(known).item():
+            continue
+        lines, records = text.str.split("\n")[0], []
+        for line in lines.filter(~lines.str.contains(known)):
+            with suppress(ValueError, RecursionError):  # The reader names a broken line.
+                records.append(json.loads(line))
+        keys = _keys([dict.fromkeys(keys), *records])
+        lists = (r[events] for r in records if isinstance(r, dict) and _is_events(r.get(events)))
+        inner = _keys([dict.fromkeys(inner), *(event for each in lists for event in each)])
+        if len(keys) + len(inner) > MAX_COLUMNS:
+            break
+    return keys, inner
+
+
+def _object(keys: Sequence[str], value: str) -> str:
+    """A pattern for an object in which a colon follows only these keys, except within a `value`."""
+    return rf'\{{(?:[^":{{}}]|(?:{_any_of(keys)}) *:|{value})*\}}'
+
+
+def _any_of(keys: Sequence[str]) -> str:
+    spelt = {json.dumps(key, ensure_ascii=escaped) for key in keys for escaped in (True, False)}
+    return "|".join(map(pl.escape_regex, sorted(spelt)))
 
 
 def _is_events(value: object) -> bool:

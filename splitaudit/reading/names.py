@@ -35,6 +35,11 @@ _NAMES = {
     "label": ["label", "click clk clicked isclick isclicked", "target"],
     "session": [_SESSION],
 }
+# Names, as `key_of` spells them, for the two halves of a time.
+DAY = r"day|date|ymd|^d[st]$"
+TIME_OF_DAY = (
+    r"(time|(milli)?sec(ond)?s?|ms)(of|in)(the)?day|.*sincemidnight|clock|tod|hms|hhmm(ss)?"
+)
 # The usual event types, in lower case and without punctuation.
 EVENT_WORDS = (
     r"^(page|item|product|detail)?(i?pv|view|click|clk|impression|browse|detail|buy|purchase|order"
@@ -47,6 +52,8 @@ _GROUPS = {role: [set(group.split()) for group in groups] for role, groups in _N
 def candidates(role: str, columns: tuple[str, ...] | list[str]) -> list[str]:
     """The columns with the best names for a role."""
     keys = [key_of(column) for column in columns]
+    if "parentasin" in keys:  # In Amazon's reviews of 2023, `asin` is a colour or size of the item.
+        keys = [key if key != "asin" else "" for key in keys]
     for group in _GROUPS[role]:
         if found := [column for column, key in zip(columns, keys, strict=True) if key in group]:
             return found

@@ -73,7 +73,7 @@ class DataOptions(Options):
     user: Column | None = Field(None, description="The column of user ids.")
     item: Column | None = Field(None, description="The column of item ids.")
     time: Column | None = Field(
-        None, description="The column of times, or none if file order is the order."
+        None, description="The column of times, DAY + TIME for two, or none for file order."
     )
     rating: Column | None = Field(None, description="The column of ratings, or none.")
     event: Column | None = Field(None, description="The column of event types, or none.")
@@ -81,8 +81,8 @@ class DataOptions(Options):
         None, description="The column that says whether a shown item was clicked, or none."
     )
     session: Column | None = Field(None, description="The column of session ids, or none.")
-    order_by: Annotated[tuple[Column, ...], BeforeValidator(_listed)] = Field(
-        (), description="Columns that order a user's events of equal time."
+    order_by: Annotated[tuple[Column, ...], BeforeValidator(_listed)] | None = Field(
+        None, description="Columns that order a user's events of equal time, or [] for none."
     )
     format: Annotated[Format, _spelt(_FORMATS)] | None = Field(
         None, description="The format of the files; csv is any delimited text."

@@ -1,5 +1,6 @@
 """Which column is the user, the item, the time, and the rest."""
 
+import re
 import shlex
 from collections.abc import Callable, Sequence
 
@@ -7,10 +8,10 @@ import polars as pl
 
 from splitaudit.errors import InputError, did_you_mean
 from splitaudit.reading.cells import has_decimals, mostly, numbers, tidied, truths
-from splitaudit.reading.names import EVENT_WORDS, candidates
+from splitaudit.reading.names import DAY, EVENT_WORDS, TIME_OF_DAY, candidates
 from splitaudit.reading.options import NONE, DataOptions
-from splitaudit.reading.tables import Table, key_of
-from splitaudit.reading.time_column import looks_like_times
+from splitaudit.reading.tables import MIDNIGHT, PLUS, Table, key_of
+from splitaudit.reading.time_column import are_times_of_day, compact_format, looks_like_times
 
 REQUIRED = ("user", "item", "time")
 OPTIONAL = ("rating", "event", "label", "session")
@@ -49,6 +50,8 @@ def find_column(table: Table, reference: int | str, asker: str) -> str:
     text = str(reference)
     if isinstance(reference, str) and text in table.columns:
         return text
+    if asker == "data.time" and text.count(PLUS) == 1:
+        return PLUS.join(find_column(table, half, asker) for half in text.split(PLUS))
     if text.isascii() and text.isdigit() and len(text) < 9:
         if not 1 <= int(text) <= len(table.columns):
             raise InputError(
@@ -69,6 +72,8 @@ def find_column(table: Table, reference: int | str, asker: str) -> str:
 
 def reference_to(table: Table, column: str) -> int | str:
     """How the config would name the column."""
+    if table.joined and column == table.columns[-1]:
+        return PLUS.join(str(reference_to(table, half)) for half in table.joined)
     named = table.header and column.lower() != NONE
     return column if named else table.columns.index(column) + 1
 
@@ -80,8 +85,8 @@ def _guess(table: Table, role: str, taken: Roles, options: DataOptions) -> str |
         found = [table.columns[number - 1]]
     if role in OPTIONAL:
         return _optional(table, role, found, free, options)
-    if role == "time" and len(found) == 1:
-        found += _rival_times(table, found[0], free)
+    if role == "time" and len(found) == 1 and table.header:
+        return _whole_time(table, found[0], free, options)
     if len(found) > 1:
         flags = " or ".join(f"--{role} {_pasted(column)}" for column in found)
         raise InputError(
@@ -120,13 +125,51 @@ def _are_event_words(cells: pl.Series) -> bool:
     )
 
 
-def _rival_times(table: Table, best: str, free: Sequence[str]) -> list[str]:
-    """Beside a column of dates, small numbers called `time` may be hours or a duration."""
-    others = candidates("time", [column for column in free if column != best])
-    if not (table.header and others) or _time_like(table, [best]):
-        return []
-    small = _all_numbers(tidied(table.first_rows([best])[:, 0], ()).drop_nulls())
-    return _time_like(table, others) if small else []
+def _whole_time(table: Table, best: str, free: Sequence[str], options: DataOptions) -> str:
+    """The best-named time, or `DAY + TIME` where that column is only one half of the time."""
+
+    def cells(column: str) -> pl.Series:
+        return tidied(table.first_rows([column])[:, 0], options.missing).drop_nulls().head(1000)
+
+    others = [column for column in free if column != best]
+    stem = re.sub("date|day", "time", key_of(best))
+    days = [c for c in others if re.search(DAY, key_of(c)) or candidates("time", [c])]
+    clocks = [c for c in others if re.fullmatch(TIME_OF_DAY, key_of(c)) or key_of(c) == stem]
+    if not (days or clocks) or (own := cells(best)).is_empty():
+        return best
+    if clocks and _are_days(own):
+        days = [best]
+    elif are_times_of_day(own) or (_all_numbers(own) and _are_small(own)):
+        clocks = [best]
+        days = [c for c in days if key_of(c) in ("day", "date") or looks_like_times(cells(c))]
+    else:
+        return best
+    if not days:
+        return best
+    day, clock = days[0], clocks[0]
+    if len(days) == 1 and _are_days(cells(day)) and are_times_of_day(cells(clock)):
+        return day + PLUS + clock
+    flags = " or ".join(f"--time {_pasted(column)}" for column in (clock, *days))
+    raise InputError(
+        f"{table.name} has {len(days) + 1} columns that could be the time. Say which with {flags}. "
+        f"If {clock!r} is the time of day, use --time {_pasted(day)} --set "
+        f"{_pasted(f'data.order_by={clock}')}, or write it as 14:05:09.\n{_preview(table)}"
+    )
+
+
+def _are_days(cells: pl.Series) -> bool:
+    """Whether they are dates with no time of day."""
+    if cells.dtype == pl.Datetime:
+        return (cells.dt.truncate("1d") == cells).all()
+    if _all_numbers(cells) and cells.dtype != pl.Date:
+        return compact_format(cells) == "%Y%m%d"
+    return looks_like_times(cells) and not (
+        cells.cast(pl.String).str.replace(MIDNIGHT, "").str.contains(":").any()
+    )
+
+
+def _are_small(cells: pl.Series) -> bool:
+    return mostly(numbers(cells) < 1e8) and not looks_like_times(cells)
 
 
 def _refuse_lists(table: Table, column: str) -> None:

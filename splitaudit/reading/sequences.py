@@ -16,6 +16,7 @@ from splitaudit.log.source import Part, Source
 from splitaudit.reading.assembly import Cast, assemble, different_columns
 from splitaudit.reading.cells import ids
 from splitaudit.reading.options import DataOptions
+from splitaudit.reading.roles import REQUIRED
 from splitaudit.reading.sources import HISTORY
 from splitaudit.reading.tables import BATCH_ROWS
 from splitaudit.reading.windows import Timeline
@@ -37,7 +38,12 @@ def sequence_source(casts: Sequence[Cast], places: Sequence[Place], options: Dat
     _refuse_unlike(files)
     untimed = [Cast(c.table, {r: c.roles[r] for r in ("user", "item")}) for c, _ in files]
     source = assemble(untimed, options, Clock("position"), [HISTORY])
-    parts = [_whole_log(logs, options)] if logs else []
+    parts, unread = [], [*source.unread_columns]
+    if logs:
+        needed = [Cast(c.table, {r: c.roles[r] for r in REQUIRED if r in c.roles}) for c in logs]
+        log = assemble(needed, options, Clock("position"))
+        parts.append(_whole_log(log, options))
+        unread = [*dict.fromkeys([*log.unread_columns, *unread])]
     for fold in dict.fromkeys(fold for _, (_, fold) in files):
         placed = [
             replace(part, subset=subset, fold=fold)
@@ -47,7 +53,8 @@ def sequence_source(casts: Sequence[Cast], places: Sequence[Place], options: Dat
         parts += _subsets(placed, options)
     notes = [note for note in source.notes if "no times" not in note]
     resolved = options.model_dump(mode="json") if logs else source.resolved
-    return Source(parts, source.clock, resolved, [*notes, _NOTE])
+    resolved["order_by"] = source.resolved["order_by"]
+    return Source(parts, source.clock, resolved, [*notes, _NOTE], unread_columns=unread)
 
 
 def _refuse_unlike(files: Sequence[tuple[Cast, Place]]) -> None:
@@ -132,11 +139,10 @@ def _each_once(histories: pl.DataFrame, targets: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([events.unique(), unusable]).sort("user", "time", "item", nulls_last=True)
 
 
-def _whole_log(casts: Sequence[Cast], options: DataOptions) -> Part:
-    source = assemble(casts, options, Clock("position"))
+def _whole_log(source: Source, options: DataOptions) -> Part:
     batches = [batch for part in source.parts for batch in part.batches()]
     if not batches:
-        raise InputError(f"{casts[0].table.name} has a header but no rows. Leave it out.")
+        raise InputError(f"{source.parts[0].name} has a header but no rows. Leave it out.")
     rows = pl.concat(batch.cast({"user": pl.String, "item": pl.String}) for batch in batches)
     order = pl.col("time") if "time" in rows.columns else pl.int_range(pl.len())
     events = rows.select("user", "item", time=order.rank("ordinal").over("user") - 1)

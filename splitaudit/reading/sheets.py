@@ -3,6 +3,7 @@
 import zipfile
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -59,14 +60,27 @@ def _load(path: Path, name: str, options: DataOptions) -> dict[str, pl.DataFrame
         _refuse_huge(path, name)
         book = fastexcel.read_excel(path)
         return {
-            title: pl.DataFrame(book.load_sheet(title, header_row=None, dtypes="string"))
-            for title in _chosen(book.sheet_names, name, options.sheet)
+            title: _text(book, title) for title in _chosen(book.sheet_names, name, options.sheet)
         }
     except (fastexcel.FastExcelError, *DAMAGE) as error:
         raise InputError(
             f"{name} cannot be read as a workbook: it is damaged, cut short or locked by a "
             "password. Save it again as .xlsx or CSV."
         ) from error
+
+
+def _text(book: Any, title: str) -> pl.DataFrame:
+    """A long number is spelt as the float that it is, so that it cannot pass for an exact id."""
+    cells = pl.DataFrame(book.load_sheet(title, header_row=None, dtypes="string"))
+    long = [column.str.contains(r"^\d{16,}$") for column in cells]
+    if not any(mask.any() for mask in long):
+        return cells
+    # Numbers can be read as true or false, and text cannot.
+    numbers = pl.DataFrame(book.load_sheet(title, header_row=None, dtypes="boolean"))
+    return pl.DataFrame(
+        (column + ".0").zip_with(mask & numbers[column.name].is_not_null(), column)
+        for column, mask in zip(cells, long, strict=True)
+    )
 
 
 def _refuse_huge(path: Path, name: str) -> None:

@@ -76,7 +76,8 @@ def cast_alike(
         unnamed = not cast.table.header and _keys(cast.table) != _keys(tables[0])
         if unnamed or _needed(cast) != _needed(casts[tables[0].columns]):
             raise different_columns(tables[0], cast.table)
-    return [Cast(table, casts[table.columns].roles) for table in tables]
+    each = [casts[table.columns].roles for table in tables]
+    return [Cast(t.with_time(r.get("time")), r) for t, r in zip(tables, each, strict=True)]
 
 
 def refuse_no_rows(casts: Sequence[Cast]) -> None:

@@ -63,7 +63,7 @@ def spark_table(name: str, frame: Any, options: DataOptions) -> Table:
         table = Table(name, None, columns, rows, frame.count())
     if rows.keys:
         return table
-    keys = [find_column(table, reference, "data.order_by") for reference in options.order_by]
+    keys = [find_column(table, reference, "data.order_by") for reference in options.order_by or ()]
     return replace(table, read=replace(rows, keys=rows.numbered(keys)))
 
 

@@ -54,7 +54,7 @@ def _data(source: Source, options: DataOptions) -> Iterator[str]:
     yield "data:"
     defaults = DataOptions().model_dump(mode="json")
     for key, value in source.resolved.items():
-        needless = value == NONE and key != "time" and getattr(options, key) is None
+        needless = value in (NONE, []) and key != "time" and getattr(options, key) is None
         if value != defaults[key] and not needless:
             comment = f"  # {_COMMENTS[key]}" if key in _COMMENTS else ""
             yield f"  {key}: {_scalar(value)}{comment}"

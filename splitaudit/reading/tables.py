@@ -3,18 +3,22 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from splitaudit.errors import InputError
-from splitaudit.reading.options import Format
+from splitaudit.reading.cells import tidied
+from splitaudit.reading.options import MISSING, Format
 
 MAX_COLUMNS = 10_000
 BATCH_ROWS = 1 << 20
 FIRST_ROWS = 10_000
+PLUS = " + "
+# How a workbook pads a time of day, and a date, into a whole time.
+NO_DAY, MIDNIGHT = "1899-12-3[01] ", r"[ T]00:00(:00(\.0+)?)?$"
 
 Reader = Callable[[Sequence[str]], Iterator[pl.DataFrame]]
 
@@ -27,6 +31,7 @@ class Table:
     `read_first` where that batch is large. `read_quickly(columns, numeric)` is as `read`, but may
     give `numeric` columns as integers where that loses nothing. `found` holds the options that
     were guessed on opening, and `usual` the column numbers that the publisher gives to roles.
+    `joined` has the columns that `with_time` made the last one of.
     """
 
     name: str
@@ -42,6 +47,7 @@ class Table:
     read_first: Reader | None = None
     read_quickly: Callable[[Sequence[str], Sequence[str]], Iterator[pl.DataFrame]] | None = None
     path: Path | None = None
+    joined: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if len(self.columns) > MAX_COLUMNS:
@@ -53,10 +59,36 @@ class Table:
 
     def first_rows(self, columns: Sequence[str]) -> pl.DataFrame:
         empty = pl.DataFrame(schema=dict.fromkeys(columns, pl.String))
-        return next(filter(len, (self.read_first or self.read)(columns)), empty)
+        rows = next(filter(len, (self.read_first or self.read)(self.stored(columns))), None)
+        return empty if rows is None else self.completed(rows)[list(columns)]
 
     def cells(self, column: str) -> Iterator[pl.Series]:
-        return (batch[column] for batch in self.read([column]))
+        return (self.completed(batch)[column] for batch in self.read(self.stored([column])))
+
+    def with_time(self, name: str | None) -> "Table":
+        """With a column `DAY + TIME`, if that is the name and the table has only its two halves."""
+        if name is None or name in self.columns:
+            return self
+        return replace(self, columns=(*self.columns, name), joined=tuple(name.split(PLUS)))
+
+    def stored(self, columns: Iterable[str]) -> list[str]:
+        """What to `read` for these columns: the two halves in place of a joined time."""
+        halves = {self.columns[-1]: self.joined} if self.joined else {}
+        return [*dict.fromkeys(half for c in columns for half in halves.get(c, (c,)))]
+
+    def completed(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Stored rows with the joined time, if they have both halves of one."""
+        if not self.joined or not set(self.joined) <= set(rows.columns):
+            return rows
+        day, clock = (_half_of_a_time(rows[half]) for half in self.joined)
+        return rows.with_columns((day + " " + clock).alias(self.columns[-1]))
+
+
+def _half_of_a_time(cells: pl.Series) -> pl.Series:
+    if cells.dtype == pl.Time:
+        return cells.dt.to_string("%T%.f")
+    text = (cells.dt.date() if cells.dtype == pl.Datetime else cells).cast(pl.String)
+    return tidied(text, MISSING).str.replace(f"^{NO_DAY}", "").str.replace(MIDNIGHT, "")
 
 
 def key_of(name: str) -> str:

@@ -1,6 +1,5 @@
 """One file's column of times, and how it seems to be spelt."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -13,12 +12,12 @@ from splitaudit.reading.dates import Spelt, Stamps
 from splitaudit.reading.epochs import WORDS, Epochs, SheetDays, Sizes, Steps, are_recent
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.spellings import Order, format_of
-from splitaudit.reading.tables import FIRST_ROWS, Table
+from splitaudit.reading.tables import FIRST_ROWS, NO_DAY, Table
 from splitaudit.reading.ticks import MICRO, NANO
 
 Spelling = Stamps | Spelt | Epochs | Steps | SheetDays
 
-_HOUR = r"(?i)\d\d?:\d\d[\d:.]*( ?[ap]m)?$"
+_HOUR = rf"(?i)^({NO_DAY})?\d\d?:\d\d[\d:.,]*( ?[ap]m)?(Z|[+-]\d\d:?\d\d)?$"
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 
 
@@ -49,10 +48,10 @@ class TimeColumn:
             return None
         if sample.dtype in (pl.Date, pl.Datetime):
             return Stamps.of(sample.dtype, self._zone)
-        if sample.dtype == pl.Time or (sample.dtype == pl.String and re.match(_HOUR, sample[0])):
+        if are_times_of_day(sample):
             raise InputError(
                 f"{self} holds times of day, such as {_shown(sample)}. Name the column of dates "
-                f"with --time, and keep this order with --set 'data.order_by={self.name}'."
+                "too, as in --time 'DATE + TIME'."
             )
         if not (sample.dtype == pl.String or sample.dtype.is_numeric()):
             raise InputError(
@@ -80,7 +79,7 @@ class TimeColumn:
     def _numbers(self, sample: pl.Series) -> Spelling | Sizes:
         given, format = self.options.time_unit, self.options.time_format
         if given == "excel":
-            return SheetDays()
+            return SheetDays(self._zone)
         if not given and (compact := compact_format(sample)) and format in (None, compact):
             return Spelt(compact, None, MICRO, self._zone)
         sizes = Sizes.of([sample])
@@ -112,6 +111,12 @@ def looks_like_times(cells: pl.Series) -> bool:
         return mostly(are_recent(numbers(cells))) or compact_format(cells) is not None
     return cells.dtype == pl.String and mostly(
         pl.Series([format_of(cell, "mdy") is not None for cell in cells], dtype=pl.Boolean)
+    )
+
+
+def are_times_of_day(cells: pl.Series) -> bool:
+    return cells.dtype == pl.Time or (
+        cells.dtype == pl.String and mostly(cells.drop_nulls().str.contains(_HOUR))
     )
 
 

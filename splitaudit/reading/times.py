@@ -1,7 +1,9 @@
 """The one clock that holds the times of all files, however each spells them."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 from splitaudit.errors import InputError
@@ -14,6 +16,8 @@ from splitaudit.reading.epochs import WORDS, Epochs, SheetDays, Sizes, Steps
 from splitaudit.reading.options import DataOptions, TimeUnit
 from splitaudit.reading.spellings import order_of
 from splitaudit.reading.time_column import Spelling, TimeColumn
+
+_DAY_S = 86_400
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,9 @@ def read_times(columns: Sequence[TimeColumn], options: DataOptions) -> Times:
         refuse_disguised_dates(columns)
     order = order_of(options.time_format or "") or day_order(columns)
     spellings = _counted_alike(columns, [column.spelling(order) for column in columns], options)
+    if not options.time_zone:
+        _refuse_local_beside_instants(columns, spellings)
+    _refuse_new_year(columns, spellings)
     counted = any(isinstance(spelling, Steps) for spelling in spellings)
     per_second = max((spelling.per_second for spelling in spellings if spelling), default=1)
     clock = Clock("counter" if counted else "dates", per_second, options.time_zone or "UTC")
@@ -70,6 +77,52 @@ def _counted_alike(
             "--set data.time_unit=counter."
         )
     return [guess.steps if isinstance(guess, Sizes) else guess for guess in guesses]
+
+
+def _refuse_local_beside_instants(
+    columns: Sequence[TimeColumn], spellings: Sequence[Spelling | None]
+) -> None:
+    """Taken for UTC, local times would move by hours against the other file's."""
+    pairs = [(c, spelling) for c, spelling in zip(columns, spellings, strict=True) if spelling]
+    instants = [column for column, spelling in pairs if _is_instant(spelling)]
+    for column, spelling in pairs if instants else ():
+        if _is_instant(spelling):
+            continue
+        days = spelling.per_second * _DAY_S
+        if any(
+            (spelling.ticks(b, spelling.per_second) % days != 0).any() for b in column.batches()
+        ):
+            raise InputError(
+                f"{column} has times of day in no zone, but {instants[0]} has exact instants, so "
+                "their order is in doubt. Say which zone the first is in, as in "
+                "--set data.time_zone=UTC or --set data.time_zone=America/New_York."
+            )
+
+
+def _is_instant(spelling: Spelling) -> bool:
+    match spelling:
+        case Spelt(format):
+            return dates.names_zone(format)
+        case Stamps(zoned=zoned):
+            return zoned
+    return isinstance(spelling, Epochs)
+
+
+def _refuse_new_year(columns: Sequence[TimeColumn], spellings: Sequence[Spelling | None]) -> None:
+    """Dates with no year are put in one, which is right only if their longest pause is New Year."""
+    days: set[int] = set()
+    for column, s in zip(columns, spellings, strict=True):
+        if isinstance(s, Spelt) and dates.lacks_year(s.format) and re.search("%-?[mbBj]", s.format):
+            yearless = column
+            for batch in column.batches():
+                ticks = replace(s, zone="UTC").ticks(batch.unique(), s.per_second)
+                days.update((ticks // (s.per_second * _DAY_S)).drop_nulls().unique())
+    pauses = [later - earlier for earlier, later in pairwise(sorted(days))]
+    if pauses and 366 - sum(pauses) <= max(pauses):
+        raise InputError(
+            f"{yearless}: the dates have no year and seem to run across New Year, so January would "
+            "come before December. Add the year to each date, and %Y to data.time_format."
+        )
 
 
 def _unit(spelling: Spelling | None) -> TimeUnit | None:

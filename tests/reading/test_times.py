@@ -104,7 +104,7 @@ def test_without_times_file_order_is_the_order(read):
 
 
 def test_formats_that_must_be_given(times):
-    may, november, leap = times(["0511", "1111", "229"], time_format="%m%d")
+    may, november, leap, _ = times(["0511", "1111", "229", "0811"], time_format="%m%d")
     assert (november - may, may - leap) == (184 * 86400 * S, 72 * 86400 * S)
     assert times(pl.Series([511]), time_format="%m%d") == [may]
     assert times(["13-03-24"], time_format="%d-%m-%y") == [DAY]
@@ -127,7 +127,7 @@ def test_formats_that_must_be_given(times):
         (["45364", "45365"], {}, "time_unit=excel"),
         (["1.71029E+12"], {}, "rounded by a spreadsheet"),
         (["50000000000"], {}, "no dates in any unit"),
-        (["14:05:00"], {}, "times of day.*order_by=time"),
+        (["14:05:00"], {}, r"times of day.*DATE \+ TIME"),
         (["2024-03-01", "0000-01-01"], {}, "row 2"),
         (pl.Series([1710288000]).cast(pl.Date), {}, "row 1"),
         (["1399"], {"time_format": "%m%d"}, "does not fit"),
@@ -172,3 +172,65 @@ class TestLaterRows:
     def test_are_refused_rather_than_misread(self, times, first, later):
         with pytest.raises(InputError, match="row 100,"):
             times([first] * 99 + [later])
+
+
+AFTERNOON = 1_710_338_709 * 10**9  # 2024-03-13 14:05:09
+
+
+@pytest.mark.parametrize(
+    "names", ["date,time", "day,time", "OrderDate,OrderTime", "dt,time_of_day"]
+)
+@pytest.mark.parametrize(
+    "cells",
+    [
+        "2024-03-13,14:05:09",
+        "3/13/2024,2:05:09 PM",
+        "20240313,14:05:09.000",
+        "2024-03-13 00:00:00,1899-12-31 14:05:09",
+    ],
+)
+def test_a_day_and_a_time_of_day_are_joined(read, names, cells):
+    log = read(f"user,item,{names}\n1,2,{cells}\n")
+    assert (log["time"], log.source.unread_columns) == ([AFTERNOON], [])
+
+
+def test_typed_and_numbered_halves_are_joined_in_their_zone(read):
+    moment = pl.Series([AFTERNOON]).cast(pl.Datetime("ns"))
+    table = pl.DataFrame({"user": 1, "item": 2, "day": moment.dt.date(), "time": moment.dt.time()})
+    assert read(table, time_zone="Europe/Paris")["time"] == [AFTERNOON - 3600 * 10**9]
+    assert read("1,2,2024-03-13,14:05:09\n", user=1, item=2, time="3 + 4")["time"] == [AFTERNOON]
+
+
+@pytest.mark.parametrize("names", ["day,time", "day,timestamp", "date,seconds_of_day"])
+@pytest.mark.parametrize("cells", ["2024-03-13,50709", "20240313,093000"])
+def test_numbers_beside_a_day_are_not_taken_for_the_time(read, names, cells):
+    with pytest.raises(
+        AuditError, match=r"is the time of day, use --time da.* --set data.order_by"
+    ):
+        read(f"user,item,{names}\n1,2,{cells}\n")
+
+
+@pytest.mark.parametrize("format", ["%m%d", "%d.%m.", "%b %d"])
+def test_dates_with_no_year_may_not_cross_new_year(times, format):
+    days = pl.date_range(pl.date(2023, 12, 20), pl.date(2024, 1, 9), eager=True)
+    with pytest.raises(AuditError, match="across New Year"):
+        times(days.dt.strftime(format).to_list(), time_format=format)
+
+
+@pytest.mark.parametrize(
+    "instant", ["1710338709", "2024-03-13T14:05:09Z", "2024-03-13 15:05+01:00"]
+)
+def test_local_times_beside_instants_need_their_zone(read, write, instant):
+    def parts(local):
+        rows = {"a.csv": instant, "b.csv": local}
+        return write({name: f"user,item,ts\n1,2,{cell}\n" for name, cell in rows.items()})
+
+    assert len(read(parts("2024-03-13")).rows) == 2
+    with pytest.raises(AuditError, match=r"b.csv.* no zone, but .*a.csv.*data.time_zone"):
+        read(parts("2024-03-13 09:05:09"))
+    assert read(parts("2024-03-13 09:05:09"), time_zone="America/Bogota")["time"][1] == AFTERNOON
+
+
+def test_a_spreadsheet_s_day_numbers_are_in_the_time_zone(times):
+    utc, tokyo = (times(["45364.5"], time_unit="excel", time_zone=z) for z in ("UTC", "Asia/Tokyo"))
+    assert utc[0] - tokyo[0] == 9 * 3600 * 10**9

@@ -1,6 +1,7 @@
 """Files and tables that could be read without any error, and wrongly."""
 
 import json
+from contextlib import suppress
 from datetime import date, timedelta, timezone
 
 import pandas as pd
@@ -101,8 +102,113 @@ def test_a_list_of_items_is_not_one_item(read, spell):
 
 
 def test_rows_that_stray_quotes_swallowed_are_not_one_id(read):
-    with pytest.raises(InputError, match=r"row 2, .* limit of 64 KiB"):
+    with pytest.raises(InputError, match=r"row 2: a quote opens .* 20,001 lines later"):
         read('user,item\n1,2\n1,"Heroes\n' + "1,2\n" * 20_000 + '1,Single 12"\n')
+
+
+def test_a_whole_text_is_no_id(read):
+    with pytest.raises(InputError, match=r"row 2, .* limit of 64 KiB"):
+        read("user,item\n1,2\n1," + "long" * 20_000 + "\n")
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+@pytest.mark.parametrize("ids", ["{}", "u{}"])
+@pytest.mark.parametrize(("opens", "closes"), [(0, 0), (1, 1), (2, 2), (4, 4), (2, 4), (4, 2)])
+def test_stray_quotes_never_lose_rows(read, small_blocks, separator, ids, opens, closes):
+    for first, last in [(0, 1), (1, 4), (3, 39), (20, 21), (30, 39)]:
+        rows = [[ids.format(n), ids.format(n), "a b", str(10**9 + n), "c"] for n in range(40)]
+        rows[first][opens], rows[last][closes] = '"Best of', 'vinyl 12"'
+        text = "".join(separator.join(r) + "\n" for r in [["user", "item", "x", "ts", "y"], *rows])
+        with suppress(InputError):
+            assert len(read(text).rows) == 40
+
+
+def test_inch_marks_on_two_rows_are_no_quotes(read):
+    log = read('user,item,ts,name\n1,1,5,12" disc\n2,2,6,tape\n3,3,7,7" disc\n')
+    assert log["user"] == ["1", "2", "3"]
+
+
+@pytest.mark.parametrize("place", range(4))
+def test_reviews_of_several_lines_are_one_row_each(read, place):
+    reviews = [
+        "Good, cheap, quick, small.\nI bought 1, 2, 3, 4, 5\nand 6, 7, 8, 9, 10\n\nYes, no, so, ok",
+        'He said ""no"", twice, or more, I think\nred,green,blue,black,white',
+        "sizes\n1,2,3,4,5",
+    ]
+    rows = [["user", "item", "ts"], *([f"u{n}", str(n), str(10**9 + n)] for n in range(3))]
+    for row, review in zip(rows, ["review", *reviews], strict=True):
+        row.insert(place, f'"{review}"')
+    assert read("".join(",".join(row) + "\n" for row in rows))["user"] == ["u0", "u1", "u2"]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "1.234567890123456e18",
+        "1.2345678901234568e+18",
+        "1e+18",
+        "1234567890123456768.0",
+        "1.23457e+11",
+    ],
+)
+@pytest.mark.parametrize("row", ["{},2\n", '{{"user":{},"item":2}}\n'])
+def test_ids_that_lost_digits_as_floats_are_refused_on_any_row(read, small_blocks, cell, row):
+    header = "user,item\n" * ("user" not in row)
+    with pytest.raises(InputError, match=r"row 91, column 'user'.* float"):
+        read(header + row.format(7) * 90 + row.format(cell))
+
+
+def test_long_ids_that_a_workbook_holds_as_numbers_are_refused(read, tmp_path):
+    long = pl.DataFrame({"user": [1234567890123456789, 1234567890123456790], "item": 1})
+    long.cast(pl.String).write_excel(tmp_path / "text.xlsx")
+    assert len(set(read(tmp_path / "text.xlsx")["user"])) == 2
+    long.write_excel(tmp_path / "numbers.xlsx")
+    with pytest.raises(InputError, match="may have merged"):
+        read(tmp_path / "numbers.xlsx")
+
+
+def test_short_ids_with_exponents_are_the_integers(read):
+    cells = ["100000", "1e+05", "1.000000000000000000e+05", "1.0E5", "100000.0"]
+    assert set(read("user,item\n" + "".join(f"{c},1e5\n" for c in cells)).events) == {
+        ("100000", "1e5", None)
+    }
+
+
+def test_json_keys_are_found_on_any_line(read, small_blocks):
+    late = '{"user":1,"item":2,"ts":9,"event":"buy","rating":4,"label":1,"session":3,"é":{"a":0}}'
+    log = read('{"user":1,"item":2,"note":{"ts":"a:b"}}\n' * 1200 + late)
+    roles = ("time", "event", "rating", "label", "session")
+    assert [log[role][-1] for role in roles] == [9 * 10**9, "buy", 4, 1, 3]
+    assert log.source.unread_columns == ["note", "é"]
+
+
+def test_keys_of_a_session_s_events_are_found_on_any_line(read, small_blocks):
+    line = '{{"session":1,"events":[{{"aid":2,"ts":5{}}}]}}\n'
+    assert read(line.format("") * 50 + line.format(',"type":"carts"'))["event"][-1] == "carts"
+
+
+def test_variants_of_an_amazon_item_are_one_item(read):
+    assert read("user_id,asin,parent_asin,timestamp\n1,B1,P1,5\n")["item"] == ["P1"]
+
+
+def test_parts_of_a_log_must_all_have_its_event_types(read, write):
+    folder = write({"a.csv": "user,item,ts\n1,2,3\n", "b.csv": "user,item,ts,event\n1,2,3,buy\n"})
+    with pytest.raises(InputError, match=r"b.csv has the event column .*a.csv has none"):
+        read(folder)
+    assert read(folder, event="none").source.unread_columns == ["event"]
+
+
+def test_columns_that_nothing_reads_are_named(read):
+    text = "1,2,1700000000,a,b,c\n"
+    log = read(text, columns=["5"], user=1, item=2, time=3, order_by=[4])
+    assert log.source.unread_columns == ["column 6"]
+
+
+def test_diginetica_s_timeframe_orders_each_session(read):
+    text = "session_id;user_id;item_id;timeframe;eventdate\n1;4;8;526;2016-05-09\n"
+    assert read(text).source.resolved["order_by"] == ["session_id", "timeframe"]
+    assert read(text, user="session_id")["order:0"] == [526]
+    assert read(text, order_by=[]).source.unread_columns == ["timeframe"]
 
 
 def test_titles_are_items(read):
