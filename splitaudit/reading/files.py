@@ -108,18 +108,22 @@ def unread_files(data: object, read: Iterable[Path]) -> list[str]:
 
 
 def read_once(paths: Sequence[Path]) -> None:
-    """Refuses a log in which one file is named twice, or comes in two forms."""
+    """Refuses a log in which one file is named twice, also through a link, or is in two forms."""
     seen: dict[Path, Path] = {}
+    reached: dict[Path, Path] = {}
+    real = {path: Path(os.path.realpath(path)) for path in paths}
+    # Links alone may share a file, as equal files do in the caches of DVC and Hugging Face.
+    plain = {real[path] for path in paths if not path.is_symlink()}
     for path in paths:
         bare = _absolute(path)
         for suffixes in (PACKED, _FORMS):
             bare = bare.with_suffix("") if bare.suffix.lower() in suffixes else bare
-        if bare in seen:
+        if twin := seen.get(bare) or (real[path] in plain and reached.get(real[path])):
             raise InputError(
-                f"{shown(seen[bare])} and {shown(path)} look like one file, whose events would "
+                f"{shown(twin)} and {shown(path)} look like one file, whose events would "
                 "count twice. Name only one, or rename one if they are different parts."
             )
-        seen[bare] = path
+        seen[bare] = reached[real[path]] = path
 
 
 def entries(folder: Path) -> list[Path]:

@@ -146,6 +146,14 @@ def test_a_log_may_use_the_words_of_subsets(write, parts):
     assert [part.subset for part in opened("log").parts] == [None] * 3
 
 
+@pytest.mark.parametrize("target", ["march", "march/a.csv"])
+def test_a_link_does_not_count_a_part_twice(write, target):
+    write(rows("log/march/a.csv"))
+    Path("log/latest").symlink_to(target)
+    with pytest.raises(InputError, match="count twice"):
+        opened("log")
+
+
 def test_absent_shards_are_told(write):
     write(rows("s/train-0-of-3.csv", "s/train-2-of-3.csv", "s/test-0-of-1.csv"))
     [caution] = opened("s").cautions
