@@ -17,6 +17,7 @@ from splitaudit.reading.tables import MAX_COLUMNS, Table
 
 _LINES_SEEN = 1000
 _STRING = r'"(?:[^"\\]|\\.)*"'
+_LONG_FLOAT = r"-?[0-9](?:\.[0-9]+[eE]\+?|[eE]\+|[0-9]{15,}\.)[0-9]+\b"
 _DEPTH = 4  # Lines that are nested more deeply are only slower to search for keys.
 
 
@@ -62,7 +63,9 @@ class _Lines:
 
     def _floats_as_text(self, block: bytes, keys: Sequence[str]) -> bytes:
         """Polars would give 1.23e18 as an integer, which hides that an id has lost digits."""
-        long = rf"((?:{_any_of(keys)}) *: *)(-?\d+(?:\.\d+)?[eE]\+?\d+|-?\d{{16,}}\.\d+)"
+        if b"." not in block and b"+" not in block:
+            return block
+        long = rf"((?:{_any_of(keys)}) *: *)({_LONG_FLOAT})"
         text = pl.Series([self.file.decode(block)])
         if not text.str.contains(long).item():
             return block

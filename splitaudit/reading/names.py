@@ -38,7 +38,8 @@ _NAMES = {
 # Names, as `key_of` spells them, for the two halves of a time.
 DAY = r"day|date|ymd|^d[st]$"
 TIME_OF_DAY = (
-    r"(time|(milli)?sec(ond)?s?|ms)(of|in)(the)?day|.*sincemidnight|clock|tod|hms|hhmm(ss)?"
+    r"(time|(milli)?sec(ond)?s?|ms)(of|in)(the)?day|.*sincemidnight|sec(ond)?s?"
+    r"|clock|tod|hms|hhmm(ss)?|hourmin"
 )
 # The usual event types, in lower case and without punctuation.
 EVENT_WORDS = (

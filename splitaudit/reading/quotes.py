@@ -13,7 +13,10 @@ def may_hide_rows(text: str, separator: str, width: int) -> bool:
     """Whether the lines between any two quotes are rows. Most are ruled out by their separators."""
     line = pl.col("line")
     quotes = line.str.count_matches('"', literal=True).cum_sum()
-    wide = line.str.count_matches(separator, literal=True) >= width - 1
+    marks = line.str.count_matches(separator, literal=True)
+    # A separator before a space is prose, unless the table's own rows are spaced so.
+    tight = marks - line.str.count_matches(f"{separator} ", literal=True) >= width - 1
+    wide = tight | (~tight.any() & (marks >= width - 1))
     records = (
         pl.DataFrame({"line": text.split("\n")})
         .with_columns(record=(quotes.shift(fill_value=0) % 2 == 0).cum_sum(), wide=wide)

@@ -201,7 +201,7 @@ def test_typed_and_numbered_halves_are_joined_in_their_zone(read):
     assert read("1,2,2024-03-13,14:05:09\n", user=1, item=2, time="3 + 4")["time"] == [AFTERNOON]
 
 
-@pytest.mark.parametrize("names", ["day,time", "day,timestamp", "date,seconds_of_day"])
+@pytest.mark.parametrize("names", ["day,time", "day,timestamp", "date,seconds_of_day", "date,secs"])
 @pytest.mark.parametrize("cells", ["2024-03-13,50709", "20240313,093000"])
 def test_numbers_beside_a_day_are_not_taken_for_the_time(read, names, cells):
     with pytest.raises(
