@@ -280,7 +280,7 @@ def worst_of(folds: list[CheckResult]) -> CheckResult:
 class Audit(Record):
     """Everything that one run measured and judged. `notes` say what was guessed or assumed.
 
-    `cautions` are those of the notes that say that an export has changed since it was made.
+    `cautions` are those of the notes that nobody should miss, such as that shards are absent.
     Version 1 has no `reach`.
     """
 
@@ -318,6 +318,12 @@ class Audit(Record):
         for alert in self.alerts:
             groups.setdefault(alert.cause or alert.id, []).append(alert)
         return [_problem(cause, alerts) for cause, alerts in groups.items()]
+
+    @property
+    def untold_cautions(self) -> list[str]:
+        """The cautions that no check's message holds."""
+        told = " ".join(check.message for check in self.checks if check.on == "raw")
+        return [caution for caution in self.cautions if caution not in told]
 
     @property
     def across_folds(self) -> dict[tuple[str, Scope], list[CheckResult]]:

@@ -194,7 +194,7 @@ def splitters(sample, *, by_lot):
         cold_items=some("drop", "drop_before_targets"),
         cold_users=some("drop"),
         seen_items=some("drop"),
-        target_events=some(["buy"]),
+        target_events=some(["buy" if any(e.kind == "buy" for e in sample.events) else "view"]),
     )
     return {name: merged(options({"strategy": name}), own, filters) for name, own in kinds.items()}
 

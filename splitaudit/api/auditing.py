@@ -1,21 +1,21 @@
 """Measures a study, judges the findings and gathers them in an `Audit`."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import TypeVar
 
 from splitaudit.api.pipeline import Study
-from splitaudit.checks.advice import Situation
 from splitaudit.checks.catalogue import all_checks
 from splitaudit.checks.findings import Finding, Skip
 from splitaudit.checks.judging import Setting, attempt, judge
+from splitaudit.checks.remedies import Situation
 from splitaudit.config.schema import OTHER_COMMANDS
 from splitaudit.log.log import Log
 from splitaudit.log.split import HoldoutName, Split
 from splitaudit.measuring.calendar import Calendar
 from splitaudit.measuring.holdout import Holdout, holdouts
-from splitaudit.measuring.profile import Profile
+from splitaudit.measuring.profile import Profile, Provenance
 from splitaudit.measuring.sample import sample_users
 from splitaudit.measuring.stats import stats
 from splitaudit.preprocessing.core import Core
@@ -36,6 +36,8 @@ from splitaudit.results import (
     verdict_of,
 )
 from splitaudit.version import __version__
+
+NO_SPLIT = "No split was given."
 
 Named = TypeVar("Named", Example, SampledUser)
 
@@ -76,6 +78,12 @@ class Auditor:
             ledger.append(split.ledger)
             folds += [last.as_fold(split.fold)] if split.fold else []
 
+        if not last:
+            checks += [
+                CheckResult(id=check.id, on="test", status="skipped", message=NO_SPLIT)
+                for check in all_checks().values()
+                if {"validation", "test"} & {*check.scopes}
+            ]
         alias = _Aliases(config.report.show_ids)
         audit = Audit(
             checks=[c.model_copy(update={"examples": [*map(alias, c.examples)]}) for c in checks],
@@ -87,7 +95,7 @@ class Auditor:
             ledger=ledger,
             config={k: v for k, v in study.resolved.items() if k not in OTHER_COMMANDS},
             notes=list(study.source.notes),
-            cautions=list(study.source.cautions),
+            cautions=[*study.source.cautions, *(study.source.export_changes or ())],
             inputs=list(raw.dataset.files),
             run=self.run(),
         )
@@ -122,8 +130,17 @@ class Auditor:
 
     def _measure_log(self, log: Log, study: Study) -> tuple[Profile, Stats]:
         if log not in self._logs:
-            ledger = () if log is study.prepared.raw else study.prepared.ledger
-            profile = Profile(log, ledger, ties_ordered=bool(study.order_by))
+            provenance = Provenance(
+                ties_ordered=bool(study.order_by), export_changes=study.source.export_changes
+            )
+            if log is not study.prepared.raw:
+                provenance = replace(
+                    provenance,
+                    raw=self._logs[study.prepared.raw][0],
+                    ledger=study.prepared.ledger,
+                    picks_event_types=bool(study.event_filters),
+                )
+            profile = Profile(log, provenance)
             profile.survey()
             self._logs[log] = profile, stats(profile, self._calendar(study))
         return self._logs[log]
@@ -132,7 +149,8 @@ class Auditor:
         self, study: Study, on: Scope, subject: Profile | Holdout, fold: int | None = None
     ) -> Iterator[tuple[CheckResult, Finding | Skip]]:
         config = study.config
-        situation = Situation(subject.clock, study.order_by, config.preprocess, config.split)
+        situation = Situation(subject, config.preprocess, config.split)
+        today, blanket = self._started.date(), config.checks.get("no-timestamps")
         for check in all_checks().values():
             if on not in check.scopes:
                 continue
@@ -143,7 +161,7 @@ class Auditor:
                 if (key := (subject.log, check.id, setting.off)) not in self._found:
                     self._found[key] = attempt(check, subject, setting)
                 found = self._found[key]
-            yield judge(check, found, on, setting, self._started.date(), fold, situation), found
+            yield judge(check, found, on, setting, today, fold, situation, blanket), found
 
 
 @dataclass(frozen=True)

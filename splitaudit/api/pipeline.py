@@ -2,20 +2,26 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from typing import Any
+
+import polars as pl
 
 from splitaudit.api.privacy import recorded, with_private_ledger, with_private_names
 from splitaudit.config.schema import Config
 from splitaudit.engines.local import Local
-from splitaudit.errors import ConfigError, InputError
+from splitaudit.errors import ConfigError, InputError, did_you_mean
 from splitaudit.exporting.reopening import Exported, ExportedSource
+from splitaudit.log.cells import is_among
 from splitaudit.log.loading import Engine
 from splitaudit.log.log import Log
 from splitaudit.log.source import Source
 from splitaudit.log.split import Split
 from splitaudit.preprocessing.core import Core
 from splitaudit.preprocessing.order import Sessionize, ShuffleTies
+from splitaudit.preprocessing.rows import Filter
 from splitaudit.preprocessing.step import Prepared, Preparer
+from splitaudit.reading.tables import key_of
 from splitaudit.results import Subset
 from splitaudit.splitting.supplied import Supplied, stand_in
 
@@ -45,6 +51,10 @@ class Study:
         return self.exported.manifest.order_by if self.exported else own
 
     @property
+    def event_filters(self) -> list[Filter]:
+        return _event_filters(self.config, self.source)
+
+    @property
     def resolved(self) -> dict[str, Any]:
         """The recipe as reports record it."""
         hidden = _hidden_columns(self.config, self.source)
@@ -67,20 +77,49 @@ class Loaded:
         self._preparer = Preparer(stand_in(self.everything) if self.supplied else self.everything)
         self._exported = None
         if isinstance(source, ExportedSource):
-            matches, notes = source.exported.compare(self.everything)
-            self.source = replace(
-                source, notes=[*notes, *source.notes], cautions=() if matches else notes
-            )
+            matches, changes, notes = source.exported.compare(self.everything)
+            self.source = replace(source, notes=[*notes, *source.notes], export_changes=changes)
             self._exported = source.exported if matches else None
 
     def study(self, config: Config) -> Study:
         config = fitted(config, self.source)
+        self._refuse_unknown_event_types(config)
         prepared = self._preparer.prepare(config.preprocess, config.seed)
         prepared = with_private_ledger(prepared, _hidden_columns(config, self.source))
         if not self._exported or getattr(config.split, "target", None):
             return Study(config, self.source, self.everything, prepared)
         prepared = _as_made(prepared.raw, self._exported)
         return Study(config, self.source, self.everything, prepared, self._exported)
+
+    def _refuse_unknown_event_types(self, config: Config) -> None:
+        """A misspelt type would silently lose its events.
+
+        One filter may serve several logs, so it may list a type that is absent, unless that looks
+        like a misspelling of one that it leaves out.
+        """
+        targets = (config.split and config.split.target_events) or []
+        lists = [step.among for step in _event_filters(config, self.source) if step.among]
+        if not (targets or lists) or "event" not in self.everything.dataset.columns:
+            return
+        found = self.everything.summarise(lambda e: e.column("event").unique().to_list())
+        types = pl.Series(found, dtype=pl.String).drop_nulls().unique().sort()
+        for listed in (targets, *lists):
+            left_out = types.filter(~is_among(types, listed)).str.to_lowercase()
+            for value in listed:
+                misspelt = listed is targets or get_close_matches(str(value), left_out, cutoff=0.8)
+                if misspelt and not is_among(types, [value]).any():
+                    asker = "split.target_events" if listed is targets else "A filter step"
+                    raise ConfigError(
+                        f"{asker} lists {value!r}, but no event has that type. "
+                        + did_you_mean(str(value), types.head(50))
+                    )
+
+
+def _event_filters(config: Config, source: Source) -> list[Filter]:
+    """The `filter` steps on the column of event types."""
+    names = {"event", key_of(str(source.resolved.get("event")))}
+    filters = (step for step in config.preprocess if isinstance(step, Filter))
+    return [step for step in filters if key_of(str(step.column)) in names]
 
 
 def open_source(

@@ -5,26 +5,34 @@ import math
 import numpy as np
 
 from splitaudit.checks.findings import Finding, share_finding
-from splitaudit.checks.needs import need_dates
+from splitaudit.checks.needs import need, need_dates
 from splitaudit.checks.registry import Above, check
+from splitaudit.checks.remedies import (
+    Remedy,
+    flags_a_minority,
+    step,
+)
 from splitaudit.measuring.bins import DAY, SECONDS
 from splitaudit.measuring.profile import Profile
 from splitaudit.measuring.shares import Flagged, Share
 from splitaudit.phrases import counted, duration, percent
 
+_SAMPLING_STEPS = ("sample_users", "time_range")
 
-@check()
+
+@check(
+    remedies=[
+        Remedy("Treat the log as sessions, or do not rest a claim about long-term interest on it.")
+    ]
+)
 def one_day_users(log: Profile) -> Finding:
     """Users whose events all lie within 24 hours.
 
     ## Why it matters
     Such a history is one sitting, often of ratings for things seen long before. Its order is
     that of the interface, and under a time cut its user is either all past or all future.
-
-    ## How to fix
-    Treat the log as sessions, or do not rest a claim about long-term interest on it.
     """
-    need_dates(log.clock)
+    need_dates(log)
     assert log.log.span
     lifetime, timeframe = (
         t / log.clock.per_second for t in (log.lifetimes.median, log.log.span.length)
@@ -38,22 +46,30 @@ def one_day_users(log: Profile) -> Finding:
     )
 
 
-@check()
+@check(
+    remedies=[
+        Remedy("State whether they are kept."),
+        Remedy("To compare with those papers", step("core", users=5, items=5), [flags_a_minority]),
+    ]
+)
 def short_histories(log: Profile) -> Finding:
     """Users with under 5 events.
 
     ## Why it matters
     They give a model little to go on, and most papers filter them out, which makes the task
     easier than it is in use.
-
-    ## How to fix
-    To compare with those papers: `preprocess: [{step: core, users: 5, items: 5}]`.
     """
     short = int(log.user_events.below(np.array([5]))[0])
     return share_finding(Share(short, log.users), "users", "[has|have] under 5 events")
 
 
-@check(warning=Above(0.1))
+@check(
+    warning=Above(0.1),
+    remedies=[
+        Remedy("Look at the example rows to see who they are."),
+        Remedy("If they are no people, drop them", step("drop_heavy_users", above=1000)),
+    ],
+)
 def heavy_users(log: Profile) -> Finding:
     """Events from users who are far more active than the rest.
 
@@ -62,10 +78,6 @@ def heavy_users(log: Profile) -> Finding:
 
     ## Why it matters
     They are usually bots or an id that all guests share, and they decide what looks popular.
-
-    ## How to fix
-    Look at the example rows to see who they are. Drop them:
-    `preprocess: [{step: drop_heavy_users, above: 1000}]`.
     """
     lengths = log.user_events
     low, median, high = lengths.at_rank(np.array([1, 2, 3]) * (log.users - 1) // 4).tolist()
@@ -86,16 +98,20 @@ def heavy_users(log: Profile) -> Finding:
     )
 
 
-@check()
+@check(
+    remedies=[
+        Remedy(
+            "Report a popularity baseline, and the head and the tail apart: `splitaudit impact` "
+            "does both."
+        )
+    ]
+)
 def popularity_skew(log: Profile) -> Finding:
     """Events on the most popular 1% of the items.
 
     ## Why it matters
     The more events the head takes, the better popularity does, and the less the metric says
     about the long tail.
-
-    ## How to fix
-    Report a popularity baseline, and the head and the tail apart: `splitaudit impact` does both.
     """
     counts = log.item_events
     running = np.cumsum(np.repeat(counts.values, counts.counts)[::-1])
@@ -113,27 +129,41 @@ def popularity_skew(log: Profile) -> Finding:
     )
 
 
-@check(warning=Above(0.5), on="prepared")
+@check(
+    warning=Above(0.5),
+    on="prepared",
+    remedies=[Remedy("Loosen the step that removes the most, or state whom the result is about.")],
+)
 def filter_loss(log: Profile) -> Finding:
-    """Users whom preprocessing removed.
+    """Users whom preprocessing removed, or the events of the type that it hit hardest.
 
-    Where it is `sample_users` or `time_range` that takes the share over half, it is only reported.
+    An event type takes the users' place if it lost over half of its 20 or more events, and more
+    than they did. Types that a `filter` step on their column leaves out do not count. Where it is
+    `sample_users` or `time_range` that takes the share over half, it is only reported.
 
     ## Why it matters
     The metric then describes the most active users, and not the audience.
-
-    ## How to fix
-    Loosen the step that removes the most, or state whom the result is about.
     """
-    steps = log.ledger[1:]
+    steps = log.provenance.ledger[1:]
+    is_split = any(file.subset for file in log.dataset.files)
+    need(steps or not is_split, "What was filtered out before these files were written is unknown.")
     before, after = steps[0].before if steps else log.log.size, log.log.size
     events, items = 1 - after.events / before.events, 1 - after.items / before.items
     # Sessions take the users' place, so from that step on it is they who are counted.
     start = max((n + 1 for n, entry in enumerate(steps) if entry.step == "sessionize"), default=0)
     users, steps = steps[start - 1].after.users if start else before.users, steps[start:]
-    filters = [entry for entry in steps if entry.step not in ("sample_users", "time_range")]
+    filters = [entry for entry in steps if entry.step not in _SAMPLING_STEPS]
     kept = math.prod(entry.after.users / entry.before.users for entry in filters)
     most = max(steps, key=lambda entry: entry.before.users - entry.after.users, default=None)
+    name, lost = _hardest_hit_type(log)
+    if lost.count > lost.total * max(0.5, 1 - after.users / users):
+        return share_finding(
+            lost,
+            f"{name} events",
+            "[was|were] removed by preprocessing",
+            f"Of all events, {percent(events)} are gone.",
+            details={"events": events, "items": items, "event_type": name},
+        )
     return share_finding(
         Share(users - after.users, users),
         "sessions" if start else "users",
@@ -143,3 +173,17 @@ def filter_loss(log: Profile) -> Finding:
         details={"events": events, "items": items},
         limits={} if kept >= 0.5 > after.users / users else None,
     )
+
+
+def _hardest_hit_type(log: Profile) -> tuple[str, Share]:
+    """The event type that lost the greatest share, not counting what sampling was asked to take."""
+    sampled = [entry for entry in log.provenance.ledger if entry.step in _SAMPLING_STEPS]
+    asked = math.prod(entry.after.events / entry.before.events for entry in sampled)
+    left = log.event_types
+    losses = {
+        name: Share(count - left.get(name, 0), count)
+        for name, count in sorted(log.raw.event_types.items())
+        if count * asked >= 20 and left.get(name, 0) < count * asked / 2
+        if name in left or not log.provenance.picks_event_types
+    }
+    return max(losses.items(), key=lambda x: x[1].count / x[1].total, default=("", Share(0, 0)))

@@ -1,15 +1,10 @@
 """Traces an alert to the check at its root, so that one fault is told once."""
 
+from splitaudit.checks.copies import Other, find_copies
 from splitaudit.checks.findings import FEW
-from splitaudit.measuring.bins import DAY
-from splitaudit.measuring.holdout import Holdout
+from splitaudit.measuring.holdout import Flag, Holdout
 from splitaudit.measuring.profile import Profile
 from splitaudit.measuring.shares import Share
-
-
-def doubled(log: Profile) -> int:
-    """Events with the time and the item of their user's previous one."""
-    return 0 if log.ties_ordered else log.gaps.zeros - log.tie_order.total
 
 
 def ties_follow_ids(log: Profile) -> bool:
@@ -17,29 +12,34 @@ def ties_follow_ids(log: Profile) -> bool:
     return order.total >= FEW and not order.total <= 10 * order.count <= 9 * order.total
 
 
-def has_dates_only(log: Profile) -> bool:
-    day = log.clock.ticks(DAY)
-    return log.clock.dated and log.resolution > 0 and log.resolution % day == 0
-
-
 def of_ties(log: Profile) -> str:
-    return "duplicate-events" if 2 * doubled(log) > log.gaps.zeros else "timestamp-collisions"
+    return (
+        "duplicate-events" if 2 * log.patterns.doubled > log.gaps.zeros else "timestamp-collisions"
+    )
 
 
 def of_copies(holdout: Holdout) -> str:
     """Why targets are in their own input."""
     if holdout.intent.separate_rows:
         return "duplicate-events"
-    if holdout.name in holdout.intent.supplied_inputs and holdout.count(
-        lambda targets: targets.in_input & ~targets.in_train
-    ):
+    in_input, in_train = (_flag(holdout, other) for other in ("input", "train"))
+    supplied = holdout.name in holdout.intent.supplied_inputs
+    if supplied and holdout.count(lambda t: in_input(t) & ~in_train(t)):
         return "target-in-input"
-    if holdout.count(lambda targets: targets.in_input & targets.in_train):
+    if holdout.count(lambda t: in_input(t) & in_train(t)):
         return "target-in-train"
-    if holdout.validation and holdout.count(lambda t: t.in_input & t.in_validation):
-        return "validation-in-test"
+    if holdout.validation:
+        in_validation = _flag(holdout, "validation")
+        if holdout.count(lambda t: in_input(t) & in_validation(t)):
+            return "validation-in-test"
     # What is left of the input was cut from the targets' own file, by `split.target`.
     return "duplicate-events"
+
+
+def _flag(holdout: Holdout, other: Other) -> Flag:
+    flag = find_copies(holdout, other).share.flag
+    assert flag
+    return flag
 
 
 def of_handovers(holdout: Holdout, share: Share) -> str | None:

@@ -5,19 +5,59 @@ from dataclasses import replace
 import numpy as np
 
 from splitaudit.checks import causes
-from splitaudit.checks.advice import part_of
 from splitaudit.checks.findings import FEW, Finding, share_finding
 from splitaudit.checks.needs import (
     need,
 )
 from splitaudit.checks.registry import Above, check
+from splitaudit.checks.remedies import (
+    Remedy,
+    Situation,
+    flags_a_minority,
+    has_dates,
+    has_times,
+    part_of,
+    split,
+)
 from splitaudit.measuring.bins import DAY
 from splitaudit.measuring.holdout import Holdout
 from splitaudit.measuring.profile import Profile
 from splitaudit.measuring.shares import Share
 
+NEARLY_ALL = 0.9
 
-@check(warning=Above(0.2))
+
+def _known_users_are_sound(situation: Situation) -> bool:
+    """False where whole users were held out, since any known one has then leaked into train."""
+    holdout = situation.subject
+    return isinstance(holdout, Holdout) and holdout.name not in holdout.intent.disjoint
+
+
+def _most_of_train_would_stay(situation: Situation) -> bool:
+    holdout = situation.subject
+    return isinstance(holdout, Holdout) and 4 * holdout.target.users < holdout.train.users
+
+
+def _targets_are_sequences(situation: Situation) -> bool:
+    holdout = situation.subject
+    return isinstance(holdout, Holdout) and holdout.target.events >= 2 * holdout.target.users
+
+
+@check(
+    warning=Above(0.2),
+    remedies=[
+        Remedy("Report known and new users apart.", when=[lambda situation: situation.value < 1]),
+        Remedy(
+            "To score only the known ones",
+            split(cold_users="drop"),
+            [flags_a_minority, _known_users_are_sound],
+        ),
+        Remedy(
+            "Where most are new, compare only models that read the input.",
+            when=[lambda situation: not flags_a_minority(situation)],
+        ),
+    ],
+)
 def cold_users(holdout: Holdout) -> Finding:
     """Target users who are absent from train.
 
@@ -27,9 +67,6 @@ def cold_users(holdout: Holdout) -> Finding:
     ## Why it matters
     A model that learns a vector for each user has none for them, while one that reads the
     input does well. The metric then compares kinds of model more than their quality.
-
-    ## How to fix
-    Report known and new users apart. To score only the known ones: `split: {cold_users: drop}`.
     """
     cold = holdout.share_of_users(lambda targets: ~targets.user_in_train)
     meant = _why_users_are_new(holdout, cold)
@@ -40,7 +77,6 @@ def cold_users(holdout: Holdout) -> Finding:
         meant or "A model that learns a vector for each user cannot score them.",
         details=holdout.over_time(cold, among=lambda targets: targets.first),
         limits={} if meant else None,
-        fix="Compare only models that read the input." if cold.count == cold.total else None,
         cause=causes.of_emptiness(holdout),
     )
 
@@ -59,7 +95,7 @@ def _why_users_are_new(holdout: Holdout, cold: Share) -> str | None:
 
 def _users_are_sessions(log: Profile) -> bool:
     """So made, or 99% of them last under a day and under a tenth of the log."""
-    if any(entry.step == "sessionize" for entry in log.ledger):
+    if any(entry.step == "sessionize" for entry in log.provenance.ledger):
         return True
     if not (log.clock.dated and log.log.span and log.users >= FEW):
         return False
@@ -67,7 +103,21 @@ def _users_are_sessions(log: Profile) -> bool:
     return lifetime < min(log.clock.ticks(DAY), log.log.span.length / 10)
 
 
-@check()
+@check(
+    remedies=[
+        Remedy("State which of the two the result is about."),
+        Remedy(
+            "To test on new users under a time cut",
+            split(disjoint_users=True),
+            [_most_of_train_would_stay],
+        ),
+        Remedy(
+            "To hold out users at random",
+            split(strategy="user_holdout"),
+            [lambda situation: not has_times(situation)],
+        ),
+    ]
+)
 def shared_users(holdout: Holdout) -> Finding:
     """Target users who are also in train.
 
@@ -76,11 +126,6 @@ def shared_users(holdout: Holdout) -> Finding:
     ## Why it matters
     It tells weak generalisation, to known users, from strong generalisation, to new ones.
     Scores under the two cannot be compared.
-
-    ## How to fix
-    State which of the two the result is about. To test on new users under a time cut, use
-    `split: {disjoint_users: true}`. To hold out users at random, use
-    `split: {strategy: user_holdout}`.
     """
     disjoint = holdout.name in holdout.intent.disjoint
     return share_finding(
@@ -92,17 +137,23 @@ def shared_users(holdout: Holdout) -> Finding:
     )
 
 
-@check(warning=Above(0.05))
+@check(
+    warning=Above(0.05),
+    remedies=[
+        Remedy("State whether they are scored."),
+        Remedy(
+            "If a user's held-out events are one sequence, let its start be the input",
+            split(target="successive"),
+            [_targets_are_sequences],
+        ),
+    ],
+)
 def no_history(holdout: Holdout) -> Finding:
     """Target users with no input.
 
     ## Why it matters
     Any model can only guess for them, so they pull all scores towards that of popularity.
     Libraries differ on whether they count such users or drop them.
-
-    ## How to fix
-    State whether they are scored. If a user's held-out events are one sequence, let its start be
-    the input: `split: {target: successive}`.
     """
     found = share_finding(
         holdout.share_of_users(lambda targets: ~targets.has_input),
@@ -115,17 +166,29 @@ def no_history(holdout: Holdout) -> Finding:
     return replace(found, cause=causes.of_emptiness(holdout) or cause)
 
 
-@check(warning=Above(0.05))
+@check(
+    warning=Above(0.05),
+    error=Above(NEARLY_ALL),
+    remedies=[
+        Remedy(
+            "If nearly all are cold, check that the files name their items alike and have their "
+            "columns in one order. If the test is meant to be of new items, say so",
+            {"checks": {"cold-items": {"error": "off"}}},
+            [lambda situation: situation.value > NEARLY_ALL],
+        ),
+        Remedy("Count them as misses, and state their share."),
+        Remedy("A shorter test has fewer", split(test_window="7d"), [has_dates]),
+        Remedy("To remove them, and say so", split(cold_items="drop"), [flags_a_minority]),
+    ],
+)
 def cold_items(holdout: Holdout) -> Finding:
     """Targets on items that are absent from train.
+
+    With under 100 targets it is at most a warning.
 
     ## Why it matters
     A model that knows items by id can never hit them. They cap its score, and papers that drop
     them report higher figures than papers that keep them.
-
-    ## How to fix
-    Count them as misses, and state their share. A shorter test has fewer:
-    `split: {test_window: 7d}`. To remove them, and say so: `split: {cold_items: drop}`.
     """
     is_cold = holdout.train.log.item_counts == 0
     cold = holdout.share_of_targets(lambda targets: is_cold.take(targets.item))
@@ -136,6 +199,7 @@ def cold_items(holdout: Holdout) -> Finding:
         "[is on an item|are on items] absent from train",
         "A model that knows items by id misses [it|every one].",
         values={"test_window": part_of(holdout.target, 1 / 3)},
+        limits={"warning": 0.05} if cold.total < FEW else None,
         cause=causes.of_emptiness(holdout),
         details={
             "items": items,
@@ -145,17 +209,22 @@ def cold_items(holdout: Holdout) -> Finding:
     )
 
 
-@check(warning=Above(0.05))
+@check(
+    warning=Above(0.05),
+    remedies=[
+        Remedy("State how many were removed."),
+        Remedy(
+            "To keep cold cases and count them as misses",
+            split(cold_items="keep", cold_users="keep"),
+        ),
+    ],
+)
 def cold_filter_effect(holdout: Holdout) -> Finding:
     """Of the users with a target, those who lose it or get another through the cold filters.
 
     ## Why it matters
     The filters take out the hardest cases, so the score is higher than a deployed model's.
     `drop_before_targets` also swaps targets for earlier events without notice.
-
-    ## How to fix
-    State how many were removed. To keep cold cases and count them as misses:
-    `split: {cold_items: keep, cold_users: keep}`.
     """
     need(holdout.intent.strategy != "supplied", "What a supplied split filtered out is unknown.")
     selection = holdout.selection

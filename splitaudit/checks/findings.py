@@ -1,10 +1,12 @@
 """What a check returns, and how it says that it cannot run."""
 
+import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from splitaudit.checks.remedies import Remedy
 from splitaudit.log.arrays import Mask
 from splitaudit.measuring.shares import Share
 from splitaudit.phrases import percent
@@ -21,8 +23,8 @@ class Skip(Exception):  # noqa: N818
 class Finding:
     """A measured value, in words.
 
-    `limits` and `fix` replace the check's own where the protocol calls for it, and `values` the
-    examples in the config that the fix quotes. `cause` is the check whose alert explains this
+    `limits` and `remedies` replace the check's own where the protocol calls for it, and `values`
+    the examples in the remedies' patches. `cause` is the check whose alert explains this
     one. With fewer than 100 `cases` the value is not judged. A `fraction` is never above 1.
     """
 
@@ -35,7 +37,7 @@ class Finding:
     details: dict[str, Any] = field(default_factory=dict)
     examples: list[Example] = field(default_factory=list)
     limits: dict[Level, float] | None = None
-    fix: str | None = None
+    remedies: Sequence[Remedy] = ()
     values: dict[str, object] = field(default_factory=dict)
     cause: str | None = None
     cases: int | None = None
@@ -69,6 +71,16 @@ def share_finding(
         fraction=True,
         **more,
     )
+
+
+def beyond_chance(count: int, expected: float) -> bool:
+    """Whether a Poisson count with this mean gets so high less than once in 200 times.
+
+    Chernoff's bound gives that probability, and errs towards chance.
+    """
+    if count <= expected or not expected:
+        return count > expected
+    return count * math.log(count / expected) - (count - expected) > math.log(200)
 
 
 def agreeing(text: str, count: int) -> str:

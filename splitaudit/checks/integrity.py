@@ -6,35 +6,66 @@ from dataclasses import replace
 import numpy as np
 
 from splitaudit.checks import causes
-from splitaudit.checks.findings import Finding, share_finding
-from splitaudit.checks.needs import need, need_times, need_validation
+from splitaudit.checks.copies import Copies, find_copies
+from splitaudit.checks.findings import Finding, Skip, share_finding
+from splitaudit.checks.needs import need, need_time_column, need_validation
 from splitaudit.checks.registry import Above, check
+from splitaudit.checks.remedies import (
+    ACCEPT_UNVERIFIED,
+    DUPLICATES,
+    Remedy,
+    flags_a_minority,
+    split,
+    split_sets,
+    ties_are_unordered,
+)
 from splitaudit.log.events import Events
+from splitaudit.log.split import TARGET
 from splitaudit.measuring.holdout import Holdout
 from splitaudit.measuring.profile import Profile
 from splitaudit.measuring.shares import Flagged, Share
 from splitaudit.phrases import counted
-from splitaudit.results import Example
+from splitaudit.results import Example, Level
 
-_DROP_DUPLICATES = (
-    "If the copies are real, such as two of an item in one order, say so beside the result. "
-    "To keep one of each: `preprocess: [{step: drop_duplicates}]`."
+_CHECK_THE_COLUMNS = Remedy(
+    "Check that the right columns were read (`--user`, `--item`, `--time`), and that "
+    "`data.missing` lists no real id."
+)
+_TELL_COPIES_FROM_REPEATS = (
+    Remedy("Give the files with their real times, at full precision."),
+    Remedy(
+        "If a column tells the rows apart, name it",
+        {"data": {"order_by": ["position"]}},
+        [ties_are_unordered],
+    ),
+    ACCEPT_UNVERIFIED,
 )
 
 
-@check(error=Above(0))
+@check(
+    error=Above(0),
+    remedies=[
+        Remedy("See in the ledger where the events went, and loosen what took them."),
+        Remedy("Move the cut with `split.quantile`.", when=[split_sets("quantile")]),
+        Remedy("Choose a `split.test_from` inside the log.", when=[split_sets("test_from")]),
+        Remedy(
+            "For empty folds, keep the log's busy period with a `time_range` step, or lengthen "
+            "`split.window`.",
+            when=[split_sets("window")],
+        ),
+        Remedy(
+            "If the validation is to blame, do without it",
+            split(validation="none"),
+            [lambda situation: not situation.supplied],
+        ),
+    ],
+)
 def empty_subset(holdout: Holdout) -> Finding:
     """The split leaves nothing to train on, or no targets for one of its holdouts.
 
     ## Why it matters
     Nothing can be trained or scored. A cut never divides equal times, so a log with few
     distinct times can leave one side of it with nothing.
-
-    ## How to fix
-    See in the ledger where the events went, and loosen what took them. Move the cut with
-    `split.quantile`. Choose a `split.test_from` inside the log. For empty folds, keep the log's
-    busy period with a `time_range` step, or lengthen `split.window`. If the validation is to blame,
-    do without it: `split: {validation: none}`.
     """
     sizes = {"train": holdout.train.events, f"{holdout.name} targets": holdout.target.events}
     empty = [name for name, events in sizes.items() if not events]
@@ -51,100 +82,160 @@ def empty_subset(holdout: Holdout) -> Finding:
     )
 
 
-@check(error=Above(0))
+@check(
+    error=Above(0),
+    remedies=[
+        Remedy("Remove the targets from train, or let `splitaudit split` write the subsets.")
+    ],
+)
 def target_in_train(holdout: Holdout) -> Finding:
-    """Targets whose user, item and time are also a row of train.
+    """Targets that are also a row of train: the same user, item, time, event type and label.
 
-    Without times, a row is its user and item. If the log itself is known to hold the row
+    In a supplied split, a time that was rounded, or moved to another zone, counts as the same.
+    Without times, or with dates alone, a repeat looks like a copy: as many as the repeats within
+    train would explain leave the split unverified. If the log itself is known to hold the row
     twice, as when an item is bought twice in a day, this is a warning.
 
     ## Why it matters
     The model is tested on answers that it was trained on, so the metric rewards memory.
-
-    ## How to fix
-    Remove the targets from train, or let `splitaudit split` write the subsets.
     """
+    copies = find_copies(holdout, "train")
     found = share_finding(
-        holdout.share_of_targets(lambda targets: targets.in_train),
+        copies.share,
         f"{holdout.name} targets",
         "[is|are] also in train",
         "The model has been given [this answer|these answers].",
     )
-    return _of_copies(found, holdout, holdout.intent.separate_rows)
+    return _of_copies(found, copies, holdout, holdout.intent.separate_rows)
 
 
-@check(error=Above(0))
+@check(error=Above(0), remedies=[Remedy("End each user's input before their first target.")])
 def target_in_input(holdout: Holdout) -> Finding:
-    """Targets whose user, item and time are also a row of the input.
+    """Targets that are also a row of the input.
 
-    If the log itself is known to hold the row twice, this is a warning.
+    Rows are matched and judged as for `target-in-train`.
 
     ## Why it matters
     The answer is in the question: a model that copies its input scores a hit.
-
-    ## How to fix
-    End each user's input before their first target.
     """
-    share = holdout.share_of_targets(lambda targets: targets.in_input)
-    cause = causes.of_copies(holdout) if share.count or holdout.intent.separate_rows else None
+    copies = find_copies(holdout, "input")
+    has_cause = copies.share.count or holdout.intent.separate_rows
+    cause = causes.of_copies(holdout) if has_cause else None
     found = share_finding(
-        share,
+        copies.share,
         f"{holdout.name} targets",
         "[is|are] also in the same user's input",
         "A model that copies its input gets [it|them] right.",
         cause=None if cause == "target-in-input" else cause,
     )
-    return _of_copies(found, holdout, cause == "duplicate-events")
+    return _of_copies(found, copies, holdout, cause == "duplicate-events")
 
 
-@check(error=Above(0), on="test")
+@check(
+    error=Above(0),
+    on="test",
+    remedies=[Remedy("Hold out different events for the two, validation the earlier ones.")],
+)
 def validation_in_test(holdout: Holdout) -> Finding:
     """Test targets that are also validation targets.
 
-    If the log itself is known to hold the row twice, this is a warning.
+    Rows are matched and judged as for `target-in-train`.
 
     ## Why it matters
     The model that wins on validation was chosen with the test's answers in hand, so its test
     score is too high.
-
-    ## How to fix
-    Hold out different events for the two, validation the earlier ones.
     """
     need_validation(holdout)
+    copies = find_copies(holdout, "validation")
     found = share_finding(
-        holdout.share_of_targets(lambda targets: targets.in_validation),
+        copies.share,
         "test targets",
         "[is also a validation target|are also validation targets]",
         "Tuning on validation is tuning on the test.",
     )
-    return _of_copies(found, holdout, holdout.intent.separate_rows)
+    return _of_copies(found, copies, holdout, holdout.intent.separate_rows)
 
 
-def _of_copies(found: Finding, holdout: Holdout, separate_rows: bool) -> Finding:
+def _of_copies(found: Finding, copies: Copies, holdout: Holdout, separate_rows: bool) -> Finding:
     """Rows that look alike are a fault of the log where they are known to be separate."""
-    more = ""
+    more = copies.note
     if separate_rows:
+        limits: dict[Level, float] = {} if holdout.prepared.lacks_tiebreaks else {"warning": 0}
+        found = replace(found, limits=limits, cause="duplicate-events", remedies=DUPLICATES)
+        more = "The log has such rows more than once."
+    elif copies.may_be_repeats:
+        doubt = f"{found.headline}, and may be repeats or copies"
         found = replace(
-            found, limits={"warning": 0}, cause="duplicate-events", fix=_DROP_DUPLICATES
+            found,
+            limits={"unverified": 0},
+            headline=doubt,
+            message=found.message.partition(". ")[0] + ".",
+            remedies=_TELL_COPIES_FROM_REPEATS,
         )
-        more = " The log has such rows more than once."
-    elif found.count and causes.has_dates_only(holdout.prepared):
-        more = " With dates alone, two events on one item in a day would look the same."
-    return replace(found, message=found.message + more) if found.count else found
+    return replace(found, message=f"{found.message} {more}".strip()) if found.count else found
 
 
-@check(warning=Above(0))
+@check(
+    error=Above(0),
+    remedies=[Remedy("Give the log that the split was made from, with the same ids and times.")],
+)
+def target_not_in_log(holdout: Holdout) -> Finding:
+    """Targets that the full log, given beside a supplied split, does not have.
+
+    A time that was rounded counts as the same.
+
+    ## Why it matters
+    Either the targets never happened, or the log is not this split's, and then every figure that
+    compares the two is wrong.
+    """
+    need(holdout.dataset.full_log_rows, "No full log was given beside a supplied split.")
+    within = max(own.precision for own in (holdout.prepared.raw, holdout.train, holdout.target))
+    return share_finding(
+        holdout.share_of_targets(lambda targets: np.abs(targets.log_lag) >= within),
+        f"{holdout.name} targets",
+        "[is|are] not in the full log",
+        "The split was made from other data, or changed ids or times.",
+    )
+
+
+@check(
+    error=Above(0),
+    on="raw",
+    remedies=[Remedy("Export the split again, or restore its files.")],
+)
+def changed_export(log: Profile) -> Finding:
+    """Files of an export that are missing, or no longer match its manifest.
+
+    A subset that was only saved anew, with the same events in the same order, still matches.
+
+    ## Why it matters
+    The manifest and the methods section then describe another split than the one that is used.
+    """
+    changes = log.provenance.export_changes
+    if changes is None:
+        raise Skip("The data is no export of `splitaudit split`.")
+    return Finding(
+        value=len(changes),
+        unit="count",
+        headline=f"the export {'no longer matches' if changes else 'matches'} its manifest",
+        message=" ".join(changes) or "The files match the manifest.",
+    )
+
+
+@check(
+    warning=Above(0),
+    remedies=[
+        Remedy("Sort the file by user and time, with a stable sort so that ties keep their order.")
+    ],
+)
 def unordered_input(holdout: Holdout) -> Finding:
     """Users whose history is out of time order in a supplied input file.
 
     ## Why it matters
     A loader that trusts the order of the file gives a sequential model a scrambled history.
-
-    ## How to fix
-    Sort the file by user and time, with a stable sort so that ties keep their order.
     """
     need(holdout.name in holdout.intent.supplied_inputs, "No input file was supplied.")
-    need_times(holdout.clock)
+    need_time_column(holdout.clock)
 
     def going_back(events: Events) -> Flagged:
         back = events.follows & ~events.tied
@@ -159,17 +250,23 @@ def unordered_input(holdout: Holdout) -> Finding:
     )
 
 
-@check(warning=Above(0), on="raw")
+@check(
+    warning=Above(0),
+    on="raw",
+    remedies=[
+        _CHECK_THE_COLUMNS,
+        Remedy(
+            "If the loss is expected, allow for it",
+            {"checks": {"unusable-rows": {"warning": 0.3}}},
+            [flags_a_minority],
+        ),
+    ],
+)
 def unusable_rows(log: Profile) -> Finding:
     """Rows left out on reading, because they have no user, item or time.
 
     ## Why it matters
     The rows that remain may not be typical. Guests, for one, often have no user id.
-
-    ## How to fix
-    Check that the right columns were read (`--user`, `--item`, `--time`), and that
-    `data.missing` lists no real id. If the loss is expected, allow for it:
-    `checks: {unusable-rows: {warning: 0.3}}`.
     """
     lacking = log.dataset.unusable
     places = map(log.dataset.locate, log.dataset.unusable_rows)
@@ -181,4 +278,25 @@ def unusable_rows(log: Profile) -> Finding:
         "[It is|They are] left out of every figure.",
         values={"warning": min(math.ceil(sum(lacking.values()) / log.dataset.rows * 110) / 100, 1)},
         details={f"no_{what}": count for what, count in lacking.items()},
+    )
+
+
+@check(unverified=Above(0.5), remedies=[_CHECK_THE_COLUMNS, Remedy("Fill in what the rows lack.")])
+def unusable_subset(holdout: Holdout) -> Finding:
+    """Rows of a supplied train or target file that have no user, item or time: the larger share.
+
+    ## Why it matters
+    The checks saw only the other rows, so they say little about the files that will be used.
+    """
+    need(holdout.intent.strategy == "supplied", "The subsets were made from the usable rows alone.")
+    usable = {"train": holdout.train.events, TARGET[holdout.name]: holdout.selection.held_out}
+    files = [file for file in holdout.dataset.files if file.fold == holdout.fold]
+    rows = {name: sum(file.rows for file in files if file.subset == name) for name in usable}
+    worst = min(usable, key=lambda name: usable[name] / rows[name] if rows[name] else 1)
+    return share_finding(
+        Share(rows[worst] - usable[worst], rows[worst]),
+        f"{worst.removesuffix('_target')} rows",
+        "[has|have] no user, item or time",
+        "No check could look at [it|them].",
+        cause="unusable-rows",
     )

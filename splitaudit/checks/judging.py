@@ -1,13 +1,14 @@
 """Limits and waivers turn findings into statuses."""
 
+from dataclasses import replace
 from datetime import date
 from typing import Annotated, Any, Self
 
 from pydantic import PlainSerializer, model_validator
 
-from splitaudit.checks.advice import Situation, with_values
 from splitaudit.checks.findings import FEW, Finding, Skip
 from splitaudit.checks.registry import Check
+from splitaudit.checks.remedies import Situation, advice
 from splitaudit.errors import ConfigError
 from splitaudit.measuring.holdout import Holdout
 from splitaudit.measuring.profile import Profile
@@ -58,6 +59,10 @@ class Setting(Options):
     def limits(self, defaults: dict[Level, float]) -> dict[Level, float]:
         levels = LEVELS[::-1]
         given = {level: getattr(self, level) for level in levels if level in self.model_fields_set}
+        if "warning" in defaults.keys() & given.keys() and "error" in defaults:
+            # What the config allows without a warning, it has asked for.
+            allowed = given["warning"] is None or given["warning"] >= defaults["error"]
+            given.setdefault("error", None if allowed else defaults["error"])
         merged = {level: given.get(level, defaults.get(level)) for level in levels}
         return {level: limit for level, limit in merged.items() if limit is not None}
 
@@ -89,18 +94,31 @@ def judge(
     today: date,
     fold: int | None,
     situation: Situation | None = None,
+    blanket: Setting | None = None,
 ) -> CheckResult:
+    """A finding with its status and its fix. `blanket`'s waiver accepts any unverified result."""
     if isinstance(found, Skip):
         return CheckResult(id=check.id, on=on, fold=fold, status="skipped", message=str(found))
-    limits, too_few = _limits(check, found, on, setting)
-    status = _status(found.value, limits, check.direction)
+    _refuse_percentages(check, found, setting)
+    defaults = _default_limits(check, found, situation)
+    # Preprocessing may mend the raw log, so only the prepared one is judged.
+    judged = on != "raw" or "prepared" not in check.scopes
+    limits = setting.limits(defaults) if judged else {}
+    status, message = _status(found.value, limits, check.direction), found.message
+    unchanged = _status(found.value, defaults, check.direction)
+    relaxed = judged and SEVERITY.get(unchanged, 0) > SEVERITY.get(status, 0)
+    if limits and found.cases is not None and found.cases < FEW:
+        limits, status, relaxed = {}, "skipped", False
+        message += f" Under {FEW} cases are too few to judge."
     waiver = setting.waiver(today) if status in SEVERITY else None
-    message = found.message + (f" Under {FEW} cases are too few to judge." if too_few else "")
+    if status == "unverified" and not waiver and blanket:
+        waiver = blanket.waiver(today)
     if waiver and waiver.expired:
         message += f" Its waiver ended on {waiver.until}."
     elif waiver:
         status = "waived"
-    fix = with_values(found.fix or check.fix, found.values)
+    remedies = [remedy.with_values(found.values) for remedy in found.remedies or check.remedies]
+    fix = " ".join(map(str, remedies))
     return CheckResult(
         id=check.id,
         on=on,
@@ -112,9 +130,10 @@ def judge(
         total=found.total,
         limits=limits,
         direction=check.direction,
+        relaxed=relaxed,
         headline=found.headline,
         message=message,
-        fix=situation.advise(fix) if situation else fix,
+        fix=advice(remedies, replace(situation, value=found.value)) if situation else fix,
         cause=found.cause,
         waiver=waiver,
         details=found.details,
@@ -122,21 +141,22 @@ def judge(
     )
 
 
-def _limits(
-    check: Check, found: Finding, on: Scope, setting: Setting
-) -> tuple[dict[Level, float], bool]:
-    """Those that apply, and whether they were lifted for want of cases."""
+def _refuse_percentages(check: Check, found: Finding, setting: Setting) -> None:
     for level, limit in setting.limits({}).items():
         if found.fraction and limit > 1:  # It could never be exceeded, and the check never fail.
             raise ConfigError(
                 f"checks.{check.id}.{level} is {limit:g}, but the value is never above 1. "
                 f"For {limit:g}%, write {limit / 100:g}."
             )
-    if on == "raw" and "prepared" in check.scopes:  # Preprocessing may have mended it.
-        return {}, False
-    limits = setting.limits(check.limits if found.limits is None else found.limits)
-    too_few = bool(limits) and found.cases is not None and found.cases < FEW
-    return ({} if too_few else limits), too_few
+
+
+def _default_limits(
+    check: Check, found: Finding, situation: Situation | None
+) -> dict[Level, float]:
+    limits = check.limits if found.limits is None else found.limits
+    if situation and not situation.splitter and "unverified" in limits:
+        return {"warning": limits["unverified"]}  # Without a split there is nothing to verify.
+    return limits
 
 
 def _status(value: float, limits: dict[Level, float], direction: Direction) -> Status:

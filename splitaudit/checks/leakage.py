@@ -1,18 +1,28 @@
 """Whether the model can see what happened after a target."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from splitaudit.checks import causes
 from splitaudit.checks.findings import Finding, share_finding
-from splitaudit.checks.needs import need, need_spans, need_times
+from splitaudit.checks.needs import need, need_spans, need_times, need_validation
 from splitaudit.checks.registry import Above, check
+from splitaudit.checks.remedies import (
+    ACCEPT_UNVERIFIED,
+    CUT_IN_TIME,
+    CUT_VALIDATION_IN_TIME,
+    Remedy,
+    has_dates,
+    split,
+)
 from splitaudit.log.events import Events
 from splitaudit.measuring.holdout import Holdout
 from splitaudit.measuring.shares import Share
 from splitaudit.phrases import counted, percent, upper_first
 
 
-@check(error=Above(0))
+@check(error=Above(0), remedies=[CUT_IN_TIME, CUT_VALIDATION_IN_TIME])
 def future_training(holdout: Holdout) -> Finding:
     """Targets that are older than the newest event in train.
 
@@ -21,10 +31,6 @@ def future_training(holdout: Holdout) -> Finding:
     ## Why it matters
     Train then gives away which items were about to catch on, and in use nothing does. That
     changes both the scores and the order of the models.
-
-    ## How to fix
-    Cut every user at the same moment: `split: {strategy: global_time, quantile: 0.9}`. Cut the
-    validation at one moment too: `split: {validation: by_time}`.
     """
     end, train = need_spans(holdout)[0].last, holdout.train
     early = holdout.share_of_targets(lambda targets: targets.time < end)
@@ -43,18 +49,71 @@ def future_training(holdout: Holdout) -> Finding:
     )
 
 
-@check(error=Above(0))
+@check(
+    unverified=Above(0.5),
+    remedies=[
+        Remedy("Export the times at full precision, or cut between two of them."),
+        CUT_IN_TIME,
+        ACCEPT_UNVERIFIED,
+    ],
+)
+def tied_cut(holdout: Holdout) -> Finding:
+    """Targets with the same time as the newest event in train.
+
+    ## Why it matters
+    The times cannot tell whether train came first. A random split of the last day's events looks
+    the same as a cut at noon.
+    """
+    end = need_spans(holdout)[0].last
+    tied = holdout.share_of_targets(lambda targets: targets.time == end)
+    return share_finding(
+        tied,
+        f"{holdout.name} targets",
+        "[has|have] the same time as the end of training",
+        "Whether the model saw what came after [it|them] cannot be told.",
+        cases=tied.total,
+    )
+
+
+@check(
+    error=Above(0.9),
+    on="test",
+    remedies=[Remedy("Let the earlier period be the validation, and the later one the test.")],
+)
+def late_validation(holdout: Holdout) -> Finding:
+    """Validation targets that are newer than the median test target.
+
+    Half is neutral: the two then share a period.
+
+    ## Why it matters
+    The model is chosen on what happened after the test, which a real system cannot do. Often the
+    two files have been swapped.
+    """
+    validation = need_validation(holdout)
+    need_spans(holdout)
+    middle = holdout.middle_times[1]
+    late = validation.share_of_targets(lambda targets: targets.time > middle)
+    return share_finding(
+        replace(late, flag=None),  # A flag would be taken for one on the test's targets.
+        "validation targets",
+        "[is|are] later than the median test target",
+        headline="the validation comes after the test, for {} of its targets",
+        # Our own strategies never swap the two, though chance may order a few targets so.
+        limits=None if holdout.intent.strategy == "supplied" else {},
+    )
+
+
+@check(
+    error=Above(0),
+    remedies=[Remedy("End each user's input before their first target."), CUT_IN_TIME],
+)
 def input_after_target(holdout: Holdout) -> Finding:
     """Targets that are older than the newest event of their own input.
 
     ## Why it matters
     The model is asked for a user's next step while it is shown what they did after it.
-
-    ## How to fix
-    End each user's input before their first target. Cut every user at the same moment:
-    `split: {strategy: global_time, quantile: 0.9}`.
     """
-    need_times(holdout.clock)
+    need_times(holdout)
     return share_finding(
         holdout.share_of_targets(lambda t: t.has_input & (t.last_time > t.time)),
         f"{holdout.name} targets",
@@ -64,19 +123,15 @@ def input_after_target(holdout: Holdout) -> Finding:
     )
 
 
-@check()
+@check(remedies=[CUT_IN_TIME, CUT_VALIDATION_IN_TIME])
 def item_leakage(holdout: Holdout) -> Finding:
     """Targets that are no newer than their item's last event in train.
 
     ## Why it matters
     For these targets the model has seen the very item's later life, which is how a leak turns
     into a higher score.
-
-    ## How to fix
-    Cut every user at the same moment: `split: {strategy: global_time, quantile: 0.9}`. Cut the
-    validation at one moment too: `split: {validation: by_time}`.
     """
-    need_times(holdout.clock)
+    need_times(holdout)
     last = holdout.train.last_time_by_item
     leaked = holdout.share_of_targets(lambda targets: last.take(targets.item) >= targets.time)
     tied = holdout.count(lambda targets: last.take(targets.item) == targets.time)
@@ -90,16 +145,12 @@ def item_leakage(holdout: Holdout) -> Finding:
     )
 
 
-@check()
+@check(remedies=[CUT_IN_TIME, CUT_VALIDATION_IN_TIME])
 def future_items(holdout: Holdout) -> Finding:
     """For the median target, the share of train's items that first appear after it.
 
     ## Why it matters
     The model can recommend items that did not exist yet, and is marked down when it does.
-
-    ## How to fix
-    Cut every user at the same moment: `split: {strategy: global_time, quantile: 0.9}`. Cut the
-    validation at one moment too: `split: {validation: by_time}`.
     """
     need_spans(holdout)
     first_times = holdout.train.item_first_times
@@ -114,16 +165,12 @@ def future_items(holdout: Holdout) -> Finding:
     )
 
 
-@check()
+@check(remedies=[CUT_IN_TIME, CUT_VALIDATION_IN_TIME])
 def time_overlap(holdout: Holdout) -> Finding:
     """How much of the time from the first target to the last is also train's.
 
     ## Why it matters
     In use, a model is trained first and asked afterwards, so the two never overlap.
-
-    ## How to fix
-    Cut every user at the same moment: `split: {strategy: global_time, quantile: 0.9}`. Cut the
-    validation at one moment too: `split: {validation: by_time}`.
     """
     train, targets = need_spans(holdout)
     overlap = min(train.last, targets.last) - max(train.first, targets.first)
@@ -132,7 +179,14 @@ def time_overlap(holdout: Holdout) -> Finding:
     return Finding(value, headline, f"{upper_first(headline)}.", cause="future-training")
 
 
-@check()
+@check(
+    remedies=[
+        Remedy(
+            "State that the filter ran before the split, or lower `users` and `items` in the "
+            "`core` step."
+        )
+    ]
+)
 def hindsight_filtering(holdout: Holdout) -> Finding:
     """Train events of users or items that would fail the `core` step on train alone.
 
@@ -141,9 +195,6 @@ def hindsight_filtering(holdout: Holdout) -> Finding:
     ## Why it matters
     Filtering before the split keeps the rare users and items that will turn out to be active,
     which a real system cannot know.
-
-    ## How to fix
-    State that the filter ran before the split, or lower `users` and `items` in the `core` step.
     """
     users, items = need(holdout.core, "No core step ran.")
     counts = holdout.train.log.item_counts
@@ -160,18 +211,23 @@ def hindsight_filtering(holdout: Holdout) -> Finding:
     )
 
 
-@check(warning=Above(0.05))
+@check(
+    warning=Above(0.05),
+    remedies=[
+        Remedy("End training before the cut", split(gap="1h"), [has_dates]),
+        Remedy(
+            "Treating sessions as the users (`--user` with the session column) lets you hold them "
+            "out whole."
+        ),
+        CUT_IN_TIME,
+    ],
+)
 def cut_sessions(holdout: Holdout) -> Finding:
     """Sessions with events in both train and the targets, of all sessions with a target.
 
     ## Why it matters
     The model was trained on the first half of the visit whose second half it must predict.
     No system retrains that fast.
-
-    ## How to fix
-    End training before the cut: `split: {gap: 1h}`. Treating sessions as the users (`--user` with
-    the session column) lets you hold them out whole. Cut every user at the same moment:
-    `split: {strategy: global_time, quantile: 0.9}`.
     """
     need("session" in holdout.dataset.columns, "No session column was given (data.session).")
     return share_finding(

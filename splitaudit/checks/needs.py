@@ -8,6 +8,7 @@ from splitaudit.log.summaries import Span, Tally
 from splitaudit.measuring.holdout import Holdout
 from splitaudit.measuring.profile import Profile
 from splitaudit.measuring.traffic import Rhythm
+from splitaudit.phrases import upper_first
 
 T = TypeVar("T")
 
@@ -18,13 +19,19 @@ def need(value: T | None, reason: str) -> T:
     return value
 
 
-def need_times(clock: Clock) -> None:
-    need(clock.ordered, "The data has no time column.")
+def need_time_column(clock: Clock) -> None:
+    need(clock.ordered, "The data has no times.")
 
 
-def need_dates(clock: Clock) -> None:
-    need_times(clock)
-    need(clock.dated, "The times are counters, which order events but measure no duration.")
+def need_times(subject: Profile | Holdout) -> None:
+    """Times by which any two events can be compared, whoever's they are."""
+    fault = (subject.prepared if isinstance(subject, Holdout) else subject).time_fault
+    need(not fault, f"{upper_first(fault or '')}.")
+
+
+def need_dates(subject: Profile | Holdout) -> None:
+    need_times(subject)
+    need(subject.clock.dated, "The times are counters, which order events but measure no duration.")
 
 
 def need_order(clock: Clock) -> None:
@@ -41,19 +48,21 @@ def need_validation(holdout: Holdout) -> Holdout:
 
 def need_spans(holdout: Holdout) -> tuple[Span, Span]:
     """When train and the targets are."""
-    need_times(holdout.clock)
+    need_times(holdout)
     targets = need(holdout.target.log.span, f"There are no {holdout.name} targets.")
     return need(holdout.train.log.span, "Train is empty."), targets
 
 
 def need_handover_gaps(holdout: Holdout) -> Tally:
-    need_dates(holdout.clock)
+    need_dates(holdout)
     need(holdout.handover_gaps.total, f"No {holdout.name} user has both an input and a target.")
     return holdout.handover_gaps
 
 
 def need_rhythm(log: Profile) -> Rhythm:
-    need_dates(log.clock)
-    return need(
-        log.traffic.rhythm, "The log is too short or too sparse to tell what traffic is usual."
-    )
+    """Finding nothing unusual says little if most events lie in periods too quiet to judge."""
+    need_dates(log)
+    rhythm = log.traffic.rhythm
+    if rhythm and (rhythm.gaps or 2 * rhythm.judged_events >= log.events):
+        return rhythm
+    raise Skip("The log is too short or too sparse to tell what traffic is usual.")

@@ -2,18 +2,19 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, get_type_hints
 
 from splitaudit.checks.findings import Finding, share_finding
+from splitaudit.checks.remedies import Remedy
 from splitaudit.errors import ConfigError
 from splitaudit.measuring.holdout import Holdout
 from splitaudit.measuring.profile import Profile
 from splitaudit.measuring.shares import Share
 from splitaudit.results import Direction, Level, Scope
 
-_SECTIONS = re.compile(r"(.+?)\s*## Why it matters\s+(.+?)\s*## How to fix\s+(.+)", re.DOTALL)
+_SECTIONS = re.compile(r"(.+?)\s*## Why it matters\s+(.+?)(?:\s*## How to fix\s+(.+))?", re.DOTALL)
 _SCOPES: dict[type, tuple[Scope, ...]] = {
     Profile: ("raw", "prepared"),
     Holdout: ("validation", "test"),
@@ -53,8 +54,13 @@ class Check:
     summary: str
     measures: str
     why: str
-    fix: str
+    remedies: Sequence[Remedy]
     function: Measure
+
+    @property
+    def fix(self) -> str:
+        """Every remedy, whatever its conditions, for the manual."""
+        return " ".join(map(str, self.remedies))
 
     def measure(self, subject: Profile | Holdout) -> Finding:
         found = self.function(subject)
@@ -75,13 +81,18 @@ def check(
     unverified: Limit | None = None,
     error: Limit | None = None,
     on: Scope | None = None,
+    remedies: Sequence[Remedy] = (),
 ) -> Callable[[Measure], Check]:
-    """Register a function of a `Profile` or a `Holdout`. Without limits it reports a fact."""
+    """Register a function of a `Profile` or a `Holdout`. Without limits it reports a fact.
+
+    Its docstring says what it measures, and then `## Why it matters`. How to fix the finding is
+    told by `remedies`, or by a last section `## How to fix`.
+    """
 
     def register(function: Measure) -> Check:
         limits: dict[Level, Limit | None]
         limits = {"warning": warning, "unverified": unverified, "error": error}
-        made = _described(function, limits, on)
+        made = _described(function, limits, on, remedies)
         known = REGISTRY.get(made.id)
         if known and known.function.__module__ != function.__module__:
             raise TypeError(
@@ -93,14 +104,20 @@ def check(
     return register
 
 
-def _described(function: Measure, given: dict[Level, Limit | None], on: Scope | None) -> Check:
+def _described(
+    function: Measure,
+    given: dict[Level, Limit | None],
+    on: Scope | None,
+    remedies: Sequence[Remedy],
+) -> Check:
     name = function.__name__
     subject = next(iter(get_type_hints(function).values()), None)
     if subject not in _SCOPES:
         raise TypeError(f"Annotate the parameter of {name} as Profile or Holdout.")
-    if not (doc := _SECTIONS.fullmatch(inspect.getdoc(function) or "")):
+    doc = _SECTIONS.fullmatch(inspect.getdoc(function) or "")
+    if not doc or not (doc[3] or remedies):
         raise TypeError(f"The docstring of {name} needs '## Why it matters', '## How to fix'.")
-    measures, why, fix = (re.sub(r"(?<!\n)\n(?!\n)", " ", part) for part in doc.groups())
+    measures, why, fix = (re.sub(r"(?<!\n)\n(?!\n)", " ", part) for part in doc.groups(""))
     limits = {level: limit for level, limit in given.items() if limit}
     return Check(
         id=name.replace("_", "-"),
@@ -111,7 +128,7 @@ def _described(function: Measure, given: dict[Level, Limit | None], on: Scope | 
         summary=measures.partition("\n")[0],
         measures=measures,
         why=why,
-        fix=fix,
+        remedies=[Remedy(fix), *remedies] if fix else remedies,
         function=function,
     )
 

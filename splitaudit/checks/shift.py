@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from splitaudit.checks import causes
-from splitaudit.checks.advice import part_of
 from splitaudit.checks.findings import Finding, share_finding
 from splitaudit.checks.needs import (
     need,
@@ -16,6 +15,13 @@ from splitaudit.checks.needs import (
     need_validation,
 )
 from splitaudit.checks.registry import Above, check
+from splitaudit.checks.remedies import (
+    CUT_VALIDATION_IN_TIME,
+    Remedy,
+    has_dates,
+    part_of,
+    split,
+)
 from splitaudit.log.arrays import Array
 from splitaudit.log.summaries import Scatter
 from splitaudit.measuring.bins import COUNTS, SECONDS, duration_marks, occupied
@@ -32,12 +38,21 @@ from splitaudit.measuring.traffic import Episode
 from splitaudit.phrases import counted, duration, percent
 
 _CLOSE_THE_HOLE = (
-    "The test's input ends before the validation's targets, so give the model those too. "
-    "Or do without a validation: `split: {validation_share: 0}`."
+    Remedy("The test's input ends before the validation's targets, so give the model those too."),
+    Remedy("Or do without a validation", split(validation_share=0)),
 )
 
 
-@check(warning=Above(0.2))
+@check(
+    warning=Above(0.2),
+    remedies=[
+        Remedy("Report the metric by the length of the gap."),
+        Remedy(
+            "Score each held-out event in turn, so that the cut does not pick the target",
+            split(target="successive"),
+        ),
+    ],
+)
 def gap_shift(holdout: Holdout) -> Finding:
     """The Kolmogorov–Smirnov distance between the gaps before targets and all gaps in the log.
 
@@ -47,10 +62,6 @@ def gap_shift(holdout: Holdout) -> Finding:
     ## Why it matters
     A time cut falls in long pauses more often than in short ones. The first event after it then
     tests a return after weeks, while most requests come seconds after the one before.
-
-    ## How to fix
-    Report the metric by the length of the gap. Score each held-out event in turn, so that the cut
-    does not pick the target: `split: {target: successive}`.
     """
     gaps, everyone = need_handover_gaps(holdout), holdout.prepared.gaps
     need(everyone.count, "No user has two events.")
@@ -72,21 +83,21 @@ def gap_shift(holdout: Holdout) -> Finding:
         | {"median_s": own, "reference_median_s": usual},
     )
     if _skips_the_validation(holdout):
-        return replace(found, cause="protocol-mismatch", fix=_CLOSE_THE_HOLE)
+        return replace(found, cause="protocol-mismatch", remedies=_CLOSE_THE_HOLE)
     return replace(found, cause=causes.of_gaps(holdout))
 
 
-@check(warning=Above(0.2), on="test")
+@check(
+    warning=Above(0.2),
+    on="test",
+    remedies=[Remedy("Make the validation the way the test is made."), CUT_VALIDATION_IN_TIME],
+)
 def protocol_mismatch(holdout: Holdout) -> Finding:
     """The Kolmogorov–Smirnov distance between the gaps before validation and test targets.
 
     ## Why it matters
     Models are then tuned on one task and judged on another, and the best on validation need
     not be the best on the test.
-
-    ## How to fix
-    Make the validation the way the test is made. Cut it at one moment too:
-    `split: {validation: by_time}`.
     """
     earlier = need_validation(holdout)
     test, validation = need_handover_gaps(holdout), need_handover_gaps(earlier)
@@ -100,23 +111,24 @@ def protocol_mismatch(holdout: Holdout) -> Finding:
         {"median_s": own, "reference_median_s": other},
     )
     if _skips_the_validation(holdout):
-        return replace(found, fix=_CLOSE_THE_HOLE)
+        return replace(found, remedies=_CLOSE_THE_HOLE)
     # A validation that alone is not cut by time has its own alert, with the same fix.
     uncut = None if causes.of_overlap(holdout) else causes.of_overlap(earlier)
     return replace(found, cause=causes.of_gaps(holdout) or uncut)
 
 
-@check()
+@check(
+    remedies=[
+        Remedy("Report the metric by position."),
+        Remedy("Score every held-out event in turn", split(target="successive")),
+    ]
+)
 def position_shift(holdout: Holdout) -> Finding:
     """The Kolmogorov–Smirnov distance between the positions of targets and of all events.
 
     ## Why it matters
     Targets at the end of long histories say little about a user's first steps, where much of
     the traffic is.
-
-    ## How to fix
-    Report the metric by position. Score every held-out event in turn:
-    `split: {target: successive}`.
     """
     need_targets(holdout)
     positions = holdout.tally(lambda targets: targets.position)
@@ -131,15 +143,16 @@ def position_shift(holdout: Holdout) -> Finding:
     )
 
 
-@check()
+@check(
+    remedies=[
+        Remedy("Report the metric by length of history, or average over events and not users.")
+    ]
+)
 def activity_shift(holdout: Holdout) -> Finding:
     """The Kolmogorov–Smirnov distance between the history lengths of target users and all users.
 
     ## Why it matters
     Active users are more likely to have an event after a cut, so the metric leans towards them.
-
-    ## How to fix
-    Report the metric by length of history, or average over events and not users.
     """
     need_targets(holdout)
     own, everyone = holdout.tally(lambda t: t.activity[t.first]), holdout.prepared.user_events
@@ -153,7 +166,13 @@ def activity_shift(holdout: Holdout) -> Finding:
     )
 
 
-@check()
+@check(
+    remedies=[
+        Remedy("Compare with a baseline of recent popularity."),
+        Remedy("Test closer to the end of training", split(test_window="7d"), [has_dates]),
+        Remedy("Train on recent events", split(train_window="90d"), [has_dates]),
+    ]
+)
 def popularity_shift(holdout: Holdout) -> Finding:
     """The total variation distance between train and the targets, over popularity deciles.
 
@@ -163,10 +182,6 @@ def popularity_shift(holdout: Holdout) -> Finding:
     ## Why it matters
     The further the targets move from train's head, the worse popularity does, and the more a
     model gains from following recent traffic.
-
-    ## How to fix
-    Compare with a baseline of recent popularity. Test closer to the end of training:
-    `split: {test_window: 7d}`. Train on recent events: `split: {train_window: 90d}`.
     """
     need_targets(holdout)
     need(holdout.train.events, "Train is empty.")
@@ -191,7 +206,13 @@ def popularity_shift(holdout: Holdout) -> Finding:
     return replace(found, values={"test_window": test, "train_window": recent})
 
 
-@check(warning=Above(0.25))
+@check(
+    warning=Above(0.25),
+    remedies=[
+        Remedy("Report the unusual period apart, or move the cut away from it."),
+        Remedy("Test on several periods", split(strategy="replay", folds=4, test_period="7d")),
+    ],
+)
 def unusual_period(holdout: Holdout) -> Finding:
     """Targets inside a traffic spike or a logging gap, such as a sale day.
 
@@ -199,10 +220,6 @@ def unusual_period(holdout: Holdout) -> Finding:
 
     ## Why it matters
     The model that wins on a sale day need not win on an ordinary one.
-
-    ## How to fix
-    Report the unusual period apart, or move the cut away from it. Test on several periods:
-    `split: {strategy: replay, folds: 4, test_period: 7d}`.
     """
     rhythm = need_rhythm(holdout.prepared)
     share = holdout.share_of_targets(_during(rhythm.gaps + rhythm.spikes))

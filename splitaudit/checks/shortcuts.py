@@ -1,16 +1,29 @@
 """Ways to hit a target without learning anything about the user."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 
 from splitaudit.checks import causes
-from splitaudit.checks.findings import Finding, share_finding
-from splitaudit.checks.needs import need, need_order, need_times
+from splitaudit.checks.findings import Finding, beyond_chance, share_finding
+from splitaudit.checks.needs import need, need_order, need_time_column
 from splitaudit.checks.registry import Above, check
+from splitaudit.checks.remedies import (
+    NAME_THE_ORDER,
+    SHUFFLE_TIES,
+    Remedy,
+    flags_a_minority,
+    split,
+    step,
+)
 from splitaudit.log.arrays import Array, KeySet
 from splitaudit.log.events import Events
 from splitaudit.log.summaries import Scatter
 from splitaudit.measuring.holdout import Holdout
 from splitaudit.measuring.targets import Targets
+
+_SHORTCUT = Above(0.05)
 
 
 def _handovers(holdout: Holdout) -> str:
@@ -22,7 +35,10 @@ def _handovers(holdout: Holdout) -> str:
     return f"{which}{holdout.name} targets"
 
 
-@check(warning=Above(0.1))
+@check(
+    warning=Above(0.1),
+    remedies=[NAME_THE_ORDER, SHUFFLE_TIES, Remedy("Report the metric without these targets too.")],
+)
 def tied_targets(holdout: Holdout) -> Finding:
     """Targets with the same time as the last event of their input.
 
@@ -31,62 +47,111 @@ def tied_targets(holdout: Holdout) -> Finding:
     ## Why it matters
     A tie-break chose the target, not the user. Another order of the same rows gives other
     targets and another score.
-
-    ## How to fix
-    If a finer column has the true order, name it: `data: {order_by: [position]}`. To keep any
-    pattern from deciding, order ties at random: `preprocess: [{step: shuffle_ties}]`. Report the
-    metric without these targets too.
     """
-    need_times(holdout.clock)
+    need_time_column(holdout.clock)
     log = holdout.prepared
     tied = holdout.share_of_handovers(lambda targets: targets.time == targets.last_time)
-    same = "date" if causes.has_dates_only(log) else "time"
+    same = "date" if log.dates_only else "time"
     return share_finding(
         tied,
         _handovers(holdout),
         f"[has|have] the same {same} as the event before [it|them]"
         + (", and item id decides the order" if tied.count and causes.ties_follow_ids(log) else ""),
         "`data.order_by` chose [it|them]."
-        if log.ties_ordered
+        if log.provenance.ties_ordered
         else "A tie-break chose [it|them], not the user.",
-        limits={} if log.ties_ordered else None,
+        limits={} if log.provenance.ties_ordered else None,
         cause=causes.of_handovers(holdout, tied) or causes.of_ties(log),
     )
 
 
-@check(warning=Above(0.05))
+@check(
+    warning=_SHORTCUT,
+    remedies=[
+        Remedy("If repeats are part of the task, report repeated and new targets apart."),
+        Remedy(
+            "If they are not, collapse them", step("drop_consecutive_repeats"), [flags_a_minority]
+        ),
+    ],
+)
 def repeat_targets(holdout: Holdout) -> Finding:
-    """Targets on the same item as the last event of their input.
+    """Targets with the item, event type and label of the last event of their input.
+
+    What chance could give, with the targets dealt to the users at random, is only reported.
 
     ## Why it matters
     A model that only returns the latest item gets all of these right, so the metric rewards
     repeating over recommending.
-
-    ## How to fix
-    Collapse them: `preprocess: [{step: drop_consecutive_repeats}]`. If repeats are part of the
-    task, report repeated and new targets apart.
     """
     need_order(holdout.clock)
-    repeats = holdout.share_of_handovers(lambda targets: targets.item == targets.last_item)
-    return share_finding(
+    repeats = holdout.share_of_handovers(lambda t: (t.item == t.last_item) & t.like_last)
+    found = share_finding(
         repeats,
         _handovers(holdout),
         "[repeats|repeat] the item before [it|them]",
         "That is the hit rate of merely returning the latest item.",
         cause=causes.of_handovers(holdout, repeats) or "consecutive-repeats",
     )
+    return _unless_by_chance(found, holdout, lambda targets: targets.last_item)
 
 
-@check()
+@check(
+    warning=_SHORTCUT,
+    remedies=[
+        Remedy(
+            "Keep these events: they are no leak. Report them apart from the other targets, beside "
+            "a baseline that returns the latest item."
+        )
+    ],
+)
+def funnel_targets(holdout: Holdout) -> Finding:
+    """Targets on the item of their last input event, but of another event type or label.
+
+    A purchase that follows a cart of the same item is one. What chance could give is only reported.
+
+    ## Why it matters
+    The user had chosen the item already, so a hit shows that the model can follow a funnel, and
+    not that it can recommend.
+    """
+    need_order(holdout.clock)
+    need({"event", "label"} & holdout.dataset.columns, "The data has no event types or labels.")
+    found = share_finding(
+        holdout.share_of_handovers(lambda t: (t.item == t.last_item) & ~t.like_last),
+        _handovers(holdout),
+        "[follows|follow] another kind of event on the same item",
+        "Returning the latest item gets [it|them] right.",
+    )
+    return _unless_by_chance(found, holdout, lambda targets: targets.last_item)
+
+
+def _unless_by_chance(
+    found: Finding, holdout: Holdout, guess: Callable[[Targets], Array]
+) -> Finding:
+    """Lifts the limits if the guessed items would hit nearly as many of other users' targets."""
+    if found.value <= _SHORTCUT.value:
+        return found
+    counts = holdout.target.log.item_counts
+    hits = holdout.summarise(lambda t: int(counts.take(guess(t)[t.handover], mode="clip").sum()))
+    if beyond_chance(found.count or 0, 1.5 * hits / holdout.target.events):
+        return found
+    message = f"{found.message} Chance could give as many, so this is only reported."
+    return replace(found, limits={}, message=message)
+
+
+@check(
+    remedies=[
+        Remedy("State whether seen items are filtered."),
+        Remedy(
+            "If they are, leave these targets out", split(seen_items="drop"), [flags_a_minority]
+        ),
+    ]
+)
 def seen_targets(holdout: Holdout) -> Finding:
     """Targets on an item that their own input already has.
 
     ## Why it matters
     If the evaluation filters seen items, these targets can never be hit. If it does not, the
     user's own history is a strong baseline.
-
-    ## How to fix
-    State whether seen items are filtered. If they are, use `split: {seen_items: drop}`.
     """
     return share_finding(
         holdout.share_of_targets(lambda targets: targets.seen),
@@ -96,20 +161,24 @@ def seen_targets(holdout: Holdout) -> Finding:
     )
 
 
-@check(warning=Above(0.05))
+@check(
+    warning=_SHORTCUT,
+    remedies=[
+        Remedy("Keep the ids from any model that could read their order."),
+        SHUFFLE_TIES,
+        Remedy(
+            "Export the items under numbers that say nothing about time", split(encode_ids=True)
+        ),
+    ],
+)
 def next_id_targets(holdout: Holdout) -> Finding:
     """Targets whose item id is that of the last input event plus one.
 
-    Up to twice what chance gives in a small catalogue is only reported.
+    What chance could give is only reported.
 
     ## Why it matters
     Ids were given in order of first appearance, or ties were sorted by id. Either way the ids
     carry the answer, and "the next id" beats real models.
-
-    ## How to fix
-    Keep the ids from any model that could read their order. To keep any pattern from deciding,
-    order ties at random: `preprocess: [{step: shuffle_ties}]`. Export the items under numbers that
-    say nothing about time: `split: {encode_ids: true}`.
     """
     need_order(holdout.clock)
     need(holdout.dataset.catalogue.numeric, "The item ids are not whole numbers.")
@@ -122,26 +191,23 @@ def next_id_targets(holdout: Holdout) -> Finding:
 
     share = holdout.share_of_handovers(is_next)
     tied = holdout.count(lambda t: t.handover & is_next(t) & (t.time == t.last_time))
-    return share_finding(
+    found = share_finding(
         share,
         _handovers(holdout),
         "[has|have] the id of the item before [it|them] plus one",
         "Recommending the next id scores this hit rate.",
-        limits={} if 0 < share.count * len(holdout.prepared.items) <= 2 * share.total else None,
         cause="timestamp-collisions" if 2 * tied > share.count else None,
     )
+    return _unless_by_chance(found, holdout, lambda targets: targets.last_item + 1)
 
 
-@check()
+@check(remedies=[Remedy("Compare with a Markov baseline, which `splitaudit impact` runs.")])
 def memorised_targets(holdout: Holdout) -> Finding:
     """Targets that follow the same item somewhere in train as they do in their own input.
 
     ## Why it matters
     A table of what followed what can reach these, so they say little about whether a model
     generalises.
-
-    ## How to fix
-    Compare with a Markov baseline, which `splitaudit impact` runs.
     """
     need_order(holdout.clock)
     asked = KeySet(holdout.tally(lambda t: _step(t.last_item, t.item)[t.handover]).values)

@@ -3,25 +3,37 @@
 import math
 
 from splitaudit.checks import causes
-from splitaudit.checks.advice import part_of
 from splitaudit.checks.findings import Finding, agreeing
 from splitaudit.checks.needs import need, need_dates, need_spans, need_targets
 from splitaudit.checks.registry import Above, Below, check
+from splitaudit.checks.remedies import (
+    CUT_IN_TIME,
+    Remedy,
+    part_of,
+    split,
+    split_sets,
+)
 from splitaudit.measuring.holdout import Holdout
 from splitaudit.options import spell_duration
 from splitaudit.phrases import counted, duration, percent
 
 
-@check(warning=Below(1000))
+@check(
+    warning=Below(1000),
+    remedies=[
+        Remedy("Report intervals with the scores."),
+        Remedy("Hold out more, with a lower `split.quantile`.", when=[split_sets("quantile")]),
+        Remedy("Hold out more, with a higher `split.test_share`.", when=[split_sets("test_share")]),
+        Remedy(
+            "Hold out more, with a longer `split.test_period`.", when=[split_sets("test_period")]
+        ),
+    ],
+)
 def small_sample(holdout: Holdout) -> Finding:
     """The number of target users, with the 95% margin that it gives a hit rate.
 
     ## Why it matters
     With few users, the gap between two models is mostly chance.
-
-    ## How to fix
-    Report intervals with the scores. Hold out more, with a lower `split.quantile`. Hold out more,
-    with a higher `split.test_share`. Hold out more, with a longer `split.test_period`.
     """
     need_targets(holdout)
     users = holdout.target.users
@@ -39,17 +51,22 @@ def small_sample(holdout: Holdout) -> Finding:
     )
 
 
-@check(warning=Above(0.5))
+@check(
+    warning=Above(0.5),
+    remedies=[
+        Remedy("Report the share that was achieved."),
+        Remedy(
+            "In place of `split.quantile`, a `test_from` date says exactly where the cut is.",
+            when=[split_sets("quantile")],
+        ),
+    ],
+)
 def size_drift(holdout: Holdout) -> Finding:
     """How far the share that was held out is from the share that was asked for, relative to it.
 
     ## Why it matters
     Equal times are never divided, and each user's share is rounded, so a coarse log can give a
     split quite unlike the one that the methods section states.
-
-    ## How to fix
-    Report the share that was achieved. In place of `split.quantile`, a `test_from` date says
-    exactly where the cut is.
     """
     asked = need(holdout.intent.shares.get(holdout.name), "No share of the events was asked for.")
     held, events = holdout.selection.held_out, holdout.divided
@@ -69,19 +86,22 @@ def size_drift(holdout: Holdout) -> Finding:
     )
 
 
-@check(warning=Above(0.25))
+@check(
+    warning=Above(0.25),
+    remedies=[
+        Remedy("Report the metric period by period."),
+        CUT_IN_TIME,
+        Remedy("Limit the test", split(test_window="30d")),
+    ],
+)
 def long_target_window(holdout: Holdout) -> Finding:
     """The targets' time span, as a share of the prepared log's.
 
     ## Why it matters
     One model is scored on traffic from times far apart, although in use it would be retrained
     many times over.
-
-    ## How to fix
-    Report the metric period by period. Cut every user at the same moment:
-    `split: {strategy: global_time, quantile: 0.9}`. Limit the test: `split: {test_window: 30d}`.
     """
-    need_dates(holdout.clock)
+    need_dates(holdout)
     targets, span = need_spans(holdout)[1].length, holdout.prepared.log.span
     whole = need(span.length if span else 0, "All events have the same time.")
     value = targets / whole
@@ -97,7 +117,16 @@ def long_target_window(holdout: Holdout) -> Finding:
     )
 
 
-@check()
+@check(
+    remedies=[
+        Remedy("State the model's age beside the result."),
+        Remedy("Test only until the next retraining", split(test_window="7d")),
+        Remedy(
+            "Or retrain at each of several cuts",
+            split(strategy="replay", folds=4, test_period="7d"),
+        ),
+    ]
+)
 def stale_model(holdout: Holdout) -> Finding:
     """How old the model is at the median target, in seconds.
 
@@ -106,13 +135,8 @@ def stale_model(holdout: Holdout) -> Finding:
     ## Why it matters
     The test scores an older model than the one that would be serving, which favours models
     that age well over those that are good when fresh.
-
-    ## How to fix
-    State the model's age beside the result. Test only until the next retraining:
-    `split: {test_window: 7d}`. Or retrain at each of several cuts:
-    `split: {strategy: replay, folds: 4, test_period: 7d}`.
     """
-    need_dates(holdout.clock)
+    need_dates(holdout)
     end = need_spans(holdout)[0].last
     ages = [time - end for time in holdout.middle_times]
     age, every = max(sum(ages) / 2, 0) / holdout.clock.per_second, holdout.intent.retrain_every

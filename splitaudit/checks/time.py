@@ -3,44 +3,64 @@
 from dataclasses import replace
 
 from splitaudit.checks import causes
-from splitaudit.checks.findings import FEW, Finding, share_finding
+from splitaudit.checks.findings import FEW, Finding, agreeing, share_finding
 from splitaudit.checks.needs import (
     need,
     need_dates,
     need_rhythm,
-    need_times,
+    need_time_column,
 )
 from splitaudit.checks.registry import Above, Outside, check
+from splitaudit.checks.remedies import (
+    ACCEPT_UNVERIFIED,
+    NAME_THE_ORDER,
+    SHUFFLE_TIES,
+    Remedy,
+    flags_a_minority,
+    step,
+)
 from splitaudit.measuring.bins import DAY
 from splitaudit.measuring.profile import Profile
 from splitaudit.measuring.shares import Share
 from splitaudit.measuring.traffic import GAP, SPIKE, Episode, Rhythm
-from splitaudit.phrases import counted, duration
+from splitaudit.phrases import counted, duration, upper_first
 
 
-@check(warning=Above(0))
+@check(
+    unverified=Above(0),
+    remedies=[
+        Remedy(
+            "Go back to the log with its real times, and name their column: `--time timestamp`."
+        ),
+        ACCEPT_UNVERIFIED,
+    ],
+)
 def no_timestamps(log: Profile) -> Finding:
-    """The data has no times, which the checks for leakage need.
+    """The data has no times by which the checks for leakage could compare users.
+
+    That is so without a time column, with one time for nine in ten events or a placeholder for
+    most, and with a counter that restarts for each user. A waiver of this check accepts whatever
+    else is unverified too. For a log without a split it is a warning.
 
     ## Why it matters
     The most common fault of a split cannot be seen, nor ruled out. A split that was made
     without times almost always has it.
-
-    ## How to fix
-    Go back to the log with its times, and name the column: `--time timestamp`.
     """
-    if log.clock.ordered:
+    if not log.time_fault:
         return Finding(0, "the data has times", "The data has a time column.", unit="count")
     return Finding(
         value=1,
         unit="count",
-        headline="without times, training on the future could not be checked",
-        message=f"There are no times for the {counted(log.events, 'event')}, so training on the "
-        "future, ties and shifts in time could not be checked.",
+        headline=f"{log.time_fault}, so training on the future could not be checked",
+        message=f"{upper_first(log.time_fault)}, so training on the future, ties and shifts in "
+        "time could not be checked.",
     )
 
 
-@check(warning=Above(0.05))
+@check(
+    warning=Above(0.05),
+    remedies=[NAME_THE_ORDER, SHUFFLE_TIES, Remedy("State the order of ties beside the result.")],
+)
 def timestamp_collisions(log: Profile) -> Finding:
     """Events after the first with the same user and time.
 
@@ -50,24 +70,24 @@ def timestamp_collisions(log: Profile) -> Finding:
     Their true order is unknown, yet sequential models learn whichever order the file has.
     In the SplitLight paper, reordering them takes SASRec's NDCG@10 on MovieLens-1M from 0.1861
     to 0.1685.
-
-    ## How to fix
-    If a finer column has the true order, name it: `data: {order_by: [position]}`. To keep any
-    pattern from deciding, order ties at random: `preprocess: [{step: shuffle_ties}]`. State the
-    order of ties beside the result.
     """
-    need_times(log.clock)
+    need_time_column(log.clock)
     return share_finding(
         log.patterns.tied.share(log.dataset),
         "events",
         "[has|have] the same time as the same user's previous one",
-        "`data.order_by` decides the order." if log.ties_ordered else "The true order is unknown.",
-        limits={} if log.ties_ordered else None,
+        "`data.order_by` decides the order."
+        if log.provenance.ties_ordered
+        else "The true order is unknown.",
+        limits={} if log.provenance.ties_ordered else None,
         cause="duplicate-events" if causes.of_ties(log) == "duplicate-events" else None,
     )
 
 
-@check(warning=Outside(0.9))
+@check(
+    warning=Outside(0.9),
+    remedies=[Remedy("Export the log again in the order in which it was recorded."), SHUFFLE_TIES],
+)
 def ties_ordered_by_item(log: Profile) -> Finding:
     """Of neighbouring events with equal times and different items, those with ascending ids.
 
@@ -75,12 +95,8 @@ def ties_ordered_by_item(log: Profile) -> Finding:
 
     ## Why it matters
     The file was sorted by item, and a sequential model learns that order as if it were taste.
-
-    ## How to fix
-    Export the log again in the order in which it was recorded. To keep any pattern from deciding,
-    order ties at random: `preprocess: [{step: shuffle_ties}]`.
     """
-    need_times(log.clock)
+    need_time_column(log.clock)
     order = log.tie_order
     found = share_finding(
         order,
@@ -93,22 +109,19 @@ def ties_ordered_by_item(log: Profile) -> Finding:
     return replace(found, message=f"{found.message} Chance would give half{so}.")
 
 
-@check()
+@check(remedies=[Remedy("Export the times again at full precision, as 64-bit integers.")])
 def coarse_timestamps(log: Profile) -> Finding:
     """The resolution of the times: the greatest common divisor of the gaps, in seconds.
 
     ## Why it matters
     A day means that only dates were logged. 64 or 128 seconds means that the times were once
     stored as 32-bit floats. Both create ties.
-
-    ## How to fix
-    Export the times again at full precision, as 64-bit integers.
     """
-    need_dates(log.clock)
+    need_dates(log)
     need(log.resolution, "No user has events at two different times.")
     seconds = log.resolution / log.clock.per_second
     floats = seconds in (32, 64, 128, 65.536, 131.072)
-    sign = " The log has dates only." if causes.has_dates_only(log) else ""
+    sign = " The log has dates only." if log.dates_only else ""
     sign = " That is the mark of 32-bit floats." if floats else sign
     if log.gaps.count - log.gaps.zeros < FEW:  # A few gaps may share a divisor by chance.
         sign = ""
@@ -121,7 +134,17 @@ def coarse_timestamps(log: Profile) -> Finding:
     )
 
 
-@check(warning=Above(0))
+@check(
+    warning=Above(0),
+    remedies=[
+        Remedy("Look at the example rows, and mend their times or leave them out."),
+        Remedy(
+            "Keep the real period",
+            step("time_range", **{"from": "2020-01-01", "until": "2025-01-01"}),
+            [flags_a_minority],
+        ),
+    ],
+)
 def implausible_times(log: Profile) -> Finding:
     """Events dated long before or after all the others, as placeholders are.
 
@@ -131,12 +154,8 @@ def implausible_times(log: Profile) -> Finding:
     ## Why it matters
     A wrong time puts an event at the start or the end of its user's history, where it is
     always trained on or always the target.
-
-    ## How to fix
-    Look at the example rows, and mend their times or leave them out. Keep the real period:
-    `preprocess: [{step: time_range, from: 2020-01-01, until: 2025-01-01}]`.
     """
-    need_dates(log.clock)
+    need_dates(log)
     bulk, spell = log.traffic.bulk, log.clock.spell
     share = Share(0, log.events)
     if bulk != log.log.span:
@@ -151,7 +170,12 @@ def implausible_times(log: Profile) -> Finding:
     )
 
 
-@check(warning=Above(0))
+@check(
+    warning=Above(0),
+    remedies=[
+        Remedy("Check that no file is missing, and keep the cuts of a split away from the gap.")
+    ],
+)
 def logging_gaps(log: Profile) -> Finding:
     """Periods with under a tenth of the traffic of their neighbours.
 
@@ -162,9 +186,6 @@ def logging_gaps(log: Profile) -> Finding:
     ## Why it matters
     Logging may have failed. Histories then lack events, and a test that falls there is small
     and not typical.
-
-    ## How to fix
-    Check that no file is missing, and keep the cuts of a split away from the gap.
     """
     rhythm = need_rhythm(log)
     are = f"[has|have] under {GAP:.0%} of the usual traffic"
@@ -172,7 +193,11 @@ def logging_gaps(log: Profile) -> Finding:
     return _episodes(log, rhythm, rhythm.gaps, are, f"Events may be missing{closed}.")
 
 
-@check()
+@check(
+    remedies=[
+        Remedy("Keep the test clear of a spike, or test on several periods and compare them.")
+    ]
+)
 def traffic_spikes(log: Profile) -> Finding:
     """Periods with over three times the traffic of their neighbours.
 
@@ -180,9 +205,6 @@ def traffic_spikes(log: Profile) -> Finding:
 
     ## Why it matters
     A sale, a campaign or a crawler brings other users and other items than an ordinary day.
-
-    ## How to fix
-    Keep the test clear of a spike, or test on several periods and compare them.
     """
     rhythm = need_rhythm(log)
     are = f"[has|have] over {SPIKE:g} times the usual traffic"
@@ -207,5 +229,9 @@ def _episodes(log: Profile, rhythm: Rhythm, episodes: list[Episode], are: str, s
         }
         for episode in sorted(largest)
     ]
-    share = Share(sum(episode.periods for episode in episodes), rhythm.periods)
-    return share_finding(share, f"{rhythm.period}s", are, so, details={"episodes": listed})
+    share = Share(sum(episode.periods for episode in episodes), rhythm.judged)
+    found = share_finding(share, f"{rhythm.period}s", are, so, details={"episodes": listed})
+    if quiet := rhythm.periods - rhythm.judged:
+        rest = agreeing(f"{counted(quiet, f'more {rhythm.period}')} [is|are] too quiet", quiet)
+        return replace(found, message=f"{found.message} {rest} to judge.")
+    return found

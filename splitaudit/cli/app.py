@@ -52,6 +52,7 @@ def splitaudit(
 ) -> None:
     """Audit how a recommender's log is filtered and split.
 
-    Exit status: 0 if the audit passes, 1 if it has alerts that fail it, 2 if it could not be done.
+    Exit status: 0 if the audit passes, 1 if it has alerts that fail it, 2 if it could not be done,
+    3 if the split could not be verified.
     """
     context.default_map = {context.invoked_subcommand or "": {"quiet": quiet, "debug": debug}}

@@ -96,21 +96,27 @@ class Exported:
             exported=self,
         )
 
-    def compare(self, everything: Log) -> tuple[bool, list[str]]:
-        """Whether the subsets are what was exported, and notes that say so or what differs."""
+    def compare(self, everything: Log) -> tuple[bool, list[str], list[str]]:
+        """Whether the subsets are what was exported, how any file differs, and further notes."""
         changed = dict(self._changed_events(everything))
         subsets = {file.path for fold in self.folds for file in fold.subsets.values()}
         notes = []
         for path, known in self._files().items():
             if not (file := self.folder / path).is_file():
                 changed[path] = "is missing, although the manifest lists it"
-            elif path not in changed and digest(file) != known:
-                same = ", but not its users, items, times or order" if path in subsets else ""
-                notes.append(f"{shown(file)} was changed after it was exported{same}.")
-        notes = [f"{shown(self.folder / path)} {how}." for path, how in changed.items()] + notes
-        if subsets & changed.keys():
-            return False, [*notes, _AS_SUPPLIED]
-        return True, [*notes, f"The subsets match their fingerprints in {NAME}."]
+            elif path in changed or digest(file) == known:
+                continue
+            elif path in subsets:
+                notes.append(
+                    f"{shown(file)} was changed after it was exported, "
+                    "but not its users, items, times or order."
+                )
+            else:
+                changed[path] = "was changed after it was exported"
+        changes = [f"{shown(self.folder / path)} {how}." for path, how in changed.items()]
+        matches = not subsets & changed.keys()
+        closing = f"The subsets match their fingerprints in {NAME}." if matches else _AS_SUPPLIED
+        return matches, changes, [*changes, *notes, closing]
 
     def restored(self, splits: Iterator[Split]) -> Iterator[Split]:
         """The splits as their maker meant them. The files' ticks may be coarser than the log's."""

@@ -32,6 +32,11 @@ class Dataset:
         start = sum(file.rows for file in self.files[:number])
         return range(start, start + self.files[number].rows)
 
+    @property
+    def full_log_rows(self) -> range:
+        """The positions of the full log given beside a supplied split, whose files come first."""
+        return range(sum(file.rows for file in self.files if file.subset == "raw"))
+
     def locate(self, row: int) -> tuple[str, int]:
         """The file of a position, and the row in it from 1."""
         ends = np.cumsum([file.rows for file in self.files])

@@ -10,13 +10,16 @@ from splitaudit.log.lazy import lazy
 from splitaudit.log.shards import Shard
 from splitaudit.log.source import CARRIED
 
+_PER_EVENT = ("item", "time", "row", "kind", "tiebreak")
+
 
 class Events:
     """A selection from a shard. A column is gathered when first used, and never stored.
 
     A shard has `item` (codes), `time` (ticks), `row` (position in the files) and any carried
     columns per event; `user_id` and `user_key` per user; `bounds`, where each user starts;
-    and `twins`.
+    and `twins`. Where the log has event types or labels, each event has a `kind`, and where
+    `data.order_by` orders ties, a `tiebreak`.
     Per-user arrays cover all the shard's users, so those of two selections line up.
 
     It is given by indices (`at`), which suit a few events, or by a `mask`, which suits many. The
@@ -103,6 +106,22 @@ class Events:
         return np.asarray(self.column("row"))
 
     @lazy
+    def kind(self) -> Array:
+        """Integers that are equal where both the event type and the label are."""
+        return self._optional("kind")
+
+    @lazy
+    def identity(self) -> tuple[Array, ...]:
+        """Keys that agree only between rows of one event.
+
+        They stand for the user, item, time, event type, label and `order_by` columns.
+        """
+        return self.pairs, self.time, self.kind, self._optional("tiebreak")
+
+    def _optional(self, name: str) -> Array:
+        return self.column(name) if name in self.shard else np.zeros(len(self), dtype=np.uint8)
+
+    @lazy
     def user(self) -> Array:
         """Each event's index into the per-user arrays."""
         return self.spread(np.arange(len(self.lengths)))
@@ -169,9 +188,9 @@ class Events:
 
     # Neighbours
 
-    def like_previous(self, values: Array) -> Mask:
-        """Events with the same value as their user's previous event."""
-        same = ~changes(values)
+    def like_previous(self, *values: Array) -> Mask:
+        """Events with the same values as their user's previous event."""
+        same = ~changes(*values)
         same[self.starts] = False
         return same
 
@@ -200,12 +219,18 @@ class Events:
 
     @lazy
     def consecutive_repeats(self) -> Mask:
-        return self.like_previous(self.item)
+        """Events with the item, event type and label of their user's previous one."""
+        return self.like_previous(self.item, *([self.kind] if "kind" in self.shard else []))
 
     @lazy
     def repeats(self) -> Mask:
         """Events after the first of equal (user, item)."""
         return seen_before(self.user, self.item)
+
+    @lazy
+    def repeats_of_kind(self) -> Mask:
+        """Events after the first of equal (user, item, event type, label)."""
+        return seen_before(self.user, self.item, self.kind)
 
     @lazy
     def repeats_per_user(self) -> Array:
@@ -224,9 +249,9 @@ class Events:
 
     @lazy
     def duplicates(self) -> Mask:
-        """Events after the first of equal (user, item, time)."""
+        """Events after the first of equal `identity`."""
         twins, duplicates = self.twins, np.zeros(len(self.mask), dtype=bool)
-        duplicates[twins.at[seen_before(twins.pairs, twins.time)]] = True
+        duplicates[twins.at[seen_before(*twins.identity)]] = True
         return np.asarray(self._of(duplicates))
 
     @lazy
@@ -273,6 +298,10 @@ class Events:
         events = self if after is None else self.within(self.shard["time"] > after)
         return events if until is None else events.within(self.shard["time"] <= until)
 
+    def in_rows(self, rows: range) -> "Events":
+        """The events at these positions in the files."""
+        return self.where((self.row >= rows.start) & (self.row < rows.stop))
+
     def of_users(self, chosen: Mask) -> "Events":
         if not (self.present & ~chosen).any():
             return self
@@ -306,6 +335,6 @@ class Events:
     def rearranged(self, order: Array | None = None) -> dict[str, Any]:
         """The per-event columns of a new shard that holds these events alone."""
         chosen = self if order is None else self.take(order)
-        names = [n for n in self.shard if n in ("item", "time", "row") or n.startswith(CARRIED)]
+        names = [name for name in self.shard if name in _PER_EVENT or name.startswith(CARRIED)]
         twins = np.packbits(chosen._of(self._is_twin))
         return {name: chosen.column(name) for name in names} | {"twins": twins}

@@ -15,7 +15,7 @@ from splitaudit.log.log import Log
 from splitaudit.log.mixing import spell_fingerprint
 from splitaudit.log.sharding import Intake, ShardMaker, deal, usable_rows
 from splitaudit.log.shards import Shards, Workers
-from splitaudit.log.source import CARRIED, Source
+from splitaudit.log.source import CARRIED, ORDER, Source
 from splitaudit.log.summaries import Span, merge
 from splitaudit.progress import announce
 from splitaudit.results import InputFile
@@ -107,7 +107,7 @@ class Seen:
             )
             for part, rows, fingerprint in zip(source.parts, self.rows, fingerprints, strict=True)
         ]
-        columns = frozenset(name for name in self.columns if name.startswith(CARRIED))
+        columns = frozenset(name for name in self.columns if name.startswith((*CARRIED, ORDER)))
         unusable = dict(sorted(intake.unusable.items()))
         examples = intake.unusable_rows.entries
         return Log(shards, Dataset(catalogue, clock, span, files, columns, unusable, examples))

@@ -147,6 +147,11 @@ class ShardMaker:
         }
         shard["twins"] = Events(shard).find_twins()
         shard |= {c.name: c.gather(order) for c in rows if c.name.startswith(CARRIED)}
+        if roles := [shard[role] for role in ("event", "label") if role in shard]:
+            shard["kind"] = _kinds(roles)
+        if ties:
+            steps = changes(*(ranks.take(order) for ranks in ties))
+            shard["tiebreak"] = np.cumsum(steps, dtype=np.uint32)
         if "session" in shard:
             shard["session"] = shard["session"].cast(pl.String)
         return shard, self._fingerprints(shard)
@@ -179,6 +184,17 @@ def _numbers(ids: pl.Series) -> Array:
     if ids.dtype == pl.String:
         ids = ids.cast(pl.Categorical(pl.Categories.random())).to_physical()
     return ids.to_numpy()
+
+
+def _kinds(columns: Sequence[pl.Series]) -> Array:
+    """Small integers that are equal where all the columns are, in any letter case."""
+    kinds = np.zeros(len(columns[0]), dtype=np.int64)
+    for column in columns:
+        values = column.unique()
+        ranks = values.cast(pl.String).str.to_lowercase().rank("dense").fill_null(0)
+        kinds *= len(values) + 1
+        kinds += column.replace_strict(values, ranks).to_numpy()
+    return kinds.astype(np.min_scalar_type(kinds.max()))
 
 
 def _ranks(column: pl.Series) -> Array:

@@ -48,6 +48,7 @@ class Source:
     `id_columns` hold user or session ids, among the columns asked for and the keys in folders'
     names. `cautions` are the notes that nobody should miss. `unread_files` lie beside the parts,
     and `unread_columns` in them, but were not read; both are named as outputs may show them.
+    `export_changes` say how an export differs from its manifest.
     """
 
     parts: Sequence[Part]
@@ -56,5 +57,6 @@ class Source:
     notes: Sequence[str] = ()
     id_columns: Sequence[str] = ()
     cautions: Sequence[str] = ()
+    export_changes: Sequence[str] | None = None
     unread_files: Sequence[str] = ()
     unread_columns: Sequence[str] = ()

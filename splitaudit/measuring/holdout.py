@@ -39,7 +39,7 @@ class Holdout:
     ) -> None:
         self.name, self.core, self.validation = name, core, validation
         self.intent, self.selection = split.intent, split.selections[name]
-        self.divided = split.ledger.before.events
+        self.divided, self.fold = split.ledger.before.events, split.fold
         self.prepared, self.train = profiles["prepared"], profiles["train"]
         self.input, self.target = profiles[INPUT[name]], profiles[TARGET[name]]
         self.dataset, self.clock = self.prepared.dataset, self.prepared.clock
@@ -112,7 +112,9 @@ class Holdout:
 
     @lazy
     def _table(self) -> Shards:
-        tabulate = Tabulator(self.name, self.intent, self.prepared.log.name)
+        tabulate = Tabulator(
+            self.name, self.intent, self.prepared.log.name, self.dataset.full_log_rows
+        )
         return self.target.log.shards.derive(tabulate)[0].narrowed(targets_alone)
 
 

@@ -9,11 +9,15 @@ from splitaudit.measuring.shares import Flagged
 
 
 class Patterns(NamedTuple):
-    """`rising` and `falling` count the ties between different items, by the order of their ids."""
+    """`rising` and `falling` count the ties between different items, by the order of their ids.
+
+    `doubled` counts the duplicates that come right after the row that they repeat.
+    """
 
     tied: Flagged
     duplicates: Flagged
     consecutive_repeats: Flagged
+    doubled: int
     rising: int
     falling: int
 
@@ -24,6 +28,7 @@ class Patterns(NamedTuple):
             Flagged.where(events, events.tied),
             Flagged.where(events, events.duplicates),
             Flagged.where(events, events.consecutive_repeats),
+            int(np.count_nonzero(events.duplicates & events.consecutive_repeats)),
             int(np.count_nonzero(tied & (earlier < later))),
             int(np.count_nonzero(tied & (earlier > later))),
         )

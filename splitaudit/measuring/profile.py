@@ -1,6 +1,7 @@
 """What is known of one subset, from one pass over its events."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,13 @@ from splitaudit.log.distribution import Distribution, Sketch
 from splitaudit.log.events import Events
 from splitaudit.log.lazy import lazy
 from splitaudit.log.log import Census, Log, Moments
+from splitaudit.log.source import ORDER
 from splitaudit.log.summaries import Divisor, Scatter, Tally
-from splitaudit.measuring.bins import duration_marks
+from splitaudit.measuring.bins import DAY, duration_marks
+from splitaudit.measuring.calendar import wall_clock
 from splitaudit.measuring.patterns import Patterns
 from splitaudit.measuring.shares import Flagged, Share
+from splitaudit.measuring.timing import time_fault
 from splitaudit.measuring.traffic import Traffic
 from splitaudit.results import LedgerEntry
 
@@ -32,17 +36,39 @@ class _Survey(NamedTuple):
     moments: Moments | None
 
 
-class Profile:
-    """The facts about a log.
+@dataclass(frozen=True)
+class Provenance:
+    """How a log came to be.
 
-    `ledger` tells how it was made from the files, and `ties_ordered` whether a column orders ties.
+    - `raw`: the log before preprocessing, unless it is that log.
+    - `ledger`: the steps from the files to it.
+    - `ties_ordered`: whether `data.order_by` ordered each user's events of equal time.
+    - `picks_event_types`: whether a `filter` step chose among the event types.
+    - `export_changes`: for an export, how its files differ from their manifest.
     """
 
-    def __init__(
-        self, log: Log, ledger: Sequence[LedgerEntry] = (), ties_ordered: bool = False
-    ) -> None:
-        self.log, self.ledger, self.ties_ordered = log, ledger, ties_ordered
+    raw: "Profile | None" = None
+    ledger: Sequence[LedgerEntry] = ()
+    ties_ordered: bool = False
+    picks_event_types: bool = False
+    export_changes: Sequence[str] | None = None
+
+
+class Profile:
+    """The facts about a log, or about one subset of it."""
+
+    def __init__(self, log: Log, provenance: Provenance | None = None) -> None:
+        self.log, self.provenance = log, provenance or Provenance()
         self.dataset, self.clock = log.dataset, log.clock
+
+    @property
+    def raw(self) -> "Profile":
+        return self.provenance.raw or self
+
+    @property
+    def lacks_tiebreaks(self) -> bool:
+        """Whether `data.order_by` told rows apart by columns that were not read this time."""
+        return self.provenance.ties_ordered and f"{ORDER}0" not in self.dataset.columns
 
     @property
     def events(self) -> int:
@@ -92,6 +118,11 @@ class Profile:
         catalogue = len(self.dataset.catalogue)
         return Scatter(np.maximum, catalogue, self.items, self.item_last_times).dense
 
+    @property
+    def event_types(self) -> dict[str, int]:
+        """How many events each type has."""
+        return {str(name): count for name, count in self._survey.kinds.get("event", {}).items()}
+
     def kinds(self, role: str) -> dict[str, int]:
         """Events by event type or rating: the most frequent values, in the order of values."""
         counts = self._survey.kinds.get(role, {})
@@ -106,6 +137,32 @@ class Profile:
     def resolution(self) -> int:
         """The greatest common divisor of the gaps, in ticks; 0 if none is above zero."""
         return self.gaps.over(lambda tally: Divisor.of(tally.values)).value
+
+    @lazy
+    def dates_only(self) -> bool:
+        """Whether the times are whole days apart, or all at midnight where summer time moves it."""
+        if not self.clock.dated or self.resolution % self.clock.ticks(3600):
+            return False
+        if self.resolution and self.resolution % self.clock.ticks(DAY) == 0:
+            return True
+        span, grains = self.log.moments
+        midnights = not (wall_clock(grains.values * self.dataset.grain, self.clock) % DAY).any()
+        return bool(span and midnights and span.last % self.dataset.grain == 0)
+
+    @lazy
+    def precision(self) -> int:
+        """The ticks to which the times were rounded, as far as they show it: 1 if to none."""
+        if self.dates_only:  # The day on which summer time begins has 23 hours.
+            return self.clock.ticks(DAY if self.clock.zone == "UTC" else DAY - 3600)
+        enough = self.gaps.count - self.gaps.zeros >= 20  # A few gaps share a divisor by chance.
+        return self.resolution if self.clock.dated and enough else 1
+
+    @lazy
+    def time_fault(self) -> str | None:
+        """Why the raw log's times cannot tell which of two users' events came first, if so."""
+        if self.provenance.raw:
+            return self.raw.time_fault
+        return time_fault(self.log, self.gaps, self.traffic.bulk)
 
     @lazy
     def patterns(self) -> Patterns:

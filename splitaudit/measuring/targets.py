@@ -7,7 +7,7 @@ import polars as pl
 
 from splitaudit.log.arrays import Array, Mask, among, seen_before
 from splitaudit.log.events import Events
-from splitaudit.log.matching import same_event, same_item
+from splitaudit.log.matching import lags, same_event, same_item
 from splitaudit.log.shards import Shard
 from splitaudit.log.split import INPUT, TARGET, HoldoutName, Intent
 
@@ -32,6 +32,8 @@ class Targets:
     last_item: Array
     """The item of the last input event; meaningful where `has_input`."""
     last_time: Array
+    like_last: Mask
+    """The event type and label are those of the last input event."""
     has_input: Mask
     user_in_train: Mask
     seen: Mask
@@ -39,6 +41,12 @@ class Targets:
     in_train: Mask
     in_input: Mask
     in_validation: Mask
+    train_lag: Array
+    """For a supplied split, the time since the nearest like event in train. See `lags`."""
+    input_lag: Array
+    validation_lag: Array
+    log_lag: Array
+    """The same against the full log, where one was given beside the split."""
     opens_session: Mask
     """The first target of its session, where sessions are given."""
     session_in_train: Mask
@@ -63,6 +71,7 @@ class Tabulator:
     holdout: HoldoutName
     intent: Intent
     prepared: str | None
+    full_log: range
 
     def __call__(self, shard: Shard) -> tuple[Shard, None]:
         target, train = Events.named(shard, TARGET[self.holdout]), Events.named(shard, "train")
@@ -77,8 +86,14 @@ class Tabulator:
             "user_in_train": target.spread(train.present),
             "in_train": same_event(target, train),
         }
+        others = {"train": train, "input": given}
         if self.holdout == "test" and "validation" in self.intent.holdouts:
-            columns["in_validation"] = same_event(target, Events.named(shard, "validation_target"))
+            others["validation"] = Events.named(shard, "validation_target")
+            columns["in_validation"] = same_event(target, others["validation"])
+        if self.full_log:
+            others["log"] = Events(shard).in_rows(self.full_log)
+        if not self.intent.separate_rows:
+            columns |= {f"{name}_lag": lags(target, events) for name, events in others.items()}
         if "session" in shard:
             columns |= _sessions(target, train.of_users(target.present))
         return {PREFIX + name: column for name, column in columns.items()}, None
@@ -100,6 +115,7 @@ def _at_once(target: Events, given: Events) -> dict[str, Array]:
         "handover": has_input & ~target.follows,
         "last_item": target.spread(given.per_user(last.item, 0)),
         "last_time": target.spread(given.per_user(last.time, 0)),
+        "like_last": target.kind == target.spread(given.per_user(last.kind, 0)),
         "seen": same_item(target, given),
         "in_input": same_event(target, given),
     }
@@ -115,6 +131,7 @@ def _in_turn(target: Events, given: Events) -> dict[str, Array]:
         "handover": has_input,
         "last_item": whole.item.take(at - 1),
         "last_time": whole.time.take(at - 1),
+        "like_last": target.kind == whole.kind.take(at - 1),
         "seen": whole.repeats.take(at),
         "in_input": whole.duplicates.take(at),
     }

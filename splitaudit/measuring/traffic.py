@@ -32,8 +32,15 @@ class Episode(NamedTuple):
 
 
 class Rhythm(NamedTuple):
+    """Of all `periods`, only the `judged` are busy enough to have a usual traffic.
+
+    They hold `judged_events` of the events.
+    """
+
     period: str
     periods: int
+    judged: int
+    judged_events: int
     gaps: list[Episode]
     spikes: list[Episode]
 
@@ -104,7 +111,8 @@ class Traffic:
         if days < 21:
             gaps &= ~_also_at_a_distance(quiet, 7 * cycle)
         spikes = episodes(busy & (counts > SPIKE * high), high, RARE_RISE)
-        return Rhythm(period, len(counts), episodes(gaps, low, RARE_FALL), spikes)
+        judged = int(np.count_nonzero(busy)), int(counts[busy].sum())
+        return Rhythm(period, len(counts), *judged, episodes(gaps, low, RARE_FALL), spikes)
 
 
 def _also_at_a_distance(periods: Mask, distance: int) -> Mask:

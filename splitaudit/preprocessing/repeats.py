@@ -14,7 +14,7 @@ def collapse(events: Events) -> Events:
 
 
 class DropDuplicates(Step):
-    """Drop a row that repeats the user, item and time of an earlier one."""
+    """Drop a row that repeats an earlier one's user, item, time, type, label and `order_by`."""
 
     step: Literal["drop_duplicates"] = "drop_duplicates"
 
@@ -30,11 +30,11 @@ class DropDuplicates(Step):
         # Without times, the position stands in for one, and would hide every duplicate.
         if log.clock.ordered:
             return Outcome(log.keep(lambda events: events.where(~events.duplicates)))
-        return DropRepeats().apply(log, seed)
+        return Outcome(log.keep(lambda events: events.where(~events.repeats_of_kind)))
 
 
 class DropConsecutiveRepeats(Step):
-    """Keep the first of a user's neighbouring events on one item."""
+    """Keep the first of a user's neighbouring events of one type and label on one item."""
 
     step: Literal["drop_consecutive_repeats"] = "drop_consecutive_repeats"
 

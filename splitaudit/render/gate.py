@@ -78,7 +78,9 @@ class Gate:
     @property
     def idle_waivers(self) -> list[str]:
         """The checks whose waiver covers no alert, and would hide one that came back."""
-        used = {check.id for check in self.audit.checks if check.waiver}
+        waived = [check for check in self.audit.checks if check.waiver]
+        used = {check.id for check in waived}
+        used |= {"no-timestamps" for check in waived if "unverified" in check.limits}
         settings = self.audit.config.get("checks", {})
         return [id for id, setting in settings.items() if setting.get("waive") and id not in used]
 

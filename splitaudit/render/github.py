@@ -9,8 +9,8 @@ from splitaudit.render.text import workflow_command
 
 def annotations(gate: Gate) -> Iterator[str]:
     """Only what fails the run is an error, so that a green job shows none."""
-    if gate.audit.cautions:
-        yield workflow_command("warning", "changed export", *gate.audit.cautions)
+    if gate.audit.untold_cautions:
+        yield workflow_command("warning", "caution", *gate.audit.untold_cautions)
     for problem in gate.problems:
         lead = problem.lead
         level = "error" if gate.stops(lead) else "warning"

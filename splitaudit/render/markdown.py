@@ -21,7 +21,7 @@ def render_markdown(gate: Gate) -> str:
 def _blocks(gate: Gate) -> Iterator[str]:
     audit = gate.audit
     yield f"## {_prose(outcome.verdict_sentence(audit))}"
-    yield from (f"**{_plain(caution)}**" for caution in audit.cautions)
+    yield from (f"**{_plain(caution)}**" for caution in audit.untold_cautions)
     how = f"; {audit.split.description}" if audit.split else ""
     yield _plain(f"Read {described(audit)}{how}.")
     yield _plain(" ".join(outcome.kept_sentences(audit)))

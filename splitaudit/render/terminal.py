@@ -75,7 +75,7 @@ def problem_lines(problem: Problem, text: str | None = None) -> Iterator[str]:
 
 
 def _caution_lines(audit: Audit) -> list[str]:
-    return [style(printable(caution), fg="yellow", bold=True) for caution in audit.cautions]
+    return [style(printable(caution), fg="yellow", bold=True) for caution in audit.untold_cautions]
 
 
 def _alert_line(check: CheckResult, text: str) -> str:

@@ -55,8 +55,8 @@ class Supplied(Splitter):
 
 def stand_in(everything: Log) -> Log:
     """The full log where one was given. Otherwise the subsets' union stands in for it."""
-    if rows := next((fold["raw"] for fold in _folds(everything) if "raw" in fold), None):
-        return everything.keep(lambda events: _rows(events, rows))
+    if rows := everything.dataset.full_log_rows:
+        return everything.keep(lambda events: events.in_rows(rows))
     groups = [rows.start for fold in _folds(everything) for rows in fold.values()]
     return everything.keep(partial(_union, np.array(sorted(groups))))
 
@@ -71,14 +71,10 @@ def _folds(log: Log) -> list[Rows]:
     return list(folds.values())
 
 
-def _rows(events: Events, rows: range) -> Events:
-    return events.where((events.row >= rows.start) & (events.row < rows.stop))
-
-
 def _divide(rows: Rows, holdouts: list[HoldoutName], rule: Rule | None, log: Events) -> Division:
     everything = Events(log.shard)
     subsets: dict[Subset, Events] = {
-        name: _rows(everything, own) for name, own in rows.items() if name != "raw"
+        name: everything.in_rows(own) for name, own in rows.items() if name != "raw"
     }
     history, candidates = subsets["train"], {}
     for name in holdouts:
@@ -90,11 +86,13 @@ def _divide(rows: Rows, holdouts: list[HoldoutName], rule: Rule | None, log: Eve
 
 
 def _union(first_rows: Array, events: Events) -> Events:
-    """An event as often as the subset that has it most often."""
-    at, tie = events.ties
-    item = events.item.take(at)
-    subset = np.searchsorted(first_rows, events.row.take(at), side="right")
-    order = stable_order(tie, item, subset)
-    tie, item, subset = tie.take(order), item.take(order), subset.take(order)
-    again = seen_before(np.cumsum(changes(tie, item)), places_in_runs(tie, item, subset))
-    return events - events.take(np.sort(at.take(order)[again]))
+    """The subsets' rows without their copies of each other's.
+
+    An event that train has twice and the input once is kept twice.
+    """
+    twins = events.twins
+    subset = np.searchsorted(first_rows, twins.row, side="right")
+    order = stable_order(*twins.identity, subset)
+    event = np.cumsum(changes(*(key.take(order) for key in twins.identity)))
+    again = seen_before(event, places_in_runs(event, subset.take(order)))
+    return events - twins.take(np.sort(order[again]))

@@ -1,5 +1,9 @@
 """How events are spread over users and items."""
 
+import polars as pl
+import pytest
+
+from splitaudit.errors import ConfigError
 from tests.checks.twins import crowd, together, twins
 from tests.logs import audit, log, table
 
@@ -43,3 +47,38 @@ def test_filter_loss():
 def test_a_sample_is_no_loss_to_warn_of():
     found = audit(crowd([1, 2]), preprocess=[{"step": "sample_users", "share": 0.1}])
     assert (found.check("filter-loss").value, found.check("filter-loss").status) == (0.9, "info")
+
+
+def shop(purchases_by_regulars):
+    """Regulars have five views each, and a purchase is theirs or a passer-by's only event."""
+    views = crowd(range(5)).with_columns(event=pl.lit("view"))
+    purchases = crowd([6], users=30, first_user=0 if purchases_by_regulars else 500)
+    return together(views, purchases.with_columns(event=pl.lit("purchase")))
+
+
+def test_the_loss_of_one_event_type_is_told():
+    planted, clean = (audit(shop(own), preprocess=[{"step": "core", "users": 2}]) for own in (0, 1))
+    found = twins("filter-loss", planted, clean, "warning", (30, 30))
+    assert found.message.startswith("30 of 30 purchase events (100%) were removed")
+
+
+def test_an_event_type_that_a_filter_leaves_out_is_no_loss():
+    steps = [{"step": "filter", "column": "event", "in": ["view"]}]
+    assert audit(shop(True), preprocess=steps).check("filter-loss").status == "ok"
+
+
+def test_what_a_supplied_split_filtered_out_is_not_passed():
+    found = audit(None, {"train": crowd([1]), "test_target": crowd([2])})
+    assert found.check("filter-loss").status == "skipped"
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"split": {"strategy": "global_time", "target_events": ["purchase", "wish"]}},
+        {"preprocess": [{"step": "filter", "column": "event", "in": ["view", "purchse"]}]},
+    ],
+)
+def test_an_event_type_that_never_occurs_is_refused(config):
+    with pytest.raises(ConfigError, match=r"lists '(wish|purchse)', but no event has that type"):
+        audit(shop(True), **config)

@@ -11,13 +11,19 @@ from tests.naive.steps import prepare
 from tests.samples import events_in, samples, some, splitters
 
 CORE = {"step": "core", "users": 2, "items": 2}
+NEED_TIMES = {
+    *("coarse-timestamps", "one-day-users", "input-after-target", "item-leakage", "tied-cut"),
+    *("future-training", "future-items", "time-overlap", "long-target-window", "stale-model"),
+    *("gap-shift", "protocol-mismatch"),
+}
 
 
 def agree(found, on, expected, fold=None):
     results = {c.id: c for c in found.checks if (c.on, c.fold) == (on, fold)}
+    untimed = found.check("no-timestamps").value
     for name, value in expected.items():
         result = results[name]
-        if value is None:
+        if value is None or (untimed and name in NEED_TIMES):
             assert result.status == "skipped", name
         elif isinstance(value, tuple):
             assert (result.count, result.total) == value, name
@@ -30,9 +36,12 @@ def test_the_checks_of_a_log_count_what_the_naive_rules_count(sample):
     recipe = [{"step": "drop_heavy_users", "quantile": 0.7}]
     found = sample.audit(preprocess=recipe)
     raw, prepared = prepare(sample.events, recipe)
+    assert found.check("no-timestamps").value == findings.has_one_time(raw)
     agree(found, "raw", findings.of_log(raw, raw))
     agree(found, "prepared", findings.of_log(prepared, raw))
     before, after = (len({event.user for event in stage}) for stage in (raw, prepared))
+    if kind := found.check("filter-loss").details.get("event_type"):
+        before, after = (sum(event.kind == kind for event in stage) for stage in (raw, prepared))
     agree(found, "prepared", {"filter-loss": (before - after, before)})
 
 

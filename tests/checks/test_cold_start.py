@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import polars as pl
 import pytest
 
 from splitaudit.api.auditing import Auditor
@@ -70,3 +71,24 @@ def test_cold_items():
 )
 def test_cold_filter_effect(cat, option):
     twins("cold-filter-effect", audited(cat, **option), audited(KNOWN, **option), "warning", (1, 3))
+
+
+def test_a_test_of_nearly_only_cold_items_fails_unless_that_is_asked_for():
+    def cold_items(users=120, **setting):
+        new = crowd([11], users).with_columns(pl.col("item_id") + 1000)
+        found = audit(together(crowd([1, 2]), new), split=BY_TIME, checks={"cold-items": setting})
+        return found.check("cold-items")
+
+    assert (cold_items().status, cold_items(users=99).status) == ("error", "warning")
+    assert "cold_items: drop" not in cold_items().fix
+    assert cold_items(warning=0.1).status == "error"
+    assert [cold_items(**asked).status for asked in ({"error": "off"}, {"warning": 1})] == [
+        "warning",
+        "ok",
+    ]
+
+
+def test_a_holdout_of_users_is_not_advised_to_keep_only_those_who_leaked():
+    found = supplied(train=crowd([1, 2]), test_target=crowd([11], first_user=110))
+    assert found.check("cold-users").status == "warning"
+    assert "cold_users: drop" not in found.check("cold-users").fix

@@ -1,10 +1,13 @@
 """Rows and subsets that are not what they claim to be."""
 
+import random
+
 import polars as pl
 import pytest
 
+import splitaudit
 from tests.checks.twins import BY_TIME, LOO, crowd, supplied, together, twins
-from tests.logs import audit, log
+from tests.logs import DAY, audit, log, table
 
 TRAIN = log(ann="tea@1 jam@2", bob="pie@2")
 
@@ -46,7 +49,7 @@ def test_target_in_input():
     clean = supplied(train=TRAIN, test_input=TRAIN, test_target=target)
     twins("target-in-input", planted, clean, "error", (2, 2))
     assert planted.check("target-in-train").count == 0
-    assert {alert.id for alert in planted.problems[0].others} == {"tied-targets", "repeat-targets"}
+    assert {alert.id for alert in planted.problems[0].others} == {"tied-targets"}
 
 
 def test_validation_in_test():
@@ -69,7 +72,9 @@ def test_separate_rows_that_look_alike_are_one_warning(history, flagged):
     [problem] = [p for p in found.problems if p.lead.cause == "duplicate-events"]
     assert found.verdict == "warning"
     assert {a.id for a in (problem.lead, *problem.others)} > {*flagged, "duplicate-events"}
-    assert "drop_duplicates" in problem.lead.fix
+    assert "drop_duplicates" not in problem.lead.fix  # With dates alone they may be real clicks.
+    timed = audit(log(ann=history.replace("@3", "@3.3")), split={"strategy": "leave_one_out"})
+    assert "drop_duplicates" in timed.check("target-in-input").fix
 
 
 def test_a_row_doubled_within_a_supplied_sequence_is_no_error():
@@ -92,3 +97,119 @@ def test_unusable_rows(column):
     found = twins("unusable-rows", planted, audit(clean), "warning", (1, 3))
     assert [example.row for example in found.examples] == [3]
     assert planted.stats["test_target"].last_time == clean["timestamp"][1]
+
+
+TIME = pl.col("timestamp")
+
+
+def steady(items=10**6):
+    """Ten days of 200 users, cut at noon on the last: all events, those before and those after."""
+    draw = random.Random(0)
+    events = table(
+        [
+            (user, draw.randrange(items), draw.random() * 10)
+            for user in range(200)
+            for _ in range(30)
+        ]
+    )
+    is_past = events["timestamp"] < events["timestamp"].min() + 9.5 * DAY
+    return events, events.filter(is_past), events.filter(~is_past)
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [TIME // DAY * DAY, TIME // 3600 * 3600, TIME // 60 * 60, TIME - 5 * 3600, TIME - 19_800],
+    ids=["dates", "hours", "minutes", "another zone", "half an hour off"],
+)
+@pytest.mark.parametrize("subset", ["train", "test_input"])
+def test_a_copy_with_a_rounded_or_shifted_time_is_a_copy(changed, subset):
+    events, past, test = steady()
+    planted, clean = (
+        supplied(**{"train": past, subset: own.with_columns(changed)}, test_target=test)
+        for own in (events, past)
+    )
+    name = f"target-in-{subset.removeprefix('test_')}"
+    twins(name, planted, clean, "error", (len(test), len(test)))
+
+
+def test_a_heartbeat_is_no_copy_in_another_zone():
+    rows = [(u, u, u / 7 + n / 24) for u in range(150) for n in range(3)]
+    events = together(table(rows), steady()[0].with_columns(pl.col("user_id") + 500))
+    is_last = (pl.col("user_id") < 500) & (TIME.max().over("user_id") == TIME)
+    found = supplied(train=events.filter(~is_last), test_target=events.filter(is_last))
+    assert found.check("target-in-train").count == 0
+
+
+@pytest.mark.parametrize("column", [{"event": ("cart", "buy")}, {"label": (0, 1)}])
+def test_another_event_type_or_label_makes_another_event(column):
+    [(name, (first, second))] = column.items()
+
+    def copies(value):
+        train, test = (TRAIN.with_columns(pl.lit(own).alias(name)) for own in (first, value))
+        found = supplied(train=train, test_target=test)
+        return found.check("target-in-train").count, found.stats["raw"].events
+
+    assert (copies(first), copies(second)) == ((3, 3), (0, 6))
+
+
+def test_an_event_type_in_other_letters_is_the_same():
+    train, test = (TRAIN.with_columns(event=pl.lit(name)) for name in ("buy", "BUY"))
+    assert supplied(train=train, test_target=test).check("target-in-train").count == 3
+
+
+@pytest.mark.parametrize(
+    "blur", [lambda own: own.drop("timestamp"), lambda own: own.with_columns(TIME // DAY * DAY)]
+)
+def test_repeats_that_cannot_be_told_from_copies_are_unverified(blur):
+    def status(items, leaks=False):
+        events, past, test = steady(items)
+        found = supplied(train=blur(events if leaks else past), test_target=blur(test))
+        return found.check("target-in-train").status
+
+    assert (status(25), status(25, leaks=True)) == ("unverified", "error")
+    _, past, test = steady()
+    few = supplied(train=blur(together(past, test.head(9))), test_target=blur(test))
+    assert few.check("target-in-train").status == "error"
+
+
+def test_an_order_column_tells_repeats_from_copies_but_hides_no_copies():
+    def status(train, test):
+        files = {"train": train, "test_target": test}
+        dated = {name: own.with_columns(TIME // DAY * DAY) for name, own in files.items()}
+        return audit(None, dated, data={"order_by": ["n"]}).check("target-in-train").status
+
+    events, past, test = (own.with_columns(n=TIME % DAY) for own in steady(25))
+    assert status(past, test) == "ok"
+    assert status(together(past, test.head(3)), test) == "error"
+    assert status(events, test.with_columns(n=-1)) == "error"
+
+
+def test_target_not_in_log():
+    events, past, test = steady()
+
+    def audited(test):
+        return audit(events, {"train": past, "test_target": test})
+
+    made_up = together(test, test.head(7).with_columns(TIME + 9))
+    twins("target-not-in-log", audited(made_up), audited(test), "error", (7, len(made_up)))
+    assert audited(test.with_columns(TIME // DAY * DAY)).check("target-not-in-log").count == 0
+
+
+def test_changed_export(tmp_path):
+    splitaudit.split(steady()[0], {"split": {"strategy": "global_time"}}, out=tmp_path)
+    clean, file = splitaudit.report(tmp_path).audit, tmp_path / "train.parquet"
+    pl.read_parquet(file.read_bytes())[1:].write_parquet(file)
+    found = twins("changed-export", splitaudit.report(tmp_path).audit, clean, "error", 1)
+    assert "train.parquet no longer matches" in found.message
+
+
+@pytest.mark.parametrize("subset", ["train", "test_target"])
+def test_unusable_subset(subset):
+    def audited(one_in):
+        files = dict(
+            zip(("train", "test_target"), (own[:300] for own in steady()[1:]), strict=True)
+        )
+        is_kept = pl.int_range(pl.len()) % one_in == 0
+        return supplied(**files | {subset: files[subset].with_columns(pl.when(is_kept).then(TIME))})
+
+    assert twins("unusable-subset", audited(10), audited(2), "unverified").value > 0.89

@@ -84,7 +84,7 @@ def test_a_waiver_needs_a_reason(setting):
         study(TIED, checks={NAME: setting})
 
 
-@pytest.mark.parametrize(("users", "status"), [(99, "info"), (100, "warning")])
+@pytest.mark.parametrize(("users", "status"), [(99, "skipped"), (100, "warning")])
 def test_a_shift_is_judged_from_a_hundred_cases(users, status):
     result = audit(crowd([1, 2, 3, 40], users=users), split=LOO).check("gap-shift")
     assert (result.status, result.value) == (status, pytest.approx(2 / 3))

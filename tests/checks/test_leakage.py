@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 
-from tests.checks.twins import BY_TIME, LOO, supplied, twins
+from tests.checks.twins import BY_TIME, LOO, crowd, supplied, twins
 from tests.logs import audit, log
 
 APART = log(ann="tea@1 jam@2", bob="fig@3 jam@8 pie@12", cat="tea@4 tea@11")
@@ -23,7 +23,7 @@ def test_future_training(both):
 
 
 def test_a_train_event_at_the_time_of_a_target_is_not_its_future():
-    found = supplied(train=log(ann="tea@2"), test_target=log(bob="tea@2"))
+    found = supplied(train=log(ann="jam@1 tea@2"), test_target=log(bob="tea@2"))
     assert found.check("future-training").status == "ok"
     assert found.check("item-leakage").details["tied"] == 1
 
@@ -67,3 +67,20 @@ def test_cut_sessions():
         return audit(events, data={"session": "v"}, split=BY_TIME)
 
     twins("cut-sessions", audited(1, 1, 2, 1), audited(1, 2, 2, 1), "warning", (1, 2))
+
+
+def test_tied_cut():
+    def audited(day):
+        return supplied(train=crowd([1, 2, 3]), test_target=crowd([day], first_user=200))
+
+    twins("tied-cut", audited(3), audited(4), "unverified", (120, 120))
+    assert audited(3).verdict == "unverified"
+
+
+def test_late_validation():
+    def audited(validation, test):
+        held = {"validation_target": crowd(validation, first_user=200)}
+        return supplied(train=crowd([1, 2]), test_target=crowd(test, first_user=400), **held)
+
+    twins("late-validation", audited([5, 6], [3, 4]), audited([3, 4], [5, 6]), "error", (240, 240))
+    assert audited([3, 5, 7], [3.1, 4.9, 7.1]).check("late-validation").status == "ok"

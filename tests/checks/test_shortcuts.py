@@ -1,5 +1,7 @@
 """Targets that can be hit without learning anything."""
 
+import random
+
 import polars as pl
 
 from tests.checks.twins import LOO, crowd, twins
@@ -18,13 +20,38 @@ def test_tied_targets():
 def test_ties_that_a_column_orders_are_only_reported():
     events = log(ann="tea@1 jam@1 tea@1").with_columns(click=pl.Series([3, 1, 2]))
     found = audit(events, data={"order_by": ["click"]}, split=LOO)
-    for name in ("tied-targets", "timestamp-collisions", "duplicate-events"):
+    for name in ("tied-targets", "timestamp-collisions"):
         assert (found.check(name).status, found.check(name).count > 0) == ("info", True)
+    assert found.check("duplicate-events").count == found.check("target-in-train").count == 0
+
+
+def visits(step, second="view"):
+    """Forty users view an item of their own, and then go on to the one `step` further."""
+    rows = [(user, 9 * user + n * step, n) for user in range(40) for n in (0, 1)]
+    return audit(table(rows, event=["view", second] * 40), split=LOO)
 
 
 def test_repeat_targets():
-    planted, clean = last_of("jam@0 tea@1 tea@2"), last_of("tea@0 jam@1 tea@2")
-    assert twins("repeat-targets", planted, clean, "warning", (1, 2)).cause == "consecutive-repeats"
+    found = twins("repeat-targets", visits(0), visits(0, "buy"), "warning", (40, 40))
+    assert found.cause == "consecutive-repeats"
+
+
+def test_funnel_targets():
+    planted = visits(0, "buy")
+    found = twins("funnel-targets", planted, visits(0), "warning", (40, 40))
+    assert "no leak" in found.fix
+    assert planted.check("target-in-train").count == 0
+
+
+def test_what_chance_gives_a_small_log_is_no_shortcut():
+    def audited(seed):
+        draw = random.Random(seed)
+        rows = [(user, draw.randrange(25), draw.random()) for user in range(15) for _ in range(3)]
+        return audit(table(rows), split=LOO)
+
+    names = "repeat-targets", "next-id-targets"
+    results = [found.check(name) for found in map(audited, range(20)) for name in names]
+    assert {result.status for result in results if result.value > 0.05} == {"info"}
 
 
 def test_seen_targets():

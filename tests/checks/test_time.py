@@ -6,14 +6,45 @@ import polars as pl
 import pytest
 
 from tests.checks.twins import LOO, crowd, together, traffic, twins
-from tests.logs import audit, log
+from tests.logs import START, audit, log, table
 
 
 def test_no_timestamps():
     events = log(ann="tea@2 jam@1")
     planted = audit(events, data={"time": "none"}, split=LOO)
-    twins("no-timestamps", planted, audit(events), "warning", 1)
+    twins("no-timestamps", planted, audit(events), "unverified", 1)
     assert planted.check("future-training").status == "skipped"
+    assert audit(events, data={"time": "none"}).verdict == "warning"  # There is no split.
+
+
+POSITION = pl.int_range(pl.len()).over("user_id")
+
+
+@pytest.mark.parametrize(
+    ("times", "says"),
+    [
+        (POSITION, "restarts for each user"),
+        (POSITION // 2 + 1, "restarts for each user"),
+        (POSITION - pl.len().over("user_id"), "restarts for each user"),
+        (START + POSITION, "restarts for each user"),
+        (pl.lit(START), "the same time"),
+        (pl.when(pl.int_range(pl.len()) % 5 == 0).then("timestamp").otherwise(0), "the same time"),
+    ],
+    ids=["position", "basket number", "counted back", "as seconds", "constant", "placeholders"],
+)
+def test_times_that_cannot_order_users_leave_a_split_unverified(times, says):
+    lengths = random.Random(0).choices(range(2, 12), k=60)
+    events = table([(u, u + n, u + n / 7) for u, size in enumerate(lengths) for n in range(size)])
+    found = audit(events.with_columns(timestamp=times), split=LOO)
+    assert (found.verdict, found.check("future-training").status) == ("unverified", "skipped")
+    assert says in found.check("no-timestamps").message
+
+
+def test_week_numbers_are_a_shared_clock_though_most_users_begin_in_the_first():
+    draw = random.Random(0)
+    rows = [(user, item, draw.randrange(4)) for user in range(60) for item in range(12)]
+    events = pl.DataFrame(rows, ["user_id", "item_id", "timestamp"], orient="row")
+    assert audit(events, split=LOO).check("no-timestamps").status == "ok"
 
 
 def test_timestamp_collisions():
@@ -52,7 +83,7 @@ def test_implausible_times(stray):
 def test_logging_gaps():
     week = [60] * 5 + [2, 0]
     planted, clean = traffic([*week * 2, 60, 0, 3, *week[3:], *week * 2]), traffic(week * 5)
-    found = twins("logging-gaps", audit(planted), audit(clean), "warning", (2, 34))
+    found = twins("logging-gaps", audit(planted), audit(clean), "warning", (2, 25))
     assert "2 days from 2023-11-30, with 3 events against a usual 120" in found.message
 
 
@@ -86,3 +117,11 @@ def test_a_sparse_log_has_no_usual_traffic():
 def test_traffic_spikes():
     planted, clean = (traffic([30] * 15 + [size] + [30] * 15) for size in (100, 80))
     twins("traffic-spikes", audit(planted), audit(clean), "info", (1, 31))
+
+
+def test_a_few_busy_days_do_not_clear_a_sparse_log():
+    found = audit(traffic([9] * 300 + [30] * 40 + [9] * 100)).check("logging-gaps")
+    assert found.status == "skipped"
+    found = audit(traffic([1] * 50 + [90] * 60)).check("logging-gaps")
+    assert (found.status, found.total < 60) == ("ok", True)
+    assert f"{110 - found.total} more days are too quiet to judge" in found.message

@@ -48,7 +48,7 @@ def test_events_are_matched_within_their_user(sample, share, other_share):
     own, theirs = ([sample.events[row] for row in side.row] for side in (events, others))
     assert same_item(events, others).tolist() == [e.pair in {o.pair for o in theirs} for e in own]
     assert same_event(events, others).tolist() == [
-        event.triple in {other.triple for other in theirs} for event in own
+        event.identity in {other.identity for other in theirs} for event in own
     ]
 
 

@@ -28,8 +28,8 @@ class Event(NamedTuple):
         return self.user, self.item
 
     @property
-    def triple(self):
-        return self.user, self.item, self.time
+    def identity(self):
+        return self.user, self.item, self.time, self.kind
 
 
 def group(events, key):

@@ -15,6 +15,15 @@ def share(cases, holds):
     return (sum(bool(holds(case)) for case in cases), len(cases)) if cases else None
 
 
+def alike(a, b):
+    return (a.item, a.kind) == (b.item, b.kind)
+
+
+def has_one_time(events):
+    """Nine in ten events share a time, so that no check can put them in order."""
+    return 10 * max(Counter(event.time for event in events).values()) > 9 * len(events)
+
+
 def distance(a, b):
     with warnings.catch_warnings(action="ignore"):  # They are about the p-value.
         return float(ks_2samp(a, b, method="asymp").statistic) if a and b else None
@@ -29,12 +38,12 @@ def of_log(events, raw):
     ties = [(a, b) for a, b in steps if a.time == b.time and a.item != b.item]
     popularity = sorted(map(len, by_item(events).values()), reverse=True)
     return {
-        "duplicate-events": surplus(lambda event: event.triple),
+        "duplicate-events": surplus(lambda event: event.identity),
         "timestamp-collisions": surplus(lambda event: (event.user, event.time)),
         "repeat-events": surplus(lambda event: event.pair),
         "ties-ordered-by-item": share(ties, lambda tie: rank(tie[0].item) < rank(tie[1].item)),
         "coarse-timestamps": math.gcd(*(b.time - a.time for a, b in steps)) / SECOND or None,
-        "consecutive-repeats": (sum(a.item == b.item for a, b in steps), len(events)),
+        "consecutive-repeats": (sum(alike(a, b) for a, b in steps), len(events)),
         "one-day-users": share(own, lambda history: history[-1].time - history[0].time < DAY),
         "short-histories": share(own, lambda history: len(history) < 5),
         "popularity-skew": (sum(popularity[: math.ceil(len(popularity) / 100)]), len(events)),
@@ -68,8 +77,8 @@ def of_holdout(subsets, name, prepared, *, successive=False, core=None):
     found |= _future(holdout, prepared) | _shifts(holdout, prepared)
     if name == "test" and "validation_target" in subsets:
         validation = Holdout(subsets, "validation", successive)
-        triples = {target.triple for target in validation.targets}
-        found["validation-in-test"] = share(holdout.targets, lambda t: t.triple in triples)
+        identities = {target.identity for target in validation.targets}
+        found["validation-in-test"] = share(holdout.targets, lambda t: t.identity in identities)
         found["protocol-mismatch"] = distance(holdout.gaps, validation.gaps)
     if core:
         of_user, of_item = histories(holdout.train), by_item(holdout.train)
@@ -85,8 +94,8 @@ def _copies(holdout):
     sessions = {(t.user, t.session) for t in targets}
     return {
         "empty-subset": ((not train) + (not targets), 2),
-        "target-in-train": share(targets, lambda t: t.triple in {e.triple for e in train}),
-        "target-in-input": share(targets, lambda t: t.triple in {e.triple for e in given(t)}),
+        "target-in-train": share(targets, lambda t: t.identity in {e.identity for e in train}),
+        "target-in-input": share(targets, lambda t: t.identity in {e.identity for e in given(t)}),
         "input-after-target": share(targets, lambda t: any(e.time > t.time for e in given(t))),
         "seen-targets": share(targets, lambda t: t.item in items(given(t))),
         "cut-sessions": share(sessions, lambda s: s in {(e.user, e.session) for e in train}),
@@ -108,7 +117,8 @@ def _shortcuts(holdout, prepared):
     handovers, known = holdout.handovers, {(a.item, b.item) for a, b in neighbours(holdout.train)}
     found = {
         "tied-targets": share(handovers, lambda h: h[0].time == h[1].time),
-        "repeat-targets": share(handovers, lambda h: h[0].item == h[1].item),
+        "repeat-targets": share(handovers, lambda h: alike(*h)),
+        "funnel-targets": share(handovers, lambda h: h[0].item == h[1].item and not alike(*h)),
         "memorised-targets": share(handovers, lambda h: (h[0].item, h[1].item) in known),
     }
     if all(item.isdigit() for item in items(prepared)):
@@ -128,6 +138,7 @@ def _future(holdout, prepared):
     return {
         "item-leakage": leaked,
         "future-training": share(targets, lambda t: any(e.time > t.time for e in train)),
+        "tied-cut": share(targets, lambda t: t.time == train[-1].time),
         "future-items": statistics.median(
             sum(birth > t.time for birth in births) / len(births) for t in targets
         ),

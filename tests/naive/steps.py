@@ -38,11 +38,11 @@ def time_range(events, **ends):
 
 
 def drop_duplicates(events):
-    return [copies[0] for copies in group(events, lambda event: event.triple).values()]
+    return [copies[0] for copies in group(events, lambda event: event.identity).values()]
 
 
 def collapse(events):
-    again = {later for earlier, later in neighbours(events) if earlier.item == later.item}
+    again = {b for a, b in neighbours(events) if (a.item, a.kind) == (b.item, b.kind)}
     return [event for event in events if event not in again]
 
 

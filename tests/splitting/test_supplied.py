@@ -44,7 +44,7 @@ def assembled(files):
 def union(files):
     most = Counter()
     for events in files.values():
-        most |= Counter(event.triple for event in events)
+        most |= Counter(event.identity for event in events)
     return most
 
 
@@ -58,9 +58,9 @@ def test_the_files_are_the_subsets_and_are_checked_as_they_are(sample, names, wi
 
     by_row = {event.row: event for events in files.values() for event in events}
     prepared = [by_row[row] for row in made.prepared.log.frame()["row"]]
-    assert Counter(event.triple for event in prepared) == union(files)
+    assert Counter(event.identity for event in prepared) == union(files)
     in_use = union(subsets)
-    unused = sum(event.triple not in in_use for event in prepared)
+    unused = sum(event.identity not in in_use for event in prepared)
     assert examined.split.ledger.lost == ({"in none of the subsets": unused} if unused else {})
 
     for name in examined.split.intent.holdouts:

@@ -6,6 +6,7 @@ from datetime import date
 from splitaudit.checks.findings import Finding, Skip
 from splitaudit.checks.judging import Setting, judge
 from splitaudit.checks.registry import Check
+from splitaudit.checks.remedies import Remedy
 from splitaudit.evaluation.sampling.options import CheckId
 from splitaudit.evaluation.sampling.results import Answer, Estimate, Setup
 from splitaudit.phrases import counted, fixed, percent
@@ -35,7 +36,16 @@ def _check(
     """The study makes all findings together, so a check's function only passes its own on."""
     summary = measures.partition("\n")[0]
     return Check(
-        id, "sampling", ("test",), limits, direction, summary, measures, why, fix, lambda f: f
+        id,
+        "sampling",
+        ("test",),
+        limits,
+        direction,
+        summary,
+        measures,
+        why,
+        [Remedy(fix)],
+        lambda f: f,
     )
 
 

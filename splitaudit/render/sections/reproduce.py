@@ -9,7 +9,7 @@ from splitaudit.phrases import counted, percent
 from splitaudit.render.html.parts import Cell, Table, count_cell
 from splitaudit.render.sections.facts import source_name
 from splitaudit.render.text import printable
-from splitaudit.results import Audit, InputFile, Stats, Subset
+from splitaudit.results import Audit, CheckResult, InputFile, Stats, Subset
 
 MOST_FILES, LONGEST_CONFIG = 50, 20_000
 _HOLDOUTS: dict[Subset, str] = {"validation_target": "the validation", "test_target": "the test"}
@@ -107,12 +107,18 @@ def _findings(audit: Audit) -> Iterator[str]:
             f"Of the test targets, {percent(items)} are on items absent from train, "
             f"and {percent(users)} of the test users are absent from train."
         )
-    if early is not None:
-        yield (
-            f"{percent(early)} of the test targets precede the end of training."
-            if early
-            else "No test target precedes the end of training."
-        )
+    if early:
+        yield f"{percent(early)} of the test targets precede the end of training."
+    elif early is None or any(map(_casts_doubt, audit.checks)):
+        yield "That training precedes the test could not be verified."
+    else:
+        yield "No test target precedes the end of training."
+
+
+def _casts_doubt(check: CheckResult) -> bool:
+    """Whether the result, waived or not, says that the times cannot be taken at their word."""
+    doubts = "unverified" in check.limits or check.id == "target-in-train"
+    return doubts and check.status in ("error", "unverified", "waived")
 
 
 def _size(stats: Stats) -> str:
