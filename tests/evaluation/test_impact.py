@@ -302,3 +302,13 @@ def test_predictions_read_alike_however_they_were_saved(tmp_path, text):
 def test_bad_predictions_are_refused(tmp_path, text, message):
     with pytest.raises(AuditError, match=message):
         mine(tmp_path, text)
+
+
+def test_dropping_repeats_keeps_a_purchase_that_follows_its_cart():
+    carts = planted(users=100).with_columns(event=pl.lit("cart"))
+    buys = carts.with_columns(pl.col("timestamp") + 1, event=pl.lit("buy"))
+    events, split = pl.concat([carts, carts, buys]), LOO | {"validation": "none"}
+    found = impact(events, split, choices="repeats", models=["repeat-last"])
+
+    assert not found.protocol.filter_seen
+    assert found.effect("repeats").lead.after == 1
