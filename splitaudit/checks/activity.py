@@ -159,7 +159,7 @@ def filter_loss(log: Profile) -> Finding:
     if lost.count > lost.total * max(0.5, 1 - after.users / users):
         return share_finding(
             lost,
-            f"{name} events",
+            f"events of the type `{name}`",
             "[was|were] removed by preprocessing",
             f"Of all events, {percent(events)} are gone.",
             details={"events": events, "items": items, "event_type": name},

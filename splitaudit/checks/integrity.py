@@ -160,7 +160,8 @@ def _of_copies(found: Finding, copies: Copies, holdout: Holdout, separate_rows: 
     """Rows that look alike are a fault of the log where they are known to be separate."""
     more = copies.note
     if separate_rows:
-        limits: dict[Level, float] = {} if holdout.prepared.lacks_tiebreaks else {"warning": 0}
+        told_apart = found.count and holdout.prepared.lacks_tiebreaks
+        limits: dict[Level, float] = {} if told_apart else {"warning": 0}
         found = replace(found, limits=limits, cause="duplicate-events", remedies=DUPLICATES)
         more = "The log has such rows more than once."
     elif copies.may_be_repeats:

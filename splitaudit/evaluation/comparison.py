@@ -131,7 +131,6 @@ def _obstacle(split: Compared, splits: Sequence[Compared]) -> str:
         return "training on the future could not be checked"
     # A split is no sounder than a failing one for having been excused from the same check.
     excused = {*split.reach.off, *split.reach.waived, *split.reach.relaxed}
-    excused |= {"future-training"} if _leak(split) else set()
     failed = {c.id for other in splits for c in other.audit.checks if c.status == "error"}
     if unfair := excused & failed:
         return f"the config only lifts {min(unfair)}, which another split fails"

@@ -40,7 +40,7 @@ def _restarts_for_each_user(log: Log, gaps: Distribution) -> bool:
     users = log.size.users
     if users < FEWEST_USERS or not gaps.count:
         return False
-    if log.clock.dated and gaps.median > log.clock.per_second:
+    if log.clock.dated and gaps.median != log.clock.per_second:
         return False
 
     def ends(events: Events) -> tuple[Tally, Tally]:

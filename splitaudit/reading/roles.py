@@ -35,6 +35,8 @@ def find_roles(table: Table, options: DataOptions, *, time_optional: bool = Fals
             roles[role] = column
     if missing := [role for role in ("user", "item") if role not in roles]:
         raise _needs(table, missing, roles, options)
+    if options.user is None and options.session is None and _mostly_guests(table, roles, options):
+        roles["user"] = roles.pop("session")
     if len({roles.get(role) for role in REQUIRED}) < len(REQUIRED):
         raise InputError(
             f"{table.name}: one column is named for two of user, item and time. Give each its own."
@@ -113,6 +115,15 @@ def _optional(
         others = free[:_SHOWN_COLUMNS] if table.format == "csv" or not table.header else ()
         return next(iter(fitting(found or others, _are_event_words) or found), None)
     return found[0] if len(found) == 1 or (found and role == "label") else None
+
+
+def _mostly_guests(table: Table, roles: Roles, options: DataOptions) -> bool:
+    """Whether most rows lack a user but have a session, so that going by user would lose them."""
+    if "session" not in roles:
+        return False
+    rows = table.first_rows([roles["user"], roles["session"]])
+    users, sessions = (tidied(cells, options.missing).count() for cells in rows)
+    return 2 * users < sessions
 
 
 def _are_flags(cells: pl.Series) -> bool:

@@ -59,7 +59,7 @@ def shop(purchases_by_regulars):
 def test_the_loss_of_one_event_type_is_told():
     planted, clean = (audit(shop(own), preprocess=[{"step": "core", "users": 2}]) for own in (0, 1))
     found = twins("filter-loss", planted, clean, "warning", (30, 30))
-    assert found.message.startswith("30 of 30 purchase events (100%) were removed")
+    assert found.message.startswith("30 of 30 events of the type `purchase` (100%) were removed")
 
 
 def test_an_event_type_that_a_filter_leaves_out_is_no_loss():

@@ -78,7 +78,7 @@ def test_alerts_json_is_strict_ordered_and_readable():
     text = Path("splitaudit-report/alerts.json").read_text("utf-8")
 
     keys = list(json.loads(text, parse_constant=pytest.fail))
-    assert " ".join(keys).startswith("schema_version verdict alerts checks stats ledger config")
+    assert " ".join(keys).startswith("schema_version verdict reach alerts checks stats ledger")
     assert keys[-1] == "run"
     assert re.search(r'^ +"by_weekday": \[(\d+, ){6}\d+\],$', text, re.MULTILINE)
 

@@ -7,7 +7,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import splitaudit
+from splitaudit.checks.catalogue import all_checks
 from tests.commands import run, shell
+from tests.pages import text_of
 from tests.workspace import alerts, contents, shop, write
 
 
@@ -63,7 +66,7 @@ def test_every_form_says_that_an_export_has_changed():
     page = Path("splitaudit-report/report.html").read_text("utf-8")
 
     assert says in first
-    assert any(line.startswith("::warning") and says in line for line in annotations)
+    assert any(line.startswith("::error") and says in line for line in annotations)
     assert says in Path("a.md").read_text()
     assert says in alerts()["cautions"][0]
     assert says in page.partition('<section id="alerts">')[0]
@@ -90,3 +93,75 @@ def test_parquet_with_a_zone_that_polars_lacks(monkeypatch):
 
     assert done.returncode == 0, done.stderr
     assert alerts("b")["split"]["cuts"] == alerts()["split"]["cuts"]
+
+
+UNTIMED = "report log.csv -c loo --time none"
+
+
+def test_a_split_without_times_is_unverified_in_every_form():
+    done = run(f"{UNTIMED} --junit a.xml --markdown a.md")
+    page = text_of(Path("splitaudit-report/report.html").read_text("utf-8"))
+
+    assert (done.exit_code, alerts()["verdict"]) == (3, "unverified")
+    for text in (done.stdout, page, Path("a.md").read_text()):
+        assert "Unverified: the data has no times" in text
+        assert "--time timestamp" in text
+        assert "Passes" not in text
+    assert "That training precedes the test could not be verified." in page
+    assert 'type="unverified"' in Path("a.xml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("flags", "status"),
+    [
+        ("--fail-on never", 0),
+        ("--set checks.no-timestamps.waive=Withheld", 0),
+        ("--set 'checks.no-timestamps={waive: Withheld, until: 2020-01-01}'", 3),
+        ("--set checks.short-histories.error=-1", 1),
+        ("--fail-on warning", 1),
+    ],
+)
+def test_what_accepts_or_outranks_an_unverified_split(flags, status):
+    assert run(f"{UNTIMED} {flags}").exit_code == status
+
+
+def test_every_form_states_what_the_verdict_does_not_cover():
+    Path("logs").mkdir()
+    shop().with_columns(warehouse=1).write_csv("logs/a.csv")
+    Path("logs/notes.md").write_text("A shop.")
+    settings = "one-day-users=off", "future-training.error=off", "small-sample.waive=Known"
+    done = run(
+        "report logs -c loo --markdown a.md" + "".join(f" --set checks.{s}" for s in settings)
+    )
+    page = Path("splitaudit-report/report.html").read_text("utf-8")
+
+    reach = alerts()["reach"]
+    assert "session" in reach["skipped"].pop("cut-sessions")
+    assert reach | {"skipped": {}} == {
+        "unread_files": ["logs/notes.md"],
+        "unread_columns": ["warehouse"],
+        "off": ["one-day-users"],
+        "waived": ["small-sample"],
+        "relaxed": ["future-training"],
+        "skipped": {},
+    }
+    first_screen = text_of(page.partition('<div class="blocks">')[0])
+    for text in (done.stdout, first_screen, Path("a.md").read_text()):
+        assert "not read: logs/notes.md" in text
+        assert "not read: warehouse" in text
+        assert "off: one-day-users" in text
+        assert "limits: future-training" in text
+
+
+def test_without_a_split_its_checks_are_listed_as_not_run():
+    done = run("report log.csv")
+    of_splits = [id for id, check in all_checks().items() if "test" in check.scopes]
+    assert all(alerts()["reach"]["skipped"][id] == "No split was given." for id in of_splits)
+    assert "future-training" in done.stdout
+
+
+@pytest.mark.parametrize("line", ["report", "split --out export", "compare -c loo"])
+def test_the_terminal_says_what_preprocessing_kept(line):
+    stats = splitaudit.report("log.csv", "gts").stats
+    kept = f"kept {stats['prepared'].events:,} of {stats['raw'].events:,} events"
+    assert kept in run(f"{line} log.csv -c gts").stdout

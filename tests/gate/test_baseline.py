@@ -164,7 +164,7 @@ def stored():
         (lambda text: "", "not JSON"),
         (lambda text: "[" * 100_000, "not JSON"),
         (lambda text: "{}", "no schema_version"),
-        (lambda text: text.replace('"schema_version": 1', '"schema_version": 2'), "newer"),
+        (lambda text: text.replace('"schema_version": 2', '"schema_version": 3'), "newer"),
         (lambda text: text.replace('"status": "ok"', '"status": "fine"'), "damaged at checks"),
         (lambda text: text.replace('"status": "ok"', '"status": "error"'), "verdict"),
         (lambda text: text, "other data"),

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from pydantic import ValidationError
 
+import splitaudit
 from splitaudit.errors import InputError
 from splitaudit.reading.files import name_of_url
 from splitaudit.reading.options import DataOptions
@@ -172,3 +173,10 @@ def test_other_values_are_no_label(read, cell):
 def test_event_types_are_found_by_name_or_by_their_words(read, header):
     rows = "1,2,toys,pv,1700000000\n1,2,toys,Add To Cart,1700000001\n1,2,toys,buy,1700000002\n"
     assert read(header + rows, user=1, item=2, time=5)["event"] == ["pv", "Add To Cart", "buy"]
+
+
+@pytest.mark.parametrize(("signed_in", "user"), [(2, "session_id"), (6, "user_id")])
+def test_sessions_are_the_users_where_most_rows_are_of_guests(signed_in, user):
+    known = [*range(signed_in), *[None] * (10 - signed_in)]
+    rows = {"user_id": known, "session_id": range(10), "item_id": range(10), "time": range(10)}
+    assert splitaudit.report(pl.DataFrame(rows)).audit.config["data"]["user"] == user

@@ -53,6 +53,7 @@ def test_the_page_opens_with_the_verdict_the_data_and_the_alerts():
     assert re.search(
         r"Fails: the model trains on the future of 50% of the test targets\. "
         r"table · 6 events · 2 users · 3 items · 16 Nov 2023 to 27 Nov 2023 · dates only "
+        r"Checks skipped: [^.]*cut-sessions[^.]*\. "
         r"Train and the test overlap in time .* Error .*1 of 2 test targets .* global_time",
         first_screen,
     )
@@ -185,10 +186,10 @@ def test_a_changed_export_is_told_before_the_picture(tmp_path):
     def opening(result):
         return text_of(result.html().partition('<div class="blocks">')[0])
 
-    told = "train.csv no longer matches its fingerprint"
+    told = "the export no longer matches its manifest"
     assert told in opening(splitaudit.report(tmp_path / "changed"))
     assert told in opening(splitaudit.compare([tmp_path / "kept", tmp_path / "changed"]))
-    assert "Changed" not in opening(splitaudit.report(tmp_path / "kept"))
+    assert told not in opening(splitaudit.report(tmp_path / "kept"))
 
 
 def test_prose_escapes_all_but_its_own_code():
