@@ -17,7 +17,7 @@ from splitaudit.config.layers import Overrides
 from splitaudit.config.loading import ConfigLike
 from splitaudit.errors import ConfigError, InputError
 from splitaudit.evaluation.bootstrap import FEWEST_USERS
-from splitaudit.evaluation.cases import MOST_SUCCESSIVE
+from splitaudit.evaluation.cases import MOST_SUCCESSIVE, filters_seen
 from splitaudit.evaluation.impact.effects import effects
 from splitaudit.evaluation.impact.leaderboard import Leaderboard
 from splitaudit.evaluation.impact.results import AcrossFolds, Effect, Impact, Protocol, Skipped
@@ -26,7 +26,7 @@ from splitaudit.evaluation.impact.trials import Lab, Trial
 from splitaudit.evaluation.models.predictions import Predictions, read_predictions
 from splitaudit.evaluation.models.registry import DEFAULT, Entry, entries
 from splitaudit.evaluation.models.sar import items_per_user
-from splitaudit.evaluation.train import filters_seen
+from splitaudit.evaluation.split_alerts import split_alerts
 from splitaudit.log.split import Split
 from splitaudit.phrases import counted
 from splitaudit.preprocessing.step import Prepared, Step
@@ -81,15 +81,17 @@ def _measure(
     auditor: Auditor,
 ) -> Impact:
     options, seed, log = study.config.impact, study.config.seed, study.prepared.log
-    hide_seen, folds = filters_seen(log, options.filter_seen), []
+    hide_seen, folds = options.filter_seen, []
     last = deque[tuple[Split, Lab, Leaderboard, list[str]]](maxlen=1)
 
     def evaluating() -> Iterator[Split]:
         """Gives each fold to the audit and then to the models, so that it is made only once."""
+        nonlocal hide_seen  # The first fold decides for all.
         for split in study.splits():
             yield split
             trial = Trial.of(split, options, seed)
             notes = [n for name in lists for n in _vet(name, lists[name], split, trial, options.k)]
+            hide_seen = filters_seen(log, split, seed, hide_seen)
             lab = Lab(chosen, trial, hide_seen, options.k[0], seed)
             board = Leaderboard(lab, options.k)
             if split.fold:
@@ -102,7 +104,7 @@ def _measure(
     standings, slices, gap = board.estimates(seeds)
     found, skipped = _effects(loaded, study, lab, board, seeds) if lab.entries else ([], [])
     return Impact(
-        split_alerts=[alert for alert in audit.alerts if alert.status != "warning"],
+        split_alerts=split_alerts(audit),
         reach=audit.reach,
         metric=board.metric,
         effects=found,

@@ -17,7 +17,7 @@ from splitaudit.config.layers import Overrides
 from splitaudit.config.loading import ConfigLike
 from splitaudit.config.schema import Config
 from splitaudit.errors import ConfigError
-from splitaudit.evaluation.cases import validation_cases
+from splitaudit.evaluation.cases import filters_seen, validation_cases
 from splitaudit.evaluation.models.predictions import read_predictions
 from splitaudit.evaluation.models.registry import Entry, entries
 from splitaudit.evaluation.sampling.checks import judged
@@ -29,7 +29,7 @@ from splitaudit.evaluation.sampling.rank_study import study_ranks
 from splitaudit.evaluation.sampling.results import SamplingAudit, Skipped, invalidating
 from splitaudit.evaluation.sampling.supplied import SuppliedLists
 from splitaudit.evaluation.sampling.testbed import Testbed, from_ground_truth, from_split
-from splitaudit.evaluation.train import filters_seen
+from splitaudit.evaluation.split_alerts import split_alerts
 from splitaudit.log.loading import Engine
 from splitaudit.log.log import Log
 from splitaudit.log.source import Source
@@ -129,7 +129,7 @@ class _Run:
             )
         if self.given.data is not None or self.files:
             study = self._study()
-            self._audit(study, _last_split(study))
+            self._audit(study)
             items = study.prepared.log.size.items if items is None else items
         if items is None:
             raise ConfigError("Say among how many items the ranks are: --items N, or give the log.")
@@ -154,9 +154,8 @@ class _Run:
                 "`sampling: {positive: {column: rating, min: 4}}`, or use --config kuairec."
             )
         study = self._study(needs_split=self.given.ground_truth is None)
-        split = _last_split(study)
+        split = self._audit(study) if self.given.ground_truth is None else _last_split(study)
         if split and self.given.ground_truth is None:
-            self._audit(study, split)
             is_empty = not (split.train.size.events and split.target("test").size.events)
             if is_empty and invalidating(self.split_alerts):
                 reason = "The split leaves nothing to train on or to rank."
@@ -176,16 +175,19 @@ class _Run:
     def reach(self, checks: list[CheckResult]) -> Reach:
         """A file beside the log may have been read in another role, as NCF's lists are."""
         if not self.source:
-            return Reach.of(checks)
+            return Reach.of(checks, self.given.unread)
         read = {PurePath(file.path).name for file in self.inputs if not file.subset}
         unread = [name for name in self.source.unread_files if name not in read]
+        unread += self.given.unread
         return Reach.of([*checks, *self.split_checks], unread, self.source.unread_columns)
 
-    def _audit(self, study: Study, split: Split | None) -> None:
-        if split:
-            audit = self.auditor.examine(study, iter([split])).audit
-            self.split_checks = audit.checks
-            self.split_alerts = [alert for alert in audit.alerts if alert.status != "warning"]
+    def _audit(self, study: Study) -> Split | None:
+        """Audits every fold, and returns the last."""
+        if not study.config.split:
+            return None
+        examined = self.auditor.examine(study)
+        self.split_checks, self.split_alerts = examined.audit.checks, split_alerts(examined.audit)
+        return examined.split
 
     def _entries(self, objects: Mapping[str, Any], lists: Mapping[str, Any]) -> list[Entry]:
         names = self.config.sampling.models
@@ -229,7 +231,7 @@ class _Run:
             train, filtered = split.train if split else whole, options.filter_seen is not False
             return from_ground_truth(matrix, train, options.positive, filtered, self.config.seed)
         assert split
-        filtered = filters_seen(whole, options.filter_seen)
+        filtered = filters_seen(whole, split, self.config.seed, options.filter_seen)
         bed = from_split(split, whole, options.positive, filtered)
         if self.given.random_sample is None:
             return bed

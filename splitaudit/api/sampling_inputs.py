@@ -1,5 +1,6 @@
 """The files that `sampling` takes beside the log."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,13 @@ from splitaudit.errors import ConfigError, InputError
 from splitaudit.evaluation.sampling.options import InFolder
 from splitaudit.log.loading import Engine
 from splitaudit.log.log import Log
-from splitaudit.reading.files import entries, folder_of, shown
+from splitaudit.reading.files import (
+    entries,
+    folder_of,
+    shown,
+    unread_files,
+    without_partition_values,
+)
 from splitaudit.reading.folders import subset_of
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.sources import open_log
@@ -17,10 +24,13 @@ from splitaudit.reading.sources import open_log
 
 @dataclass(frozen=True)
 class Materials:
+    """`unread` names what is left in a folder from which single files were picked."""
+
     data: Any
     ground_truth: Any = None
     random_sample: Any = None
     negatives: Any = None
+    unread: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if self.ground_truth is not None and self.random_sample is not None:
@@ -34,7 +44,11 @@ class Materials:
             return self
         found = _named(folder, names) if names else _ncf(folder)
         unnamed = {role: p for role, p in found.items() if getattr(self, role) is None}
-        return replace(self, **unnamed | {"data": found.get("data", self.data)})
+        placed = replace(self, **unnamed | {"data": found.get("data", self.data)})
+        if "data" not in found:
+            return placed
+        read = [Path(file) for file in vars(placed).values() if isinstance(file, str | Path)]
+        return replace(placed, unread=[*map(without_partition_values, unread_files(folder, read))])
 
 
 def _named(folder: Path, names: InFolder) -> dict[str, Any]:

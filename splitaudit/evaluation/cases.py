@@ -11,6 +11,7 @@ from splitaudit.log.arrays import Array, Mask, bounds_of, places_in_runs, seen_b
 from splitaudit.log.cells import as_numbers
 from splitaudit.log.events import Events
 from splitaudit.log.lazy import lazy
+from splitaudit.log.log import Log
 from splitaudit.log.lottery import Lottery, event_lots, user_lots
 from splitaudit.log.matching import same_item
 from splitaudit.log.source import EXTRA
@@ -19,6 +20,8 @@ from splitaudit.log.split import INPUT, HoldoutName, Split
 VALIDATION_USERS = 10_000
 MOST_SUCCESSIVE = 20
 """The targets drawn for each user, where every one needs a ranking of its own."""
+STRAY_REPEATS = 0.01
+"""The share of repeated items up to which they are strays, and no part of the task."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +51,11 @@ class Cases:
     @lazy
     def target_bounds(self) -> Array:
         return bounds_of(np.bincount(self.column("case"), minlength=len(self)))
+
+    @property
+    def rarely_repeat(self) -> bool:
+        """Whether hardly any target would be lost by leaving seen items out of the rankings."""
+        return bool(self.column("repeat").sum() <= STRAY_REPEATS * len(self.targets))
 
     def inputs(self, cases: slice) -> Histories:
         inputs = self.histories.take(self.user[cases], self.given[cases])
@@ -92,6 +100,20 @@ def validation_cases(split: Split, seed: int) -> Cases | None:
     if "validation" in split.intent.holdouts and split.target("validation").size.events:
         return cases_of(split, "validation", VALIDATION_USERS, seed)
     return None
+
+
+def filters_seen(log: Log, split: Split, seed: int, wanted: bool | None) -> bool:
+    """Whether seen items are left out of rankings: by default, where repeats are only strays.
+
+    The targets are asked as well as the log, since a few purchases among many views may all be
+    of items that were seen.
+    """
+    if wanted is not None:
+        return wanted
+    repeats = log.summarise(lambda events: int(events.repeats_per_user.sum()))
+    if repeats > STRAY_REPEATS * log.size.events:
+        return False
+    return not repeats or cases_of(split, "test", VALIDATION_USERS, seed).rarely_repeat
 
 
 def _targets(

@@ -7,6 +7,7 @@ from pydantic import computed_field
 
 from splitaudit.checks.catalogue import all_checks
 from splitaudit.evaluation.bootstrap import FEWEST_USERS
+from splitaudit.evaluation.split_alerts import gives_answers_away
 from splitaudit.phrases import counted, percent
 from splitaudit.results import SEVERITY, Audit, CheckResult, Reach, Record, Run, Verdict, worst_of
 
@@ -124,6 +125,8 @@ def _obstacle(split: Compared, splits: Sequence[Compared]) -> str:
     """Why a split cannot be recommended, or nothing if it can."""
     if split.audit.verdict in ("error", "unverified"):
         return split.audit.problems[0].lead.headline
+    if copies := next(filter(gives_answers_away, split.audit.checks), None):
+        return copies.headline
     if split.users < FEWEST_USERS:
         where = "a fold" if split.audit.folds else "the test"
         return f"{where} has only {counted(split.users, 'user')}, too few to tell models apart"

@@ -72,7 +72,7 @@ class ImpactOptions(Options):
         25_000, description="The most users to evaluate; more are sampled by the seed."
     )
     filter_seen: bool | None = Field(
-        None, description="Whether seen items are left out; by default, if the log has no repeats."
+        None, description="Whether seen items are left out; by default, if repeats are rare."
     )
     propensity: str | None = Field(
         None, description="The column of logged propensities; by default they are estimated."

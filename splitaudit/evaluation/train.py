@@ -27,13 +27,6 @@ def histories_of(log: Log) -> Histories:
     return joined.take(np.argsort(joined.user_key, kind="stable"))
 
 
-def filters_seen(log: Log, wanted: bool | None = None) -> bool:
-    """Whether seen items are left out of rankings: by default, where no user repeats an item."""
-    if wanted is not None:
-        return wanted
-    return not log.summarise(lambda events: int(events.repeats_per_user.sum()))
-
-
 @dataclass(frozen=True, eq=False)
 class Train:
     """The train events, with their `items` distinct items numbered from 0.
@@ -84,10 +77,6 @@ class Train:
     def matrix(self) -> csr_array:
         """The binary matrix of users by items."""
         return self.histories.matrix(self.items)
-
-    @property
-    def has_repeats(self) -> bool:
-        return bool(self.matrix.nnz < len(self.histories.item))
 
     def rows_of(self, users: Histories) -> Array:
         """Each user's row in train, or -1 for one who has no event there."""

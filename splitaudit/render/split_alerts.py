@@ -25,8 +25,12 @@ def one_per_check(alerts: Sequence[CheckResult]) -> list[CheckResult]:
 def split_verdict(alerts: Sequence[CheckResult]) -> tuple[str, str]:
     """The first words about a split that has alerts, and the rest of the sentence."""
     lead = one_per_check(alerts)[0]
-    words = "The split fails:" if lead.status == "error" else "The split is unverified:"
-    return words, f"{lead.headline}."
+    states = {
+        "error": "fails",
+        "unverified": "is unverified",
+        "waived": "is invalid, though waived",
+    }
+    return f"The split {states[lead.status]}:", f"{lead.headline}."
 
 
 def split_alert_lines(alerts: Sequence[CheckResult]) -> Iterator[str]:

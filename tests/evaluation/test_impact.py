@@ -199,6 +199,29 @@ def test_targets_copied_into_train_leave_no_effect_interpreted():
         assert not any(words in text for words in ("Leakage lowers", "matters most", " leads "))
 
 
+def test_a_waiver_gives_copied_targets_no_meaning_but_a_limit_allows_them():
+    test = DATA.filter(pl.col("timestamp") > pl.col("timestamp").quantile(0.9))
+
+    def under(setting):
+        checks = dict.fromkeys(["target-in-train", "target-in-input"], setting)
+        config = {"checks": checks, "impact": {"models": ["popularity"], "choices": ["cold"]}}
+        return splitaudit.impact(None, config, train=DATA, test=test)
+
+    assert "no effect is interpreted" in repr(under({"waive": "On purpose"}))
+    assert not under({"error": 1}).impact.invalidating
+
+
+@pytest.mark.parametrize(("target_events", "filtered"), [("view", True), ("purchase", False)])
+def test_a_few_repeats_keep_seen_items_in_only_if_they_are_the_targets(target_events, filtered):
+    views = planted(users=300).with_columns(event=pl.lit("view"))
+    later = {"timestamp": pl.col("timestamp") + 1, "event": pl.lit("purchase")}
+    data = pl.concat([views, views.sample(len(views) // 200, seed=0).with_columns(**later)])
+
+    found = impact(data, LOO | {"target_events": [target_events]}, choices=["cold"])
+
+    assert found.protocol.filter_seen == filtered
+
+
 def test_the_leak_that_is_measured_comes_first_and_fails_nothing(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     DATA.write_csv("log.csv")

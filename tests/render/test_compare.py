@@ -174,6 +174,13 @@ def test_lifting_the_check_that_a_twin_fails_wins_nothing(setting):
     assert splitaudit.compare("log.csv", {"lifted": lifted, "loo": "loo"}).advice.prefer is None
 
 
+def test_copied_targets_are_never_recommended_under_a_waiver():
+    copies = {"id": "target-in-train", "status": "waived", "value": 0.5, "limits": {"error": 0}}
+    splits = [sized("copied", 5000, **copies, headline="half are copies"), sized("sound", 500)]
+
+    assert advise(splits).sentence == "Prefer sound: under copied, half are copies."
+
+
 def test_the_reach_of_each_split_is_stated():
     Path("lax.yaml").write_text("{extends: gts, checks: {cold-items: off}}")
     result = run("compare log.csv -c lax.yaml -c gts")

@@ -61,7 +61,47 @@ def test_the_configs_waivers_apply_to_the_split(copied, tmp_path):
     command(*copied, "--set", "checks.target-in-train.waive=On purpose")
 
     found = json.loads((tmp_path / "out/sampling.json").read_text())
-    assert "target-in-train" not in [alert["id"] for alert in found["split_alerts"]]
+    assert {a["id"]: a["status"] for a in found["split_alerts"]}["target-in-train"] == "waived"
+
+
+def test_waived_copies_fail_nothing_but_clear_no_protocol(log):
+    ids = ["target-in-train", "target-in-input", "future-training", "input-after-target"]
+    config = {"checks": {id: {"waive": "On purpose"} for id in ids}}
+    test = log.filter(pl.col("timestamp") > pl.col("timestamp").quantile(0.9))
+    ranks = drawn_ranks(2000, good=10, bad=300)
+
+    result = splitaudit.sampling(None, config, ranks=ranks, items=1000, train=log, test=test)
+
+    assert (result.verdict, result.answer.cheapest) == ("ok", None)
+    assert "Waived: the split is invalid" in repr(result)
+    assert "are also in train. The model has been given" in result.html()
+
+
+def test_every_fold_is_audited(log):
+    strict = {"checks.cold-users.error": -1}
+    config = {"split": {"strategy": "k_fold", "folds": 2}, "sampling": QUICK | CLEAR}
+
+    failed = splitaudit.sampling(log, config, overrides=strict)
+
+    assert {alert.fold for alert in failed.audit.split_alerts} == {1, 2}
+
+
+@pytest.mark.parametrize(
+    ("folder", "config", "unread"),
+    [("exposure/coat", "coat", "propensities.ascii"), ("splits/ncf-excerpt", None, ".test.rating")],
+)
+def test_what_is_left_in_a_data_sets_folder_is_named(data, folder, config, unread):
+    result = splitaudit.sampling(data / folder, config, overrides={"sampling": QUICK | CLEAR})
+
+    [name] = result.audit.reach.unread_files
+    assert name.endswith(unread)
+
+
+@pytest.mark.parametrize(("users", "advised"), [(10, True), ("all", False)])
+def test_all_users_are_advised_only_where_some_were_left_out(log, users, advised):
+    result = run(log, IN_TIME, {"models": ["sar-cosine", "sar-jaccard"], "users": users})
+
+    assert ("users: all" in result.audit.check("unsettled-order").fix) == advised
 
 
 def test_the_verdict_names_the_checks_that_had_no_say(copied, tmp_path):
@@ -106,7 +146,7 @@ def test_future_training_is_told_first_but_leaves_the_study_standing(log):
 def test_probe_models_clear_no_protocol(log):
     result = run(log, IN_TIME, CLEAR)
 
-    assert "Passes: among the probe models" in repr(result)
+    assert "No harm seen: among the probe models" in repr(result)
     assert (result.answer.cheapest, result.answer.enough) == (None, [])
     assert "Rank all items. Probe models" in result.html()
 
@@ -129,7 +169,7 @@ def test_trailing_models_that_cannot_be_told_apart_are_a_warning():
     assert (result.verdict, result.answer.cheapest) == ("warning", None)
 
 
-@pytest.mark.parametrize("users", [1, 2, 3])
+@pytest.mark.parametrize("users", [1, 4, 29])
 def test_a_handful_of_users_who_agree_decide_nothing(users):
     assert of_ranks(pl.DataFrame({"a": [1] * users, "b": [500] * users})).verdict == "unverified"
 

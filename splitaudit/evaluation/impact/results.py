@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from splitaudit.evaluation.options import Choice
+from splitaudit.evaluation.split_alerts import voiding
 from splitaudit.results import CheckResult, Figure, InputFile, Reach, Record, Run, Size
 
 _MEASURED_LEAKS = ("future-training", "input-after-target")
@@ -127,7 +128,7 @@ class Protocol(Record):
 class Impact(Record):
     """`leaderboard` and `effects` are sorted by `metric` and by how far they move it.
 
-    `split_alerts` are the errors and unverified results of the split's audit, worst first, and
+    `split_alerts` are the errors, unverified results and waived copies of the split's audit, and
     `reach` is what that audit left out. Files written by 0.1.0 have neither.
     """
 
@@ -150,13 +151,7 @@ class Impact(Record):
     @property
     def invalidating(self) -> list[CheckResult]:
         """The errors that leave the test's scores without meaning, such as targets in train."""
-        return [
-            alert
-            for alert in self.split_alerts
-            if alert.status == "error"
-            and alert.on != "validation"
-            and alert.id not in _MEASURED_LEAKS
-        ]
+        return voiding(self.split_alerts, _MEASURED_LEAKS)
 
     def effect(self, id: str) -> Effect:
         return {effect.id: effect for effect in self.effects}[id]

@@ -59,7 +59,7 @@ class Sasrec:
             self._epoch(sequences, optimiser)
             if not validation:
                 continue
-            ranks = Fitted("sasrec", self, train).rank(validation, not train.has_repeats).ranks
+            ranks = Fitted("sasrec", self, train).rank(validation, validation.rarely_repeat).ranks
             if (ndcg := mean_ndcg(validation, ranks, 10)) > best:
                 best, best_epoch, weights = ndcg, epoch, deepcopy(self._network.state_dict())
             elif epoch - best_epoch >= options.patience:

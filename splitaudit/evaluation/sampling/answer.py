@@ -5,6 +5,7 @@ from itertools import takewhile
 
 import numpy as np
 
+from splitaudit.evaluation.bootstrap import FEWEST_USERS
 from splitaudit.evaluation.sampling.results import (
     Answer,
     Enough,
@@ -124,7 +125,12 @@ def _standard_errors(gaps: Array) -> Array:
 
 
 def _paired(gaps: Array, seed: int) -> list[Estimate]:
-    """Bootstrap intervals, widened to the standard errors: resampling trusts a handful of users."""
+    """Bootstrap intervals, widened to the standard errors: resampling trusts a handful of users.
+
+    Neither holds for very few users, whose gap may be any that two NDCGs can have.
+    """
+    if len(gaps) < FEWEST_USERS:
+        return [Estimate(value=mean, low=-1, high=1) for mean in mean_scores(gaps)]
     margins = BEYOND_NOISE * _standard_errors(gaps)
     return [
         Estimate(

@@ -19,10 +19,8 @@ MOST_UNRANKED = 0.1
 
 _REDRAW = "Draw the lists again with `splitaudit sampling --export`."
 _RANK_ALL = "Rank all items."
-_SETTLE = (
-    "To settle it, evaluate more users (`sampling: {users: all}`, or a larger test), leave out one "
-    "of two models that score alike, or rank all items."
-)
+_SETTLE = "To settle it, make a test with more users. Until then, claim no order for these models."
+_ALL_USERS = "To settle it, evaluate more users: `sampling: {users: all}`."
 
 
 def _check(
@@ -218,6 +216,7 @@ def _unsettled_order(answer: Answer, setup: Setup) -> Finding | Skip:
         count=count,
         total=answer.pairs,
         limits=None if leading else {"warning": 0},
+        remedies=[Remedy(_ALL_USERS)] if setup.users < setup.population else [],
     )
 
 

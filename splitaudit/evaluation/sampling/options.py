@@ -68,7 +68,7 @@ class SamplingOptions(Options):
     )
     filter_seen: bool | None = Field(
         None,
-        description="Whether seen items leave the pool; by default, if the log has no repeats.",
+        description="Whether seen items leave the pool; by default, if repeats are rare.",
     )
     replacement: bool = Field(
         False, description="Whether the closed form for your own ranks draws with replacement."

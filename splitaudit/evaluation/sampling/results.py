@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field, computed_field
 
+from splitaudit.evaluation.split_alerts import voiding
 from splitaudit.results import (
     SEVERITY,
     CheckResult,
@@ -173,13 +174,14 @@ def as_counted(split_alert: CheckResult) -> CheckResult:
 
 def invalidating(split_alerts: list[CheckResult]) -> list[CheckResult]:
     """The errors of a split on which scores say nothing about a sampler."""
-    return [alert for alert in split_alerts if as_counted(alert).status == "error"]
+    return voiding(split_alerts, [TOLERATED])
 
 
 class SamplingAudit(Record):
-    """`checks` and `alerts` are the command's own. `split_alerts` are the errors and unverified
-    results of the split's audit, and count towards the verdict too. `reach` covers the checks of
-    both, and is null in version 1, whose `enough` was also found from probe models."""
+    """`checks` and `alerts` are the command's own. `split_alerts` are the errors, unverified
+    results and waived copies of the split's audit, and count towards the verdict too. `reach`
+    covers the checks of both, and is null in version 1, whose `enough` was also found from probe
+    models."""
 
     schema_version: Literal[1, 2] = 2
     checks: list[CheckResult]

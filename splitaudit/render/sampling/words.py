@@ -1,7 +1,7 @@
 """The sentences that the page and the terminal share."""
 
 from splitaudit.evaluation.sampling.checks import protocol_name
-from splitaudit.evaluation.sampling.results import SamplingAudit, Setup, invalidating
+from splitaudit.evaluation.sampling.results import Answer, SamplingAudit, Setup, invalidating
 from splitaudit.phrases import counted
 from splitaudit.render.split_alerts import one_per_check
 from splitaudit.results import Status
@@ -24,12 +24,20 @@ def opening(audit: SamplingAudit) -> tuple[str, str]:
     """The verdict as a word, and the answer. What is wrong with the split comes first."""
     word = _VERDICTS[audit.verdict]
     if invalid := one_per_check(invalidating(audit.split_alerts)):
+        word = word if audit.verdict in ("error", "unverified") else "Waived:"
         return word, f"the split is invalid, as {invalid[0].headline}."
     if audit.verdict == "ok" and any(check.status == "waived" for check in audit.checks):
         word = "Waived:"
     elif audit.verdict == "ok" and audit.setup and not audit.answer:
         word = "One model:"
+    elif audit.verdict == "ok" and audit.answer and _rests_on_probes(audit.answer):
+        word = "No harm seen:"
     return word, f"{_split_clause(audit)}{_finding(audit)}."
+
+
+def _rests_on_probes(answer: Answer) -> bool:
+    """Whether the protocol samples, and no two of the user's own models were compared under it."""
+    return answer.sampler != "full" and len(answer.own_models) < 2
 
 
 def _split_clause(audit: SamplingAudit) -> str:
@@ -42,6 +50,8 @@ def _finding(audit: SamplingAudit) -> str:
     answer, waived = audit.answer, [check for check in audit.checks if check.status == "waived"]
     if found := audit.alerts + waived:
         return found[0].headline
+    if answer and answer.sampler == "full":
+        return "the protocol ranks all items, so it cannot change the order of the models"
     if answer:
         name = protocol_name(answer.sampler, answer.n)
         headline = audit.check("changed-winner").headline or f"no check of {name} raised an alert"
@@ -57,11 +67,13 @@ def advice(audit: SamplingAudit) -> str | None:
         return "Mend the split first: scores on it say nothing about a sampler."
     if not (answer := audit.answer) or not audit.setup:
         return None
-    if len(answer.own_models) < 2:
+    if _rests_on_probes(answer):
         return (
             "Rank all items. Probe models can show that a protocol does harm, but cannot clear it "
             "for your models. For that, give two or more with `--predictions` or `--ranks`."
         )
+    if len(answer.own_models) < 2:
+        return None
     if not (cheapest := answer.cheapest):
         return "Rank all items. No cheaper protocol was shown to keep your models in order."
     return (
@@ -98,8 +110,8 @@ def skipped(audit: SamplingAudit) -> dict[str, str]:
 def methods(audit: SamplingAudit) -> str:
     """A paragraph for a paper."""
     faults = [
-        f"The split {'failed' if alert.status == 'error' else 'could not be verified by'} the "
-        f"check {alert.id}: {alert.headline}."
+        f"The split {'could not be verified by' if alert.status == 'unverified' else 'failed'} "
+        f"the check {alert.id}: {alert.headline}."
         for alert in one_per_check(audit.split_alerts)
     ]
     return " ".join([*faults, _method(audit)])
