@@ -10,7 +10,7 @@ from splitaudit.api.candidates import Candidate, candidates
 from splitaudit.api.engines import choose_engine
 from splitaudit.api.pipeline import Loaded, open_source
 from splitaudit.api.result import Report
-from splitaudit.api.saving import Result
+from splitaudit.api.saving import Result, input_paths
 from splitaudit.config.layers import Overrides
 from splitaudit.config.loading import ConfigLike
 from splitaudit.evaluation.comparison import Advice, Compared, Comparison, advise
@@ -84,7 +84,8 @@ def compare(
         }
     splits = [done[one.name] for one in wanted]
     run = Auditor(started, command).run()
-    return CompareReport(Comparison(advice=advise(splits), splits=splits, run=run))
+    inputs = input_paths(data, [*configs.values()] if isinstance(configs, Mapping) else configs)
+    return CompareReport(Comparison(advice=advise(splits), splits=splits, run=run), _inputs=inputs)
 
 
 def _audited(

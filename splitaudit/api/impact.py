@@ -13,6 +13,7 @@ from splitaudit.api.engines import choose_engine
 from splitaudit.api.impact_result import ImpactReport
 from splitaudit.api.inputs import config_for, supplied_files
 from splitaudit.api.pipeline import Loaded, Study, open_source
+from splitaudit.api.saving import input_paths
 from splitaudit.config.layers import Overrides
 from splitaudit.config.loading import ConfigLike
 from splitaudit.errors import ConfigError, InputError
@@ -70,7 +71,9 @@ def impact(
         if not settings.split and not any(part.subset for part in source.parts):
             raise ConfigError("Models need a split to be tested on. Give one, as in --config gts.")
         loaded = Loaded(source, where)
-        return ImpactReport(_measure(loaded, loaded.study(settings), chosen, lists, auditor))
+        measured = _measure(loaded, loaded.study(settings), chosen, lists, auditor)
+    inputs = input_paths(data, config, *files.values(), *(predictions or {}).values())
+    return ImpactReport(measured, _inputs=inputs)
 
 
 def _measure(

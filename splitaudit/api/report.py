@@ -9,6 +9,7 @@ from splitaudit.api.inputs import config_for, supplied_files
 from splitaudit.api.pipeline import Loaded, open_source
 from splitaudit.api.result import Report
 from splitaudit.api.rows import Rows
+from splitaudit.api.saving import input_paths
 from splitaudit.config.layers import Overrides
 from splitaudit.config.loading import ConfigLike
 
@@ -41,4 +42,5 @@ def report(
     with choose_engine(memory, engine, spark_master) as chosen:
         study = Loaded(open_source(data, [settings], files), chosen).study(settings)
         examined = auditor.examine(study)
-    return Report(examined.audit, Rows(study, examined))
+    inputs = input_paths(data, config, *files.values())
+    return Report(examined.audit, Rows(study, examined), _inputs=inputs)

@@ -13,6 +13,7 @@ from splitaudit.api.inputs import config_for, supplied_files
 from splitaudit.api.pipeline import Loaded, Study, open_source
 from splitaudit.api.sampling_inputs import Materials, load_cells
 from splitaudit.api.sampling_result import SamplingReport
+from splitaudit.api.saving import input_paths
 from splitaudit.config.layers import Overrides
 from splitaudit.config.loading import ConfigLike
 from splitaudit.config.schema import Config
@@ -100,7 +101,9 @@ def sampling(
         inputs=run.inputs,
         run=auditor.run(),
     )
-    return SamplingReport(audit, run.drawn)
+    others = [ground_truth, random_sample, negatives, ranks, *(predictions or {}).values()]
+    inputs = input_paths(data, config, *files.values(), *others)
+    return SamplingReport(audit, run.drawn, _inputs=inputs)
 
 
 @dataclass

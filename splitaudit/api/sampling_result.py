@@ -11,7 +11,7 @@ from splitaudit.errors import ConfigError
 from splitaudit.evaluation.sampling.negative_files import NCF, Drawn, write_negatives
 from splitaudit.evaluation.sampling.results import Answer, SamplingAudit
 from splitaudit.render.json_text import record_text
-from splitaudit.render.output import replacing
+from splitaudit.render.output import check_writable, replacing
 from splitaudit.render.sampling.words import opening
 from splitaudit.results import CheckResult, Verdict
 
@@ -51,6 +51,7 @@ class SamplingReport(Result):
         """Write sampling.html and sampling.json, and the negatives to the file `export`."""
         texts = self.files(folder)
         paths = [Path(export), *texts] if export else list(texts)
+        check_writable(paths, self._inputs)
         with replacing(paths) as drafts:
             if export:
                 write_negatives(self._lists(), drafts[0], export_form(export))

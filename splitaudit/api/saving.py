@@ -2,19 +2,30 @@
 
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
+from splitaudit.reading.files import local_names
 from splitaudit.render.notebook import framed
-from splitaudit.render.output import write_together
+from splitaudit.render.output import check_writable, write_together
 
 Place = str | os.PathLike[str]
 FOLDER = "splitaudit-report"
 
 
+def input_paths(*given: object) -> list[Path]:
+    """The files, folders and globs among a call's arguments, for `save` to leave alone."""
+    return [path.absolute() for path in local_names(given)]
+
+
+@dataclass(frozen=True, repr=False)
 class Result(ABC):
     html_name: ClassVar[str]
     json_name: ClassVar[str]
+
+    _inputs: Sequence[Path] = field(default=(), compare=False, kw_only=True)
 
     @abstractmethod
     def html(self) -> str:
@@ -27,8 +38,10 @@ class Result(ABC):
     def _headline(self) -> str: ...
 
     def save(self, folder: Place = FOLDER) -> list[Path]:
-        """Write the page and the JSON file."""
-        return write_together(self.files(folder))
+        """Write the page and the JSON file, unless that would overwrite an input."""
+        files = self.files(folder)
+        check_writable(files, self._inputs)
+        return write_together(files)
 
     def files(self, folder: Place) -> dict[Path, str]:
         """What `save` writes."""
