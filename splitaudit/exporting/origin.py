@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from splitaudit.log.source import EXTRA, Part, Source
-from splitaudit.reading.assembly import EXPORTED_AS, Cast
+from splitaudit.reading.assembly import EXPORTED_AS, Cast, by_session_if_guests
 from splitaudit.reading.conversion import Conversion
 from splitaudit.reading.epochs import PER_SECOND
 from splitaudit.reading.formats import open_tables
@@ -33,7 +33,7 @@ class Origin:
 
     @staticmethod
     def of(data: Any, options: DataOptions, source: Source) -> "Origin":
-        casts = cast_alike(open_tables([data], options)[0], options)
+        casts = by_session_if_guests(cast_alike(open_tables([data], options)[0], options), options)
         first = casts[0]
         shared = {
             r: column for r, column in first.roles.items() if all(r in c.roles for c in casts)

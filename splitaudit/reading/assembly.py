@@ -13,6 +13,7 @@ from splitaudit.log.source import EXTRA, ORDER, Part, Source
 from splitaudit.reading import conversion
 from splitaudit.reading.cells import has_decimals, mostly, numbers, tidied
 from splitaudit.reading.conversion import Conversion, Convert
+from splitaudit.reading.names import candidates
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.roles import OPTIONAL, REQUIRED, Roles, find_column, reference_to
 from splitaudit.reading.tables import Table, key_of
@@ -39,6 +40,33 @@ class Cast:
         if name.lower() in self.roles and key_of(name) not in map(key_of, self.table.columns):
             return self.roles[name.lower()]
         return find_column(self.table, name, "A filter step")
+
+    @property
+    def by_session(self) -> bool:
+        return bool(candidates("session", [self.roles["user"]]))
+
+
+def by_session_if_guests(casts: Sequence[Cast], options: DataOptions) -> list[Cast]:
+    """Sessions are the users of all tables if going by user would lose most of their rows."""
+
+    def guests_lead(rows: pl.DataFrame) -> int:
+        users, sessions = (tidied(cells, options.missing).count() for cells in rows)
+        return sessions - 2 * users
+
+    both = [(c.table, [c.roles["user"], c.roles["session"]]) for c in casts if "session" in c.roles]
+    if not (
+        options.user is None
+        and options.session is None
+        and all("session" in cast.roles or cast.by_session for cast in casts)
+        and any(guests_lead(table.first_rows(ids)) > 0 for table, ids in both[:_TABLES_SAMPLED])
+        # The first rows cannot settle it: sorting by user puts every guest first.
+        and sum(guests_lead(rows[ids]) for table, ids in both for rows in table.read(ids)) > 0
+    ):
+        return list(casts)
+    each = [dict(cast.roles) for cast in casts]
+    for roles in each:
+        roles["user"] = roles.pop("session", roles["user"])
+    return [Cast(cast.table, roles) for cast, roles in zip(casts, each, strict=True)]
 
 
 def assemble(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from splitaudit.errors import ConfigError
-from splitaudit.reading.cells import ids, null_where
+from splitaudit.reading.cells import BadCellError, ids, null_where
 from splitaudit.reading.spellings import Order, format_of
 from splitaudit.reading.ticks import MICRO, NANO, in_calendar, rescaled, too_fine
 
@@ -14,6 +14,8 @@ ASSUMED_YEAR = 2000  # A leap year, so that 29 February can be read.
 _MOST_SHAPES = 200
 _YEAR_1000 = -30_610_224_000 * MICRO
 _PAST_MICROSECONDS = r":\d\d[.,]\d{6}(\d{1,3})"
+_ZONED = r"(?i):\d\d[\d:.,]*\s*([ap]m\s*)?(z\b|utc|gmt|[+-]\d\d)"
+_PAST_MIDNIGHT = r"[1-9]\d?:\d\d|:0?[1-9]"
 _DIGITS = {"%Y": 4, "%j": 3, **dict.fromkeys(["%y", "%m", "%d", "%H", "%M", "%S"], 2)}
 _PER_SECOND = {"ms": 1000, "us": MICRO, "ns": NANO}
 
@@ -42,24 +44,49 @@ class Stamps:
 
 @dataclass(frozen=True)
 class Spelt:
-    """Dates in `format`. Rows in another spelling are read too where `order` leaves no doubt."""
+    """Dates in `format`. Rows in another spelling are read too where `order` leaves no doubt.
+
+    If the `zone` is only assumed, times of day in no zone may not stand beside zoned ones.
+    """
 
     format: str
     order: Order | None
     per_second: int
     zone: str
+    zone_assumed: bool = False
 
     def ticks(self, cells: pl.Series, per_second: int) -> pl.Series:
         text = as_text(cells, self.format)
         ticks = _parsed(text, self.format, self.zone)
         peculiar = digits_in(self.format) or re.match("%Y.?%d", self.format)
         if ticks.null_count() > text.null_count() and not peculiar:
-            left = (ticks.is_null() & text.is_not_null()).arg_true()
+            others = ticks.is_null() & text.is_not_null()
+            left = others.arg_true()
             ticks = ticks.scatter(left, in_any_spelling(text[left], self.order, self.zone))
+            if self.zone_assumed:
+                self._refuse_mixed_zones(text, others & ticks.is_not_null())
         ticks, rest = rescaled(in_calendar(ticks, MICRO), MICRO, per_second), nanoseconds(text)
         if rest is not None and per_second < NANO:
             raise too_fine(rest > 0)
         return ticks if rest is None else ticks + rest
+
+    def _refuse_mixed_zones(self, text: pl.Series, others: pl.Series) -> None:
+        """`others` marks the times that are not in `format`. Days and midnights fit any zone."""
+        zoned = others & text.str.contains(_ZONED)
+        local = others & ~zoned & text.str.contains(_PAST_MIDNIGHT)
+        if names_zone(self.format):
+            odd = local
+        elif local.any() or re.search("%-?[HITR]", self.format):
+            odd = zoned
+        else:
+            return
+        if odd.any():
+            raise BadCellError(
+                odd,
+                "is among times of which only some name a zone, so their order is in doubt. Say "
+                "which zone the rest are in, as in --set data.time_zone=UTC or "
+                "--set data.time_zone=America/New_York.",
+            )
 
 
 def in_any_spelling(text: pl.Series, order: Order | None, zone: str = "UTC") -> pl.Series:

@@ -66,7 +66,7 @@ class _Lines:
         if b"." not in block and b"+" not in block:
             return block
         long = rf"((?:{_any_of(keys)}) *: *)({_LONG_FLOAT})"
-        text = pl.Series([self.file.decode(block)])
+        text = _as_cell(self.file, block)
         if not text.str.contains(long).item():
             return block
         return str(text.str.replace_all(long, '${1}"${2}"').item()).encode()
@@ -128,7 +128,7 @@ def _all_keys(
     for block in file.blocks():
         nested = f"{_STRING}|{_object(inner, anything)}" if events else anything
         known = rf"^(?:\s|{_object(keys, nested)})*$"
-        text = pl.Series([file.decode(block)])
+        text = _as_cell(file, block)
         if text.str.contains(known).item():
             continue
         lines, records = text.str.split("\n")[0], []
@@ -141,6 +141,15 @@ def _all_keys(
         if len(keys) + len(inner) > MAX_COLUMNS:
             break
     return keys, inner
+
+
+def _as_cell(file: TextFile, block: bytes) -> pl.Series:
+    """The text for Polars to search, without the cost of making it a Python string."""
+    try:
+        return pl.Series([block]).cast(pl.String)
+    except pl.exceptions.PolarsError:
+        file.decode(block)  # Names the encoding as the cause.
+        raise
 
 
 def _object(keys: Sequence[str], value: str) -> str:

@@ -10,12 +10,11 @@ from splitaudit.errors import InputError
 from splitaudit.log.clock import Clock
 from splitaudit.log.source import Source
 from splitaudit.options import MOST_FOLDS
-from splitaudit.reading.assembly import Cast, assemble, different_columns
+from splitaudit.reading.assembly import Cast, assemble, by_session_if_guests, different_columns
 from splitaudit.reading.cells import tidied
 from splitaudit.reading.files import folder_of, shown
 from splitaudit.reading.folders import FLAGS, holds_split, split_files, subset_of
 from splitaudit.reading.formats import USUAL_ORDER, open_tables
-from splitaudit.reading.names import candidates
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.sequences import Place, sequence_source
 from splitaudit.reading.sources import HISTORY, cast_alike, refuse_no_rows, with_files
@@ -43,7 +42,7 @@ def open_split(
     }
     refuse_no_rows([cast for (s, _), casts in groups.items() if s != "raw" for cast in casts])
     places = [place for place, casts in groups.items() for _ in casts]
-    casts = [cast for casts in groups.values() for cast in casts]
+    casts = by_session_if_guests([cast for casts in groups.values() for cast in casts], options)
     _refuse_unlike(casts, places)
     named = [folder_or_files, *given.values()]
     if any(HISTORY in cast.table.columns for cast in casts):
@@ -116,9 +115,5 @@ def _refuse_unlike(casts: Sequence[Cast], places: Sequence[Place]) -> None:
                 f"{has.table.name} has times, but {lacks.table.name} has none. "
                 "Give both the same columns, or ignore times with --time none."
             )
-        if cast.table.header and train.table.header and _by_session(cast) != _by_session(train):
+        if cast.table.header and train.table.header and cast.by_session != train.by_session:
             raise different_columns(train.table, cast.table)
-
-
-def _by_session(cast: Cast) -> bool:
-    return bool(candidates("session", [cast.roles["user"]]))

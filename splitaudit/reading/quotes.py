@@ -56,11 +56,16 @@ def are_rows(lines: Sequence[str], separator: str, width: int) -> bool:
 
 
 def _alike(one: Sequence[str], other: Sequence[str], least: int) -> bool:
-    """Whether both have their most telling kind of cell, `least` or above, in one place."""
+    """Whether both have their most telling kind of cell, `least` or above, in one place.
+
+    If they have all their numbers in the same places, the lengths of those do not matter.
+    """
     pairs = [(_kind(a), _kind(b)) for a, b in zip(one, other, strict=True) if '"' not in a + b] or [
         (_TEXT, _TEXT)
     ]
-    return max(map(min, pairs)) >= max(least, *map(max, pairs))
+    if any((a == _TEXT) != (b == _TEXT) for a, b in pairs):
+        least = max(least, *map(max, pairs))
+    return max(map(min, pairs)) >= least
 
 
 def _kind(cell: str) -> int:

@@ -16,6 +16,7 @@ from splitaudit.reading.time_column import are_times_of_day, compact_format, loo
 REQUIRED = ("user", "item", "time")
 OPTIONAL = ("rating", "event", "label", "session")
 _SHOWN_COLUMNS = 12
+_MOST_EVENT_TYPES = 20
 _ASIN = r"^B0[0-9A-Z]{8}$"
 _SPACED_IDS = r"^[A-Za-z]?\d[\d-]*([ ,|][A-Za-z]?\d[\d-]*)+$"
 
@@ -35,8 +36,6 @@ def find_roles(table: Table, options: DataOptions, *, time_optional: bool = Fals
             roles[role] = column
     if missing := [role for role in ("user", "item") if role not in roles]:
         raise _needs(table, missing, roles, options)
-    if options.user is None and options.session is None and _mostly_guests(table, roles, options):
-        roles["user"] = roles.pop("session")
     if len({roles.get(role) for role in REQUIRED}) < len(REQUIRED):
         raise InputError(
             f"{table.name}: one column is named for two of user, item and time. Give each its own."
@@ -108,7 +107,7 @@ def _optional(
         plain = (c for c in rows if not (c.dtype.is_nested() or c.dtype == pl.Object))
         return [c.name for c in plain if fits(tidied(c, options.missing).drop_nulls())]
 
-    tests = {"rating": _all_numbers, "label": _are_flags}
+    tests = {"rating": _all_numbers, "label": _are_flags, "event": _may_be_event_types}
     found = fitting(named, tests.get(role, lambda _: True))
     if role == "event" and len(found) != 1:
         # Only text is cheap and safe to look at: a frame may have columns of any kind.
@@ -117,13 +116,9 @@ def _optional(
     return found[0] if len(found) == 1 or (found and role == "label") else None
 
 
-def _mostly_guests(table: Table, roles: Roles, options: DataOptions) -> bool:
-    """Whether most rows lack a user but have a session, so that going by user would lose them."""
-    if "session" not in roles:
-        return False
-    rows = table.first_rows([roles["user"], roles["session"]])
-    users, sessions = (tidied(cells, options.missing).count() for cells in rows)
-    return 2 * users < sessions
+def _may_be_event_types(cells: pl.Series) -> bool:
+    """A column called just `type` may as well hold the item's category."""
+    return key_of(cells.name) != "type" or cells.n_unique() <= _MOST_EVENT_TYPES
 
 
 def _are_flags(cells: pl.Series) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 from splitaudit.errors import InputError
 from splitaudit.log.clock import Clock
 from splitaudit.log.source import Source
-from splitaudit.reading.assembly import Cast, assemble, different_columns
+from splitaudit.reading.assembly import Cast, assemble, by_session_if_guests, different_columns
 from splitaudit.reading.files import partition_keys, unread_files
 from splitaudit.reading.folders import missing_shards
 from splitaudit.reading.formats import open_tables
@@ -32,7 +32,7 @@ def open_log(
             f"{sequences[0].name} is one file of a RecBole split, with a history in each row. "
             "Name the folder that holds its train and test files."
         )
-    casts = cast_alike(tables, options)
+    casts = by_session_if_guests(cast_alike(tables, options), options)
     refuse_no_rows(casts)
     return with_files(assemble(casts, options, Clock("position"), columns, everything), data, casts)
 

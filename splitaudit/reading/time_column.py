@@ -74,7 +74,7 @@ class TimeColumn:
             formats = (format_of(" ".join(cell.split()), order) for cell in sample.cast(pl.String))
             format = next(filter(None, formats), format or "%Y-%m-%d")
         fine = sample.dtype == pl.String and dates.nanoseconds(sample) is not None
-        return Spelt(format, order, NANO if fine else MICRO, self._zone)
+        return Spelt(format, order, NANO if fine else MICRO, self._zone, not self.options.time_zone)
 
     def _numbers(self, sample: pl.Series) -> Spelling | Sizes:
         given, format = self.options.time_unit, self.options.time_format

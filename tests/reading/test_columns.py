@@ -180,3 +180,28 @@ def test_sessions_are_the_users_where_most_rows_are_of_guests(signed_in, user):
     known = [*range(signed_in), *[None] * (10 - signed_in)]
     rows = {"user_id": known, "session_id": range(10), "item_id": range(10), "time": range(10)}
     assert splitaudit.report(pl.DataFrame(rows)).audit.config["data"]["user"] == user
+
+
+def visits(guests, signed_in):
+    """As CSV, with the guests first."""
+    users = [""] * guests + [f"u{n}" for n in range(signed_in)]
+    rows = (f"{user},s{n},{n},{1700000000 + n}\n" for n, user in enumerate(users))
+    return "user_id,session_id,item_id,time\n" + "".join(rows)
+
+
+def test_a_few_guests_sorted_first_do_not_make_sessions_the_users(read, small_blocks):
+    assert read(visits(30, 70))["user"][-1] == "u69"
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "user"), [((8, 2), (1, 2), "session_id"), ((2, 8), (2, 1), "user_id")]
+)
+def test_the_files_of_a_split_agree_on_whether_sessions_are_the_users(write, train, test, user):
+    folder = write({"train.csv": visits(*train), "test.csv": visits(*test)})
+    assert splitaudit.report(folder).audit.config["data"]["user"] == user
+
+
+@pytest.mark.parametrize(("kinds", "event"), [(4, "type"), (50, "none")])
+def test_a_type_with_many_values_is_no_event_type(read, kinds, event):
+    rows = "".join(f"1,{n},{1700000000 + n},{n % kinds}\n" for n in range(100))
+    assert read("user,item,ts,type\n" + rows).source.resolved["event"] == event

@@ -70,7 +70,7 @@ def test_typed_columns(times, cells, expected):
 
 def test_one_column_may_mix_spellings_that_leave_no_doubt(times):
     cells = ["2024-03-13", "2024-03-13T15:05:00+01:00", "13/03/2024 14:05", "13/03/2024"]
-    assert times(cells) == [DAY, NOON, NOON, DAY]
+    assert times(cells, time_zone="UTC") == [DAY, NOON, NOON, DAY]
 
 
 def test_a_zone_applies_only_to_times_that_name_none(times):

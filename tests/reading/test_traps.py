@@ -263,3 +263,23 @@ def test_an_unnamed_index_of_times_is_not_dropped(read):
     with pytest.raises(InputError, match="--time index"):
         read(frame)
     assert read(frame, time="index").clock.dated
+
+
+@pytest.mark.parametrize("zone", ["Z", "+09:00", " -0500", " UTC"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_zoned_and_local_times_in_one_file_need_a_zone(read, zone, order):
+    text = timed(["2024-03-01 10:00:00", f"2024-03-01 11:00:00{zone}"][::order])
+    with pytest.raises(InputError, match=r"row 2.*only some name a zone.*data\.time_zone"):
+        read(text)
+    assert read(text, time_zone="Asia/Tokyo")["time"][::order][0] == 1709254800 * 10**9
+
+
+@pytest.mark.parametrize("day", ["2024-03-01", "1970-01-01 00:00:00"])
+def test_days_and_placeholders_may_stand_beside_zoned_times(read, day):
+    assert None not in read(timed(["2024-03-01 11:00:00+09:00", day]))["time"]
+
+
+def test_stray_quotes_are_found_among_ids_of_any_length(read):
+    rows = '12345678,5,"Weird\n99,6,single 12"\n7,7,plain\n'
+    with pytest.raises(InputError, match="rows would be lost"):
+        read("user,item,title\n1,2,plain\n" + rows, time="none")
