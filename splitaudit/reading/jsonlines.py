@@ -18,6 +18,7 @@ from splitaudit.reading.tables import MAX_COLUMNS, Table
 _LINES_SEEN = 1000
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _LONG_FLOAT = r"-?[0-9](?:\.[0-9]+[eE]\+?|[eE]\+|[0-9]{15,}\.)[0-9]+\b"
+_SIGNS_OF_LONG_FLOATS = (r"[0-9][eE][+0-9]", r"[0-9]{16}\.")  # Quicker to seek, each on its own.
 _DEPTH = 4  # Lines that are nested more deeply are only slower to search for keys.
 
 
@@ -66,8 +67,8 @@ class _Lines:
         if b"." not in block and b"+" not in block:
             return block
         long = rf"((?:{_any_of(keys)}) *: *)({_LONG_FLOAT})"
-        text = _as_cell(self.file, block)
-        if not text.str.contains(long).item():
+        text = pl.Series([self.file.decode(block)])
+        if not any(text.str.contains(sign).item() for sign in _SIGNS_OF_LONG_FLOATS):
             return block
         return str(text.str.replace_all(long, '${1}"${2}"').item()).encode()
 
@@ -128,7 +129,7 @@ def _all_keys(
     for block in file.blocks():
         nested = f"{_STRING}|{_object(inner, anything)}" if events else anything
         known = rf"^(?:\s|{_object(keys, nested)})*$"
-        text = _as_cell(file, block)
+        text = pl.Series([file.decode(block)])
         if text.str.contains(known).item():
             continue
         lines, records = text.str.split("\n")[0], []
@@ -141,15 +142,6 @@ def _all_keys(
         if len(keys) + len(inner) > MAX_COLUMNS:
             break
     return keys, inner
-
-
-def _as_cell(file: TextFile, block: bytes) -> pl.Series:
-    """The text for Polars to search, without the cost of making it a Python string."""
-    try:
-        return pl.Series([block]).cast(pl.String)
-    except pl.exceptions.PolarsError:
-        file.decode(block)  # Names the encoding as the cause.
-        raise
 
 
 def _object(keys: Sequence[str], value: str) -> str:
