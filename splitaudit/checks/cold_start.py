@@ -17,14 +17,41 @@ from splitaudit.checks.remedies import (
     has_dates,
     has_times,
     part_of,
+    spares_most_targets,
     split,
 )
 from splitaudit.measuring.bins import DAY
-from splitaudit.measuring.holdout import Holdout
+from splitaudit.measuring.holdout import Flag, Holdout
 from splitaudit.measuring.profile import Profile
 from splitaudit.measuring.shares import Share
+from splitaudit.options import parse_duration
 
 NEARLY_ALL = 0.9
+
+
+def _of_cold_user(holdout: Holdout) -> Flag:
+    return lambda targets: ~targets.user_in_train
+
+
+def _on_cold_item(holdout: Holdout) -> Flag:
+    is_cold = holdout.train.log.item_counts == 0
+    return lambda targets: is_cold.take(targets.item)
+
+
+def _shorter_test(holdout: Holdout) -> str:
+    return part_of(holdout.target, 1 / 3)
+
+
+def _a_shorter_test_helps(situation: Situation) -> bool:
+    """It would keep enough targets, and a clearly smaller share of them would be cold."""
+    holdout = situation.subject
+    if not isinstance(holdout, Holdout) or not (span := holdout.target.log.span):
+        return False
+    end = span.first + holdout.clock.ticks(parse_duration(_shorter_test(holdout)))
+    is_cold = _on_cold_item(holdout)
+    kept = holdout.count(lambda targets: targets.time < end)
+    cold = holdout.count(lambda targets: (targets.time < end) & is_cold(targets))
+    return kept >= FEW and cold < 0.8 * situation.value * kept
 
 
 def _known_users_are_sound(situation: Situation) -> bool:
@@ -50,7 +77,7 @@ def _targets_are_sequences(situation: Situation) -> bool:
         Remedy(
             "To score only the known ones",
             split(cold_users="drop"),
-            [flags_a_minority, _known_users_are_sound],
+            [flags_a_minority, _known_users_are_sound, spares_most_targets(_of_cold_user)],
         ),
         Remedy(
             "Where most are new, compare only models that read the input.",
@@ -68,7 +95,7 @@ def cold_users(holdout: Holdout) -> Finding:
     A model that learns a vector for each user has none for them, while one that reads the
     input does well. The metric then compares kinds of model more than their quality.
     """
-    cold = holdout.share_of_users(lambda targets: ~targets.user_in_train)
+    cold = holdout.share_of_users(_of_cold_user(holdout))
     meant = _why_users_are_new(holdout, cold)
     return share_finding(
         cold,
@@ -177,8 +204,14 @@ def no_history(holdout: Holdout) -> Finding:
             [lambda situation: situation.value > NEARLY_ALL],
         ),
         Remedy("Count them as misses, and state their share."),
-        Remedy("A shorter test has fewer", split(test_window="7d"), [has_dates]),
-        Remedy("To remove them, and say so", split(cold_items="drop"), [flags_a_minority]),
+        Remedy(
+            "A shorter test has fewer", split(test_window="7d"), [has_dates, _a_shorter_test_helps]
+        ),
+        Remedy(
+            "To remove them, and say so",
+            split(cold_items="drop"),
+            [spares_most_targets(_on_cold_item)],
+        ),
     ],
 )
 def cold_items(holdout: Holdout) -> Finding:
@@ -190,15 +223,14 @@ def cold_items(holdout: Holdout) -> Finding:
     A model that knows items by id can never hit them. They cap its score, and papers that drop
     them report higher figures than papers that keep them.
     """
-    is_cold = holdout.train.log.item_counts == 0
-    cold = holdout.share_of_targets(lambda targets: is_cold.take(targets.item))
-    items = int(np.count_nonzero(is_cold.take(holdout.target.items)))
+    cold = holdout.share_of_targets(_on_cold_item(holdout))
+    items = int(np.count_nonzero(holdout.train.log.item_counts.take(holdout.target.items) == 0))
     return share_finding(
         cold,
         f"{holdout.name} targets",
         "[is on an item|are on items] absent from train",
         "A model that knows items by id misses [it|every one].",
-        values={"test_window": part_of(holdout.target, 1 / 3)},
+        values={"test_window": _shorter_test(holdout)},
         limits={"warning": 0.05} if cold.total < FEW else None,
         cause=causes.of_emptiness(holdout),
         details={

@@ -58,13 +58,15 @@ def find_copies(holdout: Holdout, other: Other) -> Copies:
     if shift:
         apart = duration(abs(shift) / log.clock.per_second)
         return Copies(alike, f"Their times are {apart} apart, as those of two time zones are.")
-    is_coarse = subset.dates_only or (log.time_fault and log.clock.kind != "position")
+    is_coarse = log.clock.kind == "counter" or subset.precision >= log.clock.ticks(60)
+    is_coarse |= bool(log.time_fault) and log.clock.kind != "position"
     doubtful = is_coarse or log.provenance.ties_ordered
     repeats = _explaining_repeats(holdout, alike, exact.count) if doubtful else 0
     if repeats and log.provenance.ties_ordered:
         return Copies(exact)
     if repeats:
-        lacks = "Without times" if log.time_fault else "With dates alone"
+        coarse = "With dates alone" if subset.dates_only else "With times this coarse"
+        lacks = "Without times" if log.time_fault else coarse
         note = (
             f"{lacks} a copy looks like a repeat, and {percent(repeats)} of the rows are repeats."
         )

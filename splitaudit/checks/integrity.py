@@ -92,9 +92,9 @@ def target_in_train(holdout: Holdout) -> Finding:
     """Targets that are also a row of train: the same user, item, time, event type and label.
 
     In a supplied split, a time that was rounded, or moved to another zone, counts as the same.
-    Without times, or with dates alone, a repeat looks like a copy: as many as the repeats within
-    train would explain leave the split unverified. If the log itself is known to hold the row
-    twice, as when an item is bought twice in a day, this is a warning.
+    Without times, or with coarse ones such as dates or week numbers, a repeat looks like a copy:
+    as many as the repeats within train would explain leave the split unverified. If the log itself
+    is known to hold the row twice, as when an item is bought twice in a day, this is a warning.
 
     ## Why it matters
     The model is tested on answers that it was trained on, so the metric rewards memory.

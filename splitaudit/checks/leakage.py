@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from splitaudit.checks import causes
-from splitaudit.checks.findings import Finding, share_finding
+from splitaudit.checks.findings import FEW, Finding, share_finding
 from splitaudit.checks.needs import need, need_spans, need_times, need_validation
 from splitaudit.checks.registry import Above, check
 from splitaudit.checks.remedies import (
@@ -20,6 +20,11 @@ from splitaudit.log.events import Events
 from splitaudit.measuring.holdout import Holdout
 from splitaudit.measuring.shares import Share
 from splitaudit.phrases import counted, percent, upper_first
+
+_NAME_THE_INPUT = Remedy(
+    "Name the histories that the model is given with `--test-input`, or end the validation before "
+    "the test begins."
+)
 
 
 @check(error=Above(0), remedies=[CUT_IN_TIME, CUT_VALIDATION_IN_TIME])
@@ -60,19 +65,34 @@ def future_training(holdout: Holdout) -> Finding:
 def tied_cut(holdout: Holdout) -> Finding:
     """Targets with the same time as the newest event in train.
 
+    Supplied targets also count if 100 or more users share one instant, while train's times are
+    finer than an hour: that is when the file was made, and not when the events happened.
+
     ## Why it matters
     The times cannot tell whether train came first. A random split of the last day's events looks
     the same as a cut at noon.
     """
-    end = need_spans(holdout)[0].last
+    train, span = need_spans(holdout)
+    is_stamped = _has_one_stamp(holdout) and span.first > train.last
+    end = span.first if is_stamped else train.last
     tied = holdout.share_of_targets(lambda targets: targets.time == end)
     return share_finding(
         tied,
         f"{holdout.name} targets",
-        "[has|have] the same time as the end of training",
+        "[has|have] one and the same time"
+        if is_stamped
+        else "[has|have] the same time as the end of training",
         "Whether the model saw what came after [it|them] cannot be told.",
         cases=tied.total,
     )
+
+
+def _has_one_stamp(holdout: Holdout) -> bool:
+    targets, clock = holdout.target, holdout.clock
+    if holdout.intent.strategy != "supplied" or not clock.dated or targets.users < FEW:
+        return False
+    is_fine = holdout.train.precision < clock.ticks(3600) and not targets.dates_only
+    return is_fine and not need_spans(holdout)[1].length
 
 
 @check(
@@ -110,17 +130,26 @@ def late_validation(holdout: Holdout) -> Finding:
 def input_after_target(holdout: Holdout) -> Finding:
     """Targets that are older than the newest event of their own input.
 
+    It is a warning where a supplied split has no input file and only its validation is newer,
+    since the test's input is then assumed to hold the validation targets.
+
     ## Why it matters
     The model is asked for a user's next step while it is shown what they did after it.
     """
     need_times(holdout)
-    return share_finding(
+    intent, cause = holdout.intent, causes.of_overlap(holdout)
+    has_no_file = intent.strategy == "supplied" and holdout.name not in intent.supplied_inputs
+    found = share_finding(
         holdout.share_of_targets(lambda t: t.has_input & (t.last_time > t.time)),
         f"{holdout.name} targets",
         "[comes|come] before an event in the same user's input",
         "The model is shown what the user did afterwards.",
-        cause=causes.of_overlap(holdout),
+        cause=cause,
     )
+    if found.count and has_no_file and holdout.validation and not cause:
+        message = f"{found.message} That is so if its input has the validation targets, as assumed."
+        return replace(found, message=message, limits={"warning": 0}, remedies=[_NAME_THE_INPUT])
+    return found
 
 
 @check(remedies=[CUT_IN_TIME, CUT_VALIDATION_IN_TIME])

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from splitaudit.measuring.holdout import Holdout
+from splitaudit.measuring.holdout import Flag, Holdout
 from splitaudit.measuring.profile import Profile
 from splitaudit.options import parse_duration
 from splitaudit.preprocessing.step import Step
@@ -80,6 +80,22 @@ def ties_are_unordered(situation: Situation) -> bool:
 def flags_a_minority(situation: Situation) -> bool:
     """Removing what the check flags would leave most of the task."""
     return situation.value < 0.5
+
+
+def spares_most_targets(flag_of: Callable[[Holdout], Flag]) -> Condition:
+    """A filter that removes the flagged targets would leave most of the validation and the test.
+
+    It acts on both, and only the test knows of the other, so it is offered there alone.
+    """
+
+    def spares(situation: Situation) -> bool:
+        test = situation.subject
+        if not isinstance(test, Holdout) or test.name != "test":
+            return False
+        both = filter(None, (test, test.validation))
+        return all(2 * own.count(flag_of(own)) < max(own.target.events, 1) for own in both)
+
+    return spares
 
 
 def split_sets(key: str) -> Condition:

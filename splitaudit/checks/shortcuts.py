@@ -14,6 +14,7 @@ from splitaudit.checks.remedies import (
     SHUFFLE_TIES,
     Remedy,
     flags_a_minority,
+    spares_most_targets,
     split,
     step,
 )
@@ -142,7 +143,9 @@ def _unless_by_chance(
     remedies=[
         Remedy("State whether seen items are filtered."),
         Remedy(
-            "If they are, leave these targets out", split(seen_items="drop"), [flags_a_minority]
+            "If they are, leave these targets out",
+            split(seen_items="drop"),
+            [spares_most_targets(lambda _: lambda targets: targets.seen)],
         ),
     ]
 )

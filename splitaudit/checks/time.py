@@ -39,8 +39,9 @@ def no_timestamps(log: Profile) -> Finding:
     """The data has no times by which the checks for leakage could compare users.
 
     That is so without a time column, with one time for nine in ten events or a placeholder for
-    most, and with a counter that restarts for each user. A waiver of this check accepts whatever
-    else is unverified too. For a log without a split it is a warning.
+    most, with a counter that restarts for each user or file, and with the row numbers of a file
+    that is sorted by user. A waiver of this check accepts whatever else is unverified too. For a
+    log without a split it is a warning.
 
     ## Why it matters
     The most common fault of a split cannot be seen, nor ruled out. A split that was made

@@ -7,7 +7,7 @@ import pytest
 
 from splitaudit.api.auditing import Auditor
 from tests.checks.twins import BY_TIME, crowd, supplied, together, twins
-from tests.logs import audit, log, study
+from tests.logs import audit, log, study, table
 
 
 def audited(cat, **options):
@@ -92,3 +92,31 @@ def test_a_holdout_of_users_is_not_advised_to_keep_only_those_who_leaked():
     found = supplied(train=crowd([1, 2]), test_target=crowd([11], first_user=110))
     assert found.check("cold-users").status == "warning"
     assert "cold_users: drop" not in found.check("cold-users").fix
+
+
+def test_a_filter_is_not_advised_if_it_would_empty_the_validation():
+    def fix(validation):
+        return (
+            supplied(
+                train=log(ann="tea@1 jam@2"),
+                validation_target=log(ann=validation),
+                test_target=log(ann="tea@5 jam@6 fig@7"),
+            )
+            .check("cold-items", "test")
+            .fix
+        )
+
+    assert "cold_items: drop" in fix("tea@3")
+    assert "cold_items: drop" not in fix("pie@3")
+
+
+def test_a_shorter_test_is_advised_only_if_it_helps_and_keeps_enough():
+    def is_advised(cold_days, users):
+        days = [(u, day) for u in range(users) for day in (1, 11, 15, 20)]
+        events = table([(u, 99 if day in cold_days else u % 9, day) for u, day in days])
+        found = audit(events, split=BY_TIME | {"target": "all"})
+        return "test_window" in found.check("cold-items").fix
+
+    assert is_advised([20], users=120)
+    assert not is_advised([11], users=120)
+    assert not is_advised([20], users=20)

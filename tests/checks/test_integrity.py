@@ -158,7 +158,13 @@ def test_an_event_type_in_other_letters_is_the_same():
 
 
 @pytest.mark.parametrize(
-    "blur", [lambda own: own.drop("timestamp"), lambda own: own.with_columns(TIME // DAY * DAY)]
+    "blur",
+    [
+        lambda own: own.drop("timestamp"),
+        lambda own: own.with_columns(TIME // DAY * DAY),
+        lambda own: own.with_columns(TIME // DAY - 19_000),
+    ],
+    ids=["no times", "dates", "day numbers"],
 )
 def test_repeats_that_cannot_be_told_from_copies_are_unverified(blur):
     def status(items, leaks=False):

@@ -84,3 +84,11 @@ def test_late_validation():
 
     twins("late-validation", audited([5, 6], [3, 4]), audited([3, 4], [5, 6]), "error", (240, 240))
     assert audited([3, 5, 7], [3.1, 4.9, 7.1]).check("late-validation").status == "ok"
+
+
+def test_an_input_that_was_only_assumed_to_hold_the_validation_fails_no_split():
+    train, validation = log(ann="tea@1 fig@2"), log(ann="pie@4 nut@6")
+    files = {"train": train, "validation_target": validation, "test_target": log(ann="jam@5")}
+    assert supplied(**files).check("input-after-target", "test").status == "warning"
+    given = supplied(**files, test_input=log(ann="tea@1 fig@2 pie@4 nut@6"))
+    assert given.check("input-after-target", "test").status == "error"

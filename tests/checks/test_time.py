@@ -5,7 +5,7 @@ import random
 import polars as pl
 import pytest
 
-from tests.checks.twins import LOO, crowd, together, traffic, twins
+from tests.checks.twins import LOO, crowd, supplied, together, traffic, twins
 from tests.logs import START, audit, log, table
 
 
@@ -125,3 +125,46 @@ def test_a_few_busy_days_do_not_clear_a_sparse_log():
     found = audit(traffic([1] * 50 + [90] * 60)).check("logging-gaps")
     assert (found.status, found.total < 60) == ("ok", True)
     assert f"{110 - found.total} more days are too quiet to judge" in found.message
+
+
+ROW = pl.int_range(pl.len())
+
+
+def in_turns():
+    """Users who are all active throughout, in order of time."""
+    draw = random.Random(0)
+    rows = [(draw.randrange(150), draw.randrange(40), n / 300 + n % 7 / 1e4) for n in range(3000)]
+    return table(rows).sort("timestamp")
+
+
+def test_row_numbers_are_times_only_where_the_users_take_turns():
+    by_time, by_user = (
+        audit(events.with_columns(timestamp=ROW), split={"strategy": "global_time"})
+        for events in (in_turns(), in_turns().sort("user_id", "timestamp"))
+    )
+    assert "sorted by user" in twins("no-timestamps", by_user, by_time, "unverified").message
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "says"),
+    [(ROW, ROW, "in each file"), (ROW + 1, ROW + 1, "in each file"), (0, 1, "the same time")],
+    ids=["rows from 0", "rows from 1", "the subset's number"],
+)
+def test_a_counter_of_each_file_s_own_leaves_a_split_unverified(train, test, says):
+    def numbered(train, test):
+        past, future = in_turns()[:2400], in_turns()[2400:]
+        return supplied(
+            train=past.with_columns(timestamp=train),
+            test_target=future.with_columns(timestamp=test),
+        )
+
+    planted, clean = numbered(train, test), numbered(ROW, ROW + 2400)
+    assert says in twins("no-timestamps", planted, clean, "unverified").message
+    assert planted.verdict == "unverified"
+
+
+def test_targets_stamped_with_one_instant_leave_a_split_unverified():
+    past, future = in_turns()[:2400], in_turns()[2400:]
+    stamped = future.with_columns(pl.col("timestamp").max() + 4321)
+    planted, clean = (supplied(train=past, test_target=own) for own in (stamped, future))
+    assert "one and the same" in twins("tied-cut", planted, clean, "unverified", 1).message
