@@ -45,7 +45,7 @@ def find_copies(holdout: Holdout, other: Other) -> Copies:
     if holdout.intent.separate_rows:
         return Copies(exact)
     subset = _profile(holdout, other)
-    precision = 1 if log.time_fault else max(subset.precision, _rounding_of_targets(holdout))
+    precision = 1 if log.time_fault else max(subset.precision, rounding_of_targets(holdout))
     shift = 0 if log.time_fault or precision >= log.clock.ticks(60) else _zone_shift(holdout, other)
 
     def is_alike(targets: Targets) -> Mask:
@@ -83,9 +83,11 @@ def _profile(holdout: Holdout, other: Other) -> Profile:
     return holdout.train if other == "train" else holdout.input
 
 
-def _rounding_of_targets(holdout: Holdout) -> int:
-    """A day where the targets are many, and all at midnight. A few may be there by design."""
+def rounding_of_targets(holdout: Holdout) -> int:
+    """A day where supplied targets are many, and all at midnight. A few may be there by design."""
     targets = holdout.target
+    if holdout.intent.separate_rows:
+        return 1
     return targets.precision if targets.dates_only and targets.events >= FEW else 1
 
 

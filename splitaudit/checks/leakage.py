@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from splitaudit.checks import causes
+from splitaudit.checks.copies import rounding_of_targets
 from splitaudit.checks.findings import FEW, Finding, share_finding
 from splitaudit.checks.needs import need, need_spans, need_times, need_validation
 from splitaudit.checks.registry import Above, check
@@ -31,14 +32,16 @@ _NAME_THE_INPUT = Remedy(
 def future_training(holdout: Holdout) -> Finding:
     """Targets that are older than the newest event in train.
 
-    An equal time does not count. On validation this is a warning.
+    An equal time does not count, nor does the same day where supplied targets have dates alone.
+    On validation this is a warning.
 
     ## Why it matters
     Train then gives away which items were about to catch on, and in use nothing does. That
     changes both the scores and the order of the models.
     """
     end, train = need_spans(holdout)[0].last, holdout.train
-    early = holdout.share_of_targets(lambda targets: targets.time < end)
+    latest = end - rounding_of_targets(holdout)
+    early = holdout.share_of_targets(lambda targets: targets.time <= latest)
     known = {time: train.log.events_until(time) for time in set(holdout.middle_times)}
     later = 1 - sum(known[time] for time in holdout.middle_times) / (2 * train.events)
     return share_finding(
@@ -75,7 +78,8 @@ def tied_cut(holdout: Holdout) -> Finding:
     train, span = need_spans(holdout)
     is_stamped = _has_one_stamp(holdout) and span.first > train.last
     end = span.first if is_stamped else train.last
-    tied = holdout.share_of_targets(lambda targets: targets.time == end)
+    before = end - rounding_of_targets(holdout)
+    tied = holdout.share_of_targets(lambda targets: (targets.time > before) & (targets.time <= end))
     return share_finding(
         tied,
         f"{holdout.name} targets",
@@ -139,8 +143,9 @@ def input_after_target(holdout: Holdout) -> Finding:
     need_times(holdout)
     intent, cause = holdout.intent, causes.of_overlap(holdout)
     has_no_file = intent.strategy == "supplied" and holdout.name not in intent.supplied_inputs
+    rounding = rounding_of_targets(holdout)
     found = share_finding(
-        holdout.share_of_targets(lambda t: t.has_input & (t.last_time > t.time)),
+        holdout.share_of_targets(lambda t: t.has_input & (t.last_time - rounding >= t.time)),
         f"{holdout.name} targets",
         "[comes|come] before an event in the same user's input",
         "The model is shown what the user did afterwards.",

@@ -92,3 +92,14 @@ def test_an_input_that_was_only_assumed_to_hold_the_validation_fails_no_split():
     assert supplied(**files).check("input-after-target", "test").status == "warning"
     given = supplied(**files, test_input=log(ann="tea@1 fig@2 pie@4 nut@6"))
     assert given.check("input-after-target", "test").status == "error"
+
+
+def test_a_target_with_a_date_alone_may_be_of_any_time_that_day():
+    def statuses(end_of_train):
+        train = crowd([1.1234, 2.7, end_of_train])
+        targets = crowd([5, 6, 7]).with_columns(pl.col("item_id") + 1000)
+        midnights = targets.with_columns(pl.col("timestamp") // 86_400 * 86_400)
+        found = supplied(train=train, test_target=midnights)
+        return {found.check(name).status for name in ("future-training", "input-after-target")}
+
+    assert (statuses(5.01), statuses(6.01)) == ({"ok"}, {"error"})
