@@ -17,7 +17,7 @@ from scipy.stats import kendalltau
 
 from benchmarks.harness import cost, splitaudit
 from splitaudit.evaluation.models.registry import DEFAULT
-from splitaudit.evaluation.sampling.results import SamplingAudit
+from splitaudit.studies.sampling.result import SamplingAudit
 
 USERS, ITEMS, POSITIVES = 1411, 3327, 0.05
 MODELS = DEFAULT  # Seven, and the same whichever extras are installed.

@@ -10,7 +10,7 @@ import sys
 import torch
 
 import splitaudit
-from splitaudit.render.impact.words import relative, span
+from splitaudit.studies.impact.text import relative, span
 
 SPLITS = {"loo": {"strategy": "leave_one_out"}, "time": {"strategy": "global_time"}}
 

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from splitaudit.checks.catalogue import all_checks
+from splitaudit.audit.registry import all_checks
 from splitaudit.config.json_schema import RESULTS, schema_of
-from splitaudit.evaluation.sampling.checks import CHECKS
+from splitaudit.exporting.output import write_together
 from splitaudit.render.json_text import json_text
 from splitaudit.render.manual import checks_page
-from splitaudit.render.output import write_together
+from splitaudit.studies.sampling.checks import CHECKS
 
 DOCS = Path(__file__).parent
 

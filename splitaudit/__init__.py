@@ -6,46 +6,46 @@ from typing import TYPE_CHECKING
 from splitaudit.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from splitaudit.api.compare import compare as compare
-    from splitaudit.api.impact import impact as impact
-    from splitaudit.api.init import init as init
+    from splitaudit.api.report import init as init
     from splitaudit.api.report import report as report
-    from splitaudit.api.result import Report as Report
-    from splitaudit.api.sampling import sampling as sampling
     from splitaudit.api.split import split as split
-    from splitaudit.checks.findings import Finding as Finding
-    from splitaudit.checks.findings import Skip as Skip
-    from splitaudit.checks.registry import Above as Above
-    from splitaudit.checks.registry import Below as Below
-    from splitaudit.checks.registry import check as check
+    from splitaudit.audit.findings import Finding as Finding
+    from splitaudit.audit.findings import Skip as Skip
+    from splitaudit.audit.measuring.holdout import Holdout as Holdout
+    from splitaudit.audit.measuring.profile import Profile as Profile
+    from splitaudit.audit.measuring.shares import Share as Share
+    from splitaudit.audit.registry import Above as Above
+    from splitaudit.audit.registry import Below as Below
+    from splitaudit.audit.registry import check as check
     from splitaudit.config.loading import load_config as load_config
     from splitaudit.config.schema import Config as Config
     from splitaudit.errors import AuditError as AuditError
-    from splitaudit.measuring.holdout import Holdout as Holdout
-    from splitaudit.measuring.profile import Profile as Profile
-    from splitaudit.measuring.shares import Share as Share
+    from splitaudit.pipeline.report import Report as Report
     from splitaudit.results import Audit as Audit
+    from splitaudit.studies.compare.run import compare as compare
+    from splitaudit.studies.impact.run import impact as impact
+    from splitaudit.studies.sampling.run import sampling as sampling
 
 # Each name is imported on first use, so that `splitaudit --help` needs no Polars.
 _HOMES = {
-    "Above": "checks.registry",
+    "Above": "audit.registry",
     "Audit": "results",
     "AuditError": "errors",
-    "Below": "checks.registry",
+    "Below": "audit.registry",
     "Config": "config.schema",
-    "Finding": "checks.findings",
-    "Holdout": "measuring.holdout",
-    "Profile": "measuring.profile",
-    "Report": "api.result",
-    "Share": "measuring.shares",
-    "Skip": "checks.findings",
-    "check": "checks.registry",
-    "compare": "api.compare",
-    "impact": "api.impact",
-    "init": "api.init",
+    "Finding": "audit.findings",
+    "Holdout": "audit.measuring.holdout",
+    "Profile": "audit.measuring.profile",
+    "Report": "pipeline.report",
+    "Share": "audit.measuring.shares",
+    "Skip": "audit.findings",
+    "check": "audit.registry",
+    "compare": "studies.compare.run",
+    "impact": "studies.impact.run",
+    "init": "api.report",
     "load_config": "config.loading",
     "report": "api.report",
-    "sampling": "api.sampling",
+    "sampling": "studies.sampling.run",
     "split": "api.split",
 }
 

@@ -10,8 +10,7 @@ from unittest.mock import patch
 
 from typer.testing import CliRunner
 
-from splitaudit.checks.catalogue import all_checks
-from splitaudit.checks.registry import REGISTRY
+from splitaudit.audit.registry import REGISTRY, all_checks
 from splitaudit.cli.app import app
 
 ROOT = Path(__file__).parent.parent

@@ -3,9 +3,9 @@
 import polars as pl
 from hypothesis import strategies as st
 
-from splitaudit.api.auditing import Auditor
-from splitaudit.api.pipeline import Loaded, open_source
 from splitaudit.config.schema import Config
+from splitaudit.pipeline.auditor import Auditor
+from splitaudit.pipeline.prepare import Loaded, open_source
 
 START = 1_700_006_400  # A midnight.
 DAY = 86_400
@@ -32,7 +32,7 @@ def tie_heavy_logs(max_size=60):
 
 def study(data, /, files=None, engine=None, **config):
     config = Config.model_validate(config)
-    return Loaded(open_source(data, [config], files), engine).study(config)
+    return Loaded(open_source(data, [config], files), engine).pipeline(config)
 
 
 def audit(data, /, files=None, engine=None, **config):

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 import splitaudit
-from splitaudit.api.shop import faulty_log, sound_log
+from splitaudit.api.demo import faulty_log, sound_log
 from tests.logs import DAY, START, audit, log
 
 LOO, GTS = {"strategy": "leave_one_out"}, {"strategy": "global_time"}

@@ -7,10 +7,10 @@ from datetime import timedelta
 import polars as pl
 from hypothesis import strategies as st
 
-from splitaudit.api.auditing import Auditor
-from splitaudit.api.pipeline import Loaded, open_source
 from splitaudit.config.schema import Config
 from splitaudit.engines.local import Local
+from splitaudit.pipeline.auditor import Auditor
+from splitaudit.pipeline.prepare import Loaded, open_source
 from tests.naive.events import DAY, EPOCH, SECOND, Event, histories
 
 TICKS = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
@@ -66,7 +66,7 @@ class Sample:
         tables = {name: self.table(events) for name, events in (files or {}).items()}
         log = tables.pop("raw", None) if files else self.table()
         engine = engine or Local(threads=1, shard_events=self.shard_events)
-        return Loaded(open_source(log, [config], tables), engine).study(config)
+        return Loaded(open_source(log, [config], tables), engine).pipeline(config)
 
     def audit(self, engine=None, files=None, **config):
         return Auditor().examine(self.study(engine, files, **config)).audit

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from splitaudit import load_config
-from splitaudit.api.shop import sound_log
+from splitaudit.api.demo import sound_log
 from tests.commands import ROOT, checks_restored, run, shell
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

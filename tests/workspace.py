@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from splitaudit.api.shop import sound_log
+from splitaudit.api.demo import sound_log
 
 
 @cache

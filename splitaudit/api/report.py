@@ -1,17 +1,17 @@
-"""`splitaudit.report`: preprocess, split and check."""
+"""`splitaudit.report`, which audits, and `splitaudit.init`, which writes a first config."""
 
 from datetime import UTC, datetime
 from typing import Any
 
-from splitaudit.api.auditing import Auditor
-from splitaudit.api.engines import choose_engine
-from splitaudit.api.inputs import config_for, supplied_files
-from splitaudit.api.pipeline import Loaded, open_source
-from splitaudit.api.result import Report
-from splitaudit.api.rows import Rows
-from splitaudit.api.saving import input_paths
 from splitaudit.config.layers import Overrides
-from splitaudit.config.loading import ConfigLike
+from splitaudit.config.loading import ConfigLike, load_config
+from splitaudit.engines.choice import choose_engine
+from splitaudit.errors import ConfigError, InputError
+from splitaudit.pipeline.auditor import Auditor
+from splitaudit.pipeline.prepare import Loaded, config_for, open_source, supplied_files
+from splitaudit.pipeline.report import Report, Rows
+from splitaudit.pipeline.result import input_paths
+from splitaudit.reading.starter import starter_config
 
 
 def report(
@@ -40,7 +40,19 @@ def report(
     files = supplied_files(train, validation, test, validation_input, test_input)
     settings = config_for(data, config, overrides, files)
     with choose_engine(memory, engine, spark_master) as chosen:
-        study = Loaded(open_source(data, [settings], files), chosen).study(settings)
-        examined = auditor.examine(study)
+        pipeline = Loaded(open_source(data, [settings], files), chosen).pipeline(settings)
+        examined = auditor.examine(pipeline)
     inputs = input_paths(data, config, *files.values())
-    return Report(examined.audit, Rows(study, examined), _inputs=inputs)
+    return Report(examined.audit, Rows(pipeline, examined), _inputs=inputs)
+
+
+def init(data: Any, *, overrides: Overrides = ()) -> str:
+    """The text of a commented config that fits the data. `overrides` say how to read it."""
+    if data is None:
+        raise InputError("Name the log that the config is for, as in: splitaudit init log.csv")
+    given = load_config(None, overrides)
+    if others := sorted(given.model_fields_set - {"data"}):
+        raise ConfigError(
+            f"init takes only data keys. Write {others[0]} in the file that it makes."
+        )
+    return starter_config(data, given.data)

@@ -8,10 +8,9 @@ from typing import Any
 
 import polars as pl
 
-from splitaudit.api.engines import choose_engine
-from splitaudit.api.pipeline import Loaded, Study, open_source
 from splitaudit.config.layers import Overrides
 from splitaudit.config.loading import ConfigLike, load_config
+from splitaudit.engines.choice import choose_engine
 from splitaudit.errors import ConfigError, InputError, did_you_mean
 from splitaudit.exporting import recbole
 from splitaudit.exporting.columns import Columns
@@ -19,15 +18,16 @@ from splitaudit.exporting.destination import Destination
 from splitaudit.exporting.export import Export
 from splitaudit.exporting.formats import FORMATS
 from splitaudit.exporting.labels import Labels
-from splitaudit.exporting.manifest import NAME, ExportedFold, Format, Manifest, digests
 from splitaudit.exporting.origin import Origin
-from splitaudit.exporting.reopening import Exported
+from splitaudit.exporting.output import check_writable, replacing
+from splitaudit.pipeline.prepare import Loaded, Pipeline, open_source
 from splitaudit.preprocessing.core import Core
 from splitaudit.reading.files import files_of, folder_of, is_url, local_path
-from splitaudit.reading.layouts import is_split
+from splitaudit.reading.formats.spark import spark_frame
+from splitaudit.reading.layouts.exports import Exported
+from splitaudit.reading.layouts.manifest import NAME, ExportedFold, Format, Manifest, digests
+from splitaudit.reading.layouts.splits import is_split
 from splitaudit.reading.options import DataOptions
-from splitaudit.reading.spark import spark_frame
-from splitaudit.render.output import check_writable, replacing
 from splitaudit.version import __version__
 
 LONGEST_HISTORY = 10_000
@@ -83,22 +83,22 @@ def split(
         destination = Destination(folder, _local_inputs(data), force)
         destination.earlier()  # Refuse before the long read, not after it.
         origin = Origin.of(data, settings.data, source)
-        study = Loaded(origin.lightened(source), chosen).study(settings)
-        export = _export(study, origin, format, destination.folder.resolve().name, history)
-        return _write(study, export, format, destination, [*source.notes, *export.columns.notes])
+        pipeline = Loaded(origin.lightened(source), chosen).pipeline(settings)
+        export = _export(pipeline, origin, format, destination.folder.resolve().name, history)
+        return _write(pipeline, export, format, destination, [*source.notes, *export.columns.notes])
 
 
-def _export(study: Study, origin: Origin, format: Format, name: str, history: int) -> Export:
-    log, splitter, files = study.prepared.log, study.config.split, FORMATS[format]
+def _export(pipeline: Pipeline, origin: Origin, format: Format, name: str, history: int) -> Export:
+    log, splitter, files = pipeline.prepared.log, pipeline.config.split, FORMATS[format]
     assert splitter
-    splits = list(study.splits())
-    columns, labels = Columns.of(origin, log, _as_read(study), files), Labels.own(log)
+    splits = list(pipeline.splits())
+    columns, labels = Columns.of(origin, log, _as_read(pipeline), files), Labels.own(log)
     # Then input and targets alternate, and equal times could not say how.
     if splits[0].intent.successive and (splitter.target_events or splitter.seen_items == "drop"):
         columns = columns.with_positions()
     if splitter.encode_ids:
         types = {role: columns.type_of(role) for role in ("user", "item")}
-        labels = Labels.numbers(log, study.config.seed, types)
+        labels = Labels.numbers(log, pipeline.config.seed, types)
         columns = columns.retyped(pl.Int64(), "user", "item")
     if format != "recbole":
         return Export(log, splits, columns, labels, files, name, history=0)
@@ -108,7 +108,7 @@ def _export(study: Study, origin: Origin, format: Format, name: str, history: in
 
 
 def _write(
-    study: Study, export: Export, format: Format, destination: Destination, notes: list[str]
+    pipeline: Pipeline, export: Export, format: Format, destination: Destination, notes: list[str]
 ) -> Written:
     names = export.paths
     paths = [destination.folder / name for name in [*names, NAME]]
@@ -117,7 +117,7 @@ def _write(
         with replacing(paths) as (*own, manifest_draft):
             drafts = dict(zip(names, own, strict=True))
             folds, more = export.write(drafts)
-            manifest = _manifest(study, export, format, folds, digests(drafts))
+            manifest = _manifest(pipeline, export, format, folds, digests(drafts))
             superseded = destination.superseded(manifest)
             manifest_draft.write_bytes(manifest.text().encode())
     finally:
@@ -127,23 +127,25 @@ def _write(
 
 
 def _manifest(
-    study: Study,
+    pipeline: Pipeline,
     export: Export,
     format: Format,
     folds: list[ExportedFold],
     files: Mapping[str, str],
 ) -> Manifest:
-    dataset = study.everything.dataset
+    dataset = pipeline.everything.dataset
     return Manifest(
         splitaudit_version=__version__,
         format=format,
         history=export.history,
-        config=study.recipe,
+        config=pipeline.recipe,
         inputs=list(dataset.files),
-        ledger=list(study.prepared.ledger),
-        core=[(step.users, step.items) for step in study.prepared.steps if isinstance(step, Core)],
-        order_by=study.order_by,
-        data=export.columns.reading(_as_read(study), export.format),
+        ledger=list(pipeline.prepared.ledger),
+        core=[
+            (step.users, step.items) for step in pipeline.prepared.steps if isinstance(step, Core)
+        ],
+        order_by=pipeline.order_by,
+        data=export.columns.reading(_as_read(pipeline), export.format),
         clock=dataset.clock.kind,
         ticks_per_second=dataset.clock.per_second,
         folds=folds,
@@ -151,8 +153,8 @@ def _manifest(
     )
 
 
-def _as_read(study: Study) -> DataOptions:
-    return DataOptions.model_validate(study.resolved["data"])
+def _as_read(pipeline: Pipeline) -> DataOptions:
+    return DataOptions.model_validate(pipeline.resolved["data"])
 
 
 def _local_inputs(data: Any) -> list[Path]:

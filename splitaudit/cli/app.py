@@ -5,15 +5,12 @@ from typing import Annotated
 import typer
 
 from splitaudit.cli import options as o
-from splitaudit.cli.compare import compare
-from splitaudit.cli.demo import demo
-from splitaudit.cli.explain import explain
-from splitaudit.cli.impact import impact
-from splitaudit.cli.init import init
+from splitaudit.cli.helping import demo, explain, init, schema
 from splitaudit.cli.report import report
-from splitaudit.cli.sampling import sampling
-from splitaudit.cli.schema import schema
 from splitaudit.cli.split import split
+from splitaudit.studies.compare.command import compare
+from splitaudit.studies.impact.command import impact
+from splitaudit.studies.sampling.command import sampling
 from splitaudit.version import __version__
 
 app = typer.Typer(

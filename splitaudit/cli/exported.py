@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterator
 
 from splitaudit.api.split import Written
-from splitaudit.exporting.manifest import NAME
 from splitaudit.phrases import counted
+from splitaudit.reading.layouts.manifest import NAME
 from splitaudit.render.outcome import kept_sentence
 from splitaudit.render.terminal import note_lines, written_lines
 from splitaudit.render.text import printable

@@ -3,15 +3,14 @@
 import os
 from pathlib import Path
 
+from splitaudit.audit.gate import Gate
 from splitaudit.cli.running import on_github, say
-from splitaudit.render.gate import Gate
 
 
 def tell_github(gate: Gate) -> None:
     if not on_github():
         return
-    from splitaudit.render.github import annotations
-    from splitaudit.render.markdown import render_markdown
+    from splitaudit.render.ci import annotations, render_markdown
 
     say(annotations(gate))
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):

@@ -1,10 +1,12 @@
 """The arguments and options that commands share."""
 
 import json
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
+
+from splitaudit.errors import ConfigError
 
 Data = Annotated[
     list[str] | None,
@@ -99,3 +101,22 @@ def overrides_of(
         for role, name in columns.items()
         if name is not None
     ]
+
+
+Predictions = Annotated[
+    list[str] | None,
+    Option("--predictions", metavar="NAME=FILE", help="Your own model's ranked lists. Repeatable."),
+]
+
+
+def predictions_of(values: list[str] | None) -> dict[str, str]:
+    """Files by name. A file given without a name is called after itself."""
+    files: dict[str, str] = {}
+    for value in values or []:
+        name, file = value.split("=", 1) if "=" in value else (PurePath(value).stem, value)
+        if not name.strip() or not file or name.strip() in files:
+            raise ConfigError(
+                f"--predictions {value} needs a name of its own and a file, as in mine=lists.csv."
+            )
+        files[name.strip()] = file
+    return files

@@ -9,7 +9,7 @@ from splitaudit.cli import options as o
 from splitaudit.cli.running import running, say
 
 if TYPE_CHECKING:
-    from splitaudit.render.gate import Gate
+    from splitaudit.audit.gate import Gate
 
 _STARTER = Path("splitaudit.yaml")  # What `init` writes.
 
@@ -43,13 +43,12 @@ def report(
     """Preprocess, split and check a log, or check a finished split."""
     outputs = [out / "report.html", out / "alerts.json", *filter(None, [junit, markdown])]
     with running(quiet, debug, outputs):
-        from splitaudit.api.plugins import blaming, load_checks
         from splitaudit.api.report import report
-        from splitaudit.api.result import Report
-        from splitaudit.api.stored import alerts_file
+        from splitaudit.audit.registry import blaming, load_checks
         from splitaudit.cli.github import tell_github
         from splitaudit.cli.invocation import command_line
-        from splitaudit.render.output import check_writable, write_together
+        from splitaudit.exporting.output import check_writable, write_together
+        from splitaudit.pipeline.report import Report, alerts_file
         from splitaudit.render.terminal import failure_lines, gate_lines, written_lines
 
         subsets = [train, validation, test, validation_input, test_input]
@@ -87,11 +86,11 @@ def report(
 def _for_ci(gate: "Gate", junit: Path | None, markdown: Path | None) -> dict[Path, str]:
     files = {}
     if junit:
-        from splitaudit.render.junit import render_junit
+        from splitaudit.render.ci import render_junit
 
         files[junit] = render_junit(gate)
     if markdown:
-        from splitaudit.render.markdown import render_markdown
+        from splitaudit.render.ci import render_markdown
 
         files[markdown] = render_markdown(gate)
     return files

@@ -4,12 +4,12 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from splitaudit.checks.catalogue import all_checks
+from splitaudit.audit.registry import all_checks
 from splitaudit.config.schema import STRATEGIES, Config
-from splitaudit.evaluation.comparison import Comparison
-from splitaudit.evaluation.impact.results import Impact
-from splitaudit.evaluation.sampling.results import SamplingAudit
 from splitaudit.results import LEVELS, Audit, Record
+from splitaudit.studies.compare.result import Comparison
+from splitaudit.studies.impact.result import Impact
+from splitaudit.studies.sampling.result import SamplingAudit
 
 Schema = dict[str, Any]
 RESULTS: dict[str, type[Record]] = {

@@ -9,8 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from splitaudit.bundled import PRESETS
-from splitaudit.config.document import Node, parse
-from splitaudit.config.files import MOST_YAML_MB, read_bytes, read_json
+from splitaudit.config.document import MOST_YAML_MB, Node, parse, read_bytes, read_json
 from splitaudit.config.layers import Overrides, merged, overridden
 from splitaudit.config.messages import explained
 from splitaudit.config.schema import Config

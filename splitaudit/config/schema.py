@@ -4,22 +4,29 @@ from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, Field
 
-from splitaudit.checks.catalogue import all_checks
-from splitaudit.checks.judging import SettingAsGiven
+from splitaudit.audit.judging import SettingAsGiven
+from splitaudit.audit.registry import all_checks
 from splitaudit.errors import did_you_mean
 from splitaudit.evaluation.options import ImpactOptions, ModelOptions
-from splitaudit.evaluation.sampling.options import SamplingOptions
 from splitaudit.options import Options
 from splitaudit.preprocessing.core import Core
-from splitaudit.preprocessing.order import Sessionize, ShuffleTies
-from splitaudit.preprocessing.repeats import DropConsecutiveRepeats, DropDuplicates, DropRepeats
-from splitaudit.preprocessing.rows import Filter, TimeRange
-from splitaudit.preprocessing.users import DropHeavyUsers, SampleUsers
+from splitaudit.preprocessing.steps import (
+    DropConsecutiveRepeats,
+    DropDuplicates,
+    DropHeavyUsers,
+    DropRepeats,
+    Filter,
+    SampleUsers,
+    Sessionize,
+    ShuffleTies,
+    TimeRange,
+)
 from splitaudit.reading.options import DataOptions
-from splitaudit.splitting.by_lot import KFold, Random
+from splitaudit.splitting.by_share import KFold, Random
 from splitaudit.splitting.by_time import GlobalTime, Replay, TimeSlices
 from splitaudit.splitting.by_user import LeaveOneOut, UserHoldout, UserRatio
 from splitaudit.splitting.supplied import Supplied
+from splitaudit.studies.sampling.options import SamplingOptions
 
 AnyStep = Annotated[
     Filter

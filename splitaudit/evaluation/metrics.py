@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from splitaudit.data.arrays import Array, lazy, places_in_runs, stable_order
 from splitaudit.evaluation.cases import Cases
 from splitaudit.evaluation.rankings import MISS
-from splitaudit.log.arrays import Array, places_in_runs, stable_order
-from splitaudit.log.lazy import lazy
 
 AT_K = ("ndcg", "recall", "hitrate", "mrr", "map", "precision")
 

@@ -8,8 +8,7 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from splitaudit.log.arrays import Array, changes, places_in_runs, stable_order
-from splitaudit.log.lazy import lazy
+from splitaudit.data.arrays import Array, changes, lazy, places_in_runs, stable_order
 
 MISS = np.iinfo(np.int32).max
 """The rank of an item that is not ranked."""

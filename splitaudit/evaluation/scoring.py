@@ -1,22 +1,37 @@
-"""Runs a fitted model over cases, a batch at a time, so users × items is never held."""
+"""Runs a fitted model over cases, a batch at a time, so users × items is never held whole."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+import polars as pl
 
+from splitaudit.data.arrays import Array
+from splitaudit.data.shards import Workers
 from splitaudit.errors import InputError
-from splitaudit.evaluation.cases import Cases
-from splitaudit.evaluation.histories import Histories
+from splitaudit.evaluation.cases import Cases, Histories
 from splitaudit.evaluation.models.model import Model
 from splitaudit.evaluation.models.registry import Entry
 from splitaudit.evaluation.rankings import MISS, Cells, Dense, Ranking, Sparse
-from splitaudit.evaluation.threads import side_by_side
 from splitaudit.evaluation.train import Train
-from splitaudit.log.arrays import Array
 
 S = TypeVar("S")
+T = TypeVar("T")
+
+MOST_THREADS = 8  # Each holds a batch, and memory should not depend on the machine.
+
+
+def side_by_side(function: Callable[[T], S], tasks: Iterable[T]) -> Iterator[S]:
+    """`map` on the machine's cores."""
+    return _workers().map(function, tasks)
+
+
+@cache
+def _workers() -> Workers:
+    return Workers(min(pl.thread_pool_size(), MOST_THREADS))
+
 
 BATCH_CELLS = 2**23
 BATCH_ROWS = 1024

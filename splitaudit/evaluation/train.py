@@ -8,12 +8,11 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from splitaudit.evaluation.histories import Histories
-from splitaudit.log.arrays import Array
-from splitaudit.log.dataset import Dataset
-from splitaudit.log.lazy import lazy
-from splitaudit.log.log import Log
-from splitaudit.log.mixing import lots
+from splitaudit.data.arrays import Array, lazy
+from splitaudit.data.dataset import Dataset
+from splitaudit.data.hashing import random_keys
+from splitaudit.data.log import Log
+from splitaudit.evaluation.cases import Histories
 
 if TYPE_CHECKING:
     from splitaudit.evaluation.cases import Cases
@@ -49,7 +48,7 @@ class Train:
     ) -> "Train":
         """`events` and `validation` hold the dataset's codes."""
         cold = np.bincount(events.item, minlength=len(dataset.catalogue)) == 0
-        order = np.lexsort((lots(dataset.catalogue.keys, seed, "tie key"), cold))
+        order = np.lexsort((random_keys(dataset.catalogue.keys, seed, "tie key"), cold))
         code_of = np.empty(len(order), dtype=np.int32)
         code_of[order] = np.arange(len(order))
         histories = replace(events, item=code_of.take(events.item))

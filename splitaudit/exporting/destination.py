@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from splitaudit.errors import AuditError, InputError
-from splitaudit.exporting.manifest import NAME, Manifest, digest, read_manifest
+from splitaudit.reading.layouts.manifest import NAME, Manifest, digest, read_manifest
 
 _HARMLESS = (".splitaudit-", ".DS_Store", ".gitkeep", ".gitignore")
 _REMEDY = "Choose another --out, or add --force"

@@ -7,20 +7,18 @@ from pathlib import Path
 
 import polars as pl
 
+from splitaudit.data.events import Events
+from splitaudit.data.hashing import id_keys
+from splitaudit.data.log import Log
+from splitaudit.data.shards import Shard
+from splitaudit.data.split import Split
 from splitaudit.exporting import recbole
 from splitaudit.exporting.columns import Columns
-from splitaudit.exporting.fingerprints import Content, Fingerprinter
-from splitaudit.exporting.formats import FileFormat, RecBole
+from splitaudit.exporting.formats import ExportedTable, FileFormat, RecBole, write_tables
 from splitaudit.exporting.labels import Labels
-from splitaudit.exporting.manifest import ExportedFold, SubsetFile
-from splitaudit.exporting.tables import Table, write_tables
-from splitaudit.log.events import Events
-from splitaudit.log.log import Log
-from splitaudit.log.mixing import id_keys
-from splitaudit.log.shards import Shard
-from splitaudit.log.split import Split
 from splitaudit.phrases import counted
 from splitaudit.progress import announce
+from splitaudit.reading.layouts.manifest import Content, ExportedFold, Fingerprinter, SubsetFile
 from splitaudit.reading.roles import OPTIONAL
 from splitaudit.results import Subset
 
@@ -60,7 +58,7 @@ class Export:
         empty = [f.path for fold in folds for f in fold.subsets.values() if not f.events]
         return folds, [f"{path} has no rows." for path in empty] + [note] * bool(rowless)
 
-    def _tables(self, split: Split) -> list[Table]:
+    def _tables(self, split: Split) -> list[ExportedTable]:
         """The subsets first."""
         folder, columns, labels = _folder(split), self.columns, self.labels
         roles = tuple(role for role in OPTIONAL if role in columns.roles)
@@ -72,9 +70,9 @@ class Export:
             users = labels.users(events)
             return columns.frame(events, users, items), fingerprint(events, users)
 
-        def table(subset: Subset) -> Table:
+        def table(subset: Subset) -> ExportedTable:
             name = self.format.name(subset, str(split.fold or self.name))
-            return Table(folder + name, self.format, columns.schema, partial(rows, subset))
+            return ExportedTable(folder + name, self.format, columns.schema, partial(rows, subset))
 
         tables = [table(subset) for subset in split.subsets]
         if self.history:
@@ -114,7 +112,9 @@ def _folder(split: Split) -> str:
     return f"{split.fold}/" if split.fold else ""
 
 
-def _fold(split: Split, tables: Sequence[Table], contents: Sequence[Content]) -> ExportedFold:
+def _fold(
+    split: Split, tables: Sequence[ExportedTable], contents: Sequence[Content]
+) -> ExportedFold:
     subsets = {
         subset: SubsetFile(path=table.path, events=own.events, fingerprint=own.fingerprint)
         for subset, table, own in zip(split.subsets, tables, contents, strict=True)

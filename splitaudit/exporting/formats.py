@@ -1,16 +1,19 @@
-"""The file formats of an export. Each takes a table a piece at a time."""
+"""The file formats of an export, and the writing of several tables in one pass."""
 
 import io
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import polars as pl
 
-from splitaudit.exporting.manifest import Format
+from splitaudit.data.shards import Shard, Shards
+from splitaudit.data.summaries import merge
+from splitaudit.reading.layouts.manifest import Format
 from splitaudit.results import Subset
 
 Schema = Mapping[str, pl.DataType]
@@ -125,3 +128,32 @@ def _flat(cells: pl.Series) -> pl.Series:
     if cells.dtype == pl.Binary:
         return cells.bin.encode("hex")
     return cells.dt.to_string("iso") if cells.dtype == pl.Duration else cells
+
+
+class ExportedTable(NamedTuple):
+    """`rows` gives a shard's share of the file, and a summary of it. It may run anywhere."""
+
+    path: str
+    format: FileFormat
+    schema: Schema
+    rows: Callable[[Shard], tuple[pl.DataFrame, Any]]
+
+
+def write_tables(
+    shards: Shards, tables: Sequence[ExportedTable], drafts: Mapping[str, Path]
+) -> list[Any]:
+    """Each table's merged summary."""
+
+    def piece(table: ExportedTable, shard: Shard) -> tuple[Any, Any]:
+        frame, summary = table.rows(shard)
+        return table.format.encode(frame), summary
+
+    totals: list[Any] = [None] * len(tables)
+    with ExitStack() as stack:
+        writes = [stack.enter_context(t.format.open(drafts[t.path], t.schema)) for t in tables]
+        writers = stack.enter_context(ThreadPoolExecutor(len(tables)))
+        for pieces in shards.each(lambda shard: [piece(table, shard) for table in tables]):
+            chunks, summaries = zip(*pieces, strict=True)
+            list(writers.map(lambda write, chunk: write(chunk), writes, chunks))
+            totals = list(map(merge, totals, summaries))
+    return totals

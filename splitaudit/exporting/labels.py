@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from splitaudit.data.arrays import Array
+from splitaudit.data.draws import random_user_keys
+from splitaudit.data.events import Events
+from splitaudit.data.hashing import random_keys
+from splitaudit.data.log import Log
 from splitaudit.errors import ConfigError
-from splitaudit.log.arrays import Array
-from splitaudit.log.events import Events
-from splitaudit.log.log import Log
-from splitaudit.log.lottery import user_lots
-from splitaudit.log.mixing import lots
 
 _PURPOSE = "encode_ids"
 
@@ -36,11 +36,13 @@ class Labels:
     def numbers(log: Log, seed: int, original: Mapping[str, pl.DataType]) -> "Labels":
         """Drawn by lot, since a model could learn from an order by first event or by old id."""
         used = np.flatnonzero(log.item_counts)
-        order = np.argsort(lots(log.dataset.catalogue.keys[used], seed, _PURPOSE), kind="stable")
+        order = np.argsort(
+            random_keys(log.dataset.catalogue.keys[used], seed, _PURPOSE), kind="stable"
+        )
         items = np.zeros(len(log.dataset.catalogue), dtype=np.int64)
         items[used[order]] = np.arange(1, len(used) + 1)
         drawn = np.sort(
-            np.concatenate([*log.each(lambda e: user_lots(e, seed, _PURPOSE)[e.users])])
+            np.concatenate([*log.each(lambda e: random_user_keys(e, seed, _PURPOSE)[e.users])])
         )
         if (drawn[1:] == drawn[:-1]).any():
             raise ConfigError("Two users drew the same number. Export without split.encode_ids.")
@@ -54,7 +56,9 @@ class Labels:
         """A label for each of the shard's users."""
         if self.drawn is None:
             return pl.Series(events.shard["user_id"])
-        return pl.Series(np.searchsorted(self.drawn, user_lots(events, self.seed, _PURPOSE)) + 1)
+        return pl.Series(
+            np.searchsorted(self.drawn, random_user_keys(events, self.seed, _PURPOSE)) + 1
+        )
 
     def user_map(self, events: Events) -> pl.DataFrame:
         both = {"id": self.users(events), "original_id": events.shard["user_id"]}

@@ -6,14 +6,13 @@ from typing import Any
 
 import polars as pl
 
-from splitaudit.log.source import EXTRA, Part, Source
-from splitaudit.reading.assembly import EXPORTED_AS, Cast, by_session_if_guests
+from splitaudit.data.schema import EXTRA, Part, Source
 from splitaudit.reading.conversion import Conversion
-from splitaudit.reading.epochs import PER_SECOND
-from splitaudit.reading.formats import open_tables
+from splitaudit.reading.formats.registry import open_tables
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.roles import find_column
-from splitaudit.reading.sources import cast_alike
+from splitaudit.reading.sources import EXPORTED_AS, ColumnMapping, by_session_if_guests, cast_alike
+from splitaudit.reading.times.epochs import PER_SECOND
 
 _TYPED = ("parquet", "ipc", None)
 
@@ -68,7 +67,7 @@ def _without(part: Part, column: str) -> Part:
     return replace(part, batches=replace(part.batches, fields=fields))
 
 
-def _schemas(casts: Sequence[Cast]) -> list[list[pl.DataType]]:
+def _schemas(casts: Sequence[ColumnMapping]) -> list[list[pl.DataType]]:
     """The types in each file that has rows, in the order of the first file's columns."""
     columns = casts[0].table.columns
     samples = (

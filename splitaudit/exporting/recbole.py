@@ -9,16 +9,15 @@ import numpy as np
 import polars as pl
 import yaml
 
+from splitaudit.data.arrays import Array
+from splitaudit.data.events import Events
+from splitaudit.data.log import Log
+from splitaudit.data.shards import Shard
+from splitaudit.data.split import INPUT, TARGET, Intent
 from splitaudit.errors import ConfigError
 from splitaudit.exporting.columns import Columns
-from splitaudit.exporting.formats import RecBole
+from splitaudit.exporting.formats import ExportedTable, RecBole
 from splitaudit.exporting.labels import Labels
-from splitaudit.exporting.tables import Table
-from splitaudit.log.arrays import Array
-from splitaudit.log.events import Events
-from splitaudit.log.log import Log
-from splitaudit.log.shards import Shard
-from splitaudit.log.split import INPUT, TARGET, Intent
 from splitaudit.results import Subset
 
 SEQUENTIAL = "sequential"
@@ -74,12 +73,12 @@ class Sequences:
     history: int
     intent: Intent
 
-    def tables(self, folder: str) -> list[Table]:
+    def tables(self, folder: str) -> list[ExportedTable]:
         format = RecBole(_FIELDS)
         inputs: dict[Subset, Subset] = {"train": "train"}
         inputs |= {TARGET[holdout]: INPUT[holdout] for holdout in self.intent.holdouts}
         return [
-            Table(
+            ExportedTable(
                 f"{folder}{SEQUENTIAL}/{format.name(subset, SEQUENTIAL)}",
                 format,
                 _SCHEMA,

@@ -6,13 +6,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from splitaudit.log.arrays import Array, Mask
-from splitaudit.log.events import Events
-from splitaudit.log.log import Log
-from splitaudit.log.summaries import Scatter, merge
+from splitaudit.data.arrays import Array, Mask
+from splitaudit.data.events import Events
+from splitaudit.data.log import Log
+from splitaudit.data.summaries import Scatter, merge
 from splitaudit.options import Count
-from splitaudit.preprocessing.repeats import collapse
-from splitaudit.preprocessing.step import Outcome, Step
+from splitaudit.preprocessing.step import Step, StepOutcome
+from splitaudit.preprocessing.steps import collapse
 from splitaudit.progress import announce
 
 
@@ -46,7 +46,7 @@ class Core(Step):
     def _units(self) -> tuple[str, str]:
         return ("items", "users") if self.count == "distinct" else ("events", "events")
 
-    def apply(self, log: Log, seed: int) -> Outcome:
+    def apply(self, log: Log, seed: int) -> StepOutcome:
         size, start = len(log.dataset.catalogue), log
 
         def first_round(events: Events) -> tuple[Events, tuple[Scatter, Loss]]:
@@ -71,7 +71,7 @@ class Core(Step):
             f"user with under {self.users} {of_users}": loss.users,
             f"item with under {self.items} {of_items}": loss.items,
         }
-        return Outcome(log if any(loss) else start, lost)
+        return StepOutcome(log if any(loss) else start, lost)
 
     def _without(
         self, rare: Mask, users: bool

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from splitaudit.data.log import Log
 from splitaudit.errors import ConfigError
-from splitaudit.log.log import Log
 from splitaudit.options import Options
 from splitaudit.phrases import counted
 from splitaudit.progress import announce
 from splitaudit.results import LedgerEntry, Size
 
 
-class Outcome(NamedTuple):
+class StepOutcome(NamedTuple):
     """`lost` divides the loss among reasons; without it, the step's description is the reason."""
 
     log: Log
@@ -38,7 +38,7 @@ class Step(Options):
         return self.description
 
     @abstractmethod
-    def apply(self, log: Log, seed: int) -> Outcome: ...
+    def apply(self, log: Log, seed: int) -> StepOutcome: ...
 
 
 @dataclass(frozen=True)

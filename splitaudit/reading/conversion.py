@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from splitaudit.data.schema import EXTRA
 from splitaudit.errors import InputError
-from splitaudit.log.source import EXTRA
 from splitaudit.reading.cells import (
     BadCellError,
     ids,
@@ -16,10 +16,10 @@ from splitaudit.reading.cells import (
     truths,
     values,
 )
-from splitaudit.reading.epochs import WORDS, Epochs
 from splitaudit.reading.options import DataOptions
-from splitaudit.reading.tables import Table
-from splitaudit.reading.time_column import Spelling
+from splitaudit.reading.tables import RawTable
+from splitaudit.reading.times.columns import Spelling
+from splitaudit.reading.times.epochs import WORDS, Epochs
 
 MAX_ID_BYTES = 1 << 16
 
@@ -30,7 +30,7 @@ Convert = Callable[[pl.Series], pl.Series]
 class Conversion:
     """`fields` gives each delivered column its column in the table and the way to convert it."""
 
-    table: Table
+    table: RawTable
     fields: Mapping[str, tuple[str, Convert]]
 
     @property

@@ -8,10 +8,68 @@ import polars as pl
 
 from splitaudit.errors import InputError, did_you_mean
 from splitaudit.reading.cells import has_decimals, mostly, numbers, tidied, truths
-from splitaudit.reading.names import DAY, EVENT_WORDS, TIME_OF_DAY, candidates
 from splitaudit.reading.options import NONE, DataOptions
-from splitaudit.reading.tables import MIDNIGHT, PLUS, Table, key_of
-from splitaudit.reading.time_column import are_times_of_day, compact_format, looks_like_times
+from splitaudit.reading.tables import MIDNIGHT, PLUS, RawTable, key_of
+from splitaudit.reading.times.columns import are_times_of_day, compact_format, looks_like_times
+
+_SESSION = "sessionid session sid sessionkey visitid usersession"
+
+# For each role, groups of equally good names, the best group first.
+_NAMES = {
+    "user": [
+        "userid uid visitorid customerid reviewerid clientid memberid accountid profileid "
+        "playerid buyerid shopperid personid custid useridx iduser",
+        "user visitor customer reviewer client member username userno customerno",
+        _SESSION,
+    ],
+    "item": [
+        "itemid iid movieid asin articleid videoid trackid stockcode productid songid bookid "
+        "businessid gameid appid animeid newsid contentid recipeid venueid poiid sku skuid isbn "
+        "aid itemidx iditem",
+        "item movie article video track product song book parentasin artistid itemno productcode",
+    ],
+    "time": [
+        "timestamp ts unixreviewtime unixtime unixtimestamp epoch timestampms timems tstamp "
+        "eventtimestamp eventts clicktimestamp utctimestamp timestamputc",
+        "datetime time eventtime eventdatetime createdat occurredat ratedat invoicedate "
+        "interactiontime clicktime utctime",
+        "date tdat eventdate reviewtime reviewdate orderdate purchasedate transactiondate dt",
+    ],
+    "rating": ["rating overall stars ratings", "score"],
+    "event": [
+        "eventtype actiontype behaviortype behaviourtype interactiontype activitytype feedbacktype",
+        "event eventname actionname",
+        "action behavior behaviour btag",
+        "type",
+    ],
+    "label": ["label", "click clk clicked isclick isclicked", "target"],
+    "session": [_SESSION],
+}
+# Names, as `key_of` spells them, for the two halves of a time.
+DAY = r"day|date|ymd|^d[st]$"
+TIME_OF_DAY = (
+    r"(time|(milli)?sec(ond)?s?|ms)(of|in)(the)?day|.*sincemidnight|sec(ond)?s?"
+    r"|clock|tod|hms|hhmm(ss)?|hourmin"
+)
+# The usual event types, in lower case and without punctuation.
+EVENT_WORDS = (
+    r"^(page|item|product|detail)?(i?pv|view|click|clk|impression|browse|detail|buy|purchase|order"
+    r"|transaction|checkout|(add|addto|removefrom)?(cart|basket|wishlist)|fav|favou?rite|collect"
+    r"|like|share|play|skip|watch)(item|s|e?d)?$"
+)
+_GROUPS = {role: [set(group.split()) for group in groups] for role, groups in _NAMES.items()}
+
+
+def candidates(role: str, columns: tuple[str, ...] | list[str]) -> list[str]:
+    """The columns with the best names for a role."""
+    keys = [key_of(column) for column in columns]
+    if "parentasin" in keys:  # In Amazon's reviews of 2023, `asin` is a colour or size of the item.
+        keys = [key if key != "asin" else "" for key in keys]
+    for group in _GROUPS[role]:
+        if found := [column for column, key in zip(columns, keys, strict=True) if key in group]:
+            return found
+    return []
+
 
 REQUIRED = ("user", "item", "time")
 OPTIONAL = ("rating", "event", "label", "session")
@@ -23,7 +81,7 @@ _SPACED_IDS = r"^[A-Za-z]?\d[\d-]*([ ,|][A-Za-z]?\d[\d-]*)+$"
 Roles = dict[str, str]
 
 
-def find_roles(table: Table, options: DataOptions, *, time_optional: bool = False) -> Roles:
+def find_roles(table: RawTable, options: DataOptions, *, time_optional: bool = False) -> Roles:
     """The column of each role that has one. A time goes unnamed only if no column could be one."""
     given = {role: getattr(options, role) for role in (*REQUIRED, *OPTIONAL)}
     roles = {
@@ -46,7 +104,7 @@ def find_roles(table: Table, options: DataOptions, *, time_optional: bool = Fals
     return roles
 
 
-def find_column(table: Table, reference: int | str, asker: str) -> str:
+def find_column(table: RawTable, reference: int | str, asker: str) -> str:
     """A column by its name in any case and spacing, or by its number from 1."""
     text = str(reference)
     if isinstance(reference, str) and text in table.columns:
@@ -71,7 +129,7 @@ def find_column(table: Table, reference: int | str, asker: str) -> str:
     raise InputError(f"{asker} names the column {text!r}, which {table.name} lacks. {advice}")
 
 
-def reference_to(table: Table, column: str) -> int | str:
+def reference_to(table: RawTable, column: str) -> int | str:
     """How the config would name the column."""
     if table.joined and column == table.columns[-1]:
         return PLUS.join(str(reference_to(table, half)) for half in table.joined)
@@ -79,7 +137,7 @@ def reference_to(table: Table, column: str) -> int | str:
     return column if named else table.columns.index(column) + 1
 
 
-def _guess(table: Table, role: str, taken: Roles, options: DataOptions) -> str | None:
+def _guess(table: RawTable, role: str, taken: Roles, options: DataOptions) -> str | None:
     free = [column for column in table.columns if column not in taken.values()]
     found = candidates(role, free) if table.header else []
     if not found and (number := table.usual.get(role)) and table.columns[number - 1] in free:
@@ -98,7 +156,7 @@ def _guess(table: Table, role: str, taken: Roles, options: DataOptions) -> str |
 
 
 def _optional(
-    table: Table, role: str, named: Sequence[str], free: Sequence[str], options: DataOptions
+    table: RawTable, role: str, named: Sequence[str], free: Sequence[str], options: DataOptions
 ) -> str | None:
     """The one `named` column whose cells fit the role. Event types are also known by sight."""
 
@@ -131,7 +189,7 @@ def _are_event_words(cells: pl.Series) -> bool:
     )
 
 
-def _whole_time(table: Table, best: str, free: Sequence[str], options: DataOptions) -> str:
+def _whole_time(table: RawTable, best: str, free: Sequence[str], options: DataOptions) -> str:
     """The best-named time, or `DAY + TIME` where that column is only one half of the time."""
 
     def cells(column: str) -> pl.Series:
@@ -178,7 +236,7 @@ def _are_small(cells: pl.Series) -> bool:
     return mostly(numbers(cells) < 1e8) and not looks_like_times(cells)
 
 
-def _refuse_lists(table: Table, column: str) -> None:
+def _refuse_lists(table: RawTable, column: str) -> None:
     """As text, a whole history would pass for one item."""
     cells = table.first_rows([column])[:, 0].drop_nulls().head(1000)
     if cells.dtype != pl.String:
@@ -196,17 +254,19 @@ def _all_numbers(cells: pl.Series) -> bool:
     return cells.is_empty() or mostly(numbers(cells).is_not_null())
 
 
-def _may_have_time(table: Table, roles: Roles, optional: bool) -> bool:
+def _may_have_time(table: RawTable, roles: Roles, optional: bool) -> bool:
     others = [column for column in table.columns if column not in roles.values()]
     return bool(others) and (not optional or bool(_time_like(table, others)))
 
 
-def _time_like(table: Table, columns: Sequence[str]) -> list[str]:
+def _time_like(table: RawTable, columns: Sequence[str]) -> list[str]:
     rows = table.first_rows(columns)
     return [column for column in columns if looks_like_times(tidied(rows[column], ()))]
 
 
-def _needs(table: Table, missing: Sequence[str], roles: Roles, options: DataOptions) -> InputError:
+def _needs(
+    table: RawTable, missing: Sequence[str], roles: Roles, options: DataOptions
+) -> InputError:
     """The first rows, and flags that would fit them if the columns are in the usual order."""
     free = [column for column in table.columns[:_SHOWN_COLUMNS] if column not in roles.values()]
     example: dict[str, str | None] = {}
@@ -238,7 +298,7 @@ def _pasted(reference: int | str) -> str:
     return shlex.quote(str(reference))
 
 
-def _preview(table: Table) -> str:
+def _preview(table: RawTable) -> str:
     columns = table.columns[:_SHOWN_COLUMNS]
     rows = [[reference_to(table, c) for c in columns], *table.first_rows(columns).head(3).rows()]
     cells = [[repr("" if cell is None else str(cell)[:24])[1:-1] for cell in row] for row in rows]

@@ -7,10 +7,10 @@ from typing import Any
 
 import polars as pl
 
+from splitaudit.data.schema import Source
 from splitaudit.errors import InputError
-from splitaudit.log.source import Source
 from splitaudit.phrases import percent
-from splitaudit.reading.layouts import is_split, open_split
+from splitaudit.reading.layouts.splits import is_split, open_split
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.sources import open_log
 

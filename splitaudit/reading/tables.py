@@ -24,7 +24,7 @@ Reader = Callable[[Sequence[str]], Iterator[pl.DataFrame]]
 
 
 @dataclass(frozen=True)
-class Table:
+class RawTable:
     """A file or frame before its columns have roles.
 
     `read(columns)` gives those columns in order. Guesses are made from its first batch, or from
@@ -65,7 +65,7 @@ class Table:
     def cells(self, column: str) -> Iterator[pl.Series]:
         return (self.completed(batch)[column] for batch in self.read(self.stored([column])))
 
-    def with_time(self, name: str | None) -> "Table":
+    def with_time(self, name: str | None) -> "RawTable":
         """With a column `DAY + TIME`, if that is the name and the table has only its two halves."""
         if name is None or name in self.columns:
             return self
@@ -111,12 +111,12 @@ def distinct(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(seen)
 
 
-def frame_table(name: str, frame: pl.LazyFrame, format: Format | None = None) -> Table:
+def frame_table(name: str, frame: pl.LazyFrame, format: Format | None = None) -> RawTable:
     with refusing_damage(name, format):
         columns = tuple(frame.collect_schema())
         rows = frame.select(pl.len()).collect().item()
     scan = _Scan(name, format, frame, columns)
-    return Table(name, format, columns, scan.batches, rows, read_first=scan.first)
+    return RawTable(name, format, columns, scan.batches, rows, read_first=scan.first)
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from splitaudit.render.baseline import Baseline
-from splitaudit.render.figures import figure
-from splitaudit.render.lineage import described, same_rows
+from splitaudit.audit.gate import Baseline
+from splitaudit.audit.lineage import described, same_rows
+from splitaudit.render.outcome import figure
 from splitaudit.results import SEVERITY, Audit, CheckResult
 
 _WATCHED = (*SEVERITY, "waived")

@@ -6,7 +6,7 @@ from textwrap import fill
 
 from typer import style
 
-from splitaudit.checks.registry import Check
+from splitaudit.audit.registry import Check
 
 _WIDTH = 96
 _PREAMBLE = """\

@@ -1,11 +1,45 @@
-"""The sentences about a gate that the terminal, Markdown, JUnit and GitHub share."""
+"""The figures and sentences about an audit that every form of output shares."""
 
 from collections.abc import Sequence
 
-from splitaudit.phrases import counted, percent
-from splitaudit.render.figures import figure, told
-from splitaudit.render.gate import INVALID, Gate, fails
-from splitaudit.results import Audit, CheckResult, LedgerEntry, Problem, Reach
+from splitaudit.audit.gate import INVALID, Gate, fails
+from splitaudit.phrases import counted, duration, percent
+from splitaudit.results import Audit, CheckResult, LedgerEntry, Problem, Reach, Unit, rounded
+
+
+def figure(value: float, unit: Unit) -> str:
+    if unit == "share":
+        return percent(value)
+    if unit == "seconds":
+        return duration(value)
+    return f"{value:.2f}" if unit == "distance" else amount(value)
+
+
+def amount(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.1f}".removesuffix(".0")
+
+
+def fraction(result: CheckResult) -> str:
+    """What the value is a share of, or a count out of."""
+    if result.count is None or not result.total:
+        return ""
+    if result.unit == "count" and result.value == result.count:
+        return f"of {result.total:,}"
+    is_it = result.value == rounded(result.count / result.total)
+    return f"{result.count:,} of {result.total:,}" if is_it else ""
+
+
+def limits(result: CheckResult) -> str:
+    def beyond(limit: float) -> str:
+        if result.direction == "outside":
+            return f"above {figure(limit, result.unit)} or below {figure(1 - limit, result.unit)}"
+        return f"{result.direction} {figure(limit, result.unit)}"
+
+    return ", ".join(f"{level} {beyond(limit)}" for level, limit in result.limits.items())
+
+
+def told(result: CheckResult) -> str:
+    return f"Fold {result.fold}: {result.message}" if result.fold else result.message
 
 
 def verdict_sentence(audit: Audit) -> str:

@@ -1,16 +1,20 @@
-"""Results as lines for a terminal."""
+"""Results as lines for a terminal.
 
-from collections.abc import Iterable, Iterator
+A page shows `one_per_check(alerts)` with the macro `split_alerts`.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from typer import style
 
+from splitaudit.audit.gate import Gate
+from splitaudit.audit.lineage import described
 from splitaudit.render import outcome
 from splitaudit.render.changes import changes
-from splitaudit.render.gate import Gate
-from splitaudit.render.lineage import described
+from splitaudit.render.outcome import told
 from splitaudit.render.text import printable
-from splitaudit.results import Audit, CheckResult, Problem
+from splitaudit.results import Audit, CheckResult, Problem, worst_of
 
 _COLOURS = {
     "error": "red",
@@ -89,3 +93,31 @@ def _change_lines(gate: Gate) -> Iterator[str]:
         yield "Since the baseline:" if found else "Nothing has changed since the baseline."
         for area, what, before, after in found:
             yield printable(f"{area:<8}{what}: {before} -> {after}")
+
+
+def one_per_check(alerts: Sequence[CheckResult]) -> list[CheckResult]:
+    """Each check where it first appears, in its worst fold. `alerts` are worst first."""
+    places = {alert.id: alert.on for alert in reversed(alerts)}
+    return [
+        worst_of([alert for alert in alerts if (alert.id, alert.on) == (id, places[id])])
+        for id in dict.fromkeys(alert.id for alert in alerts)
+    ]
+
+
+def split_verdict(alerts: Sequence[CheckResult]) -> tuple[str, str]:
+    """The first words about a split that has alerts, and the rest of the sentence."""
+    lead = one_per_check(alerts)[0]
+    states = {
+        "error": "fails",
+        "unverified": "is unverified",
+        "waived": "is invalid, though waived",
+    }
+    return f"The split {states[lead.status]}:", f"{lead.headline}."
+
+
+def split_alert_lines(alerts: Sequence[CheckResult]) -> Iterator[str]:
+    """The split's verdict, then each alert with its fix. Nothing for a split without alerts."""
+    if alerts:
+        yield style(printable(" ".join(split_verdict(alerts))), bold=True)
+    for alert in one_per_check(alerts):
+        yield from problem_lines(Problem(lead=alert, others=[]), told(alert))

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from splitaudit.data.draws import quantile_rank
+from splitaudit.data.log import Log
+from splitaudit.data.summaries import Span
 from splitaudit.errors import ConfigError
-from splitaudit.log.log import Log
-from splitaudit.log.lottery import quantile_rank
-from splitaudit.log.summaries import Span
 from splitaudit.options import (
     MOST_FOLDS,
     Count,
@@ -19,9 +19,8 @@ from splitaudit.options import (
     exactly_one,
     spell_duration,
 )
-from splitaudit.splitting.divider import Cut
 from splitaudit.splitting.splitter import Plan
-from splitaudit.splitting.time_cut import TimeCut
+from splitaudit.splitting.time_cut import Cut, TimeCut
 
 
 class GlobalTime(TimeCut):

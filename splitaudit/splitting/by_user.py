@@ -6,12 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from splitaudit.log.arrays import Array, stable_order
-from splitaudit.log.events import Events
-from splitaudit.log.log import Log
-from splitaudit.log.lottery import event_lots
+from splitaudit.data.arrays import Array, stable_order
+from splitaudit.data.draws import random_event_keys
+from splitaudit.data.events import Events
+from splitaudit.data.log import Log
 from splitaudit.options import Count, Fraction
-from splitaudit.splitting.shares import ByShares, against_the_rest, draw_users, portions, users_in
+from splitaudit.splitting.by_share import ByShares, against_the_rest, draw_users, portions, users_in
 from splitaudit.splitting.splitter import Division, Plan, Splitter, holdouts_under
 from splitaudit.splitting.targets import Candidates
 
@@ -85,7 +85,7 @@ class UserRatio(ByShares):
         rank: Array = events.spread(events.lengths - 1) - events.position
         if self.order == "random":
             # Thirty bits of the lot fit one sort, and equal ones keep the user's own order.
-            order = stable_order(events.user, event_lots(events, seed, "user_ratio") >> 33)
+            order = stable_order(events.user, random_event_keys(events, seed, "user_ratio") >> 33)
             rank[order] = rank.copy()
         return rank
 

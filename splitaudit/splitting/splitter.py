@@ -8,13 +8,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from splitaudit.data.events import Events, same_event
+from splitaudit.data.log import Log
+from splitaudit.data.shards import Shard
+from splitaudit.data.split import INPUT, TARGET, HoldoutName, Intent, Selection, Split
+from splitaudit.data.summaries import Scatter
 from splitaudit.errors import ConfigError
-from splitaudit.log.events import Events
-from splitaudit.log.log import Log
-from splitaudit.log.matching import same_event
-from splitaudit.log.shards import Shard
-from splitaudit.log.split import INPUT, TARGET, HoldoutName, Intent, Selection, Split
-from splitaudit.log.summaries import Scatter
 from splitaudit.options import Duration, Options, Values
 from splitaudit.progress import announce
 from splitaudit.results import LedgerEntry, Size, Subset

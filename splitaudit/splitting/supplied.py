@@ -7,10 +7,10 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import model_validator
 
-from splitaudit.log.arrays import Array, changes, places_in_runs, seen_before, stable_order
-from splitaudit.log.events import Events
-from splitaudit.log.log import Log
-from splitaudit.log.split import INPUT, TARGET, HoldoutName
+from splitaudit.data.arrays import Array, changes, places_in_runs, seen_before, stable_order
+from splitaudit.data.events import Events
+from splitaudit.data.log import Log
+from splitaudit.data.split import INPUT, TARGET, HoldoutName
 from splitaudit.results import Subset
 from splitaudit.splitting.splitter import Division, Plan, Splitter
 from splitaudit.splitting.targets import Candidates, Rule
@@ -90,9 +90,9 @@ def _union(first_rows: Array, events: Events) -> Events:
 
     An event that train has twice and the input once is kept twice.
     """
-    twins = events.twins
-    subset = np.searchsorted(first_rows, twins.row, side="right")
-    order = stable_order(*twins.identity, subset)
-    event = np.cumsum(changes(*(key.take(order) for key in twins.identity)))
+    duplicate_candidates = events.duplicate_candidates
+    subset = np.searchsorted(first_rows, duplicate_candidates.row, side="right")
+    order = stable_order(*duplicate_candidates.identity, subset)
+    event = np.cumsum(changes(*(key.take(order) for key in duplicate_candidates.identity)))
     again = seen_before(event, places_in_runs(event, subset.take(order)))
-    return events - twins.take(np.sort(order[again]))
+    return events - duplicate_candidates.take(np.sort(order[again]))

@@ -5,12 +5,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from splitaudit.log.arrays import Mask
-from splitaudit.log.cells import is_among
-from splitaudit.log.events import Events
-from splitaudit.log.lottery import event_lots
-from splitaudit.log.matching import same_item
-from splitaudit.log.split import Selection
+from splitaudit.data.arrays import Mask
+from splitaudit.data.draws import random_event_keys
+from splitaudit.data.events import Events, same_item
+from splitaudit.data.schema import is_among
+from splitaudit.data.split import Selection
 from splitaudit.options import Values
 
 Rule = Literal["last", "first", "random", "all", "successive"]
@@ -95,9 +94,9 @@ class Chooser:
         return events.where(self.warm.take(events.item))
 
     def _random(self, events: Events) -> Events:
-        lots = event_lots(events, self.seed, "target")
-        least = events.per_user(np.minimum.reduceat(lots, events.starts), 0)
-        return events.where(lots == events.spread(least)).first
+        random_keys = random_event_keys(events, self.seed, "target")
+        least = events.per_user(np.minimum.reduceat(random_keys, events.starts), 0)
+        return events.where(random_keys == events.spread(least)).first
 
 
 def _unseen(chosen: Chosen, rule: Rule) -> Chosen:

@@ -1,17 +1,137 @@
-"""The options that strategies with a time cut share, and the plan that follows from a cut."""
+"""What the strategies with a time cut share: their options, and how a cut divides a shard."""
 
-from dataclasses import replace
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 from pydantic import model_validator
 
-from splitaudit.log.log import Log
-from splitaudit.log.lottery import Lottery, portion, quantile_rank
-from splitaudit.log.split import HoldoutName
+from splitaudit.data.arrays import Array
+from splitaudit.data.draws import Sampler, portion, quantile_rank, random_user_keys
+from splitaudit.data.events import Events
+from splitaudit.data.log import Log
+from splitaudit.data.split import HoldoutName
 from splitaudit.options import Count, Duration, Fraction, spell_duration
-from splitaudit.splitting.divider import Cut, Divider, Validation
-from splitaudit.splitting.splitter import Plan, Splitter, holdouts_under
-from splitaudit.splitting.targets import Rule
+from splitaudit.splitting.splitter import Division, Plan, Splitter, holdouts_under
+from splitaudit.splitting.targets import Candidates, Chooser, Rule
+
+Validation = Literal["by_time", "by_user", "last_train_item", "none"]
+
+
+@dataclass(frozen=True)
+class Cut:
+    """The past ends with `last`. Only events after `start` and up to `end` take part.
+
+    Validation repeats the cut at the same `quantile` of the past, or `period` before its end.
+    """
+
+    last: int
+    start: int | None = None
+    end: int | None = None
+    quantile: float | None = None
+    period: int | None = None
+    share: float | None = None
+
+
+@dataclass(frozen=True)
+class Divider:
+    """The gap comes out of train alone: a model that is served late still sees recent history."""
+
+    validation: Validation
+    target: Rule
+    min_train_events: int
+    disjoint_users: bool
+    chooser: Chooser
+    cut: Cut
+    gap: int
+    window: int | None
+    validation_cut: int = 0
+    validation_bar: int = -1
+
+    @property
+    def past_end(self) -> int:
+        return self.cut.last - self.gap
+
+    def past(self, events: Events) -> Events:
+        return self._established(events.between(self.cut.start, self.past_end))
+
+    def validation_keys(self, events: Events) -> Array:
+        """The lots of the users who could be validated on."""
+        past = self.past(events)
+        users = self.chooser.choose(_last_of(past)).target.users
+        return random_user_keys(events, self.chooser.seed, "validation_users").take(users)
+
+    @property
+    def train_end(self) -> int:
+        return self.validation_cut - self.gap if self.validation == "by_time" else self.past_end
+
+    def divide(self, events: Events) -> Division:
+        taking_part, past = events.between(self.cut.start, self.cut.end), self.past(events)
+        train, holdouts = self._validated(events, past)
+        holdouts["test"] = self._candidates(taking_part, self.cut.last)
+
+        # An unused event is put down to the first reason that covers it.
+        excluded = {} if taking_part is events else {"outside the window": events - taking_part}
+        if self.gap:
+            excluded["in the gap before a cut"] = self._in_gaps(events)
+        if self.window is not None:
+            opening = self.train_end - self.window
+            excluded["before the train window"] = events.between(None, opening)
+            train = train.between(opening, None)
+        if self.disjoint_users:
+            excluded["past of a target user"] = train
+            for candidates in holdouts.values():
+                train = self._without_users_of(candidates, train)
+        if self.min_train_events > 1:
+            excluded["user with too few past events"] = self._too_short(events, past)
+        return Division(train, holdouts, excluded)
+
+    def _validated(
+        self, events: Events, past: Events
+    ) -> tuple[Events, dict[HoldoutName, Candidates]]:
+        """The past, divided into train and the validation."""
+        if self.validation == "by_time":
+            train = self._established(past.between(None, self.train_end))
+            return train, {"validation": self._candidates(past, self.validation_cut)}
+        if self.validation == "by_user":
+            drawn = (
+                random_user_keys(events, self.chooser.seed, "validation_users")
+                <= self.validation_bar
+            )
+            held = _last_of(past.of_users(drawn))
+            return self._without_users_of(held, past), {"validation": held}
+        if self.validation == "last_train_item":
+            history, target = self.chooser.choose(_last_of(past))
+            held = Candidates(history, target, needs_input=True)
+            return history | past.of_users(~target.present), {"validation": held}
+        return past, {}
+
+    def _without_users_of(self, candidates: Candidates, events: Events) -> Events:
+        return events.of_users(~self.chooser.choose(candidates).target.present)
+
+    def _in_gaps(self, events: Events) -> Events:
+        ends = self.train_end, self.past_end
+        first, second = (events.between(end, end + self.gap) for end in ends)
+        return first | second
+
+    def _too_short(self, events: Events, past: Events) -> Events:
+        short = events.between(None, self.past_end) - past
+        if self.validation == "by_time":  # What is left of its train has no other reason.
+            short |= past.between(None, self.train_end)
+        return short
+
+    def _candidates(self, events: Events, last: int) -> Candidates:
+        future = events.between(last, None)
+        history = events.of_users(future.present).between(None, last)
+        return Candidates(history, future, self.target)
+
+    def _established(self, past: Events) -> Events:
+        least = self.min_train_events
+        return past.of_users(past.lengths >= least) if least > 1 else past
+
+
+def _last_of(past: Events) -> Candidates:
+    return Candidates(past, past, "last")
+
 
 _TARGETS = {
     "last": "each user's last held-out event as the target",
@@ -79,7 +199,7 @@ class TimeCut(Splitter):
 
     def _validation_bar(self, log: Log, divider: Divider) -> int:
         """The highest lot of a user who is validated on."""
-        drawn, wanted = Lottery(log, divider.validation_lots), self.validation_users or 0.1
+        drawn, wanted = Sampler(log, divider.validation_keys), self.validation_users or 0.1
         count = wanted if isinstance(wanted, int) else portion(wanted, drawn.count)
         return drawn.bars([count])[0]
 

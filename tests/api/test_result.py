@@ -8,7 +8,7 @@ import pytest
 
 import splitaudit
 from splitaudit import AuditError, Report, report
-from splitaudit.api.shop import faulty_log
+from splitaudit.api.demo import faulty_log
 from tests.commands import checks_restored, run
 from tests.logs import log
 from tests.workspace import alerts, contents, shop, write

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import splitaudit
-from splitaudit.render.output import OutputError
+from splitaudit.exporting.output import OutputError
 
 USERS, ITEMS = np.random.default_rng(0).integers(40, size=(2, 600))
 LOG = pl.DataFrame({"user": USERS, "item": ITEMS, "ts": np.arange(600) * 3600 + 1700000000})

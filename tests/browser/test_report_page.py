@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 import splitaudit
-from splitaudit.render.notebook import framed
-from splitaudit.render.report import render_report
+from splitaudit.render.html.page import framed
+from splitaudit.render.report.page import render_report
 from tests.logs import audit
 from tests.pages import KINDS, LOO, MARKUP, sample, shop
 

@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 import splitaudit
-from splitaudit.api.shop import sound_log
+from splitaudit.api.demo import sound_log
 from tests.sampling.plain import kuairec
 
 pytestmark = pytest.mark.browser

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from splitaudit.api.auditing import Auditor
 from splitaudit.errors import ConfigError
+from splitaudit.pipeline.auditor import Auditor
 from tests.naive import findings
 from tests.naive.steps import prepare
 from tests.samples import events_in, samples, some, splitters

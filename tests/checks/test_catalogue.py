@@ -8,11 +8,11 @@ import yaml
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from splitaudit.checks.catalogue import all_checks
-from splitaudit.checks.findings import share_finding
+from splitaudit.audit.findings import share_finding
+from splitaudit.audit.measuring.shares import Share
+from splitaudit.audit.registry import all_checks
 from splitaudit.config.schema import Config
 from splitaudit.errors import ConfigError
-from splitaudit.measuring.shares import Share
 from tests.checks.twins import BY_TIME, LOO, crowd, supplied
 from tests.logs import audit, log, study
 from tests.samples import samples, some, splitters

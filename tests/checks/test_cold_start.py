@@ -5,7 +5,7 @@ from dataclasses import replace
 import polars as pl
 import pytest
 
-from splitaudit.api.auditing import Auditor
+from splitaudit.pipeline.auditor import Auditor
 from tests.checks.twins import BY_TIME, crowd, supplied, together, twins
 from tests.logs import audit, log, study, table
 

@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from splitaudit.api.auditing import Auditor
 from splitaudit.errors import ConfigError
+from splitaudit.pipeline.auditor import Auditor
 from tests.checks.twins import LOO, crowd
 from tests.logs import audit, log, study
 

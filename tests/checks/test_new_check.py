@@ -3,8 +3,8 @@
 import pytest
 
 from splitaudit import Above, Holdout, Share, check
-from splitaudit.checks import registry
-from splitaudit.render.report import render_report
+from splitaudit.audit import registry
+from splitaudit.render.report.page import render_report
 from tests.logs import audit, log
 from tests.pages import text_of
 

@@ -4,10 +4,10 @@ from typing import get_args
 import pytest
 
 from splitaudit import Report, load_config
-from splitaudit.api.shop import DAY, OUTAGE, SALE, START, sound_log
-from splitaudit.checks.catalogue import all_checks
+from splitaudit.api.demo import DAY, OUTAGE, SALE, START, sound_log
+from splitaudit.audit.registry import all_checks
 from splitaudit.cli.app import app
-from splitaudit.evaluation.sampling.options import CheckId
+from splitaudit.studies.sampling.options import CheckId
 from tests.commands import ROOT, run
 from tests.workspace import alerts, contents, write
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from splitaudit.render.output import OutputError, check_writable, replacing, write_together
+from splitaudit.exporting.output import OutputError, check_writable, replacing, write_together
 from tests.commands import run, shell
 from tests.workspace import contents, write
 

@@ -118,7 +118,7 @@ def test_a_crash_exits_2_with_a_traceback_only_on_request(error, says, monkeypat
     def crash(*_):
         raise error
 
-    monkeypatch.setattr("splitaudit.api.auditing.Auditor.examine", crash)
+    monkeypatch.setattr("splitaudit.pipeline.auditor.Auditor.examine", crash)
 
     plain, debugged = run("report log.csv"), run("report log.csv --debug")
 

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import splitaudit
-from splitaudit.checks.catalogue import all_checks
+from splitaudit.audit.registry import all_checks
 from tests.commands import run, shell
 from tests.pages import text_of
 from tests.workspace import alerts, contents, shop, write

@@ -1,9 +1,9 @@
 """The configs on which all engines must agree."""
 
 import splitaudit
-from splitaudit.api.auditing import Auditor
-from splitaudit.api.pipeline import Loaded, open_source
 from splitaudit.config.schema import Config
+from splitaudit.pipeline.auditor import Auditor
+from splitaudit.pipeline.prepare import Loaded, open_source
 
 CORE = {"step": "core", "users": 3, "items": 3, "drop_consecutive_repeats": True}
 SPLITS = [
@@ -42,7 +42,7 @@ class Audits:
         self._auditor = Auditor()
 
     def __getitem__(self, name):
-        study = self.loaded.study(self._configs[name])
+        study = self.loaded.pipeline(self._configs[name])
         return self._auditor.examine(study).audit.model_dump(exclude={"run"})
 
 

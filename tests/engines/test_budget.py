@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from splitaudit.api.engines import choose_engine
 from splitaudit.engines.budget import Budget, default_cap, parse_cap, spell_size
+from splitaudit.engines.choice import choose_engine
 from splitaudit.errors import ConfigError
 
 GB = 10**9

@@ -14,13 +14,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import splitaudit
-from splitaudit.api.engines import choose_engine
-from splitaudit.api.pipeline import open_source
 from splitaudit.config.schema import AnySplitter, AnyStep, Config
-from splitaudit.engines import scratch
+from splitaudit.engines import disk as scratch
 from splitaudit.engines.budget import Budget
+from splitaudit.engines.choice import choose_engine
 from splitaudit.engines.local import Local
 from splitaudit.errors import AuditError
+from splitaudit.pipeline.prepare import open_source
 from tests.engines.cases import CONFIGS, SPLITS, STEPS, Audits, compared
 from tests.logs import table, tie_heavy_logs
 
@@ -209,7 +209,7 @@ def test_a_catalogue_too_large_for_the_cap_is_explained():
 def test_an_export_has_the_same_bytes_from_disk(parts, tmp_path, monkeypatch):
     def export(name, held):
         engine = from_disk(budget=replace(NO_ROOM, held=held))
-        monkeypatch.setattr("splitaudit.api.engines.Local", lambda budget: engine)
+        monkeypatch.setattr("splitaudit.engines.choice.Local", lambda budget: engine)
         return splitaudit.split(parts, CONFIGS["random"], out=tmp_path / name).manifest
 
     assert export("disk", held=0) == export("memory", held=10**9)
@@ -218,6 +218,6 @@ def test_an_export_has_the_same_bytes_from_disk(parts, tmp_path, monkeypatch):
 def test_a_comparison_is_the_same_from_disk(parts, monkeypatch):
     expected = compared(parts)
 
-    monkeypatch.setattr("splitaudit.api.engines.Local", lambda budget: from_disk())
+    monkeypatch.setattr("splitaudit.engines.choice.Local", lambda budget: from_disk())
 
     assert compared(parts) == expected

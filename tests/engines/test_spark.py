@@ -11,11 +11,11 @@ import psutil
 import pytest
 
 import splitaudit
-from splitaudit.api.engines import choose_engine
-from splitaudit.api.pipeline import open_source
 from splitaudit.config.schema import Config
+from splitaudit.engines.choice import choose_engine
 from splitaudit.engines.local import Local
 from splitaudit.errors import AuditError, ConfigError, InputError
+from splitaudit.pipeline.prepare import open_source
 from splitaudit.progress import listening
 from tests.engines.cases import CONFIGS, Audits, compared
 
@@ -26,7 +26,7 @@ pytestmark = pytest.mark.extras
 def spark(tmp_path_factory):
     from pyspark.sql import SparkSession
 
-    from splitaudit.engines.spark.session import find_session
+    from splitaudit.engines.spark.engine import find_session
 
     installed, folder = Path(find_spec("pyspark").origin).parent, tmp_path_factory.mktemp("spark")
     # The cluster writes its logs into its home, so it gets one of its own.
@@ -146,7 +146,7 @@ def test_a_supplied_split_is_audited_alike_though_an_executor_dies_midway(spark,
 
 
 def test_a_second_shuffle_and_merges_among_executors_change_nothing(spark, parts, monkeypatch):
-    monkeypatch.setattr("splitaudit.engines.spark.records.MOST_SUMMARIES", 2)
+    monkeypatch.setattr("splitaudit.engines.spark.shards.MOST_SUMMARIES", 2)
 
     found = history(parts, on_spark(spark, shard_events=100, most_hands=4))
 

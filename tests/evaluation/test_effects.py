@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from splitaudit.evaluation.impact.effects import Contrast, effects
-from splitaudit.evaluation.impact.trials import Scores
+from splitaudit.studies.impact.effects import Contrast, effects
+from splitaudit.studies.impact.trials import Scores
 
 
 def scores(users, hit_every):

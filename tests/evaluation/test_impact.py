@@ -7,12 +7,12 @@ import polars as pl
 import pytest
 
 import splitaudit
-from splitaudit.api.impact_result import ImpactReport
 from splitaudit.engines.local import Local
 from splitaudit.errors import AuditError
-from splitaudit.evaluation.impact.results import Impact
-from splitaudit.render.impact.terminal import impact_lines
 from splitaudit.splitting.splitter import Splitter
+from splitaudit.studies.impact.result import Impact
+from splitaudit.studies.impact.run import ImpactReport
+from splitaudit.studies.impact.text import impact_lines
 from tests.commands import ROOT, run
 from tests.evaluation.planted import planted, prepared
 from tests.logs import log

@@ -8,10 +8,10 @@ import pytest
 from scipy import stats
 
 import splitaudit
-from splitaudit.evaluation.bootstrap import interval, resampled_means
-from splitaudit.evaluation.impact.effects import kendall_tau
+from splitaudit.evaluation.estimates import interval, resampled_means
 from splitaudit.evaluation.metrics import Hits
 from splitaudit.evaluation.rankings import MISS
+from splitaudit.studies.impact.effects import kendall_tau
 from tests.evaluation.planted import ITEMS, planted, prepared
 from tests.logs import log, study
 

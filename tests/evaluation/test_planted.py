@@ -5,9 +5,8 @@ import polars as pl
 import pytest
 
 import splitaudit
-from splitaudit.evaluation.impact.controls import period_trials
-from splitaudit.evaluation.impact.trials import Trial
 from splitaudit.evaluation.options import ImpactOptions
+from splitaudit.studies.impact.trials import Trial, period_trials
 from tests.evaluation.planted import planted
 from tests.logs import DAY, START, study
 

@@ -9,7 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import splitaudit
-from splitaudit.api.shop import sound_log
+from splitaudit.api.demo import sound_log
 from splitaudit.errors import AuditError
 from tests.commands import run
 from tests.logs import log

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from splitaudit import AuditError, Report, report
-from splitaudit.api.shop import DAY, START
+from splitaudit.api.demo import DAY, START
 from splitaudit.render.changes import changes
+from splitaudit.render.ci import render_markdown
 from splitaudit.render.json_text import render_alerts
-from splitaudit.render.markdown import render_markdown
 from tests.commands import run
 from tests.workspace import contents, shop, write
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from splitaudit.data import distribution
 from splitaudit.engines.local import Local
-from splitaudit.log import distribution
 from tests.naive import figures
 from tests.naive.strategies import split
 from tests.samples import samples, some, splitters

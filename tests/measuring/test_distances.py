@@ -7,27 +7,31 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cityblock, euclidean, jensenshannon
 from scipy.stats import energy_distance, wasserstein_distance
 
-from splitaudit.log.summaries import Tally
-from splitaudit.measuring.distances import Reference, histogram_distances, kolmogorov_smirnov
+from splitaudit.audit.measuring.histograms import Reference, histogram_distances, kolmogorov_smirnov
+from splitaudit.data.summaries import ValueCounts
 from tests.naive.findings import distance
 
 VALUES = st.lists(st.integers(-2, 6) | st.integers(0, 2**50), min_size=1, max_size=40)
 COUNTS = st.lists(st.integers(0, 3) | st.integers(0, 10**7), min_size=6, max_size=6).filter(any)
 
 
-def tally(values):
-    return Tally.of(np.array(values))
+def value_counts(values):
+    return ValueCounts.of(np.array(values))
 
 
 @given(VALUES, VALUES)
 def test_kolmogorov_smirnov(a, b):
-    assert kolmogorov_smirnov(tally(a), Reference.of(tally(b))) == pytest.approx(distance(a, b))
+    assert kolmogorov_smirnov(value_counts(a), Reference.of(value_counts(b))) == pytest.approx(
+        distance(a, b)
+    )
 
 
 @given(st.lists(st.integers(1, 12), min_size=1), st.lists(st.integers(1, 9), min_size=1))
 def test_positions_are_compared_without_being_listed(positions, lengths):
     listed = [place for length in lengths for place in range(1, length + 1)]
-    found = kolmogorov_smirnov(tally(positions), Reference.of_positions(tally(lengths)))
+    found = kolmogorov_smirnov(
+        value_counts(positions), Reference.of_positions(value_counts(lengths))
+    )
     assert found == pytest.approx(distance(positions, listed))
 
 

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import splitaudit
-from splitaudit.api.shop import sound_log
+from splitaudit.api.demo import sound_log
 from tests.logs import study
 
 pytestmark = pytest.mark.extras

@@ -12,7 +12,8 @@ import pytest
 import xlsxwriter
 
 from splitaudit.errors import InputError
-from splitaudit.reading import sheets, streams
+from splitaudit.reading import streams
+from splitaudit.reading.formats import sheets
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.sources import open_log
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from splitaudit.errors import InputError
-from splitaudit.reading.layouts import is_split, open_split
+from splitaudit.reading.layouts.splits import is_split, open_split
 from splitaudit.reading.options import DataOptions
 
 ROW = "user_id,item_id,timestamp\nann,tea,2024-03-01\n"

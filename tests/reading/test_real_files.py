@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 
-from splitaudit.reading.layouts import open_split
+from splitaudit.reading.layouts.splits import open_split
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.sources import open_log
 

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from splitaudit.render.html import cache
-from splitaudit.render.report import render_report
+from splitaudit.render.html import page as cache
+from splitaudit.render.report.page import render_report
 from tests.pages import sample
 
 
@@ -41,7 +41,7 @@ def test_with_a_warm_cache_no_chart_library_is_imported():
     found = sample("three rows")
     script = (
         "import sys; from splitaudit.results import Audit;"
-        "from splitaudit.render.report import render_report;"
+        "from splitaudit.render.report.page import render_report;"
         "page = render_report(Audit.model_validate_json(sys.stdin.read()));"
         "print(len(page), sorted({'altair', 'vl_convert'} & sys.modules.keys()))"
     )

@@ -7,10 +7,10 @@ import polars as pl
 import pytest
 
 import splitaudit
-from splitaudit.api import compare as module
-from splitaudit.evaluation.comparison import Compared, Comparison, advise
 from splitaudit.preprocessing.core import Core
 from splitaudit.results import TURNED_OFF, Audit, CheckResult, Stats
+from splitaudit.studies.compare import run as module
+from splitaudit.studies.compare.result import Compared, Comparison, advise
 from tests.commands import ROOT, run
 from tests.pages import CORE, GTS, LOO, charts_of, long_log, shop, text_of
 

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 import splitaudit
 from splitaudit.render.html.page import prose
-from splitaudit.render.report import render_report
-from splitaudit.render.sections.axis import Axis
-from splitaudit.render.sections.bins import Binned, histograms
-from splitaudit.render.sections.reproduce import methods
+from splitaudit.render.report.axis import Axis
+from splitaudit.render.report.charts import Binned, histograms
+from splitaudit.render.report.page import render_report
+from splitaudit.render.report.reproduce import methods
 from splitaudit.results import Histogram
 from tests.logs import audit, log, tie_heavy_logs
 from tests.pages import CORE, KINDS, LOO, charts_of, long_log, sample, shop, text_of

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from splitaudit.evaluation.sampling.exposure import NEGATIVE, POSITIVE, Exposure
-from splitaudit.evaluation.sampling.loggers import GroundTruth
-from splitaudit.log.mixing import mix
+from splitaudit.data.hashing import mix
+from splitaudit.studies.sampling.evaluation_data import GroundTruth
+from splitaudit.studies.sampling.samplers import NEGATIVE, POSITIVE, Exposure
 
 
 def keys(count, start=0):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.stats import binom, hypergeom
 
 import splitaudit
-from splitaudit.evaluation.sampling.closed_form import SampledRanks
+from splitaudit.studies.sampling.rank_study import SampledRanks
 
 RANKS = {"A": [100] * 5, "B": [40, 40, 8437, 9266, 4482], "C": [212, 2, 743, 5342, 1548]}
 PAPER = {"sampling.n": 99, "sampling.replacement": True}

@@ -6,14 +6,15 @@ import pytest
 from typer.testing import CliRunner
 
 import splitaudit
-from splitaudit.api.shop import sound_log
+from splitaudit.api.demo import sound_log
 from splitaudit.cli.app import app
 from splitaudit.evaluation.cases import cases_of
 from splitaudit.evaluation.models.registry import DEFAULT, builtin
-from splitaudit.evaluation.sampling import contenders, model_study
-from splitaudit.evaluation.sampling.results import SamplingAudit
 from splitaudit.evaluation.scoring import Fitted
 from splitaudit.evaluation.train import Train, histories_of
+from splitaudit.studies.sampling import model_study
+from splitaudit.studies.sampling import model_study as contenders
+from splitaudit.studies.sampling.result import SamplingAudit
 from tests.logs import study
 from tests.sampling.plain import kuairec, ndcg
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from splitaudit.evaluation.sampling.exposure import NEGATIVE, POSITIVE, UNSEEN
-from splitaudit.evaluation.sampling.loggers import LOGGERS, GroundTruth
+from splitaudit.studies.sampling.evaluation_data import LOGGERS, GroundTruth
+from splitaudit.studies.sampling.samplers import NEGATIVE, POSITIVE, UNSEEN
 from tests.sampling.plain import ground_truth, keys, tastes
 
 PERCENTS = (10, 30, 50, 70, 85, 90, 95)

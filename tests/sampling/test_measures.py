@@ -7,16 +7,14 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.stats import kendalltau
 
-from splitaudit.evaluation.agreement import preferences, tau_b, tie_rate
+from splitaudit.evaluation.estimates import preferences, tau_b, tie_rate
 from splitaudit.evaluation.rankings import MISS
-from splitaudit.evaluation.sampling import trial as trial_module
-from splitaudit.evaluation.sampling.answer import answer
-from splitaudit.evaluation.sampling.exposure import POSITIVE
-from splitaudit.evaluation.sampling.loggers import LOGGERS
-from splitaudit.evaluation.sampling.options import SamplingOptions
-from splitaudit.evaluation.sampling.samplers import FULL, Scheme, schemes_of
-from splitaudit.evaluation.sampling.scenarios import Measurer, estimates
-from splitaudit.evaluation.sampling.trial import Trial
+from splitaudit.studies.sampling import trial as trial_module
+from splitaudit.studies.sampling.answer import Measurer, answer, estimates
+from splitaudit.studies.sampling.evaluation_data import LOGGERS
+from splitaudit.studies.sampling.options import SamplingOptions
+from splitaudit.studies.sampling.samplers import FULL, POSITIVE, Scheme, schemes_of
+from splitaudit.studies.sampling.trial import SamplerTrial
 from tests.sampling.plain import exposure, ground_truth, keys, ndcg, noisy_ranks, tastes
 
 SCHEMES = schemes_of(SamplingOptions().samplers, [1, 5, 20, 150])
@@ -59,7 +57,10 @@ def test_an_interval_is_about_two_standard_errors_wide_each_way():
 def test_ndcg_is_that_of_each_list_sorted_by_hand(labels, k, seed):
     labels[:, seed % 9] = POSITIVE
     log, users = exposure(labels, random_counts=np.arange(9), random_rows=36), np.arange(4)
-    ranks, trial = noisy_ranks(np.zeros((4, 9)), [1, 1], seed), Trial(keys(4), keys(9, 99), seed)
+    ranks, trial = (
+        noisy_ranks(np.zeros((4, 9)), [1, 1], seed),
+        SamplerTrial(keys(4), keys(9, 99), seed),
+    )
 
     [scores] = trial.ndcg(lambda batch: [r[batch] for r in ranks], users, [log], SCHEMES, k)
 
@@ -75,7 +76,7 @@ def test_ndcg_is_that_of_each_list_sorted_by_hand(labels, k, seed):
 def test_a_positive_that_is_unranked_or_filtered_is_a_miss():
     labels = np.array([[2, 1, 1], [1, 2, 1], [1, 1, 2]], dtype=np.int8)
     ranks, seen = np.array([[MISS, 0, 1]] * 3, dtype=np.int32), np.diag([False, True, False])
-    trial = Trial(keys(3), keys(3), seen=seen.__getitem__)
+    trial = SamplerTrial(keys(3), keys(3), seen=seen.__getitem__)
 
     scores = trial.ndcg(lambda batch: [ranks[batch]], np.arange(3), [exposure(labels)], [FULL], 10)
 
@@ -90,7 +91,7 @@ def evaluated(sparsities):
     )
     logs = [truth.whole, *(log for name in LOGGERS for log in truth.logs(name, sparsities, 0))]
     users = np.flatnonzero((truth.labels == POSITIVE).any(1))
-    trial = Trial(truth.user_keys, truth.item_keys)
+    trial = SamplerTrial(truth.user_keys, truth.item_keys)
     return logs, trial.ndcg(lambda batch: [r[batch] for r in ranks], users, logs, SCHEMES, 100)
 
 

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import splitaudit
-from splitaudit.api.shop import sound_log
+from splitaudit.api.demo import sound_log
 from tests.logs import log
 
 CLEAN = "(ann,pie)\tfig\tnut\n(bob,fig)\ttea\tnut\n"

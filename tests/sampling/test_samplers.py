@@ -4,9 +4,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from splitaudit.evaluation.sampling.exposure import NEGATIVE, POSITIVE, popularity_ranks
-from splitaudit.evaluation.sampling.samplers import WEIGHTS, Scheme, lacks
-from splitaudit.evaluation.sampling.trial import Trial
+from splitaudit.studies.sampling.samplers import (
+    NEGATIVE,
+    POSITIVE,
+    WEIGHTS,
+    Scheme,
+    lacks,
+    popularity_ranks,
+)
+from splitaudit.studies.sampling.trial import SamplerTrial
 from tests.sampling.plain import exposure, keys
 
 FIRST_DRAW = {
@@ -33,7 +39,7 @@ def five_items(users=1, random_counts=(1, 1, 2, 3, 3)):
 
 
 def lists(log, users, sampler, n=None, seed=0, seen=None):
-    trial = Trial(keys(users), keys(len(log.counts), 10**6), seed, seen)
+    trial = SamplerTrial(keys(users), keys(len(log.counts), 10**6), seed, seen)
     batches = trial.lists(np.arange(users), log, Scheme(sampler, n))
     return [row[row < len(log.counts)].tolist() for _, batch in batches for row in batch]
 
@@ -49,7 +55,7 @@ def test_the_weights_give_the_known_first_draw(sampler):
 def test_the_first_two_draws_come_as_often_as_their_weights_say(sampler):
     chance = np.array(FIRST_DRAW[sampler])
     expected = np.outer(chance / (1 - chance), chance) * (1 - np.eye(5))
-    trial = Trial(keys(USERS), keys(5, 10**6))
+    trial = SamplerTrial(keys(USERS), keys(5, 10**6))
 
     [(_, drawn)] = trial.lists(np.arange(USERS), five_items(USERS), Scheme(sampler, 2))
 
@@ -110,7 +116,7 @@ def test_a_users_draw_depends_on_the_ids_and_seed_but_on_no_position():
     log = exposure(np.full((9, 40), NEGATIVE, dtype=np.int8))
 
     def drawn(users, items, seed=0):
-        [(_, batch)] = Trial(users, items, seed).lists(
+        [(_, batch)] = SamplerTrial(users, items, seed).lists(
             np.arange(len(users)), log, Scheme("skew", 5)
         )
         return dict(zip(users.tolist(), items[batch].tolist(), strict=True))

@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 import splitaudit
-from splitaudit.api.shop import sound_log
-from splitaudit.evaluation.sampling.results import SamplingAudit
+from splitaudit.api.demo import sound_log
+from splitaudit.studies.sampling.result import SamplingAudit
 from tests.sampling.test_command import LOO, QUICK, command, run
 
 IN_TIME = {"strategy": "global_time", "quantile": 0.8}

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 from hypothesis import given, settings
 
-from splitaudit.api.auditing import Auditor
+from splitaudit.pipeline.auditor import Auditor
 from tests.checks.test_agreement import agree
 from tests.logs import audit, log, study
 from tests.naive import findings

@@ -1,29 +1,193 @@
-"""Shuffles a source by user, into shards that stay on the executors."""
+"""Reads a source on Spark, and shuffles it by user into shards that stay on the executors."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import partial
-from itertools import groupby
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from itertools import accumulate, groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import polars as pl
+from pyspark import TaskContext
 
-from splitaudit.engines.packing import joined, pack, unpack
-from splitaudit.engines.spark.batches import Positions, read
-from splitaudit.engines.spark.records import Caches, Output, Record, Records, Summary, freeze
-from splitaudit.engines.spark.session import own_session
-from splitaudit.engines.spark.shards import SparkShards
-from splitaudit.log.arrays import Array
-from splitaudit.log.catalogue import Catalogue
-from splitaudit.log.loading import SHARD_EVENTS, Seen
-from splitaudit.log.log import Log
-from splitaudit.log.sharding import ShardMaker, deal
-from splitaudit.log.shards import Shards
-from splitaudit.log.source import Source
+from splitaudit.data.arrays import Array
+from splitaudit.data.clock import Clock
+from splitaudit.data.dataset import Catalogue
+from splitaudit.data.log import Log
+from splitaudit.data.schema import Part, Source
+from splitaudit.data.shards import Shards
+from splitaudit.engines.loading import SHARD_EVENTS, Seen
+from splitaudit.engines.partitioning import (
+    Intake,
+    ShardMaker,
+    deal,
+    joined,
+    pack,
+    unpack,
+    usable_rows,
+)
+from splitaudit.engines.spark.shards import (
+    SCHEMA,
+    Caches,
+    Output,
+    Records,
+    SparkRecord,
+    SparkShards,
+    Summary,
+    freeze,
+    thaw,
+)
+from splitaudit.errors import ConfigError
 from splitaudit.progress import announce
-from splitaudit.reading.spark import explained
+from splitaudit.reading.conversion import Conversion
+from splitaudit.reading.formats.spark import (
+    SparkRows,
+    explained,
+    named,
+    rows_in_spark,
+    without_pandas,
+)
+
+_STARTING = {
+    "spark.ui.showConsoleProgress": "false",
+    "spark.log.level": "ERROR",
+    "spark.executorEnv.POLARS_MAX_THREADS": "1",  # Spark runs a task on every core already.
+}
+_OWN = {
+    # Planning anew at run time gains nothing here, and doubles the plan at each cached step.
+    "spark.sql.adaptive.enabled": "false",
+    # A batch for each shard, which Java then need not copy into ever larger buffers.
+    "spark.sql.execution.arrow.maxBytesPerBatch": "1MB",
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "100000",
+}
+
+
+def find_session(master: str | None) -> Any:
+    """The active session, or else one that lasts until the program ends."""
+    try:
+        from pyspark.sql import SparkSession
+    except ImportError:
+        raise ConfigError(
+            "The Spark engine is not installed. Run: pip install 'splitaudit[spark]'"
+        ) from None
+    if active := SparkSession.getActiveSession():
+        if master not in (None, active.sparkContext.master):
+            raise ConfigError(
+                "A Spark session with another master is active. Stop it, or leave out the master."
+            )
+        return active
+    if not (master or "PYSPARK_GATEWAY_PORT" in os.environ):  # Which spark-submit sets.
+        raise ConfigError(
+            "No Spark session is active. Give --spark-master, such as yarn or local[4], "
+            "or start splitaudit with spark-submit."
+        )
+    builder = SparkSession.Builder().appName("splitaudit").config(map=dict(_STARTING))
+    if master and master.startswith("local"):
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    with (
+        explained("Check --spark-master, and that Java 17 or later is installed."),
+        without_pandas(),
+    ):
+        return (builder.master(master) if master else builder).getOrCreate()
+
+
+def own_session(session: Any) -> Any:
+    """On the same executors, with settings that leave the user's own queries alone."""
+    own = session.newSession()
+    for key, value in _OWN.items():
+        own.conf.set(key, value)
+    return own
+
+
+PARTITION_ROWS = 4_000_000
+# A run is a file, or one partition of a table. Its key is the part's number, then the partition's.
+_PARTITION_BITS = 32
+
+
+@dataclass(frozen=True)
+class Positions:
+    """`starts` has the position of each run's first row, and `first_rows` that of each part's."""
+
+    starts: Mapping[int, int]
+    first_rows: Sequence[int]
+    conversions: Mapping[int, Conversion]
+    clock: Clock
+
+    def usable(self, record: SparkRecord) -> tuple[pl.DataFrame, Intake, int]:
+        """A batch's usable rows, what it showed, and its first row's position."""
+        batch, part = unpack(record.data), record.key >> _PARTITION_BITS
+        position = self.starts[record.key] + record.place
+        if conversion := self.conversions.get(part):
+            batch = conversion.typed(batch, position - self.first_rows[part])
+        return *usable_rows(batch, position, self.clock), position
+
+
+def read(source: Source, session: Any, caches: Caches) -> tuple[Records, Positions, list[int]]:
+    """The batches, where they stand, and the number of rows in each part."""
+    cores = session.sparkContext.defaultParallelism
+    pieces, files, conversions = [], {}, {}
+    for number, part in enumerate(source.parts):
+        if rows := rows_in_spark(part):
+            assert isinstance(part.batches, Conversion)
+            pieces.append(_table(number, rows, part.batches.columns, _partitions([part], cores)))
+            # A DataFrame cannot travel to the executors, and they need only the table's name.
+            table = replace(part.batches.table, read=lambda columns: iter(()))
+            conversions[number] = replace(part.batches, table=table)
+        else:
+            files[number] = part
+    if files:
+        pieces.append(
+            _files(files, session, min(_partitions([*files.values()], cores), len(files)))
+        )
+    # A union belongs to the session of its first frame, which puts the user's frames in ours.
+    nothing = session.createDataFrame([], SCHEMA).limit(0)
+    frame = reduce(lambda a, b: a.union(b.frame), pieces, nothing)
+    batches = caches.keep(Records(frame, sum(piece.partitions for piece in pieces)))
+
+    runs = dict(sorted((batches.summary() or {}).items()))
+    counts = [0] * len(source.parts)
+    for key, count in runs.items():
+        counts[key >> _PARTITION_BITS] += count
+    starts = dict(zip(runs, accumulate(runs.values(), initial=0), strict=False))
+    first_rows = list(accumulate(counts, initial=0))
+    return batches, Positions(starts, first_rows, conversions, source.clock), counts
+
+
+def _partitions(parts: Sequence[Part], cores: int) -> int:
+    return max(math.ceil(sum(part.rows for part in parts) / PARTITION_ROWS), cores)
+
+
+def _files(parts: Mapping[int, Part], session: Any, partitions: int) -> Records:
+    frozen = [(number, freeze(part.batches)) for number, part in parts.items()]
+
+    def work(indices: Iterator[Any]) -> Output:
+        for index in (index for batch in indices for index in batch["id"].to_pylist()):
+            number, batches = frozen[index]
+            yield from _run(number << _PARTITION_BITS, thaw(batches)())
+
+    return Records.of(session.range(0, len(frozen), 1, partitions), partitions, work)
+
+
+def _table(number: int, rows: SparkRows, columns: Sequence[str], partitions: int) -> Records:
+    def work(batches: Iterator[Any]) -> Output:
+        task = TaskContext.get()
+        assert task
+        key = number << _PARTITION_BITS | task.partitionId()
+        return _run(key, joined(named(batch, columns) for batch in batches))
+
+    return Records.of(rows.partitioned(columns, partitions), partitions, work)
+
+
+def _run(key: int, batches: Iterator[pl.DataFrame]) -> Output:
+    before = 0
+    for batch in filter(len, batches):
+        yield SparkRecord(key, before, pack(batch))
+        before += len(batch)
+    yield Summary({key: before})
+
 
 SHARDS_PER_PARTITION = 8
 # Dealt to more hands than this, a batch falls into crumbs. A second shuffle deals each hand again.
@@ -79,19 +243,19 @@ class _Items(NamedTuple):
 _NOTHING = None, _Items(pl.Series()), dict[str, int]()
 
 
-def _survey(positions: Positions, records: Iterator[Record]) -> Output:
+def _survey(positions: Positions, records: Iterator[SparkRecord]) -> Output:
     for record in records:
         batch, intake, _ = positions.usable(record)
         yield Summary((intake, _Items(batch["item"].unique()), dict.fromkeys(batch.columns, 1)))
 
 
-def _deal(positions: Positions, hands: int, records: Iterator[Record]) -> Output:
+def _deal(positions: Positions, hands: int, records: Iterator[SparkRecord]) -> Output:
     for record in records:
         batch, _, position = positions.usable(record)
         yield from _pieces(deal(batch, hands), 0, position)
 
 
-def _deal_again(ways: int, records: Iterator[Record]) -> Output:
+def _deal_again(ways: int, records: Iterator[SparkRecord]) -> Output:
     for hand, own in groupby(records, attrgetter("key")):
         for batch in joined(unpack(record.data) for record in own):
             yield from _pieces(deal(batch, ways, salt=1), hand * ways, batch["row"][0])
@@ -99,12 +263,14 @@ def _deal_again(ways: int, records: Iterator[Record]) -> Output:
 
 def _pieces(pieces: list[pl.DataFrame], first_key: int, place: int) -> Output:
     return (
-        Record(k, place, pack(piece)) for k, piece in enumerate(pieces, first_key) if len(piece)
+        SparkRecord(k, place, pack(piece))
+        for k, piece in enumerate(pieces, first_key)
+        if len(piece)
     )
 
 
-def _make(make: ShardMaker, records: Iterator[Record]) -> Output:
+def _make(make: ShardMaker, records: Iterator[SparkRecord]) -> Output:
     for key, own in groupby(records, attrgetter("key")):
         shard, fingerprints = make([*joined(unpack(record.data) for record in own)])
-        yield Record(key, 0, freeze(shard))
+        yield SparkRecord(key, 0, freeze(shard))
         yield Summary(fingerprints)

@@ -1,11 +1,171 @@
-"""Shards that Spark's executors hold, one to a record."""
+"""Shards that Spark's executors hold as records of bytes, and the jobs that run on them."""
 
+import queue
+import threading
+import weakref
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from functools import cache
+from itertools import chain
+from typing import Any, NamedTuple, TypeVar
 
-from splitaudit.engines.spark.records import Caches, Output, Record, Records, Summary, freeze, thaw
-from splitaudit.log.shards import Shard, Shards
+import pyarrow as pa
+from pyspark import cloudpickle
+from pyspark.sql import types
+
+from splitaudit.data.shards import Shard, Shards
+from splitaudit.data.summaries import merge, merge_all
+from splitaudit.errors import AuditError
+from splitaudit.reading.formats.spark import explained, map_in_arrow
+
+# With more partitions than this, summaries are merged among the executors first.
+MOST_SUMMARIES = 32
+
+_ARROW = pa.schema(
+    {"key": pa.int64(), "place": pa.int64(), "data": pa.binary(), "summary": pa.binary()}
+)
+SCHEMA = (
+    types.StructType()
+    .add("key", types.LongType())
+    .add("place", types.LongType())
+    .add("data", types.BinaryType())
+    .add("summary", types.BinaryType())
+)
+
+freeze: Callable[[Any], bytes] = cloudpickle.dumps
+thaw: Callable[[bytes], Any] = cloudpickle.loads
+
+
+class SparkRecord(NamedTuple):
+    """Records with one `key` belong together, in the order of `place`."""
+
+    key: int
+    place: int
+    data: bytes
+
+
+class Summary(NamedTuple):
+    value: Any
+
+
+class _Refusal(NamedTuple):
+    """An error meant for the user. It travels as a summary, since a retry would not mend it."""
+
+    partition: int
+    error: AuditError
+
+
+Output = Iterator[SparkRecord | Summary]
+Work = Callable[[Iterator[SparkRecord]], Output]
+
+
+class Records:
+    """A DataFrame of records. Each partition also has a row with the summary of its making."""
+
+    def __init__(self, frame: Any, partitions: int) -> None:
+        self.frame, self.partitions = frame, partitions
+
+    @staticmethod
+    def of(frame: Any, partitions: int, work: Callable[[Iterator[Any]], Output]) -> "Records":
+        """What the work makes of each partition's Arrow batches."""
+        with explained():
+            made = map_in_arrow(frame, lambda batches: _as_arrow(work(batches)), SCHEMA)
+        return Records(made, partitions)
+
+    def map(self, work: Work) -> "Records":
+        return Records.of(self.frame, self.partitions, lambda batches: work(_records(batches)))
+
+    def regrouped(self, keys: int, partitions: int) -> "Records":
+        """Shuffled into order, with each of the keys from 0 in one partition."""
+        own = self.frame.where("data is not null")
+        shuffled = own.repartitionById(partitions, (own.key * partitions / keys).cast("int"))
+        return Records(shuffled.sortWithinPartitions("key", "place"), partitions)
+
+    def summary(self) -> Any:
+        frame, partitions = self.frame.select("summary"), self.partitions
+        with explained():
+            while partitions > MOST_SUMMARIES:
+                partitions = -(-partitions // MOST_SUMMARIES)
+                few = frame.where("summary is not null").repartition(partitions)
+                frame = map_in_arrow(few, _merged, SCHEMA).select("summary")
+            found = [row.summary for row in frame.collect() if row.summary is not None]
+        value, refusals = merge_all(map(thaw, found))
+        if refusals:
+            raise min(refusals, key=lambda refusal: refusal.partition).error
+        return value
+
+    def data(self) -> Iterator[bytes]:
+        """Brought to the driver a partition at a time."""
+        with explained():
+            for row in self.frame.where("data is not null").select("data").toLocalIterator():
+                yield row.data
+
+
+class Caches:
+    """Has Spark keep records for as long as something refers to them, or until `close`."""
+
+    def __init__(self) -> None:
+        self._releases: list[Callable[[], object]] = []
+
+    def keep(self, records: Records) -> Records:
+        records.frame.persist()
+        release = weakref.finalize(records, _dropped().put, records.frame)
+        release.atexit = False
+        self._releases.append(release)
+        return records
+
+    def close(self) -> None:
+        while self._releases:
+            self._releases.pop()()
+
+
+def _records(batches: Iterator[Any]) -> Iterator[SparkRecord]:
+    for batch in batches:
+        for key, place, data in zip(batch["key"], batch["place"], batch["data"], strict=True):
+            if data.is_valid:
+                yield SparkRecord(key.as_py(), place.as_py(), data.as_py())
+
+
+def _as_arrow(output: Output) -> Iterator[Any]:
+    from pyspark import TaskContext
+
+    summary, refusals = None, []
+    try:
+        for made in output:
+            if isinstance(made, Summary):
+                summary = merge(summary, made.value)
+            else:
+                yield _row(**made._asdict())
+    except AuditError as error:
+        task = TaskContext.get()
+        refusals.append(_Refusal(task.partitionId() if task else 0, error))
+    yield _row(summary=freeze((summary, refusals)))
+
+
+def _merged(batches: Iterator[Any]) -> Iterator[Any]:
+    summaries = (thaw(data) for batch in batches for data in batch["summary"].to_pylist())
+    yield _row(summary=freeze(merge_all(chain([(None, [])], summaries))))
+
+
+def _row(**cells: Any) -> Any:
+    return pa.RecordBatch.from_pylist([cells], _ARROW)
+
+
+@cache
+def _dropped() -> "queue.SimpleQueue[Any]":
+    """Frames to uncache. A finalizer must not call Java, since it may interrupt such a call."""
+    frames: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def uncache() -> None:
+        while True:
+            frame = frames.get()
+            with suppress(Exception):  # The session has stopped, and its caches with it.
+                frame.unpersist()
+
+    threading.Thread(target=uncache, name="splitaudit-uncache", daemon=True).start()
+    return frames
+
 
 S = TypeVar("S")
 
@@ -23,13 +183,13 @@ class SparkShards(Shards):
     recipe: tuple[bytes, ...] = ()
 
     def summarise(self, function: Callable[[Shard], S]) -> S:
-        def work(records: Iterator[Record]) -> Output:
+        def work(records: Iterator[SparkRecord]) -> Output:
             return (Summary(function(thaw(record.data))) for record in records)
 
         return self.records.map(work).summary()  # type: ignore[no-any-return]
 
     def each(self, function: Callable[[Shard], S]) -> Iterator[S]:
-        def work(records: Iterator[Record]) -> Output:
+        def work(records: Iterator[SparkRecord]) -> Output:
             return (r._replace(data=freeze(function(thaw(r.data)))) for r in records)
 
         results = self.caches.keep(self.records.map(work))
@@ -51,7 +211,7 @@ class SparkShards(Shards):
         anew = len(recipe) % LONGEST_CHAIN == 0
         source, steps = (self.base, recipe) if anew else (self.records, recipe[-1:])
 
-        def work(records: Iterator[Record]) -> Output:
+        def work(records: Iterator[SparkRecord]) -> Output:
             functions = [thaw(step) for step in steps]
             for record in records:
                 shard, summary = thaw(record.data), None

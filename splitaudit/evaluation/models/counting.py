@@ -5,27 +5,29 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from splitaudit.evaluation.histories import Histories
+from splitaudit.data.hashing import random_keys
+from splitaudit.evaluation.cases import Histories
 from splitaudit.evaluation.models.model import ahead_of
 from splitaudit.evaluation.rankings import Cells, Order, Sparse
 from splitaudit.evaluation.train import Train
-from splitaudit.log.mixing import lots
 
 RECENT_SHARE = 0.1
 
 
-class Random:
+class RandomModel:
     """A pair's score is the sum of the item's lot and the user's, modulo their range.
 
     So it is uniform and fixed, and a user's ranking is one shuffled list begun at a random place.
     """
 
     def fit(self, train: Train, seed: int) -> None:
-        drawn = lots(train.item_keys, seed, "random item")
+        drawn = random_keys(train.item_keys, seed, "random item")
         self._seed, self._order, self._drawn = seed, Order(np.argsort(drawn)), np.sort(drawn)
 
     def score(self, inputs: Histories) -> Sparse:
-        start = np.searchsorted(self._drawn, lots(inputs.user_key, self._seed, "random user"))
+        start = np.searchsorted(
+            self._drawn, random_keys(inputs.user_key, self._seed, "random user")
+        )
         return Sparse(len(inputs), self._order, start=start)
 
 

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.sparse import csr_matrix
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
-from splitaudit.evaluation.histories import Histories
+from splitaudit.data.arrays import Array
+from splitaudit.evaluation.cases import Histories
 from splitaudit.evaluation.options import FactorOptions
 from splitaudit.evaluation.train import Train
-from splitaudit.log.arrays import Array
 
 _THREADS = ThreadpoolController()
 

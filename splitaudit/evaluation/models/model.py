@@ -5,10 +5,10 @@ from typing import Protocol
 import numpy as np
 from scipy.sparse import csr_array
 
-from splitaudit.evaluation.histories import Histories
+from splitaudit.data.arrays import Array
+from splitaudit.evaluation.cases import Histories
 from splitaudit.evaluation.rankings import Cells, Order, Ranking, Sparse
 from splitaudit.evaluation.train import Train
-from splitaudit.log.arrays import Array
 
 
 class Model(Protocol):

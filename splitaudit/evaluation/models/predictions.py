@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from splitaudit.data.arrays import Array, Mask, positions, runs, seen_before
+from splitaudit.data.hashing import checksums, id_keys, spell_fingerprint
 from splitaudit.errors import InputError
-from splitaudit.evaluation.histories import Histories
+from splitaudit.evaluation.cases import Histories
 from splitaudit.evaluation.models.registry import Entry
 from splitaudit.evaluation.rankings import Cells, Order, Sparse
 from splitaudit.evaluation.train import Train
-from splitaudit.log.arrays import Array, Mask, positions, runs, seen_before
-from splitaudit.log.mixing import checksums, id_keys, spell_fingerprint
 from splitaudit.reading import cells
 from splitaudit.reading.files import without_partition_values
-from splitaudit.reading.formats import open_tables
-from splitaudit.reading.names import candidates
+from splitaudit.reading.formats.registry import open_tables
 from splitaudit.reading.options import DataOptions
-from splitaudit.reading.tables import Table, key_of
+from splitaudit.reading.roles import candidates
+from splitaudit.reading.tables import RawTable, key_of
 from splitaudit.results import InputFile
 
 _FORM = "Give a header, and a row for each user and item: user_id, item_id, and rank or score."
@@ -108,7 +108,7 @@ def read_predictions(data: Any, options: DataOptions) -> Predictions:
     return Predictions(record, user[order], frame["item"], worse[order], frame["row"].to_numpy())
 
 
-def _rows(table: Table, options: DataOptions) -> pl.DataFrame:
+def _rows(table: RawTable, options: DataOptions) -> pl.DataFrame:
     named = {key_of(column): column for column in table.columns}
     roles = {role: _column(table, role, getattr(options, role)) for role in ("user", "item")}
     if order := next((key for key in _ORDERS if key in named), None):
@@ -133,7 +133,7 @@ def _is_named(column: str) -> bool:
     return not key_of(column).startswith(("column", "unnamed", "index"))
 
 
-def _column(table: Table, role: str, in_log: object) -> str:
+def _column(table: RawTable, role: str, in_log: object) -> str:
     found = [c for c in table.columns if key_of(c) == key_of(str(in_log))]
     found = found or candidates(role, table.columns)
     if not table.header or len(found) != 1:

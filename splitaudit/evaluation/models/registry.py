@@ -48,7 +48,7 @@ class _Builtin:
 
 
 _BUILTIN = {
-    "random": _Builtin("counting.Random"),
+    "random": _Builtin("counting.RandomModel"),
     "popularity": _Builtin("counting.Popularity"),
     "recent-popularity": _Builtin("counting.RecentPopularity", lambda o: (o.recent_window,)),
     "repeat-last": _Builtin("counting.RepeatLast", sequential=True),
@@ -98,7 +98,7 @@ def own(name: str, model: Any) -> Entry:
     return Entry(name, make, bool(stochastic), bool(sequential))
 
 
-def entries(
+def model_entries(
     names: Iterable[str],
     options: ModelOptions | None = None,
     objects: Mapping[str, Any] | None = None,

@@ -7,14 +7,14 @@ from typing import Literal
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from splitaudit.evaluation.histories import Histories
+from splitaudit.data.arrays import Array, bounds_of, runs, stable_order
+from splitaudit.data.hashing import random_keys
+from splitaudit.evaluation.cases import Histories
 from splitaudit.evaluation.models.model import ahead_of
 from splitaudit.evaluation.options import SarOptions
 from splitaudit.evaluation.rankings import Order, Sparse
-from splitaudit.evaluation.threads import side_by_side
+from splitaudit.evaluation.scoring import side_by_side
 from splitaudit.evaluation.train import Train
-from splitaudit.log.arrays import Array, bounds_of, runs, stable_order
-from splitaudit.log.mixing import lots
 
 Similarity = Literal["cosine", "jaccard"]
 
@@ -70,7 +70,7 @@ def _thinned(train: Train, most: int | None, seed: int) -> csr_array:
         return matrix
     lengths = np.diff(matrix.indptr)
     kept = np.minimum(lengths, most)
-    first = lots(train.histories.user_key, seed, "sar") % np.maximum(lengths, 1)
+    first = random_keys(train.histories.user_key, seed, "sar") % np.maximum(lengths, 1)
     at = runs(first, kept) % np.repeat(lengths, kept) + np.repeat(matrix.indptr[:-1], kept)
     return _matrix(matrix, matrix.data, at, kept)
 

@@ -5,22 +5,49 @@ import hashlib
 import json
 import marshal
 import sys
-from collections.abc import MutableMapping
+import tempfile
+import zlib
+from collections.abc import Callable, Iterable, MutableMapping
+from contextlib import suppress
 from functools import cache
+from html import escape
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import jinja2
 from markupsafe import Markup
+from platformdirs import user_cache_path
 
 from splitaudit.bundled import TEMPLATES
 from splitaudit.phrases import counted, duration, upper_first
 from splitaudit.progress import announce
-from splitaudit.render.html.cache import cached
 from splitaudit.render.html.parts import Cell, Chart, Table
 from splitaudit.render.text import printable
 from splitaudit.version import __version__
+
+
+def cached(name: str, key: Iterable[str], make: Callable[[], bytes]) -> bytes:
+    """What `make` gives, which must depend on `key` alone. Without a cache it is made anew."""
+    digest = hashlib.sha256("\0".join(key).encode()).hexdigest()[:16]
+    path = user_cache_path("splitaudit") / f"{name}-{digest}"
+    with suppress(OSError):
+        stored = path.read_bytes()
+        if len(stored) > 4 and stored[:4] == _checksum(content := stored[4:]):
+            return content
+    content = make()
+    with suppress(OSError):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            draft = Path(scratch, path.name)
+            draft.write_bytes(_checksum(content) + content)
+            draft.replace(path)
+    return content
+
+
+def _checksum(content: bytes) -> bytes:
+    return zlib.crc32(content).to_bytes(4)
+
 
 _EXPOSE = "window.vegaEmbed = vegaEmbed;"
 
@@ -121,3 +148,13 @@ def _asset(name: str) -> Markup:
 
 def _hash(script: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"
+
+
+def framed(page: str) -> str:
+    """In a sandbox, so that its styles and scripts and the notebook's never meet."""
+    # Without a base of its own, a link to a section would load the notebook into the frame.
+    page = page.replace("<head>", '<head><base href="about:srcdoc">', 1)
+    return (
+        f'<iframe srcdoc="{escape(page)}" sandbox="allow-scripts allow-downloads" '
+        'title="splitaudit" style="width: 100%; height: 720px; border: 0"></iframe>'
+    )

@@ -1,0 +1,188 @@
+"""How events are spread over users and items, and what preprocessing took."""
+
+import math
+
+import numpy as np
+
+from splitaudit.audit.findings import Finding, need, need_dates, share_finding
+from splitaudit.audit.measuring.histograms import DAY, SECONDS
+from splitaudit.audit.measuring.profile import Profile
+from splitaudit.audit.measuring.shares import Flagged, Share
+from splitaudit.audit.registry import Above, check
+from splitaudit.audit.remedies import (
+    Remedy,
+    flags_a_minority,
+    step,
+)
+from splitaudit.phrases import counted, duration, percent
+
+_SAMPLING_STEPS = ("sample_users", "time_range")
+
+
+@check(
+    remedies=[
+        Remedy("Treat the log as sessions, or do not rest a claim about long-term interest on it.")
+    ]
+)
+def one_day_users(log: Profile) -> Finding:
+    """Users whose events all lie within 24 hours.
+
+    ## Why it matters
+    Such a history is one sitting, often of ratings for things seen long before. Its order is
+    that of the interface, and under a time cut its user is either all past or all future.
+    """
+    need_dates(log)
+    assert log.log.span
+    lifetime, timeframe = (
+        t / log.clock.per_second for t in (log.lifetimes.median, log.log.span.length)
+    )
+    return share_finding(
+        Share(int(log.lifetimes.below_marks[np.searchsorted(SECONDS, DAY)]), log.users),
+        "users",
+        "[was|were] active for less than a day",
+        f"The median user lasts {duration(lifetime)} of the log's {duration(timeframe)}.",
+        details={"median_lifetime_s": lifetime, "timeframe_s": timeframe},
+    )
+
+
+@check(
+    remedies=[
+        Remedy("State whether they are kept."),
+        Remedy("To compare with those papers", step("core", users=5, items=5), [flags_a_minority]),
+    ]
+)
+def short_histories(log: Profile) -> Finding:
+    """Users with under 5 events.
+
+    ## Why it matters
+    They give a model little to go on, and most papers filter them out, which makes the task
+    easier than it is in use.
+    """
+    short = int(log.user_events.below(np.array([5]))[0])
+    return share_finding(Share(short, log.users), "users", "[has|have] under 5 events")
+
+
+@check(
+    warning=Above(0.1),
+    remedies=[
+        Remedy("Look at the example rows to see who they are."),
+        Remedy("If they are no people, drop them", step("drop_heavy_users", above=1000)),
+    ],
+)
+def heavy_users(log: Profile) -> Finding:
+    """Events from users who are far more active than the rest.
+
+    Far means over 50 times the median user, and beyond Tukey's outer fence on a logarithmic
+    scale. Among fewer than ten users they are only reported.
+
+    ## Why it matters
+    They are usually bots or an id that all guests share, and they decide what looks popular.
+    """
+    lengths = log.user_events
+    low, median, high = lengths.at_rank(np.array([1, 2, 3]) * (log.users - 1) // 4).tolist()
+    usual = max(high**4 // low**3, 50 * median)
+    heavy = lengths.where(lengths.values > usual)
+    examples = []
+    if heavy.total:
+        firsts = log.log.summarise(lambda e: Flagged.of(e.first.of_users(e.lengths > usual), 0))
+        examples = firsts.share(log.dataset).examples
+    return share_finding(
+        Share(int(heavy.values @ heavy.counts), log.events, examples),
+        "events",
+        f"[comes|come] from users with over {usual:,} events",
+        f"That is {counted(heavy.total, 'user')}, where the median user has {median:,}.",
+        details={"users": heavy.total, "above": usual},
+        values={"above": usual},
+        limits={} if log.users < 10 else None,
+    )
+
+
+@check(
+    remedies=[
+        Remedy(
+            "Report a popularity baseline, and the head and the tail apart: `splitaudit impact` "
+            "does both."
+        )
+    ]
+)
+def popularity_skew(log: Profile) -> Finding:
+    """Events on the most popular 1% of the items.
+
+    ## Why it matters
+    The more events the head takes, the better popularity does, and the less the metric says
+    about the long tail.
+    """
+    counts = log.item_events
+    running = np.cumsum(np.repeat(counts.values, counts.counts)[::-1])
+    items = len(running)
+    tops = [math.ceil(items * percentage / 100) for percentage in range(1, 101)]
+    tail = 1 - (int(np.searchsorted(running * 5, log.events * 4)) + 1) / items
+    return share_finding(
+        Share(int(running[tops[0] - 1]), log.events),
+        "events",
+        f"[is|are] on the top 1% of items ({tops[0]:,} of {items:,})",
+        f"The least popular {percent(tail)} of items share a fifth of the events or less."
+        if tail
+        else "",
+        details={"long_tail": tail, "curve": (running[np.array(tops) - 1] / log.events).tolist()},
+    )
+
+
+@check(
+    warning=Above(0.5),
+    on="prepared",
+    remedies=[Remedy("Loosen the step that removes the most, or state whom the result is about.")],
+)
+def filter_loss(log: Profile) -> Finding:
+    """Users whom preprocessing removed, or the events of the type that it hit hardest.
+
+    An event type takes the users' place if it lost over half of its 20 or more events, and more
+    than they did. Types that a `filter` step on their column leaves out do not count. Where it is
+    `sample_users` or `time_range` that takes the share over half, it is only reported.
+
+    ## Why it matters
+    The metric then describes the most active users, and not the audience.
+    """
+    steps = log.provenance.ledger[1:]
+    is_split = any(file.subset for file in log.dataset.files)
+    need(steps or not is_split, "What was filtered out before these files were written is unknown.")
+    before, after = steps[0].before if steps else log.log.size, log.log.size
+    events, items = 1 - after.events / before.events, 1 - after.items / before.items
+    # Sessions take the users' place, so from that step on it is they who are counted.
+    start = max((n + 1 for n, entry in enumerate(steps) if entry.step == "sessionize"), default=0)
+    users, steps = steps[start - 1].after.users if start else before.users, steps[start:]
+    filters = [entry for entry in steps if entry.step not in _SAMPLING_STEPS]
+    kept = math.prod(entry.after.users / entry.before.users for entry in filters)
+    most = max(steps, key=lambda entry: entry.before.users - entry.after.users, default=None)
+    name, lost = _hardest_hit_type(log)
+    if lost.count > lost.total * max(0.5, 1 - after.users / users):
+        return share_finding(
+            lost,
+            f"events of the type `{name}`",
+            "[was|were] removed by preprocessing",
+            f"Of all events, {percent(events)} are gone.",
+            details={"events": events, "items": items, "event_type": name},
+        )
+    return share_finding(
+        Share(users - after.users, users),
+        "sessions" if start else "users",
+        "[was|were] removed by preprocessing",
+        f"The `{most and most.step}` step took the most. In all, {percent(events)} of the events "
+        f"and {percent(items)} of the items are gone, so the result speaks for the rest alone.",
+        details={"events": events, "items": items},
+        limits={} if kept >= 0.5 > after.users / users else None,
+    )
+
+
+def _hardest_hit_type(log: Profile) -> tuple[str, Share]:
+    """The event type that lost the greatest share, not counting what sampling was asked to take."""
+    sampled = [entry for entry in log.provenance.ledger if entry.step in _SAMPLING_STEPS]
+    asked = math.prod(entry.after.events / entry.before.events for entry in sampled)
+    left = log.event_types
+    losses = {
+        name: Share(count - left.get(name, 0), count)
+        for name, count in sorted(log.raw.event_types.items())
+        if count * asked >= 20 and left.get(name, 0) < count * asked / 2
+        if name in left or not log.provenance.picks_event_types
+    }
+    return max(losses.items(), key=lambda x: x[1].count / x[1].total, default=("", Share(0, 0)))

@@ -1,0 +1,271 @@
+"""Users and items that the model has not met in train."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from splitaudit.audit import causes
+from splitaudit.audit.findings import (
+    FEW,
+    Finding,
+    need,
+    share_finding,
+)
+from splitaudit.audit.measuring.histograms import DAY
+from splitaudit.audit.measuring.holdout import Flag, Holdout
+from splitaudit.audit.measuring.profile import Profile
+from splitaudit.audit.measuring.shares import Share
+from splitaudit.audit.registry import Above, check
+from splitaudit.audit.remedies import (
+    Remedy,
+    Situation,
+    flags_a_minority,
+    has_dates,
+    has_times,
+    part_of,
+    spares_most_targets,
+    split,
+)
+from splitaudit.options import parse_duration
+
+NEARLY_ALL = 0.9
+
+
+def _of_cold_user(holdout: Holdout) -> Flag:
+    return lambda targets: ~targets.user_in_train
+
+
+def _on_cold_item(holdout: Holdout) -> Flag:
+    is_cold = holdout.train.log.item_counts == 0
+    return lambda targets: is_cold.take(targets.item)
+
+
+def _shorter_test(holdout: Holdout) -> str:
+    return part_of(holdout.target, 1 / 3)
+
+
+def _a_shorter_test_helps(situation: Situation) -> bool:
+    """It would keep enough targets, and a clearly smaller share of them would be cold."""
+    holdout = situation.subject
+    if not isinstance(holdout, Holdout) or not (span := holdout.target.log.span):
+        return False
+    end = span.first + holdout.clock.ticks(parse_duration(_shorter_test(holdout)))
+    is_cold = _on_cold_item(holdout)
+    kept = holdout.count(lambda targets: targets.time < end)
+    cold = holdout.count(lambda targets: (targets.time < end) & is_cold(targets))
+    return kept >= FEW and cold < 0.8 * situation.value * kept
+
+
+def _known_users_are_sound(situation: Situation) -> bool:
+    """False where whole users were held out, since any known one has then leaked into train."""
+    holdout = situation.subject
+    return isinstance(holdout, Holdout) and holdout.name not in holdout.intent.disjoint
+
+
+def _most_of_train_would_stay(situation: Situation) -> bool:
+    holdout = situation.subject
+    return isinstance(holdout, Holdout) and 4 * holdout.target.users < holdout.train.users
+
+
+def _targets_are_sequences(situation: Situation) -> bool:
+    holdout = situation.subject
+    return isinstance(holdout, Holdout) and holdout.target.events >= 2 * holdout.target.users
+
+
+@check(
+    warning=Above(0.2),
+    remedies=[
+        Remedy("Report known and new users apart.", when=[lambda situation: situation.value < 1]),
+        Remedy(
+            "To score only the known ones",
+            split(cold_users="drop"),
+            [flags_a_minority, _known_users_are_sound, spares_most_targets(_of_cold_user)],
+        ),
+        Remedy(
+            "Where most are new, compare only models that read the input.",
+            when=[lambda situation: not flags_a_minority(situation)],
+        ),
+    ],
+)
+def cold_users(holdout: Holdout) -> Finding:
+    """Target users who are absent from train.
+
+    They are only reported where they are meant: where the strategy holds out whole users, where
+    the users are sessions, and where a supplied split has 100 or more and shares none with train.
+
+    ## Why it matters
+    A model that learns a vector for each user has none for them, while one that reads the
+    input does well. The metric then compares kinds of model more than their quality.
+    """
+    cold = holdout.share_of_users(_of_cold_user(holdout))
+    meant = _why_users_are_new(holdout, cold)
+    return share_finding(
+        cold,
+        f"{holdout.name} users",
+        "[is|are] absent from train",
+        meant or "A model that learns a vector for each user cannot score them.",
+        details=holdout.over_time(cold, among=lambda targets: targets.first),
+        limits={} if meant else None,
+        cause=causes.of_emptiness(holdout),
+    )
+
+
+def _why_users_are_new(holdout: Holdout, cold: Share) -> str | None:
+    if holdout.name in holdout.intent.disjoint:
+        return "The strategy means them to be new."
+    if cold.count and _users_are_sessions(holdout.prepared):
+        return "The users are single visits, so new ones are the rule."
+    if holdout.intent.strategy == "supplied" and cold.count == cold.total >= FEW:
+        return (
+            "The split seems to hold out whole users. If not, its files number users differently."
+        )
+    return None
+
+
+def _users_are_sessions(log: Profile) -> bool:
+    """So made, or 99% of them last under a day and under a tenth of the log."""
+    if any(entry.step == "sessionize" for entry in log.provenance.ledger):
+        return True
+    if not (log.clock.dated and log.log.span and log.users >= FEW):
+        return False
+    [lifetime] = log.lifetimes.quantiles([0.99])
+    return lifetime < min(log.clock.ticks(DAY), log.log.span.length / 10)
+
+
+@check(
+    remedies=[
+        Remedy("State which of the two the result is about."),
+        Remedy(
+            "To test on new users under a time cut",
+            split(disjoint_users=True),
+            [_most_of_train_would_stay],
+        ),
+        Remedy(
+            "To hold out users at random",
+            split(strategy="user_holdout"),
+            [lambda situation: not has_times(situation)],
+        ),
+    ]
+)
+def shared_users(holdout: Holdout) -> Finding:
+    """Target users who are also in train.
+
+    Where the strategy holds out whole users, any is an error.
+
+    ## Why it matters
+    It tells weak generalisation, to known users, from strong generalisation, to new ones.
+    Scores under the two cannot be compared.
+    """
+    disjoint = holdout.name in holdout.intent.disjoint
+    return share_finding(
+        holdout.share_of_users(lambda targets: targets.user_in_train),
+        f"{holdout.name} users",
+        "[is|are] also in train",
+        "They were meant to be new to the model." if disjoint else "",
+        limits={"error": 0} if disjoint else None,
+    )
+
+
+@check(
+    warning=Above(0.05),
+    remedies=[
+        Remedy("State whether they are scored."),
+        Remedy(
+            "If a user's held-out events are one sequence, let its start be the input",
+            split(target="successive"),
+            [_targets_are_sequences],
+        ),
+    ],
+)
+def no_history(holdout: Holdout) -> Finding:
+    """Target users with no input.
+
+    ## Why it matters
+    Any model can only guess for them, so they pull all scores towards that of popularity.
+    Libraries differ on whether they count such users or drop them.
+    """
+    found = share_finding(
+        holdout.share_of_users(lambda targets: ~targets.has_input),
+        f"{holdout.name} users",
+        "[has|have] no input",
+        "A model can only guess for them.",
+    )
+    cold = Share(holdout.count(lambda t: t.first & ~t.user_in_train), holdout.target.users)
+    cause = None if _why_users_are_new(holdout, cold) or not cold.count else "cold-users"
+    return replace(found, cause=causes.of_emptiness(holdout) or cause)
+
+
+@check(
+    warning=Above(0.05),
+    error=Above(NEARLY_ALL),
+    remedies=[
+        Remedy(
+            "If nearly all are cold, check that the files name their items alike and have their "
+            "columns in one order. If the test is meant to be of new items, say so",
+            {"checks": {"cold-items": {"error": "off"}}},
+            [lambda situation: situation.value > NEARLY_ALL],
+        ),
+        Remedy("Count them as misses, and state their share."),
+        Remedy(
+            "A shorter test has fewer", split(test_window="7d"), [has_dates, _a_shorter_test_helps]
+        ),
+        Remedy(
+            "To remove them, and say so",
+            split(cold_items="drop"),
+            [spares_most_targets(_on_cold_item)],
+        ),
+    ],
+)
+def cold_items(holdout: Holdout) -> Finding:
+    """Targets on items that are absent from train.
+
+    With under 100 targets it is at most a warning.
+
+    ## Why it matters
+    A model that knows items by id can never hit them. They cap its score, and papers that drop
+    them report higher figures than papers that keep them.
+    """
+    cold = holdout.share_of_targets(_on_cold_item(holdout))
+    items = int(np.count_nonzero(holdout.train.log.item_counts.take(holdout.target.items) == 0))
+    return share_finding(
+        cold,
+        f"{holdout.name} targets",
+        "[is on an item|are on items] absent from train",
+        "A model that knows items by id misses [it|every one].",
+        values={"test_window": _shorter_test(holdout)},
+        limits={"warning": 0.05} if cold.total < FEW else None,
+        cause=causes.of_emptiness(holdout),
+        details={
+            "items": items,
+            "target_items": len(holdout.target.items),
+            **holdout.over_time(cold),
+        },
+    )
+
+
+@check(
+    warning=Above(0.05),
+    remedies=[
+        Remedy("State how many were removed."),
+        Remedy(
+            "To keep cold cases and count them as misses",
+            split(cold_items="keep", cold_users="keep"),
+        ),
+    ],
+)
+def cold_filter_effect(holdout: Holdout) -> Finding:
+    """Of the users with a target, those who lose it or get another through the cold filters.
+
+    ## Why it matters
+    The filters take out the hardest cases, so the score is higher than a deployed model's.
+    `drop_before_targets` also swaps targets for earlier events without notice.
+    """
+    need(holdout.intent.strategy != "supplied", "What a supplied split filtered out is unknown.")
+    selection = holdout.selection
+    return share_finding(
+        Share(selection.users_changed_by_filters, selection.users_before_filters),
+        f"{holdout.name} users",
+        "had a target removed or replaced by the cold filters",
+        "What remains is easier than what a deployed model meets.",
+        cause=causes.of_emptiness(holdout),
+    )

@@ -1,0 +1,309 @@
+"""Whether the rows and the subsets are what they claim to be."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from splitaudit.audit import causes
+from splitaudit.audit.copies import Copies, find_copies
+from splitaudit.audit.findings import (
+    Finding,
+    Skip,
+    need,
+    need_time_column,
+    need_validation,
+    share_finding,
+)
+from splitaudit.audit.measuring.holdout import Holdout
+from splitaudit.audit.measuring.profile import Profile
+from splitaudit.audit.measuring.shares import Flagged, Share
+from splitaudit.audit.registry import Above, check
+from splitaudit.audit.remedies import (
+    ACCEPT_UNVERIFIED,
+    DUPLICATES,
+    Remedy,
+    flags_a_minority,
+    split,
+    split_sets,
+    ties_are_unordered,
+)
+from splitaudit.data.events import Events
+from splitaudit.data.split import TARGET
+from splitaudit.phrases import counted
+from splitaudit.results import Example, Level
+
+_CHECK_THE_COLUMNS = Remedy(
+    "Check that the right columns were read (`--user`, `--item`, `--time`), and that "
+    "`data.missing` lists no real id."
+)
+_TELL_COPIES_FROM_REPEATS = (
+    Remedy("Give the files with their real times, at full precision."),
+    Remedy(
+        "If a column tells the rows apart, name it",
+        {"data": {"order_by": ["position"]}},
+        [ties_are_unordered],
+    ),
+    ACCEPT_UNVERIFIED,
+)
+
+
+@check(
+    error=Above(0),
+    remedies=[
+        Remedy("See in the ledger where the events went, and loosen what took them."),
+        Remedy("Move the cut with `split.quantile`.", when=[split_sets("quantile")]),
+        Remedy("Choose a `split.test_from` inside the log.", when=[split_sets("test_from")]),
+        Remedy(
+            "For empty folds, keep the log's busy period with a `time_range` step, or lengthen "
+            "`split.window`.",
+            when=[split_sets("window")],
+        ),
+        Remedy(
+            "If the validation is to blame, do without it",
+            split(validation="none"),
+            [lambda situation: not situation.supplied],
+        ),
+    ],
+)
+def empty_subset(holdout: Holdout) -> Finding:
+    """The split leaves nothing to train on, or no targets for one of its holdouts.
+
+    ## Why it matters
+    Nothing can be trained or scored. A cut never divides equal times, so a log with few
+    distinct times can leave one side of it with nothing.
+    """
+    sizes = {"train": holdout.train.events, f"{holdout.name} targets": holdout.target.events}
+    empty = [name for name, events in sizes.items() if not events]
+    headline = f"the split leaves no {' and no '.join(empty).replace('train', 'train events')}"
+    counts = f"Train has {counted(sizes['train'], 'event')}, "
+    counts += f"and the {holdout.name} has {counted(holdout.target.events, 'target')}."
+    return Finding(
+        value=len(empty),
+        unit="count",
+        count=len(empty),
+        total=len(sizes),
+        headline=headline if empty else "no subset is empty",
+        message=counts + (" No metric can be computed." if empty else ""),
+    )
+
+
+@check(
+    error=Above(0),
+    remedies=[
+        Remedy("Remove the targets from train, or let `splitaudit split` write the subsets.")
+    ],
+)
+def target_in_train(holdout: Holdout) -> Finding:
+    """Targets that are also a row of train: the same user, item, time, event type and label.
+
+    In a supplied split, a time that was rounded, or moved to another zone, counts as the same.
+    Without times, or with coarse ones such as dates or week numbers, a repeat looks like a copy:
+    as many as the repeats within train would explain leave the split unverified. If the log itself
+    is known to hold the row twice, as when an item is bought twice in a day, this is a warning.
+
+    ## Why it matters
+    The model is tested on answers that it was trained on, so the metric rewards memory.
+    """
+    copies = find_copies(holdout, "train")
+    found = share_finding(
+        copies.share,
+        f"{holdout.name} targets",
+        "[is|are] also in train",
+        "The model has been given [this answer|these answers].",
+    )
+    return _of_copies(found, copies, holdout, holdout.intent.separate_rows)
+
+
+@check(error=Above(0), remedies=[Remedy("End each user's input before their first target.")])
+def target_in_input(holdout: Holdout) -> Finding:
+    """Targets that are also a row of the input.
+
+    Rows are matched and judged as for `target-in-train`.
+
+    ## Why it matters
+    The answer is in the question: a model that copies its input scores a hit.
+    """
+    copies = find_copies(holdout, "input")
+    has_cause = copies.share.count or holdout.intent.separate_rows
+    cause = causes.of_copies(holdout) if has_cause else None
+    found = share_finding(
+        copies.share,
+        f"{holdout.name} targets",
+        "[is|are] also in the same user's input",
+        "A model that copies its input gets [it|them] right.",
+        cause=None if cause == "target-in-input" else cause,
+    )
+    return _of_copies(found, copies, holdout, cause == "duplicate-events")
+
+
+@check(
+    error=Above(0),
+    on="test",
+    remedies=[Remedy("Hold out different events for the two, validation the earlier ones.")],
+)
+def validation_in_test(holdout: Holdout) -> Finding:
+    """Test targets that are also validation targets.
+
+    Rows are matched and judged as for `target-in-train`.
+
+    ## Why it matters
+    The model that wins on validation was chosen with the test's answers in hand, so its test
+    score is too high.
+    """
+    need_validation(holdout)
+    copies = find_copies(holdout, "validation")
+    found = share_finding(
+        copies.share,
+        "test targets",
+        "[is also a validation target|are also validation targets]",
+        "Tuning on validation is tuning on the test.",
+    )
+    return _of_copies(found, copies, holdout, holdout.intent.separate_rows)
+
+
+def _of_copies(found: Finding, copies: Copies, holdout: Holdout, separate_rows: bool) -> Finding:
+    """Rows that look alike are a fault of the log where they are known to be separate."""
+    more = copies.note
+    if separate_rows:
+        told_apart = found.count and holdout.prepared.lacks_tiebreaks
+        limits: dict[Level, float] = {} if told_apart else {"warning": 0}
+        found = replace(found, limits=limits, cause="duplicate-events", remedies=DUPLICATES)
+        more = "The log has such rows more than once."
+    elif copies.may_be_repeats:
+        doubt = f"{found.headline}, and may be repeats or copies"
+        found = replace(
+            found,
+            limits={"unverified": 0},
+            headline=doubt,
+            message=found.message.partition(". ")[0] + ".",
+            remedies=_TELL_COPIES_FROM_REPEATS,
+        )
+    return replace(found, message=f"{found.message} {more}".strip()) if found.count else found
+
+
+@check(
+    error=Above(0),
+    remedies=[Remedy("Give the log that the split was made from, with the same ids and times.")],
+)
+def target_not_in_log(holdout: Holdout) -> Finding:
+    """Targets that the full log, given beside a supplied split, does not have.
+
+    A time that was rounded counts as the same.
+
+    ## Why it matters
+    Either the targets never happened, or the log is not this split's, and then every figure that
+    compares the two is wrong.
+    """
+    need(holdout.dataset.full_log_rows, "No full log was given beside a supplied split.")
+    within = max(own.precision for own in (holdout.prepared.raw, holdout.train, holdout.target))
+    return share_finding(
+        holdout.share_of_targets(lambda targets: np.abs(targets.log_lag) >= within),
+        f"{holdout.name} targets",
+        "[is|are] not in the full log",
+        "The split was made from other data, or changed ids or times.",
+    )
+
+
+@check(
+    error=Above(0),
+    on="raw",
+    remedies=[Remedy("Export the split again, or restore its files.")],
+)
+def changed_export(log: Profile) -> Finding:
+    """Files of an export that are missing, or no longer match its manifest.
+
+    A subset that was only saved anew, with the same events in the same order, still matches.
+
+    ## Why it matters
+    The manifest and the methods section then describe another split than the one that is used.
+    """
+    changes = log.provenance.export_changes
+    if changes is None:
+        raise Skip("The data is no export of `splitaudit split`.")
+    return Finding(
+        value=len(changes),
+        unit="count",
+        headline=f"the export {'no longer matches' if changes else 'matches'} its manifest",
+        message=" ".join(changes) or "The files match the manifest.",
+    )
+
+
+@check(
+    warning=Above(0),
+    remedies=[
+        Remedy("Sort the file by user and time, with a stable sort so that ties keep their order.")
+    ],
+)
+def unordered_input(holdout: Holdout) -> Finding:
+    """Users whose history is out of time order in a supplied input file.
+
+    ## Why it matters
+    A loader that trusts the order of the file gives a sequential model a scrambled history.
+    """
+    need(holdout.name in holdout.intent.supplied_inputs, "No input file was supplied.")
+    need_time_column(holdout.clock)
+
+    def going_back(events: Events) -> Flagged:
+        back = events.follows & ~events.tied
+        back[1:] &= events.row[1:] < events.row[:-1]
+        return Flagged.of(events.take(np.flatnonzero(back)).first, len(events.users))
+
+    return share_finding(
+        holdout.input.log.summarise(going_back).share(holdout.dataset),
+        f"users in the {holdout.name} input",
+        "[has|have] rows that go back in time",
+        "A loader that trusts the file's order reads [that history|those histories] scrambled.",
+    )
+
+
+@check(
+    warning=Above(0),
+    on="raw",
+    remedies=[
+        _CHECK_THE_COLUMNS,
+        Remedy(
+            "If the loss is expected, allow for it",
+            {"checks": {"unusable-rows": {"warning": 0.3}}},
+            [flags_a_minority],
+        ),
+    ],
+)
+def unusable_rows(log: Profile) -> Finding:
+    """Rows left out on reading, because they have no user, item or time.
+
+    ## Why it matters
+    The rows that remain may not be typical. Guests, for one, often have no user id.
+    """
+    lacking = log.dataset.unusable
+    places = map(log.dataset.locate, log.dataset.unusable_rows)
+    examples = [Example(file=file, row=row) for file, row in places]
+    return share_finding(
+        Share(sum(lacking.values()), log.dataset.rows, examples),
+        "rows",
+        f"[has|have] no {' or no '.join(lacking or ['user, item or time'])}",
+        "[It is|They are] left out of every figure.",
+        values={"warning": min(math.ceil(sum(lacking.values()) / log.dataset.rows * 110) / 100, 1)},
+        details={f"no_{what}": count for what, count in lacking.items()},
+    )
+
+
+@check(unverified=Above(0.5), remedies=[_CHECK_THE_COLUMNS, Remedy("Fill in what the rows lack.")])
+def unusable_subset(holdout: Holdout) -> Finding:
+    """Rows of a supplied train or target file that have no user, item or time: the larger share.
+
+    ## Why it matters
+    The checks saw only the other rows, so they say little about the files that will be used.
+    """
+    need(holdout.intent.strategy == "supplied", "The subsets were made from the usable rows alone.")
+    usable = {"train": holdout.train.events, TARGET[holdout.name]: holdout.selection.held_out}
+    files = [file for file in holdout.dataset.files if file.fold == holdout.fold]
+    rows = {name: sum(file.rows for file in files if file.subset == name) for name in usable}
+    worst = min(usable, key=lambda name: usable[name] / rows[name] if rows[name] else 1)
+    return share_finding(
+        Share(rows[worst] - usable[worst], rows[worst]),
+        f"{worst.removesuffix('_target')} rows",
+        "[has|have] no user, item or time",
+        "No check could look at [it|them].",
+        cause="unusable-rows",
+    )

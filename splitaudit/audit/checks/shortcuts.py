@@ -1,0 +1,238 @@
+"""Ways to hit a target without learning anything about the user."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from splitaudit.audit import causes
+from splitaudit.audit.findings import (
+    Finding,
+    beyond_chance,
+    need,
+    need_order,
+    need_time_column,
+    share_finding,
+)
+from splitaudit.audit.measuring.holdout import Holdout
+from splitaudit.audit.measuring.targets import Targets
+from splitaudit.audit.registry import Above, check
+from splitaudit.audit.remedies import (
+    NAME_THE_ORDER,
+    SHUFFLE_TIES,
+    Remedy,
+    flags_a_minority,
+    spares_most_targets,
+    split,
+    step,
+)
+from splitaudit.data.arrays import Array, KeySet
+from splitaudit.data.events import Events
+from splitaudit.data.summaries import Scatter
+
+_SHORTCUT = Above(0.05)
+
+
+def _handovers(holdout: Holdout) -> str:
+    which = (
+        ""
+        if holdout.intent.successive or holdout.target.events == holdout.target.users
+        else "first "
+    )
+    return f"{which}{holdout.name} targets"
+
+
+@check(
+    warning=Above(0.1),
+    remedies=[NAME_THE_ORDER, SHUFFLE_TIES, Remedy("Report the metric without these targets too.")],
+)
+def tied_targets(holdout: Holdout) -> Finding:
+    """Targets with the same time as the last event of their input.
+
+    Where `data.order_by` orders ties, they are only reported.
+
+    ## Why it matters
+    A tie-break chose the target, not the user. Another order of the same rows gives other
+    targets and another score.
+    """
+    need_time_column(holdout.clock)
+    log = holdout.prepared
+    tied = holdout.share_of_handovers(lambda targets: targets.time == targets.last_time)
+    same = "date" if log.dates_only else "time"
+    return share_finding(
+        tied,
+        _handovers(holdout),
+        f"[has|have] the same {same} as the event before [it|them]"
+        + (", and item id decides the order" if tied.count and causes.ties_follow_ids(log) else ""),
+        "`data.order_by` chose [it|them]."
+        if log.provenance.ties_ordered
+        else "A tie-break chose [it|them], not the user.",
+        limits={} if log.provenance.ties_ordered else None,
+        cause=causes.of_handovers(holdout, tied) or causes.of_ties(log),
+    )
+
+
+@check(
+    warning=_SHORTCUT,
+    remedies=[
+        Remedy("If repeats are part of the task, report repeated and new targets apart."),
+        Remedy(
+            "If they are not, collapse them", step("drop_consecutive_repeats"), [flags_a_minority]
+        ),
+    ],
+)
+def repeat_targets(holdout: Holdout) -> Finding:
+    """Targets with the item, event type and label of the last event of their input.
+
+    What chance could give, with the targets dealt to the users at random, is only reported.
+
+    ## Why it matters
+    A model that only returns the latest item gets all of these right, so the metric rewards
+    repeating over recommending.
+    """
+    need_order(holdout.clock)
+    repeats = holdout.share_of_handovers(lambda t: (t.item == t.last_item) & t.like_last)
+    found = share_finding(
+        repeats,
+        _handovers(holdout),
+        "[repeats|repeat] the item before [it|them]",
+        "That is the hit rate of merely returning the latest item.",
+        cause=causes.of_handovers(holdout, repeats) or "consecutive-repeats",
+    )
+    return _unless_by_chance(found, holdout, lambda targets: targets.last_item)
+
+
+@check(
+    warning=_SHORTCUT,
+    remedies=[
+        Remedy(
+            "Keep these events: they are no leak. Report them apart from the other targets, beside "
+            "a baseline that returns the latest item."
+        )
+    ],
+)
+def funnel_targets(holdout: Holdout) -> Finding:
+    """Targets on the item of their last input event, but of another event type or label.
+
+    A purchase that follows a cart of the same item is one. What chance could give is only reported.
+
+    ## Why it matters
+    The user had chosen the item already, so a hit shows that the model can follow a funnel, and
+    not that it can recommend.
+    """
+    need_order(holdout.clock)
+    need({"event", "label"} & holdout.dataset.columns, "The data has no event types or labels.")
+    found = share_finding(
+        holdout.share_of_handovers(lambda t: (t.item == t.last_item) & ~t.like_last),
+        _handovers(holdout),
+        "[follows|follow] another kind of event on the same item",
+        "Returning the latest item gets [it|them] right.",
+    )
+    return _unless_by_chance(found, holdout, lambda targets: targets.last_item)
+
+
+def _unless_by_chance(
+    found: Finding, holdout: Holdout, guess: Callable[[Targets], Array]
+) -> Finding:
+    """Lifts the limits if the guessed items would hit nearly as many of other users' targets."""
+    if found.value <= _SHORTCUT.value:
+        return found
+    counts = holdout.target.log.item_counts
+    hits = holdout.summarise(lambda t: int(counts.take(guess(t)[t.handover], mode="clip").sum()))
+    if beyond_chance(found.count or 0, 1.5 * hits / holdout.target.events):
+        return found
+    message = f"{found.message} Chance could give as many, so this is only reported."
+    return replace(found, limits={}, message=message)
+
+
+@check(
+    remedies=[
+        Remedy("State whether seen items are filtered."),
+        Remedy(
+            "If they are, leave these targets out",
+            split(seen_items="drop"),
+            [spares_most_targets(lambda _: lambda targets: targets.seen)],
+        ),
+    ]
+)
+def seen_targets(holdout: Holdout) -> Finding:
+    """Targets on an item that their own input already has.
+
+    ## Why it matters
+    If the evaluation filters seen items, these targets can never be hit. If it does not, the
+    user's own history is a strong baseline.
+    """
+    return share_finding(
+        holdout.share_of_targets(lambda targets: targets.seen),
+        f"{holdout.name} targets",
+        "[is|are] on an item in the same user's input",
+        "An evaluation that filters seen items can never hit [it|them].",
+    )
+
+
+@check(
+    warning=_SHORTCUT,
+    remedies=[
+        Remedy("Keep the ids from any model that could read their order."),
+        SHUFFLE_TIES,
+        Remedy(
+            "Export the items under numbers that say nothing about time", split(encode_ids=True)
+        ),
+    ],
+)
+def next_id_targets(holdout: Holdout) -> Finding:
+    """Targets whose item id is that of the last input event plus one.
+
+    What chance could give is only reported.
+
+    ## Why it matters
+    Ids were given in order of first appearance, or ties were sorted by id. Either way the ids
+    carry the answer, and "the next id" beats real models.
+    """
+    need_order(holdout.clock)
+    need(holdout.dataset.catalogue.numeric, "The item ids are not whole numbers.")
+    precedes_next = holdout.dataset.catalogue.precedes_next
+
+    def is_next(targets: Targets) -> Array:
+        return np.asarray(
+            (targets.item == targets.last_item + 1) & precedes_next.take(targets.last_item)
+        )
+
+    share = holdout.share_of_handovers(is_next)
+    tied = holdout.count(lambda t: t.handover & is_next(t) & (t.time == t.last_time))
+    found = share_finding(
+        share,
+        _handovers(holdout),
+        "[has|have] the id of the item before [it|them] plus one",
+        "Recommending the next id scores this hit rate.",
+        cause="timestamp-collisions" if 2 * tied > share.count else None,
+    )
+    return _unless_by_chance(found, holdout, lambda targets: targets.last_item + 1)
+
+
+@check(remedies=[Remedy("Compare with a Markov baseline, which `splitaudit impact` runs.")])
+def memorised_targets(holdout: Holdout) -> Finding:
+    """Targets that follow the same item somewhere in train as they do in their own input.
+
+    ## Why it matters
+    A table of what followed what can reach these, so they say little about whether a model
+    generalises.
+    """
+    need_order(holdout.clock)
+    asked = KeySet(holdout.value_counts(lambda t: _step(t.last_item, t.item)[t.handover]).values)
+
+    def answered(events: Events) -> Scatter:
+        steps = _step(events.item[:-1], events.item[1:])
+        steps[events.starts[1:] - 1] = -1  # From one user to the next is no step.
+        return Scatter(np.add, len(asked.keys), asked.found_in(steps))
+
+    known = KeySet(asked.keys[holdout.train.log.summarise(answered).dense > 0])
+    return share_finding(
+        holdout.share_of_handovers(lambda t: known.holds(_step(t.last_item, t.item))),
+        _handovers(holdout),
+        "[follows|follow] the same item somewhere in train",
+    )
+
+
+def _step(item: Array, next_item: Array) -> Array:
+    return np.asarray(item << 32 | next_item)

@@ -1,0 +1,142 @@
+"""Finds the targets that another subset also holds, and whether they could be mere repeats."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from splitaudit.audit.findings import FEW, beyond_chance
+from splitaudit.audit.measuring.holdout import Holdout
+from splitaudit.audit.measuring.profile import Profile
+from splitaudit.audit.measuring.shares import Share
+from splitaudit.audit.measuring.targets import Targets
+from splitaudit.data.arrays import Array, Mask, seen_before
+from splitaudit.data.events import Events
+from splitaudit.phrases import duration, percent
+
+Other = Literal["train", "input", "validation"]
+
+# A user's later events repeat more often than the average one, having more to repeat.
+_LATE_REPEATS = 3
+_ZONE_STEP, _FURTHEST_ZONE = 900, 14 * 3600
+
+
+class Copies(NamedTuple):
+    """The targets that have a copy. `note` is a sentence on how they were matched, or empty."""
+
+    share: Share
+    note: str = ""
+    may_be_repeats: bool = False
+
+
+def find_copies(holdout: Holdout, other: Other) -> Copies:
+    """The targets that the other subset also holds.
+
+    Our own subsets are rows of one log, and match exactly. In supplied files a copy may have a
+    rounded or shifted time, or another value in an `order_by` column.
+    """
+
+    def is_exact(targets: Targets) -> Mask:
+        return np.asarray(getattr(targets, f"in_{other}"))
+
+    def lag(targets: Targets) -> Array:
+        return np.asarray(getattr(targets, f"{other}_lag"))
+
+    exact, log = holdout.share_of_targets(is_exact), holdout.prepared
+    if holdout.intent.separate_rows:
+        return Copies(exact)
+    subset = _profile(holdout, other)
+    precision = 1 if log.time_fault else max(subset.precision, rounding_of_targets(holdout))
+    shift = 0 if log.time_fault or precision >= log.clock.ticks(60) else _zone_shift(holdout, other)
+
+    def is_alike(targets: Targets) -> Mask:
+        is_near: Mask = (np.abs(lag(targets)) < precision) | (lag(targets) == shift)
+        return is_exact(targets) | is_near
+
+    alike = holdout.share_of_targets(is_alike)
+    if not alike.count:
+        return Copies(alike)
+    if shift:
+        apart = duration(abs(shift) / log.clock.per_second)
+        return Copies(alike, f"Their times are {apart} apart, as those of two time zones are.")
+    is_coarse = log.clock.kind == "counter" or subset.precision >= log.clock.ticks(60)
+    is_coarse |= bool(log.time_fault) and log.clock.kind != "position"
+    doubtful = is_coarse or log.provenance.ties_ordered
+    repeats = _explaining_repeats(holdout, alike, exact.count) if doubtful else 0
+    if repeats and log.provenance.ties_ordered:
+        return Copies(exact)
+    if repeats:
+        coarse = "With dates alone" if subset.dates_only else "With times this coarse"
+        lacks = "Without times" if log.time_fault else coarse
+        note = (
+            f"{lacks} a copy looks like a repeat, and {percent(repeats)} of the rows are repeats."
+        )
+        return Copies(alike, note, may_be_repeats=True)
+    if alike.count > exact.count and not log.provenance.ties_ordered:
+        return Copies(alike, "The times there are the targets' own, rounded.")
+    doubt = "With dates alone, two events on one item in a day would look the same."
+    return Copies(alike, doubt if subset.dates_only else "")
+
+
+def _profile(holdout: Holdout, other: Other) -> Profile:
+    if other == "validation" and holdout.validation:
+        return holdout.validation.target
+    return holdout.train if other == "train" else holdout.input
+
+
+def rounding_of_targets(holdout: Holdout) -> int:
+    """A day where supplied targets are many, and all at midnight. A few may be there by design."""
+    targets = holdout.target
+    if holdout.intent.separate_rows:
+        return 1
+    return targets.precision if targets.dates_only and targets.events >= FEW else 1
+
+
+def _zone_shift(holdout: Holdout, other: Other) -> int:
+    """The time by which many targets follow a like event, if it is an offset between time zones.
+
+    It is 0 if there is none, or if that time is a usual gap of the log, as a heartbeat's is.
+    """
+    clock = holdout.clock
+    if not clock.dated:
+        return 0
+    furthest = clock.ticks(_FURTHEST_ZONE)
+
+    def near(targets: Targets) -> Array:
+        lag: Array = getattr(targets, f"{other}_lag")
+        return np.asarray(lag[(np.abs(lag) <= furthest) & (lag != 0)])
+
+    lags = holdout.value_counts(near)
+    offsets = lags.where(lags.values % clock.ticks(_ZONE_STEP) == 0)
+    if not offsets.total or offsets.counts.max() < max(10, lags.total / 5):
+        return 0
+    shift, gaps = int(offsets.values[offsets.counts.argmax()]), holdout.train.gaps
+    below, up_to = gaps.around(np.array([abs(shift)]))
+    return shift if 100 * int(up_to[0] - below[0]) <= gaps.count else 0
+
+
+def _explaining_repeats(holdout: Holdout, alike: Share, exact: int) -> float:
+    """The share of rows that look like another of their own subset, if it explains the matches.
+
+    It is 0 if so many targets match that they must be copies. `exact` of them match to the tick.
+    """
+    timed = not holdout.prepared.time_fault
+
+    def look_alike(events: Events) -> int:
+        if not timed:
+            return int(np.count_nonzero(events.repeats_of_kind))
+        duplicate_candidates = events.duplicate_candidates
+        return int(
+            np.count_nonzero(
+                seen_before(
+                    duplicate_candidates.pairs, duplicate_candidates.time, duplicate_candidates.kind
+                )
+            )
+        )
+
+    subsets = holdout.train, holdout.target
+    repeats = sum(subset.log.summarise(look_alike) for subset in subsets)
+    rate = repeats / sum(subset.events for subset in subsets)
+    # With dates, a few equal rows are more likely logged twice than a sign of how users behave.
+    if (timed and exact and repeats < 20) or alike.count == alike.total >= FEW:
+        return 0
+    return 0 if beyond_chance(alike.count, _LATE_REPEATS * rate * alike.total) else rate

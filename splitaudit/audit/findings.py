@@ -1,0 +1,150 @@
+"""What a check returns, and the preconditions without which it is skipped."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from splitaudit.audit.measuring.holdout import Holdout
+from splitaudit.audit.measuring.profile import Profile
+from splitaudit.audit.measuring.shares import Share
+from splitaudit.audit.measuring.traffic import Rhythm
+from splitaudit.audit.remedies import Remedy
+from splitaudit.data.arrays import Mask
+from splitaudit.data.clock import Clock
+from splitaudit.data.summaries import Span, ValueCounts
+from splitaudit.phrases import percent, upper_first
+from splitaudit.results import Example, Level, Unit
+
+FEW = 100
+
+
+class Skip(Exception):  # noqa: N818
+    """The check cannot run on this data. The message says why."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A measured value, in words.
+
+    `limits` and `remedies` replace the check's own where the protocol calls for it, and `values`
+    the examples in the remedies' patches. `cause` is the check whose alert explains this
+    one. With fewer than 100 `cases` the value is not judged. A `fraction` is never above 1.
+    """
+
+    value: float
+    headline: str
+    message: str
+    unit: Unit = "share"
+    count: int | None = None
+    total: int | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+    examples: list[Example] = field(default_factory=list)
+    limits: dict[Level, float] | None = None
+    remedies: Sequence[Remedy] = ()
+    values: dict[str, object] = field(default_factory=dict)
+    cause: str | None = None
+    cases: int | None = None
+    fraction: bool = False
+    flag: Callable[[Any], Mask] | None = None
+
+
+def share_finding(
+    share: Share, things: str, are: str, so: str = "", *, headline: str = "", **more: Any
+) -> Finding:
+    """Says "3 of 40 {things} (7.5%) {are}. {so}".
+
+    `[is|are]` gives the words for one and for many. In `headline`, `{}` is the percentage.
+    """
+    if not share.total:
+        raise Skip(f"There are no {things}.")
+    value = share.count / share.total
+    total = f"{share.total:,} {things}"
+    if share.total == 1:
+        total = re.sub(r"s\b", "", total, count=1)
+    rest = f"({percent(value)}) {are}. {so}" if share.count else f"{are}."
+    return Finding(
+        value=value,
+        headline=headline.format(percent(value))
+        or f"{percent(value)} of the {things} {agreeing(are, 2)}",
+        message=f"{share.count:,} of {total} {agreeing(rest, share.count or share.total)}".strip(),
+        count=share.count,
+        total=share.total,
+        examples=share.examples,
+        flag=share.flag,
+        fraction=True,
+        **more,
+    )
+
+
+def beyond_chance(count: int, expected: float) -> bool:
+    """Whether a Poisson count with this mean gets so high less than once in 200 times.
+
+    Chernoff's bound gives that probability, and errs towards chance.
+    """
+    if count <= expected or not expected:
+        return count > expected
+    return count * math.log(count / expected) - (count - expected) > math.log(200)
+
+
+def agreeing(text: str, count: int) -> str:
+    return re.sub(r"\[([^][|]*)\|([^][|]*)]", r"\1" if count == 1 else r"\2", text)
+
+
+T = TypeVar("T")
+
+
+def need(value: T | None, reason: str) -> T:
+    if not value:
+        raise Skip(reason)
+    return value
+
+
+def need_time_column(clock: Clock) -> None:
+    need(clock.ordered, "The data has no times.")
+
+
+def need_times(subject: Profile | Holdout) -> None:
+    """Times by which any two events can be compared, whoever's they are."""
+    fault = (subject.prepared if isinstance(subject, Holdout) else subject).time_fault
+    need(not fault, f"{upper_first(fault or '')}.")
+
+
+def need_dates(subject: Profile | Holdout) -> None:
+    need_times(subject)
+    need(subject.clock.dated, "The times are counters, which order events but measure no duration.")
+
+
+def need_order(clock: Clock) -> None:
+    need(clock.kind != "none", "The files have no times, so the order of events is unknown.")
+
+
+def need_targets(holdout: Holdout) -> None:
+    need(holdout.target.events, f"There are no {holdout.name} targets.")
+
+
+def need_validation(holdout: Holdout) -> Holdout:
+    return need(holdout.validation, "The split has no validation.")
+
+
+def need_spans(holdout: Holdout) -> tuple[Span, Span]:
+    """When train and the targets are."""
+    need_times(holdout)
+    targets = need(holdout.target.log.span, f"There are no {holdout.name} targets.")
+    return need(holdout.train.log.span, "Train is empty."), targets
+
+
+def need_handover_gaps(holdout: Holdout) -> ValueCounts:
+    need_dates(holdout)
+    need(holdout.handover_gaps.total, f"No {holdout.name} user has both an input and a target.")
+    return holdout.handover_gaps
+
+
+def need_rhythm(log: Profile) -> Rhythm:
+    """Finding nothing unusual says little if most events lie in periods too quiet to judge."""
+    need_dates(log)
+    rhythm = log.traffic.rhythm
+    if rhythm and (rhythm.gaps or 2 * rhythm.judged_events >= log.events):
+        return rhythm
+    raise Skip("The log is too short or too sparse to tell what traffic is usual.")

@@ -1,0 +1,141 @@
+"""Whether an audit passes: its alerts against `--fail-on` and an earlier audit."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from splitaudit.errors import ConfigError, did_you_mean
+from splitaudit.results import (
+    LEVELS,
+    SEVERITY,
+    Audit,
+    CheckResult,
+    Problem,
+    Scope,
+    badness,
+    rounded,
+)
+
+BaselineStatus = Literal["new", "worse", "known"]
+Key = tuple[str, Scope]
+
+TOLERANCE = 0.1
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The earlier `audit`, as the audit of `now` sees it.
+
+    `tolerance` is the share of its old value by which an alert may grow and still be known.
+    """
+
+    audit: Audit
+    now: Audit
+    tolerance: float = TOLERANCE
+
+    @cached_property
+    def results(self) -> dict[Key, CheckResult]:
+        return self.audit.worst
+
+    def before(self, check: CheckResult) -> CheckResult | None:
+        """In the fold with the same cut. A fold that is new is held against the worst one."""
+        key = check.id, check.on
+        return self._by_fold.get((check.fold, *key)) or self.results.get(key)
+
+    @cached_property
+    def _by_fold(self) -> dict[tuple[int | None, str, Scope], CheckResult]:
+        """The earlier results, under the numbers that their folds have now."""
+        numbers = {fold.cuts["test"]: fold.fold for fold in self.now.folds if "test" in fold.cuts}
+        cuts = {fold.fold: fold.cuts.get("test") for fold in self.audit.folds}
+        moved = {old: numbers[cut] for old, cut in cuts.items() if cut in numbers}
+        return {(moved[c.fold], c.id, c.on): c for c in self.audit.checks if c.fold in moved}
+
+    def standing(self, alert: CheckResult) -> BaselineStatus:
+        """A waived alert was not accepted for good, so it is new once the waiver ends."""
+        old = self.before(alert)
+        if old is None or old.status not in SEVERITY or old.value is None:
+            return "new"
+        allowed = rounded(badness(old) + self.tolerance * abs(badness(old)))
+        worse = badness(alert) > allowed or SEVERITY.get(alert.status, 0) > SEVERITY[old.status]
+        return "worse" if worse else "known"
+
+
+FailOn = Literal["error", "warning", "never"]
+
+INVALID, UNVERIFIED = 1, 3
+
+_FAILING = {"error": ("error", "unverified"), "warning": LEVELS, "never": ()}
+
+
+def fails(status: str, fail_on: FailOn) -> bool:
+    """Whether a verdict, or the status of one check, is at or above the level."""
+    return status in _FAILING[fail_on]
+
+
+def exit_status(checks: Iterable[CheckResult], fail_on: FailOn) -> int:
+    """1 if a fault fails the run, 3 if only what could not be verified does, and else 0."""
+    failing = {check.status for check in checks if fails(check.status, fail_on)}
+    return INVALID if failing - {"unverified"} else UNVERIFIED if failing else 0
+
+
+@dataclass(frozen=True)
+class Gate:
+    audit: Audit
+    fail_on: FailOn = "error"
+    baseline: Baseline | None = None
+
+    def __post_init__(self) -> None:
+        if self.fail_on not in _FAILING:
+            raise ConfigError(
+                f"fail_on is {self.fail_on!r}. {did_you_mean(self.fail_on, _FAILING)}"
+            )
+
+    def __repr__(self) -> str:
+        return f"<Gate failing={[f'{alert.id} on {alert.on}' for alert in self.failing]}>"
+
+    def stops(self, check: CheckResult) -> bool:
+        known = self.baseline and self.baseline.standing(check) == "known"
+        return fails(check.status, self.fail_on) and not known
+
+    @property
+    def failing(self) -> list[CheckResult]:
+        return [alert for alert in self.audit.alerts if self.stops(alert)]
+
+    @property
+    def passed(self) -> bool:
+        return not self.failing
+
+    @property
+    def exit_status(self) -> int:
+        return exit_status(self.failing, self.fail_on)
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    @property
+    def problems(self) -> list[Problem]:
+        """The new and worse apart and first, so that a known alert never speaks for them."""
+        if not self.baseline:
+            return self.audit.problems
+        news, known = list[CheckResult](), list[CheckResult]()
+        for alert in self.audit.alerts:
+            (known if self.baseline.standing(alert) == "known" else news).append(alert)
+        return [*self._grouped(news), *self._grouped(known)]
+
+    @property
+    def waived(self) -> list[CheckResult]:
+        """One result for each waived check, on the test where it has several."""
+        return list({c.id: c for c in self.audit.checks if c.status == "waived"}.values())
+
+    @property
+    def idle_waivers(self) -> list[str]:
+        """The checks whose waiver covers no alert, and would hide one that came back."""
+        waived = [check for check in self.audit.checks if check.waiver]
+        used = {check.id for check in waived}
+        used |= {"no-timestamps" for check in waived if "unverified" in check.limits}
+        settings = self.audit.config.get("checks", {})
+        return [id for id, setting in settings.items() if setting.get("waive") and id not in used]
+
+    def _grouped(self, alerts: list[CheckResult]) -> list[Problem]:
+        return self.audit.model_copy(update={"checks": alerts}).problems

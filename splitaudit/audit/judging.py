@@ -1,0 +1,168 @@
+"""Limits and waivers turn findings into statuses."""
+
+from dataclasses import replace
+from datetime import date
+from typing import Annotated, Any, Self
+
+from pydantic import PlainSerializer, model_validator
+
+from splitaudit.audit.findings import FEW, Finding, Skip
+from splitaudit.audit.measuring.holdout import Holdout
+from splitaudit.audit.measuring.profile import Profile
+from splitaudit.audit.registry import Check
+from splitaudit.audit.remedies import Situation, advice
+from splitaudit.errors import ConfigError
+from splitaudit.options import Options
+from splitaudit.results import (
+    LEVELS,
+    SEVERITY,
+    TURNED_OFF,
+    CheckResult,
+    Direction,
+    Level,
+    Scope,
+    Status,
+    Waiver,
+    rounded,
+)
+
+_SWITCH = {"off": True, "false": True, "on": False, "true": False}
+
+
+def _word(given: object) -> str:
+    return str(given).lower()
+
+
+class Setting(Options):
+    """A check's entry in the config. A limit given as `off` or null is lifted."""
+
+    warning: float | None = None
+    unverified: float | None = None
+    error: float | None = None
+    waive: str | None = None
+    until: date | None = None
+    off: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _words(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            return given | dict.fromkeys(k for k in SEVERITY if _SWITCH.get(_word(given.get(k))))
+        return {"off": _SWITCH[_word(given)]} if _word(given) in _SWITCH else given
+
+    @model_validator(mode="after")
+    def _a_waiver_has_a_reason(self) -> Self:
+        if ("waive" in self.model_fields_set or self.until) and not (self.waive or "").strip():
+            raise ValueError('a waiver needs a reason, as in waive: "Matches the paper"')
+        return self
+
+    def limits(self, defaults: dict[Level, float]) -> dict[Level, float]:
+        levels = LEVELS[::-1]
+        given = {level: getattr(self, level) for level in levels if level in self.model_fields_set}
+        if "warning" in defaults.keys() & given.keys() and "error" in defaults:
+            # What the config allows without a warning, it has asked for.
+            allowed = given["warning"] is None or given["warning"] >= defaults["error"]
+            given.setdefault("error", None if allowed else defaults["error"])
+        merged = {level: given.get(level, defaults.get(level)) for level in levels}
+        return {level: limit for level, limit in merged.items() if limit is not None}
+
+    def waiver(self, today: date) -> Waiver | None:
+        expired = self.until is not None and today > self.until
+        return Waiver(reason=self.waive, until=self.until, expired=expired) if self.waive else None
+
+
+SettingAsGiven = Annotated[
+    Setting, PlainSerializer(lambda setting: setting.model_dump(mode="json", exclude_unset=True))
+]
+"""Recorded without its unset keys: a limit that is absent is the default, and null lifts it."""
+
+
+def attempt(check: Check, subject: Profile | Holdout, setting: Setting) -> Finding | Skip:
+    if setting.off:
+        return Skip(TURNED_OFF)
+    try:
+        return check.measure(subject)
+    except Skip as skip:
+        return Skip(str(skip))  # Without the traceback, which would keep the data alive.
+
+
+def judge(
+    check: Check,
+    found: Finding | Skip,
+    on: Scope,
+    setting: Setting,
+    today: date,
+    fold: int | None,
+    situation: Situation | None = None,
+    blanket: Setting | None = None,
+) -> CheckResult:
+    """A finding with its status and its fix. `blanket`'s waiver accepts any unverified result."""
+    if isinstance(found, Skip):
+        return CheckResult(id=check.id, on=on, fold=fold, status="skipped", message=str(found))
+    _refuse_percentages(check, found, setting)
+    defaults = _default_limits(check, found, situation)
+    # Preprocessing may mend the raw log, so only the prepared one is judged.
+    judged = on != "raw" or "prepared" not in check.scopes
+    limits = setting.limits(defaults) if judged else {}
+    status, message = _status(found.value, limits, check.direction), found.message
+    unchanged = _status(found.value, defaults, check.direction)
+    relaxed = judged and SEVERITY.get(unchanged, 0) > SEVERITY.get(status, 0)
+    if limits and found.cases is not None and found.cases < FEW:
+        limits, status, relaxed = {}, "skipped", False
+        message += f" Under {FEW} cases are too few to judge."
+    waiver = setting.waiver(today) if status in SEVERITY else None
+    if status == "unverified" and not waiver and blanket:
+        waiver = blanket.waiver(today)
+    if waiver and waiver.expired:
+        message += f" Its waiver ended on {waiver.until}."
+    elif waiver:
+        status = "waived"
+    remedies = [remedy.with_values(found.values) for remedy in found.remedies or check.remedies]
+    fix = " ".join(map(str, remedies))
+    return CheckResult(
+        id=check.id,
+        on=on,
+        fold=fold,
+        status=status,
+        value=found.value,
+        unit=found.unit,
+        count=found.count,
+        total=found.total,
+        limits=limits,
+        direction=check.direction,
+        relaxed=relaxed,
+        headline=found.headline,
+        message=message,
+        fix=advice(remedies, replace(situation, value=found.value)) if situation else fix,
+        cause=found.cause,
+        waiver=waiver,
+        details=found.details,
+        examples=found.examples,
+    )
+
+
+def _refuse_percentages(check: Check, found: Finding, setting: Setting) -> None:
+    for level, limit in setting.limits({}).items():
+        if found.fraction and limit > 1:  # It could never be exceeded, and the check never fail.
+            raise ConfigError(
+                f"checks.{check.id}.{level} is {limit:g}, but the value is never above 1. "
+                f"For {limit:g}%, write {limit / 100:g}."
+            )
+
+
+def _default_limits(
+    check: Check, found: Finding, situation: Situation | None
+) -> dict[Level, float]:
+    limits = check.limits if found.limits is None else found.limits
+    if situation and not situation.splitter and "unverified" in limits:
+        return {"warning": limits["unverified"]}  # Without a split there is nothing to verify.
+    return limits
+
+
+def _status(value: float, limits: dict[Level, float], direction: Direction) -> Status:
+    # As it is written, so that the file never shows a value on the limit that exceeds it.
+    value = rounded({"above": value, "below": -value, "outside": max(value, 1 - value)}[direction])
+    for level in LEVELS:
+        if level in limits and value > (-limits[level] if direction == "below" else limits[level]):
+            return level
+    return "ok" if limits else "info"

@@ -1,0 +1,313 @@
+"""What is known of a log or of one subset, from a few passes over its events."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from splitaudit.audit.measuring.histograms import DAY, duration_marks
+from splitaudit.audit.measuring.shares import Flagged, Share
+from splitaudit.audit.measuring.traffic import Traffic, wall_clock
+from splitaudit.data.arrays import Array, Mask, lazy
+from splitaudit.data.distribution import Distribution, Sketch
+from splitaudit.data.events import Events
+from splitaudit.data.log import Log, Marginals, Moments
+from splitaudit.data.schema import ORDER
+from splitaudit.data.summaries import Divisor, Scatter, Span, ValueCounts
+from splitaudit.results import LedgerEntry
+
+
+class Patterns(NamedTuple):
+    """`rising` and `falling` count the ties between different items, by the order of their ids.
+
+    `doubled` counts the duplicates that come right after the row that they repeat.
+    """
+
+    tied: Flagged
+    duplicates: Flagged
+    consecutive_repeats: Flagged
+    doubled: int
+    rising: int
+    falling: int
+
+    @staticmethod
+    def of(events: Events) -> "Patterns":
+        tied, earlier, later = events.tied[1:], events.item[:-1], events.item[1:]
+        return Patterns(
+            Flagged.where(events, events.tied),
+            Flagged.where(events, events.duplicates),
+            Flagged.where(events, events.consecutive_repeats),
+            int(np.count_nonzero(events.duplicates & events.consecutive_repeats)),
+            int(np.count_nonzero(tied & (earlier < later))),
+            int(np.count_nonzero(tied & (earlier > later))),
+        )
+
+
+FEWEST_USERS = 20  # Fewer may start or end together by chance.
+
+
+def time_fault(log: Log, gaps: Distribution, bulk: Span) -> str | None:
+    """Why it cannot, as a clause, or None if it can. `bulk` is the span of plausible times."""
+    if not log.clock.ordered:
+        return "the data has no times"
+    if _mostly_one_time(log, bulk):
+        return "all or most events have one and the same time"
+    if _restarts_for_each_user(log, gaps):
+        return "the times are a counter that restarts for each user"
+    if log.clock.dated or log.size.users < FEWEST_USERS:
+        return None
+    if _numbers_rows_by_user(log, gaps):
+        return "the times are the row numbers of a file that is sorted by user"
+    if _restarts_for_each_file(log):
+        return "the times are row numbers that restart in each file"
+    return None
+
+
+def _mostly_one_time(log: Log, bulk: Span) -> bool:
+    """Nine in ten events share a time, or over half have a placeholder.
+
+    That is a date such as 1970-01-01, or a counter that only numbers the subsets: 0, 1 and 2.
+    """
+    events, grains = log.size.events, log.moments.grains
+    if 2 * int(grains.counts.max()) <= events:
+        return False
+    [middle] = log.times_at([events // 2])
+    sharing = log.events_until(middle) - log.events_until(middle - 1)
+    numbers_subsets = not log.clock.dated and bulk.length <= 2 and log.size.users >= FEWEST_USERS
+    is_real = bulk.first <= middle <= bulk.last and not numbers_subsets
+    return sharing > events * (0.9 if is_real else 0.5)
+
+
+def _restarts_for_each_user(log: Log, gaps: Distribution) -> bool:
+    """Most users' times count up from one value, or down to one.
+
+    Users of a shared but coarse clock, such as week numbers, also begin together. But they have
+    ties, and end together too. Dates count only if they are a second apart, as made-up ones are.
+    """
+    users = log.size.users
+    if users < FEWEST_USERS or not gaps.count:
+        return False
+    if log.clock.dated and gaps.median != log.clock.per_second:
+        return False
+
+    def ends(events: Events) -> tuple[ValueCounts, ValueCounts]:
+        return ValueCounts.of(events.first.time), ValueCounts.of(events.last.time)
+
+    starts_alike, ends_alike = (
+        2 * np.max(value_counts.counts) > users for value_counts in log.summarise(ends)
+    )
+    has_ties = gaps.zeros * 10 > gaps.count
+    return bool(starts_alike and not ends_alike if has_ties else starts_alike or ends_alike)
+
+
+def _numbers_rows_by_user(log: Log, gaps: Distribution) -> bool:
+    """A user's times rise by one, and the users follow each other without ever overlapping."""
+    if not (log.span and gaps.count and gaps.median == 1 and not gaps.zeros):
+        return False
+    return log.summarise(lambda events: int(events.lifetimes.sum())) <= log.span.length
+
+
+def _restarts_for_each_file(log: Log) -> bool:
+    """Every time is its row's number in its own file, from 0 or 1, in more files than one."""
+    if len(log.dataset.files) < 2:
+        return False
+    starts = np.cumsum([0, *(file.rows for file in log.dataset.files)])
+
+    def count(events: Events) -> tuple[int, int]:
+        start = starts.take(np.searchsorted(starts, events.row, side="right") - 1)
+        numbered = np.isin(events.time - (events.row - start), (0, 1))
+        return int(np.count_nonzero(numbered)), int(np.count_nonzero(start))
+
+    numbered, in_later_files = log.summarise(count)
+    return numbered == log.size.events and in_later_files > 0
+
+
+MOST_KINDS = 50
+
+
+class _Survey(NamedTuple):
+    gaps: Sketch
+    lifetimes: Sketch
+    repeats: ValueCounts
+    item_first: Scatter
+    item_last: Scatter
+    kinds: dict[str, dict[str | float, int]]
+    marginals: Marginals | None
+    moments: Moments | None
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """How a log came to be.
+
+    - `raw`: the log before preprocessing, unless it is that log.
+    - `ledger`: the steps from the files to it.
+    - `ties_ordered`: whether `data.order_by` ordered each user's events of equal time.
+    - `picks_event_types`: whether a `filter` step chose among the event types.
+    - `export_changes`: for an export, how its files differ from their manifest.
+    """
+
+    raw: "Profile | None" = None
+    ledger: Sequence[LedgerEntry] = ()
+    ties_ordered: bool = False
+    picks_event_types: bool = False
+    export_changes: Sequence[str] | None = None
+
+
+class Profile:
+    """The facts about a log, or about one subset of it."""
+
+    def __init__(self, log: Log, provenance: Provenance | None = None) -> None:
+        self.log, self.provenance = log, provenance or Provenance()
+        self.dataset, self.clock = log.dataset, log.clock
+
+    @property
+    def raw(self) -> "Profile":
+        return self.provenance.raw or self
+
+    @property
+    def lacks_tiebreaks(self) -> bool:
+        """Whether `data.order_by` told rows apart by columns that were not read this time."""
+        return self.provenance.ties_ordered and f"{ORDER}0" not in self.dataset.columns
+
+    @property
+    def events(self) -> int:
+        return self.log.size.events
+
+    @property
+    def users(self) -> int:
+        return self.log.size.users
+
+    @property
+    def user_events(self) -> ValueCounts:
+        return self.log.marginals.lengths
+
+    @property
+    def user_repeats(self) -> ValueCounts:
+        return self._survey.repeats
+
+    @lazy
+    def gaps(self) -> Distribution:
+        return Distribution(self._survey.gaps, self.log.revisit(lambda events: events.gaps))
+
+    @lazy
+    def lifetimes(self) -> Distribution:
+        return Distribution(self._survey.lifetimes, self.log.revisit(lambda e: e.lifetimes))
+
+    @lazy
+    def items(self) -> Array:
+        """The codes of the items that occur."""
+        return np.flatnonzero(self.log.item_counts > 0)
+
+    @lazy
+    def item_events(self) -> ValueCounts:
+        return ValueCounts.of(self.log.item_counts.take(self.items))
+
+    @lazy
+    def item_first_times(self) -> Array:
+        """When each of `items` first occurs."""
+        return self._survey.item_first.pop(self.items)
+
+    @lazy
+    def item_last_times(self) -> Array:
+        return self._survey.item_last.pop(self.items)
+
+    @lazy
+    def last_time_by_item(self) -> Array:
+        """By item code; the least integer for an item that does not occur."""
+        catalogue = len(self.dataset.catalogue)
+        return Scatter(np.maximum, catalogue, self.items, self.item_last_times).dense
+
+    @property
+    def event_types(self) -> dict[str, int]:
+        """How many events each type has."""
+        return {str(name): count for name, count in self._survey.kinds.get("event", {}).items()}
+
+    def kinds(self, role: str) -> dict[str, int]:
+        """Events by event type or rating: the most frequent values, in the order of values."""
+        counts = self._survey.kinds.get(role, {})
+        most = sorted(counts, key=lambda kind: (-counts[kind], kind))[:MOST_KINDS]
+        return {k if isinstance(k, str) else f"{k:.10g}": counts[k] for k in sorted(most)}
+
+    @lazy
+    def traffic(self) -> Traffic:
+        return Traffic(self.log)
+
+    @lazy
+    def resolution(self) -> int:
+        """The greatest common divisor of the gaps, in ticks; 0 if none is above zero."""
+        return self.gaps.over(lambda value_counts: Divisor.of(value_counts.values)).value
+
+    @lazy
+    def dates_only(self) -> bool:
+        """Whether the times are whole days apart, or all at midnight where summer time moves it."""
+        if not self.clock.dated or self.resolution % self.clock.ticks(3600):
+            return False
+        if self.resolution and self.resolution % self.clock.ticks(DAY) == 0:
+            return True
+        span, grains = self.log.moments
+        midnights = not (wall_clock(grains.values * self.dataset.grain, self.clock) % DAY).any()
+        return bool(span and midnights and span.last % self.dataset.grain == 0)
+
+    @lazy
+    def precision(self) -> int:
+        """The ticks to which the times were rounded, as far as they show it: 1 if to none."""
+        if self.dates_only:  # The day on which summer time begins has 23 hours.
+            return self.clock.ticks(DAY if self.clock.zone == "UTC" else DAY - 3600)
+        enough = self.gaps.count - self.gaps.zeros >= 20  # A few gaps share a divisor by chance.
+        return self.resolution if self.clock.dated and enough else 1
+
+    @lazy
+    def time_fault(self) -> str | None:
+        """Why the raw log's times cannot tell which of two users' events came first, if so."""
+        if self.provenance.raw:
+            return self.raw.time_fault
+        return time_fault(self.log, self.gaps, self.traffic.bulk)
+
+    @lazy
+    def patterns(self) -> Patterns:
+        return self.log.summarise(Patterns.of)
+
+    @property
+    def tie_order(self) -> Share:
+        """Of neighbouring events of equal time and different items, those in ascending id order."""
+        return Share(self.patterns.rising, self.patterns.rising + self.patterns.falling)
+
+    def share_of_events(self, flag: Callable[[Events], Mask]) -> Share:
+        return self.log.summarise(lambda e: Flagged.where(e, flag(e))).share(self.dataset)
+
+    def survey(self) -> None:
+        """Make the pass now, so that the log need make none of its own for its sizes and times."""
+        _ = self._survey
+
+    @lazy
+    def _survey(self) -> _Survey:
+        items, grain = len(self.dataset.catalogue), self.dataset.grain
+        marks, known = duration_marks(self.clock), vars(self.log)
+        roles = [role for role in ("event", "rating") if role in self.dataset.columns]
+        counted, timed = "marginals" in known, "moments" in known
+
+        def survey(events: Events) -> _Survey:
+            return _Survey(
+                Sketch.of(events.gaps, marks),
+                Sketch.of(events.lifetimes, marks),
+                ValueCounts.of(events.repeats_per_user.take(events.users).astype(np.int64)),
+                Scatter(np.minimum, items, events.item, events.time),
+                Scatter(np.maximum, items, events.item, events.time),
+                {role: _kinds(events.column(role)) for role in roles},
+                None if counted else Marginals.of(events, items),
+                None if timed else Moments.of(events, grain),
+            )
+
+        found = self.log.summarise(survey)
+        known.setdefault("marginals", found.marginals)
+        known.setdefault("moments", found.moments)
+        return found
+
+
+def _kinds(cells: pl.Series) -> dict[str | float, int]:
+    if cells.dtype.is_float():  # Ratings may be as fine as a share of a video watched.
+        cells = cells.fill_nan(None).round_sig_figs(3)
+    return dict(cells.drop_nulls().alias("kind").value_counts().iter_rows())

@@ -1,0 +1,63 @@
+"""Counting the events or targets for which something holds, with the first few as examples."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from splitaudit.data.arrays import Array, Mask
+from splitaudit.data.dataset import Dataset
+from splitaudit.data.events import Events
+from splitaudit.data.summaries import Least
+from splitaudit.results import Example
+
+EXAMPLES = 5
+
+
+@dataclass(frozen=True)
+class Share:
+    """`count` of `total`. `flag` says of which targets it holds, for those who want the rows."""
+
+    count: int
+    total: int
+    examples: list[Example] = field(default_factory=list, compare=False)
+    flag: Callable[[Any], Mask] | None = field(default=None, compare=False)
+
+
+class Flagged(NamedTuple):
+    """A share within one shard. `first` has (row, user id, item, time)."""
+
+    hits: int
+    total: int
+    first: Least
+
+    @staticmethod
+    def of(flagged: Events, total: int) -> "Flagged":
+        entries = []
+        if len(flagged):
+            chosen = flagged.take(_least(flagged.row))
+            owners = np.searchsorted(chosen.shard["bounds"], chosen.at, side="right") - 1
+            users = [str(chosen.shard["user_id"][owner]) for owner in owners.tolist()]
+            columns = (chosen.row.tolist(), users, chosen.item.tolist(), chosen.time.tolist())
+            entries = sorted(zip(*columns, strict=True))
+        return Flagged(len(flagged), total, Least(entries, EXAMPLES))
+
+    @staticmethod
+    def where(events: Events, flag: Mask) -> "Flagged":
+        return Flagged.of(events.take(np.flatnonzero(flag)), len(events))
+
+    def share(self, dataset: Dataset, flag: Callable[[Any], Mask] | None = None) -> Share:
+        examples = []
+        for position, user, item, time in self.first.entries:
+            file, row = dataset.locate(position)
+            instant = dataset.clock.instant(time) if dataset.clock.ordered else None
+            item = str(dataset.catalogue.ids[item])
+            examples.append(Example(file=file, row=row, user=user, item=item, time=instant))
+        return Share(self.hits, self.total, examples, flag)
+
+
+def _least(values: Array) -> Array:
+    if len(values) <= EXAMPLES:
+        return np.arange(len(values))
+    return np.flatnonzero(values <= np.partition(values, EXAMPLES - 1)[EXAMPLES - 1])

@@ -1,0 +1,197 @@
+"""The `check` decorator, and the registry of our checks and users' own."""
+
+import inspect
+import re
+import runpy
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from traceback import extract_tb
+from typing import Any, NamedTuple, get_type_hints
+
+from splitaudit.audit.findings import Finding, share_finding
+from splitaudit.audit.measuring.holdout import Holdout
+from splitaudit.audit.measuring.profile import Profile
+from splitaudit.audit.measuring.shares import Share
+from splitaudit.audit.remedies import Remedy
+from splitaudit.errors import AuditError, ConfigError
+from splitaudit.results import Direction, Level, Scope
+
+_SECTIONS = re.compile(r"(.+?)\s*## Why it matters\s+(.+?)(?:\s*## How to fix\s+(.+))?", re.DOTALL)
+_SCOPES: dict[type, tuple[Scope, ...]] = {
+    Profile: ("raw", "prepared"),
+    Holdout: ("validation", "test"),
+}
+
+Measure = Callable[[Any], Finding | Share]
+REGISTRY: dict[str, "Check"] = {}
+
+
+class Limit(NamedTuple):
+    value: float
+    direction: Direction
+
+
+def Above(value: float) -> Limit:  # noqa: N802
+    return Limit(value, "above")
+
+
+def Below(value: float) -> Limit:  # noqa: N802
+    return Limit(value, "below")
+
+
+def Outside(value: float) -> Limit:  # noqa: N802
+    """Above the value, or below one minus it."""
+    return Limit(value, "outside")
+
+
+@dataclass(frozen=True)
+class Check:
+    """`summary` is the docstring's first line, and `measures` all of it before the headings."""
+
+    id: str
+    family: str
+    scopes: tuple[Scope, ...]
+    limits: dict[Level, float]
+    direction: Direction
+    summary: str
+    measures: str
+    why: str
+    remedies: Sequence[Remedy]
+    function: Measure
+
+    @property
+    def fix(self) -> str:
+        """Every remedy, whatever its conditions, for the manual."""
+        return " ".join(map(str, self.remedies))
+
+    def measure(self, subject: Profile | Holdout) -> Finding:
+        found = self.function(subject)
+        if isinstance(found, Share):
+            things = _things(found, subject)
+            return share_finding(found, things, f"[is|are] flagged by {self.id}", self.summary)
+        if not isinstance(found, Finding):
+            raise ConfigError(
+                f"The check {self.id} returned a {type(found).__name__}. "
+                "Return a Share(count, total) or a Finding."
+            )
+        return found
+
+
+def check(
+    *,
+    warning: Limit | None = None,
+    unverified: Limit | None = None,
+    error: Limit | None = None,
+    on: Scope | None = None,
+    remedies: Sequence[Remedy] = (),
+) -> Callable[[Measure], Check]:
+    """Register a function of a `Profile` or a `Holdout`. Without limits it reports a fact.
+
+    Its docstring says what it measures, and then `## Why it matters`. How to fix the finding is
+    told by `remedies`, or by a last section `## How to fix`.
+    """
+
+    def register(function: Measure) -> Check:
+        limits: dict[Level, Limit | None]
+        limits = {"warning": warning, "unverified": unverified, "error": error}
+        made = _described(function, limits, on, remedies)
+        known = REGISTRY.get(made.id)
+        if known and known.function.__module__ != function.__module__:
+            raise TypeError(
+                f"There is already a check called {made.id}. Rename {function.__name__}."
+            )
+        REGISTRY[made.id] = made
+        return made
+
+    return register
+
+
+def _described(
+    function: Measure,
+    given: dict[Level, Limit | None],
+    on: Scope | None,
+    remedies: Sequence[Remedy],
+) -> Check:
+    name = function.__name__
+    subject = next(iter(get_type_hints(function).values()), None)
+    if subject not in _SCOPES:
+        raise TypeError(f"Annotate the parameter of {name} as Profile or Holdout.")
+    doc = _SECTIONS.fullmatch(inspect.getdoc(function) or "")
+    if not doc or not (doc[3] or remedies):
+        raise TypeError(f"The docstring of {name} needs '## Why it matters', '## How to fix'.")
+    measures, why, fix = (re.sub(r"(?<!\n)\n(?!\n)", " ", part) for part in doc.groups(""))
+    limits = {level: limit for level, limit in given.items() if limit}
+    return Check(
+        id=name.replace("_", "-"),
+        family=function.__module__.rpartition(".")[2].replace("_", " "),
+        scopes=(on,) if on else _SCOPES[subject],
+        limits={level: limit.value for level, limit in limits.items()},
+        direction=next((limit.direction for limit in limits.values()), "above"),
+        summary=measures.partition("\n")[0],
+        measures=measures,
+        why=why,
+        remedies=[Remedy(fix), *remedies] if fix else remedies,
+        function=function,
+    )
+
+
+def _things(share: Share, subject: Profile | Holdout) -> str:
+    """What a bare share counts, as far as its total tells."""
+    if isinstance(subject, Profile):
+        return {subject.users: "users", subject.events: "events"}.get(share.total, "cases")
+    names = {subject.target.users: "users", subject.target.events: "targets"}
+    return f"{subject.name} {names.get(share.total, 'cases')}"
+
+
+FAMILIES = (
+    "integrity",
+    "leakage",
+    "shortcuts",
+    "cold_start",
+    "shift",
+    "sizes",
+    "time",
+    "repeats",
+    "activity",
+)
+
+
+def all_checks() -> Mapping[str, Check]:
+    """Ours by family, then users' own."""
+    modules = [import_module(f"splitaudit.audit.checks.{family}").__name__ for family in FAMILIES]
+    rank = {module: number for number, module in enumerate(modules)}
+    ordered = sorted(REGISTRY.values(), key=lambda c: rank.get(c.function.__module__, len(rank)))
+    return {check.id: check for check in ordered}
+
+
+def load_checks(paths: Iterable[Path] | None) -> None:
+    for path in paths or ():
+        if path.suffix != ".py" or not path.is_file():
+            raise ConfigError(f"--checks {path}: there is no such Python file. Check the path.")
+        before = dict(all_checks())
+        with blaming([path]):
+            runpy.run_path(str(path), run_name=f"own_checks.{path.stem}")
+        if all_checks() == before:
+            raise ConfigError(f"--checks {path} adds no check. Decorate one with @check().")
+
+
+@contextmanager
+def blaming(paths: Iterable[Path] | None) -> Iterator[None]:
+    """An error that comes through one of these files is theirs to mend, and no crash of ours."""
+    names = set(map(str, paths or ()))
+    try:
+        yield
+    except AuditError:
+        raise
+    except (Exception, SystemExit) as error:
+        places = [(frame.filename, frame.lineno) for frame in extract_tb(error.__traceback__)]
+        places += [(error.filename or "", error.lineno)] if isinstance(error, SyntaxError) else []
+        if not (own := [f"{name}, line {line}" for name, line in places if name in names]):
+            raise
+        raise ConfigError(
+            f"{own[-1]}: {type(error).__name__}: {str(error).rstrip('.')}. "
+            "Mend the check; --debug shows the traceback."
+        ) from error

@@ -1,0 +1,208 @@
+"""Remedies: what to do about a finding, offered only where it fits the data and the config."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import ValidationError
+
+from splitaudit.audit.measuring.holdout import Flag, Holdout
+from splitaudit.audit.measuring.profile import Profile
+from splitaudit.options import parse_duration
+from splitaudit.preprocessing.step import Step
+from splitaudit.splitting.splitter import Splitter
+from splitaudit.splitting.time_cut import TimeCut
+
+Patch = Mapping[str, Any]
+"""One section of a config, as plain values. Steps go after the config's own, and keys over them."""
+
+_ROUND_DURATIONS = ("365d", "90d", "30d", "7d", "3d", "1d", "6h", "1h")
+_NEW_SPLIT = "needs a new split, made from the full log with `splitaudit split`."
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What a remedy's condition may ask about: the data, the config and the finding's value."""
+
+    subject: Profile | Holdout
+    steps: Sequence[Step]
+    splitter: Splitter | None
+    value: float = 0
+
+    @property
+    def log(self) -> Profile:
+        return self.subject.prepared if isinstance(self.subject, Holdout) else self.subject
+
+    @property
+    def supplied(self) -> bool:
+        return self.splitter is not None and self.splitter.strategy == "supplied"
+
+
+Condition = Callable[[Situation], object]
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """A sentence, the config that carries it out, and the conditions under which it is offered.
+
+    With a patch, the sentence has no full stop: a colon and the patch follow it.
+    """
+
+    sentence: str
+    patch: Patch = field(default_factory=dict)
+    when: Sequence[Condition] = ()
+
+    def __str__(self) -> str:
+        quoted = (f": `{section}: {_flow(value)}`." for section, value in self.patch.items())
+        return self.sentence + "".join(quoted)
+
+    def with_values(self, values: Mapping[str, object]) -> "Remedy":
+        """With values that suit the data in place of the examples under the same keys."""
+        return Remedy(self.sentence, _replaced(self.patch, values), self.when)
+
+
+def has_times(situation: Situation) -> bool:
+    return not situation.log.time_fault
+
+
+def has_dates(situation: Situation) -> bool:
+    return has_times(situation) and situation.log.clock.dated
+
+
+def has_times_of_day(situation: Situation) -> bool:
+    return has_times(situation) and not situation.log.dates_only
+
+
+def ties_are_unordered(situation: Situation) -> bool:
+    return situation.log.clock.ordered and not situation.log.provenance.ties_ordered
+
+
+def flags_a_minority(situation: Situation) -> bool:
+    """Removing what the check flags would leave most of the task."""
+    return situation.value < 0.5
+
+
+def spares_most_targets(flag_of: Callable[[Holdout], Flag]) -> Condition:
+    """A filter that removes the flagged targets would leave most of the validation and the test.
+
+    It acts on both, and only the test knows of the other, so it is offered there alone.
+    """
+
+    def spares(situation: Situation) -> bool:
+        test = situation.subject
+        if not isinstance(test, Holdout) or test.name != "test":
+            return False
+        both = filter(None, (test, test.validation))
+        return all(2 * own.count(flag_of(own)) < max(own.target.events, 1) for own in both)
+
+    return spares
+
+
+def split_sets(key: str) -> Condition:
+    """The config's split has a value for this key, which a sentence can then speak of changing."""
+    return lambda situation: getattr(situation.splitter, key, None)
+
+
+def step(name: str, **options: object) -> Patch:
+    return {"preprocess": [{"step": name, **options}]}
+
+
+def split(**options: object) -> Patch:
+    return {"split": options}
+
+
+CUT_IN_TIME = Remedy(
+    "Cut every user at the same moment", split(strategy="global_time", quantile=0.9), [has_times]
+)
+CUT_VALIDATION_IN_TIME = Remedy(
+    "Cut the validation at one moment too", split(validation="by_time"), [has_times]
+)
+NAME_THE_ORDER = Remedy(
+    "If a finer column has the true order, name it",
+    {"data": {"order_by": ["position"]}},
+    [ties_are_unordered],
+)
+SHUFFLE_TIES = Remedy(
+    "To keep any pattern from deciding, order ties at random",
+    step("shuffle_ties"),
+    [ties_are_unordered],
+)
+DUPLICATES = (
+    Remedy(
+        "If the copies are real, such as two of an item in one order, say so beside the result."
+    ),
+    Remedy(
+        "If a column tells them apart, name it",
+        {"data": {"order_by": ["position"]}},
+        [ties_are_unordered],
+    ),
+    # Rows that share no more than a date may well be separate clicks.
+    Remedy(
+        "If they were logged twice, keep one of each", step("drop_duplicates"), [has_times_of_day]
+    ),
+)
+ACCEPT_UNVERIFIED = Remedy(
+    "To accept the split unverified, say why",
+    {"checks": {"no-timestamps": {"waive": "The times were not published"}}},
+    [lambda situation: situation.splitter],
+)
+
+
+def offered(remedies: Sequence[Remedy], situation: Situation) -> tuple[list[Remedy], list[Remedy]]:
+    """The remedies that can be followed now, and those that need a supplied split made anew."""
+    suitable = [remedy for remedy in remedies if all(holds(situation) for holds in remedy.when)]
+    now = [remedy for remedy in suitable if _changes_the_config(remedy.patch, situation)]
+    return now, [remedy for remedy in suitable if situation.supplied and remedy not in now]
+
+
+def advice(remedies: Sequence[Remedy], situation: Situation) -> str:
+    """The remedies that are `offered`, as the text of a fix."""
+    now, later = offered(remedies, situation)
+    opening = [f"{'Anything more' if now else 'This'} {_NEW_SPLIT}"] if later else []
+    return " ".join(map(str, [*now, *opening, *later]))
+
+
+def part_of(log: Profile, share: float) -> str:
+    """A round duration, as a config spells it, of at most this share of the log's time."""
+    most = log.log.span.length * share / log.clock.per_second if log.log.span else 0
+    return next((d for d in _ROUND_DURATIONS if parse_duration(d) <= most), _ROUND_DURATIONS[-1])
+
+
+def _changes_the_config(patch: Patch, situation: Situation) -> bool:
+    """False if the patch is in force already, or would be refused."""
+    if "preprocess" in patch:
+        done = {own.step for own in situation.steps}
+        return not (situation.supplied or any(new["step"] in done for new in patch["preprocess"]))
+    if "split" not in patch:
+        return True
+    current, options = situation.splitter, patch["split"]
+    if isinstance(current, TimeCut) and options.get("strategy") == "global_time":
+        return False
+    if current is None or options.get("strategy", current.strategy) != current.strategy:
+        return "strategy" in options and not situation.supplied
+    if any(getattr(current, key, None) and _is_a_size(value) for key, value in options.items()):
+        return False  # The user's own number may well be better than ours.
+    try:
+        changed = type(current).model_validate(current.model_dump() | options)
+    except ValidationError:
+        return False
+    return changed.model_dump() != current.model_dump()
+
+
+def _is_a_size(value: object) -> bool:
+    return str(value)[0].isdigit() and value != 0
+
+
+def _replaced(patch: Any, values: Mapping[str, object]) -> Any:
+    if isinstance(patch, Mapping):
+        return {key: values.get(key, _replaced(part, values)) for key, part in patch.items()}
+    return [_replaced(part, values) for part in patch] if isinstance(patch, list) else patch
+
+
+def _flow(value: object) -> str:
+    """The value as YAML on one line."""
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{key}: {_flow(part)}" for key, part in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_flow, value))}]"
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,1 +1,0 @@
-"""The checks, a family to a file. Checks measure; limits judge."""

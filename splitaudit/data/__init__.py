@@ -1,0 +1,1 @@
+"""Below all else: columns, events, shards, logs, splits and mergeable summaries."""

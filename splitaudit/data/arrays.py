@@ -1,0 +1,185 @@
+"""Sorting and searching of integer arrays, on NumPy's vectorised sort."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+T = TypeVar("T")
+
+
+class lazy(Generic[T]):  # noqa: N801
+    """`cached_property` without its lock, which on Python 3.11 all instances and threads share."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: object, owner: type | None = None) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = instance.__dict__[self._compute.__name__] = self._compute(instance)
+        return value
+
+
+Array = NDArray[Any]
+Mask = NDArray[np.bool_]
+
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def stable_order(*keys: Array) -> Array:
+    """The indices that sort by the integer keys, the first key foremost, ties left in place.
+
+    Keys and the index are packed into 64-bit words, since sorting those is about ten times
+    faster than `argsort`. Keys too wide for one word take a further sort, as in a radix sort.
+    """
+    size = len(keys[0])
+    index = np.arange(size, dtype=np.uint64)
+    index_bits = size.bit_length()
+    order = None
+    for digit in _digits(keys, 64 - index_bits) if size else ():
+        words = digit if order is None else digit.take(order)
+        words <<= np.uint64(index_bits)
+        words |= index
+        words.sort()
+        words &= np.uint64((1 << index_bits) - 1)
+        order = words.view(np.int64) if order is None else order.take(words.view(np.int64))
+    return index.view(np.int64) if order is None else order
+
+
+def _digits(keys: tuple[Array, ...], width: int) -> Iterator[Array]:
+    """The keys, laid end to end, in pieces of `width` bits from the least significant."""
+    digit, used = None, 0
+    for key in reversed(keys):
+        least = key.min()
+        bits = (int(key.max()) - int(least)).bit_length()
+        rest = key.astype(np.uint64)
+        rest -= least.astype(np.uint64)
+        while bits:
+            taken = min(bits, width - used)
+            # Bits above the digit's width fall off when it is shifted over the index.
+            piece = rest << np.uint64(used) if used or taken < bits else rest
+            digit = piece if digit is None else np.bitwise_or(digit, piece, out=digit)
+            used, bits = used + taken, bits - taken
+            if bits:
+                rest >>= np.uint64(taken)
+            if used == width:
+                yield digit
+                digit, used = None, 0
+    if digit is not None:
+        yield digit
+
+
+def changes(*keys: Array) -> Mask:
+    """Where a run of equal keys starts."""
+    starts = np.ones(len(keys[0]), dtype=bool)
+    np.not_equal(keys[0][1:], keys[0][:-1], out=starts[1:])
+    for key in keys[1:]:
+        starts[1:] |= key[1:] != key[:-1]
+    return starts
+
+
+def bounds_of(lengths: Array) -> Array:
+    """The bounds of runs of these lengths."""
+    bounds = np.zeros(len(lengths) + 1, dtype=np.int64)
+    bounds[1:] = lengths
+    return np.cumsum(bounds, out=bounds)
+
+
+def runs(starts: Array, lengths: Array) -> Array:
+    """The ranges that begin at `starts`, laid end to end."""
+    bounds = bounds_of(lengths)
+    indices = np.repeat(starts - bounds[:-1], lengths)
+    indices += np.arange(bounds[-1])
+    return indices
+
+
+def places_in_runs(*keys: Array) -> Array:
+    """For each of the sorted keys, how many equal ones come before it."""
+    index = np.arange(len(keys[0]))
+    return np.asarray(index - np.maximum.accumulate(index * changes(*keys)))
+
+
+def positions(keys: Array, others: Array) -> Array:
+    """Where each key is among the distinct others, or -1."""
+    if not len(others):
+        return np.full(len(keys), -1)
+    order = np.argsort(others)
+    at = order.take(np.searchsorted(others, keys, sorter=order), mode="clip")
+    return np.where(others.take(at) == keys, at, -1)
+
+
+def seen_before(*keys: Array) -> Mask:
+    """Entries after the first with the same keys."""
+    order = stable_order(*keys)
+    again = np.zeros(len(order), dtype=bool)
+    again[order.take(np.flatnonzero(~changes(*(key.take(order) for key in keys))))] = True
+    return again
+
+
+def recurring(*keys: Array) -> Array:
+    """The indices of the entries whose keys occur more than once."""
+    order = stable_order(*keys)
+    again = ~changes(*(key.take(order) for key in keys))
+    again[:-1] |= again[1:].copy()
+    return order.take(np.flatnonzero(again))
+
+
+def ascending(values: Array) -> Array:
+    """A sorted copy, in 32 bits where that holds the values, which sorts twice as fast."""
+    narrow = values.dtype.kind in "iu" and len(values) and 0 <= values.min() <= values.max() < 2**32
+    copy = values.astype(np.uint32) if narrow else values.copy()
+    copy.sort()
+    return copy
+
+
+def distinct(values: Array) -> Array:
+    ordered = ascending(values)
+    return ordered[changes(ordered)].astype(values.dtype)
+
+
+class KeySet:
+    """Distinct 64-bit keys, to be looked for in much longer arrays."""
+
+    def __init__(self, keys: Array) -> None:
+        self._given = keys
+        bits = min(len(keys).bit_length() + 4, 26)
+        self._shift = np.uint64(64 - bits)
+        self._sieve = np.zeros(1 << bits, dtype=bool)
+        self._sieve[self._slots(keys)] = True
+
+    @lazy
+    def keys(self) -> Array:
+        return distinct(self._given)
+
+    def may_hold(self, values: Array) -> Mask:
+        """True for every value that is a key, and for a few others."""
+        return self._sieve.take(self._slots(values))
+
+    def holds(self, values: Array) -> Mask:
+        held = self.may_hold(values)
+        candidates = values[held]
+        held[held] = (
+            self.keys.take(np.searchsorted(self.keys, candidates), mode="clip") == candidates
+        )
+        return held
+
+    def found_in(self, values: Array) -> Array:
+        """The indices of the keys that occur among the values."""
+        candidates = distinct(values.take(np.flatnonzero(self.may_hold(values))))
+        at = np.searchsorted(self.keys, candidates)
+        return np.asarray(at[self.keys.take(at, mode="clip") == candidates])
+
+    def _slots(self, values: Array) -> Array:
+        slots = values.view(np.uint64) * GOLDEN
+        slots >>= self._shift
+        return slots.view(np.int64)
+
+
+def among(values: Array, others: Array) -> Mask:
+    """`np.isin` for a few 64-bit values and many others."""
+    wanted = KeySet(values)
+    found = np.zeros(len(wanted.keys), dtype=bool)
+    found[wanted.found_in(others)] = True
+    return found.take(np.searchsorted(wanted.keys, values))

@@ -1,0 +1,145 @@
+"""What is known of a log as a whole: its items, its clock and its files."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from splitaudit.data.arrays import Array, distinct, lazy
+from splitaudit.data.clock import Clock
+from splitaudit.data.hashing import as_integers, id_keys
+from splitaudit.data.summaries import Span
+from splitaudit.results import InputFile
+
+
+class Catalogue:
+    """Item ids in ascending order, as numbers if all are. An item's code is its index."""
+
+    def __init__(self, ids: pl.Series) -> None:
+        if not (integers := as_integers(ids)).has_nulls():
+            ids = integers
+        self.ids = ids.unique().sort()
+        if self.ids.dtype == pl.String:
+            numbers = self.ids.cast(pl.Float64, strict=False)
+            if not numbers.has_nulls():
+                self.ids = self.ids.gather(np.argsort(numbers.to_numpy(), kind="stable"))
+
+        # Now, since every thread needs them for its first shard and each would make its own.
+        self.keys, self._table = id_keys(self.ids), self._make_table()
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @lazy
+    def precedes_next(self) -> Array:
+        """Per item, whether the next item's id is its own plus one."""
+        numbers = self._numbers
+        return ((numbers.shift(-1) - numbers) == 1).fill_null(False).to_numpy()
+
+    @lazy
+    def numeric(self) -> bool:
+        return not self._numbers.has_nulls()
+
+    @property
+    def _numbers(self) -> pl.Series:
+        return self.ids if self.ids.dtype.is_integer() else self.ids.cast(pl.Int128, strict=False)
+
+    def _make_table(self) -> Array | None:
+        """Codes by id, where ids are integers in a range that is not much wider than need be."""
+        if self.ids.dtype == pl.String or self.ids[-1] - self.ids[0] > (1 << 22) + 8 * len(self):
+            return None
+        table = np.zeros(self.ids[-1] - self.ids[0] + 1, dtype=np.uint32)
+        table[self.ids.to_numpy() - self.ids[0]] = np.arange(len(self), dtype=np.uint32)
+        return table
+
+    def encode(self, ids: pl.Series) -> Array:
+        ids = ids.cast(self.ids.dtype)
+        if self._table is not None:
+            return np.asarray(self._table.take(ids.to_numpy() - self.ids[0]))
+        codes = pl.int_range(len(self), dtype=pl.UInt32, eager=True)
+        return ids.replace_strict(self.ids, codes, return_dtype=pl.UInt32).to_numpy()
+
+
+class ItemsSeen:
+    """Collects item ids while a log streams by, and holds each text only once."""
+
+    def __init__(self) -> None:
+        self._texts = pl.Categorical(pl.Categories.random())
+        self._seen: dict[bool, list[pl.Series]] = {False: [], True: []}
+        self._lock = threading.Lock()
+
+    def shorten(self, ids: pl.Series) -> pl.Series:
+        """Integer ids as they are, and text ids as provisional UInt32 codes."""
+        is_text = ids.dtype == pl.String
+        with self._lock:  # Two threads that add to the categories at once take three times as long.
+            short = ids.rechunk().cast(self._texts) if is_text else ids
+        # Polars leaves room for the whole batch, and is slower than a sort on integers.
+        new = short.unique().shrink_to_fit() if is_text else pl.Series(distinct(ids.to_numpy()))
+        with self._lock:
+            seen = self._seen[is_text]
+            seen.append(new)
+            if sum(map(len, seen)) > 4 * len(seen[0]) + 1_000_000:
+                seen[:] = [pl.concat(seen).unique()]
+        return short.to_physical()
+
+    def finish(self) -> tuple[Catalogue, Callable[[pl.Series], Array]]:
+        """The catalogue, and a function from shortened ids to its codes."""
+        seen = {is_text: pl.concat(ids).unique() for is_text, ids in self._seen.items() if ids}
+        if True not in seen:
+            catalogue = Catalogue(seen[False])
+            return catalogue, catalogue.encode
+        catalogue = Catalogue(pl.concat([ids.cast(pl.String) for ids in seen.values()]))
+        provisional = seen[True].to_physical().to_numpy()
+        codes = np.zeros(provisional.max() + 1, dtype=np.uint32)
+        codes[provisional] = catalogue.encode(seen[True].cast(pl.String))
+
+        def encode(short: pl.Series) -> Array:
+            is_text = short.dtype == pl.UInt32
+            return codes.take(short.to_numpy()) if is_text else catalogue.encode(short)
+
+        return catalogue, encode
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`unusable` counts the rows left out, by what they lack; `unusable_rows` are the first."""
+
+    catalogue: Catalogue
+    clock: Clock
+    span: Span
+    files: Sequence[InputFile]
+    columns: frozenset[str]
+    unusable: dict[str, int]
+    unusable_rows: Sequence[int]
+
+    @property
+    def rows(self) -> int:
+        return sum(file.rows for file in self.files)
+
+    def rows_of(self, number: int) -> range:
+        """The positions of a file's rows."""
+        start = sum(file.rows for file in self.files[:number])
+        return range(start, start + self.files[number].rows)
+
+    @property
+    def full_log_rows(self) -> range:
+        """The positions of the full log given beside a supplied split, whose files come first."""
+        return range(sum(file.rows for file in self.files if file.subset == "raw"))
+
+    def locate(self, row: int) -> tuple[str, int]:
+        """The file of a position, and the row in it from 1."""
+        ends = np.cumsum([file.rows for file in self.files])
+        number = int(np.searchsorted(ends, row, side="right"))
+        return self.files[number].path, row - self.rows_of(number).start + 1
+
+    @property
+    def grain(self) -> int:
+        """The ticks in which events are counted over time."""
+        if not self.clock.dated:
+            return self.span.length // 1000 + 1
+        if self.span.length <= self.clock.ticks(2 * 86_400):
+            return self.clock.ticks(60)
+        # Some zones are a quarter of an hour off the hour.
+        return self.clock.ticks(3600 if self.clock.zone == "UTC" else 900)

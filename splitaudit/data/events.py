@@ -1,0 +1,404 @@
+"""Some of one shard's events, each user's together and in order."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from splitaudit.data.arrays import (
+    Array,
+    KeySet,
+    Mask,
+    among,
+    ascending,
+    bounds_of,
+    changes,
+    lazy,
+    recurring,
+    seen_before,
+    stable_order,
+)
+from splitaudit.data.schema import CARRIED
+from splitaudit.data.shards import Shard
+
+_PER_EVENT = ("item", "time", "row", "kind", "tiebreak")
+
+
+class Events:
+    """A selection from a shard. A column is gathered when first used, and never stored.
+
+    A shard has `item` (codes), `time` (ticks), `row` (position in the files) and any carried
+    columns per event; `user_id` and `user_key` per user; `bounds`, where each user starts;
+    and `duplicate_candidates`. With event types or labels, each event has a `kind`,
+    and where `data.order_by` orders ties, a `tiebreak`.
+    Per-user arrays cover all the shard's users, so those of two selections line up.
+
+    It is given by indices (`at`), which suit a few events, or by a `mask`, which suits many. The
+    other, and the `bounds` unless they are given, are worked out when needed.
+    """
+
+    def __init__(
+        self,
+        shard: Shard,
+        at: Array | None = None,
+        mask: Mask | None = None,
+        bounds: Array | None = None,
+    ) -> None:
+        self.shard, self._is_whole = shard, at is None and mask is None
+        given = {"at": at, "mask": mask, "bounds": shard["bounds"] if self._is_whole else bounds}
+        vars(self).update({name: value for name, value in given.items() if value is not None})
+
+    @staticmethod
+    def named(shard: Shard, name: str | None) -> "Events":
+        """The selection that was `stored` under a name; without a name, every event."""
+        if name is None or not len(shard[name]):
+            return Events(shard)
+        mask = np.unpackbits(shard[name], count=shard["bounds"][-1]).view(bool)
+        return Events(shard, mask=mask, bounds=shard[f"{name}:bounds"].astype(np.int64))
+
+    def stored(self, name: str) -> dict[str, Array]:
+        """Columns that hold the selection: a bit for each event, or nothing for all of them."""
+        if self._is_whole:
+            return {name: np.zeros(0, dtype=np.uint8)}
+        return {name: np.packbits(self.mask), f"{name}:bounds": self.bounds.astype(np.uint32)}
+
+    def __len__(self) -> int:
+        if "bounds" in vars(self):
+            return int(self.bounds[-1])
+        return len(self.at) if "at" in vars(self) else int(np.count_nonzero(self.mask))
+
+    @lazy
+    def at(self) -> Array:
+        """Each event's index in the shard."""
+        return np.arange(len(self)) if self._is_whole else np.flatnonzero(self.mask)
+
+    @lazy
+    def mask(self) -> Mask:
+        """Which of the shard's events these are."""
+        mask = np.full(int(self.shard["bounds"][-1]), self._is_whole)
+        if not self._is_whole:
+            mask[self.at] = True
+        return mask
+
+    @property
+    def _by_index(self) -> bool:
+        return "at" in vars(self) and len(self.at) * 8 < self.shard["bounds"][-1]
+
+    @lazy
+    def _in_long_runs(self) -> bool:
+        """A mask copies run by run, so it beats indices only where the runs are long."""
+        if "at" in vars(self):
+            return False
+        start = self.mask[: 1 << 15]
+        return bool(np.count_nonzero(changes(start)) * 100 < len(start))
+
+    # Columns
+
+    def column(self, name: str) -> Any:
+        return self._of(self.shard[name])
+
+    def _of(self, whole: Any) -> Any:
+        if self._is_whole:
+            return whole
+        if isinstance(whole, pl.Series):
+            return whole.gather(self.at)
+        return whole[self.mask] if self._in_long_runs else whole.take(self.at)
+
+    @lazy
+    def item(self) -> Array:
+        return np.asarray(self.column("item").astype(np.int64))
+
+    @lazy
+    def time(self) -> Array:
+        return np.asarray(self.column("time"))
+
+    @lazy
+    def row(self) -> Array:
+        return np.asarray(self.column("row"))
+
+    @lazy
+    def kind(self) -> Array:
+        """Integers that are equal where both the event type and the label are."""
+        return self._optional("kind")
+
+    @lazy
+    def identity(self) -> tuple[Array, ...]:
+        """Keys that agree only between rows of one event.
+
+        They stand for the user, item, time, event type, label and `order_by` columns.
+        """
+        return self.pairs, self.time, self.kind, self._optional("tiebreak")
+
+    def _optional(self, name: str) -> Array:
+        return self.column(name) if name in self.shard else np.zeros(len(self), dtype=np.uint8)
+
+    @lazy
+    def user(self) -> Array:
+        """Each event's index into the per-user arrays."""
+        return self.spread(np.arange(len(self.lengths)))
+
+    @lazy
+    def position(self) -> Array:
+        """How many of the user's events come before."""
+        return np.arange(len(self)) - self.spread(self.bounds[:-1])
+
+    @lazy
+    def pairs(self) -> Array:
+        """One number for each distinct (user, item)."""
+        return self.spread(np.arange(len(self.lengths)) << 32) | self.item
+
+    # Users
+
+    @lazy
+    def bounds(self) -> Array:
+        whole: Array = self.shard["bounds"]
+        if "at" in vars(self) and len(self.at) * 8 < len(whole):  # Fewer events than users.
+            users = np.searchsorted(whole, self.at, side="right")
+            return np.cumsum(np.bincount(users, minlength=len(whole)))
+        if len(whole) * 16 > whole[-1]:  # Short histories, where any work per user would tell.
+            return bounds_of(self.mask).take(whole)
+        if self._by_index:
+            return np.searchsorted(self.at, whole)
+        return bounds_of(np.add.reduceat(self.mask, whole[:-1], dtype=np.int32))
+
+    @lazy
+    def lengths(self) -> Array:
+        return self.bounds[1:] - self.bounds[:-1]
+
+    @lazy
+    def present(self) -> Mask:
+        return self.lengths > 0
+
+    @lazy
+    def users(self) -> Array:
+        """The users who have events here."""
+        return np.flatnonzero(self.present)
+
+    @lazy
+    def starts(self) -> Array:
+        """Where each of `users` has their first event."""
+        return self.bounds.take(self.users)
+
+    @lazy
+    def ends(self) -> Array:
+        """Where each of `users` has their last event."""
+        return self.bounds.take(self.users + 1) - 1
+
+    def spread(self, per_user: Array) -> Array:
+        return np.repeat(per_user, self.lengths)
+
+    def per_user(self, values: Array, absent: Any) -> Array:
+        """Values for `users` as a per-user array."""
+        result = np.full(len(self.lengths), absent, dtype=values.dtype)
+        result[self.users] = values
+        return result
+
+    def count(self, mask: Mask) -> Array:
+        """Per user, the events for which the mask holds."""
+        return self.per_user(np.add.reduceat(mask, self.starts, dtype=np.int32), 0)
+
+    # Neighbours
+
+    def like_previous(self, *values: Array) -> Mask:
+        """Events with the same values as their user's previous event."""
+        same = ~changes(*values)
+        same[self.starts] = False
+        return same
+
+    @lazy
+    def follows(self) -> Mask:
+        """Events that are not their user's first."""
+        follows = np.ones(len(self), dtype=bool)
+        follows[self.starts] = False
+        return follows
+
+    @lazy
+    def gaps(self) -> Array:
+        """The time between each user's neighbouring events."""
+        steps, is_gap = self.time[1:] - self.time[:-1], self.follows[1:]
+        long_runs = len(self.users) * 50 < len(self)
+        return np.asarray(steps[is_gap] if long_runs else steps.take(np.flatnonzero(is_gap)))
+
+    @lazy
+    def lifetimes(self) -> Array:
+        return np.asarray(self.time.take(self.ends) - self.time.take(self.starts))
+
+    @lazy
+    def tied(self) -> Mask:
+        """Events after the first of equal (user, time)."""
+        return self.like_previous(self.time)
+
+    @lazy
+    def consecutive_repeats(self) -> Mask:
+        """Events with the item, event type and label of their user's previous one."""
+        return self.like_previous(self.item, *([self.kind] if "kind" in self.shard else []))
+
+    @lazy
+    def repeats(self) -> Mask:
+        """Events after the first of equal (user, item)."""
+        return seen_before(self.user, self.item)
+
+    @lazy
+    def repeats_of_kind(self) -> Mask:
+        """Events after the first of equal (user, item, event type, label)."""
+        return seen_before(self.user, self.item, self.kind)
+
+    @lazy
+    def repeats_per_user(self) -> Array:
+        """The count of `repeats`, which needs only a plain sort."""
+        items = int(self.item.max(initial=0)) + 1
+        firsts = np.cumsum(self.present) - 1
+        return self.count(~changes(ascending(self.spread(firsts * items) + self.item)))
+
+    @lazy
+    def ties(self) -> tuple[Array, Array]:
+        """The events that share their time with a neighbour, and a number for each such tie."""
+        members = self.tied.copy()
+        members[:-1] |= self.tied[1:]
+        at = np.flatnonzero(members)
+        return at, np.cumsum(~self.tied.take(at))
+
+    @lazy
+    def duplicates(self) -> Mask:
+        """Events after the first of equal `identity`."""
+        duplicate_candidates, duplicates = (
+            self.duplicate_candidates,
+            np.zeros(len(self.mask), dtype=bool),
+        )
+        duplicates[duplicate_candidates.at[seen_before(*duplicate_candidates.identity)]] = True
+        return np.asarray(self._of(duplicates))
+
+    @lazy
+    def duplicate_candidates(self) -> "Events":
+        """The few events that any other in the shard may equal in user, item and time."""
+        return Events(self.shard, np.flatnonzero(self.mask & self._is_candidate))
+
+    @property
+    def _is_candidate(self) -> Mask:
+        return np.unpackbits(self.shard["duplicate_candidates"], count=len(self.mask)).view(bool)
+
+    def find_duplicate_candidates(self) -> Array:
+        """The shard's column of that name, found once so that later searches need no sort."""
+        at, tie = self.ties
+        is_candidate = np.zeros(len(self), dtype=bool)
+        is_candidate[at.take(recurring(tie, self.column("item").take(at)))] = True
+        return np.packbits(is_candidate)
+
+    # Selections
+
+    def take(self, indices: Array) -> "Events":
+        return Events(self.shard, indices if self._is_whole else self.at.take(indices))
+
+    def where(self, flag: Mask) -> "Events":
+        if flag.all():
+            return self
+        if self._is_whole:
+            return Events(self.shard, mask=flag)
+        if not self._in_long_runs:
+            return self.take(np.flatnonzero(flag))
+        mask = self.mask.copy()
+        mask[self.mask] = flag
+        return Events(self.shard, mask=mask)
+
+    def within(self, mask: Mask) -> "Events":
+        """As `where`, for a mask over all the shard's events."""
+        if self._by_index:
+            return self.where(mask.take(self.at))
+        kept = Events(self.shard, mask=self.mask & mask)
+        return self if len(kept) == len(self) else kept
+
+    def between(self, after: int | None, until: int | None) -> "Events":
+        """The events later than one time, and no later than another."""
+        events = self if after is None else self.within(self.shard["time"] > after)
+        return events if until is None else events.within(self.shard["time"] <= until)
+
+    def in_rows(self, rows: range) -> "Events":
+        """The events at these positions in the files."""
+        return self.where((self.row >= rows.start) & (self.row < rows.stop))
+
+    def of_users(self, chosen: Mask) -> "Events":
+        if not (self.present & ~chosen).any():
+            return self
+        bounds = bounds_of(self.lengths * chosen)
+        if self._by_index:
+            return Events(self.shard, self.at[self.spread(chosen)], bounds=bounds)
+        theirs = np.repeat(chosen, np.diff(self.shard["bounds"]))
+        return Events(self.shard, mask=self.mask & theirs, bounds=bounds)
+
+    @property
+    def first(self) -> "Events":
+        return self.take(self.starts)
+
+    @property
+    def last(self) -> "Events":
+        return self.take(self.ends)
+
+    def before(self, marks: "Events") -> "Events":
+        """Events before their user's first mark. Users without a mark have none."""
+        whole, users = self.shard["bounds"], marks.users
+        edges = np.stack([whole.take(users), marks.first.at], axis=1).ravel()
+        runs = np.diff(edges, prepend=0, append=whole[-1])
+        return self.within(np.repeat(np.arange(len(runs)) % 2 == 1, runs))
+
+    def __or__(self, other: "Events") -> "Events":
+        return Events(self.shard, mask=self.mask | other.mask)
+
+    def __sub__(self, other: "Events") -> "Events":
+        return self.within(~other.mask) if len(other) else self
+
+    def rearranged(self, order: Array | None = None) -> dict[str, Any]:
+        """The per-event columns of a new shard that holds these events alone."""
+        chosen = self if order is None else self.take(order)
+        names = [name for name in self.shard if name in _PER_EVENT or name.startswith(CARRIED)]
+        duplicate_candidates = np.packbits(chosen._of(self._is_candidate))
+        return {name: chosen.column(name) for name in names} | {
+            "duplicate_candidates": duplicate_candidates
+        }
+
+
+NO_MATCH = np.iinfo(np.int64).max
+
+
+def same_item(events: Events, others: Events) -> Mask:
+    """Events whose user has the same item among the others."""
+    return among(events.pairs, others.of_users(events.present).pairs)
+
+
+def same_event(events: Events, others: Events) -> Mask:
+    """Events whose `identity` is among the others."""
+    found = others.mask.copy()
+    own, theirs = events.duplicate_candidates, others.duplicate_candidates
+    if len(own) and len(theirs):
+        keys = [np.concatenate(both) for both in zip(theirs.identity, own.identity, strict=True)]
+        order = stable_order(*keys)
+        starts = changes(*(key.take(order) for key in keys))
+        matched = np.empty(len(order), dtype=bool)
+        matched[order] = (order[starts] < len(theirs)).take(np.cumsum(starts) - 1)
+        found[own.at] = matched[len(theirs) :]
+    return found.take(events.at)
+
+
+def lags(events: Events, others: Events) -> Array:
+    """Each event's time minus that of the nearest other of the same user, item and kind.
+
+    It is `NO_MATCH` where there is none.
+    """
+    result = np.full(len(events), NO_MATCH)
+    others = others.of_users(events.present)
+    others = others.where(KeySet(events.pairs).may_hold(others.pairs))
+    if not len(others):
+        return result
+    pair, kind, time = (
+        np.concatenate([getattr(others, key), getattr(events, key)])
+        for key in ("pairs", "kind", "time")
+    )
+    order = stable_order(pair, kind, time)
+    group, time = np.cumsum(changes(pair.take(order), kind.take(order))), time.take(order)
+    own, theirs = np.flatnonzero(order >= len(others)), np.flatnonzero(order < len(others))
+    following, found = np.searchsorted(theirs, own), result.copy()
+    for neighbour in (theirs.take(at, mode="clip") for at in (following - 1, following)):
+        lag = time.take(own) - time.take(neighbour)
+        nearer = (group.take(own) == group.take(neighbour)) & (np.abs(lag) < np.abs(found))
+        found[nearer] = lag[nearer]
+    result[order.take(own) - len(others)] = found
+    return result

@@ -1,0 +1,176 @@
+"""A log: a selection of events from shards, and the passes that can be made over it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import polars as pl
+
+from splitaudit.data.arrays import Array, lazy
+from splitaudit.data.clock import Clock
+from splitaudit.data.dataset import Dataset
+from splitaudit.data.distribution import Distribution, Revisit, Sketch
+from splitaudit.data.events import Events
+from splitaudit.data.schema import CARRIED
+from splitaudit.data.shards import Shard, Shards
+from splitaudit.data.summaries import Scatter, Span, ValueCounts
+from splitaudit.results import Size
+
+S = TypeVar("S")
+Measure = Callable[[Events], Array]
+
+
+class Marginals(NamedTuple):
+    """How many events each user and each item has."""
+
+    lengths: ValueCounts
+    item_counts: Scatter
+
+    @staticmethod
+    def of(events: Events, items: int) -> "Marginals":
+        lengths = ValueCounts.of(events.lengths.take(events.users))
+        return Marginals(lengths, Scatter(np.add, items, events.item))
+
+    @property
+    def size(self) -> Size:
+        events = int(self.lengths.values @ self.lengths.counts)
+        items = int(np.count_nonzero(self.item_counts.dense))
+        return Size(events=events, users=self.lengths.total, items=items)
+
+
+class Moments(NamedTuple):
+    """When the events are. `grains` counts them in steps of the dataset's grain."""
+
+    span: Span | None
+    grains: ValueCounts
+
+    @staticmethod
+    def of(events: Events, grain: int) -> "Moments":
+        return Moments(Span.of(events.time), ValueCounts.of(events.time // grain))
+
+
+class Log:
+    """The events that the shards mark under `name`, or all of them."""
+
+    def __init__(self, shards: Shards, dataset: Dataset, name: str | None = None) -> None:
+        self.shards, self.dataset, self.name = shards, dataset, name
+
+    @property
+    def clock(self) -> Clock:
+        return self.dataset.clock
+
+    # Passes
+
+    def summarise(self, function: Callable[[Events], S]) -> S:
+        """The function's mergeable summaries of every shard, merged."""
+        name = self.name
+        return self.shards.summarise(lambda shard: function(Events.named(shard, name)))
+
+    def each(self, function: Callable[[Events], S]) -> Iterator[S]:
+        name = self.name
+        return self.shards.each(lambda shard: function(Events.named(shard, name)))
+
+    def revise(self, function: Callable[[Events], tuple[Events, S]]) -> tuple["Log", S]:
+        """The events that the function keeps, and its summary."""
+        name = self.name
+
+        def revised(shard: Shard) -> tuple[Shard, S]:
+            kept, summary = function(Events.named(shard, name))
+            return kept.stored("kept"), summary
+
+        shards, summary = self.shards.derive(revised)
+        return Log(shards, self.dataset, "kept"), summary
+
+    def keep(self, function: Callable[[Events], Events]) -> "Log":
+        """The events that the function keeps: this very log, with all it knows, if that is all."""
+
+        def kept(events: Events) -> tuple[Events, int]:
+            chosen = function(events)
+            return chosen, len(events) - len(chosen)
+
+        log, lost = self.revise(kept)
+        return log if lost else self
+
+    def rebuild(self, function: Callable[[Events], Shard]) -> "Log":
+        """A log whose events are in another order, or belong to other users."""
+        name = self.name
+        shards, _ = self.shards.derive(lambda shard: (function(Events.named(shard, name)), None))
+        return Log(shards, self.dataset)
+
+    def distribution(self, measure: Measure) -> Distribution:
+        return Distribution(self.summarise(lambda e: Sketch.of(measure(e))), self.revisit(measure))
+
+    def revisit(self, measure: Measure) -> Revisit:
+        return lambda function: self.summarise(
+            lambda events: function(ValueCounts.of(measure(events)))
+        )
+
+    # Facts
+
+    @lazy
+    def marginals(self) -> Marginals:
+        items = len(self.dataset.catalogue)
+        return self.summarise(lambda events: Marginals.of(events, items))
+
+    @property
+    def item_counts(self) -> Array:
+        return self.marginals.item_counts.dense
+
+    @lazy
+    def size(self) -> Size:
+        return self.marginals.size
+
+    @lazy
+    def moments(self) -> Moments:
+        grain = self.dataset.grain
+        return self.summarise(lambda events: Moments.of(events, grain))
+
+    @property
+    def span(self) -> Span | None:
+        return self.moments.span
+
+    def times_at(self, ranks: Sequence[int]) -> list[int]:
+        """The times at these indices of all times sorted: their grains, then a look inside."""
+        grains, grain = self.moments.grains, self.dataset.grain
+        wanted = grains.at_rank(np.array(ranks))
+        starts = (np.unique(wanted) * grain).tolist()
+
+        def inside(events: Events) -> ValueCounts:
+            time = events.time
+            return ValueCounts.of(
+                np.concatenate([time[(time >= t) & (time < t + grain)] for t in starts])
+            )
+
+        times = self.summarise(inside)
+        within = np.array(ranks) - grains.below(wanted) + times.below(wanted * grain)
+        return times.at_rank(within).tolist()  # type: ignore[no-any-return]
+
+    def events_until(self, time: int) -> int:
+        """How many events are at or before a time."""
+        if self.span is None or time >= self.span.last:
+            return self.moments.grains.total
+        return self.summarise(lambda events: int(np.count_nonzero(events.time <= time)))
+
+    # Rows
+
+    def frames(self) -> Iterator[pl.DataFrame]:
+        """The events with their own ids, each user's together and in order, a shard at a time."""
+        dataset = self.dataset
+        return self.each(lambda events: labelled(events, dataset))
+
+    def frame(self) -> pl.DataFrame:
+        return pl.concat(self.frames(), how="vertical_relaxed")
+
+
+def labelled(events: Events, dataset: Dataset) -> pl.DataFrame:
+    """Columns `user`, `item`, `time` (ticks), `row` (position from 0) and the carried ones."""
+    carried = [name for name in events.shard if name.startswith(CARRIED)]
+    return pl.DataFrame(
+        {
+            "user": events.shard["user_id"].gather(events.user),
+            "item": dataset.catalogue.ids.gather(events.item),
+            "time": events.time,
+            "row": events.row.astype(np.int64),
+            **{name: events.column(name) for name in carried},
+        }
+    )

@@ -1,0 +1,84 @@
+"""Where shards live and how passes run over them."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+
+from splitaudit.data.summaries import merge, merge_all
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+Shard = Mapping[str, Any]
+"""Named NumPy arrays and Polars series that describe some whole users. See `Events`."""
+
+
+class Shards(ABC):
+    """At least one shard. The functions passed in must be pure, and may run anywhere."""
+
+    @abstractmethod
+    def summarise(self, function: Callable[[Shard], S]) -> S:
+        """The function's results on all shards, merged."""
+
+    @abstractmethod
+    def derive(self, function: Callable[[Shard], tuple[Shard, S]]) -> tuple["Shards", S]:
+        """New shards with the function's columns added or replaced, and its merged summary."""
+
+    @abstractmethod
+    def each(self, function: Callable[[Shard], T]) -> Iterator[T]:
+        """The function's result on one shard after another, always in the same order."""
+
+    def narrowed(self, function: Callable[[Shard], Shard]) -> "Shards":
+        """Offers smaller shards that serve the passes to come as well, where size is a cost."""
+        return self
+
+
+class Workers:
+    """Threads, which NumPy and Polars let run side by side."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        # Freeing one large block makes glibc keep such blocks for reuse, and not map fresh pages
+        # for every temporary array, which would cost a fifth of the time.
+        np.empty(31 << 20, dtype=np.uint8)
+        self._pool = ThreadPoolExecutor(count, thread_name_prefix="splitaudit")
+
+    def map(self, function: Callable[[T], S], tasks: Iterable[T]) -> Iterator[S]:
+        """In order, taking on only a few more tasks than there are threads."""
+        running: deque[Future[S]] = deque()
+        for task in tasks:
+            running.append(self._pool.submit(function, task))
+            if len(running) > self.count:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+    def fold(self, function: Callable[[T], S], tasks: Sequence[T]) -> S:
+        """Each thread merges its own results as it goes, so few summaries exist at a time."""
+        if self.count == 1 or len(tasks) == 1:
+            return merge_all(map(function, tasks))
+        waiting = deque(tasks)
+
+        def work() -> S | None:
+            merged = None
+            try:
+                while waiting:
+                    try:
+                        task = waiting.popleft()
+                    except IndexError:  # Another thread took the last one.
+                        break
+                    merged = merge(merged, function(task))
+            finally:
+                waiting.clear()  # After an error or Ctrl-C, the others stop too.
+            return merged
+
+        helpers = [self._pool.submit(work) for _ in range(min(self.count, len(tasks)) - 1)]
+        try:
+            own = work()
+        finally:
+            others = [helper.result() for helper in helpers]
+        return merge_all([own, *others])  # type: ignore[return-value]

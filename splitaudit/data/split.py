@@ -1,0 +1,74 @@
+"""A split: five subsets of one log's shards, and what was meant by them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from splitaudit.data.log import Log
+from splitaudit.results import LedgerEntry, Subset
+
+HoldoutName = Literal["validation", "test"]
+
+INPUT: dict[HoldoutName, Subset] = {"validation": "validation_input", "test": "test_input"}
+TARGET: dict[HoldoutName, Subset] = {"validation": "validation_target", "test": "test_target"}
+
+
+@dataclass(frozen=True)
+class Intent:
+    """What the maker of a split meant, for checks to hold the subsets against.
+
+    - `cuts`: the last tick of the past, per holdout.
+    - `shares`: the share of the prepared events that was asked for, per holdout.
+    - `disjoint`: the holdouts whose users should not be in train.
+    - `successive`: each target is given its user's input and targets before it.
+    - `separate_rows`: rows that look alike are known to be separate rows of the log.
+    - `supplied_inputs`: the holdouts whose input was read from a file of its own.
+    """
+
+    strategy: str
+    description: str
+    holdouts: tuple[HoldoutName, ...]
+    cuts: Mapping[HoldoutName, int] = field(default_factory=dict)
+    shares: Mapping[HoldoutName, float] = field(default_factory=dict)
+    disjoint: tuple[HoldoutName, ...] = ()
+    successive: bool = False
+    separate_rows: bool = True
+    supplied_inputs: tuple[HoldoutName, ...] = ()
+    retrain_every: float | None = None
+
+
+@dataclass(frozen=True)
+class Selection:
+    """How a holdout's targets came to be chosen."""
+
+    held_out: int
+    users_before_filters: int
+    users_changed_by_filters: int
+
+    def merge(self, other: "Selection") -> "Selection":
+        return Selection(
+            self.held_out + other.held_out,
+            self.users_before_filters + other.users_before_filters,
+            self.users_changed_by_filters + other.users_changed_by_filters,
+        )
+
+
+@dataclass(frozen=True)
+class Split:
+    """All subsets share their shards, so one pass can see a user in each of them."""
+
+    subsets: Mapping[Subset, Log]
+    intent: Intent
+    selections: Mapping[HoldoutName, Selection]
+    ledger: LedgerEntry
+    fold: int | None = None
+
+    @property
+    def train(self) -> Log:
+        return self.subsets["train"]
+
+    def input(self, holdout: HoldoutName) -> Log:
+        return self.subsets[INPUT[holdout]]
+
+    def target(self, holdout: HoldoutName) -> Log:
+        return self.subsets[TARGET[holdout]]

@@ -1,0 +1,218 @@
+"""Scratch files, and shards whose columns go there when memory is short."""
+
+import mmap
+import os
+import shutil
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import polars as pl
+
+from splitaudit.data.shards import Shard, Shards, Workers
+from splitaudit.engines.budget import spell_size
+from splitaudit.engines.partitioning import pack, unpack
+from splitaudit.errors import AuditError
+
+_ALIGNMENT = 64
+_REMEDY = "Free some space, point TMPDIR at a larger disk, or raise --memory."
+
+
+class Scratch:
+    """The files of one engine. Each lasts while something refers to it, or until `close`."""
+
+    def __init__(self) -> None:
+        self._files: weakref.WeakSet[ScratchFile] = weakref.WeakSet()
+
+    def file(self) -> "ScratchFile":
+        self._files.add(file := ScratchFile())
+        return file
+
+    def require(self, size: int) -> None:
+        """Refuse now what would fill the disk later."""
+        with _explained():
+            free = shutil.disk_usage(folder()).free
+        if size > free:
+            raise AuditError(
+                f"The log does not fit in memory and needs about {spell_size(size)} of scratch "
+                f"space, but {_shown()} has {spell_size(free)} free. {_REMEDY}"
+            )
+
+    def close(self) -> None:
+        for file in list(self._files):
+            file.close()
+
+
+class ScratchFile:
+    """Any thread may append. Nothing is made on disk before the first does."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._descriptor: int | None = None
+        self._end = 0
+        self._closing: list[weakref.finalize[[int], ScratchFile]] = []
+
+    def append(self, data: bytes | memoryview) -> "Extent":
+        rest = memoryview(data)
+        with self._lock, _explained():
+            descriptor = self._opened()
+            extent = Extent(self, self._end, len(rest))
+            self._end += len(rest) + -len(rest) % _ALIGNMENT
+            os.lseek(descriptor, extent.start, os.SEEK_SET)
+            while rest:
+                rest = rest[os.write(descriptor, rest) :]
+        return extent
+
+    def view(self, start: int, size: int) -> memoryview:
+        """Mapped, not copied. Its pages count as this process's memory only while it lives."""
+        skip = start % mmap.ALLOCATIONGRANULARITY
+        with self._lock:
+            descriptor = self._opened()
+            pages = mmap.mmap(descriptor, skip + size, access=mmap.ACCESS_READ, offset=start - skip)
+        return memoryview(pages)[skip:]
+
+    def close(self) -> None:
+        with self._lock:
+            self._descriptor = None
+            for close in self._closing:
+                close()
+
+    def _opened(self) -> int:
+        if self._descriptor is None:
+            if self._closing:
+                raise AuditError("The scratch files went when the audit failed. Run it again.")
+            with tempfile.TemporaryFile(prefix="splitaudit-", dir=folder()) as file:
+                self._descriptor = os.dup(file.fileno())
+            self._closing.append(weakref.finalize(self, os.close, self._descriptor))
+        return self._descriptor
+
+
+class Extent(NamedTuple):
+    file: ScratchFile
+    start: int
+    size: int
+
+    def view(self) -> memoryview:
+        return self.file.view(self.start, self.size)
+
+
+def folder() -> Path:
+    """TMPDIR if it is set. Otherwise /var/tmp comes first, since /tmp is often held in memory."""
+    if given := os.environ.get("TMPDIR"):
+        return Path(given)
+    return Path("/var/tmp" if os.access("/var/tmp", os.W_OK) else tempfile.gettempdir())
+
+
+def _shown() -> str:
+    return "the folder in TMPDIR" if folder().is_relative_to(Path.home()) else str(folder())
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise AuditError(
+            f"The log does not fit in memory, and scratch files cannot be written to {_shown()}: "
+            f"{error.strerror}. {_REMEDY}"
+        ) from error
+
+
+S = TypeVar("S")
+
+
+class Stored(NamedTuple):
+    """A column on disk: a NumPy array of this type and shape, or else a Polars series."""
+
+    extent: Extent
+    dtype: np.dtype[Any] | None = None
+    shape: tuple[int, ...] = ()
+
+    @staticmethod
+    def of(column: Any, file: ScratchFile) -> "Stored":
+        if isinstance(column, pl.Series):
+            return Stored(file.append(pack(column.to_frame())))
+        data = np.ascontiguousarray(column).reshape(-1).view(np.uint8).data
+        return Stored(file.append(data), column.dtype, column.shape)
+
+    def load(self) -> Any:
+        if self.dtype is None:
+            return unpack(self.extent.view()).to_series()
+        return np.frombuffer(self.extent.view(), self.dtype).reshape(self.shape)
+
+
+class Store:
+    """Keeps up to `room` bytes of columns in memory, counting only those still in use."""
+
+    def __init__(self, scratch: Scratch, room: int) -> None:
+        self.scratch, self._room = scratch, room
+        self._lock = threading.RLock()  # A column may be collected while this thread holds it.
+
+    def keep(self, columns: Shard, file: ScratchFile, on_disk: bool = False) -> Shard:
+        return {name: self._kept(column, file, on_disk) for name, column in columns.items()}
+
+    def _kept(self, column: Any, file: ScratchFile, on_disk: bool) -> Any:
+        if not len(column):
+            return column
+        is_series = isinstance(column, pl.Series)
+        size = column.estimated_size() + 16 * len(column) if is_series else column.nbytes
+        if on_disk or not self._take(size):
+            return Stored.of(column, file)
+        weakref.finalize(column, self._take, -size).atexit = False
+        return column
+
+    def _take(self, size: int) -> bool:
+        with self._lock:
+            if fits := size <= self._room:
+                self._room -= size
+            return fits
+
+
+class StoredShards(Shards):
+    """Each `derive` writes its new columns to a file of their own, which goes when they do."""
+
+    def __init__(self, shards: Sequence[Shard], workers: Workers, store: Store) -> None:
+        self._shards, self._workers, self._store = shards, workers, store
+
+    def summarise(self, function: Callable[[Shard], S]) -> S:
+        return self._workers.fold(lambda shard: function(_Opened(shard)), self._shards)
+
+    def each(self, function: Callable[[Shard], S]) -> Iterator[S]:
+        return self._workers.map(lambda shard: function(_Opened(shard)), self._shards)
+
+    def derive(self, function: Callable[[Shard], tuple[Shard, S]]) -> tuple[Shards, S]:
+        derived, file = list(self._shards), self._store.scratch.file()
+
+        def extend(number: int) -> S:
+            columns, summary = function(_Opened(derived[number]))
+            derived[number] = {**derived[number], **self._store.keep(columns, file)}
+            return summary
+
+        summary = self._workers.fold(extend, range(len(derived)))
+        return StoredShards(derived, self._workers, self._store), summary
+
+
+class _Opened(Mapping[str, Any]):
+    """A shard during one pass, which loads only the columns that the pass asks for."""
+
+    def __init__(self, shard: Shard) -> None:
+        self._columns = dict(shard)
+
+    def __getitem__(self, name: str) -> Any:
+        if isinstance(column := self._columns[name], Stored):
+            column = self._columns[name] = column.load()
+        return column
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._columns
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)

@@ -1,0 +1,245 @@
+"""From batches of rows to sorted shards: deal the rows out by user, then sort each hand once."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from splitaudit.data.arrays import GOLDEN, Array, changes, stable_order
+from splitaudit.data.clock import Clock
+from splitaudit.data.dataset import Catalogue
+from splitaudit.data.events import Events
+from splitaudit.data.hashing import as_integers, checksums, id_keys, mix
+from splitaudit.data.schema import CARRIED, ORDER
+from splitaudit.data.shards import Shard
+from splitaudit.data.summaries import Least, Span
+
+REQUIRED = ("user", "item", "time")
+
+
+@dataclass(frozen=True)
+class Unit:
+    """The greatest power of 1000 that divides all times, up to a second."""
+
+    ticks: int
+
+    @staticmethod
+    def of(times: Array, clock: Clock) -> "Unit":
+        ticks = clock.per_second
+        while ticks > 1 and not all(_divides(ticks, some) for some in (times[:99], times)):
+            ticks //= 1000
+        return Unit(ticks)
+
+    def merge(self, other: "Unit") -> "Unit":
+        return Unit(min(self.ticks, other.ticks))
+
+
+def _divides(divisor: int, values: Array) -> bool:
+    return bool((values // divisor * divisor == values).all())
+
+
+class Intake(NamedTuple):
+    """What a batch showed. `unusable` counts rows by the first column that they lack."""
+
+    span: Span | None
+    unit: Unit
+    unusable: dict[str, int]
+    unusable_rows: Least
+
+
+def usable_rows(batch: pl.DataFrame, first_row: int, clock: Clock) -> tuple[pl.DataFrame, Intake]:
+    """The batch with its rows numbered, without those that lack a user, item or time."""
+    end = first_row + len(batch)
+    rows = np.arange(first_row, end, dtype=np.uint32 if end < 2**32 else np.int64)
+    batch = batch.with_columns(row=rows)
+    if "time" not in batch:
+        batch = batch.with_columns(time=rows.astype(np.int64) * (clock.kind != "none"))
+    unusable: dict[str, int] = {}
+    examples: list[int] = []
+    for name in REQUIRED:
+        if count := batch[name].null_count():
+            unusable[name] = count
+            examples += batch["row"].filter(batch[name].is_null()).head(5).to_list()
+            batch = batch.drop_nulls(name)
+    batch = batch.with_columns(batch["time"].rechunk())
+    times = batch["time"].to_numpy()
+    lost = Least(sorted(examples)[:5], 5)
+    return batch, Intake(Span.of(times), Unit.of(times, clock), unusable, lost)
+
+
+def hand_of(users: pl.Series, hands: int, salt: int = 0) -> Array:
+    """Which hand each row goes to. No result depends on it, so Polars' own hash will do."""
+    numbers = as_integers(users)
+    if numbers.null_count() == len(users):
+        keys = users.hash(salt).to_numpy(writable=True)
+    else:
+        keys = numbers.cast(pl.Int64).fill_null(0).to_numpy().view(np.uint64) * GOLDEN
+        if salt:
+            keys = mix(keys)
+        if numbers.has_nulls():
+            keys = np.where(numbers.is_null().to_numpy(), users.hash(salt).to_numpy(), keys)
+    keys >>= np.uint64(32)
+    keys *= np.uint64(hands)
+    keys >>= np.uint64(32)
+    return np.asarray(keys.astype(np.min_scalar_type(hands)))
+
+
+def deal(batch: pl.DataFrame, hands: int, salt: int = 0) -> list[pl.DataFrame]:
+    """The batch in pieces, all of a user's rows in the same one and still in order."""
+    if hands == 1:
+        return [batch]
+    hand = hand_of(batch["user"], hands, salt)
+    order = np.argsort(hand, kind="stable")
+    bounds = np.searchsorted(hand.take(order), np.arange(hands + 1, dtype=hand.dtype)).tolist()
+    dealt = pl.DataFrame([_gather(column, order) for column in batch])
+    return [dealt.slice(start, end - start) for start, end in pairwise(bounds)]
+
+
+def _gather(column: pl.Series, order: Array) -> pl.Series:
+    if not (column.dtype.is_integer() and column.name in (*REQUIRED, "row")):
+        return column.rechunk().gather(order)  # Ten times faster than from many chunks.
+    values = column.to_numpy()
+    # All pieces are held until the last batch is read, so their width sets the peak of memory.
+    span = Span.of(values) if column.dtype == pl.Int64 else None
+    if span and span.first >= -(2**31) and span.last < 2**31:
+        values = values.astype(np.int32)
+    return pl.Series(column.name, values.take(order))
+
+
+@dataclass(frozen=True)
+class ShardMaker:
+    """Turns a hand into a shard, once the facts about the whole log are known.
+
+    `first_rows` has the position of each file's first row; `unit` divides every time.
+    """
+
+    catalogue: Catalogue
+    encode: Callable[[pl.Series], Array]
+    clock: Clock
+    unit: int
+    first_rows: Array
+
+    def __call__(self, pieces: Sequence[pl.DataFrame]) -> tuple[Shard, Array]:
+        """The shard, and its share of each file's fingerprint."""
+        item = self._items(pieces)
+        rows = pl.concat([piece.drop("item") for piece in pieces], how="diagonal_relaxed").rechunk()
+        user, row = _numbers(rows["user"]), rows["row"].to_numpy()
+        time = rows["time"].to_numpy()
+        time = time.astype(np.int64) // self.unit if self.unit > 1 else time
+        ties = [
+            _ranks(rows[name]) for name in sorted(rows.columns, key=len) if name.startswith(ORDER)
+        ]
+        in_order = not ties and (time[1:] >= time[:-1]).all()
+        order = stable_order(user) if in_order else stable_order(user, time, *ties)
+
+        starts = np.flatnonzero(changes(user.take(order)))
+        ids = rows["user"].gather(order.take(starts))
+        shard: dict[str, Any] = {
+            "bounds": np.append(starts, len(order)),
+            "user_id": ids.cast(pl.Int64) if ids.dtype.is_integer() else ids,
+            "user_key": id_keys(ids),
+            "item": item.take(order),
+            "time": time.take(order).astype(np.int64, copy=False),
+            "row": row.take(order),
+        }
+        shard["duplicate_candidates"] = Events(shard).find_duplicate_candidates()
+        shard |= {c.name: c.gather(order) for c in rows if c.name.startswith(CARRIED)}
+        if roles := [shard[role] for role in ("event", "label") if role in shard]:
+            shard["kind"] = _kinds(roles)
+        if ties:
+            steps = changes(*(ranks.take(order) for ranks in ties))
+            shard["tiebreak"] = np.cumsum(steps, dtype=np.uint32)
+        if "session" in shard:
+            shard["session"] = shard["session"].cast(pl.String)
+        return shard, self._fingerprints(shard)
+
+    def _items(self, pieces: Sequence[pl.DataFrame]) -> Array:
+        items = [piece["item"] for piece in pieces]
+        if len({ids.dtype for ids in items}) == 1:
+            items = [pl.concat(items)]
+        return np.concatenate([self.encode(ids) for ids in items])
+
+    def _fingerprints(self, shard: Shard) -> Array:
+        row = shard["row"]
+        part = np.searchsorted(self.first_rows, row, "right") - 1 if len(self.first_rows) > 1 else 0
+        sums = checksums(
+            np.repeat(shard["user_key"], np.diff(shard["bounds"])),
+            self.catalogue.keys.take(shard["item"]),
+            shard["time"] * (10**9 // self.clock.per_second),
+            row - self.first_rows[part],
+            *(_keys(shard[name]) for name in sorted(shard) if name.startswith(CARRIED)),
+        )
+        totals = np.zeros(len(self.first_rows), dtype=np.uint64)
+        if isinstance(part, int):
+            return np.asarray(totals + sums.sum())
+        np.add.at(totals, part, sums)
+        return totals
+
+
+def _numbers(ids: pl.Series) -> Array:
+    """Integers that are equal where the ids are."""
+    if ids.dtype == pl.String:
+        ids = ids.cast(pl.Categorical(pl.Categories.random())).to_physical()
+    return ids.to_numpy()
+
+
+def _kinds(columns: Sequence[pl.Series]) -> Array:
+    """Small integers that are equal where all the columns are, in any letter case."""
+    kinds = np.zeros(len(columns[0]), dtype=np.int64)
+    for column in columns:
+        values = column.unique()
+        ranks = values.cast(pl.String).str.to_lowercase().rank("dense").fill_null(0)
+        kinds *= len(values) + 1
+        kinds += column.replace_strict(values, ranks).to_numpy()
+    return kinds.astype(np.min_scalar_type(kinds.max()))
+
+
+def _ranks(column: pl.Series) -> Array:
+    """Integers in the column's order, missing values last."""
+    if column.dtype.is_integer() and not column.has_nulls():
+        return column.to_numpy()
+    return column.rank("dense").fill_null(len(column) + 1).to_numpy()
+
+
+def _keys(column: pl.Series) -> Array:
+    if column.dtype.is_float():
+        return column.cast(pl.Float64).fill_null(float("inf")).to_numpy()
+    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
+        return np.zeros(len(column), dtype=np.uint64)
+    if column.dtype.is_integer() or column.dtype.is_temporal():
+        return id_keys(column.to_physical().cast(pl.Int64, strict=False))
+    texts = column.cast(pl.String).fill_null("")
+    codes = _numbers(texts)
+    keys = np.zeros(int(codes.max(initial=0)) + 1, dtype=np.int64)
+    keys[codes] = np.arange(len(codes))
+    return id_keys(texts.gather(keys)).take(codes) if len(codes) else keys[:0]
+
+
+BATCH_ROWS = 1 << 20
+
+
+def pack(rows: pl.DataFrame) -> bytes:
+    """Arrow's stream format, at the level that holds text in the fewest bytes."""
+    return rows.write_ipc_stream(None, compat_level=pl.CompatLevel.oldest()).getvalue()
+
+
+def unpack(data: bytes | memoryview) -> pl.DataFrame:
+    return pl.read_ipc_stream(bytes(data))
+
+
+def joined(pieces: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Neighbouring pieces as batches, where they agree on whether ids are integers or text."""
+    run: list[pl.DataFrame] = []
+    rows, kinds = 0, None
+    for piece in pieces:
+        own = piece.columns, piece.dtypes
+        if run and (own != kinds or rows >= BATCH_ROWS):
+            yield pl.concat(run)
+            run, rows = [], 0
+        run.append(piece)
+        rows, kinds = rows + len(piece), own
+    if run:
+        yield pl.concat(run)

@@ -1,1 +1,0 @@
-"""How far each choice of preparation moves the metrics."""

@@ -1,0 +1,1 @@
+"""Joins the layers: reads, prepares, splits and audits, for `report` and for every study."""

@@ -1,0 +1,216 @@
+"""Measures a study, judges the findings and gathers them in an `Audit`."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import TypeVar
+
+from splitaudit.audit.findings import Finding, Skip
+from splitaudit.audit.judging import Setting, attempt, judge
+from splitaudit.audit.measuring.holdout import Holdout, holdouts
+from splitaudit.audit.measuring.profile import Profile, Provenance
+from splitaudit.audit.measuring.stats import sample_users, stats
+from splitaudit.audit.measuring.traffic import Calendar
+from splitaudit.audit.registry import all_checks
+from splitaudit.audit.remedies import Situation
+from splitaudit.config.schema import OTHER_COMMANDS
+from splitaudit.data.log import Log
+from splitaudit.data.split import HoldoutName, Split
+from splitaudit.pipeline.prepare import Pipeline
+from splitaudit.preprocessing.core import Core
+from splitaudit.progress import announce
+from splitaudit.results import (
+    Audit,
+    CheckResult,
+    Example,
+    Fold,
+    Instant,
+    Reach,
+    Run,
+    SampledUser,
+    Scope,
+    SplitInfo,
+    Stats,
+    Subset,
+    verdict_of,
+)
+from splitaudit.version import __version__
+
+NO_SPLIT = "No split was given."
+
+Named = TypeVar("Named", Example, SampledUser)
+
+
+@dataclass(frozen=True)
+class Examined:
+    """An audit, with the last fold's holdouts and findings for those who dig further."""
+
+    audit: Audit
+    split: Split | None
+    holdouts: Mapping[HoldoutName, Holdout]
+    findings: Mapping[tuple[Scope, str], Finding]
+
+
+class Auditor:
+    """Audits studies of one loaded source, and measures each log that they share only once."""
+
+    def __init__(self, started: datetime | None = None, command: str | None = None) -> None:
+        self._started, self._command = started or datetime.now(UTC), command
+        self._logs: dict[Log, tuple[Profile, Stats]] = {}
+        self._found: dict[tuple[Log, str, bool], Finding | Skip] = {}
+        self._calendars: dict[Log, Calendar] = {}
+
+    def examine(self, pipeline: Pipeline, splits: Iterator[Split] | None = None) -> Examined:
+        """`splits` are the study's own, unless the caller has made them already."""
+        config = pipeline.config
+        announce("Measuring the log")
+        raw, raw_stats = self._measure_log(pipeline.prepared.raw, pipeline)
+        prepared, prepared_stats = self._measure_log(pipeline.prepared.log, pipeline)
+        judged = [*self._judge(pipeline, "raw", raw), *self._judge(pipeline, "prepared", prepared)]
+        checks = [result for result, _ in judged]
+
+        # Only the last fold's subsets are kept, so that memory does not grow with the folds.
+        ledger, folds, last = list(pipeline.prepared.ledger), list[Fold](), None
+        for split in pipeline.splits() if splits is None else splits:
+            last = self._examine_split(pipeline, prepared, split)
+            checks += last.results
+            ledger.append(split.ledger)
+            folds += [last.as_fold(split.fold)] if split.fold else []
+
+        if not last:
+            checks += [
+                CheckResult(id=check.id, on="test", status="skipped", message=NO_SPLIT)
+                for check in all_checks().values()
+                if {"validation", "test"} & {*check.scopes}
+            ]
+        alias = _Aliases(config.report.show_ids)
+        audit = Audit(
+            checks=[c.model_copy(update={"examples": [*map(alias, c.examples)]}) for c in checks],
+            reach=Reach.of(checks, pipeline.source.unread_files, pipeline.source.unread_columns),
+            stats={"raw": raw_stats, "prepared": prepared_stats, **(last.stats if last else {})},
+            timeline=self._calendar(pipeline).timeline(raw.traffic.bulk),
+            split=last.info(alias, config.seed) if last else None,
+            folds=folds,
+            ledger=ledger,
+            config={k: v for k, v in pipeline.resolved.items() if k not in OTHER_COMMANDS},
+            notes=list(pipeline.source.notes),
+            cautions=[*pipeline.source.cautions, *(pipeline.source.export_changes or ())],
+            inputs=list(raw.dataset.files),
+            run=self.run(),
+        )
+        judged += last.judged if last else []
+        findings = {(r.on, r.id): found for r, found in judged if isinstance(found, Finding)}
+        return Examined(
+            audit, last.split if last else None, last.holdouts if last else {}, findings
+        )
+
+    def run(self) -> Run:
+        return Run(
+            version=__version__,
+            started=self._started.isoformat(timespec="seconds"),
+            seconds=round((datetime.now(UTC) - self._started).total_seconds(), 3),
+            command=self._command,
+        )
+
+    def _examine_split(
+        self, pipeline: Pipeline, prepared: Profile, split: Split
+    ) -> "_ExaminedSplit":
+        announce("Checking the split" + (f": fold {split.fold}" if split.fold else ""))
+        measured = {log: Profile(log) for log in split.subsets.values()}
+        described = {log: stats(own, self._calendar(pipeline)) for log, own in measured.items()}
+        profiles = {name: measured[log] for name, log in split.subsets.items()}
+        figures = {name: described[log] for name, log in split.subsets.items()}
+        held = holdouts(split, {"prepared": prepared, **profiles}, _core_limits(pipeline))
+        judged = [
+            pair for on, h in held.items() for pair in self._judge(pipeline, on, h, split.fold)
+        ]
+        return _ExaminedSplit(split, figures, held, judged)
+
+    def _calendar(self, pipeline: Pipeline) -> Calendar:
+        if pipeline.everything not in self._calendars:
+            self._calendars[pipeline.everything] = Calendar(pipeline.everything)
+        return self._calendars[pipeline.everything]
+
+    def _measure_log(self, log: Log, pipeline: Pipeline) -> tuple[Profile, Stats]:
+        if log not in self._logs:
+            provenance = Provenance(
+                ties_ordered=bool(pipeline.order_by), export_changes=pipeline.source.export_changes
+            )
+            if log is not pipeline.prepared.raw:
+                provenance = replace(
+                    provenance,
+                    raw=self._logs[pipeline.prepared.raw][0],
+                    ledger=pipeline.prepared.ledger,
+                    picks_event_types=bool(pipeline.event_filters),
+                )
+            profile = Profile(log, provenance)
+            profile.survey()
+            self._logs[log] = profile, stats(profile, self._calendar(pipeline))
+        return self._logs[log]
+
+    def _judge(
+        self, pipeline: Pipeline, on: Scope, subject: Profile | Holdout, fold: int | None = None
+    ) -> Iterator[tuple[CheckResult, Finding | Skip]]:
+        config = pipeline.config
+        situation = Situation(subject, config.preprocess, config.split)
+        today, blanket = self._started.date(), config.checks.get("no-timestamps")
+        for check in all_checks().values():
+            if on not in check.scopes:
+                continue
+            setting = pipeline.config.checks.get(check.id) or Setting()
+            if isinstance(subject, Holdout):
+                found = attempt(check, subject, setting)
+            else:
+                if (key := (subject.log, check.id, setting.off)) not in self._found:
+                    self._found[key] = attempt(check, subject, setting)
+                found = self._found[key]
+            yield judge(check, found, on, setting, today, fold, situation, blanket), found
+
+
+@dataclass(frozen=True)
+class _ExaminedSplit:
+    split: Split
+    stats: dict[Subset, Stats]
+    holdouts: Mapping[HoldoutName, Holdout]
+    judged: list[tuple[CheckResult, Finding | Skip]]
+
+    @property
+    def results(self) -> list[CheckResult]:
+        return [result for result, _ in self.judged]
+
+    @property
+    def cuts(self) -> dict[Scope, Instant]:
+        clock = self.split.train.clock
+        cuts = self.split.intent.cuts if clock.ordered else {}
+        return {holdout: clock.instant(last) for holdout, last in cuts.items()}
+
+    def as_fold(self, number: int) -> Fold:
+        brief = {name: s.model_copy(update={"by_period": []}) for name, s in self.stats.items()}
+        return Fold(fold=number, verdict=verdict_of(self.results), cuts=self.cuts, stats=brief)
+
+    def info(self, alias: "_Aliases", seed: int) -> SplitInfo:
+        return SplitInfo(
+            strategy=self.split.intent.strategy,
+            description=self.split.intent.description,
+            cuts=self.cuts,
+            sample=[alias(user) for user in sample_users(self.split, seed)],
+        )
+
+
+class _Aliases:
+    """Calls users by number, in order of mention, unless their ids are to be shown."""
+
+    def __init__(self, show_ids: bool) -> None:
+        self._show_ids = show_ids
+        self._numbers: dict[str, int] = {}
+
+    def __call__(self, record: Named) -> Named:
+        if self._show_ids or record.user is None:
+            return record
+        number = self._numbers.setdefault(record.user, len(self._numbers) + 1)
+        return record.model_copy(update={"user": f"user {number}"})
+
+
+def _core_limits(pipeline: Pipeline) -> tuple[int, int] | None:
+    cores = [step for step in pipeline.prepared.steps if isinstance(step, Core)]
+    return (max(c.users for c in cores), max(c.items for c in cores)) if cores else None

@@ -1,0 +1,236 @@
+"""From data and a config to a prepared log and its splits."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from typing import Any
+
+import polars as pl
+
+from splitaudit.config.layers import Overrides
+from splitaudit.config.loading import ConfigLike, load_config
+from splitaudit.config.schema import Config
+from splitaudit.data.log import Log
+from splitaudit.data.schema import Source, is_among
+from splitaudit.data.split import Split
+from splitaudit.engines.loading import Engine
+from splitaudit.engines.local import Local
+from splitaudit.errors import ConfigError, InputError, did_you_mean
+from splitaudit.pipeline.privacy import recorded, with_private_ledger, with_private_names
+from splitaudit.preprocessing.core import Core
+from splitaudit.preprocessing.step import Prepared, Preparer
+from splitaudit.preprocessing.steps import Filter, Sessionize, ShuffleTies
+from splitaudit.reading.layouts.exports import Exported, ExportedSource
+from splitaudit.reading.layouts.splits import is_split
+from splitaudit.reading.tables import key_of
+from splitaudit.results import Subset
+from splitaudit.splitting.supplied import Supplied, stand_in
+
+
+def supplied_files(
+    train: Any = None,
+    validation: Any = None,
+    test: Any = None,
+    validation_input: Any = None,
+    test_input: Any = None,
+) -> dict[Subset, Any]:
+    files: dict[Subset, Any] = {
+        "train": train,
+        "validation_input": validation_input,
+        "validation_target": validation,
+        "test_input": test_input,
+        "test_target": test,
+    }
+    return {subset: file for subset, file in files.items() if file is not None}
+
+
+def config_for(
+    data: Any,
+    config: ConfigLike,
+    overrides: Overrides = (),
+    files: Mapping[Subset, Any] | None = None,
+) -> Config:
+    """The config, in which a split without a strategy takes the one that suits the data."""
+    return load_config(config, overrides, supplied=bool(files) or is_split(data))
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """A log, prepared by a config. `everything` has all rows read, supplied subsets included.
+
+    `exported` is the folder that was read, if it is an export that still matches its manifest.
+    """
+
+    config: Config
+    source: Source
+    everything: Log
+    prepared: Prepared
+    exported: Exported | None = None
+
+    def splits(self) -> Iterator[Split]:
+        splitter = self.config.split
+        splits = splitter.splits(self.prepared.log, self.config.seed) if splitter else iter(())
+        return self.exported.restored(splits) if self.exported else splits
+
+    @property
+    def order_by(self) -> tuple[int | str, ...]:
+        """The columns that ordered events of equal time; for an export, when it was made."""
+        own = tuple(self.source.resolved.get("order_by") or ())
+        return self.exported.manifest.order_by if self.exported else own
+
+    @property
+    def event_filters(self) -> list[Filter]:
+        return _event_filters(self.config, self.source)
+
+    @property
+    def resolved(self) -> dict[str, Any]:
+        """The recipe as reports record it."""
+        hidden = _hidden_columns(self.config, self.source)
+        return self.recipe | {"preprocess": [recorded(s, hidden) for s in self.config.preprocess]}
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        """The config with every default and every guess spelled out."""
+        config = self.config.model_dump(mode="json")
+        return config | {"data": config["data"] | self.source.resolved}
+
+
+class Loaded:
+    """A source, read and sorted once, to be studied under any number of configs."""
+
+    def __init__(self, source: Source, engine: Engine | None = None) -> None:
+        self.source = source
+        self.supplied = any(part.subset for part in source.parts)
+        self.everything = (engine or Local()).load(source)
+        self._preparer = Preparer(stand_in(self.everything) if self.supplied else self.everything)
+        self._exported = None
+        if isinstance(source, ExportedSource):
+            matches, changes, notes = source.exported.compare(self.everything)
+            self.source = replace(source, notes=[*notes, *source.notes], export_changes=changes)
+            self._exported = source.exported if matches else None
+
+    def pipeline(self, config: Config) -> Pipeline:
+        config = fitted(config, self.source)
+        self._refuse_unknown_event_types(config)
+        prepared = self._preparer.prepare(config.preprocess, config.seed)
+        prepared = with_private_ledger(prepared, _hidden_columns(config, self.source))
+        if not self._exported or getattr(config.split, "target", None):
+            return Pipeline(config, self.source, self.everything, prepared)
+        prepared = _as_made(prepared.raw, self._exported)
+        return Pipeline(config, self.source, self.everything, prepared, self._exported)
+
+    def _refuse_unknown_event_types(self, config: Config) -> None:
+        """A misspelt type would silently lose its events.
+
+        One filter may serve several logs, so it may list a type that is absent, unless that looks
+        like a misspelling of one that it leaves out.
+        """
+        targets = (config.split and config.split.target_events) or []
+        lists = [step.among for step in _event_filters(config, self.source) if step.among]
+        if not (targets or lists) or "event" not in self.everything.dataset.columns:
+            return
+        found = self.everything.summarise(lambda e: e.column("event").unique().to_list())
+        types = pl.Series(found, dtype=pl.String).drop_nulls().unique().sort()
+        for listed in (targets, *lists):
+            left_out = types.filter(~is_among(types, listed)).str.to_lowercase()
+            for value in listed:
+                misspelt = listed is targets or get_close_matches(str(value), left_out, cutoff=0.8)
+                if misspelt and not is_among(types, [value]).any():
+                    asker = "split.target_events" if listed is targets else "A filter step"
+                    raise ConfigError(
+                        f"{asker} lists {value!r}, but no event has that type. "
+                        + did_you_mean(str(value), types.head(50))
+                    )
+
+
+def _event_filters(config: Config, source: Source) -> list[Filter]:
+    """The `filter` steps on the column of event types."""
+    names = {"event", key_of(str(source.resolved.get("event")))}
+    filters = (step for step in config.preprocess if isinstance(step, Filter))
+    return [step for step in filters if key_of(str(step.column)) in names]
+
+
+def open_source(
+    data: Any,
+    configs: Sequence[Config],
+    files: Mapping[Subset, Any] | None = None,
+    *,
+    everything: bool = False,
+    columns: Sequence[str] = (),
+) -> Source:
+    """The log, or the supplied split in `files` or in the folder `data`, as the configs need it."""
+    from splitaudit.reading.formats.registry import paths_of
+    from splitaudit.reading.layouts.folders import refuse_split_among
+    from splitaudit.reading.layouts.splits import is_split, open_split
+    from splitaudit.reading.sources import open_log
+
+    options = configs[0].data
+    steps = [step for config in configs for step in config.preprocess]
+    columns = sorted({*columns, *(column for step in steps for column in step.columns)})
+    source: Source
+    if files:
+        source = open_split(files, options, log=data, columns=columns)
+    elif data is None:
+        raise InputError("There is nothing to audit. Name a log, or --train and --test.")
+    elif exported := Exported.at(data):
+        options = _for_export(configs[0], exported).data
+        source = exported.open(options, columns)
+    elif is_split(data):
+        source = open_split(data, options, columns=columns)
+    else:
+        joined = refuse_split_among(paths_of(data), to_split=all(c.split for c in configs))
+        source = open_log(data, options, columns=columns, everything=everything)
+        source = replace(
+            source, notes=[*joined, *source.notes], cautions=[*joined, *source.cautions]
+        )
+    for config in configs:
+        fitted(config, source)  # Refuse before the long read, not after it.
+    return source if all(c.report.show_ids for c in configs) else with_private_names(source)
+
+
+def fitted(config: Config, source: Source) -> Config:
+    """The config with the strategy that supplied files imply, if it fits them."""
+    if isinstance(source, ExportedSource):
+        config = _for_export(config, source.exported)
+    subsets = {part.subset for part in source.parts if part.subset}
+    if not subsets:
+        if isinstance(config.split, Supplied):
+            raise ConfigError(
+                f"The strategy is supplied, but {source.parts[0].name} is a log. "
+                "Name the split's folder, or --train and --test, or choose another strategy."
+            )
+        return config
+    if config.split and not isinstance(config.split, Supplied):
+        raise ConfigError(
+            f"The files are already split, but the config asks for {config.split.strategy}. "
+            "Remove its split section, or name the full log alone."
+        )
+    for step in config.preprocess:
+        if "raw" not in subsets or isinstance(step, Sessionize | ShuffleTies):
+            raise ConfigError(
+                f"A supplied split is audited as it is, so the step {step.step} cannot run on it. "
+                "Remove it; steps that drop events can describe a full log given beside the split."
+            )
+    return config.model_copy(update={"split": config.split or Supplied()})
+
+
+def _hidden_columns(config: Config, source: Source) -> Sequence[str]:
+    return () if config.report.show_ids else source.id_columns
+
+
+def _for_export(config: Config, exported: Exported) -> Config:
+    """The config that made an export has done its work, but for its checks and report."""
+    if exported.was_made_by(config.model_dump(mode="json")):
+        return config.model_copy(
+            update={"data": exported.manifest.data, "preprocess": (), "split": None}
+        )
+    return config.model_copy(update={"data": exported.reading(config.data)})
+
+
+def _as_made(union: Log, exported: Exported) -> Prepared:
+    """The union of an export's subsets, with the steps that led to them."""
+    manifest = exported.manifest
+    cores = tuple(Core(users=users, items=items) for users, items in manifest.core)
+    # The checks know a prepared log from the raw one by its being another log.
+    log = Log(union.shards, union.dataset, union.name) if len(manifest.ledger) > 1 else union
+    return Prepared(union, log, cores, tuple(manifest.ledger))

@@ -1,0 +1,230 @@
+"""What `splitaudit.report` returns: an audit, its rows, and the way to open it again."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from pydantic import ValidationError
+
+from splitaudit.audit.gate import TOLERANCE, Baseline, FailOn, Gate
+from splitaudit.audit.lineage import described, why_unrelated
+from splitaudit.audit.measuring.targets import Targets
+from splitaudit.config.document import read_json
+from splitaudit.data.clock import Clock
+from splitaudit.data.dataset import Dataset
+from splitaudit.data.log import Log, labelled
+from splitaudit.data.schema import EXTRA
+from splitaudit.data.split import HoldoutName
+from splitaudit.errors import AuditError, ConfigError, InputError, did_you_mean
+from splitaudit.pipeline.auditor import Examined
+from splitaudit.pipeline.prepare import Pipeline
+from splitaudit.pipeline.result import Place, Result
+from splitaudit.reading.files import shown
+from splitaudit.reading.options import DataOptions
+from splitaudit.render.json_text import render_alerts
+from splitaudit.render.outcome import verdict_sentence
+from splitaudit.results import Audit, CheckResult, Scope, Stats, Subset, Verdict
+
+
+@dataclass(frozen=True)
+class Rows:
+    pipeline: Pipeline
+    examined: Examined
+
+    def table(self, subset: Subset) -> pl.DataFrame:
+        prepared, split = self.pipeline.prepared, self.examined.split
+        logs: dict[Subset, Log] = {"raw": prepared.raw, "prepared": prepared.log}
+        logs |= split.subsets if split else {}
+        _require(subset, logs, "subset")
+        return _readable(logs[subset].frame(), logs[subset].dataset)
+
+    def targets(self, on: HoldoutName) -> pl.DataFrame:
+        _require(on, self.examined.holdouts, "holdout")
+        holdout, findings = self.examined.holdouts[on], self.examined.findings
+        flags = {id: f.flag for (scope, id), f in findings.items() if scope == on and f.flag}
+        dataset = holdout.dataset
+
+        def flagged(targets: Targets) -> pl.DataFrame:
+            columns = (pl.Series(id, flag(targets), pl.Boolean) for id, flag in flags.items())
+            return labelled(targets.events(), dataset).with_columns(columns)
+
+        return _readable(pl.concat(holdout.each(flagged), how="vertical_relaxed"), dataset)
+
+
+def _require(
+    name: str, known: Mapping[Subset, object] | Mapping[HoldoutName, object], noun: str
+) -> None:
+    if name not in known:
+        advice = did_you_mean(name, known) if known else "Give the config a split."
+        raise AuditError(f"This audit has no {noun} {name!r}. {advice}")
+
+
+def _readable(frame: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:
+    """Users in the order of their ids, with real times, and each row's place in its file."""
+    frame = frame.sort("user", maintain_order=True)
+    position = frame["row"].to_numpy()
+    starts = np.cumsum([0, *(file.rows for file in dataset.files[:-1])])
+    number = np.searchsorted(starts, position, side="right") - 1
+    own = {"user", "item", "time", "file", "row", "rating", "event", "label", "session"}
+    extra = {name: name.removeprefix(EXTRA) for name in frame.columns if name.startswith(EXTRA)}
+    return frame.select(
+        "user",
+        "item",
+        *([_times(dataset.clock)] if dataset.clock.ordered else []),
+        pl.Series("file", [file.path for file in dataset.files]).gather(number),
+        pl.Series("row", position - starts.take(number) + 1),
+        pl.exclude("user", "item", "time", "row"),
+    ).rename({long: short for long, short in extra.items() if short not in own})
+
+
+def _times(clock: Clock) -> pl.Expr:
+    ticks = pl.col("time")
+    if not clock.dated:
+        return ticks if clock.per_second == 1 else ticks / clock.per_second
+    fine = clock.per_second > 10**6
+    ticks = ticks * ((10**9 if fine else 10**6) // clock.per_second)
+    return ticks.cast(pl.Datetime("ns" if fine else "us", "UTC")).dt.convert_time_zone(clock.zone)
+
+
+_REMEDY = "Name an alerts.json that `splitaudit report` wrote, or write it again."
+
+
+def alerts_file(path: str | os.PathLike[str]) -> Path:
+    """A report's folder stands for the alerts.json in it."""
+    return Path(path, "alerts.json") if os.path.isdir(path) else Path(path)  # noqa: PTH112
+
+
+def read_audit(path: str | os.PathLike[str]) -> Audit:
+    file = alerts_file(path)
+    stored, name = read_json(file, _REMEDY), shown(file)
+    version = stored.get("schema_version") if isinstance(stored, dict) else None
+    if isinstance(version, int) and version > Audit.model_fields["schema_version"].default:
+        raise InputError(
+            f"{name} has schema_version {version}, which is newer than this splitaudit reads. "
+            "Upgrade splitaudit, or write the file again with this version."
+        )
+    if version is None:
+        raise InputError(f"{name} is not an audit, as it has no schema_version. {_REMEDY}")
+    try:
+        audit = Audit.model_validate(stored)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise InputError(f"{name} is damaged at {where}: {first['msg']}. {_REMEDY}") from error
+    if fault := _inconsistency(audit, stored.get("verdict")):
+        raise InputError(f"{name} is damaged: {fault}. {_REMEDY}")
+    return audit
+
+
+def check_related(baseline: Audit, audit: Audit) -> None:
+    if reason := why_unrelated(baseline, audit):
+        raise InputError(
+            f"The baseline is of other data ({described(baseline)}) than this run "
+            f"({described(audit)}): {reason}. Use a baseline of this log, or add --trust-baseline "
+            "(trust_baseline=True) to compare them all the same."
+        )
+
+
+def _inconsistency(audit: Audit, verdict: object) -> str | None:
+    """What the types allow, but no run writes."""
+    timeline = audit.timeline
+    if not (audit.checks and audit.inputs and "raw" in audit.stats):
+        return "its checks, inputs or statistics are missing"
+    if verdict != audit.verdict:
+        return "its verdict does not follow from its checks"
+    if not all(re.fullmatch("[0-9a-f]{16}", file.fingerprint) for file in audit.inputs):
+        return "a fingerprint is not hexadecimal"
+    if timeline.clock == "dates" and timeline.period == "step":
+        return "its timeline has dates but no calendar"
+    try:
+        DataOptions(time_zone=timeline.zone)
+    except ValidationError:
+        return f"its time zone {timeline.zone!r} is unknown"
+    return None
+
+
+@dataclass(frozen=True, repr=False)
+class Report(Result):
+    """An audit, and the rows that it was made from. With folds they are the last fold's."""
+
+    html_name, json_name = "report.html", "alerts.json"
+
+    audit: Audit
+    _rows: Rows | None = field(default=None, compare=False)
+
+    @classmethod
+    def load(cls, path: Place) -> Report:
+        """A saved report, from its folder or its alerts.json. It has the figures but no rows."""
+        return cls(read_audit(path))
+
+    def html(self) -> str:
+        from splitaudit.render.report.page import render_report
+
+        return render_report(self.audit)
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.audit.verdict
+
+    @property
+    def alerts(self) -> list[CheckResult]:
+        """The warnings and errors, worst first."""
+        return self.audit.alerts
+
+    @property
+    def stats(self) -> dict[Subset, Stats]:
+        return self.audit.stats
+
+    def check(self, id: str, on: Scope | None = None) -> CheckResult:
+        """One result: by default on the test holdout, or on the prepared log."""
+        return self.audit.check(id, on)
+
+    def gate(
+        self,
+        fail_on: FailOn = "error",
+        *,
+        baseline: Report | Place | None = None,
+        tolerance: float = TOLERANCE,
+        trust_baseline: bool = False,
+    ) -> Gate:
+        """Whether the audit `passed`, and the alerts `failing` it, as the command decides."""
+        if not 0 <= tolerance < math.inf:
+            raise ConfigError(f"The tolerance is {tolerance}. Write a share, such as 0.1 for 10%.")
+        if baseline is None:
+            return Gate(self.audit, fail_on)
+        old = baseline.audit if isinstance(baseline, Report) else read_audit(baseline)
+        against = Baseline(old, self.audit, tolerance)
+        if not trust_baseline:
+            check_related(old, self.audit)
+        return Gate(self.audit, fail_on, against)
+
+    def table(self, subset: Subset) -> pl.DataFrame:
+        """A subset's events, each user's in the audited order, with their file and row from 1."""
+        return self._held.table(subset)
+
+    def targets(self, on: HoldoutName = "test") -> pl.DataFrame:
+        """The targets, with a Boolean column for each check that flags single targets."""
+        return self._held.targets(on)
+
+    @property
+    def _held(self) -> Rows:
+        if self._rows is None:
+            raise AuditError("A loaded report holds no rows. Run splitaudit.report on the data.")
+        return self._rows
+
+    def __reduce__(self) -> tuple[type[Report], tuple[Audit]]:
+        """A copy sent to another process has the figures alone, like a loaded report."""
+        return type(self), (self.audit,)
+
+    def _json(self) -> str:
+        return render_alerts(self.audit)
+
+    def _headline(self) -> str:
+        return verdict_sentence(self.audit)

@@ -1,0 +1,310 @@
+"""The steps that filter rows, drop repeats or users, and reorder events."""
+
+from typing import Any, Literal, Self
+
+import numpy as np
+import polars as pl
+from pydantic import Field, model_validator
+
+from splitaudit.data.arrays import Array, seen_before, stable_order
+from splitaudit.data.draws import (
+    Sampler,
+    portion,
+    quantile_rank,
+    random_event_keys,
+    random_user_keys,
+)
+from splitaudit.data.events import Events
+from splitaudit.data.hashing import mix
+from splitaudit.data.log import Log
+from splitaudit.data.schema import EXTRA, as_numbers, is_among
+from splitaudit.data.shards import Shard
+from splitaudit.errors import ConfigError
+from splitaudit.options import (
+    Count,
+    Duration,
+    Fraction,
+    Moment,
+    Values,
+    exactly_one,
+    spell_duration,
+    spell_moment,
+)
+from splitaudit.phrases import counted
+from splitaudit.preprocessing.step import Step, StepOutcome
+
+
+class Filter(Step):
+    """Keep rows by a column. `min` and `max` are inclusive; a missing cell passes only `not_in`."""
+
+    step: Literal["filter"] = "filter"
+    column: str | int
+    among: Values | None = Field(None, alias="in")
+    not_in: Values | None = None
+    min: float | None = None
+    max: float | None = None
+    above: float | None = None
+
+    @model_validator(mode="after")
+    def _has_a_condition(self) -> Self:
+        if not self._conditions:
+            raise ValueError("give one of in, not_in, min, max or above")
+        return self
+
+    @property
+    def _conditions(self) -> list[str]:
+        lists = {"one of": self.among, "none of": self.not_in}
+        limits = {"at least": self.min, "above": self.above, "at most": self.max}
+        return [
+            *(f"{w} {', '.join(map(str, v))}" for w, v in lists.items() if v is not None),
+            *(f"{w} {v:g}" for w, v in limits.items() if v is not None),
+        ]
+
+    @property
+    def columns(self) -> list[str]:
+        return [str(self.column)]
+
+    @property
+    def description(self) -> str:
+        return f"kept rows whose {self._name} is {' and '.join(self._conditions)}"
+
+    @property
+    def reason(self) -> str:
+        return f"{self._name} filtered out"
+
+    @property
+    def _name(self) -> str:
+        return f"column {self.column}" if isinstance(self.column, int) else self.column
+
+    def apply(self, log: Log, seed: int) -> StepOutcome:
+        return StepOutcome(log.keep(self._passing))
+
+    def _passing(self, events: Events) -> Events:
+        cells = events.column(f"{EXTRA}{self.column}")
+        passes = pl.repeat(True, len(cells), eager=True)
+        if self.among is not None:
+            passes &= is_among(cells, self.among)
+        if self.not_in is not None:
+            passes &= ~is_among(cells, self.not_in)
+        limits = [(pl.Series.ge, self.min), (pl.Series.le, self.max), (pl.Series.gt, self.above)]
+        for compare, limit in limits:
+            if limit is not None:
+                passes &= compare(self._numbers(cells), limit).fill_null(False)
+        return events.where(passes.to_numpy())
+
+    def _numbers(self, cells: pl.Series) -> pl.Series:
+        numbers = as_numbers(cells)
+        if len(wrong := cells.filter(numbers.is_null() & cells.is_not_null())):
+            raise ConfigError(
+                f"The filter on {self._name} compares numbers, but the column holds {wrong[0]!r}. "
+                "Use `in` or `not_in` for text, or list that value under data.missing."
+            )
+        return numbers.fill_nan(None)
+
+
+class TimeRange(Step):
+    """Keep events from `from` (inclusive) until `until` (exclusive)."""
+
+    step: Literal["time_range"] = "time_range"
+    start: Moment | None = Field(None, alias="from")
+    until: Moment | None = None
+
+    @model_validator(mode="after")
+    def _has_an_end(self) -> Self:
+        if self.start is None and self.until is None:
+            raise ValueError("give from, until or both")
+        return self
+
+    @property
+    def description(self) -> str:
+        ends = {"from": self.start, "before": self.until}
+        return "kept events " + " and ".join(
+            f"{word} {spell_moment(end)}" for word, end in ends.items() if end is not None
+        )
+
+    @property
+    def reason(self) -> str:
+        return "outside the time range"
+
+    def apply(self, log: Log, seed: int) -> StepOutcome:
+        log.clock.require_order("The time_range step")
+        whole = log.dataset.span
+        start = whole.first if self.start is None else log.clock.tick_at(self.start)
+        until = whole.last + 1 if self.until is None else log.clock.tick_at(self.until)
+        return StepOutcome(log.keep(lambda e: e.where((e.time >= start) & (e.time < until))))
+
+
+def collapse(events: Events) -> Events:
+    """a a b a becomes a b a."""
+    return events.where(~events.consecutive_repeats)
+
+
+class DropDuplicates(Step):
+    """Drop a row that repeats an earlier one's user, item, time, type, label and `order_by`."""
+
+    step: Literal["drop_duplicates"] = "drop_duplicates"
+
+    @property
+    def description(self) -> str:
+        return "dropped duplicate rows"
+
+    @property
+    def reason(self) -> str:
+        return "duplicate"
+
+    def apply(self, log: Log, seed: int) -> StepOutcome:
+        # Without times, the position stands in for one, and would hide every duplicate.
+        if log.clock.ordered:
+            return StepOutcome(log.keep(lambda events: events.where(~events.duplicates)))
+        return StepOutcome(log.keep(lambda events: events.where(~events.repeats_of_kind)))
+
+
+class DropConsecutiveRepeats(Step):
+    """Keep the first of a user's neighbouring events of one type and label on one item."""
+
+    step: Literal["drop_consecutive_repeats"] = "drop_consecutive_repeats"
+
+    @property
+    def description(self) -> str:
+        return "collapsed consecutive repeats"
+
+    @property
+    def reason(self) -> str:
+        return "consecutive repeat"
+
+    def apply(self, log: Log, seed: int) -> StepOutcome:
+        return StepOutcome(log.keep(collapse))
+
+
+class DropRepeats(Step):
+    """Keep one event for each (user, item)."""
+
+    step: Literal["drop_repeats"] = "drop_repeats"
+    keep: Literal["first", "last"] = "first"
+
+    @property
+    def description(self) -> str:
+        return f"kept each user's {self.keep} event on an item"
+
+    @property
+    def reason(self) -> str:
+        return "repeat"
+
+    def apply(self, log: Log, seed: int) -> StepOutcome:
+        way = 1 if self.keep == "first" else -1
+        return StepOutcome(log.keep(lambda e: e.where(~seen_before(e.pairs[::way])[::way])))
+
+
+class DropHeavyUsers(Step):
+    """Drop users with more events than `above`, or than the user at `quantile` has."""
+
+    step: Literal["drop_heavy_users"] = "drop_heavy_users"
+    above: Count | None = None
+    quantile: Fraction | None = None
+
+    @model_validator(mode="after")
+    def _has_one_limit(self) -> Self:
+        return exactly_one(self, "above", "quantile")
+
+    @property
+    def description(self) -> str:
+        if self.above:
+            return f"dropped users with over {counted(self.above, 'event')}"
+        return f"dropped users above the {self.quantile} quantile of activity"
+
+    @property
+    def reason(self) -> str:
+        return "heavy user"
+
+    def apply(self, log: Log, seed: int) -> StepOutcome:
+        most = self.above
+        if self.quantile:
+            most = int(log.marginals.lengths.at_rank(quantile_rank(self.quantile, log.size.users)))
+        return StepOutcome(log.keep(lambda events: events.of_users(events.lengths <= most)))
+
+
+class SampleUsers(Step):
+    """Keep a random `count` or `share` of the users."""
+
+    step: Literal["sample_users"] = "sample_users"
+    count: Count | None = None
+    share: Fraction | None = None
+
+    @model_validator(mode="after")
+    def _has_one_size(self) -> Self:
+        return exactly_one(self, "count", "share")
+
+    @property
+    def description(self) -> str:
+        if self.share:
+            return f"sampled {self.share * 100:g}% of the users"
+        return f"sampled {counted(self.count or 0, 'user')}"
+
+    @property
+    def reason(self) -> str:
+        return "user not sampled"
+
+    def apply(self, log: Log, seed: int) -> StepOutcome:
+        drawn = Sampler(log, lambda e: random_user_keys(e, seed, "sample_users")[e.users])
+        [bar] = drawn.bars([self.count or portion(self.share or 1, drawn.count)])
+        return StepOutcome(
+            log.keep(lambda e: e.of_users(random_user_keys(e, seed, "sample_users") <= bar))
+        )
+
+
+class ShuffleTies(Step):
+    """Put each user's events of equal time in random order."""
+
+    step: Literal["shuffle_ties"] = "shuffle_ties"
+
+    @property
+    def description(self) -> str:
+        return "shuffled each user's events of equal time"
+
+    def apply(self, log: Log, seed: int) -> StepOutcome:
+        def shuffled(events: Events) -> Shard:
+            at, tie = events.ties
+            order = np.arange(len(events))
+            order[at] = at.take(stable_order(tie, random_event_keys(events.take(at), seed, "ties")))
+            return events.rearranged(order) | _users(events, events.users, events.starts)
+
+        return StepOutcome(log.rebuild(shuffled))
+
+
+class Sessionize(Step):
+    """Start a new session after a pause longer than `gap`. Sessions become the users."""
+
+    step: Literal["sessionize"] = "sessionize"
+    gap: Duration
+
+    @property
+    def description(self) -> str:
+        return (
+            f"treated sessions, which end after a pause over {spell_duration(self.gap)}, as users"
+        )
+
+    def apply(self, log: Log, seed: int) -> StepOutcome:
+        log.clock.require_order("The sessionize step")
+        gap = log.clock.ticks(self.gap)
+
+        def sessions(events: Events) -> Shard:
+            opens = ~events.follows
+            opens[1:] |= np.diff(events.time) > gap
+            starts = np.flatnonzero(opens)
+            firsts = events.take(starts)
+            users = _users(events, firsts.user, starts)
+            number = firsts.position + 1
+            users["user_key"] = mix(users["user_key"] + number.astype(np.uint64))
+            users["user_id"] = users["user_id"].cast(pl.String) + "#" + pl.Series(number).cast(str)
+            return events.rearranged() | users
+
+        return StepOutcome(log.rebuild(sessions))
+
+
+def _users(events: Events, owners: Array, starts: Array) -> dict[str, Any]:
+    """The per-user columns of a shard whose runs begin at `starts` and belong to `owners`."""
+    return {
+        "bounds": np.append(starts, len(events)),
+        "user_id": events.shard["user_id"].gather(owners),
+        "user_key": events.shard["user_key"].take(owners),
+    }

@@ -1,0 +1,158 @@
+"""The separator and the header of delimited text, from one look at its first lines."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+from splitaudit.errors import InputError
+from splitaudit.phrases import counted
+from splitaudit.reading.formats.delimited import Delimited, csv_rows, with_one_mark
+from splitaudit.reading.options import NONE, DataOptions
+from splitaudit.reading.roles import candidates
+from splitaudit.reading.streams import TextFile
+from splitaudit.reading.tables import RawTable, distinct, key_of, numbered
+
+ROWS_SEEN = 50
+_VALUE = re.compile(r"[-+]?\d[\d\sTZ:/.,+-]*")
+_RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
+
+Row = Sequence[str]
+
+
+@dataclass(frozen=True)
+class Heading:
+    """`titles` rows come before the header, or before the data where there is no header."""
+
+    titles: int
+    header: bool
+    columns: tuple[str, ...]
+    recognised: bool = False
+    recbole: bool = False
+
+    @property
+    def skipped(self) -> int:
+        return self.titles + self.header
+
+
+def find_heading(rows: Sequence[Row], options: DataOptions) -> Heading:
+    filled = {i: row for i, row in enumerate(rows) if sum(bool(c.strip()) for c in row) > 1}
+    if options.header is not False:
+        for index, row in filled.items():
+            if _names_user_and_item(row, options) and not any(map(_is_value, (row[0], row[-1]))):
+                return _named(index, row, recognised=True)
+    body = {i: row for i, row in filled.items() if not row[0].startswith("#")}
+    if not body:
+        return Heading(0, False, numbered(1))
+    width = Counter(map(len, body.values())).most_common(1)[0][0]
+    index, *below = (i for i, row in body.items() if len(row) == width)
+    if _is_header(body[index], [body[i] for i in below], options):
+        return _named(index, body[index], _names_user_and_item(body[index], options))
+    return Heading(min(body), False, numbered(width))
+
+
+def _named(index: int, row: Row, recognised: bool) -> Heading:
+    recbole = all(_RECBOLE_TYPE.search(cell.strip()) for cell in row)
+    return Heading(index, True, distinct(_untyped(row)), recognised, recbole)
+
+
+def _untyped(row: Row) -> list[str]:
+    return [_RECBOLE_TYPE.sub("", cell.strip()) for cell in row]
+
+
+def _names(row: Row, role: str, options: DataOptions) -> bool:
+    given, cells = getattr(options, role), _untyped(row)
+    if isinstance(given, str) and not given.isdigit() and given.lower() != NONE:
+        given = key_of(_RECBOLE_TYPE.sub("", given))
+        if given in map(key_of, cells):
+            return True
+    return bool(candidates(role, cells))
+
+
+def _names_user_and_item(row: Row, options: DataOptions) -> bool:
+    return _names(row, "user", options) and _names(row, "item", options)
+
+
+def _is_value(cell: str) -> bool:
+    return bool(_VALUE.fullmatch(cell.strip()))
+
+
+def _is_header(row: Row, below: Sequence[Row], options: DataOptions) -> bool:
+    if options.header is not None:
+        return options.header
+    if _names_user_and_item(row, options):
+        return True
+    if any(map(_is_value, row)):
+        return False
+    words_above_values = any(
+        name.strip() not in options.missing and all(map(_is_value, cells))
+        for name, *cells in zip(row, *below, strict=True)
+        if cells
+    )
+    return words_above_values or any(_names(row, r, options) for r in ("user", "item", "time"))
+
+
+# Where two fit equally, the earlier wins: the later also occur inside cells.
+SEPARATORS = ("\t", "::", ";", "|", ",", " ")
+
+
+def delimited_table(file: TextFile, beginning: str, options: DataOptions) -> RawTable:
+    marks = [options.separator] if options.separator else [s for s in SEPARATORS if s in beginning]
+    looks = [_Look.at(beginning, separator, options) for separator in marks or [","]]
+    look = max(looks, key=lambda look: look.fit)
+    heading, titles = look.heading, look.lines_before(look.heading.titles)
+    if len(heading.columns) < 2:
+        raise InputError(
+            f"{file.name} has one column; it begins {beginning.strip()[:60]!r}. A log needs a "
+            "user and an item in each row. If it has them, set data.separator or data.format."
+        )
+    header = tuple(look.rows[heading.titles]) if heading.header else ()
+    skipped = look.lines_before(heading.skipped)
+    reader = Delimited(file, look.separator, heading.columns, skipped, header=header)
+    return RawTable(
+        file.name,
+        "recbole" if heading.recbole else "csv",
+        heading.columns,
+        reader.batches,
+        file.lines_about(beginning),
+        header=heading.header,
+        found={"separator": look.separator, "header": heading.header},
+        notes=(f"Skipped {counted(titles, 'line')} above the table.",) if titles else (),
+        read_quickly=reader.batches,
+    )
+
+
+@dataclass(frozen=True)
+class _Look:
+    """The first rows as one separator would divide them."""
+
+    separator: str
+    rows: Sequence[Sequence[str]]
+    ends: Sequence[int]
+    heading: Heading
+
+    @classmethod
+    def at(cls, beginning: str, separator: str, options: DataOptions) -> "_Look":
+        lines = "\n".join(beginning.split("\n", 4 * ROWS_SEEN)[: 4 * ROWS_SEEN])
+        reader = csv_rows(with_one_mark(lines.encode(), separator).decode(), separator)
+        rows, ends = [], [0]
+        with suppress(csv.Error):
+            for row in islice(reader, ROWS_SEEN):
+                rows.append(row)
+                ends.append(reader.line_num)
+        return cls(separator, rows, ends, find_heading(rows, options))
+
+    def lines_before(self, row: int) -> int:
+        return self.ends[row]
+
+    @property
+    def fit(self) -> tuple[bool, bool, float]:
+        """Better where it reveals the usual names, and then where more rows have one width."""
+        widths = Counter(len(row) for row in self.rows if row)
+        even = widths[len(self.heading.columns)] / max(widths.total(), 1)
+        even *= len(self.heading.columns) > 1
+        named = self.heading.recognised and (self.separator != " " or even > 0.5)
+        return named, even > 0.5 and self.separator != " ", even

@@ -1,0 +1,79 @@
+"""Polars, pandas and Arrow tables."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from splitaudit.errors import InputError
+from splitaudit.reading.options import DataOptions
+from splitaudit.reading.tables import (
+    BATCH_ROWS,
+    FIRST_ROWS,
+    RawTable,
+    distinct,
+    frame_table,
+    refusing_damage,
+)
+
+
+def table_of(data: Any, name: str) -> RawTable:
+    if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
+        return _pandas_table(data, name)
+    if not isinstance(data, pl.DataFrame | pl.LazyFrame):
+        if not hasattr(data, "__arrow_c_stream__"):
+            raise InputError(
+                f"A {type(data).__name__} is not a log. Give a path, or a Polars, pandas or "
+                "Arrow table."
+            )
+        with refusing_damage(name, None):
+            data = pl.DataFrame(data)
+    return frame_table(name, data.lazy())
+
+
+def parquet_table(
+    name: str, scan: pl.LazyFrame, options: DataOptions, int96: Callable[[], Sequence[str]]
+) -> RawTable:
+    """Spark's INT96 times are instants in UTC, but Polars gives them no zone.
+
+    `int96` names those columns. It reads the footer again, so it is called only if a zone is set.
+    """
+    if options.time_zone not in (None, "UTC"):
+        with refusing_damage(name, "parquet"):
+            types = scan.collect_schema()
+            naive = [c for c, t in types.items() if isinstance(t, pl.Datetime) and not t.time_zone]
+            instants = [types.names().index(c) for c in int96() if c in naive] if naive else []
+        scan = scan.with_columns(pl.nth(n).dt.replace_time_zone("UTC") for n in instants)
+    return frame_table(name, scan, "parquet")
+
+
+def _pandas_table(frame: Any, name: str) -> RawTable:
+    """Only the columns in use are converted, since Polars has no type for some of pandas'."""
+    if frame.index.name is None and frame.index.dtype.kind == "M":
+        frame = frame.rename_axis("index")
+    if levels := [level for level in frame.index.names if level and level not in frame.columns]:
+        frame = frame.reset_index(levels)
+    columns = distinct(map(str, frame.columns))
+    frame = frame.set_axis(columns, axis=1)
+    read, first = (partial(_batches, rows, name) for rows in (frame, frame.head(FIRST_ROWS)))
+    return RawTable(name, None, columns, read, len(frame), read_first=first)
+
+
+def _batches(frame: Any, name: str, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+    yield from pl.DataFrame({c: _series(frame[c], name) for c in columns}).iter_slices(BATCH_ROWS)
+
+
+def _series(column: Any, name: str) -> pl.Series:
+    if column.dtype.name == "object":  # It may mix 7 and "B7", which Arrow refuses.
+        column = column.astype("string")
+    elif str(getattr(column.dtype, "tz", "")).startswith("UTC"):  # Polars lacks UTC+05:30.
+        column = column.dt.tz_convert("UTC")
+    try:
+        return pl.Series(column)
+    except (ValueError, TypeError, NotImplementedError, pl.exceptions.PolarsError) as error:
+        raise InputError(
+            f"{name}, column {column.name!r} holds {column.dtype}, which cannot be read. "
+            "Convert it to numbers, text or datetimes, or drop it."
+        ) from error

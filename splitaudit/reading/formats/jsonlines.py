@@ -1,0 +1,158 @@
+"""JSON Lines: one event a line, or one session a line with a list of events (OTTO)."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import polars as pl
+
+from splitaudit.errors import InputError
+from splitaudit.reading.options import DataOptions
+from splitaudit.reading.roles import candidates
+from splitaudit.reading.streams import TextFile
+from splitaudit.reading.tables import MAX_COLUMNS, RawTable
+
+_LINES_SEEN = 1000
+_STRING = r'"(?:[^"\\]|\\.)*"'
+_LONG_FLOAT = r"-?[0-9](?:\.[0-9]+[eE]\+?|[eE]\+|[0-9]{15,}\.)[0-9]+\b"
+_SIGNS_OF_LONG_FLOATS = (r"[0-9][eE][+0-9]", r"[0-9]{16}\.")  # Quicker to seek, each on its own.
+_DEPTH = 4  # Lines that are nested more deeply are only slower to search for keys.
+
+
+def json_table(file: TextFile, beginning: str, options: DataOptions) -> RawTable:
+    records = list(islice(_records(file, beginning, 0), _LINES_SEEN))
+    keys = _keys(records)
+    lists = [key for key in keys if any(_is_events(record.get(key)) for record in records[:20])]
+    flat = options.format == "jsonl" or options.item in keys or candidates("item", keys)
+    if len(lists) != 1 or (flat and options.format != "otto"):
+        keys, _ = _all_keys(file, keys)
+        return RawTable(file.name, "jsonl", keys, _Lines(file).batches, file.lines_about(beginning))
+    events = [e for r in records if _is_events(r.get(lists[0])) for e in r[lists[0]]]
+    keys, inner = _all_keys(file, keys, lists[0], _keys(events))
+    columns = (*(key for key in keys if key != lists[0] and key not in inner), *inner)
+    return RawTable(
+        file.name,
+        "otto",
+        columns,
+        _Lines(file, lists[0], inner).batches,
+        file.lines_about(beginning) * len(events) // len(records),
+        usual={"event": columns.index("type") + 1} if "type" in inner else {},
+    )
+
+
+@dataclass(frozen=True)
+class _Lines:
+    """Values are read as text, since a key may hold 7 on one line and "7" on the next."""
+
+    file: TextFile
+    events: str | None = None
+    inner: tuple[str, ...] = ()
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        schema: dict[str, Any] = {c: pl.String for c in columns if c not in self.inner}
+        if self.events:
+            schema[self.events] = pl.List(pl.Struct(dict.fromkeys(self.inner, pl.String)))
+        lines = 0
+        for block in self.file.blocks():
+            if block.strip():
+                rows = self._parsed(self._floats_as_text(block, columns), schema, lines)
+                yield self._flat(rows)[list(columns)]
+            lines += block.count(b"\n")
+
+    def _floats_as_text(self, block: bytes, keys: Sequence[str]) -> bytes:
+        """Polars would give 1.23e18 as an integer, which hides that an id has lost digits."""
+        if b"." not in block and b"+" not in block:
+            return block
+        long = rf"((?:{_any_of(keys)}) *: *)({_LONG_FLOAT})"
+        text = pl.Series([self.file.decode(block)])
+        if not any(text.str.contains(sign).item() for sign in _SIGNS_OF_LONG_FLOATS):
+            return block
+        return str(text.str.replace_all(long, '${1}"${2}"').item()).encode()
+
+    def _parsed(self, block: bytes, schema: dict[str, Any], lines: int) -> pl.DataFrame:
+        try:
+            return pl.read_ndjson(block, schema=schema)
+        except pl.exceptions.PolarsError:
+            # Python names the line at fault, and reads the NaN that its own writer leaves.
+            records = _records(self.file, self.file.decode(block), lines)
+            strict = "\n".join(json.dumps(record) for record in records)
+        try:
+            return pl.read_ndjson(strict.encode(), schema=schema)
+        except pl.exceptions.PolarsError as error:
+            raise InputError(
+                f"{self.file.name}: after line {lines:,}, the lines do not all have one form "
+                f"({str(error)[:100]}). Give every line the keys and types of the first."
+            ) from error
+
+    def _flat(self, rows: pl.DataFrame) -> pl.DataFrame:
+        if not self.events:
+            return rows
+        return (
+            rows.filter(rows[self.events].list.len() > 0).explode(self.events).unnest(self.events)
+        )
+
+
+def _records(file: TextFile, text: str, before: int) -> Iterator[dict[str, Any]]:
+    for number, line in enumerate(text.split("\n"), before + 1):
+        if not line.strip():
+            continue
+        try:
+            record = json.loads(line, parse_constant=str, parse_float=str, parse_int=str)
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            raise InputError(
+                f"{file.name}, line {number:,}: {line.strip()[:60]!r} is not a whole JSON object. "
+                "JSON Lines has one object a line, in double quotes, with no array around them. "
+                "To convert an array: jq -c '.[]' FILE > log.jsonl"
+            )
+        yield record
+
+
+def _keys(records: Sequence[Any]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(key for r in records if isinstance(r, dict) for key in r))
+
+
+def _all_keys(
+    file: TextFile, keys: tuple[str, ...], events: str | None = None, inner: tuple[str, ...] = ()
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The known `keys` of the lines and `inner` keys of their `events`, with any that come later.
+
+    A pattern passes over the lines that have no new key, far more quickly than a parser would.
+    """
+    anything = _STRING
+    for _ in range(_DEPTH):
+        anything = rf'{_STRING}|\{{(?:[^"{{}}]|{anything})*\}}'
+    for block in file.blocks():
+        nested = f"{_STRING}|{_object(inner, anything)}" if events else anything
+        known = rf"^(?:\s|{_object(keys, nested)})*$"
+        text = pl.Series([file.decode(block)])
+        if text.str.contains(known).item():
+            continue
+        lines, records = text.str.split("\n")[0], []
+        for line in lines.filter(~lines.str.contains(known)):
+            with suppress(ValueError, RecursionError):  # The reader names a broken line.
+                records.append(json.loads(line))
+        keys = _keys([dict.fromkeys(keys), *records])
+        lists = (r[events] for r in records if isinstance(r, dict) and _is_events(r.get(events)))
+        inner = _keys([dict.fromkeys(inner), *(event for each in lists for event in each)])
+        if len(keys) + len(inner) > MAX_COLUMNS:
+            break
+    return keys, inner
+
+
+def _object(keys: Sequence[str], value: str) -> str:
+    """A pattern for an object in which a colon follows only these keys, except within a `value`."""
+    return rf'\{{(?:[^":{{}}]|(?:{_any_of(keys)}) *:|{value})*\}}'
+
+
+def _any_of(keys: Sequence[str]) -> str:
+    spelt = {json.dumps(key, ensure_ascii=escaped) for key in keys for escaped in (True, False)}
+    return "|".join(map(pl.escape_regex, sorted(spelt)))
+
+
+def _is_events(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)

@@ -1,0 +1,88 @@
+"""Text that is not one event a line: Netflix blocks, adjacency lists and dense matrices."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import polars as pl
+
+from splitaudit.errors import InputError
+from splitaudit.reading.formats.delimited import Delimited
+from splitaudit.reading.streams import TextFile
+from splitaudit.reading.tables import RawTable
+
+_NETFLIX = ("user_id", "rating", "date")
+
+
+def netflix_table(file: TextFile, beginning: str) -> RawTable:
+    columns = ("user_id", "movie_id", "rating", "date")
+    return RawTable(
+        file.name, "netflix", columns, partial(_blocks, file), file.lines_about(beginning)
+    )
+
+
+def adjacency_table(file: TextFile, beginning: str) -> RawTable:
+    rows = file.lines_about(beginning) * len(beginning.split()) // (beginning.count("\n") + 1)
+    note = "Each line is a user and then their items."
+    read = partial(_adjacent, file)
+    return RawTable(file.name, "adjacency", ("user_id", "item_id"), read, rows, notes=(note,))
+
+
+def matrix_table(file: TextFile, beginning: str) -> RawTable:
+    rated = sum(bool(cell.strip("0.")) for cell in beginning.replace(",", " ").split())
+    rows = file.lines_about(beginning) * rated // (beginning.count("\n") + 1)
+    note = "Lines are users and columns are items, both numbered from 0; 0 is no rating."
+    columns = ("user_id", "item_id", "rating")
+    return RawTable(file.name, "matrix", columns, partial(_rated, file), rows, notes=(note,))
+
+
+def _blocks(file: TextFile, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+    """A line `N:` names the movie of the rows below it."""
+    movie = None
+    for rows in Delimited(file, ",", _NETFLIX, short_rows=True).batches(_NETFLIX):
+        first = pl.col("user_id").str.strip_chars()
+        heads = (first.str.ends_with(":") & pl.col("rating").is_null()).fill_null(False)
+        movies = pl.when(heads).then(first.str.strip_suffix(":")).forward_fill()
+        rows = rows.with_columns(movie_id=movies.fill_null(pl.lit(movie, pl.String)))
+        movie = rows["movie_id"][-1] if rows.height else movie
+        rows = rows.filter(~heads)
+        if (stray := rows.filter(pl.col("movie_id").is_null() | pl.col("date").is_null())).height:
+            raise InputError(
+                f"{file.name}: the line that begins {stray['user_id'][0]!r} is not "
+                "user,rating,date below a line such as '1:'. Mend it, or copy the file again."
+            )
+        yield rows.select(columns)
+
+
+def _words(file: TextFile) -> Iterator[pl.DataFrame]:
+    """The cells of each line that has any, beside the number of the line among those, from 0."""
+    before = 0
+    for block in file.blocks():
+        lines = pl.DataFrame({"cells": file.decode(block).split("\n")})
+        lines = lines.select(pl.col("cells").str.extract_all(r"[^\s,;]+"))
+        lines = lines.filter(pl.col("cells").list.len() > 0).with_row_index("line", before)
+        before += lines.height
+        yield lines
+
+
+def _adjacent(file: TextFile, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+    cells = pl.col("cells").list
+    for lines in _words(file):
+        users = lines.filter(cells.len() > 1).select(user_id=cells.first(), item_id=cells.slice(1))
+        yield users.explode("item_id").select(columns)
+
+
+def _rated(file: TextFile, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+    width = None
+    for lines in _words(file):
+        widths = lines["cells"].list.len()
+        width = width or next(iter(widths), None)
+        if width and (uneven := lines.filter(widths != width)).height:
+            raise InputError(
+                f"{file.name}, row {uneven['line'][0] + 1:,}: there are "
+                f"{len(uneven['cells'][0]):,} cells, but {width:,} in the first row. "
+                "A matrix needs a cell for every item."
+            )
+        cells = lines.select(user_id="line", rating="cells").explode("rating")
+        cells = cells.with_columns(item_id=pl.int_range(pl.len()) % (width or 1))
+        rated = pl.col("rating").cast(pl.Float64, strict=False).ne_missing(0)
+        yield cells.filter(rated).select(columns)

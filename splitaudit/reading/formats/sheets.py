@@ -1,0 +1,103 @@
+"""Workbooks. A sheet holds about a million rows at most, so it is read whole."""
+
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from splitaudit.errors import InputError, did_you_mean
+from splitaudit.phrases import counted
+from splitaudit.reading.formats.dialect import ROWS_SEEN, Heading, find_heading
+from splitaudit.reading.options import DataOptions
+from splitaudit.reading.streams import DAMAGE
+from splitaudit.reading.tables import RawTable, frame_table
+
+MAX_UNPACKED_BYTES = 1 << 30
+
+
+def sheet_table(path: Path, name: str, options: DataOptions) -> RawTable:
+    sheets = {title: cells for title, cells in _load(path, name, options).items() if cells.height}
+    headings = {title: _heading(cells, options) for title, cells in sheets.items()}
+    titles = [title for title in sheets if headings[title].recognised] or list(sheets)
+    if not titles:
+        raise InputError(f"{name} is empty. Give a sheet with one event a row.")
+    if len(titles) > 1:
+        raise InputError(
+            f"{name} has {len(titles)} sheets that could be the log: {', '.join(map(repr, titles))}"
+            f". Say which with --set 'data.sheet={titles[0]}'."
+        )
+    title, heading = titles[0], headings[titles[0]]
+    rows = sheets[title].slice(heading.skipped)[:, : len(heading.columns)]
+    rows = rows.filter(pl.any_horizontal(pl.all().str.strip_chars() != ""))
+    rows = pl.DataFrame(dict(zip(heading.columns, map(_as_typed, rows), strict=True)))
+    above = f", below {counted(heading.titles, 'row')} of titles" if heading.titles else ""
+    return replace(
+        frame_table(name, rows.lazy(), "xlsx"),
+        header=heading.header,
+        found={"sheet": title, "header": heading.header},
+        notes=(f"The log is on the sheet {title!r}{above}.",),
+    )
+
+
+def _as_typed(cells: pl.Series) -> pl.Series:
+    """The library spells the number 1700000000.277 with nine decimals, as 1700000000.27699995."""
+    long = cells.str.contains(r"^\d{7,}\.\d{5,9}$").arg_true()
+    shortest = [repr(float(c)) if f"{float(c):.9f}".rstrip("0") == c else c for c in cells[long]]
+    return cells.scatter(long, shortest) if shortest else cells
+
+
+def _heading(cells: pl.DataFrame, options: DataOptions) -> Heading:
+    return find_heading(cells.head(ROWS_SEEN).fill_null("").rows(), options)
+
+
+def _load(path: Path, name: str, options: DataOptions) -> dict[str, pl.DataFrame]:
+    """Every cell as text, since one column may mix numbers, dates and words."""
+    import fastexcel
+
+    try:
+        _refuse_huge(path, name)
+        book = fastexcel.read_excel(path)
+        return {
+            title: _text(book, title) for title in _chosen(book.sheet_names, name, options.sheet)
+        }
+    except (fastexcel.FastExcelError, *DAMAGE) as error:
+        raise InputError(
+            f"{name} cannot be read as a workbook: it is damaged, cut short or locked by a "
+            "password. Save it again as .xlsx or CSV."
+        ) from error
+
+
+def _text(book: Any, title: str) -> pl.DataFrame:
+    """A long number is spelt as the float that it is, so that it cannot pass for an exact id."""
+    cells = pl.DataFrame(book.load_sheet(title, header_row=None, dtypes="string"))
+    long = [column.str.contains(r"^\d{16,}$") for column in cells]
+    if not any(mask.any() for mask in long):
+        return cells
+    # Numbers can be read as true or false, and text cannot.
+    numbers = pl.DataFrame(book.load_sheet(title, header_row=None, dtypes="boolean"))
+    return pl.DataFrame(
+        (column + ".0").zip_with(mask & numbers[column.name].is_not_null(), column)
+        for column, mask in zip(cells, long, strict=True)
+    )
+
+
+def _refuse_huge(path: Path, name: str) -> None:
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+                raise InputError(
+                    f"{name} unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 30} GiB. "
+                    "Save the log as CSV or Parquet."
+                )
+
+
+def _chosen(titles: list[str], name: str, sheet: int | str | None) -> list[str]:
+    if sheet is None:
+        return titles
+    if alike := [title for title in titles if title.casefold() == str(sheet).casefold()]:
+        return alike
+    if isinstance(sheet, int) and sheet <= len(titles):
+        return [titles[sheet - 1]]
+    raise InputError(f"{name} has no sheet {sheet!r}. {did_you_mean(str(sheet), titles)}")

@@ -1,0 +1,162 @@
+"""A Spark DataFrame or table, in an order that every reading of it repeats."""
+
+import os
+import re
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from splitaudit.data.schema import Part
+from splitaudit.errors import AuditError, InputError
+from splitaudit.reading.conversion import Conversion
+from splitaudit.reading.files import DIGITS, natural
+from splitaudit.reading.options import DataOptions
+from splitaudit.reading.roles import find_column
+from splitaudit.reading.tables import FIRST_ROWS, RawTable, distinct
+
+_REMEDY = "Check that the executors have splitaudit, enough memory and access to the data."
+
+
+class SparkFrame(NamedTuple):
+    name: str
+    frame: Any
+
+
+def spark_frame(data: Any) -> SparkFrame | None:
+    """The data if it is a DataFrame, or the active session's table of a name that no file has."""
+    if (sql := sys.modules.get("pyspark.sql")) is None:
+        return None
+    if isinstance(data, sql.DataFrame):
+        return SparkFrame("table", data)
+    if not isinstance(data, str | os.PathLike) or os.path.exists(data):  # noqa: PTH110
+        return None
+    name, session = os.fspath(data), sql.SparkSession.getActiveSession()
+    if session and re.fullmatch(r"[\w.`-]+", name):
+        with suppress(sys.modules["pyspark.errors"].AnalysisException):
+            if session.catalog.tableExists(name):
+                return SparkFrame(name, session.table(name))
+    return None
+
+
+def spark_table(name: str, frame: Any, options: DataOptions) -> RawTable:
+    from pyspark.errors import AnalysisException
+
+    columns = distinct(frame.columns)
+    with explained():
+        try:
+            frame = frame.select("*", _file_order(frame), "_metadata.row_index")
+        except AnalysisException:
+            if not options.order_by:
+                raise InputError(
+                    f"The rows of {name} have no fixed order in Spark, which events of equal time "
+                    "need. Set data.order_by to a column that orders them, such as an event id."
+                ) from None
+        # Numbers for names, since Spark reads dots and case in a name in its own way.
+        frame = frame.toDF(*(f"c{number}" for number in range(len(frame.columns))))
+        rows = SparkRows(frame, columns, frame.columns[len(columns) :])
+        table = RawTable(name, None, columns, rows, frame.count())
+    if rows.keys:
+        return table
+    keys = [find_column(table, reference, "data.order_by") for reference in options.order_by or ()]
+    return replace(table, read=replace(rows, keys=rows.numbered(keys)))
+
+
+def _file_order(frame: Any) -> Any:
+    """Each row's file, with its numbers padded if part-10 would otherwise come before part-2."""
+    from pyspark.sql.functions import regexp_replace
+
+    path, files = "_metadata.file_path", sorted(frame.inputFiles())
+    if files == sorted(files, key=lambda file: natural(Path(file))):
+        return path
+    padded = regexp_replace(path, "([0-9]+)", "0" * DIGITS + "$1")
+    return regexp_replace(padded, f"0*([0-9]{{{DIGITS}}})", "$1")
+
+
+@dataclass(frozen=True)
+class SparkRows:
+    """Rows are ordered by `keys`, and then by their cells, so that only equal rows can swap."""
+
+    frame: Any
+    columns: Sequence[str]
+    keys: Sequence[str]
+    _first: dict[tuple[str, ...], pl.DataFrame] = field(default_factory=dict)
+
+    def __call__(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """For guesses about the columns. The engine reads the rows where they are."""
+        ordered = self.frame.orderBy(self._order(columns)).select(self.numbered(columns))
+        with explained():
+            if (key := tuple(columns)) not in self._first:
+                self._first[key] = named(ordered.limit(FIRST_ROWS).toArrow(), columns)
+            yield self._first[key]
+            if len(self._first[key]) == FIRST_ROWS:
+                rest = map_in_arrow(ordered.offset(FIRST_ROWS), _as_bytes, "batch binary")
+                for row in rest.toLocalIterator():
+                    yield named(pl.read_ipc_stream(bytes(row.batch)), columns)
+
+    def partitioned(self, columns: Sequence[str], partitions: int) -> Any:
+        """A DataFrame whose partitions, one after another, hold the rows in order."""
+        order = self._order(columns)
+        ranges = self.frame.repartitionByRange(partitions, *order)
+        return ranges.sortWithinPartitions(order).select(self.numbered(columns))
+
+    def numbered(self, columns: Sequence[str]) -> list[str]:
+        return [f"c{self.columns.index(column)}" for column in columns]
+
+    def _order(self, columns: Sequence[str]) -> list[str]:
+        types = dict(self.frame.dtypes)
+        sortable = (c for c in self.numbered(columns) if not re.search("map<|variant", types[c]))
+        return [*dict.fromkeys([*self.keys, *sortable])]
+
+
+def rows_in_spark(part: Part) -> SparkRows | None:
+    read = part.batches.table.read if isinstance(part.batches, Conversion) else None
+    return read if isinstance(read, SparkRows) else None
+
+
+def map_in_arrow(frame: Any, function: Callable[[Any], Iterator[Any]], schema: Any) -> Any:
+    with without_pandas():
+        return frame.mapInArrow(function, schema)
+
+
+@contextmanager
+def without_pandas() -> Iterator[None]:
+    """PySpark warns about new versions of pandas, through which nothing passes here."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
+        yield
+
+
+def named(arrow: Any, columns: Sequence[str]) -> pl.DataFrame:
+    rows = pl.DataFrame(arrow)
+    rows.columns = list(columns)
+    return rows
+
+
+def _as_bytes(batches: Iterator[Any]) -> Iterator[Any]:
+    import pyarrow as pa
+
+    for batch in batches:
+        yield pa.record_batch({"batch": [pl.DataFrame(batch).write_ipc_stream(None).getvalue()]})
+
+
+@contextmanager
+def explained(remedy: str = _REMEDY) -> Iterator[None]:
+    """Spark's failures as one line, without the paths and addresses that may hold secrets."""
+    from py4j.protocol import Py4JError
+    from pyspark.errors import PySparkException
+
+    try:
+        yield
+    except (Py4JError, PySparkException) as error:
+        lines = str(error).splitlines()
+        causes = [
+            line for line in lines if re.match(r"(Caused by: |: )?[\w.]+(Error|Exception)", line)
+        ]
+        cause = re.sub(r"\S*[/\\]\S*", "...", (causes or lines or [""])[-1]).strip(": .")[:300]
+        raise AuditError(f"Spark failed: {cause}. {remedy}") from error

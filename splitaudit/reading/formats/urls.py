@@ -1,0 +1,157 @@
+"""Parquet in an object store or on the web, which Polars fetches with the usual credentials."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from splitaudit.errors import InputError
+from splitaudit.reading.files import name_of_url, natural, uncommitted, versioned_table
+from splitaudit.reading.formats.frames import parquet_table
+from splitaudit.reading.layouts.folders import subsets_among
+from splitaudit.reading.options import DataOptions
+from splitaudit.reading.tables import RawTable, Reader
+
+_FAILURES = (InputError, pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+_TABLE_LOGS = {
+    "Delta": "_delta_log/*.json",
+    "Hudi": ".hoodie/hoodie.propertie[s]",
+    "Iceberg": "metadata/[v0-9]*.metadata.json",
+}
+_SPARK_SCHEMA = "org.apache.spark.sql.parquet.row.metadata"
+_NO_ANSWER = r"[Ee]rror sending request|timed out"
+_REMEDIES = {
+    r"\b40[13] [A-Z]|[Cc]redentials?\b": "access is denied. Check the credentials and the region",
+    r"\b404 [A-Z]|paths were empty": "nothing is there. Check the bucket and the path",
+    r"PAR1|out of spec": "it is not Parquet, or it is damaged. Name only whole Parquet files",
+    _NO_ANSWER: "the store does not answer. Check the endpoint",
+    "": "the store or Polars refused it. Check the URL, the endpoint and the credentials",
+}
+
+
+class Remote(NamedTuple):
+    url: str
+
+    @property
+    def name(self) -> str:
+        return name_of_url(self.url)
+
+    @property
+    def path(self) -> Path:
+        """Without the host and a link's query, which may hold secrets. A key may have a `?`."""
+        path = self.url.partition("://")[2].partition("/")[2]
+        return Path("/", path.partition("?")[0] if self.url.startswith("http") else path)
+
+
+def remote_files(url: str, options: DataOptions) -> list[Remote]:
+    """The file, or those under a prefix or glob in the order that they would have on a disk."""
+    name = name_of_url(url)
+    if options.format not in (None, "parquet") or re.search(r"\.([ct]sv|jsonl?)", name):
+        raise InputError(f"Only Parquet is read from a URL. Download {name} first.")
+    if url.startswith("http"):  # The web has no folders to list.
+        return [Remote(url)]
+    with _refusing(name):
+        table = _table_around(url)
+    if table:
+        raise versioned_table(*table)
+    with _refusing(name):
+        try:
+            urls = _listed(url)
+        except FileNotFoundError:  # A store knows a folder only by its closing slash.
+            urls = _listed(url.rstrip("/") + "/")
+    files = sorted(map(Remote, _committed(urls)), key=lambda file: natural(file.path))
+    if not files:
+        raise InputError(f"{name} cannot be read: nothing is there, or no rows. Check the path.")
+    if len(subsets_among([file.path for file in files])) > 1:
+        raise InputError(f"{name} holds a split. Name its subsets with --train and --test.")
+    return files
+
+
+def remote_table(url: str, name: str, options: DataOptions) -> RawTable:
+    with _refusing(name):
+        scan = pl.scan_parquet(url, glob=False, hive_partitioning=False)
+        table = parquet_table(name, scan, options, partial(_spark_instants, url))
+    read, first = (
+        partial(_batches, name, read) for read in (table.read, table.read_first or table.read)
+    )
+    return replace(table, read=read, read_first=first)
+
+
+def _spark_instants(url: str) -> list[str]:
+    """Polars does not tell a column's physical type, but Spark stores its own in the footer."""
+    schema = json.loads(pl.read_parquet_metadata(url).get(_SPARK_SCHEMA, "{}"))
+    return [field["name"] for field in schema.get("fields", ()) if field["type"] == "timestamp"]
+
+
+def _table_around(url: str) -> tuple[str, str] | None:
+    """The name and kind of the versioned table that the URL lies in, if it may be listed."""
+    scheme, _, path = url.partition("://")
+    steps = list(takewhile(lambda step: not re.search(r"[*[=]|\.parquet$", step), path.split("/")))
+    for depth in range(len([*filter(None, steps)]), 0, -1):
+        folder = f"{scheme}://{'/'.join(steps[:depth])}"
+        for kind, log in _TABLE_LOGS.items():
+            if _lines(f"{folder}/{log}", 1):
+                return name_of_url(folder), kind
+    return None
+
+
+def _committed(urls: list[str]) -> list[str]:
+    """Without the files that Databricks' lists drop. Its own files have `tid-` in their names."""
+    names: dict[str, list[str]] = {}
+    for folder, _, name in (url.rpartition("/") for url in urls):
+        names.setdefault(folder, []).append(name)
+    dropped = set()
+    for folder, own in names.items():
+        if any("tid-" in name for name in own):
+            markers: dict[str, str] = defaultdict(str)
+            for line, file in _lines(f"{folder}/_committed_*"):
+                markers[file.rpartition("/")[2]] += line
+            dropped |= {f"{folder}/{name}" for name in uncommitted(own, markers)}
+    return [url for url in urls if url not in dropped]
+
+
+def _lines(pattern: str, most: int | None = None) -> list[tuple[str, str]]:
+    """The lines of the files that match and may be read, each with its file's URL."""
+    try:
+        return pl.scan_lines(pattern, n_rows=most, include_file_paths="file").collect().rows()
+    except _FAILURES as error:
+        if re.search(_NO_ANSWER, str(error)):
+            raise
+        return []
+
+
+def _listed(url: str) -> list[str]:
+    """With no column to read, only the files' footers are fetched."""
+    scan = pl.scan_parquet(
+        url,
+        schema={},
+        extra_columns="ignore",
+        hive_partitioning=False,
+        hidden_file_prefix=[".", "_"],
+        include_file_paths="file",
+    )
+    return scan.unique("file").collect()["file"].to_list()
+
+
+def _batches(name: str, read: Reader, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+    with _refusing(name):
+        yield from read(columns)
+
+
+@contextmanager
+def _refusing(name: str) -> Iterator[None]:
+    """A store's own words may quote keys and signatures, so not even --debug shows them."""
+    try:
+        yield
+    except _FAILURES as error:
+        words = str(error.__cause__ or error)
+        remedy = next(text for pattern, text in _REMEDIES.items() if re.search(pattern, words))
+        raise InputError(f"{name} cannot be read: {remedy}.") from None

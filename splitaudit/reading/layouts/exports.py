@@ -1,0 +1,188 @@
+"""Reads an exported folder as its manifest says, and trusts the manifest while the files match."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from splitaudit.data.events import Events
+from splitaudit.data.log import Log
+from splitaudit.data.schema import Source
+from splitaudit.data.split import Split
+from splitaudit.errors import InputError
+from splitaudit.phrases import counted
+from splitaudit.reading.files import folder_of, shown, unread_files
+from splitaudit.reading.layouts.manifest import (
+    NAME,
+    Content,
+    DamagedManifestError,
+    ExportedFold,
+    Fingerprinter,
+    Manifest,
+    digest,
+    read_manifest,
+)
+from splitaudit.reading.layouts.splits import is_split
+from splitaudit.reading.options import NONE, DataOptions
+from splitaudit.reading.roles import OPTIONAL
+from splitaudit.reading.sources import open_log
+from splitaudit.results import Subset
+
+_AS_SUPPLIED = "The folder is audited as any supplied split, without its manifest's word."
+
+
+@dataclass(frozen=True)
+class Exported:
+    """An exported folder. `folds` are all of the manifest's, or the one whose folder was named."""
+
+    folder: Path
+    manifest: Manifest
+    folds: list[ExportedFold]
+
+    @staticmethod
+    def at(data: Any) -> "Exported | None":
+        if not (path := folder_of(data)):
+            return None
+        if manifest := _manifest_in(path):
+            return Exported(path, manifest, manifest.folds)
+        folder = path.resolve()
+        if folder.name.isdecimal() and (manifest := _manifest_in(folder.parent)):
+            folds = [fold for fold in manifest.folds if str(fold.fold) == folder.name]
+            return Exported(folder.parent, manifest, folds) if folds else None
+        return None
+
+    def was_made_by(self, config: Mapping[str, Any]) -> bool:
+        """Whether a config, as plain values, has the steps and the split of this export."""
+
+        def recipe(config: Mapping[str, Any]) -> object:
+            split = config.get("split")
+            return config.get("preprocess"), isinstance(split, dict) and split | {"encode_ids": 0}
+
+        return recipe(config) == recipe(self.manifest.config)
+
+    def reading(self, given: DataOptions) -> DataOptions:
+        """The manifest's options, but for those given that do not describe its source."""
+        of_the_log = self.manifest.config.get("data")
+        of_the_log = of_the_log if isinstance(of_the_log, dict) else {}
+        own = given.model_dump(mode="json", exclude_defaults=True)
+        changed = {key: getattr(given, key) for key in own if own[key] != of_the_log.get(key)}
+        return self.manifest.data.model_copy(update=changed)
+
+    def open(self, options: DataOptions, columns: Sequence[str] = ()) -> "ExportedSource":
+        placed = [(fold, subset) for fold in self.folds for subset in self._present(fold)]
+        paths = [self.folder / fold.subsets[subset].path for fold, subset in placed]
+        source = open_log(paths, options, columns=columns)
+        parts = [
+            replace(part, subset=subset, fold=fold.fold)
+            for part, (fold, subset) in zip(source.parts, placed, strict=True)
+        ]
+        clock, notes = source.clock, source.notes
+        if self.manifest.clock == "position" and options.time == self.manifest.data.time:
+            clock = replace(clock, kind="position")
+            notes = [f"There are no times; {options.time!r} orders each user's events."]
+        elif not clock.ordered:
+            clock = replace(clock, kind="none")
+        named = self.folder if self.folds == self.manifest.folds else paths[0].parent
+        unread = unread_files(named, [self.folder / path for path in (NAME, *self._files())])
+        return ExportedSource(
+            parts,
+            clock,
+            source.resolved,
+            notes,
+            unread_files=unread,
+            unread_columns=source.unread_columns,
+            exported=self,
+        )
+
+    def compare(self, everything: Log) -> tuple[bool, list[str], list[str]]:
+        """Whether the subsets are what was exported, how any file differs, and further notes."""
+        changed = dict(self._changed_events(everything))
+        subsets = {file.path for fold in self.folds for file in fold.subsets.values()}
+        notes = []
+        for path, known in self._files().items():
+            if not (file := self.folder / path).is_file():
+                changed[path] = "is missing, although the manifest lists it"
+            elif path in changed or digest(file) == known:
+                continue
+            elif path in subsets:
+                notes.append(
+                    f"{shown(file)} was changed after it was exported, "
+                    "but not its users, items, times or order."
+                )
+            else:
+                changed[path] = "was changed after it was exported"
+        changes = [f"{shown(self.folder / path)} {how}." for path, how in changed.items()]
+        matches = not subsets & changed.keys()
+        closing = f"The subsets match their fingerprints in {NAME}." if matches else _AS_SUPPLIED
+        return matches, changes, [*changes, *notes, closing]
+
+    def restored(self, splits: Iterator[Split]) -> Iterator[Split]:
+        """The splits as their maker meant them. The files' ticks may be coarser than the log's."""
+        for split, fold in zip(splits, self.folds, strict=True):
+            now, then = split.train.clock.per_second, self.manifest.ticks_per_second
+            cuts = {holdout: cut * now // then for holdout, cut in fold.intent.cuts.items()}
+            every = split.intent.retrain_every or fold.intent.retrain_every
+            intent = replace(fold.intent, cuts=cuts, retrain_every=every)
+            yield Split(split.subsets, intent, fold.selections, fold.ledger, fold.fold)
+
+    def _present(self, fold: ExportedFold) -> list[Subset]:
+        present = [s for s, file in fold.subsets.items() if (self.folder / file.path).is_file()]
+        for subset in ("train", "test_target"):
+            if subset not in present:
+                raise InputError(
+                    f"{shown(self.folder / fold.subsets[subset].path)} is missing, although {NAME} "
+                    "lists it. Copy the whole folder, or export the split again."
+                )
+        return [s for s in present if s != "validation_input" or "validation_target" in present]
+
+    def _files(self) -> dict[str, str]:
+        others = tuple(f"{fold.fold}/" for fold in self.manifest.folds if fold not in self.folds)
+        return {p: known for p, known in self.manifest.files.items() if not p.startswith(others)}
+
+    def _changed_events(self, everything: Log) -> Iterator[tuple[str, str]]:
+        dataset, data = everything.dataset, self.manifest.data
+        roles = tuple(r for r in OPTIONAL if getattr(data, r) != NONE and r in dataset.columns)
+        fingerprint = Fingerprinter(dataset.catalogue.keys, dataset.clock, roles)
+        files = [dataset.rows_of(number) for number in range(len(dataset.files))]
+        found = everything.summarise(partial(_contents, fingerprint, files))
+        folds = {fold.fold: fold for fold in self.folds}
+        for file, (content, unordered) in zip(dataset.files, found, strict=True):
+            assert file.subset
+            known = folds[file.fold].subsets[file.subset]
+            if file.rows != known.events:
+                how = f"it has {counted(file.rows, 'row')}, and had {known.events:,}"
+            elif unordered or content.fingerprint != known.fingerprint:
+                how = "its events or their order differ"
+            else:
+                continue
+            yield known.path, f"no longer matches its fingerprint: {how}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportedSource(Source):
+    exported: Exported
+
+
+def _manifest_in(folder: Path) -> Manifest | None:
+    try:
+        return read_manifest(folder)
+    except DamagedManifestError:
+        if is_split(folder):
+            raise
+        return None  # It lies beside the parts of a log, and is some other program's.
+
+
+def _contents(
+    fingerprint: Fingerprinter, files: list[range], everything: Events
+) -> tuple[tuple[Content, int], ...]:
+    """For each file, its content and how many of its rows stand before their user's previous."""
+    number = np.searchsorted([rows.stop for rows in files], everything.row, side="right")
+    found = []
+    for file in range(len(files)):
+        events = everything.where(number == file)
+        unordered = np.count_nonzero(events.follows[1:] & (events.row[1:] < events.row[:-1]))
+        found.append((fingerprint(events, events.shard["user_id"]), int(unordered)))
+    return tuple(found)

@@ -1,0 +1,127 @@
+"""Opens a split that another tool made, or that was exported from here."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from splitaudit.data.clock import Clock
+from splitaudit.data.schema import Source
+from splitaudit.errors import InputError
+from splitaudit.options import MOST_FOLDS
+from splitaudit.reading.cells import tidied
+from splitaudit.reading.files import folder_of, shown
+from splitaudit.reading.formats.registry import USUAL_ORDER, open_tables
+from splitaudit.reading.layouts.folders import FLAGS, holds_split, split_files, subset_of
+from splitaudit.reading.layouts.sequences import Place, sequence_source
+from splitaudit.reading.options import DataOptions
+from splitaudit.reading.sources import (
+    HISTORY,
+    ColumnMapping,
+    assemble,
+    by_session_if_guests,
+    cast_alike,
+    different_columns,
+    refuse_no_rows,
+    with_files,
+)
+from splitaudit.reading.tables import RawTable
+from splitaudit.reading.times.columns import looks_like_times
+from splitaudit.results import Subset
+
+
+def is_split(data: Any) -> bool:
+    """Whether this is a folder with the subsets of a split, rather than the parts of a log."""
+    folder = folder_of(data)
+    return folder is not None and holds_split(folder)
+
+
+def open_split(
+    folder_or_files: Any, options: DataOptions, *, log: Any = None, columns: Sequence[str] = ()
+) -> Source:
+    """A part for each file: first the full `log` if there is one, then each fold's subsets."""
+    given: dict[Place, Any] = {} if log is None else {("raw", None): log}
+    given |= _placed(folder_or_files)
+    tables = dict(zip(given, _opened(list(given.values()), options), strict=True))
+    groups = {
+        place: cast_alike([_in_usual_order(t) for t in group], options, time_optional=True)
+        for place, group in tables.items()
+    }
+    refuse_no_rows([cast for (s, _), casts in groups.items() if s != "raw" for cast in casts])
+    places = [place for place, casts in groups.items() for _ in casts]
+    casts = by_session_if_guests([cast for casts in groups.values() for cast in casts], options)
+    _refuse_unlike(casts, places)
+    named = [folder_or_files, *given.values()]
+    if any(HISTORY in cast.table.columns for cast in casts):
+        return with_files(sequence_source(casts, places, options), named, casts)
+    source = assemble(casts, options, Clock("none"), columns)
+    parts = [replace(p, subset=s, fold=f) for p, (s, f) in zip(source.parts, places, strict=True)]
+    return with_files(replace(source, parts=parts), named, casts)
+
+
+def _placed(given: Any) -> dict[Place, Any]:
+    folds: Sequence[Mapping[Subset, Any]]
+    if isinstance(given, Mapping):
+        folds = [{subset: data for subset, data in given.items() if data is not None}]
+    elif folder := folder_of(given):
+        folds = split_files(folder)
+    else:
+        name = shown(Path(given)) if isinstance(given, str | os.PathLike) else "The split"
+        raise InputError(f"{name} is not a folder. Name one, or give --train and --test.")
+    if len(folds) > MOST_FOLDS:
+        raise InputError(f"The split has {len(folds)} folds, above the limit of {MOST_FOLDS}.")
+    for files in folds:
+        _refuse_incomplete(files)
+    return {
+        (subset, number if len(folds) > 1 else None): files[subset]
+        for number, files in enumerate(folds, 1)
+        for subset in FLAGS
+        if subset in files
+    }
+
+
+def _refuse_incomplete(files: Mapping[Subset, Any]) -> None:
+    if unknown := files.keys() - FLAGS.keys():
+        raise InputError(f"{min(unknown)!r} is not a subset. Choose from: {', '.join(FLAGS)}.")
+    needed: list[Subset] = ["train", "test_target"]
+    needed += ["validation_target"] if "validation_input" in files else []
+    if lacking := [FLAGS[subset] for subset in needed if subset not in files]:
+        raise InputError(f"The split is not whole. Give {' and '.join(lacking)} too.")
+
+
+def _opened(groups: Sequence[Any], options: DataOptions) -> list[list[RawTable]]:
+    """Short adjacency lists pass for tables, unless another file of the split gives them away."""
+    tables = open_tables(groups, options)
+    every = [table for group in tables for table in group]
+    spaced = [table for table in every if table.found.get("separator") == " " and not table.header]
+    if spaced and any(table.format == "adjacency" for table in every):
+        return open_tables(groups, options.model_copy(update={"format": "adjacency"}))
+    return tables
+
+
+def _in_usual_order(table: RawTable) -> RawTable:
+    """Elliot's files have tabs and no header: user, item, rating, and the time if there is one."""
+    separator, width = table.found.get("separator"), len(table.columns)
+    known = (separator == "\t" and width <= 4) or (separator == " " and width == 2)
+    if table.header or table.usual or not known or not subset_of(Path(table.name)):
+        return table
+    usual = {role: number for role, number in USUAL_ORDER.items() if number <= width}
+    if width > 2 and looks_like_times(tidied(table.first_rows(table.columns[2:3])[:, 0], ())):
+        usual = {"user": 1, "item": 2, "time": 3}
+    return replace(table, usual=usual)
+
+
+def _refuse_unlike(casts: Sequence[ColumnMapping], places: Sequence[Place]) -> None:
+    """Files may name their columns differently, but must mean the same by them."""
+    train = next(cast for cast, (subset, _) in zip(casts, places, strict=True) if subset == "train")
+    for cast, (subset, _) in zip(casts, places, strict=True):
+        timed, train_timed = "time" in cast.roles, "time" in train.roles
+        if timed != train_timed and not (subset == "raw" and timed):
+            has, lacks = (cast, train) if timed else (train, cast)
+            raise InputError(
+                f"{has.table.name} has times, but {lacks.table.name} has none. "
+                "Give both the same columns, or ignore times with --time none."
+            )
+        if cast.table.header and train.table.header and cast.by_session != train.by_session:
+            raise different_columns(train.table, cast.table)

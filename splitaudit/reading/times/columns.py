@@ -1,0 +1,377 @@
+"""The format of each file's column of times, and the one clock that holds them all."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import polars as pl
+
+from splitaudit.data.clock import Clock
+from splitaudit.errors import InputError
+from splitaudit.reading.cells import BadCellError, mostly, numbers, tidied
+from splitaudit.reading.options import DataOptions, TimeUnit
+from splitaudit.reading.tables import FIRST_ROWS, NO_DAY, RawTable
+from splitaudit.reading.times import dates
+from splitaudit.reading.times.dates import ORDERS, Order, Spelt, Stamps, format_of, order_of
+from splitaudit.reading.times.epochs import WORDS, Epochs, SheetDays, Sizes, Steps, are_recent
+from splitaudit.reading.times.ticks import MICRO, NANO
+
+Spelling = Stamps | Spelt | Epochs | Steps | SheetDays
+
+_HOUR = rf"(?i)^({NO_DAY})?\d\d?:\d\d[\d:.,]*( ?[ap]m)?(Z|[+-]\d\d:?\d\d)?$"
+_COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+
+
+@dataclass(frozen=True)
+class TimeColumn:
+    table: RawTable
+    name: str
+    options: DataOptions
+
+    def __str__(self) -> str:
+        return f"{self.table.name}, column {self.name!r}"
+
+    def batches(self) -> Iterator[pl.Series]:
+        """The times that are present, in batches that are not empty."""
+        present = (
+            tidied(c, self.options.missing).drop_nulls() for c in self.table.cells(self.name)
+        )
+        return filter(len, present)
+
+    def sample(self) -> pl.Series:
+        first = tidied(self.table.first_rows([self.name])[:, 0], self.options.missing).drop_nulls()
+        return (first if len(first) else next(self.batches(), first)).head(FIRST_ROWS)
+
+    def spelling(self, order: Order | None) -> Spelling | Sizes | None:
+        """None without any time; only the sizes of a counter, which all files decide together."""
+        sample = self.sample()
+        if sample.is_empty():
+            return None
+        if sample.dtype in (pl.Date, pl.Datetime):
+            return Stamps.of(sample.dtype, self._zone)
+        if are_times_of_day(sample):
+            raise InputError(
+                f"{self} holds times of day, such as {_shown(sample)}. Name the column of dates "
+                "too, as in --time 'DATE + TIME'."
+            )
+        if not (sample.dtype == pl.String or sample.dtype.is_numeric()):
+            raise InputError(
+                f"{self} holds {sample.dtype}, not dates or numbers. Name another with --time."
+            )
+        try:
+            return self._written(sample, order)
+        except BadCellError as bad:
+            raise InputError(f"{self}: {_shown(sample, bad.index)} {bad.problem}") from None
+
+    @property
+    def _zone(self) -> str:
+        return self.options.time_zone or "UTC"
+
+    def _written(self, sample: pl.Series, order: Order | None) -> Spelling | Sizes:
+        format = self.options.time_format
+        if not (format and dates.fits(sample, format).any()):
+            if mostly(numbers(sample).is_not_null()):
+                return self._numbers(sample)
+            formats = (format_of(" ".join(cell.split()), order) for cell in sample.cast(pl.String))
+            format = next(filter(None, formats), format or "%Y-%m-%d")
+        fine = sample.dtype == pl.String and dates.nanoseconds(sample) is not None
+        return Spelt(format, order, NANO if fine else MICRO, self._zone, not self.options.time_zone)
+
+    def _numbers(self, sample: pl.Series) -> Spelling | Sizes:
+        given, format = self.options.time_unit, self.options.time_format
+        if given == "excel":
+            return SheetDays(self._zone)
+        if not given and (compact := compact_format(sample)) and format in (None, compact):
+            return Spelt(compact, None, MICRO, self._zone)
+        sizes = Sizes.of([sample])
+        if given == "counter" or (not given and sizes.unit not in WORDS):
+            sizes = Sizes.of(self.batches())
+        if format and not given and (sizes.unit not in WORDS or dates.digits_in(format)):
+            raise InputError(f"{self}: {_shown(sample)} does not fit data.time_format {format!r}.")
+        if (unit := given or sizes.unit) == "counter":
+            return sizes
+        if unit is None:
+            raise InputError(
+                f"{self}: numbers such as {_shown(sample)} are no dates in any unit since 1970. "
+                "Set data.time_format if they spell dates, or else data.time_unit: counter."
+            )
+        if sizes.unit in WORDS and unit != sizes.unit:
+            raise InputError(
+                f"{self}: as {WORDS[unit]}, times such as {_shown(sample)} are absurd dates. "
+                f"They look like {WORDS[sizes.unit]}: set data.time_unit: {sizes.unit}."
+            )
+        return Epochs.of(unit, sample, whole=sample.dtype.is_integer())
+
+
+def looks_like_times(cells: pl.Series) -> bool:
+    """Whether tidied cells are dates in some spelling, or numbers of the size of epochs."""
+    cells = cells.drop_nulls().head(100)
+    if cells.dtype in (pl.Date, pl.Datetime):
+        return True
+    if mostly(numbers(cells).is_not_null()):
+        return mostly(are_recent(numbers(cells))) or compact_format(cells) is not None
+    return cells.dtype == pl.String and mostly(
+        pl.Series([format_of(cell, "mdy") is not None for cell in cells], dtype=pl.Boolean)
+    )
+
+
+def are_times_of_day(cells: pl.Series) -> bool:
+    return cells.dtype == pl.Time or (
+        cells.dtype == pl.String and mostly(cells.drop_nulls().str.contains(_HOUR))
+    )
+
+
+def compact_format(sample: pl.Series) -> str | None:
+    """Digits such as 20240301. As epochs they would lie in the 1970s or after 2030."""
+    sizes = numbers(sample)
+    whole = sizes.filter(sizes.is_between(1, 1e15) & (sizes == sizes.floor())).cast(pl.Int64)
+    digits = whole.sort().cast(pl.String)
+    if digits.is_empty() or not (format := _COMPACT.get(len(digits[len(digits) // 2]))):
+        return None
+    modern = digits.str.contains("^(19|20)")
+    return format if mostly(modern) and mostly(dates.fits(digits, format) & modern) else None
+
+
+def _shown(sample: pl.Series, index: int = 0) -> str:
+    return repr(str(sample[index])[:80])
+
+
+_DAYS = ("%m%d", "%y%m%d", "%d%m%y", "%m%d%y", "%d%m%Y", "%m%d%Y")
+_HOURS = ("%y%m%d%H", "%y%m%d%H%M", "%y%m%d%H%M%S", "%d%m%Y%H%M%S", "%m%d%Y%H%M%S")
+_ENOUGH = 10  # So many different numbers do not all spell dates by chance.
+_LONGEST_S = 40 * 365 * 86_400
+
+
+def refuse_disguised_dates(columns: Sequence[TimeColumn]) -> None:
+    """Reads on, through all files, only while every number spells a date."""
+    sample, seen = columns[0].sample(), set[float]()
+    formats = _spelt_by(sample.head(100), (*_DAYS, *_HOURS))
+    if not formats or compact_format(sample):
+        return
+    for batch in (batch.unique() for column in columns for batch in column.batches()):
+        if not (formats := _spelt_by(batch, formats)):
+            return
+        seen.update(numbers(batch).sort().gather_every(len(batch) // 100 + 1))
+    new_year = "%m%d" in formats and seen and min(seen) < 200 and max(seen) > 1200
+    if new_year or (len(seen) >= _ENOUGH and max(seen) - min(seen) > 100):
+        flags = " or ".join(f"--set data.time_format={format}" for format in formats)
+        raise InputError(
+            f"{columns[0]}: every number, such as {sample[0]}, spells a date. If they are dates, "
+            f"say how with {flags}; if not, use "
+            f"--set data.time_unit={Sizes.of([sample]).unit or 'counter'}."
+        )
+
+
+def _spelt_by(cells: pl.Series, formats: Sequence[str]) -> list[str]:
+    sizes = numbers(cells)
+    if sizes.has_nulls() or not (sizes.is_between(1, 1e15) & (sizes == sizes.floor())).all():
+        return []
+    digits = sizes.cast(pl.Int64)
+    lengths = set(digits.cast(pl.String).str.len_bytes().unique())
+    return [
+        format
+        for format in formats
+        if lengths <= {dates.digits_in(format) - 1, dates.digits_in(format)}
+        and _are_close_dates(digits, format)
+    ]
+
+
+def _are_close_dates(digits: pl.Series, format: str) -> bool:
+    """A counter's last two digits would fit as years, but run through a century."""
+    ticks = dates.Spelt(format, None, MICRO, "UTC").ticks(digits, MICRO)
+    return not ticks.has_nulls() and bool((ticks.max() - ticks < _LONGEST_S * MICRO).all())
+
+
+_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+_DOUBTFUL = r"^([A-Za-z]+,? )?\d\d?[-/. ]+\d\d?[-/., ]+\d\d"
+
+
+def day_order(columns: Sequence[TimeColumn]) -> Order | None:
+    """Reads on, through all files, until the dates leave one order. None if no date cares."""
+    evidence = _Evidence()
+    doubtful = [column for column in columns if evidence.weigh(_unsettled(column))]
+    batches = (batch for column in doubtful for batch in column.batches())
+    while doubtful and len(evidence.orders) > 1:
+        if (batch := next(batches, None)) is None:
+            raise InputError(f"{doubtful[0]}: {evidence.doubt}")
+        evidence.weigh(batch)
+    if doubtful and not evidence.orders:
+        raise InputError(
+            f"{doubtful[0]}: {evidence.against['mdy']!r} cannot have the month first, and "
+            f"{evidence.against['dmy']!r} cannot have the day first. Spell all dates one way, "
+            "and name it in data.time_format."
+        )
+    return evidence.orders[0] if doubtful else None
+
+
+def _unsettled(column: TimeColumn) -> pl.Series:
+    sample, format = column.sample(), column.options.time_format
+    if sample.dtype != pl.String:
+        return pl.Series(dtype=pl.String)
+    return sample.filter(~dates.fits(sample, format)) if format else sample
+
+
+class _Evidence:
+    def __init__(self) -> None:
+        self.against: dict[Order, str] = {}
+        self._example = ""
+
+    @property
+    def orders(self) -> list[Order]:
+        return [order for order in ORDERS if order not in self.against]
+
+    @property
+    def doubt(self) -> str:
+        example, orders = " ".join(self._example.split()), self.orders
+        flags = (f"--set 'data.time_format={format_of(example, o)}' ({_WORDS[o]})" for o in orders)
+        ways = " or ".join(_WORDS[order] for order in orders)
+        return (
+            f"every date, such as {example!r}, can be read {ways}. "
+            f"Say which with {' or '.join(flags)}."
+        )
+
+    def weigh(self, text: pl.Series) -> bool:
+        """Rules out the orders that some date does not fit. False if none is a date that cares."""
+        doubtful = text.filter(text.str.contains(_DOUBTFUL)).unique(maintain_order=True)
+        if doubtful.is_empty():
+            return False
+        fits = {order: dates.in_any_spelling(doubtful, order).is_not_null() for order in ORDERS}
+        real = fits["dmy"] | fits["mdy"] | fits["ymd"]
+        for order in self.orders:
+            if len(misfits := doubtful.filter(real & ~fits[order])):
+                self.against[order] = misfits[0]
+        self._example = self._example or next(iter(doubtful.filter(real)), "")
+        return real.any()
+
+
+_DAY_S = 86_400
+
+
+@dataclass(frozen=True)
+class Times:
+    """A spelling for each column; None for one that holds no time at all."""
+
+    clock: Clock
+    spellings: Sequence[Spelling | None]
+
+    @property
+    def resolved(self) -> dict[str, Any]:
+        """The options that would settle what was guessed, where all files agree."""
+        units = {_unit(spelling) for spelling in self.spellings} - {None}
+        formats = {s.format for s in self.spellings if isinstance(s, Spelt)}
+        settled: dict[str, Any] = {"time_zone": self.clock.zone} if self.clock.dated else {}
+        if len(units) + len(formats) == 1:
+            settled |= {"time_unit": units.pop()} if units else {"time_format": formats.pop()}
+        return settled
+
+    @property
+    def notes(self) -> list[str]:
+        return [*dict.fromkeys(_note(s) for s in self.spellings if s)]
+
+
+def read_times(columns: Sequence[TimeColumn], options: DataOptions) -> Times:
+    if len(columns) > 1 and all(column.table.format == "netflix" for column in columns):
+        first = read_times(columns[:1], options)  # Spares a look at each of its 17,770 files.
+        if isinstance(first.spellings[0], Spelt):
+            return Times(first.clock, [first.spellings[0]] * len(columns))
+    if not (options.time_unit or options.time_format):
+        refuse_disguised_dates(columns)
+    order = order_of(options.time_format or "") or day_order(columns)
+    spellings = _counted_alike(columns, [column.spelling(order) for column in columns], options)
+    if not options.time_zone:
+        _refuse_local_beside_instants(columns, spellings)
+    _refuse_new_year(columns, spellings)
+    counted = any(isinstance(spelling, Steps) for spelling in spellings)
+    per_second = max((spelling.per_second for spelling in spellings if spelling), default=1)
+    clock = Clock("counter" if counted else "dates", per_second, options.time_zone or "UTC")
+    return Times(clock, spellings)
+
+
+def _counted_alike(
+    columns: Sequence[TimeColumn], guesses: Sequence[Spelling | Sizes | None], options: DataOptions
+) -> list[Spelling | None]:
+    counters = {i: guess for i, guess in enumerate(guesses) if isinstance(guess, Sizes)}
+    dated = [i for i, guess in enumerate(guesses) if guess and i not in counters]
+    if counters and dated:
+        raise InputError(
+            f"{columns[min(counters)]} holds small numbers, but {columns[dated[0]]} holds dates. "
+            "Give all files the same kind of time, or set data.time_unit."
+        )
+    if counters and not options.time_unit and all(s.like_sheet_days for s in counters.values()):
+        raise InputError(
+            f"{columns[min(counters)]}: numbers such as {counters[min(counters)].least:g} may be "
+            "a spreadsheet's dates or a counter. Say which with --set data.time_unit=excel or "
+            "--set data.time_unit=counter."
+        )
+    return [guess.steps if isinstance(guess, Sizes) else guess for guess in guesses]
+
+
+def _refuse_local_beside_instants(
+    columns: Sequence[TimeColumn], spellings: Sequence[Spelling | None]
+) -> None:
+    """Taken for UTC, local times would move by hours against the other file's."""
+    pairs = [(c, spelling) for c, spelling in zip(columns, spellings, strict=True) if spelling]
+    instants = [column for column, spelling in pairs if _is_instant(spelling)]
+    for column, spelling in pairs if instants else ():
+        if _is_instant(spelling):
+            continue
+        days = spelling.per_second * _DAY_S
+        if any(
+            (spelling.ticks(b, spelling.per_second) % days != 0).any() for b in column.batches()
+        ):
+            raise InputError(
+                f"{column} has times of day in no zone, but {instants[0]} has exact instants, so "
+                "their order is in doubt. Say which zone the first is in, as in "
+                "--set data.time_zone=UTC or --set data.time_zone=America/New_York."
+            )
+
+
+def _is_instant(spelling: Spelling) -> bool:
+    match spelling:
+        case Spelt(format):
+            return dates.names_zone(format)
+        case Stamps(zoned=zoned):
+            return zoned
+    return isinstance(spelling, Epochs)
+
+
+def _refuse_new_year(columns: Sequence[TimeColumn], spellings: Sequence[Spelling | None]) -> None:
+    """Dates with no year are put in one, which is right only if their longest pause is New Year."""
+    days: set[int] = set()
+    for column, s in zip(columns, spellings, strict=True):
+        if isinstance(s, Spelt) and dates.lacks_year(s.format) and re.search("%-?[mbBj]", s.format):
+            yearless = column
+            for batch in column.batches():
+                ticks = replace(s, zone="UTC").ticks(batch.unique(), s.per_second)
+                days.update((ticks // (s.per_second * _DAY_S)).drop_nulls().unique())
+    pauses = [later - earlier for earlier, later in pairwise(sorted(days))]
+    if pauses and 366 - sum(pauses) <= max(pauses):
+        raise InputError(
+            f"{yearless}: the dates have no year and seem to run across New Year, so January would "
+            "come before December. Add the year to each date, and %Y to data.time_format."
+        )
+
+
+def _unit(spelling: Spelling | None) -> TimeUnit | None:
+    match spelling:
+        case Epochs(unit):
+            return unit
+        case Steps():
+            return "counter"
+    return "excel" if isinstance(spelling, SheetDays) else None
+
+
+def _note(spelling: Spelling) -> str:
+    match spelling:
+        case Epochs(unit):
+            return f"Times are {WORDS[unit]} since 1970."
+        case Steps():
+            return "Times are a counter: they order events, but are not dates."
+        case Spelt(format, zone=zone):
+            year = f" in the year {dates.ASSUMED_YEAR}" if dates.lacks_year(format) else ""
+            return f"Times are spelt {format}{year}{'' if 'z' in format else f', in {zone}'}."
+        case Stamps(zone=zone):
+            return f"Times are dates; those without a zone are in {zone}."
+    return "Times are a spreadsheet's day numbers."

@@ -1,0 +1,249 @@
+"""Times that are dates: as text or digits in some format, or in a date column."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+from splitaudit.errors import ConfigError
+from splitaudit.reading.cells import BadCellError, ids, null_where
+from splitaudit.reading.times.ticks import MICRO, NANO, in_calendar, rescaled, too_fine
+
+Order = Literal["dmy", "mdy", "ymd"]
+ORDERS: tuple[Order, ...] = ("dmy", "mdy", "ymd")
+
+_WEEKDAY = r"(?P<weekday>(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_FIELD = rf"\d{{1,4}}|{_MONTH}"
+_GAP = r"[-/.]|[.,]? "
+_CLOCK = (
+    r"(?:(?P<before>T|,? |_)(?P<clock>\d\d?(?::\d\d(?::\d\d(?:[.,]\d+)?)?)?|\d{4}|\d{6}(?:\.\d+)?)"
+    r"(?P<half> ?[ap]m)?)?"
+)
+_ZONE = r"(?P<zone> ?(?:Z|UTC|GMT)?(?:[+-]\d\d(?::?\d\d)?)?(?: UTC)?)"
+_DATE = re.compile(
+    rf"{_WEEKDAY}(?:(?P<compact>\d{{8}})|(?P<a>{_FIELD})(?P<ab>{_GAP})(?P<b>{_FIELD})"
+    rf"(?P<bc>{_GAP})(?P<c>\d{{1,4}})){_CLOCK}{_ZONE}",
+    re.IGNORECASE | re.ASCII,
+)
+_CTIME = re.compile(
+    rf"{_WEEKDAY}{_MONTH} +\d\d? \d\d:\d\d:\d\d(?P<zone> [+-]\d{{4}}| UTC| GMT)? \d{{4}}",
+    re.IGNORECASE | re.ASCII,
+)
+
+
+def format_of(text: str, order: Order | None) -> str | None:
+    """None where the text is no date, or is one that only another order would read."""
+    if found := _CTIME.fullmatch(text):
+        return f"{_weekday(found)}%B %d %H:%M:%S{_zone(found['zone'] or '')} %Y"
+    found = _DATE.fullmatch(text)
+    if not found or not (date := "%Y%m%d" if found["compact"] else _date(found, order)):
+        return None
+    if not found["clock"]:
+        return None if re.search(r"\d", found["zone"]) else _weekday(found) + date + found["zone"]
+    return _weekday(found) + date + found["before"] + _clock(found) + _zone(found["zone"])
+
+
+def order_of(format: str) -> Order | None:
+    """The order of day and month that a format settles."""
+    fields = "".join(re.findall(r"%-?([demy])", format)).replace("e", "d")
+    if "%Y" in format[:2]:
+        return None
+    return next((order for order in ORDERS if fields in (order, order.removesuffix("y"))), None)
+
+
+def _date(found: re.Match[str], order: Order | None) -> str | None:
+    a, b, c = found["a"], found["b"], found["c"]
+    year = {2: "%y", 4: "%Y"}.get(len(c))
+    if a.isdigit() and b.isdigit() and found["ab"] + found["bc"] == "  ":
+        return None  # A list of numbers.
+    if a.isdigit() and len(a) == 4:
+        fields = ("%Y", "%m" if b.isdigit() else "%B", "%d")
+    elif year and not (a.isdigit() and b.isdigit()):
+        fields = ("%d", "%B", year) if a.isdigit() else ("%B", "%d", year)
+    elif year and order in ("dmy", "mdy") and len(a) < 3 and len(b) < 3:
+        fields = (f"%{order[0]}", f"%{order[1]}", year)
+    elif order == "ymd" and len(a) == len(c) == 2:
+        fields = ("%y", "%m", "%d")
+    else:
+        return None
+    return fields[0] + found["ab"] + fields[1] + found["bc"] + fields[2]
+
+
+def _weekday(found: re.Match[str]) -> str:
+    return re.sub("[A-Za-z]+", "%A", found["weekday"] or "")
+
+
+def _clock(found: re.Match[str]) -> str:
+    clock, half = found["clock"], found["half"] or ""
+    fields = ["%I" if half else "%H", "%M", "%S%.f"]
+    if ":" in clock:
+        return ":".join(fields[: clock.count(":") + 1]) + re.sub(r"\w+", "%p", half)
+    return "".join(fields[: (len(clock) + 1) // 2]) + re.sub(r"\w+", "%p", half)
+
+
+def _zone(zone: str) -> str:
+    return "%#z" if zone == "Z" else re.sub(r"[+-][\d:]+", "%#z", zone)
+
+
+ASSUMED_YEAR = 2000  # A leap year, so that 29 February can be read.
+_MOST_SHAPES = 200
+_YEAR_1000 = -30_610_224_000 * MICRO
+_PAST_MICROSECONDS = r":\d\d[.,]\d{6}(\d{1,3})"
+_ZONED = r"(?i):\d\d[\d:.,]*\s*([ap]m\s*)?(z\b|utc|gmt|[+-]\d\d)"
+_PAST_MIDNIGHT = r"[1-9]\d?:\d\d|:0?[1-9]"
+_DIGITS = {"%Y": 4, "%j": 3, **dict.fromkeys(["%y", "%m", "%d", "%H", "%M", "%S"], 2)}
+_PER_SECOND = {"ms": 1000, "us": MICRO, "ns": NANO}
+
+
+@dataclass(frozen=True)
+class Stamps:
+    """A column of dates or datetimes. If `zoned`, its type names a zone and `zone` is not used."""
+
+    per_second: int
+    zone: str
+    zoned: bool = False
+
+    @classmethod
+    def of(cls, dtype: pl.DataType, zone: str) -> "Stamps":
+        return cls(
+            _PER_SECOND[getattr(dtype, "time_unit", "ms")],
+            zone,
+            bool(getattr(dtype, "time_zone", None)),
+        )
+
+    def ticks(self, cells: pl.Series, per_second: int) -> pl.Series:
+        moments = cells.cast(pl.Datetime("ms")) if cells.dtype == pl.Date else cells
+        ticks = in_calendar(_since_1970(moments, self.zone), self.per_second)
+        return rescaled(ticks, self.per_second, per_second)
+
+
+@dataclass(frozen=True)
+class Spelt:
+    """Dates in `format`. Rows in another spelling are read too where `order` leaves no doubt.
+
+    If the `zone` is only assumed, times of day in no zone may not stand beside zoned ones.
+    """
+
+    format: str
+    order: Order | None
+    per_second: int
+    zone: str
+    zone_assumed: bool = False
+
+    def ticks(self, cells: pl.Series, per_second: int) -> pl.Series:
+        text = as_text(cells, self.format)
+        ticks = _parsed(text, self.format, self.zone)
+        peculiar = digits_in(self.format) or re.match("%Y.?%d", self.format)
+        if ticks.null_count() > text.null_count() and not peculiar:
+            others = ticks.is_null() & text.is_not_null()
+            left = others.arg_true()
+            ticks = ticks.scatter(left, in_any_spelling(text[left], self.order, self.zone))
+            if self.zone_assumed:
+                self._refuse_mixed_zones(text, others & ticks.is_not_null())
+        ticks, rest = rescaled(in_calendar(ticks, MICRO), MICRO, per_second), nanoseconds(text)
+        if rest is not None and per_second < NANO:
+            raise too_fine(rest > 0)
+        return ticks if rest is None else ticks + rest
+
+    def _refuse_mixed_zones(self, text: pl.Series, others: pl.Series) -> None:
+        """`others` marks the times that are not in `format`. Days and midnights fit any zone."""
+        zoned = others & text.str.contains(_ZONED)
+        local = others & ~zoned & text.str.contains(_PAST_MIDNIGHT)
+        if names_zone(self.format):
+            odd = local
+        elif local.any() or re.search("%-?[HITR]", self.format):
+            odd = zoned
+        else:
+            return
+        if odd.any():
+            raise BadCellError(
+                odd,
+                "is among times of which only some name a zone, so their order is in doubt. Say "
+                "which zone the rest are in, as in --set data.time_zone=UTC or "
+                "--set data.time_zone=America/New_York.",
+            )
+
+
+def in_any_spelling(text: pl.Series, order: Order | None, zone: str = "UTC") -> pl.Series:
+    """Microseconds since 1970, or null."""
+    text = text.str.replace_all(r"\s+", " ").str.replace(r"(:\d\d),(\d)", "$1.$2")
+    shapes = text.str.replace_all("[0-9]", "0")
+    likely = shapes.filter(
+        shapes.str.contains("^([A-Za-z]+[-/., ]+){0,2}0[-/.,:+ 0A-Za-z_]{5,40}$")
+    )
+    formats: dict[str | None, list[str]] = {}
+    for shape in likely.unique(maintain_order=True).head(_MOST_SHAPES):
+        formats.setdefault(format_of(shape, order), []).append(shape)
+    ticks = pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
+    for format, alike in formats.items():
+        if format:
+            rows = shapes.is_in(alike).arg_true()
+            ticks = ticks.scatter(rows, _parsed(text[rows], format, zone))
+    return ticks
+
+
+def fits(cells: pl.Series, format: str) -> pl.Series:
+    return _parsed(as_text(cells, format), format, "UTC").is_not_null()
+
+
+def nanoseconds(text: pl.Series) -> pl.Series | None:
+    """What lies past the microsecond, if anything does."""
+    if not (text.str.len_bytes() > 21).any() or not text.str.contains(r"[.,]\d{7}").any():
+        return None
+    rest = text.str.extract(_PAST_MICROSECONDS).str.pad_end(3, "0").cast(pl.Int64, strict=False)
+    return rest.fill_null(0) if (rest > 0).any() else None
+
+
+def digits_in(format: str) -> int:
+    """The length of a date that is all digits, such as %Y%m%d; otherwise 0."""
+    codes = re.findall("%.|.", format)
+    return sum(_DIGITS[code] for code in codes) if set(codes) <= set(_DIGITS) else 0
+
+
+def lacks_year(format: str) -> bool:
+    return not re.search("%-?[YyGsFDcx+]", format)
+
+
+def names_zone(format: str) -> bool:
+    """Whether times so spelt are instants: with an offset, in UTC, or as seconds since 1970."""
+    return bool(re.search(r"%[#:]*z|%[s+]|(?<!%)(?i:z|utc|gmt)", format))
+
+
+def as_text(cells: pl.Series, format: str = "") -> pl.Series:
+    if width := digits_in(format):  # As a number, 0511 has lost its zero.
+        text = ids(cells, ()).cast(pl.String)
+        return text.zip_with(text.str.len_bytes() != width - 1, text.str.zfill(width))
+    return cells.cast(pl.String)
+
+
+def _parsed(text: pl.Series, format: str, zone: str) -> pl.Series:
+    cells, whole = text, format.replace("%S.%f", "%S%.f")  # Python's spelling of fractions.
+    if lacks_year(whole):
+        cells, whole = f"{ASSUMED_YEAR} " + cells, f"%Y {whole}"
+    if re.search("%-?[HI]", whole) and not re.search("%-?M", whole):
+        cells, whole = cells + " 00", f"{whole} %M"
+    try:
+        moments = cells.str.to_datetime(whole, time_unit="us", strict=False)
+    except pl.exceptions.PolarsError as error:
+        raise ConfigError(
+            f"data.time_format {format!r} cannot be used. Write it as in %d/%m/%Y %H:%M:%S."
+        ) from error
+    ticks = _since_1970(moments, "UTC" if names_zone(format) else zone)
+    if (early := ticks < _YEAR_1000).any():  # %Y would take the 24 of 1/3/24 for the year 24.
+        return null_where(ticks, early & ~text.str.contains(r"(^|\D)0\d{3}"))
+    return ticks
+
+
+def _since_1970(moments: pl.Series, zone: str) -> pl.Series:
+    """An hour that the clocks repeat counts as its first passing; one that they skip moves on."""
+    if zone == "UTC" or getattr(moments.dtype, "time_zone", None):
+        return moments.to_physical()
+    local = moments.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+    if local.null_count() > moments.null_count():
+        later = moments.dt.offset_by("1h")
+        local = local.fill_null(
+            later.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+        )
+    return local.to_physical()

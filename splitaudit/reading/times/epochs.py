@@ -1,0 +1,129 @@
+"""Times that are numbers, whose unit is told by their size."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import polars as pl
+
+from splitaudit.reading.cells import null_where, numbers
+from splitaudit.reading.options import TimeUnit
+from splitaudit.reading.times.dates import Stamps
+from splitaudit.reading.times.ticks import (
+    CALENDAR,
+    FARTHEST,
+    MICRO,
+    NANO,
+    beyond,
+    billionths,
+    multiplied,
+)
+
+PER_SECOND: dict[TimeUnit, int] = {"s": 1, "ms": 1000, "us": MICRO, "ns": NANO}
+WORDS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+_PLAUSIBLE = (10**8, 10**10)  # Seconds: 1973 to 2286.
+_RECENT = (631_152_000, 4_102_444_800)  # 1990 to 2100.
+_SHEET_DAYS = (32_874, 54_789)  # 1990 to 2050, as spreadsheets count days.
+_SHEET_1970 = 25_569
+
+
+@dataclass(frozen=True)
+class Epochs:
+    unit: TimeUnit
+    per_second: int
+
+    @classmethod
+    def of(cls, unit: TimeUnit, sample: pl.Series, whole: bool) -> "Epochs":
+        """Leaves room for fractions in later rows, unless the column's type is `whole`."""
+        own = PER_SECOND[unit]
+        if whole:
+            return cls(unit, own)
+        exact = billionths(sample)
+        finer_than_micro = beyond(exact, max(MICRO // own, 1)).any()
+        fractional = beyond(exact, 1).any() and (numbers(sample).abs() / own < 4e9).all()
+        return cls(unit, NANO if finer_than_micro or fractional else max(own, MICRO))
+
+    def ticks(self, cells: pl.Series, per_second: int) -> pl.Series:
+        """Null for a time outside the calendar, or one that is plainly in another unit."""
+        own = PER_SECOND[self.unit]
+        ticks = multiplied(cells, per_second // own)
+        if ticks.is_between(_RECENT[0] * per_second, _RECENT[1] * per_second).all():
+            return ticks
+        sizes = numbers(cells)
+        absurd = ~(sizes / own).is_between(*CALENDAR, closed="left") | (sizes.abs() >= 2.0**63)
+        for other in set(PER_SECOND.values()) - {own}:
+            absurd |= (sizes / other).is_between(*_RECENT)
+        return null_where(ticks, absurd)
+
+
+@dataclass(frozen=True)
+class Steps:
+    """A counter, which orders events but measures nothing."""
+
+    per_second: int
+
+    def ticks(self, cells: pl.Series, per_second: int) -> pl.Series:
+        ticks = multiplied(cells, per_second)
+        return null_where(ticks, ticks.abs() > FARTHEST - per_second)
+
+
+@dataclass(frozen=True)
+class SheetDays:
+    """Days since the end of 1899, which spreadsheets keep to the millisecond."""
+
+    zone: str
+    per_second: int = 1000
+
+    def ticks(self, cells: pl.Series, per_second: int) -> pl.Series:
+        seconds = (numbers(cells) - _SHEET_1970) * 86_400
+        seconds = null_where(seconds, ~seconds.is_between(*CALENDAR, closed="left"))
+        local = (seconds * 1000).round().cast(pl.Int64).cast(pl.Datetime("ms"))
+        return Stamps(1000, self.zone).ticks(local, per_second)
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """How large the numbers of a column are. `unit` is that of most; None if they fit none."""
+
+    unit: TimeUnit | None
+    least: float
+    greatest: float
+    fractional: bool
+
+    @classmethod
+    def of(cls, batches: Iterable[pl.Series]) -> "Sizes":
+        votes: Counter[TimeUnit | None] = Counter()
+        ends: list[float] = []
+        fractional = False
+        for batch in batches:
+            sizes = numbers(batch).drop_nulls()
+            ends += sizes.top_k(1).to_list() + sizes.bottom_k(1).to_list()
+            fractional |= (sizes != sizes.floor()).any()
+            votes.update(_votes(sizes.filter(sizes > 0)))  # 0 and -1 stand in for unknown times.
+        unit = max(votes, key=votes.__getitem__) if votes.total() else "counter"
+        return cls(unit, min(ends, default=0), max(ends, default=0), fractional)
+
+    @property
+    def like_sheet_days(self) -> bool:
+        return _SHEET_DAYS[0] <= self.least <= self.greatest <= _SHEET_DAYS[1]
+
+    @property
+    def steps(self) -> Steps:
+        room = FARTHEST / max(abs(self.least), abs(self.greatest), 1)
+        fitting = [scale for scale in PER_SECOND.values() if scale < room and self.fractional]
+        return Steps(max(fitting, default=1))
+
+
+def are_recent(sizes: pl.Series) -> pl.Series:
+    """Whether each number is a time from 1990 to 2100 in some unit."""
+    tests = [(pl.first() / scale).is_between(*_RECENT) for scale in PER_SECOND.values()]
+    return sizes.to_frame().select(pl.any_horizontal(tests).fill_null(False)).to_series()
+
+
+def _votes(sizes: pl.Series) -> dict[TimeUnit | None, int]:
+    votes: dict[TimeUnit | None, int] = {
+        unit: int((sizes / scale).is_between(*_PLAUSIBLE, closed="left").sum())
+        for unit, scale in PER_SECOND.items()
+    }
+    votes["counter"] = int((sizes < _PLAUSIBLE[0]).sum())
+    return {**votes, None: len(sizes) - sum(votes.values())}

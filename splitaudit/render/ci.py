@@ -1,0 +1,112 @@
+"""An audit as CI systems show it: Markdown, JUnit XML and GitHub's annotations."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from splitaudit.audit.gate import Gate
+from splitaudit.audit.lineage import described
+from splitaudit.render import outcome
+from splitaudit.render.changes import changes
+from splitaudit.render.text import printable, workflow_command
+from splitaudit.results import SEVERITY, CheckResult
+
+# Markup, and what would turn into a link, a mention or a formula.
+_ACTIVE = re.compile(r"[\\`*_\[\]<>&|~#$@]|:(?=[^\s\d])|(?<=www)\.")
+
+
+def render_markdown(gate: Gate) -> str:
+    return "\n\n".join(filter(None, _blocks(gate))) + "\n"
+
+
+def _blocks(gate: Gate) -> Iterator[str]:
+    audit = gate.audit
+    yield f"## {_prose(outcome.verdict_sentence(audit))}"
+    yield from (f"**{_plain(caution)}**" for caution in audit.untold_cautions)
+    how = f"; {audit.split.description}" if audit.split else ""
+    yield _plain(f"Read {described(audit)}{how}.")
+    yield _plain(" ".join(outcome.kept_sentences(audit)))
+    yield _plain(" ".join(outcome.reach_sentences(audit.reach)))
+    if sentence := outcome.gate_sentence(gate):
+        yield f"**{_plain(sentence)}**"
+    yield "\n".join(_alerts(gate))
+    if gate.baseline:
+        found = changes(gate.baseline)
+        yield "### Since the baseline"
+        yield _table(["", "What", "Before", "Now"], found) if found else "Nothing has changed."
+    yield "### Subsets"
+    sizes = ((n, f"{s.events:,}", f"{s.users:,}", f"{s.items:,}") for n, s in audit.stats.items())
+    yield _table(["Subset", "Events", "Users", "Items"], sizes, "--:")
+    statuses = Counter(check.status for check in audit.checks)
+    yield f"Results of checks: {', '.join(f'{n} {s}' for s, n in sorted(statuses.items()))}."
+
+
+def _alerts(gate: Gate) -> Iterator[str]:
+    for problem in gate.problems:
+        lead = problem.lead
+        text = _prose(outcome.problem_sentence(gate, problem))
+        yield f"- **{lead.status.capitalize()}** `{lead.id}`: {text}"
+        yield f"  - Fix: {_prose(lead.fix)}"
+    for check in gate.waived:
+        yield f"- **Waived** `{check.id}`: {_prose(outcome.waiver_sentence(check))}"
+    yield from (f"- {_plain(outcome.idle_sentence(id))}" for id in gate.idle_waivers)
+
+
+def _table(heads: list[str], rows: Iterable[Iterable[str]], align: str = "---") -> str:
+    cells = [heads, ["---", *[align] * (len(heads) - 1)], *(map(_plain, row) for row in rows)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in cells)
+
+
+def _plain(text: str) -> str:
+    return _ACTIVE.sub(r"\\\g<0>", printable(text))
+
+
+def _prose(text: str) -> str:
+    """Code between backticks stays code, in which nothing is markup."""
+    parts = re.split(r"((?<!`)`[^`]+`(?!`))", printable(text))
+    return "".join(part if number % 2 else _plain(part) for number, part in enumerate(parts))
+
+
+def render_junit(gate: Gate) -> str:
+    cases = [_case(gate, check) for check in gate.audit.checks]
+    totals = {
+        "name": "splitaudit",
+        "tests": str(len(cases)),
+        "failures": str(len(gate.failing)),
+        "errors": "0",
+        "time": str(gate.audit.run.seconds),
+    }
+    root = Element("testsuites", totals)
+    skipped = sum(case.find("skipped") is not None for case in cases)
+    SubElement(root, "testsuite", totals, skipped=str(skipped)).extend(cases)
+    indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, "unicode")}\n'
+
+
+def _case(gate: Gate, check: CheckResult) -> Element:
+    case = Element("testcase", classname=f"splitaudit.{outcome.place(check)}", name=check.id)
+    text = outcome.alert_sentence(gate, check) if check.status in SEVERITY else check.message
+    text = printable(outcome.waiver_sentence(check) if check.status == "waived" else text)
+    if gate.stops(check):
+        failure = SubElement(case, "failure", type=check.status, message=text)
+        failure.text = f"{text}\nFix: {printable(check.fix)}"
+    elif check.status in ("skipped", "waived"):
+        SubElement(case, "skipped", message=text)
+    else:
+        SubElement(case, "system-out").text = f"{check.status}: {text}"
+    return case
+
+
+def annotations(gate: Gate) -> Iterator[str]:
+    """Only what fails the run is an error, so that a green job shows none."""
+    if gate.audit.untold_cautions:
+        yield workflow_command("warning", "caution", *gate.audit.untold_cautions)
+    for problem in gate.problems:
+        lead = problem.lead
+        level = "error" if gate.stops(lead) else "warning"
+        yield workflow_command(
+            level, lead.id, outcome.problem_sentence(gate, problem), f"Fix: {lead.fix}"
+        )
+    for check in gate.waived:
+        yield workflow_command("notice", check.id, outcome.waiver_sentence(check))

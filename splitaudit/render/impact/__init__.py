@@ -1,1 +1,0 @@
-"""What `impact` found, for people."""

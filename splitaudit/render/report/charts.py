@@ -1,0 +1,212 @@
+"""The data of bar charts, histograms and timelines with a lane for each subset."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from splitaudit.phrases import duration, percent
+from splitaudit.render.html.parts import SUBSETS, View, colour, columns
+from splitaudit.render.report.axis import Axis, padded
+from splitaudit.results import Audit, Histogram, Stats, Subset
+
+Rows = Iterable[Mapping[str, Any]]
+_SHORT = {"second": "s", "minute": "min"}
+
+
+class Series(NamedTuple):
+    """Drawn as bars if `filled`, else as an outline."""
+
+    name: str
+    colour: str
+    counts: Sequence[int]
+    filled: bool = True
+
+
+class Binned(NamedTuple):
+    name: str
+    colour: str
+    histogram: Histogram
+    filled: bool = True
+
+
+def bars_view(
+    bars: Rows,
+    tips: Mapping[int, str],
+    params: Mapping[str, Any],
+    note: str = "",
+    *,
+    steps: Rows = (),
+    limits: Rows = (),
+) -> View:
+    """`bars` and `steps` have bin, amount and colour; `limits` have amount, colour and tip."""
+    data = {"bars": columns(bars), "steps": columns(steps), "limits": columns(limits)}
+    return View(data | {"tips": {"bin": list(tips), "tip": list(tips.values())}}, params, note)
+
+
+def categories(
+    names: Sequence[str], series: Sequence[Series], labels: Sequence[str] = (), note: str = ""
+) -> View:
+    """Each series as shares of its own total, in bins that have a name."""
+    ticks = [number + 0.5 for number in range(0, len(names), 3 if len(names) > 20 else 1)]
+    return _view(names, series, {"ticks": ticks, "labels": list(labels or names)}, note)
+
+
+def histograms(binned: Sequence[Binned], timed: bool, note: str = "") -> View:
+    """Histograms whose edges come from one list, of seconds if `timed` and else of counts."""
+    filled = [
+        {pair: count for pair, count in zip(pairwise(h.edges), h.counts, strict=True) if count}
+        for h in (one.histogram for one in binned)
+    ]
+    # Neighbouring empty bins become one, which spares a log of dates 14 bins under a day.
+    edges = sorted({edge for own in filled for pair in own for edge in pair})
+    bins = list(pairwise(edges))
+    series = [
+        Series(one.name, one.colour, [own.get(pair, 0) for pair in bins], one.filled)
+        for one, own in zip(binned, filled, strict=True)
+    ]
+    labels = [_counts(*pair) if any(pair in own for own in filled) else "" for pair in bins]
+    labels = list(map(_edge, edges)) if timed else labels
+    names = [_range(low, high, timed) for low, high in bins]
+    # Counts label their bar, and a duration labels the edge between two.
+    ticks = range(len(edges)) if timed else [number + 0.5 for number in range(len(bins))]
+    return _view(names, series, {"ticks": list(ticks), "labels": labels}, note)
+
+
+def _view(
+    names: Sequence[str], series: Sequence[Series], params: dict[str, Any], note: str
+) -> View:
+    drawn: dict[bool, list[dict[str, Any]]] = {True: [], False: []}
+    tips = [[name] for name in names]
+    for one in series:
+        total = sum(one.counts)
+        for number, count in enumerate(one.counts if total else ()):
+            share = round(count / total, 5)
+            drawn[one.filled].append({"bin": number, "amount": share, "colour": one.colour})
+            tips[number].append(f"{one.name}: {count:,} of {total:,} ({percent(count / total)})")
+    top = max((row["amount"] for rows in drawn.values() for row in rows), default=1)
+    params |= {"bins": len(names), "top": top, "fill": 0.4 if drawn[False] else 1}
+    by_bin = dict(enumerate(map("\n".join, tips)))
+    return bars_view(drawn[True], by_bin, params, note, steps=drawn[False])
+
+
+@cache
+def _edge(seconds: float) -> str:
+    number, unit = duration(seconds).replace("12 months", "1 year").split()
+    unit = _SHORT.get(unit.removesuffix("s"), unit)
+    return f"{float(number.replace(',', '')):,.0f} {unit}" if seconds else "0"
+
+
+def _counts(low: float, high: float) -> str:
+    if low < 1000:
+        return f"{low:.0f}" if high - low == 1 else f"{low:.0f}–{high - 1:.0f}"
+    size, letter = (1e3, "k") if low < 1e6 else (1e6, "M")
+    return f"{low / size:g}–{high / size:g}{letter}"
+
+
+@cache
+def _range(low: float, high: float, timed: bool) -> str:
+    if timed:
+        return f"{duration(low)} to under {duration(high)}" if low else f"Under {duration(high)}"
+    return f"{low:,.0f}" if high - low == 1 else f"{low:,.0f} to {high - 1:,.0f}"
+
+
+LANE_HEIGHT = 68
+SPLIT: tuple[Subset, ...] = ("train", "validation_target", "test_target")
+
+
+class Lane(NamedTuple):
+    """Its `subsets` share one scale, and a later one is drawn in front."""
+
+    name: str
+    colour: str
+    subsets: Mapping[Subset, Stats]
+    axis: Axis
+
+
+def subset_lanes(audit: Audit, axis: Axis, subsets: Iterable[Subset]) -> list[Lane]:
+    return [
+        Lane(f"{SUBSETS[name]} ({stats.events:,})", colour(name), {name: stats}, axis)
+        for name in subsets
+        if (stats := audit.stats.get(name))
+    ]
+
+
+def lanes_view(
+    lanes: Sequence[Lane],
+    period: str,
+    marks: Sequence[dict[str, Any]] = (),
+    bands: Sequence[dict[str, Any]] = (),
+    **params: Any,
+) -> View:
+    finest = next(iter(lanes[0].axis.periods.values()))
+    origin, unit = finest.starts[0].item(), finest.width
+    counts: dict[str, list[Any]] = {"series": [], "at": [], "length": [], "count": []}
+    series: list[dict[str, Any]] = []
+    for number, lane in enumerate(lanes):
+        for subset, stats in lane.subsets.items():
+            starts, ends, own = _bars(stats, lane.axis, period)
+            counts["series"] += [len(series)] * len(own)
+            counts["at"] += _short((np.array(starts) - origin) / unit)
+            counts["length"] += _short((np.array(ends) - starts) / unit)
+            counts["count"] += own
+            series.append({"lane": number, "colour": colour(subset), "name": SUBSETS[subset]})
+    data = {
+        "counts": counts,
+        "lanes": columns({"lane": n, "colour": lane.colour} for n, lane in enumerate(lanes)),
+        "marks": columns(marks),
+        "bands": columns(bands),
+    }
+    params |= {"origin": origin, "unit": unit, "series": series, "grain": lanes[0].axis.grain}
+    names = [lane.name for lane in lanes]
+    return View(data, params | lanes[0].axis.periods[period].params | {"names": names})
+
+
+def whole_span(axis: Axis) -> tuple[float, float]:
+    """The bulk of the log, to the ends of its first and last periods."""
+    first, last = axis.bulk
+    finest = next(iter(axis.periods.values()))
+    inside = (finest.ends > first) & (finest.starts <= last)
+    return padded(finest.starts[inside].min().item(), finest.ends[inside].max().item(), 0.004)
+
+
+def busy_span(audit: Audit, axis: Axis) -> tuple[tuple[float, float], float]:
+    """The span without a long, thin start, and the share of the events that this leaves out."""
+    first, last = whole_span(axis)
+    starts = next(iter(axis.periods.values())).starts
+    counts = np.array(audit.stats["prepared"].by_period) * (starts >= first)
+    before = (np.cumsum(counts) - counts) / max(counts.sum(), 1)
+    at = np.flatnonzero(before <= 0.05)[-1]
+    if counts.sum() < 1000 or not 0.3 < (starts[at] - first) / (last - first) < 0.99:
+        return (first, last), 0
+    return (starts[at].item(), last), before[at].item()
+
+
+def mark(x: float, name: str, level: int = 0) -> dict[str, Any]:
+    return {"time": x, "name": name, "tip": name, "level": level}
+
+
+def band(start: float, end: float, lanes: range, paint: str, tip: str) -> dict[str, Any]:
+    rows = {"top": lanes.start + 0.34, "floor": lanes.stop}
+    return {"start": start, "end": end, "colour": paint, "tip": tip} | rows
+
+
+def _bars(stats: Stats, axis: Axis, period: str) -> tuple[list[float], list[float], list[int]]:
+    """The start, the end and the count of each period that has events."""
+    if not stats.by_period or stats.first_time is None or stats.last_time is None:
+        return [], [], []
+    periods, counts = axis.periods[period], np.array(stats.by_period)
+    used = np.flatnonzero(counts)
+    opens = np.unique(periods.starts[used], return_index=True)[1]
+    starts, ends = periods.starts[used[opens]].tolist(), periods.ends[used[opens]].tolist()
+    # A cut falls inside a period, and whole bars on both sides would show an overlap.
+    least = (ends[0] - starts[0]) // 4 or 1
+    starts[0] = min(max(starts[0], axis.x(stats.first_time)), ends[0] - least)
+    ends[-1] = max(min(ends[-1], axis.x_after(stats.last_time)), starts[-1] + least)
+    return starts, ends, np.add.reduceat(counts[used], opens).tolist()
+
+
+def _short(values: Any) -> list[float]:
+    return [int(value) if value.is_integer() else value for value in values.tolist()]

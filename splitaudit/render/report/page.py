@@ -1,0 +1,158 @@
+"""The HTML report of an audit: its alerts, and then its sections."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from splitaudit.audit.registry import all_checks
+from splitaudit.phrases import counted
+from splitaudit.render.html.page import page
+from splitaudit.render.html.parts import Cell, Row, Table, count_cell
+from splitaudit.render.outcome import figure, limits, reach_sentences, told
+from splitaudit.render.report.axis import Axis
+from splitaudit.render.report.data import data
+from splitaudit.render.report.folds import folds
+from splitaudit.render.report.overview import facts, overview, source_name, verdict
+from splitaudit.render.report.readings import SCOPES, Readings
+from splitaudit.render.report.reproduce import reproduce
+from splitaudit.render.report.split import cold_start, leakage, shift, split
+from splitaudit.render.report.time import repeats, time
+from splitaudit.render.text import printable
+from splitaudit.results import SEVERITY, Audit, CheckResult, Problem, Status
+
+_CHARTS = {
+    "chart-timeline": ("logging-gaps", "traffic-spikes", "unusual-period", "long-target-window"),
+    "chart-gap-shift": ("tied-targets", "protocol-mismatch"),
+    "chart-gap-s": ("timestamp-collisions", "ties-ordered-by-item", "coarse-timestamps"),
+    "chart-user-repeats": ("duplicate-events", "repeat-events", "consecutive-repeats"),
+    "chart-user-events": ("heavy-users", "short-histories"),
+    "chart-sample": ("target-in-train", "target-in-input", "input-after-target", "no-history"),
+    "ledger": ("filter-loss", "unusable-rows"),
+}
+_SECTIONS = {"activity": "data", "integrity": "split", "shortcuts": "split", "sizes": "split"}
+_LISTS: dict[Status, str] = {
+    "waived": "Waived",
+    "ok": "Passed",
+    "info": "Reported without a limit",
+    "skipped": "Skipped",
+}
+
+
+class Alert(NamedTuple):
+    id: str
+    lead: CheckResult
+    message: str
+    limit: str
+    why: str
+    related: list[tuple[CheckResult, str]]
+    examples: Table | None
+    link: str
+
+
+def alerts(audit: Audit, axis: Axis, readings: Readings, anchors: Collection[str]) -> list[Alert]:
+    """`anchors` are the ids on the page, among which each alert finds its chart."""
+    return [_alert(problem, axis, readings, anchors) for problem in audit.problems]
+
+
+def other_checks(readings: Readings) -> list[Table]:
+    """Results on the raw log are listed only where the prepared log has none."""
+    results = [
+        result
+        for (id, on), result in readings.worst.items()
+        if on != "raw" or (id, "prepared") not in readings.worst
+    ]
+    return [
+        _list(status, title, own)
+        for status, title in _LISTS.items()
+        if (own := [result for result in results if result.status == status])
+    ]
+
+
+def _alert(problem: Problem, axis: Axis, readings: Readings, anchors: Collection[str]) -> Alert:
+    lead, check = problem.lead, all_checks().get(problem.lead.id)
+    id = f"alert-{lead.cause or lead.id}"
+    others = {(other.id, other.on): other for other in reversed(problem.others)}
+    others.pop((lead.id, lead.on), None)
+    related = [readings.worst[key] for key in reversed(others)]
+    family = check.family if check else ""
+    places = [
+        f"folds-{lead.id}",
+        f"chart-{lead.id}",
+        *(chart for chart, ids in _CHARTS.items() if lead.id in ids),
+        _SECTIONS.get(family, family.replace(" ", "-")),
+    ]
+    return Alert(
+        id=id,
+        lead=lead,
+        message=_in_folds(lead, readings),
+        limit=f"{limits(lead).capitalize()}. On {SCOPES[lead.on]}, `{lead.id}` is "
+        f"{figure(lead.value or 0, lead.unit)}.",
+        why=check.why if check else "",
+        related=[(result, _in_folds(result, readings)) for result in related],
+        examples=_examples(f"{id}-examples", lead, axis),
+        link=next((f"#{place}" for place in places if place in anchors), ""),
+    )
+
+
+def _in_folds(result: CheckResult, readings: Readings) -> str:
+    folds = readings.across_folds[result.id, result.on]
+    if len(folds) < 2:
+        return told(result)
+    raised = sum(fold.status in SEVERITY for fold in folds)
+    return f"{told(result)} The limit is exceeded in {raised} of {len(folds)} folds."
+
+
+def _examples(id: str, result: CheckResult, axis: Axis) -> Table | None:
+    rows: list[Row] = [
+        [
+            printable(example.file),
+            count_cell(example.row),
+            *(printable(text or "–")[:200] for text in (example.user, example.item)),
+            "–" if example.time is None else axis.moment(example.time),
+        ]
+        for example in result.examples
+    ]
+    head = ["File", "Data row", "User", "Item", "Time"]
+    title = counted(len(rows), "example row")
+    return Table(id, title, head, rows, words=range(5), folded=True) if rows else None
+
+
+def _list(status: Status, title: str, results: list[CheckResult]) -> Table:
+    def row(result: CheckResult) -> list[str | Cell]:
+        waiver, note = result.waiver, limits(result) and f"Limit: {limits(result)}."
+        if waiver:
+            note += f" Waived{f' until {waiver.until}' if waiver.until else ''}: {waiver.reason}"
+        name = Cell(result.id, anchor=f"check-{result.id}-{result.on}")
+        return [name, result.on, Cell(told(result), note=note)]
+
+    head, rows = ["Check", "On", "Finding"], list(map(row, results))
+    title = f"{title} ({len(rows)})"
+    return Table(f"checks-{status}", title, head, rows, words=range(3), folded=status != "waived")
+
+
+def render_report(audit: Audit) -> str:
+    axis, readings = Axis(audit), Readings(audit)
+    wanted = [
+        folds(audit, axis, readings),
+        data(audit, axis, readings),
+        time(audit, axis, readings),
+        repeats(audit, readings),
+        split(audit, axis, readings),
+        leakage(axis, readings),
+        cold_start(axis, readings),
+        shift(readings),
+    ]
+    sections = [section for section in wanted if section]
+    anchors = {getattr(part, "id", "") for one in sections for part in (one, *one.blocks)}
+    return page(
+        "report.html",
+        audit=audit,
+        name=source_name(audit),
+        verdict=verdict(audit),
+        facts=facts(audit),
+        reach=reach_sentences(audit.reach),
+        overview=overview(audit, axis, readings),
+        alerts=alerts(audit, axis, readings, anchors),
+        other_checks=other_checks(readings),
+        sections=sections,
+        recipe=reproduce(audit),
+    )

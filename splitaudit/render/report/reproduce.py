@@ -1,0 +1,141 @@
+"""What it takes to repeat a run, and to describe it in a paper."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol
+
+import yaml
+
+from splitaudit.phrases import counted, percent
+from splitaudit.render.html.parts import Cell, Table, count_cell
+from splitaudit.render.report.overview import source_name
+from splitaudit.render.text import printable
+from splitaudit.results import Audit, CheckResult, InputFile, Stats, Subset
+
+MOST_FILES, LONGEST_CONFIG = 50, 20_000
+_HOLDOUTS: dict[Subset, str] = {"validation_target": "the validation", "test_target": "the test"}
+_Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+
+
+class Recipe(NamedTuple):
+    methods: str
+    notes: list[str]
+    files: Table
+    config: str
+
+
+class Recorded(Protocol):
+    """Any result that records its run, such as an `Audit`."""
+
+    @property
+    def config(self) -> dict[str, Any]: ...
+    @property
+    def notes(self) -> list[str]: ...
+    @property
+    def inputs(self) -> list[InputFile]: ...
+
+
+def reproduce(audit: Audit, id: str = "inputs") -> Recipe:
+    return recipe(audit, methods(audit), id)
+
+
+def recipe(record: Recorded, methods: str, id: str = "inputs") -> Recipe:
+    config = yaml.dump(record.config, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+    if len(config) > LONGEST_CONFIG:
+        config = f"{config[:LONGEST_CONFIG]}\n# The JSON has the rest."
+    return Recipe(methods, list(map(printable, record.notes)), _files(record, id), config)
+
+
+def methods(audit: Audit) -> str:
+    return " ".join([*_preparation(audit), *_split(audit)])
+
+
+def procedure(audit: Audit) -> str:
+    """How the split was made. Folds that are cut in time each have their own description."""
+    assert audit.split
+    we = f"We made {len(audit.folds)} folds, and in the last" if audit.folds else "We"
+    return f"{we if audit.split.cuts else 'We'} {audit.split.description}."
+
+
+def _preparation(audit: Audit) -> Iterator[str]:
+    raw, prepared = audit.stats["raw"], audit.stats["prepared"]
+    yield f"The log ({source_name(audit)}) has {_size(raw)}."
+    steps = [entry for entry in audit.ledger if entry.step not in ("read", "split")]
+    for number, entry in enumerate(steps):
+        yield f"We {'then ' if number else ''}{entry.description}."
+    if steps:
+        yield (
+            f"That left {_size(prepared)}."
+            if prepared.events != raw.events
+            else "That removed no event."
+        )
+    if prepared.collisions and not any(entry.step == "shuffle_ties" for entry in steps):
+        columns = audit.config.get("data", {}).get("order_by")
+        rule = (
+            f"are ordered by {', '.join(map(str, columns))}"
+            if columns
+            else "keep the order of the file"
+        )
+        share = percent(prepared.collisions / prepared.events)
+        yield f"A user's events at the same time {rule}; {share} of events tie with the one before."
+    elif not audit.timeline.periods:
+        yield "The events have no times."
+
+
+def _split(audit: Audit) -> Iterator[str]:
+    if not audit.split:
+        return
+    yield procedure(audit)
+    train = "In the last fold, train" if audit.folds else "Train"
+    parts = [f"{train} has {counted(audit.stats['train'].events, 'event')}"]
+    for subset, name in _HOLDOUTS.items():
+        if stats := audit.stats.get(subset):
+            users = counted(stats.users, "user")
+            parts.append(f"{name} {counted(stats.events, 'target')} of {users}")
+    yield " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]])) + "."
+    yield from _findings(audit)
+
+
+def _findings(audit: Audit) -> Iterator[str]:
+    """Of the last fold, like the sizes."""
+    own = audit.across_folds
+    items, users, early = (
+        own[id, "test"][-1].value if (id, "test") in own else None
+        for id in ("cold-items", "cold-users", "future-training")
+    )
+    if items is not None and users is not None:
+        yield (
+            f"Of the test targets, {percent(items)} are on items absent from train, "
+            f"and {percent(users)} of the test users are absent from train."
+        )
+    if early:
+        yield f"{percent(early)} of the test targets precede the end of training."
+    elif early is None or any(map(_casts_doubt, audit.checks)):
+        yield "That training precedes the test could not be verified."
+    else:
+        yield "No test target precedes the end of training."
+
+
+def _casts_doubt(check: CheckResult) -> bool:
+    """Whether the result, waived or not, says that the times cannot be taken at their word."""
+    doubts = "unverified" in check.limits or check.id == "target-in-train"
+    return doubts and check.status in ("error", "unverified", "waived")
+
+
+def _size(stats: Stats) -> str:
+    events, users = counted(stats.events, "event"), counted(stats.users, "user")
+    return f"{events} by {users} on {counted(stats.items, 'item')}"
+
+
+def _files(record: Recorded, id: str) -> Table:
+    rows = [
+        [
+            Cell(printable(file.path), note=(file.subset or "").replace("_", " ")),
+            count_cell(file.rows),
+            "–" if file.bytes is None else count_cell(file.bytes),
+            file.fingerprint,
+        ]
+        for file in record.inputs[:MOST_FILES]
+    ]
+    more = len(record.inputs) - len(rows)
+    note = f"The JSON lists {counted(more, 'more file')}." if more else ""
+    return Table(id, "Files read", ["File", "Rows", "Bytes", "Fingerprint"], rows, note)

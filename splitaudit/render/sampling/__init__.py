@@ -1,1 +1,0 @@
-"""What `sampling` found, as a page, as JSON and for a terminal."""

@@ -1,1 +1,0 @@
-"""The sections of the HTML report, each made from an `Audit`."""

@@ -1,0 +1,1 @@
+"""The commands that build on an audit, a folder to each."""

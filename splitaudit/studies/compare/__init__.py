@@ -1,0 +1,1 @@
+"""`compare`: several splits side by side, and which to prefer."""

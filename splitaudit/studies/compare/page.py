@@ -1,0 +1,172 @@
+"""The HTML report of a comparison."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from splitaudit.audit.registry import all_checks
+from splitaudit.render.html.page import page
+from splitaudit.render.html.parts import (
+    SUBSETS,
+    Cell,
+    Chart,
+    Key,
+    Section,
+    Table,
+    View,
+    colour,
+    sentences,
+    series_colour,
+)
+from splitaudit.render.outcome import told
+from splitaudit.render.report.axis import Axis
+from splitaudit.render.report.charts import SPLIT, Lane, busy_span, lanes_view, whole_span
+from splitaudit.render.report.overview import SHADED, facts, leaks
+from splitaudit.render.report.readings import SCOPES, Readings, label, reading
+from splitaudit.render.report.reproduce import reproduce
+from splitaudit.render.report.split import OVER_TIME, SHIFTS, Line, over_time, shift_chart
+from splitaudit.render.text import printable
+from splitaudit.results import SEVERITY, CheckResult, Scope
+from splitaudit.studies.compare.result import Compared, Comparison
+from splitaudit.studies.compare.text import reach_of_splits, summary
+
+MOST_BARS = 12_000  # For each choice of period, to keep the page under 2 MB.
+
+
+def timeline(splits: Sequence[Compared], axes: dict[str, Axis]) -> Chart | None:
+    """The splits whose times can share an axis, each in one lane."""
+    timed = [split for split in splits if axes[split.name].ordered]
+    if not timed:
+        return None
+    first = axes[timed[0].name]
+    period = first.fitting(busy_span(timed[0].audit, first)[0])
+    drawn = [split for split in timed if period in axes[split.name].periods]
+    lanes = [_lane(split, splits.index(split), axes[split.name]) for split in drawn]
+    bands = [
+        band
+        for number, split in enumerate(drawn)
+        for band in leaks(split.audit, axes[split.name], {"test_target": number})
+    ]
+    whole = _covering([whole_span(lane.axis) for lane in lanes])
+    span = _covering([busy_span(split.audit, axes[split.name])[0] for split in drawn])
+    absent = [split.name for split in splits if split.name not in {one.name for one in drawn}]
+    note = sentences(
+        "Subsets are drawn in front of each other, on one scale for each split.",
+        SHADED.replace("targets", "test targets") if bands else "",
+        "Zoom out for the earliest events." if span != whole else "",
+        f"Not on this axis: {', '.join(absent)}." if absent else "",
+    )
+    subsets = [name for name in SPLIT if any(name in lane.subsets for lane in lanes)]
+    return Chart(
+        "timeline",
+        "When each split trains and when it tests",
+        first.spec("lanes"),
+        _views(lanes, period, bands, span),
+        note=note,
+        key=[Key(SUBSETS[name], colour(name)) for name in subsets],
+        height=max(200, 80 * len(lanes)),
+        width="full",
+        choice="By",
+        chosen=period,
+        zoom=whole,
+    )
+
+
+def _views(
+    lanes: Sequence[Lane], chosen: str, bands: list[dict[str, Any]], span: tuple[float, float]
+) -> dict[str, View]:
+    """For each period that all lanes have, unless it makes too many bars."""
+    shared = [
+        name for name in lanes[0].axis.periods if all(name in one.axis.periods for one in lanes)
+    ]
+    views = {name: lanes_view(lanes, name, bands=bands, span=span) for name in shared}
+    return {
+        n: v for n, v in views.items() if n == chosen or len(v.data["counts"]["at"]) < MOST_BARS
+    }
+
+
+def _lane(split: Compared, number: int, axis: Axis) -> Lane:
+    audit = split.audit
+    name = split.name + (f", fold {audit.folds[-1].fold}" if audit.folds else "")
+    subsets = {subset: audit.stats[subset] for subset in SPLIT if subset in audit.stats}
+    return Lane(name, series_colour(number), subsets, axis)
+
+
+def _covering(spans: Sequence[tuple[float, float]]) -> tuple[float, float]:
+    return min(span[0] for span in spans), max(span[1] for span in spans)
+
+
+def render_comparison(comparison: Comparison) -> str:
+    splits = [s.model_copy(update={"name": printable(s.name)}) for s in comparison.splits]
+    axes = {split.name: Axis(split.audit) for split in splits}
+    charted = {
+        "over-time": ("Over time", _over_time(splits, axes)),
+        "shift": ("Shift", _shifts(splits)),
+    }
+    sections = [Section(id, title, own) for id, (title, own) in charted.items() if any(own)]
+    opening, _, rest = printable(comparison.advice.sentence).partition(": ")
+    lines = {tuple(facts(split.audit)) for split in splits}
+    best = min((split.audit.verdict for split in splits), key=lambda own: SEVERITY.get(own, 0))
+    tone = best if best in ("error", "unverified") else "info"
+    return page(
+        "compare.html",
+        comparison=comparison,
+        splits=splits,
+        verdict=(f"{opening}:", rest),
+        tone="ok" if comparison.advice.prefer else tone,
+        facts=lines.pop() if len(lines) == 1 else [],
+        reach=reach_of_splits(comparison),
+        summary=summary(comparison),
+        timeline=timeline(splits, axes),
+        sections=[*sections, Section("checks", "Every check", [_every_check(splits)])],
+        recipes=[reproduce(split.audit, f"inputs-{n}") for n, split in enumerate(splits, 1)],
+        told=told,
+    )
+
+
+def _results(splits: Sequence[Compared], id: str) -> list[tuple[str, str, CheckResult]]:
+    return [
+        (split.name, series_colour(number), result)
+        for number, split in enumerate(splits)
+        if (result := split.on_test(id))
+    ]
+
+
+def _over_time(splits: Sequence[Compared], axes: dict[str, Axis]) -> list[Chart | None]:
+    dated = any(axis.dated for axis in axes.values())
+    return [
+        over_time(
+            id,
+            [
+                Line(*one, axes[one[0]])
+                for one in _results(splits, id)
+                if axes[one[0]].dated == dated
+            ],
+        )
+        for id in OVER_TIME
+    ]
+
+
+def _shifts(splits: Sequence[Compared]) -> list[Chart | None]:
+    return [
+        shift_chart(id, found, f"Lines are test targets. The bars are those of {found[-1][0]}.")
+        for id in SHIFTS
+        if (found := _results(splits, id))
+    ]
+
+
+def _every_check(splits: Sequence[Compared]) -> Table:
+    readings = [Readings(split.audit) for split in splits]
+    scopes: list[Scope] = ["test", "prepared"]
+    rows = [
+        [Cell(label(id), note=f"{id}, on {SCOPES[on]}"), *map(reading, found)]
+        for on in scopes
+        for id in all_checks()
+        for found in [[one.get(id, on) for one in readings]]
+        if any(result and (result.value or result.status in SEVERITY) for result in found)
+    ]
+    head = [Cell(split.name, colour=series_colour(n)) for n, split in enumerate(splits)]
+    note = (
+        "A dash is a check that did not run. Checks that found nothing in any split, or ran in "
+        "none, are left out. compare.json has them all."
+    )
+    return Table("all-checks", "", ["Check", *head], rows, note)

@@ -1,0 +1,192 @@
+"""`splitaudit.compare`: several splits, audited side by side."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from splitaudit.config.layers import Overrides
+from splitaudit.config.loading import ConfigLike, load_config
+from splitaudit.config.schema import Config
+from splitaudit.data.schema import Source
+from splitaudit.engines.choice import choose_engine
+from splitaudit.engines.loading import Engine
+from splitaudit.errors import ConfigError
+from splitaudit.pipeline.auditor import Auditor
+from splitaudit.pipeline.prepare import Loaded, open_source
+from splitaudit.pipeline.report import Report
+from splitaudit.pipeline.result import Result, input_paths
+from splitaudit.reading.layouts.splits import is_split
+from splitaudit.render.json_text import record_text
+from splitaudit.results import Verdict
+from splitaudit.splitting.supplied import Supplied
+from splitaudit.studies.compare.result import Advice, Compared, Comparison, advise
+
+MOST_SPLITS = 8
+_USAGE = "as in: compare log.csv -c loo -c gts, or compare FOLDER1 FOLDER2"
+
+
+class Candidate(NamedTuple):
+    name: str
+    data: Any
+    config: Config
+
+
+def candidates(
+    data: Any, configs: Sequence[ConfigLike] | Mapping[str, ConfigLike], overrides: Overrides
+) -> list[Candidate]:
+    given = list(data) if isinstance(data, list | tuple) else [] if data is None else [data]
+    folders = [one for one in given if is_split(one)]
+    parts = [one for one in given if not is_split(one)]
+    loaded = [
+        (name, load_config(config, overrides, supplied=not parts))
+        for name, config in _named(configs)
+    ]
+    # Beside a log, a config is for the folders only if it says that the split is supplied.
+    supplied = [
+        (name, config)
+        for name, config in loaded
+        if not parts or (folders and isinstance(config.split, Supplied))
+    ]
+    log = parts[0] if len(parts) == 1 else parts
+    found = [Candidate(name, log, c) for name, c in loaded if (name, c) not in supplied]
+    if parts and not found:
+        raise ConfigError(
+            f"{_name(parts[0], 'The data')} is not the folder of a split, "
+            f"and no config says how to split it. Name one for each split, {_USAGE}."
+        )
+    if unsplit := next((one.name for one in found if not one.config.split), None):
+        raise ConfigError(f"The config {unsplit} has no split section to compare. Add one.")
+    supplied = supplied or [("", load_config(None, _for_folders(overrides), supplied=True))]
+    for folder, place in zip(folders, _distinct(folders), strict=True):
+        for name, config in supplied:
+            found.append(Candidate(f"{place}, {name}" if supplied[1:] else place, folder, config))
+    if not 2 <= len(found) <= MOST_SPLITS:
+        raise ConfigError(
+            f"compare takes 2 to {MOST_SPLITS} splits, and was given {len(found)}. "
+            f"Name a config or a folder for each, {_USAGE}."
+        )
+    return _numbered(found)
+
+
+def _named(
+    configs: Sequence[ConfigLike] | Mapping[str, ConfigLike],
+) -> list[tuple[str, ConfigLike]]:
+    if isinstance(configs, Mapping):
+        return [(str(name), config) for name, config in configs.items()]
+    listed = [configs] if isinstance(configs, str | os.PathLike | Config) else list(configs)
+    names = [name.removesuffix(".yaml").removesuffix(".yml") for name in _distinct(listed)]
+    return list(zip(names, listed, strict=True))
+
+
+def _distinct(things: Sequence[Any]) -> list[str]:
+    """Their own names, or with the folder above where two are alike, as in a/split and b/split."""
+    names = [_name(thing, f"config {number}") for number, thing in enumerate(things, 1)]
+    return [
+        f"{Path(thing).absolute().parent.name}/{name}" if alike and Path(thing).parts[1:] else name
+        for thing, name in zip(things, names, strict=True)
+        for alike in [names.count(name) > 1]
+    ]
+
+
+def _name(thing: Any, otherwise: str) -> str:
+    is_path = isinstance(thing, str | os.PathLike)
+    return Path(str(thing).partition("?")[0]).absolute().name if is_path else otherwise
+
+
+def _numbered(found: list[Candidate]) -> list[Candidate]:
+    names = [one.name for one in found]
+    return [
+        one._replace(name=f"{one.name} ({number})") if names.count(one.name) > 1 else one
+        for number, one in enumerate(found, 1)
+    ]
+
+
+def _for_folders(overrides: Overrides) -> Overrides:
+    """Without those that say how to prepare and split the log, which a folder has behind it."""
+
+    def applies(key: str) -> bool:
+        return not key.strip().startswith(("split", "preprocess"))
+
+    if isinstance(overrides, Mapping):
+        return {key: value for key, value in overrides.items() if applies(key)}
+    return list(filter(applies, [overrides] if isinstance(overrides, str) else overrides))
+
+
+@dataclass(frozen=True, repr=False)
+class CompareReport(Result):
+    """What `splitaudit.compare` returns."""
+
+    html_name, json_name = "compare.html", "compare.json"
+
+    comparison: Comparison
+
+    @property
+    def verdict(self) -> Verdict:
+        """That of the worst split."""
+        return self.comparison.verdict
+
+    @property
+    def advice(self) -> Advice:
+        return self.comparison.advice
+
+    @property
+    def reports(self) -> dict[str, Report]:
+        """Each split's full report, by name."""
+        return {split.name: Report(split.audit) for split in self.comparison.splits}
+
+    def html(self) -> str:
+        from splitaudit.studies.compare.page import render_comparison
+
+        return render_comparison(self.comparison)
+
+    def _json(self) -> str:
+        return record_text(self.comparison, "verdict")
+
+    def _headline(self) -> str:
+        return self.advice.sentence
+
+
+def compare(
+    data: Any,
+    configs: Sequence[ConfigLike] | Mapping[str, ConfigLike] = (),
+    *,
+    overrides: Overrides = (),
+    memory: str | None = None,
+    engine: str = "local",
+    spark_master: str | None = None,
+    command: str | None = None,
+) -> CompareReport:
+    """Audit a log under each of the `configs`, and any folders of supplied splits among `data`.
+
+    `configs` are files, presets' names or mappings, in a list or under names of your choice.
+    The rest is as for `report`. Nothing is written.
+    """
+    started = datetime.now(UTC)
+    wanted = candidates(data, configs, overrides)
+    groups: dict[tuple[int, str], list[Candidate]] = {}
+    for one in wanted:
+        groups.setdefault((id(one.data), one.config.data.model_dump_json()), []).append(one)
+    with choose_engine(memory, engine, spark_master) as chosen:
+        # All are opened first, so that a bad one is refused before any long read.
+        opened = [(open_source(g[0].data, [one.config for one in g]), g) for g in groups.values()]
+        done = {
+            split.name: split
+            for source, group in opened
+            for split in _audited(source, group, chosen, Auditor(started, command))
+        }
+    splits = [done[one.name] for one in wanted]
+    run = Auditor(started, command).run()
+    inputs = input_paths(data, [*configs.values()] if isinstance(configs, Mapping) else configs)
+    return CompareReport(Comparison(advice=advise(splits), splits=splits, run=run), _inputs=inputs)
+
+
+def _audited(
+    source: Source, group: list[Candidate], engine: Engine, auditor: Auditor
+) -> Iterator[Compared]:
+    """One read and one sort for the group, and one run of the steps that its configs share."""
+    loaded = Loaded(source, engine)
+    for one in group:
+        yield Compared(name=one.name, audit=auditor.examine(loaded.pipeline(one.config)).audit)

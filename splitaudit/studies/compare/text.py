@@ -1,0 +1,139 @@
+"""The one table of a comparison, for the page and for the terminal."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Literal
+
+from typer import style
+
+from splitaudit.audit.gate import FailOn, fails
+from splitaudit.phrases import counted
+from splitaudit.render.html.parts import Cell, Table, count_cell, series_colour
+from splitaudit.render.outcome import kept_sentences, reach_sentences
+from splitaudit.render.report.readings import reading
+from splitaudit.render.terminal import note_lines, table_lines
+from splitaudit.render.text import printable
+from splitaudit.results import LEVELS, Audit
+from splitaudit.studies.compare.result import Compared, Comparison
+
+_ROWS = {
+    "future-training": ("Leakage", "test targets before the end of training"),
+    "target-in-train": ("Copies", "test targets that are also in train"),
+    "cold-items": ("Cold items", "test targets on items absent from train"),
+    "cold-users": ("Cold users", "test users absent from train"),
+    "tied-targets": ("Ties", "test targets chosen by a tie-break"),
+    "gap-shift": ("Gap shift", "against the whole log, from 0 (alike) to 1"),
+    "popularity-shift": ("Popularity shift", "against train, from 0 (alike) to 1"),
+}
+_VERDICTS = {"error": "Fails", "unverified": "Unverified"}
+_NOUNS = {"error": "error", "unverified": "unverified check", "warning": "warning"}
+
+
+def summary(comparison: Comparison) -> Table:
+    splits = comparison.splits
+    head = [
+        Cell(
+            printable(split.name),
+            note="preferred" if split.name == comparison.advice.prefer else "",
+            colour=series_colour(number),
+        )
+        for number, split in enumerate(splits)
+    ]
+    checks = [
+        [Cell(name, note=note, strong=True), *(_figure(split, id) for split in splits)]
+        for id, (name, note) in _ROWS.items()
+        if _has_a_row(id, splits)
+    ]
+    rows = [
+        [Cell("Verdict", strong=True), *map(_verdict, splits)],
+        *checks,
+        _sizes("Test users", splits, "test_target", "users"),
+        _sizes("Train events", splits, "train", "events"),
+    ]
+    folded = any(split.audit.folds for split in splits)
+    note = "With folds, each figure is that of the worst fold." if folded else ""
+    return Table("summary", "", ["", *head], rows, note, words=range(len(head) + 1))
+
+
+def comparison_lines(comparison: Comparison) -> list[str]:
+    table, advice = summary(comparison), comparison.advice
+    notes = dict.fromkeys(note for split in comparison.splits for note in split.audit.notes)
+    return [
+        *note_lines(notes),
+        *(
+            printable(f"{names}: {sentence}")
+            for sentence, names in _shared(comparison, kept_sentences).items()
+        ),
+        "",
+        *table_lines(map(_plain, row) for row in (table.head, *table.rows)),
+        "",
+        style(printable(advice.sentence), bold=True),
+        *filter(None, [printable(advice.cost)]),
+        *map(printable, reach_of_splits(comparison)),
+        "",
+    ]
+
+
+def reach_of_splits(comparison: Comparison) -> list[str]:
+    """What the verdicts do not cover, with the splits that each sentence is true of."""
+    shared = _shared(comparison, lambda audit: reach_sentences(audit.reach))
+    return [sentence.replace(":", f" ({names}):", 1) for sentence, names in shared.items()]
+
+
+def failing_lines(comparison: Comparison, fail_on: FailOn) -> Iterator[str]:
+    """Why the exit status is not 0, and what would settle an unverified split."""
+    for split in comparison.splits:
+        for lead in (one.lead for one in split.audit.problems if fails(one.lead.status, fail_on)):
+            if lead.status == "unverified":
+                yield printable(
+                    f"{split.name} is unverified on {lead.id}: {lead.message} {lead.fix}"
+                )
+            else:
+                yield printable(f"{split.name} fails on {lead.id}: {lead.message}")
+
+
+def _shared(comparison: Comparison, sentences: Callable[[Audit], Iterable[str]]) -> dict[str, str]:
+    """Each distinct sentence about an audit, with the names of the splits that it describes."""
+    names: dict[str, list[str]] = {}
+    for split in comparison.splits:
+        for sentence in sentences(split.audit):
+            names.setdefault(sentence, []).append(split.name)
+    return {sentence: ", ".join(own) for sentence, own in names.items()}
+
+
+def _has_a_row(id: str, splits: Sequence[Compared]) -> bool:
+    """Copies are left out where all splits were found free of them, and leakage never is."""
+    if id == "target-in-train":
+        return any(split.value(id) != 0 for split in splits)
+    return id == "future-training" or any(split.on_test(id) for split in splits)
+
+
+def _figure(split: Compared, id: str) -> Cell:
+    return reading(result) if (result := split.on_test(id)) else Cell("not checked")
+
+
+def _verdict(split: Compared) -> Cell:
+    levels = [problem.lead.status for problem in split.audit.problems]
+    counts = [counted(levels.count(level), _NOUNS[level]) for level in LEVELS if level in levels]
+    verdict = split.audit.verdict
+    return Cell(
+        _VERDICTS.get(verdict, "Passes"),
+        note=", ".join(counts) or "no alerts",
+        tone=verdict if verdict in _VERDICTS else "ok",
+    )
+
+
+def _sizes(
+    name: str,
+    splits: Sequence[Compared],
+    subset: Literal["train", "test_target"],
+    of: Literal["events", "users"],
+) -> list[Cell]:
+    sizes = [split.size(subset, of) for split in splits]
+    return [Cell(name, strong=True), *map(count_cell, sizes)]
+
+
+def _plain(cell: str | Cell) -> str:
+    if isinstance(cell, str):
+        return cell
+    remark = cell.note if cell.tone else cell.status
+    return f"{cell.text} ({remark})" if remark else cell.text

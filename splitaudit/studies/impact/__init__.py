@@ -1,0 +1,1 @@
+"""`impact`: how far each choice of preparation moves the metrics."""

@@ -1,0 +1,152 @@
+"""Turns users' scores before and after each change into effects, and tells them from noise."""
+
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from splitaudit.data.arrays import Array
+from splitaudit.evaluation.estimates import (
+    FEWEST_USERS,
+    interval,
+    preferences,
+    resampled_means,
+    tau_b,
+)
+from splitaudit.evaluation.options import Choice
+from splitaudit.studies.impact.result import Effect, Estimate, Shift
+from splitaudit.studies.impact.trials import Scores
+
+LEVEL = 0.05
+LARGE = 0.25
+"""A change is put down to noise only if it is surely under this share of the best score."""
+
+
+class Contrast(NamedTuple):
+    """`after` has scores for each seed of the change."""
+
+    id: str
+    choice: Choice
+    label: str
+    setting: str
+    before: Scores
+    after: Sequence[Scores]
+
+
+def estimate(value: float, resampled: Array) -> Estimate:
+    low, high = np.nan_to_num(interval(resampled[:, None])[:, 0], nan=value)
+    return Estimate(value=value, low=low, high=high)
+
+
+def kendall_tau(x: Array, y: Array) -> float | None:
+    """Tau-b; undefined where one side is all ties."""
+    tau = tau_b(preferences(x, None), preferences(y, None))
+    return None if np.isnan(tau) else float(tau)
+
+
+def effects(
+    contrasts: Sequence[Contrast], models: Sequence[str], seed_std: Array, seed: int
+) -> list[Effect]:
+    """The clear ones first, the largest leading. `seed_std` is each model's over trainings."""
+    if not contrasts:
+        return []
+    users = np.unique(np.concatenate([s.users for c in contrasts for s in (c.before, *c.after)]))
+    sides = [_by_user(users, side) for c in contrasts for side in ([c.before], c.after)]
+    resampled = np.hsplit(resampled_means(np.hstack(sides), seed), len(sides))
+    # Bonferroni's rule: a study of a log in which nothing matters should report nothing.
+    z = NormalDist().inv_cdf(1 - LEVEL / (2 * len(contrasts) * len(models)))
+    found = [
+        _effect(
+            contrast, models, seed_std, z, sides[2 * n : 2 * n + 2], resampled[2 * n : 2 * n + 2]
+        )
+        for n, contrast in enumerate(contrasts)
+    ]
+    return sorted(found, key=lambda effect: _weight(effect.lead), reverse=True)
+
+
+def _by_user(users: Array, draws: Sequence[Scores]) -> Array:
+    """Each user's mean over the draws, or NaN for one who is in none."""
+    sums, counts = np.zeros((len(users), draws[0].values.shape[1])), np.zeros((len(users), 1))
+    for scores in draws:
+        at = np.searchsorted(users, scores.users)
+        counts[at] += 1
+        # A running mean keeps equal draws exactly equal.
+        sums[at] += (scores.values - sums[at]) / counts[at]
+    return np.where(counts > 0, sums, np.nan)
+
+
+def _effect(
+    contrast: Contrast,
+    models: Sequence[str],
+    seed_std: Array,
+    z: float,
+    sides: Sequence[Array],
+    resampled: Sequence[Array],
+) -> Effect:
+    before, after = (np.nanmean(side, axis=0) for side in sides)
+    changes, noise = resampled[1] - resampled[0], _noise(contrast.after, seed_std)
+    moved = np.round(after - before, 12)
+    users = min(len(scores.users) for scores in (contrast.before, *contrast.after))
+    enough = users >= FEWEST_USERS
+    error = np.maximum(np.nanstd(changes, axis=0), _error_of_a_subsample(sides))
+    significant = enough & (np.abs(moved) > z * error)
+    clear = significant & (np.abs(moved) > 2 * noise)
+    # The rule of three: what no user of the sample shows may still be true of 3 in so many.
+    at_most = np.abs(moved) + np.maximum(2 * error, 3 / users)
+    small = enough & (at_most < LARGE * max(before.max(), after.max()))
+    shifts = [
+        Shift(
+            model=model,
+            before=before[m],
+            after=after[m],
+            change=estimate(moved[m], np.round(changes[:, m], 12)),
+            relative=moved[m] / before[m] if before[m] else None,
+            noise=noise[m],
+            clear=bool(clear[m]),
+            too_few_to_tell=not (significant[m] or small[m]),
+        )
+        for m, model in enumerate(models)
+    ]
+    former, winner = int(before.argmax()), int(after.argmax())
+    lead = estimate(
+        after[winner] - after[former], resampled[1][:, winner] - resampled[1][:, former]
+    )
+    return Effect(
+        id=contrast.id,
+        choice=contrast.choice,
+        label=contrast.label,
+        setting=contrast.setting,
+        users=len(contrast.after[0].users),
+        shifts=shifts,
+        largest=max(shifts, key=_weight).model,
+        too_few_to_tell=not clear.any() and any(shift.too_few_to_tell for shift in shifts),
+        tau=kendall_tau(before, after),
+        former_winner=models[former],
+        winner=models[winner],
+        upset=bool(
+            enough and lead.low > 0 and lead.value > 2 * np.hypot(*seed_std[[winner, former]])
+        ),
+    )
+
+
+def _error_of_a_subsample(sides: Sequence[Array]) -> Array:
+    """What testing fewer users would do by chance.
+
+    The bootstrap cannot see it where the smaller side has few hits, and so hardly any variance.
+    """
+    fewer, more = sorted((side[~np.isnan(side[:, 0])] for side in sides), key=len)
+    return np.asarray(more.std(axis=0) * np.sqrt(1 / max(len(fewer), 1) - 1 / len(more)))
+
+
+def _noise(draws: Sequence[Scores], seed_std: Array) -> Array:
+    """The standard deviation of one run's difference from the mean of the draws."""
+    spread = seed_std * draws[0].refitted
+    if len(draws) > 1:
+        means = [scores.values.mean(axis=0) for scores in draws]
+        spread = np.maximum(spread, np.round(np.std(means, axis=0, ddof=1), 12))
+    return np.asarray(spread * np.sqrt(1 + 1 / len(draws)))
+
+
+def _weight(shift: Shift) -> tuple[bool, float]:
+    return shift.clear, abs(shift.change.value)

@@ -1,0 +1,183 @@
+"""Every metric of every model on the config's own split, with intervals and slices."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from splitaudit.audit.measuring.traffic import wall_clock, weekday
+from splitaudit.data.arrays import Array, Mask
+from splitaudit.evaluation.cases import Cases
+from splitaudit.evaluation.estimates import FEWEST_USERS, ratios, resampled_sums
+from splitaudit.evaluation.metrics import AT_K, Hits
+from splitaudit.evaluation.train import Train
+from splitaudit.progress import announce
+from splitaudit.studies.impact.effects import estimate
+from splitaudit.studies.impact.result import Estimate, Gap, ModelResult, Slice
+from splitaudit.studies.impact.trials import Lab
+
+HEAD_SHARE = 0.2
+
+
+def slices(cases: Cases, train: Train) -> dict[str, Mask]:
+    """The head is the most popular fifth of train's items, and the tail the rest of them."""
+    counts, clock = _train_counts(cases, train), train.dataset.clock
+    head = counts >= np.quantile(train.counts, 1 - HEAD_SHARE, method="higher")
+    repeat, tied = cases.column("repeat"), cases.column("tied")
+    masks = {"repeat": repeat, "new": ~repeat, "cold": counts == 0, "warm": counts > 0}
+    if clock.ordered:
+        masks |= {"tied": tied, "untied": ~tied}
+    masks |= {"head": head, "tail": ~head & (counts > 0)}
+    if clock.dated:
+        weekend = weekday(wall_clock(cases.column("time"), clock)) >= 5
+        masks |= {"weekday": ~weekend, "weekend": weekend}
+    return masks
+
+
+def propensities(cases: Cases, train: Train) -> Array:
+    """Those logged, or else the square root of popularity. Only their ratios matter."""
+    if "propensity" in cases.targets.columns:
+        return cases.column("propensity")
+    return np.asarray(np.sqrt(_train_counts(cases, train) + 1))
+
+
+def _train_counts(cases: Cases, train: Train) -> Array:
+    return np.append(train.counts, 0).take(train.code_of.take(cases.column("item")), mode="clip")
+
+
+Key = tuple[str, str]
+
+
+class Leaderboard:
+    def __init__(self, lab: Lab, cutoffs: Sequence[int]) -> None:
+        self._lab, self._cutoffs, self._cases = lab, cutoffs, lab.base.test
+        self._complete = {entry.name for entry in lab.entries}
+        self.metric = f"ndcg@{cutoffs[0]}"
+        self.ranked = {}
+        for name, fitted in lab.fitted.items():
+            announce(f"Evaluating {name}")
+            self.ranked[name] = fitted.rank(self._cases, lab.hide_seen, max(cutoffs))
+
+    def plain(self) -> dict[str, dict[str, float]]:
+        """Each model's metrics, without intervals."""
+        values = {model: self._coverage(model) for model in self.ranked}
+        for (model, metric), by_user in self._columns(self._cases, None, self._cutoffs):
+            values[model][metric] = float(by_user.mean())
+        return values
+
+    def estimates(
+        self, seeds: Mapping[str, list[float]]
+    ) -> tuple[list[ModelResult], list[Slice], Gap | None]:
+        masks = {name: m for name, m in slices(self._cases, self._lab.train).items() if m.any()}
+        table = self._bootstrapped(masks)
+        models = sorted(self.ranked, key=lambda model: -table.value((model, self.metric)))
+        standings = [
+            ModelResult(
+                model=model,
+                metrics=table.of("all", model),
+                coverage=self._coverage(model),
+                debiased=table.of("debiased", model),
+                seeds=seeds.get(model, []),
+            )
+            for model in models
+        ]
+        parts = [self._slice(name, mask, models, table) for name, mask in masks.items()]
+        return standings, parts, self._gap(models, table)
+
+    def _bootstrapped(self, masks: Mapping[str, Mask]) -> "_Table":
+        ratio, weights = _Ratios(), 1 / propensities(self._cases, self._lab.train)
+        whole = np.ones(len(weights), dtype=bool)
+        groups = {"all": self._add(ratio, whole, None, self._cutoffs)}
+        groups["debiased"] = self._add(ratio, whole, weights / weights.max(), self._cutoffs)
+        for name, mask in masks.items():
+            same = mask.all()
+            groups[name] = (
+                groups["all"] if same else self._add(ratio, mask, None, self._cutoffs[:1])
+            )
+        announce("Bootstrapping")
+        return _Table(groups, ratio.values, ratio.resampled(self._lab.seed))
+
+    def _slice(self, name: str, mask: Mask, models: Sequence[str], table: "_Table") -> Slice:
+        users = np.unique(self._cases.user.take(self._cases.column("case"))[mask])
+        own = {model: table.of(name, model) for model in models}
+        return Slice(
+            name=name,
+            targets=int(mask.sum()),
+            users=len(users),
+            too_few_to_tell=len(users) < FEWEST_USERS,
+            models=own,
+        )
+
+    def _gap(self, models: Sequence[str], table: "_Table") -> Gap | None:
+        if len(models) < 2:
+            return None
+        lead = table.difference((models[0], self.metric), (models[1], self.metric))
+        return Gap(first=models[0], second=models[1], difference=lead)
+
+    def _add(
+        self, ratio: "_Ratios", mask: Mask, weights: Array | None, cutoffs: Sequence[int]
+    ) -> dict[Key, int]:
+        cases, scale = self._cases.where(mask), 1 if weights is None else weights
+        blank = Hits(cases, np.zeros(len(cases.targets)))
+        ratio.divide_by(blank.by_user(blank.shares * scale))
+        return {key: ratio.add(own) for key, own in self._columns(cases, mask, cutoffs, scale)}
+
+    def _columns(
+        self, cases: Cases, mask: Mask | None, cutoffs: Sequence[int], scale: Array | int = 1
+    ) -> Iterator[tuple[Key, Array]]:
+        kept = slice(None) if mask is None else mask
+        for model, ranked in self.ranked.items():
+            hits = Hits(cases, ranked.ranks[kept], ranked.candidates[kept])
+            for k in cutoffs:
+                for metric in AT_K:
+                    yield (model, f"{metric}@{k}"), hits.by_user(hits.parts(metric, k) * scale)
+            if model in self._complete:  # A list says nothing of the items that it leaves out.
+                yield (model, "auc"), hits.by_user(hits.auc() * scale)
+
+    def _coverage(self, model: str) -> dict[str, float]:
+        best = self.ranked[model].best
+        assert best is not None
+        return {f"coverage@{k}": float(np.mean(best < k)) for k in self._cutoffs}
+
+
+class _Table(NamedTuple):
+    """`groups` has, for each group of targets, the column of each model's metric."""
+
+    groups: Mapping[str, Mapping[Key, int]]
+    values: Sequence[float]
+    resampled: Array
+
+    def value(self, key: Key) -> float:
+        return self.values[self.groups["all"][key]]
+
+    def of(self, group: str, model: str) -> dict[str, Estimate]:
+        own = {metric: n for (name, metric), n in self.groups[group].items() if name == model}
+        return {m: estimate(self.values[n], self.resampled[:, n]) for m, n in own.items()}
+
+    def difference(self, first: Key, second: Key) -> Estimate:
+        a, b = self.groups["all"][first], self.groups["all"][second]
+        paired = self.resampled[:, a] - self.resampled[:, b]
+        return estimate(self.values[a] - self.values[b], paired)
+
+
+class _Ratios:
+    """Sums over users, each divided by the sum of the weights that were named before it."""
+
+    def __init__(self) -> None:
+        self.values: list[float] = []
+        self._columns: list[Array] = []
+        self._divisors: list[int] = []
+
+    def divide_by(self, weights: Array) -> None:
+        self._divisor, self._total = len(self._columns), float(weights.sum())
+        self.add(weights)
+
+    def add(self, by_user: Array) -> int:
+        self.values.append(float(by_user.sum()) / self._total)
+        self._columns.append(by_user)
+        self._divisors.append(self._divisor)
+        return len(self._columns) - 1
+
+    def resampled(self, seed: int) -> Array:
+        sums = resampled_sums(np.array(self._columns).T, seed)
+        return ratios(sums, sums[:, self._divisors])

@@ -1,0 +1,268 @@
+"""`splitaudit.impact`: how far each choice of preparation moves the metrics."""
+
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from statistics import fmean, stdev
+from typing import Any
+
+import numpy as np
+
+from splitaudit.config.layers import Overrides
+from splitaudit.config.loading import ConfigLike
+from splitaudit.data.split import Split
+from splitaudit.engines.choice import choose_engine
+from splitaudit.errors import ConfigError, InputError
+from splitaudit.evaluation.cases import MOST_SUCCESSIVE, filters_seen
+from splitaudit.evaluation.estimates import FEWEST_USERS
+from splitaudit.evaluation.models.predictions import Predictions, read_predictions
+from splitaudit.evaluation.models.registry import DEFAULT, Entry, model_entries
+from splitaudit.evaluation.models.sar import items_per_user
+from splitaudit.evaluation.split_alerts import split_alerts
+from splitaudit.phrases import counted
+from splitaudit.pipeline.auditor import Auditor
+from splitaudit.pipeline.prepare import Loaded, Pipeline, config_for, open_source, supplied_files
+from splitaudit.pipeline.result import Result, input_paths
+from splitaudit.preprocessing.step import Prepared, Step
+from splitaudit.render.json_text import record_text
+from splitaudit.render.outcome import kept_sentences
+from splitaudit.results import CheckResult
+from splitaudit.studies.impact.effects import effects
+from splitaudit.studies.impact.leaderboard import Leaderboard
+from splitaudit.studies.impact.result import (
+    AcrossFolds,
+    Effect,
+    Impact,
+    ModelResult,
+    Protocol,
+    Skipped,
+)
+from splitaudit.studies.impact.text import headline
+from splitaudit.studies.impact.trials import Lab, Trial
+from splitaudit.studies.impact.variants import Experiments
+
+
+@dataclass(frozen=True, repr=False)
+class ImpactReport(Result):
+    html_name, json_name = "impact.html", "impact.json"
+
+    impact: Impact
+
+    @property
+    def split_alerts(self) -> list[CheckResult]:
+        """The errors and unverified results of the split's audit, worst first."""
+        return self.impact.split_alerts
+
+    @property
+    def effects(self) -> list[Effect]:
+        return self.impact.effects
+
+    @property
+    def leaderboard(self) -> list[ModelResult]:
+        return self.impact.leaderboard
+
+    def html(self) -> str:
+        from splitaudit.studies.impact.page import render_impact
+
+        return render_impact(self.impact)
+
+    def _json(self) -> str:
+        return record_text(self.impact)
+
+    def _headline(self) -> str:
+        return headline(self.impact)
+
+
+def impact(
+    data: Any = None,
+    config: ConfigLike = None,
+    *,
+    overrides: Overrides = (),
+    models: Mapping[str, Any] | None = None,
+    predictions: Mapping[str, Any] | None = None,
+    train: Any = None,
+    validation: Any = None,
+    test: Any = None,
+    validation_input: Any = None,
+    test_input: Any = None,
+    memory: str | None = None,
+    engine: str = "local",
+    spark_master: str | None = None,
+    command: str | None = None,
+) -> ImpactReport:
+    """Audit a split, then evaluate probe models under it and its variants. Nothing is written.
+
+    `data`, `config` and the subsets are as for `report`. `models` adds your own by name, as objects
+    with `fit` and `score`; `predictions` adds files or tables of ranked lists.
+    """
+    auditor = Auditor(datetime.now(UTC), command)
+    files = supplied_files(train, validation, test, validation_input, test_input)
+    settings = config_for(data, config, overrides, files)
+    options = settings.impact
+    lists = {n: read_predictions(file, settings.data) for n, file in (predictions or {}).items()}
+    names = DEFAULT if options.models is None else options.models
+    chosen = model_entries(names, settings.models, models, (p.entry(n) for n, p in lists.items()))
+    if not chosen:
+        raise ConfigError("impact.models is empty. Name a model, or give --predictions.")
+    with choose_engine(memory, engine, spark_master) as where:
+        columns = [options.propensity] if options.propensity else []
+        source = open_source(data, [settings], files, columns=columns)
+        if not settings.split and not any(part.subset for part in source.parts):
+            raise ConfigError("Models need a split to be tested on. Give one, as in --config gts.")
+        loaded = Loaded(source, where)
+        measured = _measure(loaded, loaded.pipeline(settings), chosen, lists, auditor)
+    inputs = input_paths(data, config, *files.values(), *(predictions or {}).values())
+    return ImpactReport(measured, _inputs=inputs)
+
+
+def _measure(
+    loaded: Loaded,
+    pipeline: Pipeline,
+    chosen: Sequence[Entry],
+    lists: Mapping[str, Predictions],
+    auditor: Auditor,
+) -> Impact:
+    options, seed, log = pipeline.config.impact, pipeline.config.seed, pipeline.prepared.log
+    hide_seen, folds = options.filter_seen, []
+    last = deque[tuple[Split, Lab, Leaderboard, list[str]]](maxlen=1)
+
+    def evaluating() -> Iterator[Split]:
+        """Gives each fold to the audit and then to the models, so that it is made only once."""
+        nonlocal hide_seen  # The first fold decides for all.
+        for split in pipeline.splits():
+            yield split
+            trial = Trial.of(split, options, seed)
+            notes = [n for name in lists for n in _vet(name, lists[name], split, trial, options.k)]
+            hide_seen = filters_seen(log, split, seed, hide_seen)
+            lab = Lab(chosen, trial, hide_seen, options.k[0], seed)
+            board = Leaderboard(lab, options.k)
+            if split.fold:
+                folds.append(board.plain())
+            last.append((split, lab, board, notes))
+
+    audit = auditor.examine(pipeline, evaluating()).audit
+    [(split, lab, board, notes)] = last
+    seeds = _by_seed(lab, board, options.training_seeds)
+    standings, slices, gap = board.estimates(seeds)
+    found, skipped = _effects(loaded, pipeline, lab, board, seeds) if lab.entries else ([], [])
+    return Impact(
+        split_alerts=split_alerts(audit),
+        reach=audit.reach,
+        metric=board.metric,
+        effects=found,
+        skipped=skipped,
+        gap=gap,
+        leaderboard=standings,
+        slices=slices,
+        folds=_across(folds),
+        protocol=_protocol(pipeline, split, lab),
+        notes=[*audit.notes, *kept_sentences(audit), *notes, *_notes(pipeline, split, lab)],
+        config=pipeline.resolved,
+        inputs=[*log.dataset.files, *(own.record for own in lists.values())],
+        run=auditor.run(),
+    )
+
+
+def _by_seed(lab: Lab, board: Leaderboard, trainings: int) -> dict[str, list[float]]:
+    """The main metric after each training, of the models that train with randomness."""
+    return {
+        entry.name: [
+            board.plain()[entry.name][board.metric],
+            *(lab.retrained(entry, lab.seed + n) for n in range(1, trainings)),
+        ]
+        for entry in lab.entries
+        if entry.stochastic
+    }
+
+
+def _protocol(pipeline: Pipeline, split: Split, lab: Lab) -> Protocol:
+    test = lab.base.test
+    return Protocol(
+        description=split.intent.description,
+        prepared=pipeline.prepared.log.size,
+        users=len(test.histories),
+        population=test.population,
+        targets=len(test.targets),
+        catalogue=lab.train.items,
+        filter_seen=lab.hide_seen,
+        propensities="logged" if pipeline.config.impact.propensity else "estimated",
+        fold=split.fold,
+    )
+
+
+def _effects(
+    loaded: Loaded,
+    pipeline: Pipeline,
+    lab: Lab,
+    board: Leaderboard,
+    seeds: Mapping[str, list[float]],
+) -> tuple[list[Effect], list[Skipped]]:
+    def prepare(steps: Sequence[Step]) -> Prepared:
+        return loaded.pipeline(
+            pipeline.config.model_copy(update={"preprocess": tuple(steps)})
+        ).prepared
+
+    assert pipeline.config.split
+    names = [entry.name for entry in lab.entries]
+    before = lab.scores(lab.base.test, [board.ranked[name].ranks for name in names])
+    runs = Experiments(
+        lab, before, pipeline.prepared, pipeline.config.split, prepare, pipeline.config.impact
+    )
+    seed_std = np.array([_spread(seeds.get(name, [])) for name in names])
+    return effects(list(runs.contrasts()), names, seed_std, lab.seed), runs.skipped
+
+
+def _spread(values: Sequence[float]) -> float:
+    return stdev(values) if len(values) > 1 else 0.0
+
+
+def _across(folds: Sequence[dict[str, dict[str, float]]]) -> dict[str, dict[str, AcrossFolds]]:
+    def over(model: str, metric: str) -> AcrossFolds:
+        values = [fold[model][metric] for fold in folds]
+        return AcrossFolds(values=values, mean=fmean(values), std=_spread(values))
+
+    last = folds[-1] if folds else {}
+    return {model: {metric: over(model, metric) for metric in own} for model, own in last.items()}
+
+
+def _vet(
+    name: str, lists: Predictions, split: Split, trial: Trial, cutoffs: Sequence[int]
+) -> Iterator[str]:
+    """Refuses lists that cannot belong to this split, and notes how others fall short."""
+    path = lists.record.path
+    if split.intent.successive or (split.fold or 1) > 1:
+        need = "each target" if split.intent.successive else "each fold"
+        raise ConfigError(
+            f"{path} has one list for each user, but this split needs one for {need}. "
+            "Choose a single split with one input for each user, or give the model in Python."
+        )
+    lengths = lists.lengths(trial.test.histories.user_key)
+    if not lengths.any():
+        raise InputError(
+            f"{path} has a list for none of the {counted(len(lengths), 'test user')}. "
+            "Use the log's own user ids, and predict for the test of this config."
+        )
+    if absent := np.count_nonzero(lengths == 0):
+        yield f"{name} has no list for {absent:,} of {len(lengths):,} test users, who score 0."
+    if short := np.count_nonzero((lengths > 0) & (lengths < max(cutoffs))):
+        yield f"{name} has under {max(cutoffs)} items in {counted(int(short), 'list')}."
+    yield f"{name} was trained elsewhere, so it is in the leaderboard but in no variant."
+
+
+def _notes(pipeline: Pipeline, split: Split, lab: Lab) -> Iterator[str]:
+    test = lab.base.test
+    if len(test.histories) < test.population:
+        yield (
+            f"Evaluated a random {len(test.histories):,} of the {test.population:,} test users, "
+            f"drawn with seed {lab.seed}. `impact.users` changes the number."
+        )
+    if len(test.histories) < FEWEST_USERS:
+        yield f"With under {FEWEST_USERS} test users the intervals are too narrow to be trusted."
+    if split.intent.successive and np.bincount(test.user).max() == MOST_SUCCESSIVE:
+        yield f"Evaluated at most {MOST_SUCCESSIVE} successive targets of a user, drawn at random."
+    if (split.fold or 1) > 1:
+        yield f"The leaderboard, slices and effects are those of the last fold, {split.fold}."
+    uses_sar = any(entry.name.startswith("sar-") for entry in lab.entries)
+    if uses_sar and (most := items_per_user(lab.train, pipeline.config.models.sar.pairs)):
+        yield f"SAR trained on at most {most:,} items of a user. `models.sar.pairs` raises that."

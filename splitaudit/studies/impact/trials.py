@@ -1,0 +1,193 @@
+"""Trains and tests the models on one preparation of the data after another."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from splitaudit.data.arrays import Array, Mask, distinct, lazy
+from splitaudit.data.dataset import Dataset
+from splitaudit.data.hashing import checksums, random_keys
+from splitaudit.data.split import Split
+from splitaudit.errors import ConfigError
+from splitaudit.evaluation.cases import Cases, Histories, cases_of, validation_cases
+from splitaudit.evaluation.metrics import ndcg_by_user
+from splitaudit.evaluation.models.registry import Entry
+from splitaudit.evaluation.options import ImpactOptions
+from splitaudit.evaluation.scoring import Fitted
+from splitaudit.evaluation.train import Train, histories_of
+from splitaudit.progress import announce
+
+
+class InapplicableError(Exception):
+    """A variant or control cannot run on this data, for the reason given."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """What the models learn from and are tested on, in the dataset's codes."""
+
+    events: Histories
+    test: Cases
+    validation: Cases | None
+    dataset: Dataset
+
+    @staticmethod
+    def of(split: Split, options: ImpactOptions, seed: int) -> "Trial":
+        for subset, what in {"train": "train events", "test_target": "test targets"}.items():
+            if not any(name == subset and log.size.events for name, log in split.subsets.items()):
+                where = f"Fold {split.fold}" if split.fold else "The split"
+                raise ConfigError(f"{where} has no {what}. Change the split so that it has some.")
+        users = None if options.users == "all" else options.users
+        validation = validation_cases(split, seed)
+        test = cases_of(split, "test", users, seed, options.propensity)
+        return Trial(histories_of(split.train), test, validation, split.train.dataset)
+
+    def train(self, seed: int) -> Train:
+        return Train.of(self.events, self.dataset, seed, self.validation)
+
+    @lazy
+    def content(self) -> int:
+        """A fingerprint of the train events that is blind to their order."""
+        events = self.events
+        users = np.repeat(events.user_key, events.lengths)
+        return int(checksums(users, events.item, events.time).sum())
+
+    def trains_like(self, other: "Trial", sequential: bool) -> bool:
+        if len(self.events.item) != len(other.events.item) or self.content != other.content:
+            return False
+        return not sequential or np.array_equal(self.events.item, other.events.item)
+
+    def tests_like(self, other: "Trial") -> bool:
+        own, theirs = self.test, other.test
+        return (
+            own.targets.equals(theirs.targets)
+            and own.shuffle == theirs.shuffle
+            and np.array_equal(own.histories.bounds, theirs.histories.bounds)
+            and np.array_equal(own.histories.item, theirs.histories.item)
+        )
+
+
+class Scores(NamedTuple):
+    """NDCG as users × models, with the users' keys. `refitted` marks models trained anew."""
+
+    users: Array
+    values: Array
+    refitted: Array
+
+
+class Lab:
+    """Keeps the models of the config's own trial, to use again wherever train is unchanged."""
+
+    def __init__(
+        self, entries: Sequence[Entry], base: Trial, hide_seen: bool, k: int, seed: int
+    ) -> None:
+        self.base, self.hide_seen, self.k, self.seed = base, hide_seen, k, seed
+        self.train = base.train(seed)
+        self.entries = [entry for entry in entries if not entry.fixed]
+        self.fitted = {entry.name: self._fit(entry, self.train, seed) for entry in entries}
+
+    def run(self, trial: Trial, label: str) -> Scores:
+        stale = [not trial.trains_like(self.base, entry.sequential) for entry in self.entries]
+        train = trial.train(self.seed) if any(stale) else self.train
+        ranks = []
+        for entry, refit in zip(self.entries, stale, strict=True):
+            announce(f"{label}: {entry.name}")
+            fitted = Fitted.of(entry, train, self.seed) if refit else self.fitted[entry.name]
+            ranks.append(fitted.rank(trial.test, self.hide_seen).ranks)
+        return self.scores(trial.test, ranks)._replace(refitted=np.array(stale))
+
+    def scores(self, cases: Cases, ranks: Sequence[Array]) -> Scores:
+        users = distinct(cases.user)
+        values = np.column_stack([ndcg_by_user(cases, own, self.k).take(users) for own in ranks])
+        return Scores(cases.histories.user_key.take(users), values, np.zeros(len(ranks), bool))
+
+    def retrained(self, entry: Entry, seed: int) -> float:
+        """NDCG on the config's own trial after training with another seed."""
+        ranks = self._fit(entry, self.train, seed).rank(self.base.test, self.hide_seen).ranks
+        return float(self.scores(self.base.test, [ranks]).values.mean())
+
+    def without_cold_targets(self) -> Trial:
+        test = self.base.test
+        warm = self.train.code_of.take(test.column("item")) < self.train.items
+        if not warm.any():
+            raise InapplicableError("Every target is cold.")
+        return replace(self.base, test=test.where(warm))
+
+    @staticmethod
+    def _fit(entry: Entry, train: Train, seed: int) -> Fitted:
+        announce(f"Training {entry.name}")
+        return Fitted.of(entry, train, seed)
+
+
+def shuffled(trial: Trial, seed: int) -> Trial:
+    """Every history in random order: in train, and as an input."""
+    validation = replace(trial.validation, shuffle=seed) if trial.validation else None
+    test = replace(trial.test, shuffle=seed)
+    return Trial(trial.events.shuffled(seed), test, validation, trial.dataset)
+
+
+def leakage(lab: Lab, periods: int) -> tuple[Scores, Scores]:
+    """The same targets' scores after training with their future, and without it."""
+    arms = [
+        [lab.run(trial, f"Leakage, period {number}") for trial in pair]
+        for number, pair in enumerate(period_trials(lab.base, periods, lab.seed), 1)
+    ]
+    if not arms:
+        raise InapplicableError("No period of targets has both a past and a future in train.")
+    leaky, clean = (
+        Scores(
+            np.concatenate([scores.users for scores in arm]),
+            np.concatenate([scores.values for scores in arm]),
+            arm[0].refitted,
+        )
+        for arm in zip(*arms, strict=True)
+    )
+    return leaky, clean
+
+
+def period_trials(base: Trial, periods: int, seed: int) -> Iterator[tuple[Trial, Trial]]:
+    """For each period's users: a train that reaches into their future, and one that ends before.
+
+    The earliest targets are left out, since they have hardly any past to train on. So is a random
+    half of the users, who supply the future: were a tested user's own input in one train and not
+    in the other, that alone would move the scores.
+    """
+    if not base.dataset.clock.ordered:
+        raise InapplicableError("The log has no times.")
+    test, last = base.test, base.events.time.max()
+    user, keys = test.user.take(test.column("case")), test.histories.user_key
+    first = np.full(len(keys), np.iinfo(np.int64).max)
+    np.minimum.at(first, user, test.column("time"))
+    if not len(exposed := first[first < last]):
+        raise InapplicableError("No target has any of train in its future.")
+    shares = np.arange(1, periods + 1) / (periods + 1)
+    starts = np.unique(np.quantile(exposed, shares, method="lower"))
+    for start, end in pairwise([*starts, last]):
+        tested = (first >= start) & (first < end) & (random_keys(keys, seed, "leakage") % 2 == 0)
+        if tested.any() and (arms := _arms(base.events, start, keys[tested])):
+            own = replace(base, test=test.where(tested.take(user)))
+            yield replace(own, events=arms[0]), replace(own, events=arms[1])
+
+
+def _arms(events: Histories, start: int, tested: Array) -> tuple[Histories, Histories] | None:
+    """The past with its oldest events exchanged for the others' future, and the past itself.
+
+    Both are stretches of time. Thinning the longer one at random would break up its histories.
+    """
+    is_past = events.time < start
+    usable = events.where(is_past | np.repeat(~np.isin(events.user_key, tested), events.lengths))
+    past = int(np.count_nonzero(is_past))
+    if not (shift := min(len(usable.time) - past, past // 2)):
+        return None
+    later = _earliest(usable.time, past + shift) & ~_earliest(usable.time, shift)
+    return usable.where(later), events.where(is_past)
+
+
+def _earliest(times: Array, count: int) -> Mask:
+    last = np.partition(times, count - 1)[count - 1]
+    chosen: Mask = times < last
+    chosen[np.flatnonzero(times == last)[: count - np.count_nonzero(chosen)]] = True
+    return chosen

@@ -1,0 +1,240 @@
+"""The variants of a config, each of which changes one choice, and the running of them."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from splitaudit.data.log import Log
+from splitaudit.errors import ConfigError
+from splitaudit.evaluation.options import Choice, ImpactOptions
+from splitaudit.options import UNITS, spell_duration
+from splitaudit.phrases import duration
+from splitaudit.preprocessing.core import Core
+from splitaudit.preprocessing.step import Prepared, Step
+from splitaudit.preprocessing.steps import DropConsecutiveRepeats, ShuffleTies
+from splitaudit.splitting.by_time import GlobalTime
+from splitaudit.splitting.by_user import LeaveOneOut
+from splitaudit.splitting.splitter import Splitter
+from splitaudit.splitting.supplied import Supplied
+from splitaudit.splitting.time_cut import TimeCut
+from splitaudit.studies.impact import trials as controls
+from splitaudit.studies.impact.effects import Contrast
+from splitaudit.studies.impact.result import Skipped
+from splitaudit.studies.impact.trials import InapplicableError, Lab, Scores, Trial
+
+USUAL_CORE = 5
+
+
+class Variant(NamedTuple):
+    """`setting` says how to get it in a config. With `reshuffled`, ties are shuffled first."""
+
+    id: str
+    label: str
+    setting: str
+    steps: tuple[Step, ...]
+    splitter: Splitter
+    reshuffled: bool = False
+
+
+@dataclass(frozen=True)
+class Variants:
+    """`log` is what the config's `steps` leave, and `train_times` its train's median and last."""
+
+    steps: tuple[Step, ...]
+    splitter: Splitter
+    log: Log
+    train_times: tuple[int, int]
+
+    def of(self, choice: Choice) -> list[Variant]:
+        make: Callable[[], Iterator[Variant]] = getattr(self, f"_{choice}")
+        return list(make())
+
+    def _ties(self) -> Iterator[Variant]:
+        if not self.log.clock.ordered:
+            raise InapplicableError("The log has no times.")
+        if not self.log.summarise(lambda events: int(events.tied.sum())):
+            raise InapplicableError("No two events of a user share a time.")
+        if (steps := self._without(ShuffleTies)) != self.steps:
+            yield self._stepped("ties", "Leaving ties in file order", "no shuffle_ties step", steps)
+        else:
+            variant = self._stepped("ties", "Shuffling ties", "step: shuffle_ties", steps)
+            yield variant._replace(reshuffled=True)
+
+    def _repeats(self) -> Iterator[Variant]:
+        steps = self._cores(self._without(DropConsecutiveRepeats), drop_consecutive_repeats=False)
+        if steps != self.steps:
+            setting = "no drop_consecutive_repeats"
+            yield self._stepped("repeats", "Keeping consecutive repeats", setting, steps)
+            return
+        collapsing = self._cores(steps, drop_consecutive_repeats=True)
+        if collapsing == steps:
+            collapsing = (*steps, DropConsecutiveRepeats())
+        setting = "drop_consecutive_repeats"
+        yield self._stepped("repeats", "Dropping consecutive repeats", setting, collapsing)
+
+    def _cold(self) -> Iterator[Variant]:
+        if self.splitter.cold_items == "keep":
+            yield self._split_with("cold", "Dropping cold items", cold_items="drop")
+        else:
+            yield self._split_with("cold", "Keeping cold items", cold_items="keep")
+
+    def _core(self) -> Iterator[Variant]:
+        cores = [step for step in self.steps if isinstance(step, Core)]
+        level = max((max(core.users, core.items) for core in cores), default=1)
+        for other in [1, 2 * level] if level > 1 else [USUAL_CORE, 2 * USUAL_CORE]:
+            steps = self._cores(self.steps, users=other, items=other)
+            steps = steps if cores else (*steps, Core(users=other, items=other))
+            label = f"A {other}-core filter" if other > 1 else "No core filter"
+            setting = f"step: core, users: {other}, items: {other}"
+            yield self._stepped(f"core-{other}", label, setting, steps)
+
+    def _target(self) -> Iterator[Variant]:
+        if not isinstance(self.splitter, TimeCut):
+            raise InapplicableError("Only a time cut has a rule for targets.")
+        events = {"last": "last event", "first": "first event", "all": "events, all at once"}
+        for rule, which in events.items():
+            if rule != self.splitter.target:
+                yield self._split_with(
+                    f"target-{rule}", f"Targeting each user's {which}", target=rule
+                )
+
+    def _split(self) -> Iterator[Variant]:
+        filters = {key: getattr(self.splitter, key) for key in Splitter.model_fields}
+        del filters["strategy"]
+        if not isinstance(self.splitter, LeaveOneOut):
+            setting, splitter = "split.strategy: leave_one_out", LeaveOneOut(**filters)
+            yield Variant("leave-one-out", "Leave-one-out", setting, self.steps, splitter)
+        if not isinstance(self.splitter, TimeCut):
+            setting = "split.strategy: global_time"
+            yield Variant("time-cut", "A time cut", setting, self.steps, GlobalTime(**filters))
+
+    def _window(self) -> Iterator[Variant]:
+        if not isinstance(self.splitter, TimeCut):
+            raise InapplicableError("Only a time cut has a train window.")
+        if self.splitter.train_window:
+            yield self._split_with("window", "Training on all of the past", train_window=None)
+            return
+        middle, last = self.train_times
+        seconds = max((last - middle) // self.log.clock.per_second, 1)
+        seconds -= seconds % next(unit for unit in list(UNITS.values())[1:] if unit <= seconds)
+        length = duration(seconds) if self.log.clock.dated else f"{seconds:,} steps"
+        variant = self._split_with("window", f"Training on the last {length}", train_window=seconds)
+        yield variant._replace(setting=f"split.train_window: {spell_duration(seconds)}")
+
+    def _without(self, kind: type[Step]) -> tuple[Step, ...]:
+        return tuple(step for step in self.steps if not isinstance(step, kind))
+
+    @staticmethod
+    def _cores(steps: tuple[Step, ...], **changes: Any) -> tuple[Step, ...]:
+        return tuple(s.model_copy(update=changes) if isinstance(s, Core) else s for s in steps)
+
+    def _stepped(self, id: str, label: str, setting: str, steps: tuple[Step, ...]) -> Variant:
+        return Variant(id, label, setting, steps, self.splitter)
+
+    def _split_with(self, id: str, label: str, **change: Any) -> Variant:
+        [(key, value)] = change.items()
+        setting = f"split.{key}: {'null' if value is None else value}"
+        return Variant(id, label, setting, self.steps, self.splitter.model_copy(update=change))
+
+
+LABELS: dict[Choice, str] = {
+    "ties": "The order of ties",
+    "repeats": "Consecutive repeats",
+    "cold": "Dropping cold items",
+    "core": "The core level",
+    "target": "The target rule",
+    "split": "The strategy",
+    "window": "The train window",
+    "leakage": "Training without the targets' future",
+    "order": "Shuffling every history",
+}
+
+
+@dataclass
+class Experiments:
+    """`before` has the scores under the config, whose log is `prepared` and split by `splitter`."""
+
+    lab: Lab
+    before: Scores
+    prepared: Prepared
+    splitter: Splitter
+    prepare: Callable[[Sequence[Step]], Prepared]
+    options: ImpactOptions
+    skipped: list[Skipped] = field(default_factory=list)
+
+    def contrasts(self) -> Iterator[Contrast]:
+        for choice in dict.fromkeys(self.options.choices):
+            try:
+                yield from self._of(choice)
+            except InapplicableError as reason:
+                self._skip(choice, LABELS[choice], reason)
+
+    def _of(self, choice: Choice) -> Iterator[Contrast]:
+        lab, label = self.lab, LABELS[choice]
+        if choice == "leakage":
+            leaky, clean = controls.leakage(lab, self.options.periods)
+            yield Contrast(choice, choice, label, "", leaky, [clean])
+        elif choice == "order":
+            if not any(entry.sequential for entry in lab.entries):
+                raise InapplicableError("None of the models reads the order of events.")
+            after = lab.run(controls.shuffled(lab.base, lab.seed), label)
+            yield Contrast(choice, choice, label, "", self.before, [after])
+        elif not isinstance(self.splitter, Supplied):
+            yield from self._of_variants(choice)
+        elif choice == "cold":
+            after = self._run(lab.without_cold_targets(), label)
+            yield Contrast(choice, choice, label, "", self.before, [after])
+        else:
+            raise InapplicableError("A supplied split cannot be made again in another way.")
+
+    def _of_variants(self, choice: Choice) -> Iterator[Contrast]:
+        times = self.lab.base.events.time
+        middle = int(np.quantile(times, 0.5, method="lower")) if choice == "window" else 0
+        steps, log = self.prepared.steps, self.prepared.log
+        for variant in Variants(steps, self.splitter, log, (middle, int(times.max()))).of(choice):
+            try:
+                after = self._draws(variant)
+            except (InapplicableError, ConfigError) as reason:
+                self._skip(choice, variant.label, reason)
+            else:
+                yield Contrast(
+                    variant.id, choice, variant.label, variant.setting, self.before, after
+                )
+
+    def _draws(self, variant: Variant) -> list[Scores]:
+        if not variant.reshuffled:
+            prepared = self.prepare(variant.steps)
+            if variant.splitter == self.splitter and self._is_the_same(prepared, variant):
+                raise InapplicableError("It changes no event of this log.")
+            return [self._run(self._trial(prepared, variant), variant.label)]
+        return [
+            self.lab.run(
+                self._trial(self._reshuffled(variant, n), variant), f"Ties, shuffle {n + 1}"
+            )
+            for n in range(self.options.tie_seeds)
+        ]
+
+    def _is_the_same(self, prepared: Prepared, variant: Variant) -> bool:
+        return variant.id != "ties" and prepared.log.size == self.prepared.log.size
+
+    def _reshuffled(self, variant: Variant, draw: int) -> Prepared:
+        """Only the ties take another seed. Each shuffle is a copy of the log, so none is kept."""
+        prepared = self.prepare(()).then(ShuffleTies(), self.lab.seed + draw)
+        for step in variant.steps:
+            prepared = prepared.then(step, self.lab.seed)
+        return prepared
+
+    def _trial(self, prepared: Prepared, variant: Variant) -> Trial:
+        [split] = deque(variant.splitter.splits(prepared.log, self.lab.seed), maxlen=1)
+        return Trial.of(split, self.options, self.lab.seed)
+
+    def _run(self, trial: Trial, label: str) -> Scores:
+        if trial.tests_like(self.lab.base) and trial.trains_like(self.lab.base, sequential=True):
+            raise InapplicableError("It changes neither train nor test.")
+        return self.lab.run(trial, label)
+
+    def _skip(self, choice: Choice, label: str, reason: Exception) -> None:
+        self.skipped.append(Skipped(choice=choice, label=label, reason=str(reason)))

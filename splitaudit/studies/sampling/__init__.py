@@ -1,0 +1,1 @@
+"""`sampling`: whether sampled negatives keep the order of models."""

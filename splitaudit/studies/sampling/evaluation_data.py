@@ -1,0 +1,269 @@
+"""Turns real or simulated logs into what a trial needs: users as rows and items as columns."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
+
+from splitaudit.data.arrays import Array, lazy, positions
+from splitaudit.data.draws import portion
+from splitaudit.data.events import Events
+from splitaudit.data.hashing import mix, random_keys
+from splitaudit.data.log import Log
+from splitaudit.data.split import TARGET, Split
+from splitaudit.errors import InputError
+from splitaudit.evaluation.cases import Histories
+from splitaudit.evaluation.train import histories_of
+from splitaudit.phrases import percent
+from splitaudit.preprocessing.steps import Filter
+from splitaudit.studies.sampling.samplers import (
+    POSITIVE,
+    UNSEEN,
+    Exposure,
+    exponentials,
+    race,
+    zipf,
+)
+from splitaudit.studies.sampling.trial import SamplerTrial
+
+HELD_OUT = 0.1
+_BATCH_CELLS = 1 << 18
+_LAST = 1e-200  # A weight so small that it comes after all others, but still in a random order.
+
+
+@dataclass(frozen=True)
+class GroundTruth:
+    """The labels of users × items. `popularity` has each item's rows in the training log."""
+
+    labels: Array
+    user_keys: Array
+    item_keys: Array
+    popularity: Array
+    random_counts: Array | None = None
+    random_rows: int = 0
+
+    def without_random_sample(self, seed: int) -> "GroundTruth":
+        """The matrix less a uniform tenth of its cells, which become WTD's sample."""
+        drawn = mix(
+            random_keys(self.user_keys, seed, "held out").view(np.uint64)[:, None] + self.item_keys
+        )
+        observed = self.labels != UNSEEN
+        among = drawn[observed]
+        rows = portion(HELD_OUT, len(among))
+        among.partition(rows - 1)
+        held = observed & (drawn <= among[rows - 1])
+        return replace(
+            self, labels=self.labels * ~held, random_counts=held.sum(0), random_rows=rows
+        )
+
+    @lazy
+    def whole(self) -> Exposure:
+        return self._exposure(lambda users: self.labels[users], None, 0.0)
+
+    def logs(self, logger: str, sparsities: Sequence[float], seed: int) -> Iterator[Exposure]:
+        """A log for each sparsity. A sparser one is part of a denser one."""
+        turns = self._turns(LOGGERS[logger](self), seed, f"logger {logger}")
+        cells = np.count_nonzero(self.labels, axis=1).astype(object)
+        for sparsity in sparsities:
+            kept = 1 - Fraction(str(sparsity))  # As written: 10 cells at 0.9 leave 1, not 0.
+            quota = (cells * kept.numerator // kept.denominator).astype(turns.dtype)
+            yield self._exposure(_Logged(self.labels, turns, quota), logger, sparsity)
+
+    def _turns(self, weights: Array, seed: int, purpose: str) -> Array:
+        """When each cell is drawn, from 0. Unobserved cells come last."""
+        turns = np.empty(self.labels.shape, dtype=np.int32)
+        for users in self._batches():
+            noise = exponentials(self.user_keys[users], self.item_keys, seed, purpose)
+            keys = race(noise, np.maximum(weights, _LAST))
+            keys[self.labels[users] == UNSEEN] = np.inf
+            turns[users[:, None], np.argsort(keys)] = np.arange(len(weights))
+        return turns
+
+    def _batches(self) -> list[Array]:
+        users = len(self.labels)
+        return np.array_split(np.arange(users), min(self.labels.size // _BATCH_CELLS + 1, users))
+
+    def _exposure(
+        self, labels: Callable[[Array], Array], logger: str | None, sparsity: float
+    ) -> Exposure:
+        counts, positives = np.zeros((2, len(self.item_keys)), dtype=np.int64)
+        for batch in map(labels, self._batches()):
+            counts += (batch != UNSEEN).sum(0, dtype=np.int32)
+            positives += (batch == POSITIVE).sum(0, dtype=np.int32)
+        sample = self.random_counts, self.random_rows
+        return Exposure(labels, counts > 0, counts, positives, True, *sample, logger, sparsity)
+
+
+class _Logged:
+    """Each user's first `quota` cells, and their first positive even if it comes later."""
+
+    def __init__(self, labels: Array, turns: Array, quota: Array) -> None:
+        self._labels, self._turns, self._quota = labels, turns, quota
+        self._first_positive = turns.min(1, where=labels == POSITIVE, initial=labels.shape[1])
+
+    def __call__(self, users: Array) -> Array:
+        turns = self._turns[users]
+        kept = (turns < self._quota[users, None]) | (turns == self._first_positive[users, None])
+        return np.asarray(self._labels[users] * kept)
+
+
+# Every item of a fully observed matrix has about as many cells, so popularity comes from training.
+LOGGERS: dict[str, Callable[[GroundTruth], Array]] = {
+    "uniform": lambda truth: np.ones(len(truth.item_keys)),
+    "popularity": lambda truth: zipf(truth.popularity),
+    "positivity": lambda truth: truth.whole.positives,
+}
+
+
+LEAST_OBSERVED = 0.5
+
+
+def liked(log: Log, positive: Filter | None) -> Log:
+    return positive.apply(log, 0).log if positive else log
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The evaluated users, as empty histories, by the items that can be listed."""
+
+    users: Histories
+    item_ids: pl.Series
+    item_keys: Array
+
+    @staticmethod
+    def of(log: Log, counts: Array) -> "Grid":
+        """The log's users, and the items of its catalogue that have a count."""
+        users, codes, catalogue = histories_of(log), np.flatnonzero(counts), log.dataset.catalogue
+        empty = users.where(np.zeros(len(users.item), dtype=bool))
+        return Grid(empty, catalogue.ids.gather(codes), catalogue.keys.take(codes))
+
+    def histories(self, log: Log) -> Histories:
+        """The log's events, in its own codes, with a row for each user here."""
+        own = histories_of(log)
+        rows = positions(self.users.user_key, own.user_key)
+        absent = len(own) + np.arange(len(rows))
+        return Histories.joined([own, self.users]).take(np.where(rows < 0, absent, rows))
+
+    def cells(self, log: Log) -> csr_array:
+        """1 where the log has the user and the item."""
+        events = self.histories(log)
+        column = positions(log.dataset.catalogue.keys, self.item_keys).astype(np.int32)
+        events = replace(events, item=column.take(events.item))
+        cells: csr_array = events.where(events.item >= 0).matrix(len(self.item_keys))
+        cells.data = cells.data.astype(np.int8)
+        return cells
+
+    def counts(self, log: Log) -> Array:
+        """The log's rows of each column's item."""
+        codes = positions(self.item_keys, log.dataset.catalogue.keys)
+        return np.where(codes < 0, 0, log.item_counts.take(codes))
+
+
+@dataclass(frozen=True)
+class EvaluationData:
+    """`targets` marks the positives of `log`, and `seen` the items that leave each user's pool.
+
+    Models are fitted on `train` and given `inputs`. `popularity` has each column's training rows.
+    """
+
+    __test__ = False
+
+    grid: Grid
+    train: Log
+    inputs: Log
+    log: Exposure
+    targets: csr_array
+    seen: csr_array | None
+    popularity: Array
+    truth: GroundTruth | None = None
+    notes: Sequence[str] = ()
+
+    @property
+    def users(self) -> Array:
+        """Those who have a positive."""
+        return np.flatnonzero(np.diff(self.targets.indptr))
+
+    def trial(self, seed: int) -> SamplerTrial:
+        seen = self.seen
+        rows = None if seen is None else lambda users: seen[users].toarray() > 0
+        return SamplerTrial(self.grid.users.user_key, self.grid.item_keys, seed, rows)
+
+    def with_random_sample(self, sample: Log) -> "EvaluationData":
+        counts = self.grid.counts(sample)
+        if not counts.any():
+            raise InputError(
+                f"No item of {sample.dataset.files[0].path} is in the evaluated log. "
+                "Give a random-exposure sample with the same item ids."
+            )
+        log = replace(self.log, random_counts=counts, random_rows=sample.size.events)
+        return replace(self, log=log)
+
+
+def from_split(
+    split: Split, whole: Log, positive: Filter | None, filter_seen: bool
+) -> EvaluationData:
+    """The test targets are the evaluated log. `whole` is the log that was split."""
+    shown, inputs, train = split.target("test"), split.input("test"), liked(split.train, positive)
+    good = liked(shown, positive)
+    _refuse_empty(train, "train", positive)
+    _refuse_empty(good, "the test targets", positive)
+    if split.intent.successive:  # One list holds all of a user's targets, so one input must do.
+        inputs = inputs.keep(lambda e: e.before(Events.named(e.shard, TARGET["test"])))
+    known = whole.item_counts + train.item_counts + shown.item_counts
+    grid = Grid.of(shown, shown.item_counts if positive else known)
+    targets = grid.cells(good)
+    labels = grid.cells(shown) + targets
+    log = Exposure(
+        lambda users: labels[users].toarray(),
+        np.ones(len(grid.item_keys), dtype=bool),
+        counts=grid.counts(shown if positive else train),
+        positives=grid.counts(good if positive else train),
+        has_negatives=labels.nnz > targets.nnz,
+    )
+    seen = grid.cells(inputs) if filter_seen else None
+    popularity = grid.counts(split.train)
+    return EvaluationData(grid, train, liked(inputs, positive), log, targets, seen, popularity)
+
+
+def from_ground_truth(
+    matrix: Log, train: Log, positive: Filter, filter_seen: bool, seed: int
+) -> EvaluationData:
+    """With `filter_seen`, cells that the models train on are taken out of the matrix."""
+    name, good = matrix.dataset.files[0].path, liked(train, positive)
+    _refuse_empty(good, "the training log", positive)
+    grid = Grid.of(matrix, matrix.item_counts)
+    observed, seen, popularity = grid.cells(matrix), grid.cells(train), grid.counts(train)
+    if (density := observed.nnz / np.prod(observed.shape)) < LEAST_OBSERVED:
+        raise InputError(
+            f"{name} has only {percent(density)} of its users × items, but a ground truth has "
+            f"nearly all, and at least {percent(LEAST_OBSERVED)}. If its items were shown at "
+            "random, give it as --random-sample."
+        )
+    if not popularity.any():
+        raise InputError(f"No item of {name} is in the training log. Give both the same item ids.")
+    labels = (observed + grid.cells(liked(matrix, positive))).toarray()
+    notes = []
+    if filter_seen and (trained := np.count_nonzero(labels[seen.nonzero()])):
+        labels[seen.nonzero()] = UNSEEN
+        notes.append(f"{trained:,} cells of {name} are in the training log too, and were left out.")
+    truth = GroundTruth(labels, grid.users.user_key, grid.item_keys, popularity)
+    truth = truth.without_random_sample(seed) if labels.any() else truth
+    targets = csr_array(truth.labels == POSITIVE)
+    if not targets.nnz:
+        raise InputError(
+            f"{name} has no positive cell that the models do not train on. "
+            "Check sampling.positive, and give a training log that leaves the matrix out."
+        )
+    filtered = seen if filter_seen else None
+    return EvaluationData(
+        grid, good, good, truth.whole, targets, filtered, popularity, truth, notes
+    )
+
+
+def _refuse_empty(log: Log, where: str, positive: Filter | None) -> None:
+    if not log.size.events:
+        remedy = "Check sampling.positive." if positive else "Run `splitaudit report` to see why."
+        raise InputError(f"There is no {'positive ' if positive else ''}row in {where}. {remedy}")

@@ -1,0 +1,258 @@
+"""The study of models: they are fitted once, and tried under every sampler on every log."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from threading import Lock
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from splitaudit.data.arrays import Array, positions
+from splitaudit.data.hashing import random_keys
+from splitaudit.errors import ConfigError, InputError
+from splitaudit.evaluation.cases import Cases, Histories
+from splitaudit.evaluation.models.registry import DEFAULT, Entry, installed
+from splitaudit.evaluation.rankings import MISS
+from splitaudit.evaluation.scoring import Fitted
+from splitaudit.evaluation.train import Train, histories_of
+from splitaudit.progress import announce
+from splitaudit.studies.sampling.answer import Measurer, answer
+from splitaudit.studies.sampling.checks import (
+    MOST_UNRANKED,
+    Findings,
+    leaderboard_findings,
+    short_predictions,
+)
+from splitaudit.studies.sampling.evaluation_data import EvaluationData
+from splitaudit.studies.sampling.negatives import Drawn, SuppliedLists
+from splitaudit.studies.sampling.options import SamplingOptions
+from splitaudit.studies.sampling.result import (
+    Answer,
+    Expectation,
+    NegativesSummary,
+    Scenario,
+    Setup,
+    Skipped,
+)
+from splitaudit.studies.sampling.samplers import (
+    FULL,
+    SUPPLIED,
+    WEIGHTS,
+    Exposure,
+    Scheme,
+    lacks,
+    schemes_of,
+)
+
+STUDIED = ("als", "bpr", "lightfm", "sar-cosine", "sar-jaccard", "popularity", "random")
+
+
+def usual_models() -> tuple[str, ...]:
+    """Those of the study that are installed, or the default ones if that needs no extra."""
+    found = tuple(filter(installed, STUDIED))
+    return DEFAULT if set(found) <= set(DEFAULT) else found
+
+
+class FittedModels:
+    def __init__(
+        self,
+        entries: Sequence[Entry],
+        bed: EvaluationData,
+        seed: int,
+        validation: Cases | None = None,
+    ) -> None:
+        train = Train.of(histories_of(bed.train), bed.train.dataset, seed, validation)
+        self._inputs = train.known(bed.grid.histories(bed.inputs))
+        self._numbers = positions(bed.grid.item_keys, train.item_keys)
+        self._cold = np.flatnonzero(self._numbers < 0)
+        self._seen, self._lock = bed.seen, Lock()
+        self._fitted = []
+        for entry in entries:
+            announce(f"Training {entry.name}")
+            self._fitted.append(Fitted.of(entry, train, seed))
+        self.unranked = {
+            entry.name: np.zeros(len(self._inputs)) for entry in entries if entry.fixed
+        }
+        """For models given as lists: the share of each user's candidates that has no rank."""
+
+    def rank(self, users: Array) -> list[Array]:
+        inputs = self._inputs.take(users)
+        return [self._ranks(fitted, users, inputs) for fitted in self._fitted]
+
+    def _ranks(self, fitted: Fitted, users: Array, inputs: Histories) -> Array:
+        with nullcontext() if fitted.concurrent else self._lock:
+            ranking = fitted.ranking(inputs)
+        ranks: Array = ranking.places().take(self._numbers, axis=1)
+        if fitted.name in self.unranked:
+            wanted = np.tile(self._numbers >= 0, (len(users), 1))
+            if self._seen is not None:
+                wanted[self._seen[users].nonzero()] = False
+            lacking = (wanted & (ranks == MISS)).sum(1)
+            self.unranked[fitted.name][users] = lacking / wanted.sum(1).clip(1)
+        ranks[:, self._cold] = MISS
+        return ranks
+
+
+CELLS = 300_000_000
+"""Users × items beyond which users are sampled, down to `FEWEST_USERS`."""
+FEWEST_USERS, MOST_USERS = 2_000, 50_000
+MOST_SCORES = 50_000_000
+
+NEEDS_TRUTH = Skipped(
+    what="robustness, predictive power and the loggers",
+    reason="They need a fully observed matrix. Name one with `--ground-truth`.",
+)
+
+
+@dataclass(frozen=True)
+class StudyOutcome:
+    """The parts of a `SamplingAudit` that a study fills in."""
+
+    findings: Findings
+    answer: Answer | None = None
+    setup: Setup | None = None
+    scenarios: list[Scenario] = field(default_factory=list)
+    closed_form: list[Expectation] = field(default_factory=list)
+    negatives: NegativesSummary | None = None
+    skipped: list[Skipped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+class ModelStudy:
+    """Every sampler on a testbed. Making one refuses a bad plan before any model is trained."""
+
+    def __init__(
+        self,
+        bed: EvaluationData,
+        options: SamplingOptions,
+        seed: int,
+        lists: SuppliedLists | None = None,
+    ) -> None:
+        self._bed, self._options, self._seed, self._lists = bed, options, seed, lists
+        if reason := lacks(options.sampler, bed.log):
+            raise ConfigError(f"sampling.sampler is {options.sampler}, which cannot run. {reason}")
+        self._chosen = Scheme(options.sampler, options.n if options.sampler in WEIGHTS else None)
+        samplers = dict.fromkeys([FULL.sampler, *options.samplers, options.sampler])
+        reasons = {sampler: lacks(sampler, bed.log) for sampler in samplers}
+        self._skipped = [Skipped(what=s, reason=why) for s, why in reasons.items() if why]
+        runnable = [sampler for sampler, why in reasons.items() if not why]
+        self._schemes = schemes_of(runnable, sorted({*options.sizes, options.n}))
+        self._trial, self._population = bed.trial(seed), bed.users
+        if lists:
+            self._schemes.append(SUPPLIED)
+            self._trial = replace(self._trial, supplied=lists.lists())
+            self._population = lists.users
+
+    def outcome(
+        self, contenders: FittedModels, models: Sequence[str], own: Collection[str]
+    ) -> StudyOutcome:
+        """`own` are the models that the user brought."""
+        bed, lists, k = self._bed, self._lists, self._options.k
+        logs = [bed.log, *self._simulated()]
+        users = self._sample(len(logs) * len(self._schemes) * len(models))
+        scores = self._trial.ndcg(contenders.rank, users, logs, self._schemes, k)
+        announce("Measuring")
+        unranked = {name: float(own[users].mean()) for name, own in contenders.unranked.items()}
+        scores, models = _fully_ranked(scores, models, unranked)
+        protocol = SUPPLIED if lists else self._chosen
+        setup = self._setup(users, models)
+        found = answer(
+            scores[0], self._schemes, models, protocol, self._seed, items=setup.items, own=own
+        )
+        findings = leaderboard_findings(found, setup) | (lists.findings() if lists else {})
+        if unranked:
+            findings["short-predictions"] = short_predictions(unranked)
+        return StudyOutcome(
+            findings,
+            found,
+            setup,
+            self._scenarios(logs, scores, models),
+            negatives=lists.summary() if lists else None,
+            skipped=self._skipped + ([] if bed.truth else [NEEDS_TRUTH]),
+            notes=list(bed.notes),
+        )
+
+    def drawn(self) -> Iterator[Drawn]:
+        """The config's sampler's lists, for every user with a positive."""
+        bed, width = self._bed, len(self._bed.grid.item_keys)
+
+        def pairs(users: Array, columns: Array) -> pl.DataFrame:
+            ids = bed.grid.users.user_id.gather(users), bed.grid.item_ids.gather(columns)
+            return pl.DataFrame({"user_id": ids[0], "item_id": ids[1]})
+
+        # In the order of the ids, since NCF's code pairs the lines of its two test files.
+        by_id = bed.users[bed.grid.users.user_id.gather(bed.users).arg_sort().to_numpy()]
+        for users, lists in self._trial.lists(by_id, bed.log, self._chosen):
+            real, (rows, targets) = lists < width, bed.targets[users].nonzero()
+            yield Drawn(pairs(users[real.nonzero()[0]], lists[real]), pairs(users[rows], targets))
+
+    def _simulated(self) -> Iterator[Exposure]:
+        sparsities = [sparsity for sparsity in self._options.sparsities if sparsity]
+        for logger in self._options.loggers if self._bed.truth and sparsities else ():
+            assert self._bed.truth
+            announce(f"Simulating the {logger} logger")
+            yield from self._bed.truth.logs(logger, sparsities, self._seed)
+
+    def _sample(self, scores_per_user: int) -> Array:
+        users, count = self._population, self._options.users
+        if count is None:
+            count = min(CELLS // len(self._trial.item_keys), MOST_SCORES // scores_per_user)
+            count = min(max(count, FEWEST_USERS), MOST_USERS)
+        order = np.argsort(random_keys(self._trial.user_keys[users], self._seed, "evaluation"))
+        return np.sort(users[order[: None if count == "all" else count]])
+
+    def _scenarios(
+        self, logs: Sequence[Exposure], scores: Array, models: Sequence[str]
+    ) -> list[Scenario]:
+        truth = scores[0] if self._bed.truth else None
+        whole, *others = map(Measurer(self._schemes, models, self._seed, truth).scenarios, scores)
+        if truth is None:
+            return whole
+        # Every logger keeps the whole matrix at sparsity 0, so that is evaluated only once.
+        measured = [(logger, 0.0, whole) for logger in self._options.loggers]
+        ordered = sorted(
+            [
+                *measured,
+                *(
+                    (log.logger, log.sparsity, own)
+                    for log, own in zip(logs[1:], others, strict=True)
+                ),
+            ],
+            key=lambda entry: self._options.loggers.index(entry[0]),
+        )
+        return [
+            scenario.model_copy(update={"logger": logger, "sparsity": sparsity})
+            for logger, sparsity, own in ordered
+            for scenario in own
+        ]
+
+    def _setup(self, users: Array, models: Sequence[str]) -> Setup:
+        bed = self._bed
+        kind: Literal["positives", "exposure"] = (
+            "exposure" if self._options.positive else "positives"
+        )
+        return Setup(
+            kind="ground truth" if bed.truth else kind,
+            users=len(users),
+            population=len(self._population),
+            items=len(bed.grid.item_keys),
+            positives=bed.targets[users].nnz,
+            models=list(models),
+            k=self._options.k,
+            filter_seen=bed.seen is not None,
+        )
+
+
+def _fully_ranked(
+    scores: Array, models: Sequence[str], unranked: dict[str, float]
+) -> tuple[Array, Sequence[str]]:
+    """Without the models whose lists are so short that sampling would only count their misses."""
+    kept = [number for number, name in enumerate(models) if unranked.get(name, 0) <= MOST_UNRANKED]
+    if len(kept) < 2:
+        raise InputError(
+            f"{short_predictions(unranked).message} That leaves no two models to compare. Rank the "
+            "whole catalogue, or give the targets' true ranks with --ranks."
+        )
+    return (scores if len(kept) == len(models) else scores[..., kept]), [models[n] for n in kept]

@@ -1,0 +1,327 @@
+"""Lists of negatives as files, and the audit of lists that were drawn elsewhere."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from splitaudit.audit.findings import Finding, Skip, share_finding
+from splitaudit.audit.measuring.shares import Share
+from splitaudit.data.arrays import (
+    Array,
+    Mask,
+    bounds_of,
+    distinct,
+    lazy,
+    positions,
+    runs,
+    seen_before,
+    stable_order,
+)
+from splitaudit.data.hashing import checksums, id_keys, spell_fingerprint
+from splitaudit.errors import InputError
+from splitaudit.phrases import counted, percent
+from splitaudit.reading.files import files_of, is_url, shown, without_partition_values
+from splitaudit.reading.options import NONE, DataOptions
+from splitaudit.reading.sources import open_log
+from splitaudit.reading.streams import TextFile
+from splitaudit.results import Example, InputFile
+from splitaudit.studies.sampling.evaluation_data import EvaluationData
+from splitaudit.studies.sampling.options import CheckId
+from splitaudit.studies.sampling.result import NegativesSummary
+from splitaudit.studies.sampling.samplers import padded
+
+NCF = ".negative"
+_NOT_TEXT = (".parquet", ".pq", ".arrow", ".feather", ".ipc", ".xlsx")
+_NCF_LINE = r"^\s*\(\s*([^\s,()]+)\s*,\s*([^\s,()]+)\s*\)(.*)$"
+
+
+class Negatives(NamedTuple):
+    """A row for each negative, with ids as their keys.
+
+    `lists` numbers the list that it is in, `rows` has its row in the file from 1, and `targets`
+    the target that the file gives for its list.
+    """
+
+    name: str
+    bytes: int | None
+    users: Array
+    items: Array
+    lists: Array
+    rows: Array
+    targets: Array | None
+
+    @property
+    def record(self) -> InputFile:
+        fingerprint = spell_fingerprint(int(checksums(self.users, self.items).sum()))
+        rows = len(distinct(self.rows))
+        return InputFile(
+            path=without_partition_values(self.name),
+            bytes=self.bytes,
+            rows=rows,
+            fingerprint=fingerprint,
+        )
+
+
+def read_negatives(data: Any, options: DataOptions) -> Negatives:
+    if isinstance(data, str | os.PathLike) and not is_url(data):
+        path, *others = files_of(data)
+        file = TextFile(path, shown(path), options.encoding)
+        if not others and _is_ncf(file):
+            return _ncf(file)
+    return _table(data, options)
+
+
+def _is_ncf(file: TextFile) -> bool:
+    if file.path.suffix.lower() in _NOT_TEXT:
+        return False
+    return bool(re.search(r"^\s*\([^()]+\)\s", file.beginning(), re.MULTILINE))
+
+
+def _ncf(file: TextFile) -> Negatives:
+    columns: list[list[Array]] = []
+    for lines in _lines(file):
+        user, target, rest = lines["text"].str.extract_groups(_NCF_LINE).struct.unnest()
+        items = rest.str.extract_all(r"[^\s,;]+")
+        lengths = items.list.len().fill_null(0)
+        if (bad := lines.filter(lengths == 0)).height:
+            raise InputError(
+                f"{file.name}, line {bad['row'][0]:,}: {bad['text'][0][:40]!r} is not "
+                "(user,target) followed by that user's negatives. Mend or remove the line."
+            )
+        per_line = id_keys(user), lines["row"].to_numpy().astype(np.int64), id_keys(target)
+        repeated = [np.repeat(column, lengths.to_numpy()) for column in per_line]
+        columns.append([*repeated, id_keys(items.explode())])
+    users, rows, targets, negatives = map(np.concatenate, zip(*columns, strict=True))
+    return Negatives(file.name, file.path.stat().st_size, users, negatives, rows, rows, targets)
+
+
+def _lines(file: TextFile) -> Iterator[pl.DataFrame]:
+    row = 1
+    for block in file.blocks():
+        text = file.decode(block).split("\n")
+        lines = pl.DataFrame({"text": text}).with_row_index("row", row)
+        row += len(text) - 1
+        if (full := lines.filter(pl.col("text").str.contains(r"^\s*[^\s#]"))).height:
+            yield full
+
+
+def _table(data: Any, options: DataOptions) -> Negatives:
+    try:  # An export has the usual names, whatever the log's columns are called.
+        source = open_log(data, DataOptions(time=NONE, encoding=options.encoding))
+    except InputError:
+        roles = dict.fromkeys(("time", "rating", "event", "label", "session"), NONE)
+        source = open_log(data, options.model_copy(update=roles | {"order_by": ()}))
+    name, columns, before = source.parts[0].name, [], 0
+    for batch in (batch for part in source.parts for batch in part.batches() if batch.height):
+        pairs = batch.select("user", "item").with_row_index("row", before + 1)
+        before += batch.height
+        pairs = pairs.filter(pl.any_horizontal(pl.col("user", "item").is_not_null()))
+        if (bad := pairs.filter(pl.any_horizontal(pl.all().is_null()))).height:
+            raise InputError(f"{name}, row {bad['row'][0]:,}: give both a user and an item.")
+        if pairs.height:
+            columns.append([id_keys(pairs["user"]), id_keys(pairs["item"]), pairs["row"]])
+    if not columns:
+        raise InputError(f"{name} holds no negatives. Give a user and an item on each row.")
+    users, items, rows = map(np.concatenate, zip(*columns, strict=True))
+    return Negatives(name, source.parts[0].bytes, users, items, users, rows, None)
+
+
+class Drawn(NamedTuple):
+    """Some users' lists. Both frames have the columns `user_id` and `item_id`."""
+
+    negatives: pl.DataFrame
+    targets: pl.DataFrame
+
+
+def write_negatives(batches: Iterable[Drawn], file: Path, suffix: str) -> None:
+    if suffix == ".parquet":
+        import pyarrow.parquet as pq
+
+        tables = (batch.negatives.to_arrow() for batch in batches)
+        with pq.ParquetWriter(file, (first := next(tables)).schema) as writer:
+            writer.write_table(first)
+            for table in tables:
+                writer.write_table(table)
+        return
+    with file.open("wb") as text:
+        for number, batch in enumerate(batches):
+            if suffix == NCF:
+                _as_ncf(batch).write_csv(text, include_header=False, quote_style="never")
+            else:
+                batch.negatives.write_csv(text, include_header=not number)
+
+
+def _as_ncf(batch: Drawn) -> pl.DataFrame:
+    negatives, targets = (frame.cast(pl.String) for frame in batch)
+    ids = pl.concat([*negatives, *targets])
+    if targets["user_id"].is_duplicated().any() or ids.str.contains(r"[\s,;()]").any():
+        raise InputError(
+            f"A {NCF} file holds one target a user, and ids without spaces, commas, semicolons "
+            "or brackets. Export these lists as .csv or .parquet."
+        )
+    joined = pl.col("item_id").str.join("\t").alias("rest")
+    lists = negatives.group_by("user_id", maintain_order=True).agg(joined)
+    lines = lists.join(targets, on="user_id", maintain_order="left")
+    return lines.select(pl.format("({},{})\t{}", "user_id", "item_id", "rest"))
+
+
+_EXAMPLES = 5
+
+
+@dataclass(frozen=True)
+class SuppliedLists:
+    """The negatives, and the testbed that they are meant for if there is one."""
+
+    file: Negatives
+    bed: EvaluationData | None = None
+
+    @lazy
+    def _cells(self) -> tuple[Array, Array]:
+        """Each negative's row and column in the testbed, or -1."""
+        assert self.bed
+        grid = self.bed.grid
+        rows = positions(self.file.users, grid.users.user_key)
+        return rows, positions(self.file.items, grid.item_keys)
+
+    @lazy
+    def _matched(self) -> Mask:
+        rows, columns = self._cells
+        matched: Mask = (rows >= 0) & (columns >= 0)
+        if not (self.bed and np.isin(rows[matched], self.bed.users).any()):
+            raise InputError(
+                f"No list in {self.file.name} has a user and an item of the test targets. "
+                "Give the lists with the ids of the log, or the split that they were drawn for."
+            )
+        return matched
+
+    @lazy
+    def users(self) -> Array:
+        """The testbed's users who have a positive and a list."""
+        assert self.bed
+        return np.intersect1d(self._cells[0][self._matched], self.bed.users)
+
+    def lists(self) -> Callable[[Array], Array]:
+        """The lists as they are, with their faults, less the items that no model can know."""
+        assert self.bed
+        rows, columns = (part[self._matched] for part in self._cells)
+        users, width = self.bed.targets.shape
+        lengths = np.bincount(rows, minlength=users)
+        starts, columns = bounds_of(lengths), columns.take(stable_order(rows))
+
+        def of(batch: Array) -> Array:
+            row = np.repeat(np.arange(len(batch)), lengths[batch])
+            return padded(row, columns[runs(starts[batch], lengths[batch])], (len(batch), width))
+
+        return of
+
+    def findings(self) -> dict[CheckId, Finding | Skip]:
+        alone = "the lists came without a training log"
+        duplicates = self._share(seen_before(self.file.lists, self.file.items))
+        return {
+            "positive-negatives": self._positives(),
+            "duplicate-negatives": share_finding(
+                duplicates,
+                "negatives",
+                "[repeats|repeat] an item of the same list",
+                "Each counts twice.",
+            ),
+            "unmatched-negatives": self._unmatched()
+            if self.bed
+            else Skip(f"There is nothing to match: {alone}."),
+            "skewed-negatives": self._skew()
+            if self.bed
+            else Skip(f"Popularity is unknown: {alone}."),
+        }
+
+    def summary(self) -> NegativesSummary:
+        lengths = np.unique_counts(self.file.lists).counts
+        tenths = {
+            name: np.histogram(self._percentiles, 10, (0, 1), weights=rows)[0] / rows.sum()
+            for name, rows in (self._per_item if self.bed else {}).items()
+        }
+        return NegativesSummary(
+            file=self.file.name,
+            lists=len(lengths),
+            negatives=len(self.file.items),
+            items=len(distinct(self.file.items)),
+            shortest=lengths.min(),
+            longest=lengths.max(),
+            deciles={name: shares.tolist() for name, shares in tenths.items()},
+        )
+
+    def _positives(self) -> Finding | Skip:
+        file, bed = self.file, self.bed
+        if bed is None and file.targets is None:
+            return Skip("The targets are unknown: the file names none, and came without a log.")
+        own = (
+            np.zeros(len(file.items), bool) if file.targets is None else file.items == file.targets
+        )
+        what = "their user's target"
+        if bed:
+            barred = bed.targets if bed.seen is None else bed.targets + bed.seen
+            rows, columns = (part[self._matched] for part in self._cells)
+            own[self._matched] |= barred[rows, columns] > 0
+            what += "" if bed.seen is None else ", or in their user's history"
+        so = "A model is marked down for ranking them high."
+        return share_finding(self._share(own), "negatives", f"[is|are] {what}", so)
+
+    def _unmatched(self) -> Finding:
+        assert self.bed
+        (rows, _), wrong = self._cells, ~self._matched
+        if self.file.targets is not None:
+            target = positions(self.file.targets, self.bed.grid.item_keys)
+            wrong |= (target < 0) | (self.bed.targets[rows.clip(0), target.clip(0)] == 0)
+        users = len(self.bed.users)
+        faults = len(
+            np.union1d(np.setdiff1d(self.bed.users, self.users), rows[wrong & (rows >= 0)])
+        )
+        strangers = len(distinct(self.file.users[rows < 0]))
+        share = Share(faults + strangers, users + strangers, self._share(wrong).examples)
+        so = (
+            f"Only the {counted(len(self.users), 'user')} with a list and a target are evaluated, "
+            "and without the unknown items."
+        )
+        are = "[has|have] no list, no target, or a list with an unknown item or another target"
+        headline = "the lists of {} of the users do not match the split"
+        return share_finding(share, "users", are, so, headline=headline)
+
+    def _skew(self) -> Finding:
+        means = {n: float(self._percentiles @ c / c.sum()) for n, c in self._per_item.items()}
+        negatives, targets = means["negatives"], means["targets"]
+        return Finding(
+            value=negatives,
+            headline=f"the negatives lean towards {'' if negatives > 0.5 else 'un'}popular items",
+            message=f"The mean negative is more popular than {percent(negatives)} of the items, "
+            f"against 50% for uniform draws and {percent(targets)} for the mean target.",
+            details={"targets": targets},
+            cases=len(self.file.items),
+        )
+
+    @lazy
+    def _percentiles(self) -> Array:
+        """The share of the items that are less popular than each, with equals counted as half."""
+        assert self.bed
+        counts, ordered = self.bed.popularity, np.sort(self.bed.popularity)
+        twice = np.searchsorted(ordered, counts) + np.searchsorted(ordered, counts, side="right")
+        return np.asarray(twice / (2 * len(counts)))
+
+    @lazy
+    def _per_item(self) -> dict[str, Array]:
+        assert self.bed
+        width = self.bed.targets.shape[1]
+        return {
+            "negatives": np.bincount(self._cells[1][self._matched], minlength=width),
+            "targets": np.bincount(self.bed.targets.indices, minlength=width),
+            "catalogue": np.ones(width),
+        }
+
+    def _share(self, flagged: Mask) -> Share:
+        rows = distinct(self.file.rows[flagged])[:_EXAMPLES].tolist()
+        examples = [Example(file=self.file.name, row=row) for row in rows]
+        return Share(int(flagged.sum()), len(flagged), examples)

@@ -1,0 +1,405 @@
+"""`splitaudit.sampling`: whether ranking against a few negatives keeps the order of models."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path, PurePath
+from typing import Any
+
+import polars as pl
+
+from splitaudit.config.layers import Overrides
+from splitaudit.config.loading import ConfigLike
+from splitaudit.config.schema import Config
+from splitaudit.data.log import Log
+from splitaudit.data.schema import Source
+from splitaudit.data.split import Split
+from splitaudit.engines.choice import choose_engine
+from splitaudit.engines.loading import Engine
+from splitaudit.errors import ConfigError, InputError
+from splitaudit.evaluation.cases import filters_seen, validation_cases
+from splitaudit.evaluation.models.predictions import read_predictions
+from splitaudit.evaluation.models.registry import Entry, model_entries
+from splitaudit.evaluation.split_alerts import split_alerts
+from splitaudit.exporting.output import check_writable, replacing
+from splitaudit.pipeline.auditor import Auditor
+from splitaudit.pipeline.prepare import Loaded, Pipeline, config_for, open_source, supplied_files
+from splitaudit.pipeline.privacy import with_private_names
+from splitaudit.pipeline.result import FOLDER, Place, Result, input_paths
+from splitaudit.reading.files import (
+    entries,
+    folder_of,
+    shown,
+    unread_files,
+    without_partition_values,
+)
+from splitaudit.reading.layouts.folders import subset_of
+from splitaudit.reading.options import NONE, DataOptions
+from splitaudit.reading.sources import open_log
+from splitaudit.render.json_text import record_text
+from splitaudit.render.outcome import kept_sentence
+from splitaudit.results import CheckResult, InputFile, Reach, Subset, Verdict
+from splitaudit.studies.sampling.checks import judged
+from splitaudit.studies.sampling.evaluation_data import (
+    EvaluationData,
+    from_ground_truth,
+    from_split,
+)
+from splitaudit.studies.sampling.model_study import (
+    STUDIED,
+    FittedModels,
+    ModelStudy,
+    StudyOutcome,
+    usual_models,
+)
+from splitaudit.studies.sampling.negatives import (
+    NCF,
+    Drawn,
+    SuppliedLists,
+    read_negatives,
+    write_negatives,
+)
+from splitaudit.studies.sampling.options import InFolder
+from splitaudit.studies.sampling.rank_study import read_ranks, study_ranks
+from splitaudit.studies.sampling.result import Answer, SamplingAudit, Skipped, invalidating
+from splitaudit.studies.sampling.text import opening
+
+
+@dataclass(frozen=True)
+class Materials:
+    """`unread` names what is left in a folder from which single files were picked."""
+
+    data: Any
+    ground_truth: Any = None
+    random_sample: Any = None
+    negatives: Any = None
+    unread: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.ground_truth is not None and self.random_sample is not None:
+            raise ConfigError(
+                "A tenth of the ground truth serves as the random sample. Remove --random-sample."
+            )
+
+    def placed(self, names: InFolder | None) -> "Materials":
+        """With the files of a data set's folder in their roles, unless others were named."""
+        if not (folder := folder_of(self.data)):
+            return self
+        found = _named(folder, names) if names else _ncf(folder)
+        unnamed = {role: p for role, p in found.items() if getattr(self, role) is None}
+        placed = replace(self, **unnamed | {"data": found.get("data", self.data)})
+        if "data" not in found:
+            return placed
+        read = [Path(file) for file in vars(placed).values() if isinstance(file, str | Path)]
+        return replace(placed, unread=[*map(without_partition_values, unread_files(folder, read))])
+
+
+def _named(folder: Path, names: InFolder) -> dict[str, Any]:
+    files = {role: folder / name for role, name in names.model_dump(exclude_none=True).items()}
+    if missing := [path.name for path in files.values() if not path.exists()]:
+        raise InputError(
+            f"The folder {shown(folder)} has no {missing[0]}, which sampling.in_folder names. "
+            "Give the data set's folder, or the log itself."
+        )
+    return {"data": files.pop("log"), **files}
+
+
+def _ncf(folder: Path) -> dict[str, Any]:
+    """NCF keeps the lists beside the split. Without a train file they are all there is to audit."""
+    paths = entries(folder)
+    lists = [path for path in paths if ".test.negative" in path.name]
+    if len(lists) != 1:
+        return {}
+    return {"negatives": lists[0]} | ({} if "train" in map(subset_of, paths) else {"data": None})
+
+
+def load_cells(data: Any, options: DataOptions, engine: Engine, columns: list[str]) -> Log:
+    """A file in the log's form, without its times, so that no row is lost for lacking one."""
+    untimed = options.model_copy(update={"time": NONE, "order_by": ()})
+    return engine.load(with_private_names(open_log(data, untimed, columns=columns)))
+
+
+FORMS = (".csv", ".parquet", NCF)
+
+
+def export_form(path: Place) -> str:
+    if (suffix := Path(path).suffix.lower()) not in FORMS:
+        raise ConfigError(f"The export {Path(path).name} must end in one of {', '.join(FORMS)}.")
+    return suffix
+
+
+@dataclass(frozen=True, repr=False)
+class SamplingReport(Result):
+    html_name, json_name = "sampling.html", "sampling.json"
+
+    audit: SamplingAudit
+    _drawn: Callable[[], Iterator[Drawn]] | None = field(default=None, compare=False)
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.audit.verdict
+
+    @property
+    def alerts(self) -> list[CheckResult]:
+        return self.audit.alerts
+
+    @property
+    def answer(self) -> Answer | None:
+        return self.audit.answer
+
+    def negatives(self) -> pl.DataFrame:
+        """The lists that the config's sampler and n gave each user, in the order drawn."""
+        return pl.concat(batch.negatives for batch in self._lists())
+
+    def save(self, folder: Place = FOLDER, export: Place | None = None) -> list[Path]:
+        """Write sampling.html and sampling.json, and the negatives to the file `export`."""
+        texts = self.files(folder)
+        paths = [Path(export), *texts] if export else list(texts)
+        check_writable(paths, self._inputs)
+        with replacing(paths) as drafts:
+            if export:
+                write_negatives(self._lists(), drafts[0], export_form(export))
+            for draft, text in zip(drafts[-2:], texts.values(), strict=True):
+                draft.write_bytes(text.encode(errors="replace"))
+        return paths
+
+    def html(self) -> str:
+        from splitaudit.studies.sampling.page import render_sampling
+
+        return render_sampling(self.audit)
+
+    def _lists(self) -> Iterator[Drawn]:
+        if self._drawn is None:
+            raise ConfigError("No negatives were drawn, so none can be exported. Give a log.")
+        return self._drawn()
+
+    def _json(self) -> str:
+        return record_text(self.audit, "verdict", "split_alerts", "alerts", "reach", "answer")
+
+    def _headline(self) -> str:
+        return " ".join(opening(self.audit))
+
+
+_STUDY = "the models and the samplers"
+
+
+def sampling(
+    data: Any = None,
+    config: ConfigLike = None,
+    *,
+    overrides: Overrides = (),
+    ground_truth: Any = None,
+    random_sample: Any = None,
+    negatives: Any = None,
+    ranks: Any = None,
+    items: int | None = None,
+    models: Mapping[str, Any] | None = None,
+    predictions: Mapping[str, Any] | None = None,
+    train: Any = None,
+    validation: Any = None,
+    test: Any = None,
+    validation_input: Any = None,
+    test_input: Any = None,
+    memory: str | None = None,
+    engine: str = "local",
+    spark_master: str | None = None,
+    command: str | None = None,
+) -> SamplingReport:
+    """Compare models on sampled negatives and on all items. Nothing is written.
+
+    `data`, `config` and the subsets are as for `report`. `ground_truth` is a fully observed matrix,
+    `random_sample` a log of randomly exposed items, and `negatives` lists to audit. `models` and
+    `predictions` add your own, by name. With `ranks`, the true ranks among `items` that your models
+    gave the targets, nothing is trained or drawn.
+    """
+    started = datetime.now(UTC)
+    auditor = Auditor(started, command)
+    files = supplied_files(train, validation, test, validation_input, test_input)
+    settings = config_for(data, config, overrides, files)
+    given = Materials(data, ground_truth, random_sample, negatives)
+    given = given.placed(settings.sampling.in_folder)
+    with choose_engine(memory, engine, spark_master) as chosen:
+        # No step runs without a log, and a filter's list may hold users' ids.
+        recorded = settings.model_copy(update={"preprocess": ()}).model_dump(mode="json")
+        run = _Run(settings, given, files, chosen, auditor, recorded)
+        if ranks is not None:
+            outcome = run.of_ranks(ranks, items, bool(models or predictions))
+        elif items is not None:
+            raise ConfigError("--items is the size of the catalogue for --ranks. Remove it.")
+        elif given.data is None and not files and given.negatives is not None:
+            outcome = run.of_lists()
+        else:
+            outcome = run.of_models(models or {}, predictions or {})
+    if outcome.answer and invalidating(run.split_alerts):
+        outcome = replace(outcome, answer=outcome.answer.model_copy(update={"enough": []}))
+    parts = {name: part for name, part in vars(outcome).items() if name != "findings"}
+    checks = judged(outcome.findings, settings.sampling.checks, started.date())
+    audit = SamplingAudit(
+        **parts | {"notes": run.notes + outcome.notes, "skipped": outcome.skipped + run.skipped},
+        checks=checks,
+        reach=run.reach(checks),
+        split_alerts=run.split_alerts,
+        config=run.resolved,
+        inputs=run.inputs,
+        run=auditor.run(),
+    )
+    others = [ground_truth, random_sample, negatives, ranks, *(predictions or {}).values()]
+    inputs = input_paths(data, config, *files.values(), *others)
+    return SamplingReport(audit, run.drawn, _inputs=inputs)
+
+
+@dataclass
+class _Run:
+    """Opens what a study needs, and keeps the record of it."""
+
+    config: Config
+    given: Materials
+    files: Mapping[Subset, Any]
+    engine: Engine
+    auditor: Auditor
+    resolved: dict[str, Any]
+    inputs: list[InputFile] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    split_alerts: list[CheckResult] = field(default_factory=list)
+    split_checks: list[CheckResult] = field(default_factory=list)
+    source: Source | None = None
+    drawn: Callable[[], Iterator[Drawn]] | None = None
+
+    def of_ranks(self, ranks: Any, items: int | None, has_models: bool) -> StudyOutcome:
+        others = self.given.ground_truth, self.given.random_sample, self.given.negatives
+        if has_models or any(other is not None for other in others):
+            raise ConfigError(
+                "--ranks trains and draws nothing. Give it with only --items or a log."
+            )
+        if self.given.data is not None or self.files:
+            pipeline = self._study()
+            self._audit(pipeline)
+            items = pipeline.prepared.log.size.items if items is None else items
+        if items is None:
+            raise ConfigError("Say among how many items the ranks are: --items N, or give the log.")
+        if not 2 <= items < 2**31:
+            raise ConfigError(f"--items is {items}. Give the size of the catalogue, from 2.")
+        file = read_ranks(ranks, items, self.config.data)
+        self.inputs.append(file.record)
+        return study_ranks(file, items, self.config.sampling, self.config.seed)
+
+    def of_lists(self) -> StudyOutcome:
+        lists = self._lists(None)
+        reason = "They need a training log. Give the split's train file too."
+        skipped = [Skipped(what=_STUDY, reason=reason)]
+        return StudyOutcome(lists.findings(), negatives=lists.summary(), skipped=skipped)
+
+    def of_models(self, objects: Mapping[str, Any], predictions: Mapping[str, Any]) -> StudyOutcome:
+        options, seed = self.config.sampling, self.config.seed
+        chosen = self._entries(objects, predictions)
+        if self.given.ground_truth is not None and not options.positive:
+            raise ConfigError(
+                "Say which cells of the ground truth are positive, as in "
+                "`sampling: {positive: {column: rating, min: 4}}`, or use --config kuairec."
+            )
+        pipeline = self._study(needs_split=self.given.ground_truth is None)
+        split = self._audit(pipeline) if self.given.ground_truth is None else _last_split(pipeline)
+        if split and self.given.ground_truth is None:
+            is_empty = not (split.train.size.events and split.target("test").size.events)
+            if is_empty and invalidating(self.split_alerts):
+                reason = "The split leaves nothing to train on or to rank."
+                return StudyOutcome({}, skipped=[Skipped(what=_STUDY, reason=reason)])
+        elif split:
+            reason = "The ground truth is evaluated, not its targets."
+            self.skipped.append(Skipped(what="the audit of the split", reason=reason))
+        bed = self._testbed(pipeline, split)
+        lists = None if self.given.negatives is None else self._lists(bed)
+        plan = ModelStudy(bed, options, seed, lists)
+        self.drawn = plan.drawn
+        probes = [e.name for e in chosen if e.name not in objects and e.name not in predictions]
+        self.resolved["sampling"] |= {"models": probes, "filter_seen": bed.seen is not None}
+        contenders = FittedModels(
+            chosen, bed, seed, validation_cases(split, seed) if split else None
+        )
+        return plan.outcome(contenders, [entry.name for entry in chosen], {*objects, *predictions})
+
+    def reach(self, checks: list[CheckResult]) -> Reach:
+        """A file beside the log may have been read in another role, as NCF's lists are."""
+        if not self.source:
+            return Reach.of(checks, self.given.unread)
+        read = {PurePath(file.path).name for file in self.inputs if not file.subset}
+        unread = [name for name in self.source.unread_files if name not in read]
+        unread += self.given.unread
+        return Reach.of([*checks, *self.split_checks], unread, self.source.unread_columns)
+
+    def _audit(self, pipeline: Pipeline) -> Split | None:
+        """Audits every fold, and returns the last."""
+        if not pipeline.config.split:
+            return None
+        examined = self.auditor.examine(pipeline)
+        self.split_checks, self.split_alerts = examined.audit.checks, split_alerts(examined.audit)
+        return examined.split
+
+    def _entries(self, objects: Mapping[str, Any], lists: Mapping[str, Any]) -> list[Entry]:
+        names = self.config.sampling.models
+        if names is None:
+            names = usual_models()
+            if absent := [name for name in STUDIED if name not in names]:
+                reason = (
+                    'Not installed. In splitaudit\'s folder, run `pip install ".[models,lightfm]"`.'
+                )
+                self.skipped.append(Skipped(what=", ".join(absent), reason=reason))
+        files = {name: read_predictions(file, self.config.data) for name, file in lists.items()}
+        self.inputs += [file.record for file in files.values()]
+        listed = [file.entry(name) for name, file in files.items()]
+        found = model_entries(names, self.config.models, objects, listed)
+        if len(found) < 2:
+            raise ConfigError("An order needs two models or more. Add one to sampling.models.")
+        return found
+
+    def _study(self, needs_split: bool = False) -> Pipeline:
+        source = open_source(self.given.data, [self.config], self.files, columns=self._columns)
+        if needs_split and not self.config.split and not any(p.subset for p in source.parts):
+            raise ConfigError(
+                "The log has no test targets to rank. Give a config with a split, such as "
+                "--config loo, a finished split, or --ground-truth."
+            )
+        pipeline = Loaded(source, self.engine).pipeline(self.config)
+        self.resolved, self.notes = pipeline.resolved, [*source.notes]
+        self.notes.append(kept_sentence(pipeline.prepared.ledger))
+        self.source = source
+        self.inputs[:0] = pipeline.everything.dataset.files
+        return pipeline
+
+    def _testbed(self, pipeline: Pipeline, split: Split | None) -> EvaluationData:
+        options, whole = self.config.sampling, pipeline.prepared.log
+        if split and split.fold:
+            self.notes.append(f"Only the last fold, number {split.fold}, is evaluated.")
+        if options.positive and self.given.ground_truth is not None:
+            if split:
+                self.notes.append("The ground truth takes the place of the split's test targets.")
+            matrix = self._cells(self.given.ground_truth, self._columns)
+            train, filtered = split.train if split else whole, options.filter_seen is not False
+            return from_ground_truth(matrix, train, options.positive, filtered, self.config.seed)
+        assert split
+        filtered = filters_seen(whole, split, self.config.seed, options.filter_seen)
+        bed = from_split(split, whole, options.positive, filtered)
+        if self.given.random_sample is None:
+            return bed
+        return bed.with_random_sample(self._cells(self.given.random_sample, []))
+
+    def _cells(self, data: Any, columns: list[str]) -> Log:
+        log = load_cells(data, self.config.data, self.engine, columns)
+        self.inputs += log.dataset.files
+        return log
+
+    def _lists(self, bed: EvaluationData | None) -> SuppliedLists:
+        file = read_negatives(self.given.negatives, self.config.data)
+        self.inputs.append(file.record)
+        return SuppliedLists(file, bed)
+
+    @property
+    def _columns(self) -> list[str]:
+        positive = self.config.sampling.positive
+        return positive.columns if positive else []
+
+
+def _last_split(pipeline: Pipeline) -> Split | None:
+    return next(iter(deque(pipeline.splits(), maxlen=1)), None)

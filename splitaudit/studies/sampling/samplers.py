@@ -1,0 +1,207 @@
+"""The nine ways to choose a user's negatives from what a log exposed them to.
+
+Every cell (user, item) gets the key Exp(1) / weight, and the smallest keys are the draw. The first
+n of a longer draw are therefore a draw of n, and one sort serves every n.
+
+A *list* array has a row of column numbers per user, padded with the number of columns.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from splitaudit.data.arrays import Array, Mask, lazy
+from splitaudit.data.hashing import mix, random_keys
+
+UNSEEN, NEGATIVE, POSITIVE = 0, 1, 2
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """`labels(users)` has UNSEEN, NEGATIVE or POSITIVE for these users and every column.
+
+    Per column, `items` marks those that can be negatives, `counts` has their rows, `positives`
+    their positive rows, and `random_counts` their rows in a random-exposure sample.
+    """
+
+    labels: Callable[[Array], Array]
+    items: Mask
+    counts: Array
+    positives: Array
+    has_negatives: bool
+    random_counts: Array | None = None
+    random_rows: int = 0
+    logger: str | None = None
+    sparsity: float = 0.0
+
+
+def popularity_ranks(counts: Array) -> Array:
+    """One more than the number of items with a larger count."""
+    return np.asarray(len(counts) + 1 - np.searchsorted(np.sort(counts), counts, side="right"))
+
+
+def zipf(counts: Array) -> Array:
+    return np.asarray(1 / np.sqrt(popularity_ranks(counts) + 1))
+
+
+_NEVER = np.float64(np.inf).view(np.int64)
+
+
+def uniforms(users: Array, items: Array, seed: int, purpose: str) -> Array:
+    """A number in (0, 1) per cell that depends on the two ids' keys, not on any position."""
+    bits = mix(random_keys(users, seed, purpose).view(np.uint64)[:, None] + items)
+    bits >>= np.uint64(12)
+    return np.asarray((bits.view(np.int64) + 0.5) * 2.0**-52)
+
+
+def exponentials(users: Array, items: Array, seed: int, purpose: str) -> Array:
+    values = uniforms(users, items, seed, purpose)
+    return np.negative(np.log(values, out=values), out=values)
+
+
+def race(noise: Array, weights: Array) -> Array:
+    """Each cell's key. That of a zero weight is infinite."""
+    with np.errstate(divide="ignore"):
+        return np.asarray(noise * (1.0 / weights))
+
+
+def draw(noise: Array, weights: Array, barred: Mask, n: int) -> Array:
+    """Lists of up to n columns in the order drawn, with no barred cell and no zero weight."""
+    keys = race(noise, weights)
+    np.putmask(keys, barred, np.inf)
+    columns = keys.shape[1]
+    # Positive floats sort as their bits do, and the last bits can carry the column along.
+    low = (1 << columns.bit_length()) - 1
+    words = keys.view(np.int64)
+    words &= ~low
+    words |= np.arange(columns)
+    words = smallest(words, n)
+    return np.asarray(np.where(words >= _NEVER, columns, words & low))
+
+
+def smallest(rows: Array, n: int) -> Array:
+    """The n least along the last axis, in order. It reorders `rows`."""
+    if 0 < 2 * n < rows.shape[-1]:
+        rows.partition(n - 1, axis=-1)
+        rows = rows[..., :n]
+    rows.sort(axis=-1)
+    return rows[..., :n]
+
+
+def listed(cells: Mask) -> Array:
+    """The marked cells as lists."""
+    return padded(*np.divmod(np.flatnonzero(cells), cells.shape[1]), cells.shape)
+
+
+def padded(rows: Array, columns: Array, shape: tuple[int, ...]) -> Array:
+    """Cells, given in the order of their rows, as lists."""
+    lengths = np.bincount(rows, minlength=shape[0])
+    lists = np.full((shape[0], lengths.max(initial=0)), shape[1])
+    lists[np.arange(lists.shape[1]) < lengths[:, None]] = columns
+    return lists
+
+
+NEVER_EXPOSED = 0.0001
+
+
+class Scheme(NamedTuple):
+    """A sampler with its number of negatives, where it takes one."""
+
+    sampler: str
+    n: int | None = None
+
+
+FULL = Scheme("full")
+SUPPLIED = Scheme("supplied")
+
+
+def _inverse(counts: Array) -> Array:
+    """An item without rows has no propensity to invert, so it is never drawn."""
+    return np.asarray(np.divide(1, counts, out=np.zeros(len(counts)), where=counts > 0))
+
+
+def _wtd(log: Exposure) -> Array:
+    assert log.random_counts is not None
+    shares = np.where(log.random_counts > 0, log.random_counts / log.random_rows, NEVER_EXPOSED)
+    return np.asarray(shares * _inverse(log.counts) * log.counts.sum())
+
+
+WEIGHTS: dict[str, Callable[[Exposure], Array]] = {
+    "random": lambda log: np.ones(len(log.counts)),
+    "popularity": lambda log: zipf(log.counts),
+    "positivity": lambda log: log.positives,
+    "skew": lambda log: log.counts,
+    "wtd": _wtd,
+    "wtdh": lambda log: _inverse(log.counts),
+}
+
+
+def lacks(sampler: str, log: Exposure) -> str | None:
+    """Why the sampler cannot run on this log."""
+    if sampler in ("exposed", "random-e") and not log.has_negatives:
+        return (
+            "The test has no exposed negatives. If some of its rows were shown and not liked, "
+            "say which are positive with `sampling.positive`."
+        )
+    if sampler == "wtd" and not log.random_rows:
+        return "It needs a sample of randomly exposed items. Name one with `--random-sample`."
+    return None
+
+
+def schemes_of(samplers: Iterable[str], sizes: Sequence[int]) -> list[Scheme]:
+    return [Scheme(name, n) for name in samplers for n in (sizes if name in WEIGHTS else [None])]
+
+
+class WeightedSampler:
+    """The luck of a batch of users. It is the same in every log, so that logs can be compared."""
+
+    def __init__(self, user_keys: Array, item_keys: Array, seed: int) -> None:
+        self._keys, self._seed = (user_keys, item_keys), seed
+        self._noise: dict[str, Array] = {}
+
+    def noise(self, sampler: str) -> Array:
+        if sampler not in self._noise:
+            self._noise[sampler] = exponentials(*self._keys, self._seed, f"sampler {sampler}")
+        return self._noise[sampler]
+
+
+class Sampling:
+    """A log with the samplers' weights."""
+
+    def __init__(self, log: Exposure) -> None:
+        self.log = log
+        self.weights = {name: of(log) for name, of in WEIGHTS.items() if not lacks(name, log)}
+
+
+class Pools:
+    """What a batch of users can be given in one log. `seen` marks their filtered items."""
+
+    def __init__(
+        self, sampling: Sampling, users: Array, seen: Mask | None, luck: WeightedSampler
+    ) -> None:
+        self._weights, self._luck, self.seen = sampling.weights, luck, seen
+        self._labels = sampling.log.labels(users)
+        self.positive: Mask = self._labels == POSITIVE
+        self.barred = self.positive | ~sampling.log.items
+        if seen is not None:
+            self.barred |= seen
+
+    @lazy
+    def _exposed(self) -> Mask:
+        return np.asarray((self._labels == NEGATIVE) & ~self.barred)
+
+    def negatives(self, sampler: str, n: int | None) -> Array:
+        """A list for each user."""
+        columns = self.barred.shape[1]
+        if sampler == "full":
+            return np.where(self.barred, columns, np.arange(columns))
+        if sampler == "exposed":
+            return listed(self._exposed)
+        noise = self._luck.noise(sampler)
+        if n is not None:
+            return draw(noise, self._weights[sampler], self.barred, n)
+        wanted = np.count_nonzero(self._exposed, axis=1)
+        lists = draw(noise, self._weights["random"], self.barred, int(wanted.max()))
+        return np.where(np.arange(lists.shape[1]) < wanted[:, None], lists, columns)

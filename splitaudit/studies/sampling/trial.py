@@ -1,0 +1,156 @@
+"""Scores the fitted models under every sampler on every log, a batch of users at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+
+from splitaudit.data.arrays import Array, Mask
+from splitaudit.evaluation.rankings import MISS
+from splitaudit.evaluation.scoring import side_by_side
+from splitaudit.progress import announce
+from splitaudit.studies.sampling.samplers import (
+    FULL,
+    SUPPLIED,
+    Exposure,
+    Pools,
+    Sampling,
+    Scheme,
+    WeightedSampler,
+    listed,
+    smallest,
+)
+
+_BOTTOM = MISS // 2 * 2
+
+
+class Standings:
+    """Where each model puts each column for a batch of users.
+
+    A *place* is twice a rank, plus one for a hit. The top k of a list are then its k smallest
+    places, and their last bits say where the hits are. Ranks may have gaps, and a `MISS` never
+    counts as a hit.
+    """
+
+    def __init__(self, ranks: Sequence[Array], k: int) -> None:
+        users, columns = ranks[0].shape
+        places = np.empty((len(ranks), users, columns + 1), dtype=np.int32)
+        places[..., columns] = _BOTTOM  # Where the padding of a list points.
+        for own, rank in zip(places, ranks, strict=True):
+            np.left_shift(np.minimum(rank, _BOTTOM // 2), 1, out=own[:, :columns])
+        self._places = places
+        self._starts = np.arange(users)[:, None] * (columns + 1)
+        self.k = k
+
+    def of(self, lists: Array) -> Array:
+        """Models × users × list."""
+        flat = self._places.reshape(len(self._places), -1)
+        return np.asarray(flat.take(lists + self._starts, axis=1))
+
+    def best(self, barred: Mask) -> Array:
+        """The top k of all the cells that are not barred, which is quicker than listing them."""
+        return smallest(np.maximum(self._places[..., :-1], barred * np.int32(_BOTTOM)), self.k)
+
+
+class Contest:
+    """The users' positives, to be ranked among negatives. One that is filtered is a miss."""
+
+    def __init__(self, standings: Standings, positive: Mask, seen: Mask | None = None) -> None:
+        self._standings, k = standings, standings.k
+        places = standings.of(listed(positive if seen is None else positive & ~seen))
+        self._hits = smallest(places + (places != _BOTTOM), k)
+        self._discounts = 1 / np.log2(np.arange(k) + 2)
+        wanted = np.count_nonzero(positive, axis=1).clip(1, k)
+        self._ideal = self._discounts.cumsum().take(wanted - 1)
+
+    def ndcg(self, negatives: Array, sizes: Sequence[int | None]) -> Iterator[Array]:
+        """Users × models against the first n negatives, for each n in rising order."""
+        top, done = self._hits, 0
+        for n in sizes:
+            top, done = self._merged(top, self._standings.of(negatives[:, done:n])), n or 0
+            yield self._gain(top)
+
+    def full_ndcg(self, barred: Mask) -> Array:
+        return self._gain(self._merged(self._hits, self._standings.best(barred)))
+
+    def _merged(self, top: Array, more: Array) -> Array:
+        return smallest(np.concatenate([top, more], axis=-1), self._standings.k)
+
+    def _gain(self, top: Array) -> Array:
+        gained = np.einsum("muk,k->um", top & 1, self._discounts[: top.shape[-1]])
+        return np.asarray(gained / self._ideal[:, None])
+
+
+BATCH_CELLS = 1 << 18
+
+Rank = Callable[[Array], Sequence[Array]]
+"""For some users' numbers, each model's ranks as users × columns."""
+
+
+@dataclass(frozen=True)
+class SamplerTrial:
+    """Users and columns by their ids' keys, and functions of some users' numbers.
+
+    `seen` marks the filtered items, and `supplied` gives lists that were drawn elsewhere.
+    """
+
+    user_keys: Array
+    item_keys: Array
+    seed: int = 0
+    seen: Callable[[Array], Mask] | None = None
+    supplied: Callable[[Array], Array] | None = None
+
+    def ndcg(
+        self,
+        rank: Rank,
+        users: Array,
+        logs: Sequence[Exposure],
+        schemes: Sequence[Scheme],
+        k: int,
+    ) -> Array:
+        """Logs × schemes × users × models. A sampler's sizes must lie together, and rise."""
+        samplings = [Sampling(log) for log in logs]
+        samplers = [(s, [one.n for one in own]) for s, own in groupby(schemes, lambda s: s.sampler)]
+
+        def evaluate(batch: Array) -> Array:
+            ranks = rank(batch)
+            standings, scores = Standings(ranks, k), list[Array]()
+            for pools in self._pools(batch, samplings):
+                contest = Contest(standings, pools.positive, pools.seen)
+                for sampler, sizes in samplers:
+                    if sampler == FULL.sampler:
+                        scores.append(contest.full_ndcg(pools.barred))
+                    else:
+                        scores += contest.ndcg(self._lists(pools, batch, sampler, sizes[-1]), sizes)
+            return np.reshape(scores, (len(logs), len(schemes), len(batch), len(ranks)))
+
+        return np.concatenate([s for _, s in self._each(evaluate, users, "Evaluating")], axis=2)
+
+    def lists(self, users: Array, log: Exposure, scheme: Scheme) -> Iterator[tuple[Array, Array]]:
+        """Batches of users with the negatives that `ndcg` gives them."""
+        sampling = Sampling(log)
+
+        def drawn(batch: Array) -> Array:
+            return self._lists(next(self._pools(batch, [sampling])), batch, *scheme)
+
+        return self._each(drawn, users, "Drawing negatives")
+
+    def _pools(self, batch: Array, samplings: Sequence[Sampling]) -> Iterator[Pools]:
+        luck = WeightedSampler(self.user_keys[batch], self.item_keys, self.seed)
+        seen = self.seen(batch) if self.seen else None
+        return (Pools(sampling, batch, seen, luck) for sampling in samplings)
+
+    def _lists(self, pools: Pools, batch: Array, sampler: str, n: int | None) -> Array:
+        if self.supplied and sampler == SUPPLIED.sampler:
+            return self.supplied(batch)
+        return pools.negatives(sampler, n)
+
+    def _each(
+        self, function: Callable[[Array], Array], users: Array, activity: str
+    ) -> Iterator[tuple[Array, Array]]:
+        size = max(BATCH_CELLS // len(self.item_keys), 1)
+        batches = [users[start : start + size] for start in range(0, len(users), size)]
+        for number, result in enumerate(side_by_side(function, batches)):
+            announce(f"{activity}: {number * size:,} of {len(users):,} users")
+            yield batches[number], result

@@ -1,0 +1,69 @@
+"""A selection from a shard knows its users, and passes over a log find exact times."""
+
+import random
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from splitaudit.data.events import same_event, same_item
+from splitaudit.engines.local import Local
+from tests.samples import rows, rows_in, samples, some
+
+SHARES = some(0.5, 0.9, 0.05, 1, 0)
+
+
+def selection(events, seed, share):
+    draw = random.Random(seed)
+    return events.where(np.array([draw.random() < share for _ in range(len(events))]))
+
+
+def in_one_shard(sample):
+    return sample.study(Local(threads=1)).everything
+
+
+@given(sample=samples(), share=SHARES)
+def test_a_selection_knows_its_users_whether_dense_or_sparse(sample, share):
+    log = in_one_shard(sample)
+    [everything] = log.each(lambda events: events)
+    chosen = selection(everything, sample.seed, share)
+    [stored] = log.keep(lambda events: selection(events, sample.seed, share)).each(lambda e: e)
+    own = [sample.events[row] for row in stored.row]
+    assert stored.row.tolist() == chosen.row.tolist()
+
+    ids, lengths = map(str, stored.shard["user_id"]), Counter(event.user for event in own)
+    assert stored.lengths.tolist() == [lengths[user] for user in ids]
+    assert stored.repeats.tolist() == [
+        e.pair in {o.pair for o in own[:i]} for i, e in enumerate(own)
+    ]
+    assert sorted([*(everything - stored).row, *stored.row]) == list(range(sample.size))
+
+
+@given(sample=samples(), share=SHARES, other_share=SHARES)
+def test_events_are_matched_within_their_user(sample, share, other_share):
+    [everything] = in_one_shard(sample).each(lambda events: events)
+    events, others = selection(everything, 1, share), selection(everything, 2, other_share)
+    own, theirs = ([sample.events[row] for row in side.row] for side in (events, others))
+    assert same_item(events, others).tolist() == [e.pair in {o.pair for o in theirs} for e in own]
+    assert same_event(events, others).tolist() == [
+        event.identity in {other.identity for other in theirs} for event in own
+    ]
+
+
+@given(sample=samples(), data=st.data())
+def test_the_time_at_any_rank_is_exact(sample, data):
+    log = sample.study().everything
+    times = sorted(event.time * log.clock.per_second // 10**9 for event in sample.events)
+    ranks = data.draw(st.lists(st.integers(0, sample.size - 1), min_size=1, max_size=3))
+    assert log.times_at(ranks) == [times[rank] for rank in ranks]
+    assert log.events_until(times[ranks[0]]) == sum(time <= times[ranks[0]] for time in times)
+
+
+@pytest.mark.parametrize("shard_events", [1, 7, 1000])
+@given(sample=samples(sizes=[20]))
+def test_every_user_is_whole_in_one_shard(shard_events, sample):
+    log = sample.study(Local(threads=2, shard_events=shard_events)).everything
+    assert sum(log.each(lambda events: len(events.users))) == len(rows(sample.events))
+    assert rows_in(log) == rows(sample.events)
