@@ -1,45 +1,26 @@
-"""What every check must have: a test of its own, sound words and a fix that can be followed."""
+"""What every check must have: a test of its own, and sound words."""
 
 import re
 from importlib import import_module
 
 import pytest
-import yaml
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from splitaudit.audit.findings import share_finding
 from splitaudit.audit.measuring.shares import Share
-from splitaudit.audit.registry import all_checks
 from splitaudit.config.schema import Config
 from splitaudit.errors import ConfigError
-from tests.checks.twins import BY_TIME, LOO, crowd, supplied
-from tests.logs import audit, log, study
+from tests.checks.test_remedies import pasted, snippets
+from tests.checks.twins import OURS
 from tests.samples import samples, some, splitters
-
-OURS = [c for c in all_checks().values() if c.function.__module__.startswith("splitaudit.")]
-TIED = log(ann="tea@1 jam@2 pie@11 fig@11", bob="tea@3 jam@4 pie@5")
-
-
-def snippets(text):
-    quoted = re.findall(r"`((?:data|preprocess|split|checks): .+?)`", text)
-    return [yaml.safe_load(snippet) for snippet in quoted]
-
-
-def pasted(config, snippet):
-    [(section, new)] = snippet.items()
-    if section == "preprocess":
-        return config | {section: [*config.get(section, []), *new]}
-    old = {} if "strategy" in new else config.get(section) or {}
-    return config | {section: old | new}
 
 
 @pytest.mark.parametrize("check", OURS, ids=lambda check: check.id)
-def test_a_check_has_its_twins_and_config_that_loads(check):
+def test_a_check_has_a_test_of_its_own(check):
+    """conftest.py then fails that test unless it tells a planted fault from a clean twin."""
     family = import_module(f"tests.checks.test_{check.family.replace(' ', '_')}")
-    assert "twins" in getattr(family, f"test_{check.function.__name__}").__code__.co_names
-    for snippet in snippets(check.fix):
-        Config.model_validate(pasted({"split": {"strategy": "global_time"}}, snippet))
+    assert hasattr(family, f"test_{check.function.__name__}")
 
 
 @given(sample=samples(), data=st.data(), timed=some(True, True, False))
@@ -66,33 +47,6 @@ def test_results_are_well_worded_and_their_advice_is_new_and_fits(sample, data, 
             assert Config.model_validate(pasted(config, snippet)) != Config.model_validate(config)
             assert all(step not in config["preprocess"] for step in snippet.get("preprocess", []))
             assert timed or not re.search("global_time|replay|shuffle_ties", str(snippet))
-
-
-def test_what_is_done_is_not_advised():
-    def fix(name, on=None, **config):
-        return audit(TIED, **config).check(name, on).fix
-
-    assert "shuffle_ties" in fix("tied-targets", split=LOO)
-    assert "shuffle" not in fix("tied-targets", split=LOO, preprocess=[{"step": "shuffle_ties"}])
-    assert fix("future-training", split=LOO).endswith("global_time, quantile: 0.9}`.")
-    by_user = BY_TIME | {"validation": "last_train_item"}
-    assert snippets(fix("future-training", "validation", split=by_user)) == [
-        {"split": {"validation": "by_time"}}
-    ]
-    assert "test_window" not in fix("cold-items", split=BY_TIME | {"test_window": "30d"})
-    assert "quantile" not in fix("small-sample", split=BY_TIME)
-    assert "test_share" in fix("small-sample", split={"strategy": "random"})
-
-
-def test_a_supplied_split_is_advised_only_what_it_takes_or_to_be_made_again():
-    files = {"train": crowd([1, 5, 5]), "test_target": crowd([2, 2], first_user=100)}
-    found = supplied(**files)
-    for fix in {result.fix for result in found.checks}:
-        for snippet in snippets(fix.partition("needs a new split")[0]):
-            if "data" not in snippet:  # Its column is an example.
-                study(None, files, **pasted({"split": {"strategy": "supplied"}}, snippet))
-    assert re.match("This needs a new split.*global_time", found.check("future-training").fix)
-    assert re.search("successive", found.check("no-history").fix.partition("new split")[0])
 
 
 @pytest.mark.parametrize(

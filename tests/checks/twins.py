@@ -4,7 +4,12 @@ import random
 
 import polars as pl
 
+from splitaudit.audit.registry import all_checks
 from tests.logs import audit, table
+
+OURS = [c for c in all_checks().values() if c.function.__module__.startswith("splitaudit.audit.")]
+TOLD_APART = set()
+"""The checks that `twins` has seen tell a fault from its clean twin, in the running test."""
 
 LOO = {"strategy": "leave_one_out", "validation": "none"}
 DAY_10 = "2023-11-25"  # Ten days after the start of `table`.
@@ -23,6 +28,7 @@ def twins(name, planted, clean, status, value=None, on=None):
         assert abs(faulty.value - value) < 1e-9
     assert faulty.headline
     assert faulty.fix
+    TOLD_APART.add(name)
     return faulty
 
 
