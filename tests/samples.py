@@ -151,17 +151,17 @@ def steps(sample):
     return {name: merged(options({"step": name}), own) for name, own in kinds_of_step.items()}
 
 
-def splitters(sample, *, by_lot):
-    """By name, the strategies with any mix of their options; `by_lot` adds the random ones."""
+def splitters(sample, *, with_random):
+    """By name, the strategies with any mix of their options; `with_random` adds the random ones."""
     validation = options({"validation": some("last_train_item", "none")}) | options(
         {}, validation_quantile=QUANTILES
     )
-    if by_lot:
+    if with_random:
         validation |= options({"validation": "by_user"}, validation_users=some(1, 2, 0.5))
     time_cut = merged(
         validation,
         options(
-            {"target": some("last", "first", "all", "successive", *["random"] * by_lot)},
+            {"target": some("last", "first", "all", "successive", *["random"] * with_random)},
             gap=some("12h", "1d"),
             train_window=DURATIONS,
             disjoint_users=st.booleans(),
@@ -180,9 +180,9 @@ def splitters(sample, *, by_lot):
         ),
         "replay": merged(time_cut, cut_offs, options({"test_period": DURATIONS})),
         "leave_one_out": options({}, n=some(2, 1), validation=some("none")),
-        "user_ratio": merged(shares, options({}, order=some("time", *["random"] * by_lot))),
+        "user_ratio": merged(shares, options({}, order=some("time", *["random"] * with_random))),
     }
-    if by_lot:
+    if with_random:
         kinds["user_holdout"] = merged(shares, options({}, input_share=some(0.5, 0.01, 0.99)))
         kinds["random"] = shares
         kinds["k_fold"] = merged(

@@ -81,7 +81,7 @@ class Clock:
         seconds = max(_EARLIEST, min(int(ticks) // self.per_second, _LATEST))
         return (EPOCH + timedelta(seconds=seconds)).astimezone(ZoneInfo(self.zone))
 
-    def spell(self, ticks: int) -> str:
+    def format(self, ticks: int) -> str:
         """A time for a sentence."""
         if not self.dated:
             return f"step {self.instant(ticks):,}"

@@ -34,7 +34,7 @@ class Sampler:
         self._log, self._draw, self._below = log, draw, np.append(0, np.cumsum(counts))
         self.count = int(self._below[-1])
 
-    def bars(self, counts: Sequence[int]) -> list[int]:
+    def thresholds(self, counts: Sequence[int]) -> list[int]:
         """For each count, a bar that exactly so many lots are at or below."""
         ranks = np.minimum(counts, self.count) - 1
         bins = np.searchsorted(self._below, np.maximum(ranks, 0), side="right") - 1

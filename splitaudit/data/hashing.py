@@ -8,7 +8,7 @@ import polars as pl
 from splitaudit.data.arrays import GOLDEN, Array
 
 
-def mix(values: Array) -> Array:
+def splitmix64(values: Array) -> Array:
     """SplitMix64's output function (Steele, Lea and Flood, 2014), a bijection on 64 bits."""
     bits = values.astype(np.uint64)
     bits += GOLDEN
@@ -22,10 +22,14 @@ def mix(values: Array) -> Array:
 
 def random_keys(identities: Array, seed: int, purpose: str) -> Array:
     """A random 63-bit number for each row position or user key, independent between purposes."""
-    salt = mix(mix(np.array([seed % 2**64], dtype=np.uint64)) + zlib.crc32(purpose.encode()))
+    salt = splitmix64(
+        splitmix64(np.array([seed % 2**64], dtype=np.uint64)) + zlib.crc32(purpose.encode())
+    )
     drawn = np.empty(len(identities), dtype=np.uint64)
     for block in _blocks(len(drawn)):
-        drawn[block] = mix(identities[block].astype(np.uint64) * GOLDEN + salt) >> np.uint64(1)
+        drawn[block] = splitmix64(identities[block].astype(np.uint64) * GOLDEN + salt) >> np.uint64(
+            1
+        )
     return drawn.view(np.int64)
 
 
@@ -50,7 +54,7 @@ def id_keys(ids: pl.Series) -> Array:
     keys = numbers.fill_null(0).to_numpy().astype(np.uint64)
     if numbers.has_nulls():
         keys = np.where(numbers.is_null().to_numpy(), _text_keys(ids.cast(pl.String)), keys)
-    return mix(keys)
+    return splitmix64(keys)
 
 
 def _text_keys(texts: pl.Series) -> Array:
@@ -61,7 +65,7 @@ def _text_keys(texts: pl.Series) -> Array:
     order = np.argsort(-lengths, kind="stable")  # Longest first, so that those left are a prefix.
     at, reach = (np.cumsum(lengths) - lengths).take(order), np.bincount(lengths)[::-1].cumsum()
     sums, keys = np.zeros(len(texts), dtype=np.uint64), np.empty(len(texts), dtype=np.uint64)
-    for place, weight in enumerate(mix(np.arange(lengths.max()))):
+    for place, weight in enumerate(splitmix64(np.arange(lengths.max()))):
         left = reach[-2 - place]
         sums[:left] += weight * data[place:].take(at[:left])
     keys[order] = sums
@@ -77,9 +81,9 @@ def checksums(*columns: Array) -> Array:
         for column in others:
             bits *= GOLDEN
             bits += column.view(np.uint64) if column.itemsize == 8 else column.astype(np.uint64)
-        sums[block] = mix(bits)
+        sums[block] = splitmix64(bits)
     return sums
 
 
-def spell_fingerprint(total: int) -> str:
+def format_fingerprint(total: int) -> str:
     return f"{total % 2**64:016x}"

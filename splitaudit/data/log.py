@@ -38,15 +38,15 @@ class Marginals(NamedTuple):
         return Size(events=events, users=self.lengths.total, items=items)
 
 
-class Moments(NamedTuple):
+class TimeCounts(NamedTuple):
     """When the events are. `grains` counts them in steps of the dataset's grain."""
 
     span: Span | None
     grains: ValueCounts
 
     @staticmethod
-    def of(events: Events, grain: int) -> "Moments":
-        return Moments(Span.of(events.time), ValueCounts.of(events.time // grain))
+    def of(events: Events, grain: int) -> "TimeCounts":
+        return TimeCounts(Span.of(events.time), ValueCounts.of(events.time // grain))
 
 
 class Log:
@@ -121,17 +121,17 @@ class Log:
         return self.marginals.size
 
     @lazy
-    def moments(self) -> Moments:
+    def time_counts(self) -> TimeCounts:
         grain = self.dataset.grain
-        return self.summarise(lambda events: Moments.of(events, grain))
+        return self.summarise(lambda events: TimeCounts.of(events, grain))
 
     @property
     def span(self) -> Span | None:
-        return self.moments.span
+        return self.time_counts.span
 
     def times_at(self, ranks: Sequence[int]) -> list[int]:
         """The times at these indices of all times sorted: their grains, then a look inside."""
-        grains, grain = self.moments.grains, self.dataset.grain
+        grains, grain = self.time_counts.grains, self.dataset.grain
         wanted = grains.at_rank(np.array(ranks))
         starts = (np.unique(wanted) * grain).tolist()
 
@@ -148,7 +148,7 @@ class Log:
     def events_until(self, time: int) -> int:
         """How many events are at or before a time."""
         if self.span is None or time >= self.span.last:
-            return self.moments.grains.total
+            return self.time_counts.grains.total
         return self.summarise(lambda events: int(np.count_nonzero(events.time <= time)))
 
     # Rows

@@ -71,11 +71,11 @@ def parse_cap(text: str) -> int:
         raise ConfigError(f"--memory {text!r} is not a size. Write one such as 4GB or 1500MB.")
     cap = int(float(size[1]) * (1024 if size[3] else 1000) ** ("kmgt".index(size[2]) + 1))
     if cap < LEAST:
-        raise ConfigError(f"--memory {text} is too little. Give at least {spell_size(LEAST)}.")
+        raise ConfigError(f"--memory {text} is too little. Give at least {format_size(LEAST)}.")
     return cap
 
 
-def spell_size(size: float) -> str:
+def format_size(size: float) -> str:
     return f"{size / 1e6:.0f}MB" if size < 2e9 else f"{size / 1e9:.1f}".removesuffix(".0") + "GB"
 
 

@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from splitaudit.data.shards import Shard, Shards, Workers
-from splitaudit.engines.budget import spell_size
+from splitaudit.engines.budget import format_size
 from splitaudit.engines.partitioning import pack, unpack
 from splitaudit.errors import AuditError
 
@@ -39,8 +39,8 @@ class Scratch:
             free = shutil.disk_usage(folder()).free
         if size > free:
             raise AuditError(
-                f"The log does not fit in memory and needs about {spell_size(size)} of scratch "
-                f"space, but {_shown()} has {spell_size(free)} free. {_REMEDY}"
+                f"The log does not fit in memory and needs about {format_size(size)} of scratch "
+                f"space, but {_shown()} has {format_size(free)} free. {_REMEDY}"
             )
 
     def close(self) -> None:

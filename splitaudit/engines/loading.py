@@ -9,12 +9,12 @@ import polars as pl
 
 from splitaudit.data.arrays import Array
 from splitaudit.data.dataset import Catalogue, Dataset, ItemsSeen
-from splitaudit.data.hashing import spell_fingerprint
+from splitaudit.data.hashing import format_fingerprint
 from splitaudit.data.log import Log
 from splitaudit.data.schema import CARRIED, ORDER, Source
 from splitaudit.data.shards import Shards, Workers
 from splitaudit.data.summaries import Span, merge
-from splitaudit.engines.partitioning import Intake, ShardMaker, deal, usable_rows
+from splitaudit.engines.partitioning import BatchSummary, ShardMaker, hash_partition, usable_rows
 from splitaudit.errors import InputError
 from splitaudit.progress import announce
 from splitaudit.results import InputFile
@@ -36,21 +36,23 @@ class Stream:
         self._items = ItemsSeen()
         self._rows = [0] * len(source.parts)
         self._columns: set[str] = set()
-        self._intake: Intake | None = None
+        self._summary: BatchSummary | None = None
 
-    def dealt(self, hands: int, workers: Workers) -> Iterator[list[pl.DataFrame]]:
-        """Each batch's usable rows, in a piece for every hand."""
+    def partitioned(self, partitions: int, workers: Workers) -> Iterator[list[pl.DataFrame]]:
+        """Each batch's usable rows, in a piece for every partition."""
 
-        def take_in(numbered: tuple[pl.DataFrame, int]) -> tuple[list[pl.DataFrame], Intake]:
-            batch, intake = usable_rows(*numbered, self._source.clock)
-            return deal(batch.with_columns(self._items.shorten(batch["item"])), hands), intake
+        def take_in(numbered: tuple[pl.DataFrame, int]) -> tuple[list[pl.DataFrame], BatchSummary]:
+            batch, summary = usable_rows(*numbered, self._source.clock)
+            return hash_partition(
+                batch.with_columns(self._items.shorten(batch["item"])), partitions
+            ), summary
 
-        for pieces, intake in workers.map(take_in, self._batches()):
-            self._intake = merge(self._intake, intake)
+        for pieces, summary in workers.map(take_in, self._batches()):
+            self._summary = merge(self._summary, summary)
             yield pieces
 
     def finish(self, sort: Callable[[ShardMaker], tuple[Shards, Array]]) -> Log:
-        seen = Seen(self._source, self._rows, self._columns, self._intake)
+        seen = SourceSummary(self._source, self._rows, self._columns, self._summary)
         return seen.log(self._items.finish, sort)
 
     def _batches(self) -> Iterator[tuple[pl.DataFrame, int]]:
@@ -66,29 +68,29 @@ class Stream:
 
 
 @dataclass(frozen=True)
-class Seen:
+class SourceSummary:
     """All that a reading showed, however it was done."""
 
     source: Source
     rows: Sequence[int]
     columns: set[str]
-    intake: Intake | None
+    summary: BatchSummary | None
 
     def log(
         self,
         items: Callable[[], tuple[Catalogue, Callable[[pl.Series], Array]]],
         sort: Callable[[ShardMaker], tuple[Shards, Array]],
     ) -> Log:
-        source, intake = self.source, self.intake
-        if intake is None or intake.span is None:
+        source, summary = self.source, self.summary
+        if summary is None or summary.span is None:
             raise InputError(self._nothing_usable())
-        unit = intake.unit.ticks
+        unit = summary.unit.ticks
         clock = replace(source.clock, per_second=source.clock.per_second // unit)
-        span = Span(intake.span.first // unit, intake.span.last // unit)
+        span = Span(summary.span.first // unit, summary.span.last // unit)
         if span.length >= 2**63 - 1:
             raise InputError(
-                f"The times in {source.parts[0].name} run from {clock.spell(span.first)} to "
-                f"{clock.spell(span.last)}, too far apart to count in their unit. "
+                f"The times in {source.parts[0].name} run from {clock.format(span.first)} to "
+                f"{clock.format(span.last)}, too far apart to count in their unit. "
                 "Remove the rows with placeholder times."
             )
         announce("Sorting")
@@ -100,22 +102,22 @@ class Seen:
                 path=part.name,
                 bytes=part.bytes,
                 rows=rows,
-                fingerprint=spell_fingerprint(int(fingerprint)),
+                fingerprint=format_fingerprint(int(fingerprint)),
                 subset=part.subset,
                 fold=part.fold,
             )
             for part, rows, fingerprint in zip(source.parts, self.rows, fingerprints, strict=True)
         ]
         columns = frozenset(name for name in self.columns if name.startswith((*CARRIED, ORDER)))
-        unusable = dict(sorted(intake.unusable.items()))
-        examples = intake.unusable_rows.entries
+        unusable = dict(sorted(summary.unusable.items()))
+        examples = summary.unusable_rows.entries
         return Log(shards, Dataset(catalogue, clock, span, files, columns, unusable, examples))
 
     def _nothing_usable(self) -> str:
         name = self.source.parts[0].name
-        if self.intake is None:
+        if self.summary is None:
             return f"{name} has no rows. Check that it was written in full."
-        lacks = ", ".join(f"{n:,} have no {what}" for what, n in self.intake.unusable.items())
+        lacks = ", ".join(f"{n:,} have no {what}" for what, n in self.summary.unusable.items())
         return (
             f"No row of {name} can be used: {lacks}. "
             "Name the right columns with --user, --item and --time."

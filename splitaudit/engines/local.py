@@ -18,21 +18,21 @@ from splitaudit.engines.budget import (
     PASS_BYTES_PER_EVENT,
     Budget,
     default_cap,
-    spell_size,
+    format_size,
 )
 from splitaudit.engines.disk import Extent, Scratch, Store, StoredShards
 from splitaudit.engines.loading import SHARD_EVENTS, Stream
-from splitaudit.engines.partitioning import ShardMaker, deal, joined, pack, unpack
+from splitaudit.engines.partitioning import ShardMaker, hash_partition, joined, pack, unpack
 from splitaudit.errors import AuditError
 from splitaudit.progress import announce
 
 # More would only make the writes longer, and they are long enough.
 BUFFER_BYTES = 200 * 10**6
-# A hand's file is freed as its shards are written, so the disk holds the larger of the two.
+# A partition's file is freed as its shards are written, so the disk holds the larger of the two.
 SHARD_BYTES_PER_EVENT = 16
 
 
-class Hand:
+class Partition:
     """The rows of some users, in the order in which they came."""
 
     def __init__(self, scratch: Scratch) -> None:
@@ -62,20 +62,20 @@ class Hand:
         self._file.close()
 
 
-class Hands:
+class Partitions:
     """Holds up to `room` bytes of rows. A log that needs more goes to disk whole."""
 
     def __init__(self, count: int, expected_rows: int, room: int, scratch: Scratch) -> None:
-        self.hands = [Hand(scratch) for _ in range(count)]
+        self.all = [Partition(scratch) for _ in range(count)]
         self.on_disk = False
         self.row_bytes = 1.0
         self._expected_rows, self._room, self._scratch = expected_rows, room, scratch
 
-    def fill(self, dealt: Iterable[Sequence[pl.DataFrame]], workers: Workers) -> None:
+    def fill(self, partitioned: Iterable[Sequence[pl.DataFrame]], workers: Workers) -> None:
         rows, size, held = 0, 0, 0
-        for pieces in dealt:
-            for hand, piece in zip(self.hands, pieces, strict=True):
-                hand.add(piece)
+        for pieces in partitioned:
+            for partition, piece in zip(self.all, pieces, strict=True):
+                partition.add(piece)
             more = _size(pieces)
             rows, size, held = rows + sum(map(len, pieces)), size + more, held + more
             self.row_bytes = size / max(rows, 1)
@@ -87,7 +87,7 @@ class Hands:
             self._spill(rows, workers)
 
     def _spill(self, rows: int, workers: Workers) -> None:
-        written = sum(workers.map(Hand.spill, self.hands))
+        written = sum(workers.map(Partition.spill, self.all))
         if not self.on_disk:
             each = max(written / rows, SHARD_BYTES_PER_EVENT)
             self._scratch.require(int(max(rows, self._expected_rows) * each) - written)
@@ -100,8 +100,8 @@ def _size(pieces: Sequence[pl.DataFrame]) -> int:
     return int(sum(piece.estimated_size() + 16 * texts * len(piece) for piece in pieces))
 
 
-# Each hand on disk is an open file, of which some systems allow a process only 256.
-MOST_HANDS = 200
+# Each partition on disk is an open file, of which some systems allow a process only 256.
+MOST_PARTITIONS = 200
 # Any machine holds so few rows, which spares a small audit the asking.
 _SMALL_ROWS, _SMALL_CAP = 10**6, 2 * 10**9
 
@@ -113,66 +113,68 @@ class Local:
     budget: Budget | None = None
     threads: int = field(default_factory=pl.thread_pool_size)
     shard_events: int = SHARD_EVENTS
-    most_hands: int = MOST_HANDS
+    most_partitions: int = MOST_PARTITIONS
     scratch: Scratch = field(default_factory=Scratch)
 
     def load(self, source: Source) -> Log:
         rows = sum(part.rows for part in source.parts)
         budget = self.budget or Budget.of(_SMALL_CAP if rows <= _SMALL_ROWS else default_cap())
-        count = min(math.ceil(rows / self.shard_events) or 1, self.most_hands)
+        count = min(math.ceil(rows / self.shard_events) or 1, self.most_partitions)
         workers = Workers(budget.threads(self.threads))
         stream = Stream(source, budget.batch_rows(workers.count))
-        hands = Hands(count, rows, budget.held, self.scratch)
-        hands.fill(stream.dealt(count, workers), workers)
-        return stream.finish(partial(self._sort, hands, budget, source.parts[0].name))
+        partitions = Partitions(count, rows, budget.held, self.scratch)
+        partitions.fill(stream.partitioned(count, workers), workers)
+        return stream.finish(partial(self._sort, partitions, budget, source.parts[0].name))
 
     def close(self) -> None:
         self.scratch.close()
 
     def _sort(
-        self, hands: Hands, budget: Budget, name: str, make: ShardMaker
+        self, partitions: Partitions, budget: Budget, name: str, make: ShardMaker
     ) -> tuple[Shards, Array]:
         items = len(make.catalogue)
         if items > budget.most_items:
             raise _too_large(f"{name} has {items:,} items", items * BYTES_PER_ITEM, budget)
         store, file = Store(self.scratch, budget.held), self.scratch.file()
-        # One hand may be one user, so size the pool by the hand that stands out most.
-        sizes = sorted(hand.rows for hand in hands.hands)
+        # One partition may be one user, so size the pool by the partition that stands out most.
+        sizes = sorted(partition.rows for partition in partitions.all)
         largest = self.shard_events + sizes[-1] - sizes[len(sizes) // 2]
-        workers = Workers(budget.threads(self.threads, largest, items, hands.row_bytes))
-        at_once = int(budget.held / workers.count / hands.row_bytes)
+        workers = Workers(budget.threads(self.threads, largest, items, partitions.row_bytes))
+        at_once = int(budget.held / workers.count / partitions.row_bytes)
 
-        def sort(hand: Hand) -> list[tuple[int, Shard, Array]]:
+        def sort(partition: Partition) -> list[tuple[int, Shard, Array]]:
             made = []
-            for pieces in self._shards_of(hand, at_once, budget, name):
+            for pieces in self._shards_of(partition, at_once, budget, name):
                 shard, fingerprints = make(pieces)
-                kept = store.keep(shard, file, hands.on_disk)
+                kept = store.keep(shard, file, partitions.on_disk)
                 made.append((sum(map(len, pieces)), kept, fingerprints))
-            hand.discard()
+            partition.discard()
             return made
 
         made: list[tuple[int, Shard, Array]] = []
-        for number, own in enumerate(workers.map(sort, hands.hands), 1):
+        for number, own in enumerate(workers.map(sort, partitions.all), 1):
             made += own
-            if hands.on_disk:
-                announce(f"Sorting on disk: {number / len(hands.hands):.0%}")
+            if partitions.on_disk:
+                announce(f"Sorting on disk: {number / len(partitions.all):.0%}")
         events, shards, fingerprints = zip(*made, strict=True)
-        workers = Workers(budget.threads(self.threads, max(events), items, hands.row_bytes))
+        workers = Workers(budget.threads(self.threads, max(events), items, partitions.row_bytes))
         return StoredShards(shards, workers, store), merge_all(fingerprints)
 
     def _shards_of(
-        self, hand: Hand, at_once: int, budget: Budget, name: str
+        self, partition: Partition, at_once: int, budget: Budget, name: str
     ) -> Iterator[Sequence[pl.DataFrame]]:
-        """A large hand is dealt again, in several readings if more than `at_once` rows."""
-        count = max(round(hand.rows / self.shard_events), 1)
+        """A large partition is partitioned again, in several readings if more than `at_once` rows."""
+        count = max(round(partition.rows / self.shard_events), 1)
         step = max(at_once // self.shard_events, 1)
         for first in range(0, count, step):
             shards: list[list[pl.DataFrame]] = [[] for _ in range(min(step, count - first))]
-            for batch in joined(hand.pieces()):
-                for shard, piece in zip(shards, deal(batch, count, salt=1)[first:], strict=False):
+            for batch in joined(partition.pieces()):
+                for shard, piece in zip(
+                    shards, hash_partition(batch, count, salt=1)[first:], strict=False
+                ):
                     # A slice would keep its whole batch, the other readings' rows included.
                     shard += [_copy(piece) if count > step else piece] if len(piece) else []
-                    _refuse_giants(shard, hand, budget, name)
+                    _refuse_giants(shard, partition, budget, name)
             yield from filter(None, (shards.pop(0) for _ in range(len(shards))))
 
 
@@ -180,10 +182,14 @@ def _copy(piece: pl.DataFrame) -> pl.DataFrame:
     return unpack(pack(piece))
 
 
-def _refuse_giants(shard: Sequence[pl.DataFrame], hand: Hand, budget: Budget, name: str) -> None:
+def _refuse_giants(
+    shard: Sequence[pl.DataFrame], partition: Partition, budget: Budget, name: str
+) -> None:
     if sum(map(len, shard)) > budget.most_events:
         user = pl.concat(piece["user"].cast(pl.String) for piece in shard).mode()[0]
-        events = sum(int((piece["user"].cast(pl.String) == user).sum()) for piece in hand.pieces())
+        events = sum(
+            int((piece["user"].cast(pl.String) == user).sum()) for piece in partition.pieces()
+        )
         raise _too_large(
             f"One user in {name} has {events:,} events, which are worked on together",
             (events + SHARD_EVENTS) * PASS_BYTES_PER_EVENT,
@@ -194,6 +200,6 @@ def _refuse_giants(shard: Sequence[pl.DataFrame], hand: Hand, budget: Budget, na
 
 def _too_large(what: str, working: int, budget: Budget, otherwise: str = "") -> AuditError:
     return AuditError(
-        f"{what}. That is too many for {spell_size(budget.cap)} of memory. "
-        f"Give --memory {spell_size(Budget.cap_for(working))} or more{otherwise}."
+        f"{what}. That is too many for {format_size(budget.cap)} of memory. "
+        f"Give --memory {format_size(Budget.cap_for(working))} or more{otherwise}."
     )

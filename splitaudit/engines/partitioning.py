@@ -1,4 +1,4 @@
-"""From batches of rows to sorted shards: deal the rows out by user, then sort each hand once."""
+"""Hash-partitions batches of rows by user, and sorts each partition into a shard."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from splitaudit.data.arrays import GOLDEN, Array, changes, stable_order
 from splitaudit.data.clock import Clock
 from splitaudit.data.dataset import Catalogue
 from splitaudit.data.events import Events
-from splitaudit.data.hashing import as_integers, checksums, id_keys, mix
+from splitaudit.data.hashing import as_integers, checksums, id_keys, splitmix64
 from splitaudit.data.schema import CARRIED, ORDER
 from splitaudit.data.shards import Shard
 from splitaudit.data.summaries import Least, Span
@@ -21,36 +21,38 @@ REQUIRED = ("user", "item", "time")
 
 
 @dataclass(frozen=True)
-class Unit:
+class TimeUnit:
     """The greatest power of 1000 that divides all times, up to a second."""
 
     ticks: int
 
     @staticmethod
-    def of(times: Array, clock: Clock) -> "Unit":
+    def of(times: Array, clock: Clock) -> "TimeUnit":
         ticks = clock.per_second
         while ticks > 1 and not all(_divides(ticks, some) for some in (times[:99], times)):
             ticks //= 1000
-        return Unit(ticks)
+        return TimeUnit(ticks)
 
-    def merge(self, other: "Unit") -> "Unit":
-        return Unit(min(self.ticks, other.ticks))
+    def merge(self, other: "TimeUnit") -> "TimeUnit":
+        return TimeUnit(min(self.ticks, other.ticks))
 
 
 def _divides(divisor: int, values: Array) -> bool:
     return bool((values // divisor * divisor == values).all())
 
 
-class Intake(NamedTuple):
+class BatchSummary(NamedTuple):
     """What a batch showed. `unusable` counts rows by the first column that they lack."""
 
     span: Span | None
-    unit: Unit
+    unit: TimeUnit
     unusable: dict[str, int]
     unusable_rows: Least
 
 
-def usable_rows(batch: pl.DataFrame, first_row: int, clock: Clock) -> tuple[pl.DataFrame, Intake]:
+def usable_rows(
+    batch: pl.DataFrame, first_row: int, clock: Clock
+) -> tuple[pl.DataFrame, BatchSummary]:
     """The batch with its rows numbered, without those that lack a user, item or time."""
     end = first_row + len(batch)
     rows = np.arange(first_row, end, dtype=np.uint32 if end < 2**32 else np.int64)
@@ -67,35 +69,37 @@ def usable_rows(batch: pl.DataFrame, first_row: int, clock: Clock) -> tuple[pl.D
     batch = batch.with_columns(batch["time"].rechunk())
     times = batch["time"].to_numpy()
     lost = Least(sorted(examples)[:5], 5)
-    return batch, Intake(Span.of(times), Unit.of(times, clock), unusable, lost)
+    return batch, BatchSummary(Span.of(times), TimeUnit.of(times, clock), unusable, lost)
 
 
-def hand_of(users: pl.Series, hands: int, salt: int = 0) -> Array:
-    """Which hand each row goes to. No result depends on it, so Polars' own hash will do."""
+def _partition_numbers(users: pl.Series, partitions: int, salt: int = 0) -> Array:
+    """Which partition each row goes to. No result depends on it, so Polars' own hash will do."""
     numbers = as_integers(users)
     if numbers.null_count() == len(users):
         keys = users.hash(salt).to_numpy(writable=True)
     else:
         keys = numbers.cast(pl.Int64).fill_null(0).to_numpy().view(np.uint64) * GOLDEN
         if salt:
-            keys = mix(keys)
+            keys = splitmix64(keys)
         if numbers.has_nulls():
             keys = np.where(numbers.is_null().to_numpy(), users.hash(salt).to_numpy(), keys)
     keys >>= np.uint64(32)
-    keys *= np.uint64(hands)
+    keys *= np.uint64(partitions)
     keys >>= np.uint64(32)
-    return np.asarray(keys.astype(np.min_scalar_type(hands)))
+    return np.asarray(keys.astype(np.min_scalar_type(partitions)))
 
 
-def deal(batch: pl.DataFrame, hands: int, salt: int = 0) -> list[pl.DataFrame]:
+def hash_partition(batch: pl.DataFrame, partitions: int, salt: int = 0) -> list[pl.DataFrame]:
     """The batch in pieces, all of a user's rows in the same one and still in order."""
-    if hands == 1:
+    if partitions == 1:
         return [batch]
-    hand = hand_of(batch["user"], hands, salt)
-    order = np.argsort(hand, kind="stable")
-    bounds = np.searchsorted(hand.take(order), np.arange(hands + 1, dtype=hand.dtype)).tolist()
-    dealt = pl.DataFrame([_gather(column, order) for column in batch])
-    return [dealt.slice(start, end - start) for start, end in pairwise(bounds)]
+    partition = _partition_numbers(batch["user"], partitions, salt)
+    order = np.argsort(partition, kind="stable")
+    bounds = np.searchsorted(
+        partition.take(order), np.arange(partitions + 1, dtype=partition.dtype)
+    ).tolist()
+    partitioned = pl.DataFrame([_gather(column, order) for column in batch])
+    return [partitioned.slice(start, end - start) for start, end in pairwise(bounds)]
 
 
 def _gather(column: pl.Series, order: Array) -> pl.Series:
@@ -111,7 +115,7 @@ def _gather(column: pl.Series, order: Array) -> pl.Series:
 
 @dataclass(frozen=True)
 class ShardMaker:
-    """Turns a hand into a shard, once the facts about the whole log are known.
+    """Turns a partition into a shard, once the facts about the whole log are known.
 
     `first_rows` has the position of each file's first row; `unit` divides every time.
     """

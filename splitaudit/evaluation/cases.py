@@ -170,13 +170,13 @@ def cases_of(
 ) -> Cases:
     """The holdout of at most `users` users, drawn by their ids so that splits share them."""
     log, successive = split.target(holdout), split.intent.successive
-    population, bar = log.size.users, np.iinfo(np.int64).max
+    population, threshold = log.size.users, np.iinfo(np.int64).max
     if users is not None and population > users:
         drawn = Sampler(log, lambda e: random_user_keys(e, seed, "evaluation")[e.users])
-        [bar] = drawn.bars([users])
+        [threshold] = drawn.thresholds([users])
 
     def tabulate(target: Events) -> tuple[Histories, pl.DataFrame]:
-        target = target.of_users(random_user_keys(target, seed, "evaluation") <= bar)
+        target = target.of_users(random_user_keys(target, seed, "evaluation") <= threshold)
         given = Events.named(target.shard, INPUT[holdout]).of_users(target.present)
         whole = given | target
         table = _targets(target, given, whole, successive, propensity)

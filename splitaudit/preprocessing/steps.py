@@ -15,7 +15,7 @@ from splitaudit.data.draws import (
     random_user_keys,
 )
 from splitaudit.data.events import Events
-from splitaudit.data.hashing import mix
+from splitaudit.data.hashing import splitmix64
 from splitaudit.data.log import Log
 from splitaudit.data.schema import EXTRA, as_numbers, is_among
 from splitaudit.data.shards import Shard
@@ -246,9 +246,9 @@ class SampleUsers(Step):
 
     def apply(self, log: Log, seed: int) -> StepOutcome:
         drawn = Sampler(log, lambda e: random_user_keys(e, seed, "sample_users")[e.users])
-        [bar] = drawn.bars([self.count or portion(self.share or 1, drawn.count)])
+        [threshold] = drawn.thresholds([self.count or portion(self.share or 1, drawn.count)])
         return StepOutcome(
-            log.keep(lambda e: e.of_users(random_user_keys(e, seed, "sample_users") <= bar))
+            log.keep(lambda e: e.of_users(random_user_keys(e, seed, "sample_users") <= threshold))
         )
 
 
@@ -294,7 +294,7 @@ class Sessionize(Step):
             firsts = events.take(starts)
             users = _users(events, firsts.user, starts)
             number = firsts.position + 1
-            users["user_key"] = mix(users["user_key"] + number.astype(np.uint64))
+            users["user_key"] = splitmix64(users["user_key"] + number.astype(np.uint64))
             users["user_id"] = users["user_id"].cast(pl.String) + "#" + pl.Series(number).cast(str)
             return events.rearranged() | users
 

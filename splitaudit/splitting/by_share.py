@@ -45,7 +45,7 @@ class ByShares(Splitter):
         """The test takes the lowest lots, so that it stays the same whatever validation takes."""
         names = list(reversed(self.shares))
         counts = accumulate(portion(self.shares[name], drawn.count) for name in names)
-        ends = drawn.bars([0, *counts])
+        ends = drawn.thresholds([0, *counts])
         return {name: (ends[i], ends[i + 1]) for i, name in reversed(list(enumerate(names)))}
 
     def describe(self, which: str, whole: str) -> str:
@@ -141,7 +141,7 @@ class KFold(Splitter):
             raise ConfigError(
                 f"k_fold cannot make {k} folds of {drawn.count} {self.by}. Lower split.folds."
             )
-        ends = drawn.bars([fold * drawn.count // k for fold in range(k + 1)])
+        ends = drawn.thresholds([fold * drawn.count // k for fold in range(k + 1)])
         parts = [(ends[fold], ends[fold + 1]) for fold in range(k)]
         description = f"tested on each of {k} equal random parts of the {self.by} in turn"
         plans = []

@@ -45,7 +45,7 @@ class Divider:
     gap: int
     window: int | None
     validation_cut: int = 0
-    validation_bar: int = -1
+    validation_threshold: int = -1
 
     @property
     def past_end(self) -> int:
@@ -95,7 +95,7 @@ class Divider:
         if self.validation == "by_user":
             drawn = (
                 random_user_keys(events, self.chooser.seed, "validation_users")
-                <= self.validation_bar
+                <= self.validation_threshold
             )
             held = _last_of(past.of_users(drawn))
             return self._without_users_of(held, past), {"validation": held}
@@ -169,7 +169,9 @@ class TimeCut(Splitter):
             if share and cut.share:
                 shares["validation"] = share
         elif self.validation == "by_user":
-            divider = replace(divider, validation_bar=self._validation_bar(log, divider))
+            divider = replace(
+                divider, validation_threshold=self._validation_threshold(log, divider)
+            )
 
         holdouts = holdouts_under(self.validation)
         disjoint = holdouts if self.disjoint_users else holdouts[: self.validation == "by_user"]
@@ -197,11 +199,11 @@ class TimeCut(Splitter):
             window,
         )
 
-    def _validation_bar(self, log: Log, divider: Divider) -> int:
+    def _validation_threshold(self, log: Log, divider: Divider) -> int:
         """The highest lot of a user who is validated on."""
         drawn, wanted = Sampler(log, divider.validation_keys), self.validation_users or 0.1
         count = wanted if isinstance(wanted, int) else portion(wanted, drawn.count)
-        return drawn.bars([count])[0]
+        return drawn.thresholds([count])[0]
 
     def _validation_cut(self, log: Log, divider: Divider) -> tuple[int, float | None]:
         """The cut inside the past, and the share of the log that it was asked to hold out."""
@@ -213,7 +215,7 @@ class TimeCut(Splitter):
             past, events = log, log.events_until(divider.past_end)
         else:
             past = log.keep(divider.past)
-            events = past.moments.grains.total
+            events = past.time_counts.grains.total
         if not events:
             return divider.past_end, None
         [last] = past.times_at([quantile_rank(quantile, events)])
@@ -222,7 +224,7 @@ class TimeCut(Splitter):
     def _describe(self, log: Log, cuts: dict[HoldoutName, int]) -> str:
         # A cut just before midnight is better known by the day that it opens.
         def after(last: int) -> str:
-            opening, closing = log.clock.spell(last + 1), log.clock.spell(last)
+            opening, closing = log.clock.format(last + 1), log.clock.format(last)
             return f"from {opening}" if len(opening) < len(closing) else f"after {closing}"
 
         validation = {

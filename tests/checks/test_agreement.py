@@ -48,7 +48,7 @@ def test_the_checks_of_a_log_count_what_the_naive_rules_count(sample):
 @settings(max_examples=settings().max_examples * 2)
 @given(sample=samples(), recipe=some([], [CORE]), data=st.data())
 def test_the_checks_of_a_split_count_what_the_naive_rules_count(sample, recipe, data):
-    options = data.draw(st.one_of(*splitters(sample, by_lot=True).values()))
+    options = data.draw(st.one_of(*splitters(sample, with_random=True).values()))
     try:
         made = sample.study(preprocess=recipe, split=options)
         folds = list(made.splits())

@@ -27,7 +27,7 @@ def test_a_check_has_a_test_of_its_own(check):
 def test_results_are_well_worded_and_their_advice_is_new_and_fits(sample, data, timed):
     steps = some({"step": "shuffle_ties"}, {"step": "drop_consecutive_repeats"})
     config = {"preprocess": data.draw(st.lists(steps, max_size=timed))}
-    config["split"] = data.draw(st.one_of(*splitters(sample, by_lot=True).values()))
+    config["split"] = data.draw(st.one_of(*splitters(sample, with_random=True).values()))
     config["data"] = {"event": "event"} | ({} if timed else {"time": "none"})
     try:
         found = sample.audit(**config)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from splitaudit.engines.budget import Budget, default_cap, parse_cap, spell_size
+from splitaudit.engines.budget import Budget, default_cap, format_size, parse_cap
 from splitaudit.engines.choice import choose_engine
 from splitaudit.errors import ConfigError
 
@@ -36,7 +36,7 @@ def test_a_cap_below_the_program_itself_is_refused():
 
 @given(st.integers(250 * 10**6, 10**13))
 def test_the_cap_that_a_message_offers_is_enough(working):
-    assert Budget.of(parse_cap(spell_size(Budget.cap_for(working)))).working >= working
+    assert Budget.of(parse_cap(format_size(Budget.cap_for(working)))).working >= working
 
 
 def test_many_cores_do_not_outgrow_a_small_cap():

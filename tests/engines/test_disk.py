@@ -29,7 +29,7 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="looks at files th
 
 
 def from_disk(**changes):
-    return replace(Local(NO_ROOM, threads=2, shard_events=500, most_hands=2), **changes)
+    return replace(Local(NO_ROOM, threads=2, shard_events=500, most_partitions=2), **changes)
 
 
 def load(data, engine):
@@ -78,8 +78,8 @@ def test_disk_and_memory_agree_on_a_supplied_split(subsets):
 
 @settings(max_examples=25)
 @given(tie_heavy_logs(), st.integers(0, 2000), st.integers(1, 30), st.integers(1, 4))
-def test_no_budget_changes_a_history(rows, held, shard_events, most_hands):
-    engine = Local(replace(NO_ROOM, held=held), 2, shard_events, most_hands)
+def test_no_budget_changes_a_history(rows, held, shard_events, most_partitions):
+    engine = Local(replace(NO_ROOM, held=held), 2, shard_events, most_partitions)
 
     own, expected = (load(rows, e).keep(lambda e: e.where(~e.tied)) for e in (engine, Local()))
 

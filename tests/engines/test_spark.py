@@ -148,7 +148,7 @@ def test_a_supplied_split_is_audited_alike_though_an_executor_dies_midway(spark,
 def test_a_second_shuffle_and_merges_among_executors_change_nothing(spark, parts, monkeypatch):
     monkeypatch.setattr("splitaudit.engines.spark.shards.MOST_SUMMARIES", 2)
 
-    found = history(parts, on_spark(spark, shard_events=100, most_hands=4))
+    found = history(parts, on_spark(spark, shard_events=100, most_buckets=4))
 
     assert found == history(parts, Local())
 

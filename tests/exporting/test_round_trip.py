@@ -75,7 +75,7 @@ def recipes(draw):
     config = {
         "data": samples.DATA | draw(samples.options({}, order_by=st.just(["rating"]))),
         "preprocess": draw(st.lists(step, max_size=2)),
-        "split": draw(st.one_of(*samples.splitters(sample, by_lot=True).values())),
+        "split": draw(st.one_of(*samples.splitters(sample, with_random=True).values())),
     }
     if config["split"]["strategy"] == "leave_one_out" and draw(st.booleans()):
         config["data"] |= {"time": "none"}

@@ -58,7 +58,7 @@ def test_every_subset_has_the_naive_statistics(sample, options):
 @settings(max_examples=settings().max_examples // 2)
 @given(sample=samples(sizes=[90, 60]), data=st.data())
 def test_neither_shards_nor_threads_nor_a_second_pass_change_a_byte(sample, data):
-    by_name = splitters(sample, by_lot=True)
+    by_name = splitters(sample, with_random=True)
     by_name.pop("time_slices"), by_name.pop("replay")  # A short log has no room for them.
     config = {
         "preprocess": data.draw(st.lists(some(*STEPS), max_size=2)),

@@ -3,13 +3,13 @@
 import numpy as np
 import polars as pl
 
-from splitaudit.data.hashing import mix
+from splitaudit.data.hashing import splitmix64
 from splitaudit.studies.sampling.evaluation_data import GroundTruth
 from splitaudit.studies.sampling.samplers import NEGATIVE, POSITIVE, Exposure
 
 
 def keys(count, start=0):
-    return mix(np.arange(start, start + count))
+    return splitmix64(np.arange(start, start + count))
 
 
 def exposure(labels, **more):

@@ -15,7 +15,7 @@ RECIPES = some([], [{"step": "drop_duplicates"}], [{"step": "sessionize", "gap":
 @pytest.mark.parametrize("strategy", STRATEGIES)
 @given(sample=samples(), recipe=RECIPES, data=st.data())
 def test_a_strategy_makes_the_naive_subsets(strategy, sample, recipe, data):
-    options = data.draw(splitters(sample, by_lot=False)[strategy])
+    options = data.draw(splitters(sample, with_random=False)[strategy])
     expected = split(prepare(sample.events, recipe)[-1], options)
     made = sample.study(preprocess=recipe, split=options)
     if not expected:

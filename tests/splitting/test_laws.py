@@ -179,7 +179,7 @@ LAWS = [
 @pytest.mark.parametrize("strategy", STRATEGIES)
 @given(sample=samples(), seed=some(0, 1, -7), data=st.data())
 def test_the_laws_hold(strategy, sample, seed, data):
-    options = data.draw(splitters(sample, by_lot=True)[strategy])
+    options = data.draw(splitters(sample, with_random=True)[strategy])
     for fold in folds_of(sample, options, seed):
         for law in LAWS:
             law(fold)

@@ -252,7 +252,7 @@ def _during(episodes: list[Episode]) -> Flag:
 
 
 def _weekdays(log: Profile) -> Array:
-    grains = log.log.moments.grains
+    grains = log.log.time_counts.grains
     days = weekday(wall_clock(grains.values * log.dataset.grain, log.clock))
     return Scatter(np.add, 7, days, grains.counts).dense
 

@@ -160,7 +160,7 @@ def implausible_times(log: Profile) -> Finding:
     always trained on or always the target.
     """
     need_dates(log)
-    bulk, spell = log.traffic.bulk, log.clock.spell
+    bulk, spell = log.traffic.bulk, log.clock.format
     share = Share(0, log.events)
     if bulk != log.log.span:
         share = log.share_of_events(lambda e: (e.time < bulk.first) | (e.time > bulk.last))
@@ -221,7 +221,7 @@ def _episodes(log: Profile, rhythm: Rhythm, episodes: list[Episode], are: str, s
         worst = largest[0]
         so = (
             f"{'The largest case is' if largest[1:] else 'That is'} "
-            f"{counted(worst.periods, rhythm.period)} from {log.clock.spell(worst.start)}, with "
+            f"{counted(worst.periods, rhythm.period)} from {log.clock.format(worst.start)}, with "
             f"{counted(worst.events, 'event')} against a usual {worst.expected:,}. {so}"
         )
     listed = [

@@ -13,7 +13,7 @@ from splitaudit.audit.measuring.traffic import Traffic, wall_clock
 from splitaudit.data.arrays import Array, Mask, lazy
 from splitaudit.data.distribution import Distribution, Sketch
 from splitaudit.data.events import Events
-from splitaudit.data.log import Log, Marginals, Moments
+from splitaudit.data.log import Log, Marginals, TimeCounts
 from splitaudit.data.schema import ORDER
 from splitaudit.data.summaries import Divisor, Scatter, Span, ValueCounts
 from splitaudit.results import LedgerEntry
@@ -70,7 +70,7 @@ def _mostly_one_time(log: Log, bulk: Span) -> bool:
 
     That is a date such as 1970-01-01, or a counter that only numbers the subsets: 0, 1 and 2.
     """
-    events, grains = log.size.events, log.moments.grains
+    events, grains = log.size.events, log.time_counts.grains
     if 2 * int(grains.counts.max()) <= events:
         return False
     [middle] = log.times_at([events // 2])
@@ -135,7 +135,7 @@ class _Survey(NamedTuple):
     item_last: Scatter
     kinds: dict[str, dict[str | float, int]]
     marginals: Marginals | None
-    moments: Moments | None
+    time_counts: TimeCounts | None
 
 
 @dataclass(frozen=True)
@@ -247,7 +247,7 @@ class Profile:
             return False
         if self.resolution and self.resolution % self.clock.ticks(DAY) == 0:
             return True
-        span, grains = self.log.moments
+        span, grains = self.log.time_counts
         midnights = not (wall_clock(grains.values * self.dataset.grain, self.clock) % DAY).any()
         return bool(span and midnights and span.last % self.dataset.grain == 0)
 
@@ -287,7 +287,7 @@ class Profile:
         items, grain = len(self.dataset.catalogue), self.dataset.grain
         marks, known = duration_marks(self.clock), vars(self.log)
         roles = [role for role in ("event", "rating") if role in self.dataset.columns]
-        counted, timed = "marginals" in known, "moments" in known
+        counted, timed = "marginals" in known, "time_counts" in known
 
         def survey(events: Events) -> _Survey:
             return _Survey(
@@ -298,12 +298,12 @@ class Profile:
                 Scatter(np.maximum, items, events.item, events.time),
                 {role: _kinds(events.column(role)) for role in roles},
                 None if counted else Marginals.of(events, items),
-                None if timed else Moments.of(events, grain),
+                None if timed else TimeCounts.of(events, grain),
             )
 
         found = self.log.summarise(survey)
         known.setdefault("marginals", found.marginals)
-        known.setdefault("moments", found.moments)
+        known.setdefault("time_counts", found.time_counts)
         return found
 
 

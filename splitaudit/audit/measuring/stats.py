@@ -36,7 +36,7 @@ def stats(profile: Profile, calendar: Calendar) -> Stats:
         for name, value_counts in counts.items()
     }
     figures: dict[str, Any] = {}
-    clock, (span, grains) = profile.clock, profile.log.moments
+    clock, (span, grains) = profile.clock, profile.log.time_counts
     if clock.ordered and span:
         figures |= {
             "first_time": clock.instant(span.first),

@@ -39,7 +39,7 @@ class Calendar:
 
     def __init__(self, whole: Log) -> None:
         self._clock, grain = whole.clock, whole.dataset.grain
-        self._grains = whole.moments.grains.values
+        self._grains = whole.time_counts.grains.values
         self._starts = self._grains * grain
         self.period: Period = "step"
         self._index = np.arange(len(self._grains))
@@ -134,7 +134,7 @@ class Traffic:
         assert log.span
         if not log.clock.dated:
             return log.span
-        grains = log.moments.grains
+        grains = log.time_counts.grains
         # Times at the start of 1970 are placeholders however many, unless the log goes on there.
         days = np.abs(grains.values) * grain // log.clock.ticks(DAY)
         is_apart = days.max() > 1 and not ((days > 1) & (days < 90)).any()
@@ -154,7 +154,7 @@ class Traffic:
         days = self.bulk.length / clock.ticks(DAY)
         if days < 3:
             return None
-        grains = self._log.moments.grains
+        grains = self._log.time_counts.grains
         grains = grains.where(
             (grains.values >= self.bulk.first // grain) & (grains.values <= self.bulk.last // grain)
         )

@@ -19,11 +19,11 @@ from splitaudit.data.dataset import Catalogue
 from splitaudit.data.log import Log
 from splitaudit.data.schema import Part, Source
 from splitaudit.data.shards import Shards
-from splitaudit.engines.loading import SHARD_EVENTS, Seen
+from splitaudit.engines.loading import SHARD_EVENTS, SourceSummary
 from splitaudit.engines.partitioning import (
-    Intake,
+    BatchSummary,
     ShardMaker,
-    deal,
+    hash_partition,
     joined,
     pack,
     unpack,
@@ -37,8 +37,8 @@ from splitaudit.engines.spark.shards import (
     SparkRecord,
     SparkShards,
     Summary,
-    freeze,
-    thaw,
+    deserialise,
+    serialise,
 )
 from splitaudit.errors import ConfigError
 from splitaudit.progress import announce
@@ -116,7 +116,7 @@ class Positions:
     conversions: Mapping[int, Conversion]
     clock: Clock
 
-    def usable(self, record: SparkRecord) -> tuple[pl.DataFrame, Intake, int]:
+    def usable(self, record: SparkRecord) -> tuple[pl.DataFrame, BatchSummary, int]:
         """A batch's usable rows, what it showed, and its first row's position."""
         batch, part = unpack(record.data), record.key >> _PARTITION_BITS
         position = self.starts[record.key] + record.place
@@ -161,12 +161,12 @@ def _partitions(parts: Sequence[Part], cores: int) -> int:
 
 
 def _files(parts: Mapping[int, Part], session: Any, partitions: int) -> Records:
-    frozen = [(number, freeze(part.batches)) for number, part in parts.items()]
+    frozen = [(number, serialise(part.batches)) for number, part in parts.items()]
 
     def work(indices: Iterator[Any]) -> Output:
         for index in (index for batch in indices for index in batch["id"].to_pylist()):
             number, batches = frozen[index]
-            yield from _run(number << _PARTITION_BITS, thaw(batches)())
+            yield from _run(number << _PARTITION_BITS, deserialise(batches)())
 
     return Records.of(session.range(0, len(frozen), 1, partitions), partitions, work)
 
@@ -190,29 +190,29 @@ def _run(key: int, batches: Iterator[pl.DataFrame]) -> Output:
 
 
 SHARDS_PER_PARTITION = 8
-# Dealt to more hands than this, a batch falls into crumbs. A second shuffle deals each hand again.
-MOST_HANDS = 512
+# More buckets would leave too few of a batch's rows in each. A second shuffle divides them again.
+MOST_BUCKETS = 512
 
 
 @dataclass(frozen=True)
 class OnSpark:
     session: Any
     shard_events: int = SHARD_EVENTS
-    most_hands: int = MOST_HANDS
+    most_buckets: int = MOST_BUCKETS
     caches: Caches = field(default_factory=Caches)
 
     def load(self, source: Source) -> Log:
         announce("Reading on Spark")
         with explained():
             batches, positions, rows = read(source, own_session(self.session), self.caches)
-            intake, items, columns = batches.map(partial(_survey, positions)).summary() or _NOTHING
+            summary, items, columns = batches.map(partial(_survey, positions)).summary() or _NOTHING
 
             def catalogued() -> tuple[Catalogue, Any]:
                 catalogue = Catalogue(items.ids)
                 return catalogue, catalogue.encode
 
             sort = partial(self._sort, batches, positions, sum(rows))
-            return Seen(source, rows, set(columns), intake).log(catalogued, sort)
+            return SourceSummary(source, rows, set(columns), summary).log(catalogued, sort)
 
     def close(self) -> None:
         self.caches.close()
@@ -221,13 +221,15 @@ class OnSpark:
         self, batches: Records, positions: Positions, rows: int, make: ShardMaker
     ) -> tuple[Shards, Array]:
         shards = math.ceil(rows / self.shard_events)
-        hands = shards if shards <= self.most_hands else math.ceil(math.sqrt(shards))
+        buckets = shards if shards <= self.most_buckets else math.ceil(math.sqrt(shards))
         cores = self.session.sparkContext.defaultParallelism
         partitions = min(max(math.ceil(shards / SHARDS_PER_PARTITION), cores), shards)
-        dealt = batches.map(partial(_deal, positions, hands))
-        if (ways := math.ceil(shards / hands)) > 1:
-            dealt = dealt.regrouped(hands, hands).map(partial(_deal_again, ways))
-        sorted_out = dealt.regrouped(hands * ways, partitions).map(partial(_make, make))
+        partitioned = batches.map(partial(_partition, positions, buckets))
+        if (ways := math.ceil(shards / buckets)) > 1:
+            partitioned = partitioned.regrouped(buckets, buckets).map(
+                partial(_partition_again, ways)
+            )
+        sorted_out = partitioned.regrouped(buckets * ways, partitions).map(partial(_make, make))
         base = self.caches.keep(sorted_out)
         return SparkShards(base, base, self.caches), base.summary()
 
@@ -245,20 +247,20 @@ _NOTHING = None, _Items(pl.Series()), dict[str, int]()
 
 def _survey(positions: Positions, records: Iterator[SparkRecord]) -> Output:
     for record in records:
-        batch, intake, _ = positions.usable(record)
-        yield Summary((intake, _Items(batch["item"].unique()), dict.fromkeys(batch.columns, 1)))
+        batch, summary, _ = positions.usable(record)
+        yield Summary((summary, _Items(batch["item"].unique()), dict.fromkeys(batch.columns, 1)))
 
 
-def _deal(positions: Positions, hands: int, records: Iterator[SparkRecord]) -> Output:
+def _partition(positions: Positions, buckets: int, records: Iterator[SparkRecord]) -> Output:
     for record in records:
         batch, _, position = positions.usable(record)
-        yield from _pieces(deal(batch, hands), 0, position)
+        yield from _pieces(hash_partition(batch, buckets), 0, position)
 
 
-def _deal_again(ways: int, records: Iterator[SparkRecord]) -> Output:
-    for hand, own in groupby(records, attrgetter("key")):
+def _partition_again(ways: int, records: Iterator[SparkRecord]) -> Output:
+    for bucket, own in groupby(records, attrgetter("key")):
         for batch in joined(unpack(record.data) for record in own):
-            yield from _pieces(deal(batch, ways, salt=1), hand * ways, batch["row"][0])
+            yield from _pieces(hash_partition(batch, ways, salt=1), bucket * ways, batch["row"][0])
 
 
 def _pieces(pieces: list[pl.DataFrame], first_key: int, place: int) -> Output:
@@ -272,5 +274,5 @@ def _pieces(pieces: list[pl.DataFrame], first_key: int, place: int) -> Output:
 def _make(make: ShardMaker, records: Iterator[SparkRecord]) -> Output:
     for key, own in groupby(records, attrgetter("key")):
         shard, fingerprints = make([*joined(unpack(record.data) for record in own)])
-        yield SparkRecord(key, 0, freeze(shard))
+        yield SparkRecord(key, 0, serialise(shard))
         yield Summary(fingerprints)

@@ -33,8 +33,8 @@ SCHEMA = (
     .add("summary", types.BinaryType())
 )
 
-freeze: Callable[[Any], bytes] = cloudpickle.dumps
-thaw: Callable[[bytes], Any] = cloudpickle.loads
+serialise: Callable[[Any], bytes] = cloudpickle.dumps
+deserialise: Callable[[bytes], Any] = cloudpickle.loads
 
 
 class SparkRecord(NamedTuple):
@@ -90,7 +90,7 @@ class Records:
                 few = frame.where("summary is not null").repartition(partitions)
                 frame = map_in_arrow(few, _merged, SCHEMA).select("summary")
             found = [row.summary for row in frame.collect() if row.summary is not None]
-        value, refusals = merge_all(map(thaw, found))
+        value, refusals = merge_all(map(deserialise, found))
         if refusals:
             raise min(refusals, key=lambda refusal: refusal.partition).error
         return value
@@ -140,12 +140,12 @@ def _as_arrow(output: Output) -> Iterator[Any]:
     except AuditError as error:
         task = TaskContext.get()
         refusals.append(_Refusal(task.partitionId() if task else 0, error))
-    yield _row(summary=freeze((summary, refusals)))
+    yield _row(summary=serialise((summary, refusals)))
 
 
 def _merged(batches: Iterator[Any]) -> Iterator[Any]:
-    summaries = (thaw(data) for batch in batches for data in batch["summary"].to_pylist())
-    yield _row(summary=freeze(merge_all(chain([(None, [])], summaries))))
+    summaries = (deserialise(data) for batch in batches for data in batch["summary"].to_pylist())
+    yield _row(summary=serialise(merge_all(chain([(None, [])], summaries))))
 
 
 def _row(**cells: Any) -> Any:
@@ -184,17 +184,17 @@ class SparkShards(Shards):
 
     def summarise(self, function: Callable[[Shard], S]) -> S:
         def work(records: Iterator[SparkRecord]) -> Output:
-            return (Summary(function(thaw(record.data))) for record in records)
+            return (Summary(function(deserialise(record.data))) for record in records)
 
         return self.records.map(work).summary()  # type: ignore[no-any-return]
 
     def each(self, function: Callable[[Shard], S]) -> Iterator[S]:
         def work(records: Iterator[SparkRecord]) -> Output:
-            return (r._replace(data=freeze(function(thaw(r.data)))) for r in records)
+            return (r._replace(data=serialise(function(deserialise(r.data)))) for r in records)
 
         results = self.caches.keep(self.records.map(work))
         results.summary()  # All executors work at once; fetching alone would ask one at a time.
-        return map(thaw, results.data())
+        return map(deserialise, results.data())
 
     def derive(self, function: Callable[[Shard], tuple[Shard, S]]) -> tuple[Shards, S]:
         def extended(shard: Shard) -> tuple[Shard, S]:
@@ -207,17 +207,17 @@ class SparkShards(Shards):
         return self._then(lambda shard: (function(shard), None))[0]
 
     def _then(self, function: Callable[[Shard], tuple[Shard, S]]) -> tuple[Shards, S]:
-        recipe = (*self.recipe, freeze(function))
+        recipe = (*self.recipe, serialise(function))
         anew = len(recipe) % LONGEST_CHAIN == 0
         source, steps = (self.base, recipe) if anew else (self.records, recipe[-1:])
 
         def work(records: Iterator[SparkRecord]) -> Output:
-            functions = [thaw(step) for step in steps]
+            functions = [deserialise(step) for step in steps]
             for record in records:
-                shard, summary = thaw(record.data), None
+                shard, summary = deserialise(record.data), None
                 for step in functions:
                     shard, summary = step(shard)
-                yield record._replace(data=freeze(shard))
+                yield record._replace(data=serialise(shard))
                 yield Summary(summary)
 
         derived = self.caches.keep(source.map(work))

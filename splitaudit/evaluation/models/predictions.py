@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from splitaudit.data.arrays import Array, Mask, positions, runs, seen_before
-from splitaudit.data.hashing import checksums, id_keys, spell_fingerprint
+from splitaudit.data.hashing import checksums, format_fingerprint, id_keys
 from splitaudit.errors import InputError
 from splitaudit.evaluation.cases import Histories
 from splitaudit.evaluation.models.registry import Entry
@@ -96,7 +96,7 @@ def read_predictions(data: Any, options: DataOptions) -> Predictions:
         if _ORDERS[column] > 0:
             twice = seen_before(user, np.unique(worse, return_inverse=True)[1])
             refuse(twice, f"the user's list has the {column} {{{column}}} again", "Use it once.")
-    fingerprint = spell_fingerprint(int(checksums(user, item, worse).sum()))
+    fingerprint = format_fingerprint(int(checksums(user, item, worse).sum()))
     record = InputFile(
         path=without_partition_values(name),
         bytes=tables[0].bytes,

@@ -15,7 +15,7 @@ from pydantic import AfterValidator, Field, ValidationError, model_validator
 from splitaudit.data.arrays import GOLDEN, Array
 from splitaudit.data.clock import Clock
 from splitaudit.data.events import Events
-from splitaudit.data.hashing import checksums, id_keys, spell_fingerprint
+from splitaudit.data.hashing import checksums, format_fingerprint, id_keys
 from splitaudit.data.split import INPUT, TARGET, HoldoutName, Intent, Selection
 from splitaudit.errors import InputError
 from splitaudit.options import Count
@@ -30,7 +30,7 @@ class Content(NamedTuple):
 
     @property
     def fingerprint(self) -> str:
-        return spell_fingerprint(self.total)
+        return format_fingerprint(self.total)
 
 
 @dataclass(frozen=True)

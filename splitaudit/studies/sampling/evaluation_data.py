@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from splitaudit.data.arrays import Array, lazy, positions
 from splitaudit.data.draws import portion
 from splitaudit.data.events import Events
-from splitaudit.data.hashing import mix, random_keys
+from splitaudit.data.hashing import random_keys, splitmix64
 from splitaudit.data.log import Log
 from splitaudit.data.split import TARGET, Split
 from splitaudit.errors import InputError
@@ -47,7 +47,7 @@ class GroundTruth:
 
     def without_random_sample(self, seed: int) -> "GroundTruth":
         """The matrix less a uniform tenth of its cells, which become WTD's sample."""
-        drawn = mix(
+        drawn = splitmix64(
             random_keys(self.user_keys, seed, "held out").view(np.uint64)[:, None] + self.item_keys
         )
         observed = self.labels != UNSEEN

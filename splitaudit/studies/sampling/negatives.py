@@ -23,7 +23,7 @@ from splitaudit.data.arrays import (
     seen_before,
     stable_order,
 )
-from splitaudit.data.hashing import checksums, id_keys, spell_fingerprint
+from splitaudit.data.hashing import checksums, format_fingerprint, id_keys
 from splitaudit.errors import InputError
 from splitaudit.phrases import counted, percent
 from splitaudit.reading.files import files_of, is_url, shown, without_partition_values
@@ -58,7 +58,7 @@ class Negatives(NamedTuple):
 
     @property
     def record(self) -> InputFile:
-        fingerprint = spell_fingerprint(int(checksums(self.users, self.items).sum()))
+        fingerprint = format_fingerprint(int(checksums(self.users, self.items).sum()))
         rows = len(distinct(self.rows))
         return InputFile(
             path=without_partition_values(self.name),

@@ -12,7 +12,7 @@ import polars as pl
 from scipy.special import betaln, xlog1py, xlogy
 
 from splitaudit.data.arrays import Array
-from splitaudit.data.hashing import checksums, spell_fingerprint
+from splitaudit.data.hashing import checksums, format_fingerprint
 from splitaudit.errors import ConfigError, InputError
 from splitaudit.reading.cells import numbers, tidied
 from splitaudit.reading.files import without_partition_values
@@ -106,7 +106,7 @@ def read_ranks(data: Any, items: int, options: DataOptions) -> TrueRanks:
             )
     ranks = {model: _checked(own, model, table.name, items) for model, own in by_model.items()}
     matrix = pl.DataFrame(ranks).to_numpy()
-    fingerprint = spell_fingerprint(int(checksums(*matrix.T).sum()))
+    fingerprint = format_fingerprint(int(checksums(*matrix.T).sum()))
     record = InputFile(
         path=without_partition_values(table.name),
         bytes=table.bytes,

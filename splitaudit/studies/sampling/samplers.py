@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from splitaudit.data.arrays import Array, Mask, lazy
-from splitaudit.data.hashing import mix, random_keys
+from splitaudit.data.hashing import random_keys, splitmix64
 
 UNSEEN, NEGATIVE, POSITIVE = 0, 1, 2
 
@@ -51,7 +51,7 @@ _NEVER = np.float64(np.inf).view(np.int64)
 
 def uniforms(users: Array, items: Array, seed: int, purpose: str) -> Array:
     """A number in (0, 1) per cell that depends on the two ids' keys, not on any position."""
-    bits = mix(random_keys(users, seed, purpose).view(np.uint64)[:, None] + items)
+    bits = splitmix64(random_keys(users, seed, purpose).view(np.uint64)[:, None] + items)
     bits >>= np.uint64(12)
     return np.asarray((bits.view(np.int64) + 0.5) * 2.0**-52)
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from scipy.stats import chisquare
 
-from splitaudit.data.hashing import id_keys, mix, random_keys
+from splitaudit.data.hashing import id_keys, random_keys, splitmix64
 from tests.logs import audit, log, study, table
 
 LOG = table([(n % 6, n * 7 % 11, n // 9) for n in range(36)])
@@ -14,7 +14,7 @@ LAST = {"strategy": "leave_one_out"}
 
 def test_the_mix_gives_the_published_start_of_splitmix64():
     states = np.array([0, 0x9E3779B97F4A7C15], dtype=np.uint64)
-    assert mix(states).tolist() == [0xE220A8397B1DCDAF, 0x6E789E6AA1B965F4]
+    assert splitmix64(states).tolist() == [0xE220A8397B1DCDAF, 0x6E789E6AA1B965F4]
 
 
 def test_lots_and_keys_never_change():
