@@ -8,11 +8,11 @@ import polars as pl
 
 from splitaudit.data.schema import EXTRA, Part, Source
 from splitaudit.reading.conversion import Conversion
-from splitaudit.reading.formats.registry import open_tables
+from splitaudit.reading.opening import open_tables
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.roles import find_column
 from splitaudit.reading.sources import EXPORTED_AS, ColumnMapping, by_session_if_guests, cast_alike
-from splitaudit.reading.times.epochs import PER_SECOND
+from splitaudit.reading.times.numeric import PER_SECOND
 
 _TYPED = ("parquet", "ipc", None)
 

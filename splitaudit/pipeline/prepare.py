@@ -159,9 +159,9 @@ def open_source(
     columns: Sequence[str] = (),
 ) -> Source:
     """The log, or the supplied split in `files` or in the folder `data`, as the configs need it."""
-    from splitaudit.reading.formats.registry import paths_of
     from splitaudit.reading.layouts.folders import refuse_split_among
     from splitaudit.reading.layouts.splits import is_split, open_split
+    from splitaudit.reading.opening import paths_of
     from splitaudit.reading.sources import open_log
 
     options = configs[0].data

@@ -18,8 +18,8 @@ from splitaudit.reading.cells import (
 )
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.tables import RawTable
-from splitaudit.reading.times.columns import Spelling
-from splitaudit.reading.times.epochs import WORDS, Epochs
+from splitaudit.reading.times.inference import TimeFormat
+from splitaudit.reading.times.numeric import UNIT_NAMES, Epochs
 
 MAX_ID_BYTES = 1 << 16
 
@@ -83,14 +83,16 @@ def to_id(missing: Sequence[str], decimals: bool, cells: pl.Series) -> pl.Series
 
 
 def to_ticks(
-    spelling: Spelling | None, per_second: int, options: DataOptions, cells: pl.Series
+    time_format: TimeFormat | None, per_second: int, options: DataOptions, cells: pl.Series
 ) -> pl.Series:
-    if spelling is None:
+    if time_format is None:
         return pl.repeat(None, len(cells), dtype=pl.Int64, eager=True)
     present = values(cells, options.missing)
-    ticks = spelling.ticks(present, per_second)
-    if isinstance(spelling, Epochs):
-        problem = f"is not a time in {WORDS[spelling.unit]} since 1970, as the other rows are."
+    ticks = time_format.ticks(present, per_second)
+    if isinstance(time_format, Epochs):
+        problem = (
+            f"is not a time in {UNIT_NAMES[time_format.unit]} since 1970, as the other rows are."
+        )
     else:
         problem = "is not a time that can be read. If all are spelt so, set data.time_format."
     return _complete(ticks, present, options, f"{problem} To leave such rows out, set")

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from splitaudit.errors import InputError, did_you_mean
 from splitaudit.reading.roles import candidates
-from splitaudit.reading.streams import PACKED, holds_data, is_marker, is_note
+from splitaudit.reading.streams import holds_data, is_marker, is_note
 
 # What lies at the top of each kind of versioned table.
 _TABLE_LOGS = {
@@ -75,7 +75,6 @@ def _markers(folder: Path) -> dict[str, str]:
         raise InputError(f"The folder {shown(folder)} cannot be read: {error.strerror}.") from error
 
 
-_FORMS = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet", ".xlsx", ".feather", ".arrow")
 _PARTITION = r"([^=/\\]+)=([^/\\]*)"
 _HARMLESS_KEYS = r"(?i)year|month|week|day|hour|ds|\w*date|split|subset|fold"
 DIGITS = 20
@@ -148,7 +147,7 @@ def unread_files(data: object, read: Iterable[Path]) -> list[str]:
 
     A folder from which nothing was read is named once, in place of all that it holds.
     """
-    files = set(map(_absolute, read))
+    files = set(map(absolute, read))
     folders = {
         above for folder in {file.parent for file in files} for above in (folder, *folder.parents)
     }
@@ -162,31 +161,10 @@ def unread_files(data: object, read: Iterable[Path]) -> list[str]:
             elif not (path in files or path in folders or is_marker(path.name)):
                 yield path
 
-    found = dict.fromkeys(
-        unread(_absolute(m) for path in local_names(data) for m in _matches(path))
-    )
+    found = dict.fromkeys(unread(absolute(m) for path in local_names(data) for m in _matches(path)))
     outermost = [path for path in found if found.keys().isdisjoint(path.parents)]
     # Named together with the files that were read, so that none is taken for one of those.
     return names_of([*outermost, *files])[: len(outermost)] if outermost else []
-
-
-def read_once(paths: Sequence[Path]) -> None:
-    """Refuses a log in which one file is named twice, also through a link, or is in two forms."""
-    seen: dict[Path, Path] = {}
-    reached: dict[Path, Path] = {}
-    real = {path: Path(os.path.realpath(path)) for path in paths}
-    # Links alone may share a file, as equal files do in the caches of DVC and Hugging Face.
-    plain = {real[path] for path in paths if not path.is_symlink()}
-    for path in paths:
-        bare = _absolute(path)
-        for suffixes in (PACKED, _FORMS):
-            bare = bare.with_suffix("") if bare.suffix.lower() in suffixes else bare
-        if twin := seen.get(bare) or (real[path] in plain and reached.get(real[path])):
-            raise InputError(
-                f"{shown(twin)} and {shown(path)} look like one file, whose events would "
-                "count twice. Name only one, or rename one if they are different parts."
-            )
-        seen[bare] = reached[real[path]] = path
 
 
 def entries(folder: Path) -> list[Path]:
@@ -196,7 +174,7 @@ def entries(folder: Path) -> list[Path]:
 
 def shown(path: Path) -> str:
     """Relative to the working folder, or else the name alone."""
-    whole, here, home = _absolute(path), Path.cwd(), _absolute(Path("~"))
+    whole, here, home = absolute(path), Path.cwd(), absolute(Path("~"))
     # From a folder above the home, the relative path would give away its name.
     inside = here in whole.parents and here not in home.parents
     return whole.relative_to(here).as_posix() if inside else whole.name
@@ -206,16 +184,16 @@ def names_of(paths: Sequence[Path]) -> list[str]:
     """As `shown`, but equal names keep the folders that tell them apart."""
     names = [shown(path) for path in paths]
     counts = Counter(names)
-    duplicate_candidates = {
-        _absolute(path) for path, name in zip(paths, names, strict=True) if counts[name] > 1
+    same_name = {
+        absolute(path) for path, name in zip(paths, names, strict=True) if counts[name] > 1
     }
-    if len(duplicate_candidates) < 2:
+    if len(same_name) < 2:
         return names
-    common, home = Path(os.path.commonpath(list(duplicate_candidates))), _absolute(Path("~"))
+    common, home = Path(os.path.commonpath(list(same_name))), absolute(Path("~"))
     if home.is_relative_to(common) and home != common:
         return names
     return [
-        _absolute(path).relative_to(common).as_posix() if counts[name] > 1 else name
+        absolute(path).relative_to(common).as_posix() if counts[name] > 1 else name
         for path, name in zip(paths, names, strict=True)
     ]
 
@@ -223,7 +201,7 @@ def names_of(paths: Sequence[Path]) -> list[str]:
 def partitions(path: Path) -> dict[str, str | None]:
     """The columns that a hive layout keeps in the names of folders, such as day=2024-03-01."""
     found: dict[str, str | None] = {}
-    for folder in _absolute(path).parents:
+    for folder in absolute(path).parents:
         if not (pair := re.fullmatch(r"([^=]+)=(.*)", folder.name)):
             break
         found = {unquote(pair[1]): None if pair[2] == _HIVE_NULL else unquote(pair[2]), **found}
@@ -245,7 +223,7 @@ def without_partition_values(path: str) -> str:
     return re.sub(_PARTITION, hidden, path)
 
 
-def _absolute(path: Path) -> Path:
+def absolute(path: Path) -> Path:
     return Path(os.path.abspath(local_path(path)))  # noqa: PTH100 - Keeps links.
 
 

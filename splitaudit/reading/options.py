@@ -4,18 +4,15 @@ import codecs
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, GetPydanticSchema
+from pydantic_core import PydanticKnownError
 
 from splitaudit.options import Options
 
-Format = Literal[
-    "parquet", "ipc", "csv", "jsonl", "xlsx", "recbole", "netflix", "otto", "adjacency", "matrix"
-]
 TimeUnit = Literal["s", "ms", "us", "ns", "excel", "counter"]
 
 NONE = "none"
 MISSING = ("", "NA", "N/A", "NaN", "null", "NULL", "\\N")
-_FORMATS = {"tsv": "csv", "arrow": "ipc", "feather": "ipc", "ndjson": "jsonl", "excel": "xlsx"}
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -25,10 +22,25 @@ def _column(value: object) -> object:
     return value
 
 
-def _spelt(aliases: dict[str, str]) -> BeforeValidator:
+def _aliased(aliases: dict[str, str]) -> BeforeValidator:
     return BeforeValidator(
         lambda word: aliases.get(word.lower(), word.lower()) if isinstance(word, str) else word
     )
+
+
+def _format_names() -> list[str]:
+    from splitaudit.reading.formats.registry import FORMATS  # Its adapters import this module.
+
+    return [format.name for format in FORMATS]
+
+
+def _format(word: object) -> str:
+    """The name of the registered format that has this name or alias."""
+    from splitaudit.reading.formats.registry import format_named
+
+    if format := format_named(str(word)):
+        return format.name
+    raise PydanticKnownError("literal_error", {"expected": ", ".join(map(repr, _format_names()))})
 
 
 def _listed(value: Any) -> Any:
@@ -64,6 +76,11 @@ def _separator(mark: str) -> str:
 
 
 Column = Annotated[int | str, BeforeValidator(_column)]
+FormatName = Annotated[
+    str,
+    BeforeValidator(_format),
+    GetPydanticSchema(None, lambda *_: {"enum": _format_names(), "type": "string"}),
+]
 Marker = Annotated[str, BeforeValidator(_marker)]
 
 
@@ -84,10 +101,10 @@ class DataOptions(Options):
     order_by: Annotated[tuple[Column, ...], BeforeValidator(_listed)] | None = Field(
         None, description="Columns that order a user's events of equal time, or [] for none."
     )
-    format: Annotated[Format, _spelt(_FORMATS)] | None = Field(
+    format: FormatName | None = Field(
         None, description="The format of the files; csv is any delimited text."
     )
-    separator: Annotated[str, _spelt(_SEPARATORS), AfterValidator(_separator)] | None = Field(
+    separator: Annotated[str, _aliased(_SEPARATORS), AfterValidator(_separator)] | None = Field(
         None, description="What divides the cells of delimited text."
     )
     header: bool | None = Field(None, description="Whether a row names the columns.")
@@ -95,11 +112,11 @@ class DataOptions(Options):
         "utf-8", description="The encoding of text files."
     )
     sheet: Column | None = Field(None, description="The sheet of a workbook, by name or number.")
-    time_unit: Annotated[TimeUnit, _spelt({"µs": "us", "μs": "us"})] | None = Field(
+    time_unit: Annotated[TimeUnit, _aliased({"µs": "us", "μs": "us"})] | None = Field(
         None, description="The unit of times that are numbers; excel is days, a counter is none."
     )
     time_format: str | None = Field(
-        None, description="How times are spelt, in strftime codes, such as %d/%m/%Y %H:%M."
+        None, description="The format of times, in strftime codes, such as %d/%m/%Y %H:%M."
     )
     time_zone: Annotated[str, AfterValidator(_zone)] | None = Field(
         None, description="The zone of times that name none, and of days in the report."

@@ -10,7 +10,7 @@ from splitaudit.errors import InputError, did_you_mean
 from splitaudit.reading.cells import has_decimals, mostly, numbers, tidied, truths
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.tables import MIDNIGHT, PLUS, RawTable, key_of
-from splitaudit.reading.times.columns import are_times_of_day, compact_format, looks_like_times
+from splitaudit.reading.times.inference import are_times_of_day, compact_format, looks_like_times
 
 _SESSION = "sessionid session sid sessionkey visitid usersession"
 

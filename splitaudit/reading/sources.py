@@ -14,8 +14,8 @@ from splitaudit.reading import conversion
 from splitaudit.reading.cells import has_decimals, mostly, numbers, tidied
 from splitaudit.reading.conversion import Conversion, Convert
 from splitaudit.reading.files import partition_keys, unread_files
-from splitaudit.reading.formats.registry import open_tables
 from splitaudit.reading.layouts.folders import missing_shards
+from splitaudit.reading.opening import open_tables
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.roles import (
     OPTIONAL,
@@ -27,7 +27,7 @@ from splitaudit.reading.roles import (
     reference_to,
 )
 from splitaudit.reading.tables import RawTable, key_of
-from splitaudit.reading.times.columns import TimeColumn, Times, looks_like_times, read_times
+from splitaudit.reading.times.inference import TimeColumn, Times, infer_times, looks_like_times
 
 # What an export calls the columns of a file without a header, unless by their role.
 EXPORTED_AS = {"user": "user_id", "item": "item_id", "time": "timestamp", "session": "session_id"}
@@ -193,10 +193,10 @@ def _time_fields(
     casts: Sequence[ColumnMapping], columns: Sequence[str], options: DataOptions
 ) -> tuple[Times, list[Field]]:
     each = [TimeColumn(c.table, name, options) for c, name in zip(casts, columns, strict=True)]
-    times = read_times(each, options)
+    times = infer_times(each, options)
     return times, [
-        (column, partial(conversion.to_ticks, spelling, times.clock.per_second, options))
-        for column, spelling in zip(columns, times.spellings, strict=True)
+        (column, partial(conversion.to_ticks, time_format, times.clock.per_second, options))
+        for column, time_format in zip(columns, times.formats, strict=True)
     ]
 
 

@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -83,10 +84,6 @@ class TextFile:
         except UnicodeError as error:
             raise self._undecodable() from error
 
-    def lines_about(self, beginning: str) -> int:
-        size = self.path.stat().st_size * (5 if self.path.suffix.lower() in PACKED else 1)
-        return (beginning.count("\n") + 1) * size // len(beginning) + 1
-
     def _chunks(self) -> Iterator[tuple[bytes, bool]]:
         """Stretches of the text, each with whether it is the last."""
         allowed = max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * self.path.stat().st_size)
@@ -148,6 +145,34 @@ class TextFile:
             f"{self.name} is not text in the encoding {self.encoding}. Save it as UTF-8, or name "
             "its encoding, as in --set data.encoding=utf-16 or --set data.encoding=windows-1252."
         )
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """A file that is being opened: what formats are recognised by, and what adapters are given.
+
+    `name` is how messages call it, and `magic` is its first bytes. A table should keep only
+    `text` or `path`, since this object holds on to the file's beginning.
+    """
+
+    path: Path
+    name: str
+    encoding: str
+    magic: bytes
+
+    @property
+    def text(self) -> TextFile:
+        return TextFile(self.path, self.name, self.encoding)
+
+    @cached_property
+    def beginning(self) -> str:
+        """The first lines of its text, unpacked and decoded."""
+        return self.text.beginning()
+
+    @property
+    def estimated_lines(self) -> int:
+        size = self.path.stat().st_size * (5 if self.path.suffix.lower() in PACKED else 1)
+        return (self.beginning.count("\n") + 1) * size // len(self.beginning) + 1
 
 
 class _Streams(io.RawIOBase):

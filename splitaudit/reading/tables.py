@@ -11,11 +11,13 @@ import polars as pl
 
 from splitaudit.errors import InputError
 from splitaudit.reading.cells import tidied
-from splitaudit.reading.options import MISSING, Format
+from splitaudit.reading.options import MISSING
 
 MAX_COLUMNS = 10_000
 BATCH_ROWS = 1 << 20
 FIRST_ROWS = 10_000
+USUAL_ORDER = {"user": 1, "item": 2, "rating": 3, "time": 4}
+POLARS_FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 PLUS = " + "
 # How a workbook pads a time of day, and a date, into a whole time.
 NO_DAY, MIDNIGHT = "1899-12-3[01] ", r"[ T]00:00(:00(\.0+)?)?$"
@@ -35,7 +37,7 @@ class RawTable:
     """
 
     name: str
-    format: Format | None
+    format: str | None
     columns: tuple[str, ...]
     read: Reader
     rows: int
@@ -111,7 +113,7 @@ def distinct(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(seen)
 
 
-def frame_table(name: str, frame: pl.LazyFrame, format: Format | None = None) -> RawTable:
+def frame_table(name: str, frame: pl.LazyFrame, format: str | None = None) -> RawTable:
     with refusing_damage(name, format):
         columns = tuple(frame.collect_schema())
         rows = frame.select(pl.len()).collect().item()
@@ -122,7 +124,7 @@ def frame_table(name: str, frame: pl.LazyFrame, format: Format | None = None) ->
 @dataclass(frozen=True)
 class _Scan:
     name: str
-    format: Format | None
+    format: str | None
     frame: pl.LazyFrame
     columns: tuple[str, ...]
 
@@ -140,10 +142,10 @@ class _Scan:
 
 
 @contextmanager
-def refusing_damage(name: str, format: Format | None) -> Iterator[None]:
+def refusing_damage(name: str, format: str | None) -> Iterator[None]:
     try:
         yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+    except POLARS_FAILURES as error:
         # The library's words may hold a whole path, or a URL with its credentials.
         cause = re.sub(r"\S*[/\\]\S*", "...", str(error).partition("\n")[0])[:200]
         remedy = f"Check that it is a whole, undamaged {format} file." if format else ""

@@ -15,7 +15,7 @@ from splitaudit.evaluation.rankings import Cells, Order, Sparse
 from splitaudit.evaluation.train import Train
 from splitaudit.reading import cells
 from splitaudit.reading.files import without_partition_values
-from splitaudit.reading.formats.registry import open_tables
+from splitaudit.reading.opening import open_tables
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.roles import candidates
 from splitaudit.reading.tables import RawTable, key_of

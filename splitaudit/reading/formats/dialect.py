@@ -13,10 +13,15 @@ from splitaudit.phrases import counted
 from splitaudit.reading.formats.delimited import Delimited, csv_rows, with_one_mark
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.roles import candidates
-from splitaudit.reading.streams import TextFile
-from splitaudit.reading.tables import RawTable, distinct, key_of, numbered
+from splitaudit.reading.streams import PACKED, DataFile
+from splitaudit.reading.tables import USUAL_ORDER, RawTable, distinct, key_of, numbered
 
 ROWS_SEEN = 50
+# The headerless files of MovieLens, MovieTweetings and NCF, with their separators.
+_PUBLISHED = {
+    r"u\.data|u[1-9ab]\.(base|test)|.*\.(train|valid|test)\.rating": "\t",
+    r"ratings\.dat|r[1-9ab]\.(train|test)": "::",
+}
 _VALUE = re.compile(r"[-+]?\d[\d\sTZ:/.,+-]*")
 _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
 
@@ -99,27 +104,33 @@ def _is_header(row: Row, below: Sequence[Row], options: DataOptions) -> bool:
 SEPARATORS = ("\t", "::", ";", "|", ",", " ")
 
 
-def delimited_table(file: TextFile, beginning: str, options: DataOptions) -> RawTable:
-    marks = [options.separator] if options.separator else [s for s in SEPARATORS if s in beginning]
-    looks = [_Look.at(beginning, separator, options) for separator in marks or [","]]
+def delimited_table(file: DataFile, options: DataOptions) -> RawTable:
+    marks = (
+        [options.separator] if options.separator else [s for s in SEPARATORS if s in file.beginning]
+    )
+    looks = [_Look.at(file.beginning, separator, options) for separator in marks or [","]]
     look = max(looks, key=lambda look: look.fit)
     heading, titles = look.heading, look.lines_before(look.heading.titles)
     if len(heading.columns) < 2:
         raise InputError(
-            f"{file.name} has one column; it begins {beginning.strip()[:60]!r}. A log needs a "
-            "user and an item in each row. If it has them, set data.separator or data.format."
+            f"{file.name} has one column, and at least two are needed; it begins "
+            f"{file.beginning.strip()[:60]!r}. If it has more, separate them with commas or tabs. "
+            "For a log or a split, you can also set data.separator or data.format."
         )
     header = tuple(look.rows[heading.titles]) if heading.header else ()
     skipped = look.lines_before(heading.skipped)
-    reader = Delimited(file, look.separator, heading.columns, skipped, header=header)
+    reader = Delimited(file.text, look.separator, heading.columns, skipped, header=header)
+    name = (file.path.stem if file.path.suffix in PACKED else file.path.name).lower()
+    published = any(re.fullmatch(n, name) for n, s in _PUBLISHED.items() if s == look.separator)
     return RawTable(
         file.name,
         "recbole" if heading.recbole else "csv",
         heading.columns,
         reader.batches,
-        file.lines_about(beginning),
+        file.estimated_lines,
         header=heading.header,
         found={"separator": look.separator, "header": heading.header},
+        usual=USUAL_ORDER if published and not header and len(heading.columns) == 4 else {},
         notes=(f"Skipped {counted(titles, 'line')} above the table.",) if titles else (),
         read_quickly=reader.batches,
     )

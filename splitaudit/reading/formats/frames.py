@@ -3,15 +3,18 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from splitaudit.errors import InputError
 from splitaudit.reading.options import DataOptions
+from splitaudit.reading.streams import DataFile
 from splitaudit.reading.tables import (
     BATCH_ROWS,
     FIRST_ROWS,
+    POLARS_FAILURES,
     RawTable,
     distinct,
     frame_table,
@@ -33,7 +36,25 @@ def table_of(data: Any, name: str) -> RawTable:
     return frame_table(name, data.lazy())
 
 
-def parquet_table(
+def parquet_table(file: DataFile, options: DataOptions) -> RawTable:
+    scan = pl.scan_parquet(file.path, glob=False, hive_partitioning=False)
+    return scanned_parquet(file.name, scan, options, partial(_int96_columns, file.path))
+
+
+def arrow_table(file: DataFile, options: DataOptions) -> RawTable:
+    """Opens an Arrow file lazily. An Arrow stream has no index of batches, so it is read whole."""
+    if file.magic.startswith(b"ARROW1"):
+        scan = pl.scan_ipc(file.path, glob=False, hive_partitioning=False)
+        return frame_table(file.name, scan, "ipc")
+    try:
+        return frame_table(file.name, pl.read_ipc_stream(file.path).lazy(), "ipc")
+    except POLARS_FAILURES as error:
+        raise InputError(
+            f"{file.name} is not a whole Arrow file. Copy or save it again."
+        ) from error
+
+
+def scanned_parquet(
     name: str, scan: pl.LazyFrame, options: DataOptions, int96: Callable[[], Sequence[str]]
 ) -> RawTable:
     """Spark's INT96 times are instants in UTC, but Polars gives them no zone.
@@ -47,6 +68,16 @@ def parquet_table(
             instants = [types.names().index(c) for c in int96() if c in naive] if naive else []
         scan = scan.with_columns(pl.nth(n).dt.replace_time_zone("UTC") for n in instants)
     return frame_table(name, scan, "parquet")
+
+
+def _int96_columns(path: Path) -> list[str]:
+    """If Arrow wrote them, the schema that it stored says whether they have a zone."""
+    import pyarrow.parquet
+
+    footer = pyarrow.parquet.read_metadata(path)
+    if b"ARROW:schema" in (footer.metadata or {}):
+        return []
+    return [column.path for column in footer.schema if column.physical_type == "INT96"]
 
 
 def _pandas_table(frame: Any, name: str) -> RawTable:

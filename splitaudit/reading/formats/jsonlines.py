@@ -1,6 +1,7 @@
 """JSON Lines: one event a line, or one session a line with a list of events (OTTO)."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import polars as pl
 from splitaudit.errors import InputError
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.roles import candidates
-from splitaudit.reading.streams import TextFile
+from splitaudit.reading.streams import DataFile, TextFile
 from splitaudit.reading.tables import MAX_COLUMNS, RawTable
 
 _LINES_SEEN = 1000
@@ -22,23 +23,28 @@ _SIGNS_OF_LONG_FLOATS = (r"[0-9][eE][+0-9]", r"[0-9]{16}\.")  # Quicker to seek,
 _DEPTH = 4  # Lines that are nested more deeply are only slower to search for keys.
 
 
-def json_table(file: TextFile, beginning: str, options: DataOptions) -> RawTable:
-    records = list(islice(_records(file, beginning, 0), _LINES_SEEN))
+def is_json(file: DataFile, options: DataOptions) -> bool:
+    """Whether the text begins like JSON objects, even ones that `json_table` must refuse."""
+    return bool(re.match(r'\s*((#|//|```).*\s+)?(\[\s*)?\{\s*["\'}]', file.beginning))
+
+
+def json_table(file: DataFile, options: DataOptions) -> RawTable:
+    records = list(islice(_records(file.text, file.beginning, 0), _LINES_SEEN))
     keys = _keys(records)
     lists = [key for key in keys if any(_is_events(record.get(key)) for record in records[:20])]
     flat = options.format == "jsonl" or options.item in keys or candidates("item", keys)
     if len(lists) != 1 or (flat and options.format != "otto"):
-        keys, _ = _all_keys(file, keys)
-        return RawTable(file.name, "jsonl", keys, _Lines(file).batches, file.lines_about(beginning))
+        keys, _ = _all_keys(file.text, keys)
+        return RawTable(file.name, "jsonl", keys, _Lines(file.text).batches, file.estimated_lines)
     events = [e for r in records if _is_events(r.get(lists[0])) for e in r[lists[0]]]
-    keys, inner = _all_keys(file, keys, lists[0], _keys(events))
+    keys, inner = _all_keys(file.text, keys, lists[0], _keys(events))
     columns = (*(key for key in keys if key != lists[0] and key not in inner), *inner)
     return RawTable(
         file.name,
         "otto",
         columns,
-        _Lines(file, lists[0], inner).batches,
-        file.lines_about(beginning) * len(events) // len(records),
+        _Lines(file.text, lists[0], inner).batches,
+        file.estimated_lines * len(events) // len(records),
         usual={"event": columns.index("type") + 1} if "type" in inner else {},
     )
 

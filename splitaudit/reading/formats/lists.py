@@ -1,5 +1,6 @@
 """Text that is not one event a line: Netflix blocks, adjacency lists and dense matrices."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -7,32 +8,46 @@ import polars as pl
 
 from splitaudit.errors import InputError
 from splitaudit.reading.formats.delimited import Delimited
-from splitaudit.reading.streams import TextFile
+from splitaudit.reading.options import DataOptions
+from splitaudit.reading.streams import DataFile, TextFile
 from splitaudit.reading.tables import RawTable
 
 _NETFLIX = ("user_id", "rating", "date")
 
 
-def netflix_table(file: TextFile, beginning: str) -> RawTable:
+def is_netflix(file: DataFile, options: DataOptions) -> bool:
+    """Whether the first line is a movie's number and a colon."""
+    return bool(re.match(r"\s*\d+:\s*(\n|$)", file.beginning))
+
+
+def netflix_table(file: DataFile, options: DataOptions) -> RawTable:
     columns = ("user_id", "movie_id", "rating", "date")
     return RawTable(
-        file.name, "netflix", columns, partial(_blocks, file), file.lines_about(beginning)
+        file.name, "netflix", columns, partial(_blocks, file.text), file.estimated_lines
     )
 
 
-def adjacency_table(file: TextFile, beginning: str) -> RawTable:
-    rows = file.lines_about(beginning) * len(beginning.split()) // (beginning.count("\n") + 1)
+def is_adjacency(file: DataFile, options: DataOptions) -> bool:
+    """Whether the lines are integers, and vary more in length than a table with empty cells."""
+    if options.user is not None or not re.fullmatch(r"[0-9 \r\n]+", file.beginning):
+        return False
+    widths = {len(line.split()) for line in file.beginning.splitlines()} - {0}
+    return len(widths) > 2 and max(widths) > 4
+
+
+def adjacency_table(file: DataFile, options: DataOptions) -> RawTable:
+    rows = file.estimated_lines * len(file.beginning.split()) // (file.beginning.count("\n") + 1)
     note = "Each line is a user and then their items."
-    read = partial(_adjacent, file)
+    read = partial(_adjacent, file.text)
     return RawTable(file.name, "adjacency", ("user_id", "item_id"), read, rows, notes=(note,))
 
 
-def matrix_table(file: TextFile, beginning: str) -> RawTable:
-    rated = sum(bool(cell.strip("0.")) for cell in beginning.replace(",", " ").split())
-    rows = file.lines_about(beginning) * rated // (beginning.count("\n") + 1)
+def matrix_table(file: DataFile, options: DataOptions) -> RawTable:
+    rated = sum(bool(cell.strip("0.")) for cell in file.beginning.replace(",", " ").split())
+    rows = file.estimated_lines * rated // (file.beginning.count("\n") + 1)
     note = "Lines are users and columns are items, both numbered from 0; 0 is no rating."
     columns = ("user_id", "item_id", "rating")
-    return RawTable(file.name, "matrix", columns, partial(_rated, file), rows, notes=(note,))
+    return RawTable(file.name, "matrix", columns, partial(_rated, file.text), rows, notes=(note,))
 
 
 def _blocks(file: TextFile, columns: Sequence[str]) -> Iterator[pl.DataFrame]:

@@ -1,6 +1,7 @@
 """Workbooks. A sheet holds about a million rows at most, so it is read whole."""
 
 import zipfile
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,22 @@ from splitaudit.errors import InputError, did_you_mean
 from splitaudit.phrases import counted
 from splitaudit.reading.formats.dialect import ROWS_SEEN, Heading, find_heading
 from splitaudit.reading.options import DataOptions
-from splitaudit.reading.streams import DAMAGE
+from splitaudit.reading.streams import DAMAGE, DataFile
 from splitaudit.reading.tables import RawTable, frame_table
 
 MAX_UNPACKED_BYTES = 1 << 30
 
 
-def sheet_table(path: Path, name: str, options: DataOptions) -> RawTable:
+def is_workbook(file: DataFile) -> bool:
+    """Whether the file is an old Excel workbook, or a zip with the parts of .xlsx or .ods."""
+    if file.magic.startswith(b"PK\3\4"):
+        with suppress(*DAMAGE), zipfile.ZipFile(file.path) as archive:
+            return bool({"[Content_Types].xml", "content.xml"} & set(archive.namelist()))
+    return file.magic.startswith(b"\xd0\xcf\x11\xe0")
+
+
+def sheet_table(file: DataFile, options: DataOptions) -> RawTable:
+    path, name = file.path, file.name
     sheets = {title: cells for title, cells in _load(path, name, options).items() if cells.height}
     headings = {title: _heading(cells, options) for title, cells in sheets.items()}
     titles = [title for title in sheets if headings[title].recognised] or list(sheets)

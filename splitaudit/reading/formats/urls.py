@@ -15,12 +15,13 @@ import polars as pl
 
 from splitaudit.errors import InputError
 from splitaudit.reading.files import name_of_url, natural, uncommitted, versioned_table
-from splitaudit.reading.formats.frames import parquet_table
+from splitaudit.reading.formats.frames import scanned_parquet
+from splitaudit.reading.formats.registry import format_with_suffix
 from splitaudit.reading.layouts.folders import subsets_among
 from splitaudit.reading.options import DataOptions
-from splitaudit.reading.tables import RawTable, Reader
+from splitaudit.reading.tables import POLARS_FAILURES, RawTable, Reader
 
-_FAILURES = (InputError, pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+_FAILURES = (InputError, *POLARS_FAILURES)
 _TABLE_LOGS = {
     "Delta": "_delta_log/*.json",
     "Hudi": ".hoodie/hoodie.propertie[s]",
@@ -54,7 +55,8 @@ class Remote(NamedTuple):
 def remote_files(url: str, options: DataOptions) -> list[Remote]:
     """The file, or those under a prefix or glob in the order that they would have on a disk."""
     name = name_of_url(url)
-    if options.format not in (None, "parquet") or re.search(r"\.([ct]sv|jsonl?)", name):
+    implied = [format.name for s in Path(name).suffixes if (format := format_with_suffix(s))]
+    if {options.format, *implied[-1:]} - {None, "parquet"}:
         raise InputError(f"Only Parquet is read from a URL. Download {name} first.")
     if url.startswith("http"):  # The web has no folders to list.
         return [Remote(url)]
@@ -78,7 +80,7 @@ def remote_files(url: str, options: DataOptions) -> list[Remote]:
 def remote_table(url: str, name: str, options: DataOptions) -> RawTable:
     with _refusing(name):
         scan = pl.scan_parquet(url, glob=False, hive_partitioning=False)
-        table = parquet_table(name, scan, options, partial(_spark_instants, url))
+        table = scanned_parquet(name, scan, options, partial(_spark_instants, url))
     read, first = (
         partial(_batches, name, read) for read in (table.read, table.read_first or table.read)
     )

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from splitaudit.errors import InputError
 from splitaudit.reading.files import entries, names_of, shown
+from splitaudit.reading.formats.registry import PICKLE_SUFFIXES
 from splitaudit.reading.roles import candidates
 from splitaudit.results import Subset
 
@@ -40,7 +41,7 @@ _INPUT_OF: Mapping[Subset, Subset] = {
 _SPLIT_KEYS = {"", "split", "subset", "set"}
 _OUTCOMES = {"result", "results", "metrics", "scores", "config", "params"}
 _NOT_EVENTS = {"negative", "negatives", "neg", "map", "predictions", "candidates"}
-_NOT_TABLES = {".py", ".ipynb", ".sh", ".log", ".pkl", ".pickle", ".npy", ".npz", ".pt", ".pth"}
+_NOT_TABLES = {".py", ".ipynb", ".sh", ".log", *PICKLE_SUFFIXES}
 _SHARD = r"-\d+-of-\d+[^.]*"
 _MOVIELENS_FOLD = r"[ur](\d|[ab])\.(base|train|test)"
 _GRU4REC = {"_train_full": "_test", "_train_tr": "_train_valid"}

@@ -12,9 +12,9 @@ from splitaudit.errors import InputError
 from splitaudit.options import MOST_FOLDS
 from splitaudit.reading.cells import tidied
 from splitaudit.reading.files import folder_of, shown
-from splitaudit.reading.formats.registry import USUAL_ORDER, open_tables
 from splitaudit.reading.layouts.folders import FLAGS, holds_split, split_files, subset_of
 from splitaudit.reading.layouts.sequences import Place, sequence_source
+from splitaudit.reading.opening import open_tables
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.sources import (
     HISTORY,
@@ -26,8 +26,8 @@ from splitaudit.reading.sources import (
     refuse_no_rows,
     with_files,
 )
-from splitaudit.reading.tables import RawTable
-from splitaudit.reading.times.columns import looks_like_times
+from splitaudit.reading.tables import USUAL_ORDER, RawTable
+from splitaudit.reading.times.inference import looks_like_times
 from splitaudit.results import Subset
 
 

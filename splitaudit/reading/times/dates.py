@@ -8,10 +8,17 @@ import polars as pl
 
 from splitaudit.errors import ConfigError
 from splitaudit.reading.cells import BadCellError, ids, null_where
-from splitaudit.reading.times.ticks import MICRO, NANO, in_calendar, rescaled, too_fine
 
-Order = Literal["dmy", "mdy", "ymd"]
-ORDERS: tuple[Order, ...] = ("dmy", "mdy", "ymd")
+CALENDAR = (-62_135_596_800, 253_402_300_800)  # The years 1 to 9999, in seconds.
+
+MICRO = 10**6
+
+NANO = 10**9
+
+FARTHEST = 2**62 - 1  # So that the span between any two times fits too.
+
+DayOrder = Literal["dmy", "mdy", "ymd"]
+DAY_ORDERS: tuple[DayOrder, ...] = ("dmy", "mdy", "ymd")
 
 _WEEKDAY = r"(?P<weekday>(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -33,7 +40,7 @@ _CTIME = re.compile(
 )
 
 
-def format_of(text: str, order: Order | None) -> str | None:
+def format_of(text: str, order: DayOrder | None) -> str | None:
     """None where the text is no date, or is one that only another order would read."""
     if found := _CTIME.fullmatch(text):
         return f"{_weekday(found)}%B %d %H:%M:%S{_zone(found['zone'] or '')} %Y"
@@ -45,15 +52,15 @@ def format_of(text: str, order: Order | None) -> str | None:
     return _weekday(found) + date + found["before"] + _clock(found) + _zone(found["zone"])
 
 
-def order_of(format: str) -> Order | None:
+def order_of(format: str) -> DayOrder | None:
     """The order of day and month that a format settles."""
     fields = "".join(re.findall(r"%-?([demy])", format)).replace("e", "d")
     if "%Y" in format[:2]:
         return None
-    return next((order for order in ORDERS if fields in (order, order.removesuffix("y"))), None)
+    return next((order for order in DAY_ORDERS if fields in (order, order.removesuffix("y"))), None)
 
 
-def _date(found: re.Match[str], order: Order | None) -> str | None:
+def _date(found: re.Match[str], order: DayOrder | None) -> str | None:
     a, b, c = found["a"], found["b"], found["c"]
     year = {2: "%y", 4: "%Y"}.get(len(c))
     if a.isdigit() and b.isdigit() and found["ab"] + found["bc"] == "  ":
@@ -98,7 +105,7 @@ _PER_SECOND = {"ms": 1000, "us": MICRO, "ns": NANO}
 
 
 @dataclass(frozen=True)
-class Stamps:
+class Datetimes:
     """A column of dates or datetimes. If `zoned`, its type names a zone and `zone` is not used."""
 
     per_second: int
@@ -106,7 +113,7 @@ class Stamps:
     zoned: bool = False
 
     @classmethod
-    def of(cls, dtype: pl.DataType, zone: str) -> "Stamps":
+    def of(cls, dtype: pl.DataType, zone: str) -> "Datetimes":
         return cls(
             _PER_SECOND[getattr(dtype, "time_unit", "ms")],
             zone,
@@ -120,31 +127,31 @@ class Stamps:
 
 
 @dataclass(frozen=True)
-class Spelt:
-    """Dates in `format`. Rows in another spelling are read too where `order` leaves no doubt.
+class DateText:
+    """Dates in `format`. Rows in another time_format are read too where `order` leaves no doubt.
 
     If the `zone` is only assumed, times of day in no zone may not stand beside zoned ones.
     """
 
     format: str
-    order: Order | None
+    order: DayOrder | None
     per_second: int
     zone: str
     zone_assumed: bool = False
 
     def ticks(self, cells: pl.Series, per_second: int) -> pl.Series:
-        text = as_text(cells, self.format)
+        text = _as_text(cells, self.format)
         ticks = _parsed(text, self.format, self.zone)
         peculiar = digits_in(self.format) or re.match("%Y.?%d", self.format)
         if ticks.null_count() > text.null_count() and not peculiar:
             others = ticks.is_null() & text.is_not_null()
             left = others.arg_true()
-            ticks = ticks.scatter(left, in_any_spelling(text[left], self.order, self.zone))
+            ticks = ticks.scatter(left, parse_any_format(text[left], self.order, self.zone))
             if self.zone_assumed:
                 self._refuse_mixed_zones(text, others & ticks.is_not_null())
         ticks, rest = rescaled(in_calendar(ticks, MICRO), MICRO, per_second), nanoseconds(text)
         if rest is not None and per_second < NANO:
-            raise too_fine(rest > 0)
+            raise too_fine_error(rest > 0)
         return ticks if rest is None else ticks + rest
 
     def _refuse_mixed_zones(self, text: pl.Series, others: pl.Series) -> None:
@@ -166,7 +173,7 @@ class Spelt:
             )
 
 
-def in_any_spelling(text: pl.Series, order: Order | None, zone: str = "UTC") -> pl.Series:
+def parse_any_format(text: pl.Series, order: DayOrder | None, zone: str = "UTC") -> pl.Series:
     """Microseconds since 1970, or null."""
     text = text.str.replace_all(r"\s+", " ").str.replace(r"(:\d\d),(\d)", "$1.$2")
     shapes = text.str.replace_all("[0-9]", "0")
@@ -185,7 +192,7 @@ def in_any_spelling(text: pl.Series, order: Order | None, zone: str = "UTC") -> 
 
 
 def fits(cells: pl.Series, format: str) -> pl.Series:
-    return _parsed(as_text(cells, format), format, "UTC").is_not_null()
+    return _parsed(_as_text(cells, format), format, "UTC").is_not_null()
 
 
 def nanoseconds(text: pl.Series) -> pl.Series | None:
@@ -211,7 +218,7 @@ def names_zone(format: str) -> bool:
     return bool(re.search(r"%[#:]*z|%[s+]|(?<!%)(?i:z|utc|gmt)", format))
 
 
-def as_text(cells: pl.Series, format: str = "") -> pl.Series:
+def _as_text(cells: pl.Series, format: str = "") -> pl.Series:
     if width := digits_in(format):  # As a number, 0511 has lost its zero.
         text = ids(cells, ()).cast(pl.String)
         return text.zip_with(text.str.len_bytes() != width - 1, text.str.zfill(width))
@@ -219,7 +226,7 @@ def as_text(cells: pl.Series, format: str = "") -> pl.Series:
 
 
 def _parsed(text: pl.Series, format: str, zone: str) -> pl.Series:
-    cells, whole = text, format.replace("%S.%f", "%S%.f")  # Python's spelling of fractions.
+    cells, whole = text, format.replace("%S.%f", "%S%.f")  # Python's time_format of fractions.
     if lacks_year(whole):
         cells, whole = f"{ASSUMED_YEAR} " + cells, f"%Y {whole}"
     if re.search("%-?[HI]", whole) and not re.search("%-?M", whole):
@@ -247,3 +254,27 @@ def _since_1970(moments: pl.Series, zone: str) -> pl.Series:
             later.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
         )
     return local.to_physical()
+
+
+def rescaled(ticks: pl.Series, per_second: int, finer: int) -> pl.Series:
+    """Nanoseconds cannot hold a placeholder such as the year 9999, which moves to 2116."""
+    if finer == per_second:
+        return ticks
+    factor = finer // per_second
+    return ticks.clip(-(FARTHEST // factor), FARTHEST // factor) * factor
+
+
+def in_calendar(ticks: pl.Series, per_second: int) -> pl.Series:
+    """Null for a time before the year 1 or after 9999."""
+    if per_second == NANO:
+        return ticks
+    first, end = (seconds * per_second for seconds in CALENDAR)
+    return null_where(ticks, ~ticks.is_between(first, end, closed="left"))
+
+
+def too_fine_error(rows: pl.Series) -> BadCellError:
+    return BadCellError(
+        rows,
+        "has finer digits than the first rows had, and they would be lost. "
+        "Round all times to microseconds, or put such a row first.",
+    )

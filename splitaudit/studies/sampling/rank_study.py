@@ -16,7 +16,7 @@ from splitaudit.data.hashing import checksums, format_fingerprint
 from splitaudit.errors import ConfigError, InputError
 from splitaudit.reading.cells import numbers, tidied
 from splitaudit.reading.files import without_partition_values
-from splitaudit.reading.formats.registry import open_tables
+from splitaudit.reading.opening import open_tables
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.roles import candidates
 from splitaudit.reading.tables import RawTable, key_of

@@ -14,13 +14,28 @@ from splitaudit.reading.cells import BadCellError, mostly, numbers, tidied
 from splitaudit.reading.options import DataOptions, TimeUnit
 from splitaudit.reading.tables import FIRST_ROWS, NO_DAY, RawTable
 from splitaudit.reading.times import dates
-from splitaudit.reading.times.dates import ORDERS, Order, Spelt, Stamps, format_of, order_of
-from splitaudit.reading.times.epochs import WORDS, Epochs, SheetDays, Sizes, Steps, are_recent
-from splitaudit.reading.times.ticks import MICRO, NANO
+from splitaudit.reading.times.dates import (
+    DAY_ORDERS,
+    MICRO,
+    NANO,
+    DateText,
+    Datetimes,
+    DayOrder,
+    format_of,
+    order_of,
+)
+from splitaudit.reading.times.numeric import (
+    UNIT_NAMES,
+    Epochs,
+    Magnitudes,
+    SheetDays,
+    StepCounter,
+    are_recent,
+)
 
-Spelling = Stamps | Spelt | Epochs | Steps | SheetDays
+TimeFormat = Datetimes | DateText | Epochs | StepCounter | SheetDays
 
-_HOUR = rf"(?i)^({NO_DAY})?\d\d?:\d\d[\d:.,]*( ?[ap]m)?(Z|[+-]\d\d:?\d\d)?$"
+_TIME_OF_DAY = rf"(?i)^({NO_DAY})?\d\d?:\d\d[\d:.,]*( ?[ap]m)?(Z|[+-]\d\d:?\d\d)?$"
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 
 
@@ -44,13 +59,13 @@ class TimeColumn:
         first = tidied(self.table.first_rows([self.name])[:, 0], self.options.missing).drop_nulls()
         return (first if len(first) else next(self.batches(), first)).head(FIRST_ROWS)
 
-    def spelling(self, order: Order | None) -> Spelling | Sizes | None:
+    def infer_format(self, order: DayOrder | None) -> TimeFormat | Magnitudes | None:
         """None without any time; only the sizes of a counter, which all files decide together."""
         sample = self.sample()
         if sample.is_empty():
             return None
         if sample.dtype in (pl.Date, pl.Datetime):
-            return Stamps.of(sample.dtype, self._zone)
+            return Datetimes.of(sample.dtype, self._zone)
         if are_times_of_day(sample):
             raise InputError(
                 f"{self} holds times of day, such as {_shown(sample)}. Name the column of dates "
@@ -61,7 +76,7 @@ class TimeColumn:
                 f"{self} holds {sample.dtype}, not dates or numbers. Name another with --time."
             )
         try:
-            return self._written(sample, order)
+            return self._format_of_cells(sample, order)
         except BadCellError as bad:
             raise InputError(f"{self}: {_shown(sample, bad.index)} {bad.problem}") from None
 
@@ -69,26 +84,30 @@ class TimeColumn:
     def _zone(self) -> str:
         return self.options.time_zone or "UTC"
 
-    def _written(self, sample: pl.Series, order: Order | None) -> Spelling | Sizes:
+    def _format_of_cells(
+        self, sample: pl.Series, order: DayOrder | None
+    ) -> TimeFormat | Magnitudes:
         format = self.options.time_format
         if not (format and dates.fits(sample, format).any()):
             if mostly(numbers(sample).is_not_null()):
-                return self._numbers(sample)
+                return self._format_of_numbers(sample)
             formats = (format_of(" ".join(cell.split()), order) for cell in sample.cast(pl.String))
             format = next(filter(None, formats), format or "%Y-%m-%d")
         fine = sample.dtype == pl.String and dates.nanoseconds(sample) is not None
-        return Spelt(format, order, NANO if fine else MICRO, self._zone, not self.options.time_zone)
+        return DateText(
+            format, order, NANO if fine else MICRO, self._zone, not self.options.time_zone
+        )
 
-    def _numbers(self, sample: pl.Series) -> Spelling | Sizes:
+    def _format_of_numbers(self, sample: pl.Series) -> TimeFormat | Magnitudes:
         given, format = self.options.time_unit, self.options.time_format
         if given == "excel":
             return SheetDays(self._zone)
         if not given and (compact := compact_format(sample)) and format in (None, compact):
-            return Spelt(compact, None, MICRO, self._zone)
-        sizes = Sizes.of([sample])
-        if given == "counter" or (not given and sizes.unit not in WORDS):
-            sizes = Sizes.of(self.batches())
-        if format and not given and (sizes.unit not in WORDS or dates.digits_in(format)):
+            return DateText(compact, None, MICRO, self._zone)
+        sizes = Magnitudes.of([sample])
+        if given == "counter" or (not given and sizes.unit not in UNIT_NAMES):
+            sizes = Magnitudes.of(self.batches())
+        if format and not given and (sizes.unit not in UNIT_NAMES or dates.digits_in(format)):
             raise InputError(f"{self}: {_shown(sample)} does not fit data.time_format {format!r}.")
         if (unit := given or sizes.unit) == "counter":
             return sizes
@@ -97,16 +116,16 @@ class TimeColumn:
                 f"{self}: numbers such as {_shown(sample)} are no dates in any unit since 1970. "
                 "Set data.time_format if they spell dates, or else data.time_unit: counter."
             )
-        if sizes.unit in WORDS and unit != sizes.unit:
+        if sizes.unit in UNIT_NAMES and unit != sizes.unit:
             raise InputError(
-                f"{self}: as {WORDS[unit]}, times such as {_shown(sample)} are absurd dates. "
-                f"They look like {WORDS[sizes.unit]}: set data.time_unit: {sizes.unit}."
+                f"{self}: as {UNIT_NAMES[unit]}, times such as {_shown(sample)} are absurd dates. "
+                f"They look like {UNIT_NAMES[sizes.unit]}: set data.time_unit: {sizes.unit}."
             )
         return Epochs.of(unit, sample, whole=sample.dtype.is_integer())
 
 
 def looks_like_times(cells: pl.Series) -> bool:
-    """Whether tidied cells are dates in some spelling, or numbers of the size of epochs."""
+    """Whether tidied cells are dates in some time_format, or numbers of the size of epochs."""
     cells = cells.drop_nulls().head(100)
     if cells.dtype in (pl.Date, pl.Datetime):
         return True
@@ -119,7 +138,7 @@ def looks_like_times(cells: pl.Series) -> bool:
 
 def are_times_of_day(cells: pl.Series) -> bool:
     return cells.dtype == pl.Time or (
-        cells.dtype == pl.String and mostly(cells.drop_nulls().str.contains(_HOUR))
+        cells.dtype == pl.String and mostly(cells.drop_nulls().str.contains(_TIME_OF_DAY))
     )
 
 
@@ -138,20 +157,20 @@ def _shown(sample: pl.Series, index: int = 0) -> str:
     return repr(str(sample[index])[:80])
 
 
-_DAYS = ("%m%d", "%y%m%d", "%d%m%y", "%m%d%y", "%d%m%Y", "%m%d%Y")
-_HOURS = ("%y%m%d%H", "%y%m%d%H%M", "%y%m%d%H%M%S", "%d%m%Y%H%M%S", "%m%d%Y%H%M%S")
+_COMPACT_DAYS = ("%m%d", "%y%m%d", "%d%m%y", "%m%d%y", "%d%m%Y", "%m%d%Y")
+_COMPACT_TIMES = ("%y%m%d%H", "%y%m%d%H%M", "%y%m%d%H%M%S", "%d%m%Y%H%M%S", "%m%d%Y%H%M%S")
 _ENOUGH = 10  # So many different numbers do not all spell dates by chance.
 _LONGEST_S = 40 * 365 * 86_400
 
 
-def refuse_disguised_dates(columns: Sequence[TimeColumn]) -> None:
+def _refuse_compact_dates(columns: Sequence[TimeColumn]) -> None:
     """Reads on, through all files, only while every number spells a date."""
     sample, seen = columns[0].sample(), set[float]()
-    formats = _spelt_by(sample.head(100), (*_DAYS, *_HOURS))
+    formats = _fitting_formats(sample.head(100), (*_COMPACT_DAYS, *_COMPACT_TIMES))
     if not formats or compact_format(sample):
         return
     for batch in (batch.unique() for column in columns for batch in column.batches()):
-        if not (formats := _spelt_by(batch, formats)):
+        if not (formats := _fitting_formats(batch, formats)):
             return
         seen.update(numbers(batch).sort().gather_every(len(batch) // 100 + 1))
     new_year = "%m%d" in formats and seen and min(seen) < 200 and max(seen) > 1200
@@ -160,11 +179,11 @@ def refuse_disguised_dates(columns: Sequence[TimeColumn]) -> None:
         raise InputError(
             f"{columns[0]}: every number, such as {sample[0]}, spells a date. If they are dates, "
             f"say how with {flags}; if not, use "
-            f"--set data.time_unit={Sizes.of([sample]).unit or 'counter'}."
+            f"--set data.time_unit={Magnitudes.of([sample]).unit or 'counter'}."
         )
 
 
-def _spelt_by(cells: pl.Series, formats: Sequence[str]) -> list[str]:
+def _fitting_formats(cells: pl.Series, formats: Sequence[str]) -> list[str]:
     sizes = numbers(cells)
     if sizes.has_nulls() or not (sizes.is_between(1, 1e15) & (sizes == sizes.floor())).all():
         return []
@@ -180,18 +199,18 @@ def _spelt_by(cells: pl.Series, formats: Sequence[str]) -> list[str]:
 
 def _are_close_dates(digits: pl.Series, format: str) -> bool:
     """A counter's last two digits would fit as years, but run through a century."""
-    ticks = dates.Spelt(format, None, MICRO, "UTC").ticks(digits, MICRO)
+    ticks = dates.DateText(format, None, MICRO, "UTC").ticks(digits, MICRO)
     return not ticks.has_nulls() and bool((ticks.max() - ticks < _LONGEST_S * MICRO).all())
 
 
-_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
-_DOUBTFUL = r"^([A-Za-z]+,? )?\d\d?[-/. ]+\d\d?[-/., ]+\d\d"
+_ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+_AMBIGUOUS_DATE = r"^([A-Za-z]+,? )?\d\d?[-/. ]+\d\d?[-/., ]+\d\d"
 
 
-def day_order(columns: Sequence[TimeColumn]) -> Order | None:
+def _day_order(columns: Sequence[TimeColumn]) -> DayOrder | None:
     """Reads on, through all files, until the dates leave one order. None if no date cares."""
-    evidence = _Evidence()
-    doubtful = [column for column in columns if evidence.weigh(_unsettled(column))]
+    evidence = _DayOrderEvidence()
+    doubtful = [column for column in columns if evidence.weigh(_outside_given_format(column))]
     batches = (batch for column in doubtful for batch in column.batches())
     while doubtful and len(evidence.orders) > 1:
         if (batch := next(batches, None)) is None:
@@ -206,27 +225,29 @@ def day_order(columns: Sequence[TimeColumn]) -> Order | None:
     return evidence.orders[0] if doubtful else None
 
 
-def _unsettled(column: TimeColumn) -> pl.Series:
+def _outside_given_format(column: TimeColumn) -> pl.Series:
     sample, format = column.sample(), column.options.time_format
     if sample.dtype != pl.String:
         return pl.Series(dtype=pl.String)
     return sample.filter(~dates.fits(sample, format)) if format else sample
 
 
-class _Evidence:
+class _DayOrderEvidence:
     def __init__(self) -> None:
-        self.against: dict[Order, str] = {}
+        self.against: dict[DayOrder, str] = {}
         self._example = ""
 
     @property
-    def orders(self) -> list[Order]:
-        return [order for order in ORDERS if order not in self.against]
+    def orders(self) -> list[DayOrder]:
+        return [order for order in DAY_ORDERS if order not in self.against]
 
     @property
     def doubt(self) -> str:
         example, orders = " ".join(self._example.split()), self.orders
-        flags = (f"--set 'data.time_format={format_of(example, o)}' ({_WORDS[o]})" for o in orders)
-        ways = " or ".join(_WORDS[order] for order in orders)
+        flags = (
+            f"--set 'data.time_format={format_of(example, o)}' ({_ORDER_NAMES[o]})" for o in orders
+        )
+        ways = " or ".join(_ORDER_NAMES[order] for order in orders)
         return (
             f"every date, such as {example!r}, can be read {ways}. "
             f"Say which with {' or '.join(flags)}."
@@ -234,10 +255,12 @@ class _Evidence:
 
     def weigh(self, text: pl.Series) -> bool:
         """Rules out the orders that some date does not fit. False if none is a date that cares."""
-        doubtful = text.filter(text.str.contains(_DOUBTFUL)).unique(maintain_order=True)
+        doubtful = text.filter(text.str.contains(_AMBIGUOUS_DATE)).unique(maintain_order=True)
         if doubtful.is_empty():
             return False
-        fits = {order: dates.in_any_spelling(doubtful, order).is_not_null() for order in ORDERS}
+        fits = {
+            order: dates.parse_any_format(doubtful, order).is_not_null() for order in DAY_ORDERS
+        }
         real = fits["dmy"] | fits["mdy"] | fits["ymd"]
         for order in self.orders:
             if len(misfits := doubtful.filter(real & ~fits[order])):
@@ -251,48 +274,50 @@ _DAY_S = 86_400
 
 @dataclass(frozen=True)
 class Times:
-    """A spelling for each column; None for one that holds no time at all."""
+    """A time_format for each column; None for one that holds no time at all."""
 
     clock: Clock
-    spellings: Sequence[Spelling | None]
+    formats: Sequence[TimeFormat | None]
 
     @property
     def resolved(self) -> dict[str, Any]:
         """The options that would settle what was guessed, where all files agree."""
-        units = {_unit(spelling) for spelling in self.spellings} - {None}
-        formats = {s.format for s in self.spellings if isinstance(s, Spelt)}
+        units = {_unit(time_format) for time_format in self.formats} - {None}
+        patterns = {s.format for s in self.formats if isinstance(s, DateText)}
         settled: dict[str, Any] = {"time_zone": self.clock.zone} if self.clock.dated else {}
-        if len(units) + len(formats) == 1:
-            settled |= {"time_unit": units.pop()} if units else {"time_format": formats.pop()}
+        if len(units) + len(patterns) == 1:
+            settled |= {"time_unit": units.pop()} if units else {"time_format": patterns.pop()}
         return settled
 
     @property
     def notes(self) -> list[str]:
-        return [*dict.fromkeys(_note(s) for s in self.spellings if s)]
+        return [*dict.fromkeys(_note(s) for s in self.formats if s)]
 
 
-def read_times(columns: Sequence[TimeColumn], options: DataOptions) -> Times:
+def infer_times(columns: Sequence[TimeColumn], options: DataOptions) -> Times:
     if len(columns) > 1 and all(column.table.format == "netflix" for column in columns):
-        first = read_times(columns[:1], options)  # Spares a look at each of its 17,770 files.
-        if isinstance(first.spellings[0], Spelt):
-            return Times(first.clock, [first.spellings[0]] * len(columns))
+        first = infer_times(columns[:1], options)  # Spares a look at each of its 17,770 files.
+        if isinstance(first.formats[0], DateText):
+            return Times(first.clock, [first.formats[0]] * len(columns))
     if not (options.time_unit or options.time_format):
-        refuse_disguised_dates(columns)
-    order = order_of(options.time_format or "") or day_order(columns)
-    spellings = _counted_alike(columns, [column.spelling(order) for column in columns], options)
+        _refuse_compact_dates(columns)
+    order = order_of(options.time_format or "") or _day_order(columns)
+    formats = _settle_counters(columns, [column.infer_format(order) for column in columns], options)
     if not options.time_zone:
-        _refuse_local_beside_instants(columns, spellings)
-    _refuse_new_year(columns, spellings)
-    counted = any(isinstance(spelling, Steps) for spelling in spellings)
-    per_second = max((spelling.per_second for spelling in spellings if spelling), default=1)
+        _refuse_local_beside_instants(columns, formats)
+    _refuse_new_year(columns, formats)
+    counted = any(isinstance(time_format, StepCounter) for time_format in formats)
+    per_second = max((time_format.per_second for time_format in formats if time_format), default=1)
     clock = Clock("counter" if counted else "dates", per_second, options.time_zone or "UTC")
-    return Times(clock, spellings)
+    return Times(clock, formats)
 
 
-def _counted_alike(
-    columns: Sequence[TimeColumn], guesses: Sequence[Spelling | Sizes | None], options: DataOptions
-) -> list[Spelling | None]:
-    counters = {i: guess for i, guess in enumerate(guesses) if isinstance(guess, Sizes)}
+def _settle_counters(
+    columns: Sequence[TimeColumn],
+    guesses: Sequence[TimeFormat | Magnitudes | None],
+    options: DataOptions,
+) -> list[TimeFormat | None]:
+    counters = {i: guess for i, guess in enumerate(guesses) if isinstance(guess, Magnitudes)}
     dated = [i for i, guess in enumerate(guesses) if guess and i not in counters]
     if counters and dated:
         raise InputError(
@@ -305,21 +330,24 @@ def _counted_alike(
             "a spreadsheet's dates or a counter. Say which with --set data.time_unit=excel or "
             "--set data.time_unit=counter."
         )
-    return [guess.steps if isinstance(guess, Sizes) else guess for guess in guesses]
+    return [guess.steps if isinstance(guess, Magnitudes) else guess for guess in guesses]
 
 
 def _refuse_local_beside_instants(
-    columns: Sequence[TimeColumn], spellings: Sequence[Spelling | None]
+    columns: Sequence[TimeColumn], formats: Sequence[TimeFormat | None]
 ) -> None:
     """Taken for UTC, local times would move by hours against the other file's."""
-    pairs = [(c, spelling) for c, spelling in zip(columns, spellings, strict=True) if spelling]
-    instants = [column for column, spelling in pairs if _is_instant(spelling)]
-    for column, spelling in pairs if instants else ():
-        if _is_instant(spelling):
+    pairs = [
+        (c, time_format) for c, time_format in zip(columns, formats, strict=True) if time_format
+    ]
+    instants = [column for column, time_format in pairs if _is_instant(time_format)]
+    for column, time_format in pairs if instants else ():
+        if _is_instant(time_format):
             continue
-        days = spelling.per_second * _DAY_S
+        days = time_format.per_second * _DAY_S
         if any(
-            (spelling.ticks(b, spelling.per_second) % days != 0).any() for b in column.batches()
+            (time_format.ticks(b, time_format.per_second) % days != 0).any()
+            for b in column.batches()
         ):
             raise InputError(
                 f"{column} has times of day in no zone, but {instants[0]} has exact instants, so "
@@ -328,20 +356,24 @@ def _refuse_local_beside_instants(
             )
 
 
-def _is_instant(spelling: Spelling) -> bool:
-    match spelling:
-        case Spelt(format):
+def _is_instant(time_format: TimeFormat) -> bool:
+    match time_format:
+        case DateText(format):
             return dates.names_zone(format)
-        case Stamps(zoned=zoned):
+        case Datetimes(zoned=zoned):
             return zoned
-    return isinstance(spelling, Epochs)
+    return isinstance(time_format, Epochs)
 
 
-def _refuse_new_year(columns: Sequence[TimeColumn], spellings: Sequence[Spelling | None]) -> None:
+def _refuse_new_year(columns: Sequence[TimeColumn], formats: Sequence[TimeFormat | None]) -> None:
     """Dates with no year are put in one, which is right only if their longest pause is New Year."""
     days: set[int] = set()
-    for column, s in zip(columns, spellings, strict=True):
-        if isinstance(s, Spelt) and dates.lacks_year(s.format) and re.search("%-?[mbBj]", s.format):
+    for column, s in zip(columns, formats, strict=True):
+        if (
+            isinstance(s, DateText)
+            and dates.lacks_year(s.format)
+            and re.search("%-?[mbBj]", s.format)
+        ):
             yearless = column
             for batch in column.batches():
                 ticks = replace(s, zone="UTC").ticks(batch.unique(), s.per_second)
@@ -354,24 +386,24 @@ def _refuse_new_year(columns: Sequence[TimeColumn], spellings: Sequence[Spelling
         )
 
 
-def _unit(spelling: Spelling | None) -> TimeUnit | None:
-    match spelling:
+def _unit(time_format: TimeFormat | None) -> TimeUnit | None:
+    match time_format:
         case Epochs(unit):
             return unit
-        case Steps():
+        case StepCounter():
             return "counter"
-    return "excel" if isinstance(spelling, SheetDays) else None
+    return "excel" if isinstance(time_format, SheetDays) else None
 
 
-def _note(spelling: Spelling) -> str:
-    match spelling:
+def _note(time_format: TimeFormat) -> str:
+    match time_format:
         case Epochs(unit):
-            return f"Times are {WORDS[unit]} since 1970."
-        case Steps():
+            return f"Times are {UNIT_NAMES[unit]} since 1970."
+        case StepCounter():
             return "Times are a counter: they order events, but are not dates."
-        case Spelt(format, zone=zone):
+        case DateText(format, zone=zone):
             year = f" in the year {dates.ASSUMED_YEAR}" if dates.lacks_year(format) else ""
             return f"Times are spelt {format}{year}{'' if 'z' in format else f', in {zone}'}."
-        case Stamps(zone=zone):
+        case Datetimes(zone=zone):
             return f"Times are dates; those without a zone are in {zone}."
     return "Times are a spreadsheet's day numbers."
