@@ -50,7 +50,7 @@ def _alerts(gate: Gate) -> Iterator[str]:
         yield f"  - Fix: {_prose(lead.fix)}"
     for check in gate.waived:
         yield f"- **Waived** `{check.id}`: {_prose(outcome.waiver_sentence(check))}"
-    yield from (f"- {_plain(outcome.idle_sentence(id))}" for id in gate.idle_waivers)
+    yield from (f"- {_plain(outcome.unused_waiver_sentence(id))}" for id in gate.idle_waivers)
 
 
 def _table(heads: list[str], rows: Iterable[Iterable[str]], align: str = "---") -> str:

@@ -1,10 +1,21 @@
 """The figures and sentences about an audit that every form of output shares."""
 
 from collections.abc import Sequence
+from pathlib import PurePath
 
 from splitaudit.audit.gate import INVALID, Gate, fails
 from splitaudit.phrases import counted, duration, percent
-from splitaudit.results import Audit, CheckResult, LedgerEntry, Problem, Reach, Unit, rounded
+from splitaudit.render.text import printable
+from splitaudit.results import (
+    Audit,
+    CheckResult,
+    LedgerEntry,
+    Problem,
+    Reach,
+    Unit,
+    rounded,
+    worst_of,
+)
 
 
 def figure(value: float, unit: Unit) -> str:
@@ -38,7 +49,7 @@ def limits(result: CheckResult) -> str:
     return ", ".join(f"{level} {beyond(limit)}" for level, limit in result.limits.items())
 
 
-def told(result: CheckResult) -> str:
+def message_with_fold(result: CheckResult) -> str:
     return f"Fold {result.fold}: {result.message}" if result.fold else result.message
 
 
@@ -123,7 +134,7 @@ def place(check: CheckResult) -> str:
 
 def alert_sentence(gate: Gate, check: CheckResult) -> str:
     """The message, with its fold and how it stands against the baseline."""
-    text = told(check)
+    text = message_with_fold(check)
     if not gate.baseline:
         return text
     standing, old = gate.baseline.standing(check), gate.baseline.before(check)
@@ -145,5 +156,34 @@ def waiver_sentence(check: CheckResult) -> str:
     return f"{check.message} Waived{until}: {check.waiver.reason}"
 
 
-def idle_sentence(id: str) -> str:
+def unused_waiver_sentence(id: str) -> str:
     return f"The waiver for {id} covers no alert, so it can be removed."
+
+
+def one_per_check(alerts: Sequence[CheckResult]) -> list[CheckResult]:
+    """Each check where it first appears, in its worst fold. `alerts` are worst first."""
+    places = {alert.id: alert.on for alert in reversed(alerts)}
+    return [
+        worst_of([alert for alert in alerts if (alert.id, alert.on) == (id, places[id])])
+        for id in dict.fromkeys(alert.id for alert in alerts)
+    ]
+
+
+def split_verdict(alerts: Sequence[CheckResult]) -> tuple[str, str]:
+    """The first words about a split that has alerts, and the rest of the sentence."""
+    lead = one_per_check(alerts)[0]
+    states = {
+        "error": "fails",
+        "unverified": "is unverified",
+        "waived": "is invalid, though waived",
+    }
+    return f"The split {states[lead.status]}:", f"{lead.headline}."
+
+
+def source_name(audit: Audit) -> str:
+    paths = [PurePath(file.path) for file in audit.inputs]
+    folders = {path.parent.name for path in paths}
+    if len(paths) > 1 and len(folders) == 1 and (folder := folders.pop()):
+        return printable(folder)
+    more = f" and {counted(len(paths) - 1, 'more file')}" if len(paths) > 1 else ""
+    return printable(paths[0].name + more)

@@ -1,7 +1,4 @@
-"""Results as lines for a terminal.
-
-A page shows `one_per_check(alerts)` with the macro `split_alerts`.
-"""
+"""Results as lines for a terminal."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -12,9 +9,9 @@ from splitaudit.audit.gate import Gate
 from splitaudit.audit.lineage import described
 from splitaudit.render import outcome
 from splitaudit.render.changes import changes
-from splitaudit.render.outcome import told
+from splitaudit.render.outcome import message_with_fold, one_per_check, split_verdict
 from splitaudit.render.text import printable
-from splitaudit.results import Audit, CheckResult, Problem, worst_of
+from splitaudit.results import Audit, CheckResult, Problem
 
 _COLOURS = {
     "error": "red",
@@ -58,7 +55,7 @@ def gate_lines(gate: Gate) -> Iterator[str]:
         yield from problem_lines(problem, outcome.problem_sentence(gate, problem))
     for check in gate.waived:
         yield _alert_line(check, outcome.waiver_sentence(check))
-    yield from note_lines(map(outcome.idle_sentence, gate.idle_waivers))
+    yield from note_lines(map(outcome.unused_waiver_sentence, gate.idle_waivers))
     yield from map(printable, outcome.reach_sentences(audit.reach))
     yield ""
     yield from _change_lines(gate)
@@ -95,29 +92,9 @@ def _change_lines(gate: Gate) -> Iterator[str]:
             yield printable(f"{area:<8}{what}: {before} -> {after}")
 
 
-def one_per_check(alerts: Sequence[CheckResult]) -> list[CheckResult]:
-    """Each check where it first appears, in its worst fold. `alerts` are worst first."""
-    places = {alert.id: alert.on for alert in reversed(alerts)}
-    return [
-        worst_of([alert for alert in alerts if (alert.id, alert.on) == (id, places[id])])
-        for id in dict.fromkeys(alert.id for alert in alerts)
-    ]
-
-
-def split_verdict(alerts: Sequence[CheckResult]) -> tuple[str, str]:
-    """The first words about a split that has alerts, and the rest of the sentence."""
-    lead = one_per_check(alerts)[0]
-    states = {
-        "error": "fails",
-        "unverified": "is unverified",
-        "waived": "is invalid, though waived",
-    }
-    return f"The split {states[lead.status]}:", f"{lead.headline}."
-
-
 def split_alert_lines(alerts: Sequence[CheckResult]) -> Iterator[str]:
     """The split's verdict, then each alert with its fix. Nothing for a split without alerts."""
     if alerts:
         yield style(printable(" ".join(split_verdict(alerts))), bold=True)
     for alert in one_per_check(alerts):
-        yield from problem_lines(Problem(lead=alert, others=[]), told(alert))
+        yield from problem_lines(Problem(lead=alert, others=[]), message_with_fold(alert))

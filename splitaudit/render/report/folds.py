@@ -1,41 +1,111 @@
-"""Each figure across the folds, so that an odd one stands out."""
+"""The report's picture of the folds, and its section that shows each figure across them."""
 
 from collections.abc import Sequence
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 from splitaudit.audit.registry import all_checks
 from splitaudit.phrases import counted, duration
+from splitaudit.render.html.axis import Axis, padded
+from splitaudit.render.html.charts import (
+    SPLIT,
+    bars_view,
+)
+from splitaudit.render.html.checks import HOLDOUTS, ResultIndex, check_label
 from splitaudit.render.html.parts import (
     SUBSETS,
     Cell,
     Chart,
+    Key,
     Section,
     Table,
     View,
     colour,
+    columns,
     count_cell,
     sentences,
 )
 from splitaudit.render.outcome import figure, fraction, limits
-from splitaudit.render.report.axis import Axis
-from splitaudit.render.report.charts import SPLIT, bars_view
-from splitaudit.render.report.readings import HOLDOUTS, Readings, label
-from splitaudit.results import SEVERITY, Audit, CheckResult, Fold, Scope, worst_of
+from splitaudit.results import SEVERITY, Audit, CheckResult, Fold, Instant, Scope, Subset, worst_of
 
-SIGNS = {"error": "✕", "unverified": "?", "warning": "▲"}
-_SPELLINGS = {"share": "~%", "distance": "~f", "count": ",~f", "seconds": ",~f"}
+_SIGNS = {"error": "✕", "unverified": "?", "warning": "▲"}
+_NUMBER_FORMATS = {"share": "~%", "distance": "~f", "count": ",~f", "seconds": ",~f"}
+_TALLEST = 220
 
 
-def folds(audit: Audit, axis: Axis, readings: Readings) -> Section | None:
+class _FoldSubset(NamedTuple):
+    row: int
+    subset: Subset
+    events: int
+    first: Instant
+    last: Instant
+
+
+def folds_picture(audit: Audit, axis: Axis) -> Chart:
+    height, spans = min(len(audit.folds) * 32, _TALLEST), _fold_subsets(audit)
+    # Far enough back to show train, and near enough to tell the folds' tests apart.
+    begin, end = axis.bulk
+    tested = min((axis.x(span.first) for span in spans if span.subset != "train"), default=begin)
+    start = max(begin, tested - max(end - tested, (end - begin) / 100))
+    lines = [
+        _subset_line(span, axis, height / len(audit.folds), (end - start) / 300) for span in spans
+    ]
+    names = [f"{_SIGNS.get(fold.verdict, '')} fold {fold.fold}" for fold in audit.folds]
+    span = padded(start, end + (axis.x_after(0) - axis.x(0)))
+    params = {"users": names, "span": span, "grain": axis.grain}
+    return Chart(
+        "overview",
+        "When each fold trains and when it tests",
+        axis.spec("histories"),
+        {"": View({"lines": columns(lines), "events": {}, "marks": {}}, params)},
+        note="The log goes further back than is drawn." if start > begin else "",
+        key=_folds_key(audit),
+        height=height,
+        width="full",
+    )
+
+
+def _fold_subsets(audit: Audit) -> list[_FoldSubset]:
+    return [
+        _FoldSubset(row, name, stats.events, stats.first_time, stats.last_time)
+        for row, fold in enumerate(audit.folds)
+        for name in SPLIT
+        if (stats := fold.stats.get(name))
+        if stats.first_time is not None and stats.last_time is not None
+    ]
+
+
+def _subset_line(span: _FoldSubset, axis: Axis, room: float, shortest: float) -> dict[str, Any]:
+    row, subset, events, first, last = span
+    return {
+        "row": row,
+        "start": axis.x(first),
+        "end": max(axis.x_after(last), axis.x(first) + shortest),
+        "lift": round((SPLIT.index(subset) - 1) * room / 4.5, 2),
+        "size": round(max(room / 4.5, 1), 2),
+        "colour": colour(subset),
+        "tip": f"Fold {row + 1}, {SUBSETS[subset].lower()}: {counted(events, 'event')}, "
+        f"{axis.day(first)} to {axis.day(last)}",
+    }
+
+
+def _folds_key(audit: Audit) -> list[Key]:
+    verdicts = {fold.verdict for fold in audit.folds}
+    return [
+        *(Key(SUBSETS[name], colour(name)) for name in SPLIT if name in audit.stats),
+        *(Key(level, colour("muted"), sign) for level, sign in _SIGNS.items() if level in verdicts),
+    ]
+
+
+def folds_section(audit: Audit, axis: Axis, index: ResultIndex) -> Section | None:
     if not audit.folds:
         return None
     ran = {
-        id: {on: own for on in reversed(HOLDOUTS) if (own := _ran(readings, id, on))}
+        id: {on: own for on in reversed(HOLDOUTS) if (own := _measured(index, id, on))}
         for id in all_checks()
     }
     varied = {id: scopes for id, scopes in ran.items() if any(map(_varies, scopes.values()))}
-    worst_first = sorted(varied, key=lambda id: -_severity(readings, id))
+    worst_first = sorted(varied, key=lambda id: -_severity(index, id))
     failing = sum(fold.verdict == "error" for fold in audit.folds)
     lede = (
         f"The worst fold decides the verdict: {failing or 'none'} of the {len(audit.folds)} "
@@ -44,13 +114,17 @@ def folds(audit: Audit, axis: Axis, readings: Readings) -> Section | None:
         "fold, and the statistics are those of the last."
     )
     count = len(audit.folds)
-    charts = [_across(id, varied[id], count) for id in worst_first]
+    charts = [_check_chart(id, varied[id], count) for id in worst_first]
     tests = [scopes["test"] for scopes in ran.values() if "test" in scopes]
-    return Section("folds", "Folds", [lede, *charts, _table(audit, axis), _figures(audit, tests)])
+    return Section(
+        "folds",
+        "Folds",
+        [lede, *charts, _verdicts_table(audit, axis), _figures_table(audit, tests)],
+    )
 
 
-def _ran(readings: Readings, id: str, on: Scope) -> list[CheckResult]:
-    results = readings.across_folds.get((id, on), [])
+def _measured(index: ResultIndex, id: str, on: Scope) -> list[CheckResult]:
+    results = index.across_folds.get((id, on), [])
     return [result for result in results if result.value is not None]
 
 
@@ -58,13 +132,13 @@ def _varies(results: Sequence[CheckResult]) -> bool:
     return len({figure(result.value or 0, result.unit) for result in results}) > 1
 
 
-def _severity(readings: Readings, id: str) -> float:
+def _severity(index: ResultIndex, id: str) -> float:
     """Alerts first, then what has limits, then facts."""
-    return max(SEVERITY.get(r.status, 0.5 if r.limits else 0) for r in readings.on(id, HOLDOUTS))
+    return max(SEVERITY.get(r.status, 0.5 if r.limits else 0) for r in index.on(id, HOLDOUTS))
 
 
-def _across(id: str, scopes: dict[Scope, list[CheckResult]], count: int) -> Chart:
-    views = {str(on): _view(own, count) for on, own in scopes.items() if _varies(own)}
+def _check_chart(id: str, scopes: dict[Scope, list[CheckResult]], count: int) -> Chart:
+    views = {str(on): _fold_bars(own, count) for on, own in scopes.items() if _varies(own)}
     title = id.replace("-", " ").capitalize()
     if len(views) == 1 and "test" not in views:
         title += ", on validation"
@@ -73,35 +147,35 @@ def _across(id: str, scopes: dict[Scope, list[CheckResult]], count: int) -> Char
         title,
         "columns",
         views,
-        f"{label(id)}.",
+        f"{check_label(id)}.",
         height=90,
         width="third",
         choice="On",
     )
 
 
-def _view(results: list[CheckResult], count: int) -> View:
+def _fold_bars(results: list[CheckResult], count: int) -> View:
     unit, highest = results[0].unit, max(result.value or 0 for result in results)
-    scale, scale_name = _unit_of(highest) if unit == "seconds" else (1, "")
+    scale, scale_name = _time_unit(highest) if unit == "seconds" else (1, "")
     by_bin = {(result.fold or 1) - 1: result for result in results}
     bars = (
-        {"bin": number, "amount": float(f"{(r.value or 0) / scale:.4g}"), "colour": _paint(r)}
+        {"bin": number, "amount": float(f"{(r.value or 0) / scale:.4g}"), "colour": _bar_colour(r)}
         for number, r in by_bin.items()
     )
     near = [limit for limit in results[-1].limits.values() if 0 < limit <= 3 * highest]
     line = {"colour": colour("ink"), "tip": limits(results[-1])}
-    params = {"spelling": _SPELLINGS[unit], "top": max(highest, *near, 0) / scale}
+    params = {"spelling": _NUMBER_FORMATS[unit], "top": max(highest, *near, 0) / scale}
     return bars_view(
         bars,
         {number: _tip(result) for number, result in by_bin.items()},
-        params | _numbered(count),
+        params | _fold_axis(count),
         _note(results, scale_name),
         limits=[{"amount": limit / scale} | line for limit in near],
     )
 
 
-def _paint(result: CheckResult) -> str:
-    return colour(result.status if result.status in SIGNS else "quiet")
+def _bar_colour(result: CheckResult) -> str:
+    return colour(result.status if result.status in _SIGNS else "quiet")
 
 
 def _tip(result: CheckResult) -> str:
@@ -109,7 +183,7 @@ def _tip(result: CheckResult) -> str:
     return f"Fold {result.fold}: {figure(result.value or 0, result.unit)} {parts}"
 
 
-def _numbered(count: int) -> dict[str, Any]:
+def _fold_axis(count: int) -> dict[str, Any]:
     step = 1 if count <= 12 else 5 if count <= 40 else 10
     ticks = [number - 0.5 for number in sorted({1, *range(step, count + 1, step)})]
     return {"ticks": ticks, "labels": list(range(1, count + 1)), "bins": count}
@@ -127,12 +201,12 @@ def _note(results: list[CheckResult], scale_name: str) -> str:
     )
 
 
-def _unit_of(seconds: float) -> tuple[float, str]:
+def _time_unit(seconds: float) -> tuple[float, str]:
     size = next((size for size in (86_400, 3600, 60) if seconds >= 2 * size), 1)
     return size, f"The axis is in {duration(size).split()[1]}s."
 
 
-def _table(audit: Audit, axis: Axis) -> Table:
+def _verdicts_table(audit: Audit, axis: Axis) -> Table:
     subsets, raised = [name for name in SPLIT if name in audit.stats], audit.alerts
 
     def row(fold: Fold) -> list[str | Cell]:
@@ -151,7 +225,7 @@ def _table(audit: Audit, axis: Axis) -> Table:
     return Table("fold-sizes", title, head, rows, words=(0, 1), folded=len(rows) > 12)
 
 
-def _figures(audit: Audit, tests: list[list[CheckResult]]) -> Table:
+def _figures_table(audit: Audit, tests: list[list[CheckResult]]) -> Table:
     by_fold = [{result.fold: result for result in results} for results in tests]
     rows = [
         [

@@ -5,17 +5,29 @@ from typing import NamedTuple
 
 from splitaudit.audit.registry import all_checks
 from splitaudit.phrases import counted
+from splitaudit.render.html.axis import Axis
+from splitaudit.render.html.checks import SCOPES, ResultIndex
+from splitaudit.render.html.opening import log_facts
 from splitaudit.render.html.page import page
 from splitaudit.render.html.parts import Cell, Row, Table, count_cell
-from splitaudit.render.outcome import figure, limits, reach_sentences, told
-from splitaudit.render.report.axis import Axis
-from splitaudit.render.report.data import data
-from splitaudit.render.report.folds import folds
-from splitaudit.render.report.overview import facts, overview, source_name, verdict
-from splitaudit.render.report.readings import SCOPES, Readings
-from splitaudit.render.report.reproduce import reproduce
-from splitaudit.render.report.split import cold_start, leakage, shift, split
-from splitaudit.render.report.time import repeats, time
+from splitaudit.render.html.recipe import audit_recipe
+from splitaudit.render.outcome import (
+    figure,
+    limits,
+    message_with_fold,
+    reach_sentences,
+    source_name,
+    verdict_sentence,
+)
+from splitaudit.render.report.folds import folds_section
+from splitaudit.render.report.log import data_section, repeats_section, time_section
+from splitaudit.render.report.split import (
+    cold_start_section,
+    leakage_section,
+    overview_picture,
+    shift_section,
+    split_section,
+)
 from splitaudit.render.text import printable
 from splitaudit.results import SEVERITY, Audit, CheckResult, Problem, Status
 
@@ -48,17 +60,17 @@ class Alert(NamedTuple):
     link: str
 
 
-def alerts(audit: Audit, axis: Axis, readings: Readings, anchors: Collection[str]) -> list[Alert]:
+def alerts(audit: Audit, axis: Axis, index: ResultIndex, anchors: Collection[str]) -> list[Alert]:
     """`anchors` are the ids on the page, among which each alert finds its chart."""
-    return [_alert(problem, axis, readings, anchors) for problem in audit.problems]
+    return [_alert(problem, axis, index, anchors) for problem in audit.problems]
 
 
-def other_checks(readings: Readings) -> list[Table]:
+def other_checks(index: ResultIndex) -> list[Table]:
     """Results on the raw log are listed only where the prepared log has none."""
     results = [
         result
-        for (id, on), result in readings.worst.items()
-        if on != "raw" or (id, "prepared") not in readings.worst
+        for (id, on), result in index.worst.items()
+        if on != "raw" or (id, "prepared") not in index.worst
     ]
     return [
         _list(status, title, own)
@@ -67,12 +79,12 @@ def other_checks(readings: Readings) -> list[Table]:
     ]
 
 
-def _alert(problem: Problem, axis: Axis, readings: Readings, anchors: Collection[str]) -> Alert:
+def _alert(problem: Problem, axis: Axis, index: ResultIndex, anchors: Collection[str]) -> Alert:
     lead, check = problem.lead, all_checks().get(problem.lead.id)
     id = f"alert-{lead.cause or lead.id}"
     others = {(other.id, other.on): other for other in reversed(problem.others)}
     others.pop((lead.id, lead.on), None)
-    related = [readings.worst[key] for key in reversed(others)]
+    related = [index.worst[key] for key in reversed(others)]
     family = check.family if check else ""
     places = [
         f"folds-{lead.id}",
@@ -83,22 +95,22 @@ def _alert(problem: Problem, axis: Axis, readings: Readings, anchors: Collection
     return Alert(
         id=id,
         lead=lead,
-        message=_in_folds(lead, readings),
+        message=_in_folds(lead, index),
         limit=f"{limits(lead).capitalize()}. On {SCOPES[lead.on]}, `{lead.id}` is "
         f"{figure(lead.value or 0, lead.unit)}.",
         why=check.why if check else "",
-        related=[(result, _in_folds(result, readings)) for result in related],
+        related=[(result, _in_folds(result, index)) for result in related],
         examples=_examples(f"{id}-examples", lead, axis),
         link=next((f"#{place}" for place in places if place in anchors), ""),
     )
 
 
-def _in_folds(result: CheckResult, readings: Readings) -> str:
-    folds = readings.across_folds[result.id, result.on]
+def _in_folds(result: CheckResult, index: ResultIndex) -> str:
+    folds = index.across_folds[result.id, result.on]
     if len(folds) < 2:
-        return told(result)
+        return message_with_fold(result)
     raised = sum(fold.status in SEVERITY for fold in folds)
-    return f"{told(result)} The limit is exceeded in {raised} of {len(folds)} folds."
+    return f"{message_with_fold(result)} The limit is exceeded in {raised} of {len(folds)} folds."
 
 
 def _examples(id: str, result: CheckResult, axis: Axis) -> Table | None:
@@ -122,7 +134,7 @@ def _list(status: Status, title: str, results: list[CheckResult]) -> Table:
         if waiver:
             note += f" Waived{f' until {waiver.until}' if waiver.until else ''}: {waiver.reason}"
         name = Cell(result.id, anchor=f"check-{result.id}-{result.on}")
-        return [name, result.on, Cell(told(result), note=note)]
+        return [name, result.on, Cell(message_with_fold(result), note=note)]
 
     head, rows = ["Check", "On", "Finding"], list(map(row, results))
     title = f"{title} ({len(rows)})"
@@ -130,16 +142,16 @@ def _list(status: Status, title: str, results: list[CheckResult]) -> Table:
 
 
 def render_report(audit: Audit) -> str:
-    axis, readings = Axis(audit), Readings(audit)
+    axis, index = Axis(audit), ResultIndex(audit)
     wanted = [
-        folds(audit, axis, readings),
-        data(audit, axis, readings),
-        time(audit, axis, readings),
-        repeats(audit, readings),
-        split(audit, axis, readings),
-        leakage(axis, readings),
-        cold_start(axis, readings),
-        shift(readings),
+        folds_section(audit, axis, index),
+        data_section(audit, axis, index),
+        time_section(audit, axis, index),
+        repeats_section(audit, index),
+        split_section(audit, axis, index),
+        leakage_section(axis, index),
+        cold_start_section(axis, index),
+        shift_section(index),
     ]
     sections = [section for section in wanted if section]
     anchors = {getattr(part, "id", "") for one in sections for part in (one, *one.blocks)}
@@ -148,11 +160,22 @@ def render_report(audit: Audit) -> str:
         audit=audit,
         name=source_name(audit),
         verdict=verdict(audit),
-        facts=facts(audit),
+        facts=log_facts(audit),
         reach=reach_sentences(audit.reach),
-        overview=overview(audit, axis, readings),
-        alerts=alerts(audit, axis, readings, anchors),
-        other_checks=other_checks(readings),
+        overview=overview_picture(audit, axis, index),
+        alerts=alerts(audit, axis, index, anchors),
+        other_checks=other_checks(index),
         sections=sections,
-        recipe=reproduce(audit),
+        recipe=audit_recipe(audit),
     )
+
+
+def verdict(audit: Audit) -> tuple[str, str]:
+    """Its opening words, and the rest of the sentence."""
+    sentence = verdict_sentence(audit).removeprefix("No split was given. ")
+    if problems := audit.problems:
+        lead = problems[0].lead
+        opening, fold = sentence.partition(":")[0].removesuffix("."), lead.fold
+        return f"{opening}:", f"{f'in fold {fold}, ' if fold else ''}{lead.headline}."
+    opening, colon, rest = sentence.partition(":")
+    return opening + colon, rest.strip()

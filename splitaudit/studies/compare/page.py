@@ -4,6 +4,28 @@ from collections.abc import Sequence
 from typing import Any
 
 from splitaudit.audit.registry import all_checks
+from splitaudit.render.html.axis import Axis
+from splitaudit.render.html.charts import (
+    LEAKAGE_NOTE,
+    SPLIT,
+    Lane,
+    busy_span,
+    lanes_view,
+    leakage_bands,
+    whole_span,
+)
+from splitaudit.render.html.checks import (
+    OVER_TIME,
+    SCOPES,
+    SHIFTS,
+    ResultIndex,
+    ShareSeries,
+    check_label,
+    result_cell,
+    share_over_time,
+    shift_chart,
+)
+from splitaudit.render.html.opening import log_facts
 from splitaudit.render.html.page import page
 from splitaudit.render.html.parts import (
     SUBSETS,
@@ -17,13 +39,8 @@ from splitaudit.render.html.parts import (
     sentences,
     series_colour,
 )
-from splitaudit.render.outcome import told
-from splitaudit.render.report.axis import Axis
-from splitaudit.render.report.charts import SPLIT, Lane, busy_span, lanes_view, whole_span
-from splitaudit.render.report.overview import SHADED, facts, leaks
-from splitaudit.render.report.readings import SCOPES, Readings, label, reading
-from splitaudit.render.report.reproduce import reproduce
-from splitaudit.render.report.split import OVER_TIME, SHIFTS, Line, over_time, shift_chart
+from splitaudit.render.html.recipe import audit_recipe
+from splitaudit.render.outcome import message_with_fold
 from splitaudit.render.text import printable
 from splitaudit.results import SEVERITY, CheckResult, Scope
 from splitaudit.studies.compare.result import Compared, Comparison
@@ -44,14 +61,14 @@ def timeline(splits: Sequence[Compared], axes: dict[str, Axis]) -> Chart | None:
     bands = [
         band
         for number, split in enumerate(drawn)
-        for band in leaks(split.audit, axes[split.name], {"test_target": number})
+        for band in leakage_bands(split.audit, axes[split.name], {"test_target": number})
     ]
     whole = _covering([whole_span(lane.axis) for lane in lanes])
     span = _covering([busy_span(split.audit, axes[split.name])[0] for split in drawn])
     absent = [split.name for split in splits if split.name not in {one.name for one in drawn}]
     note = sentences(
         "Subsets are drawn in front of each other, on one scale for each split.",
-        SHADED.replace("targets", "test targets") if bands else "",
+        LEAKAGE_NOTE.replace("targets", "test targets") if bands else "",
         "Zoom out for the earliest events." if span != whole else "",
         f"Not on this axis: {', '.join(absent)}." if absent else "",
     )
@@ -104,7 +121,7 @@ def render_comparison(comparison: Comparison) -> str:
     }
     sections = [Section(id, title, own) for id, (title, own) in charted.items() if any(own)]
     opening, _, rest = printable(comparison.advice.sentence).partition(": ")
-    lines = {tuple(facts(split.audit)) for split in splits}
+    lines = {tuple(log_facts(split.audit)) for split in splits}
     best = min((split.audit.verdict for split in splits), key=lambda own: SEVERITY.get(own, 0))
     tone = best if best in ("error", "unverified") else "info"
     return page(
@@ -118,8 +135,8 @@ def render_comparison(comparison: Comparison) -> str:
         summary=summary(comparison),
         timeline=timeline(splits, axes),
         sections=[*sections, Section("checks", "Every check", [_every_check(splits)])],
-        recipes=[reproduce(split.audit, f"inputs-{n}") for n, split in enumerate(splits, 1)],
-        told=told,
+        recipes=[audit_recipe(split.audit, f"inputs-{n}") for n, split in enumerate(splits, 1)],
+        told=message_with_fold,
     )
 
 
@@ -134,10 +151,10 @@ def _results(splits: Sequence[Compared], id: str) -> list[tuple[str, str, CheckR
 def _over_time(splits: Sequence[Compared], axes: dict[str, Axis]) -> list[Chart | None]:
     dated = any(axis.dated for axis in axes.values())
     return [
-        over_time(
+        share_over_time(
             id,
             [
-                Line(*one, axes[one[0]])
+                ShareSeries(*one, axes[one[0]])
                 for one in _results(splits, id)
                 if axes[one[0]].dated == dated
             ],
@@ -155,13 +172,13 @@ def _shifts(splits: Sequence[Compared]) -> list[Chart | None]:
 
 
 def _every_check(splits: Sequence[Compared]) -> Table:
-    readings = [Readings(split.audit) for split in splits]
+    index = [ResultIndex(split.audit) for split in splits]
     scopes: list[Scope] = ["test", "prepared"]
     rows = [
-        [Cell(label(id), note=f"{id}, on {SCOPES[on]}"), *map(reading, found)]
+        [Cell(check_label(id), note=f"{id}, on {SCOPES[on]}"), *map(result_cell, found)]
         for on in scopes
         for id in all_checks()
-        for found in [[one.get(id, on) for one in readings]]
+        for found in [[one.get(id, on) for one in index]]
         if any(result and (result.value or result.status in SEVERITY) for result in found)
     ]
     head = [Cell(split.name, colour=series_colour(n)) for n, split in enumerate(splits)]

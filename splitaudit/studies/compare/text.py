@@ -7,9 +7,9 @@ from typer import style
 
 from splitaudit.audit.gate import FailOn, fails
 from splitaudit.phrases import counted
+from splitaudit.render.html.checks import result_cell
 from splitaudit.render.html.parts import Cell, Table, count_cell, series_colour
 from splitaudit.render.outcome import kept_sentences, reach_sentences
-from splitaudit.render.report.readings import reading
 from splitaudit.render.terminal import note_lines, table_lines
 from splitaudit.render.text import printable
 from splitaudit.results import LEVELS, Audit
@@ -108,7 +108,7 @@ def _has_a_row(id: str, splits: Sequence[Compared]) -> bool:
 
 
 def _figure(split: Compared, id: str) -> Cell:
-    return reading(result) if (result := split.on_test(id)) else Cell("not checked")
+    return result_cell(result) if (result := split.on_test(id)) else Cell("not checked")
 
 
 def _verdict(split: Compared) -> Cell:

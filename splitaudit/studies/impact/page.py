@@ -18,8 +18,8 @@ from splitaudit.render.html.parts import (
     colour,
     columns,
 )
+from splitaudit.render.html.recipe import recipe
 from splitaudit.render.outcome import reach_sentences
-from splitaudit.render.report.reproduce import recipe
 from splitaudit.studies.impact import text as words
 from splitaudit.studies.impact.result import Effect, Estimate, Impact, ModelResult, Shift, Slice
 

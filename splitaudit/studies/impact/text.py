@@ -7,12 +7,10 @@ from typer import style
 
 from splitaudit.evaluation.estimates import FEWEST_USERS
 from splitaudit.phrases import counted, fixed, percent
-from splitaudit.render.outcome import reach_sentences
+from splitaudit.render.outcome import one_per_check, reach_sentences, split_verdict
 from splitaudit.render.terminal import (
     note_lines,
-    one_per_check,
     split_alert_lines,
-    split_verdict,
     table_lines,
 )
 from splitaudit.render.text import printable

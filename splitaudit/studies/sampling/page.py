@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from splitaudit.phrases import fixed, percent, upper_first
+from splitaudit.render.html.charts import bars_view
 from splitaudit.render.html.page import page
 from splitaudit.render.html.parts import (
     Cell,
@@ -15,10 +16,8 @@ from splitaudit.render.html.parts import (
     columns,
     series_colour,
 )
-from splitaudit.render.outcome import reach_sentences
-from splitaudit.render.report.charts import bars_view
-from splitaudit.render.report.reproduce import recipe
-from splitaudit.render.terminal import one_per_check
+from splitaudit.render.html.recipe import recipe
+from splitaudit.render.outcome import one_per_check, reach_sentences
 from splitaudit.results import CheckResult
 from splitaudit.studies.sampling.checks import protocol_name
 from splitaudit.studies.sampling.measures import agreement_cell, by_size, by_sparsity, estimate_cell

@@ -6,10 +6,9 @@ from typer import style
 
 from splitaudit.audit.gate import FailOn, fails
 from splitaudit.phrases import counted, fixed
-from splitaudit.render.outcome import reach_sentences
+from splitaudit.render.outcome import one_per_check, reach_sentences
 from splitaudit.render.terminal import (
     note_lines,
-    one_per_check,
     problem_lines,
     split_alert_lines,
     table_lines,

@@ -7,7 +7,7 @@ import yaml
 
 from splitaudit.phrases import counted, percent
 from splitaudit.render.html.parts import Cell, Table, count_cell
-from splitaudit.render.report.overview import source_name
+from splitaudit.render.outcome import source_name
 from splitaudit.render.text import printable
 from splitaudit.results import Audit, CheckResult, InputFile, Stats, Subset
 
@@ -34,7 +34,7 @@ class Recorded(Protocol):
     def inputs(self) -> list[InputFile]: ...
 
 
-def reproduce(audit: Audit, id: str = "inputs") -> Recipe:
+def audit_recipe(audit: Audit, id: str = "inputs") -> Recipe:
     return recipe(audit, methods(audit), id)
 
 

@@ -1,4 +1,4 @@
-"""The data of bar charts, histograms and timelines with a lane for each subset."""
+"""The data of bar charts, of histograms, and of timelines with a lane for each subset."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
@@ -8,12 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from splitaudit.phrases import duration, percent
+from splitaudit.render.html.axis import Axis, padded
 from splitaudit.render.html.parts import SUBSETS, View, colour, columns
-from splitaudit.render.report.axis import Axis, padded
 from splitaudit.results import Audit, Histogram, Stats, Subset
 
+LANE_HEIGHT = 68
+LEAKAGE_NOTE = "Shaded: targets before the end of training."
+SPLIT: tuple[Subset, ...] = ("train", "validation_target", "test_target")
+_ABBREVIATIONS = {"second": "s", "minute": "min"}
 Rows = Iterable[Mapping[str, Any]]
-_SHORT = {"second": "s", "minute": "min"}
 
 
 class Series(NamedTuple):
@@ -25,11 +28,20 @@ class Series(NamedTuple):
     filled: bool = True
 
 
-class Binned(NamedTuple):
+class HistogramSeries(NamedTuple):
     name: str
     colour: str
     histogram: Histogram
     filled: bool = True
+
+
+class Lane(NamedTuple):
+    """Its `subsets` share one scale, and a later one is drawn in front."""
+
+    name: str
+    colour: str
+    subsets: Mapping[Subset, Stats]
+    axis: Axis
 
 
 def bars_view(
@@ -46,15 +58,15 @@ def bars_view(
     return View(data | {"tips": {"bin": list(tips), "tip": list(tips.values())}}, params, note)
 
 
-def categories(
+def categories_view(
     names: Sequence[str], series: Sequence[Series], labels: Sequence[str] = (), note: str = ""
 ) -> View:
     """Each series as shares of its own total, in bins that have a name."""
     ticks = [number + 0.5 for number in range(0, len(names), 3 if len(names) > 20 else 1)]
-    return _view(names, series, {"ticks": ticks, "labels": list(labels or names)}, note)
+    return _shares_view(names, series, {"ticks": ticks, "labels": list(labels or names)}, note)
 
 
-def histograms(binned: Sequence[Binned], timed: bool, note: str = "") -> View:
+def histograms_view(binned: Sequence[HistogramSeries], timed: bool, note: str = "") -> View:
     """Histograms whose edges come from one list, of seconds if `timed` and else of counts."""
     filled = [
         {pair: count for pair, count in zip(pairwise(h.edges), h.counts, strict=True) if count}
@@ -67,15 +79,15 @@ def histograms(binned: Sequence[Binned], timed: bool, note: str = "") -> View:
         Series(one.name, one.colour, [own.get(pair, 0) for pair in bins], one.filled)
         for one, own in zip(binned, filled, strict=True)
     ]
-    labels = [_counts(*pair) if any(pair in own for own in filled) else "" for pair in bins]
-    labels = list(map(_edge, edges)) if timed else labels
-    names = [_range(low, high, timed) for low, high in bins]
+    labels = [_count_label(*pair) if any(pair in own for own in filled) else "" for pair in bins]
+    labels = list(map(_duration_label, edges)) if timed else labels
+    names = [_bin_name(low, high, timed) for low, high in bins]
     # Counts label their bar, and a duration labels the edge between two.
     ticks = range(len(edges)) if timed else [number + 0.5 for number in range(len(bins))]
-    return _view(names, series, {"ticks": list(ticks), "labels": labels}, note)
+    return _shares_view(names, series, {"ticks": list(ticks), "labels": labels}, note)
 
 
-def _view(
+def _shares_view(
     names: Sequence[str], series: Sequence[Series], params: dict[str, Any], note: str
 ) -> View:
     drawn: dict[bool, list[dict[str, Any]]] = {True: [], False: []}
@@ -93,13 +105,13 @@ def _view(
 
 
 @cache
-def _edge(seconds: float) -> str:
+def _duration_label(seconds: float) -> str:
     number, unit = duration(seconds).replace("12 months", "1 year").split()
-    unit = _SHORT.get(unit.removesuffix("s"), unit)
+    unit = _ABBREVIATIONS.get(unit.removesuffix("s"), unit)
     return f"{float(number.replace(',', '')):,.0f} {unit}" if seconds else "0"
 
 
-def _counts(low: float, high: float) -> str:
+def _count_label(low: float, high: float) -> str:
     if low < 1000:
         return f"{low:.0f}" if high - low == 1 else f"{low:.0f}–{high - 1:.0f}"
     size, letter = (1e3, "k") if low < 1e6 else (1e6, "M")
@@ -107,23 +119,10 @@ def _counts(low: float, high: float) -> str:
 
 
 @cache
-def _range(low: float, high: float, timed: bool) -> str:
+def _bin_name(low: float, high: float, timed: bool) -> str:
     if timed:
         return f"{duration(low)} to under {duration(high)}" if low else f"Under {duration(high)}"
     return f"{low:,.0f}" if high - low == 1 else f"{low:,.0f} to {high - 1:,.0f}"
-
-
-LANE_HEIGHT = 68
-SPLIT: tuple[Subset, ...] = ("train", "validation_target", "test_target")
-
-
-class Lane(NamedTuple):
-    """Its `subsets` share one scale, and a later one is drawn in front."""
-
-    name: str
-    colour: str
-    subsets: Mapping[Subset, Stats]
-    axis: Axis
 
 
 def subset_lanes(audit: Audit, axis: Axis, subsets: Iterable[Subset]) -> list[Lane]:
@@ -147,10 +146,10 @@ def lanes_view(
     series: list[dict[str, Any]] = []
     for number, lane in enumerate(lanes):
         for subset, stats in lane.subsets.items():
-            starts, ends, own = _bars(stats, lane.axis, period)
+            starts, ends, own = _period_bars(stats, lane.axis, period)
             counts["series"] += [len(series)] * len(own)
-            counts["at"] += _short((np.array(starts) - origin) / unit)
-            counts["length"] += _short((np.array(ends) - starts) / unit)
+            counts["at"] += _compact((np.array(starts) - origin) / unit)
+            counts["length"] += _compact((np.array(ends) - starts) / unit)
             counts["count"] += own
             series.append({"lane": number, "colour": colour(subset), "name": SUBSETS[subset]})
     data = {
@@ -162,6 +161,27 @@ def lanes_view(
     params |= {"origin": origin, "unit": unit, "series": series, "grain": lanes[0].axis.grain}
     names = [lane.name for lane in lanes]
     return View(data, params | lanes[0].axis.periods[period].params | {"names": names})
+
+
+def _period_bars(
+    stats: Stats, axis: Axis, period: str
+) -> tuple[list[float], list[float], list[int]]:
+    """The start, the end and the count of each period that has events."""
+    if not stats.by_period or stats.first_time is None or stats.last_time is None:
+        return [], [], []
+    periods, counts = axis.periods[period], np.array(stats.by_period)
+    used = np.flatnonzero(counts)
+    opens = np.unique(periods.starts[used], return_index=True)[1]
+    starts, ends = periods.starts[used[opens]].tolist(), periods.ends[used[opens]].tolist()
+    # A cut falls inside a period, and whole bars on both sides would show an overlap.
+    least = (ends[0] - starts[0]) // 4 or 1
+    starts[0] = min(max(starts[0], axis.x(stats.first_time)), ends[0] - least)
+    ends[-1] = max(min(ends[-1], axis.x_after(stats.last_time)), starts[-1] + least)
+    return starts, ends, np.add.reduceat(counts[used], opens).tolist()
+
+
+def _compact(values: Any) -> list[float]:
+    return [int(value) if value.is_integer() else value for value in values.tolist()]
 
 
 def whole_span(axis: Axis) -> tuple[float, float]:
@@ -193,20 +213,18 @@ def band(start: float, end: float, lanes: range, paint: str, tip: str) -> dict[s
     return {"start": start, "end": end, "colour": paint, "tip": tip} | rows
 
 
-def _bars(stats: Stats, axis: Axis, period: str) -> tuple[list[float], list[float], list[int]]:
-    """The start, the end and the count of each period that has events."""
-    if not stats.by_period or stats.first_time is None or stats.last_time is None:
-        return [], [], []
-    periods, counts = axis.periods[period], np.array(stats.by_period)
-    used = np.flatnonzero(counts)
-    opens = np.unique(periods.starts[used], return_index=True)[1]
-    starts, ends = periods.starts[used[opens]].tolist(), periods.ends[used[opens]].tolist()
-    # A cut falls inside a period, and whole bars on both sides would show an overlap.
-    least = (ends[0] - starts[0]) // 4 or 1
-    starts[0] = min(max(starts[0], axis.x(stats.first_time)), ends[0] - least)
-    ends[-1] = max(min(ends[-1], axis.x_after(stats.last_time)), starts[-1] + least)
-    return starts, ends, np.add.reduceat(counts[used], opens).tolist()
-
-
-def _short(values: Any) -> list[float]:
-    return [int(value) if value.is_integer() else value for value in values.tolist()]
+def leakage_bands(audit: Audit, axis: Axis, lanes: Mapping[Subset, int]) -> list[dict[str, Any]]:
+    """A band over the part of each lane of targets that lies before the end of training."""
+    end = audit.stats["train"].last_time if "train" in audit.stats else None
+    return [
+        band(
+            axis.x(first),
+            axis.x_after(end),
+            range(lane, lane + 1),
+            colour("error"),
+            "Before the end of training",
+        )
+        for name, lane in lanes.items()
+        if name.endswith("target") and name in audit.stats and end is not None
+        if (first := audit.stats[name].first_time) is not None and first < end
+    ]

@@ -1,0 +1,192 @@
+"""The results of an audit's checks as cells, tables and charts."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from splitaudit.audit.registry import all_checks
+from splitaudit.phrases import duration, percent
+from splitaudit.render.html.axis import Axis, padded
+from splitaudit.render.html.charts import (
+    HistogramSeries,
+    Series,
+    categories_view,
+    histograms_view,
+)
+from splitaudit.render.html.parts import (
+    Cell,
+    Chart,
+    Key,
+    Table,
+    View,
+    colour,
+    columns,
+)
+from splitaudit.render.outcome import figure, fraction, limits, message_with_fold
+from splitaudit.results import SEVERITY, Audit, CheckResult, Histogram, Scope, Subset
+
+HOLDOUTS: tuple[Scope, ...] = ("validation", "test")
+SCOPES: dict[Scope, str] = {
+    "raw": "the raw log",
+    "prepared": "the prepared log",
+    "validation": "the validation",
+    "test": "the test",
+}
+OVER_TIME = {
+    "future-training": "Share of targets that come before the end of training",
+    "item-leakage": "Share of targets whose item train also has later",
+    "cold-items": "Share of targets on items that train lacks",
+    "cold-users": "Share of target users whom train lacks",
+}
+# The title, then the name and the colour of what the targets are held against.
+SHIFTS: dict[str, tuple[str, str, Subset]] = {
+    "gap-shift": ("Time since the user's previous event", "All events", "prepared"),
+    "position-shift": ("Position in the user's history", "All events", "prepared"),
+    "popularity-shift": ("Popularity of the item in train", "Train", "train"),
+    "activity-shift": ("Length of the user's history", "All users", "prepared"),
+}
+_TENTHS = ("top tenth", "2nd", "3rd", *(f"{n}th" for n in range(4, 11)))
+_LEAST_TARGETS = 40
+
+
+class ShareSeries(NamedTuple):
+    name: str
+    colour: str
+    result: CheckResult
+    axis: Axis
+
+
+class ResultIndex:
+    """One result for each check and scope: with folds, that of the worst fold."""
+
+    def __init__(self, audit: Audit) -> None:
+        self._audit = audit
+        self.across_folds, self.worst = audit.across_folds, audit.worst
+
+    def get(self, id: str, on: Scope) -> CheckResult | None:
+        """The result, if the check ran."""
+        result = self.worst.get((id, on))
+        return result if result and result.value is not None else None
+
+    def on(self, id: str, scopes: Iterable[Scope]) -> list[CheckResult]:
+        return [result for scope in scopes if (result := self.get(id, scope))]
+
+    def table(self, id: str, title: str, *families: str) -> Table | None:
+        """The checks of some families that ran, with their scopes side by side."""
+        checks = [check for check in all_checks().values() if check.family in families]
+        log: list[Scope] = ["raw", "prepared"] if was_preprocessed(self._audit) else ["prepared"]
+        scopes = [s for s in (*log, *HOLDOUTS) if any(self.get(c.id, s) for c in checks)]
+        scopes = [scope for scope in scopes if scope in HOLDOUTS] or scopes
+        rows = [
+            [
+                Cell(check_label(check.id), note=check.id),
+                *(result_cell(self.get(check.id, scope)) for scope in scopes),
+                Cell(limits(found[-1]), aside=True),
+            ]
+            for check in checks
+            if (found := self.on(check.id, scopes))
+            if any(result.unit != "count" or result.value for result in found)  # Not a mere "no".
+        ]
+        names = ["Log"] if scopes == ["prepared"] else [scope.capitalize() for scope in scopes]
+        head = ["Check", *names, *["Limit"] * any(row[-1].text for row in rows)]
+        return Table(id, title, head, [row[: len(head)] for row in rows]) if rows else None
+
+    def message(self, id: str, on: Scope) -> str:
+        result = self.get(id, on)
+        return message_with_fold(result) if result else ""
+
+
+def was_preprocessed(audit: Audit) -> bool:
+    return audit.stats["raw"].events != audit.stats["prepared"].events or any(
+        entry.step in ("shuffle_ties", "sessionize") for entry in audit.ledger
+    )
+
+
+def check_label(id: str) -> str:
+    """What a check measures. Its unit is left out, as durations are shown in words."""
+    summary = check.summary if (check := all_checks().get(id)) else id
+    return summary.replace("`", "").removesuffix(".").removesuffix(", in seconds")
+
+
+def result_cell(result: CheckResult | None) -> Cell:
+    """The figure with its denominator, and its status where that asks for attention."""
+    if not result or result.value is None:
+        return Cell("–")
+    notes = [fraction(result), f"fold {result.fold}" if result.fold else ""]
+    return Cell(
+        figure(result.value, result.unit),
+        result.value,
+        note=", ".join(filter(None, notes)),
+        status=result.status if result.status in (*SEVERITY, "waived") else None,
+    )
+
+
+def share_over_time(id: str, lines: Sequence[ShareSeries]) -> Chart | None:
+    """Nothing where no target is flagged, or where all fall in one stretch."""
+    lines = [
+        line
+        for line in lines
+        if len(line.result.details.get("over_time", {}).get("starts", ())) > 1
+    ]
+    if not any(line.result.count for line in lines):
+        return None
+    widest = max(line.result.details["over_time"]["width"] for line in lines)
+    points = [point for line in lines for point in _share_points(line, widest)]
+    times = [float(point["time"]) for point in points]
+    top = max(float(point["share"]) for point in points) or 1
+    span = padded(min(times), max(times), 0.03)
+    view = View(
+        {"points": columns(points)}, {"span": span, "top": top, "grain": lines[0].axis.grain}
+    )
+    return Chart(
+        f"chart-{id}",
+        OVER_TIME[id],
+        lines[0].axis.spec("shares"),
+        {"": view},
+        note="By the time of the target.",
+        key=[Key(line.name, line.colour, "●") for line in lines],
+    )
+
+
+def _share_points(line: ShareSeries, widest: float) -> Iterator[dict[str, float | str]]:
+    """Stretches are joined to the `widest` and to `ENOUGH` targets, to calm the noise."""
+    series, axis = line.result.details["over_time"], line.axis
+    stretched = len(series["starts"])
+    wanted = max(widest // series["width"], _LEAST_TARGETS * stretched // sum(series["totals"]))
+    joined = max(min(wanted, stretched // 3), 1)
+    width, first = joined * series["width"], series["starts"][0]
+    stretches = zip(series["starts"], series["counts"], series["totals"], strict=True)
+    length = duration(width) if axis.dated else f"{width:,} steps"
+    for number, group in groupby(stretches, key=lambda stretch: (stretch[0] - first) // width):
+        starts, counts, totals = zip(*group, strict=True)
+        count, total = sum(counts), sum(totals)
+        yield {
+            "time": axis.x((starts[0] + starts[-1] + series["width"]) / 2),
+            "share": round(count / total, 5),
+            "colour": line.colour,
+            "tip": f"{line.name}, {length} from {axis.day(first + number * width)}: "
+            f"{count:,} of {total:,} ({percent(count / total)})",
+        }
+
+
+def shift_chart(id: str, named: Sequence[tuple[str, str, CheckResult]], note: str) -> Chart:
+    """The targets of each (name, colour, result) as lines, over the last one's reference."""
+    title, reference, paint = SHIFTS[id]
+    drawn = [(reference, colour(paint), named[-1][2].details, "reference")]
+    drawn += [(name, own, result.details, "targets") for name, own, result in named]
+    if id == "popularity-shift":
+        series = [Series(name, own, d[key], key == "reference") for name, own, d, key in drawn]
+        names = [f"Train's items by popularity: {tenth}" for tenth in _TENTHS]
+        view = categories_view(
+            [*names, "Items that train lacks"], series, ["top", *_TENTHS[1:], "cold"]
+        )
+    else:
+        binned = [
+            HistogramSeries(
+                name, own, Histogram(edges=d["edges"], counts=d[key]), key == "reference"
+            )
+            for name, own, d, key in drawn
+        ]
+        view = histograms_view(binned, timed=id == "gap-shift")
+    key = [Key(name, own, "■" if kind == "reference" else "━") for name, own, _, kind in drawn]
+    return Chart(f"chart-{id}", title, "columns", {"": view}, note, key)
