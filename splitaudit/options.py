@@ -44,6 +44,7 @@ class Options(BaseModel):
 
 
 def exactly_one(options: _O, *keys: str) -> _O:
+    """The options, if exactly one of these keys is set. Otherwise a `ValueError`."""
     given = [key for key in keys if getattr(options, key) is not None]
     if len(given) != 1:
         raise ValueError(f"give {'only one of ' if given else ''}{' or '.join(given or keys)}")
@@ -66,6 +67,7 @@ def parse_duration(value: object) -> float:
 
 
 def spell_duration(seconds: float) -> str | float:
+    """Seconds as a config writes them, such as `7d`."""
     for unit in "dhms":
         if seconds % UNITS[unit] == 0:
             return f"{int(seconds // UNITS[unit])}{unit}"
@@ -73,6 +75,7 @@ def spell_duration(seconds: float) -> str | float:
 
 
 def parse_moment(value: object) -> datetime | int:
+    """A config's date or time, or a bare integer for an epoch second or a counter value."""
     if isinstance(value, datetime) or (isinstance(value, int) and not isinstance(value, bool)):
         return value
     if isinstance(value, date | str):
@@ -84,10 +87,12 @@ def parse_moment(value: object) -> datetime | int:
 
 
 def spell_moment(moment: datetime | int) -> str | int:
+    """A moment as a config writes it."""
     return moment if isinstance(moment, int) else moment.isoformat(" ").removesuffix(" 00:00:00")
 
 
 def _listed(value: object) -> object:
+    """One value or several, as a list. A list whose ids a report hid is refused."""
     if isinstance(value, dict) and HIDDEN in value:
         raise ValueError("the run that wrote this hid its user ids; give that run's own config")
     values = value if isinstance(value, list | tuple) else [value]

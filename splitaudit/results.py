@@ -257,6 +257,7 @@ class Problem(Record):
 
 
 def verdict_of(checks: list[CheckResult]) -> Verdict:
+    """The worst status among the checks, or `ok` if none is an alert."""
     statuses = {check.status for check in checks}
     return next((level for level in LEVELS if level in statuses), "ok")
 
@@ -347,6 +348,7 @@ class Audit(Record):
 
 
 def _problem(cause: str, alerts: list[CheckResult]) -> Problem:
+    """Groups alerts of one cause. The cause's own check leads if it is among the worst."""
     worst = [a for a in alerts if (a.status, a.on) == (alerts[0].status, alerts[0].on)]
     first = next((alert for alert in worst if alert.id == cause), worst[0])
     lead = worst_of([alert for alert in worst if alert.id == first.id])

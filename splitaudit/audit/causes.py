@@ -8,18 +8,20 @@ from splitaudit.audit.measuring.shares import Share
 
 
 def ties_follow_ids(log: Profile) -> bool:
+    """Whether over nine in ten of many tied events are in one order of item id, up or down."""
     order = log.tie_order
     return order.total >= FEW and not order.total <= 10 * order.count <= 9 * order.total
 
 
 def of_ties(log: Profile) -> str:
+    """The check that explains tied times: duplicates, if they make most of the ties."""
     return (
         "duplicate-events" if 2 * log.patterns.doubled > log.gaps.zeros else "timestamp-collisions"
     )
 
 
 def of_copies(holdout: Holdout) -> str:
-    """Why targets are in their own input."""
+    """The check that explains why targets are in their own input."""
     if holdout.intent.separate_rows:
         return "duplicate-events"
     in_input, in_train = (_flag(holdout, other) for other in ("input", "train"))
@@ -37,13 +39,14 @@ def of_copies(holdout: Holdout) -> str:
 
 
 def _flag(holdout: Holdout, other: Other) -> Flag:
+    """Marks the targets that the other subset also holds."""
     flag = find_copies(holdout, other).share.flag
     assert flag
     return flag
 
 
 def of_handovers(holdout: Holdout, share: Share) -> str | None:
-    """The cause of the copies in the input, if most of the flagged targets have one."""
+    """As `of_copies` if most of the flagged targets are copies of their input, and else None."""
     flag = share.flag
     if flag and share.count and 2 * holdout.count(lambda t: flag(t) & t.in_input) > share.count:
         return of_copies(holdout)
@@ -51,16 +54,18 @@ def of_handovers(holdout: Holdout, share: Share) -> str | None:
 
 
 def of_overlap(holdout: Holdout) -> str | None:
+    """`future-training` if any target is older than the end of train."""
     train, targets = holdout.train.log.span, holdout.target.log.span
     return "future-training" if train and targets and targets.first < train.last else None
 
 
 def of_emptiness(holdout: Holdout) -> str | None:
+    """`empty-subset` if train is empty, which makes every user and item cold."""
     return None if holdout.train.events else "empty-subset"
 
 
 def of_gaps(holdout: Holdout) -> str | None:
-    """Gaps mean little where inputs run past their targets, or hold them."""
+    """The check that explains odd gaps before targets: inputs that hold them or run past them."""
     if holdout.handover_gaps.values[0] < 0:
         return of_overlap(holdout) or "input-after-target"
     if holdout.handover_gaps.median:
@@ -69,7 +74,7 @@ def of_gaps(holdout: Holdout) -> str | None:
 
 
 def of_length(holdout: Holdout) -> str | None:
-    """Why the targets span so long a time."""
+    """The check that explains why the targets span so long a time, if one does."""
     targets = holdout.target.log.span
     stray = targets and targets.last > holdout.prepared.traffic.bulk.last
     return of_overlap(holdout) or ("implausible-times" if stray else None)

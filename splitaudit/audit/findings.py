@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from splitaudit.audit.measuring.holdout import Holdout
 from splitaudit.audit.measuring.profile import Profile
 from splitaudit.audit.measuring.shares import Share
-from splitaudit.audit.measuring.traffic import Rhythm
+from splitaudit.audit.measuring.traffic import UnusualPeriods
 from splitaudit.audit.remedies import Remedy
 from splitaudit.data.arrays import Mask
 from splitaudit.data.clock import Clock
@@ -53,9 +53,10 @@ class Finding:
 def share_finding(
     share: Share, things: str, are: str, so: str = "", *, headline: str = "", **more: Any
 ) -> Finding:
-    """Says "3 of 40 {things} (7.5%) {are}. {so}".
+    """A finding that says "3 of 40 {things} (7.5%) {are}. {so}".
 
-    `[is|are]` gives the words for one and for many. In `headline`, `{}` is the percentage.
+    `[is|are]` gives the words for one and for many. In `headline`, `{}` is the percentage. `more`
+    are further fields of the finding. A share of nothing skips the check.
     """
     if not share.total:
         raise Skip(f"There are no {things}.")
@@ -89,6 +90,7 @@ def beyond_chance(count: int, expected: float) -> bool:
 
 
 def agreeing(text: str, count: int) -> str:
+    """The text with each `[is|are]` replaced by the form that fits the count."""
     return re.sub(r"\[([^][|]*)\|([^][|]*)]", r"\1" if count == 1 else r"\2", text)
 
 
@@ -96,27 +98,31 @@ T = TypeVar("T")
 
 
 def need(value: T | None, reason: str) -> T:
+    """The value, if it is true. Otherwise the check is skipped for this reason."""
     if not value:
         raise Skip(reason)
     return value
 
 
 def need_time_column(clock: Clock) -> None:
+    """Skips the check unless there are times that order each user's own events."""
     need(clock.ordered, "The data has no times.")
 
 
 def need_times(subject: Profile | Holdout) -> None:
-    """Times by which any two events can be compared, whoever's they are."""
+    """Skips the check unless the times can order any two events, whoever's they are."""
     fault = (subject.prepared if isinstance(subject, Holdout) else subject).time_fault
     need(not fault, f"{upper_first(fault or '')}.")
 
 
 def need_dates(subject: Profile | Holdout) -> None:
+    """Skips the check unless the times are dates, between which durations can be measured."""
     need_times(subject)
     need(subject.clock.dated, "The times are counters, which order events but measure no duration.")
 
 
 def need_order(clock: Clock) -> None:
+    """Skips the check unless each user's events have a known order, by time or by row."""
     need(clock.kind != "none", "The files have no times, so the order of events is unknown.")
 
 
@@ -129,22 +135,26 @@ def need_validation(holdout: Holdout) -> Holdout:
 
 
 def need_spans(holdout: Holdout) -> tuple[Span, Span]:
-    """When train and the targets are."""
+    """The time spans of train and of the targets. Skips the check if either is unknown."""
     need_times(holdout)
     targets = need(holdout.target.log.span, f"There are no {holdout.name} targets.")
     return need(holdout.train.log.span, "Train is empty."), targets
 
 
 def need_handover_gaps(holdout: Holdout) -> ValueCounts:
+    """The gaps between inputs and their next targets. Skips the check if there are none."""
     need_dates(holdout)
     need(holdout.handover_gaps.total, f"No {holdout.name} user has both an input and a target.")
     return holdout.handover_gaps
 
 
-def need_rhythm(log: Profile) -> Rhythm:
-    """Finding nothing unusual says little if most events lie in periods too quiet to judge."""
+def need_unusual_periods(log: Profile) -> UnusualPeriods:
+    """The log's unusual periods. Skips the check if most events lie in periods too quiet to judge.
+
+    A gap that was found is reported all the same.
+    """
     need_dates(log)
-    rhythm = log.traffic.rhythm
-    if rhythm and (rhythm.gaps or 2 * rhythm.judged_events >= log.events):
-        return rhythm
+    unusual = log.traffic.unusual_periods
+    if unusual and (unusual.gaps or 2 * unusual.judged_events >= log.events):
+        return unusual
     raise Skip("The log is too short or too sparse to tell what traffic is usual.")

@@ -36,10 +36,11 @@ class Baseline:
 
     @cached_property
     def results(self) -> dict[Key, CheckResult]:
+        """The earlier audit's result for each check and place, in its worst fold."""
         return self.audit.worst
 
     def before(self, check: CheckResult) -> CheckResult | None:
-        """In the fold with the same cut. A fold that is new is held against the worst one."""
+        """The earlier result of this check: in the fold with the same cut, or the worst."""
         key = check.id, check.on
         return self._by_fold.get((check.fold, *key)) or self.results.get(key)
 
@@ -51,8 +52,11 @@ class Baseline:
         moved = {old: numbers[cut] for old, cut in cuts.items() if cut in numbers}
         return {(moved[c.fold], c.id, c.on): c for c in self.audit.checks if c.fold in moved}
 
-    def standing(self, alert: CheckResult) -> BaselineStatus:
-        """A waived alert was not accepted for good, so it is new once the waiver ends."""
+    def status_of(self, alert: CheckResult) -> BaselineStatus:
+        """Whether an alert is new, worse or known, compared with the baseline.
+
+        A waived alert was not accepted for good, so it is new once the waiver ends.
+        """
         old = self.before(alert)
         if old is None or old.status not in SEVERITY or old.value is None:
             return "new"
@@ -81,6 +85,8 @@ def exit_status(checks: Iterable[CheckResult], fail_on: FailOn) -> int:
 
 @dataclass(frozen=True)
 class Gate:
+    """Decides whether a run passes, from its audit, `--fail-on` and an optional baseline."""
+
     audit: Audit
     fail_on: FailOn = "error"
     baseline: Baseline | None = None
@@ -95,7 +101,8 @@ class Gate:
         return f"<Gate failing={[f'{alert.id} on {alert.on}' for alert in self.failing]}>"
 
     def stops(self, check: CheckResult) -> bool:
-        known = self.baseline and self.baseline.standing(check) == "known"
+        """Whether this result fails the run: it is severe enough, and not in the baseline."""
+        known = self.baseline and self.baseline.status_of(check) == "known"
         return fails(check.status, self.fail_on) and not known
 
     @property
@@ -115,12 +122,12 @@ class Gate:
 
     @property
     def problems(self) -> list[Problem]:
-        """The new and worse apart and first, so that a known alert never speaks for them."""
+        """The alerts grouped by cause, the new and worse ones first and apart from the known."""
         if not self.baseline:
             return self.audit.problems
         news, known = list[CheckResult](), list[CheckResult]()
         for alert in self.audit.alerts:
-            (known if self.baseline.standing(alert) == "known" else news).append(alert)
+            (known if self.baseline.status_of(alert) == "known" else news).append(alert)
         return [*self._grouped(news), *self._grouped(known)]
 
     @property

@@ -13,11 +13,12 @@ CHURN = 0.02  # One log's past grows or shrinks. Two logs differ in both directi
 
 
 def same_rows(old: Audit, new: Audit) -> bool:
-    """Fingerprints add up, so it does not matter how the rows are divided among files."""
+    """Whether both audits read the same rows, however those are divided among files."""
     return len({sum(int(f.fingerprint, 16) for f in a.inputs) % 2**64 for a in (old, new)}) == 1
 
 
 def why_unrelated(old: Audit, new: Audit) -> str | None:
+    """Why the two audits seem to be of different logs, as a clause, or None if they do not."""
     if same_rows(old, new):
         return None
     named_alike = {file.path for file in old.inputs} & {file.path for file in new.inputs}
@@ -42,7 +43,7 @@ def why_unrelated(old: Audit, new: Audit) -> str | None:
 
 
 def described(audit: Audit) -> str:
-    """Such as "log.csv, 2,048 events from 2024-01-01 to 2024-03-01"."""
+    """The audited data in words: "log.csv, 2,048 events from 2024-01-01 to 2024-03-01"."""
     names, bulk = [*dict.fromkeys(file.path for file in audit.inputs)], audit.timeline.bulk
     text = "".join(names[:1]) + (f" and {len(names) - 1} more" if len(names) > 1 else "")
     text += f", {counted(audit.stats['raw'].events, 'event')}"
@@ -65,6 +66,7 @@ def _shared_periods(old: Audit, new: Audit, first: float, last: float) -> list[t
 
 
 def _counts(audit: Audit, starts: list[int]) -> Counter[int]:
+    """The raw log's events in each of the periods that begin at `starts`."""
     counts = Counter[int]()
     for start, events in zip(audit.timeline.periods, audit.stats["raw"].by_period, strict=False):
         counts[bisect_right(starts, start) - 1] += events
@@ -72,6 +74,7 @@ def _counts(audit: Audit, starts: list[int]) -> Counter[int]:
 
 
 def _same_past(pairs: list[tuple[int, int]], drift: float) -> bool:
+    """Whether the counts of the same periods only grew or only shrank, by at most `drift`."""
     gained = sum(max(after - before, 0) for before, after in pairs)
     lost = sum(max(before - after, 0) for before, after in pairs)
     kept = sum(map(min, pairs))

@@ -62,23 +62,27 @@ class Remedy:
 
 
 def has_times(situation: Situation) -> bool:
+    """Whether the times can order different users' events."""
     return not situation.log.time_fault
 
 
 def has_dates(situation: Situation) -> bool:
+    """Whether the times are sound dates."""
     return has_times(situation) and situation.log.clock.dated
 
 
 def has_times_of_day(situation: Situation) -> bool:
+    """Whether the times are sound, and finer than dates."""
     return has_times(situation) and not situation.log.dates_only
 
 
 def ties_are_unordered(situation: Situation) -> bool:
+    """Whether the log has times, and no `data.order_by` for its ties."""
     return situation.log.clock.ordered and not situation.log.provenance.ties_ordered
 
 
 def flags_a_minority(situation: Situation) -> bool:
-    """Removing what the check flags would leave most of the task."""
+    """Whether the check flags under half, so that removing those would leave most of the task."""
     return situation.value < 0.5
 
 
@@ -99,15 +103,17 @@ def spares_most_targets(flag_of: Callable[[Holdout], Flag]) -> Condition:
 
 
 def split_sets(key: str) -> Condition:
-    """The config's split has a value for this key, which a sentence can then speak of changing."""
+    """The condition that the config's split has a value for this key."""
     return lambda situation: getattr(situation.splitter, key, None)
 
 
 def step(name: str, **options: object) -> Patch:
+    """A patch that adds a step to `preprocess`."""
     return {"preprocess": [{"step": name, **options}]}
 
 
 def split(**options: object) -> Patch:
+    """A patch that sets keys of `split`."""
     return {"split": options}
 
 
@@ -169,7 +175,7 @@ def part_of(log: Profile, share: float) -> str:
 
 
 def _changes_the_config(patch: Patch, situation: Situation) -> bool:
-    """False if the patch is in force already, or would be refused."""
+    """Whether the patch can be applied, and is not in force already."""
     if "preprocess" in patch:
         done = {own.step for own in situation.steps}
         return not (situation.supplied or any(new["step"] in done for new in patch["preprocess"]))
@@ -190,10 +196,12 @@ def _changes_the_config(patch: Patch, situation: Situation) -> bool:
 
 
 def _is_a_size(value: object) -> bool:
+    """Whether a config value is a number or a duration, and not a choice such as `drop`."""
     return str(value)[0].isdigit() and value != 0
 
 
 def _replaced(patch: Any, values: Mapping[str, object]) -> Any:
+    """The patch with these values under the same keys, at any depth."""
     if isinstance(patch, Mapping):
         return {key: values.get(key, _replaced(part, values)) for key, part in patch.items()}
     return [_replaced(part, values) for part in patch] if isinstance(patch, list) else patch

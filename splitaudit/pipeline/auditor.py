@@ -61,7 +61,10 @@ class Auditor:
         self._calendars: dict[Log, Calendar] = {}
 
     def examine(self, pipeline: Pipeline, splits: Iterator[Split] | None = None) -> Examined:
-        """`splits` are the study's own, unless the caller has made them already."""
+        """Measures and checks the log and each fold of its split.
+
+        `splits` are made from the pipeline, unless the caller has made them already.
+        """
         config = pipeline.config
         announce("Measuring the log")
         raw, raw_stats = self._measure_log(pipeline.prepared.raw, pipeline)
@@ -105,6 +108,7 @@ class Auditor:
         )
 
     def run(self) -> Run:
+        """The record of this run, with the time that it has taken so far."""
         return Run(
             version=__version__,
             started=self._started.isoformat(timespec="seconds"),
@@ -132,6 +136,7 @@ class Auditor:
         return self._calendars[pipeline.everything]
 
     def _measure_log(self, log: Log, pipeline: Pipeline) -> tuple[Profile, Stats]:
+        """The profile and statistics of the raw or prepared log, which configs may share."""
         if log not in self._logs:
             provenance = Provenance(
                 ties_ordered=bool(pipeline.order_by), export_changes=pipeline.source.export_changes
@@ -151,6 +156,7 @@ class Auditor:
     def _judge(
         self, pipeline: Pipeline, on: Scope, subject: Profile | Holdout, fold: int | None = None
     ) -> Iterator[tuple[CheckResult, Finding | Skip]]:
+        """Runs and judges every check of this scope, and gives each result with its finding."""
         config = pipeline.config
         situation = Situation(subject, config.preprocess, config.split)
         today, blanket = self._started.date(), config.checks.get("no-timestamps")
@@ -169,6 +175,8 @@ class Auditor:
 
 @dataclass(frozen=True)
 class _ExaminedSplit:
+    """One fold, measured and judged."""
+
     split: Split
     stats: dict[Subset, Stats]
     holdouts: Mapping[HoldoutName, Holdout]
@@ -180,6 +188,7 @@ class _ExaminedSplit:
 
     @property
     def cuts(self) -> dict[Scope, Instant]:
+        """The last instant of the past for each holdout, under a time cut."""
         clock = self.split.train.clock
         cuts = self.split.intent.cuts if clock.ordered else {}
         return {holdout: clock.instant(last) for holdout, last in cuts.items()}
@@ -212,5 +221,6 @@ class _Aliases:
 
 
 def _core_limits(pipeline: Pipeline) -> tuple[int, int] | None:
+    """The highest limits of the `core` steps, for users and for items, if any ran."""
     cores = [step for step in pipeline.prepared.steps if isinstance(step, Core)]
     return (max(c.users for c in cores), max(c.items for c in cores)) if cores else None

@@ -137,12 +137,12 @@ def alert_sentence(gate: Gate, check: CheckResult) -> str:
     text = message_with_fold(check)
     if not gate.baseline:
         return text
-    standing, old = gate.baseline.standing(check), gate.baseline.before(check)
-    if standing == "worse" and old:
+    status, old = gate.baseline.status_of(check), gate.baseline.before(check)
+    if status == "worse" and old:
         return (
             f"{text} Worse than the baseline's {figure(old.value or 0, old.unit)} ({old.status})."
         )
-    return f"{text} {'New since' if standing == 'new' else 'Known from'} the baseline."
+    return f"{text} {'New since' if status == 'new' else 'Known from'} the baseline."
 
 
 def problem_sentence(gate: Gate, problem: Problem) -> str:

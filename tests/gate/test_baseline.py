@@ -54,7 +54,7 @@ BELOW, OUTSIDE = ("direction", "below"), ("direction", "outside")
 def test_only_what_is_new_or_worse_fails(before, now, standing):
     gate = having(now).gate("warning", baseline=having(*before))
 
-    assert gate.baseline.standing(gate.audit.checks[0]) == standing
+    assert gate.baseline.status_of(gate.audit.checks[0]) == standing
     assert gate.passed == (standing == "known")
 
 

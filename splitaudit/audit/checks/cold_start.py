@@ -41,6 +41,7 @@ def _on_cold_item(holdout: Holdout) -> Flag:
 
 
 def _shorter_test(holdout: Holdout) -> str:
+    """A round duration of about a third of the test, for a fix to propose."""
     return part_of(holdout.target, 1 / 3)
 
 
@@ -63,11 +64,13 @@ def _known_users_are_sound(situation: Situation) -> bool:
 
 
 def _most_of_train_would_stay(situation: Situation) -> bool:
+    """Whether taking the target users out of train would leave over three quarters of its users."""
     holdout = situation.subject
     return isinstance(holdout, Holdout) and 4 * holdout.target.users < holdout.train.users
 
 
 def _targets_are_sequences(situation: Situation) -> bool:
+    """Whether the target users have two or more targets on average."""
     holdout = situation.subject
     return isinstance(holdout, Holdout) and holdout.target.events >= 2 * holdout.target.users
 
@@ -111,6 +114,7 @@ def cold_users(holdout: Holdout) -> Finding:
 
 
 def _why_users_are_new(holdout: Holdout, cold: Share) -> str | None:
+    """A sentence that says why new target users are meant here, or None if they are not."""
     if holdout.name in holdout.intent.disjoint:
         return "The strategy means them to be new."
     if cold.count and _users_are_sessions(holdout.prepared):
@@ -123,7 +127,10 @@ def _why_users_are_new(holdout: Holdout, cold: Share) -> str | None:
 
 
 def _users_are_sessions(log: Profile) -> bool:
-    """So made, or 99% of them last under a day and under a tenth of the log."""
+    """Whether each user is one visit.
+
+    That is so after `sessionize`, or if 99% of them last under a day and under a tenth of the log.
+    """
     if any(entry.step == "sessionize" for entry in log.provenance.ledger):
         return True
     if not (log.clock.dated and log.log.span and log.users >= FEW):

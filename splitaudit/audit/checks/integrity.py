@@ -112,7 +112,7 @@ def target_in_train(holdout: Holdout) -> Finding:
         "[is|are] also in train",
         "The model has been given [this answer|these answers].",
     )
-    return _of_copies(found, copies, holdout, holdout.intent.separate_rows)
+    return _judged_as_copies(found, copies, holdout, holdout.intent.separate_rows)
 
 
 @check(error=Above(0), remedies=[Remedy("End each user's input before their first target.")])
@@ -134,7 +134,7 @@ def target_in_input(holdout: Holdout) -> Finding:
         "A model that copies its input gets [it|them] right.",
         cause=None if cause == "target-in-input" else cause,
     )
-    return _of_copies(found, copies, holdout, cause == "duplicate-events")
+    return _judged_as_copies(found, copies, holdout, cause == "duplicate-events")
 
 
 @check(
@@ -159,10 +159,12 @@ def validation_in_test(holdout: Holdout) -> Finding:
         "[is also a validation target|are also validation targets]",
         "Tuning on validation is tuning on the test.",
     )
-    return _of_copies(found, copies, holdout, holdout.intent.separate_rows)
+    return _judged_as_copies(found, copies, holdout, holdout.intent.separate_rows)
 
 
-def _of_copies(found: Finding, copies: Copies, holdout: Holdout, separate_rows: bool) -> Finding:
+def _judged_as_copies(
+    found: Finding, copies: Copies, holdout: Holdout, separate_rows: bool
+) -> Finding:
     """Rows that look alike are a fault of the log where they are known to be separate."""
     more = copies.note
     if separate_rows:

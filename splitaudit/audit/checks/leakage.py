@@ -99,6 +99,7 @@ def tied_cut(holdout: Holdout) -> Finding:
 
 
 def _has_one_stamp(holdout: Holdout) -> bool:
+    """Whether many supplied targets all have one instant, although train's times are fine."""
     targets, clock = holdout.target, holdout.clock
     if holdout.intent.strategy != "supplied" or not clock.dated or targets.users < FEW:
         return False

@@ -10,8 +10,8 @@ from splitaudit.audit.findings import (
     Finding,
     need,
     need_handover_gaps,
-    need_rhythm,
     need_targets,
+    need_unusual_periods,
     need_validation,
     share_finding,
 )
@@ -75,12 +75,12 @@ def gap_shift(holdout: Holdout) -> Finding:
     details = _histograms(SECONDS, below, everyone.below_marks)
     logs = np.log1p(details["edges"])
     sample, reference = np.array(details["targets"]), np.array(details["reference"])
-    found = _shift(
+    found = _shift_finding(
         value,
         gaps.total,
         f"the gap before a {holdout.name} target is not typical of the log",
         f"The median gap before {counted(gaps.total, f'{holdout.name} target')} is "
-        f"{_gap(own)}, against {duration(usual)} in the whole log",
+        f"{_signed_duration(own)}, against {duration(usual)} in the whole log",
         details
         | histogram_distances(sample, reference, (logs[:-1] + logs[1:]) / 2)
         | {"median_s": own, "reference_median_s": usual},
@@ -105,12 +105,12 @@ def protocol_mismatch(holdout: Holdout) -> Finding:
     earlier = need_validation(holdout)
     test, validation = need_handover_gaps(holdout), need_handover_gaps(earlier)
     own, other = (gaps.median / holdout.clock.per_second for gaps in (test, validation))
-    found = _shift(
+    found = _shift_finding(
         kolmogorov_smirnov(test, Reference.of(validation)),
         min(test.total, validation.total),
         "validation and test pose different tasks",
-        f"The median gap is {_gap(own)} before {counted(test.total, 'test target')} and "
-        f"{_gap(other)} before {counted(validation.total, 'validation target')}",
+        f"The median gap is {_signed_duration(own)} before {counted(test.total, 'test target')} and "
+        f"{_signed_duration(other)} before {counted(validation.total, 'validation target')}",
         {"median_s": own, "reference_median_s": other},
     )
     if _skips_the_validation(holdout):
@@ -136,7 +136,7 @@ def position_shift(holdout: Holdout) -> Finding:
     need_targets(holdout)
     positions = holdout.value_counts(lambda targets: targets.position)
     everyone = Reference.of_positions(holdout.prepared.user_events)
-    return _shift(
+    return _shift_finding(
         kolmogorov_smirnov(positions, everyone),
         positions.total,
         f"{holdout.name} targets stand at other positions than most events",
@@ -162,7 +162,7 @@ def activity_shift(holdout: Holdout) -> Finding:
         holdout.value_counts(lambda t: t.activity[t.first]),
         holdout.prepared.user_events,
     )
-    return _shift(
+    return _shift_finding(
         kolmogorov_smirnov(own, Reference.of(everyone)),
         own.total,
         f"{holdout.name} users are more or less active than most",
@@ -200,7 +200,7 @@ def popularity_shift(holdout: Holdout) -> Finding:
 
     train = by_decile(values, values * ranking.counts)
     targets = by_decile(counts.take(items), holdout.target.log.item_counts.take(items))
-    found = _shift(
+    found = _shift_finding(
         total_variation(targets, train),
         holdout.target.events,
         f"{holdout.name} targets are on more or less popular items than train",
@@ -227,9 +227,9 @@ def unusual_period(holdout: Holdout) -> Finding:
     ## Why it matters
     The model that wins on a sale day need not win on an ordinary one.
     """
-    rhythm = need_rhythm(holdout.prepared)
-    share = holdout.share_of_targets(_during(rhythm.gaps + rhythm.spikes))
-    in_gaps = holdout.count(_during(rhythm.gaps)) if share.count else 0
+    unusual = need_unusual_periods(holdout.prepared)
+    share = holdout.share_of_targets(_during(unusual.gaps + unusual.spikes))
+    in_gaps = holdout.count(_during(unusual.gaps)) if share.count else 0
     own, train = _weekdays(holdout.target), _weekdays(holdout.train)
     details: dict[str, Any] = {"weekdays": own.tolist(), "train_weekdays": train.tolist()}
     if own.any() and train.any():
@@ -237,7 +237,7 @@ def unusual_period(holdout: Holdout) -> Finding:
     return share_finding(
         share,
         f"{holdout.name} targets",
-        f"[falls|fall] in {rhythm.period}s of unusual traffic",
+        f"[falls|fall] in {unusual.period}s of unusual traffic",
         "The winner there need not win at ordinary times.",
         details=details,
         cases=share.total,
@@ -247,26 +247,31 @@ def unusual_period(holdout: Holdout) -> Finding:
 
 
 def _during(episodes: list[Episode]) -> Flag:
+    """Marks the targets that fall inside any of the episodes."""
     edges = np.array(sorted(t for episode in episodes for t in episode[:2]), np.int64)
     return lambda targets: np.searchsorted(edges, targets.time, side="right") % 2 == 1
 
 
 def _weekdays(log: Profile) -> Array:
+    """The number of events on each weekday, from Monday."""
     grains = log.log.time_counts.grains
     days = weekday(wall_clock(grains.values * log.dataset.grain, log.clock))
     return Scatter(np.add, 7, days, grains.counts).dense
 
 
 def _skips_the_validation(holdout: Holdout) -> bool:
+    """Whether the test's input stops before the validation's targets, as under `user_ratio`."""
     in_order = holdout.handover_gaps.values[0] >= 0
     return bool(in_order and holdout.validation and holdout.intent.strategy == "user_ratio")
 
 
-def _gap(seconds: float) -> str:
+def _signed_duration(seconds: float) -> str:
+    """A duration in words, which may be negative."""
     return f"minus {duration(-seconds)}" if seconds < 0 else duration(seconds)
 
 
 def _histograms(edges: Array, targets: Array, reference: Array) -> dict[str, Any]:
+    """Two histograms for a chart, from the counts below each edge, without empty outer bins."""
     used = occupied(targets, reference)
     return {
         "edges": edges[used].tolist(),
@@ -275,9 +280,10 @@ def _histograms(edges: Array, targets: Array, reference: Array) -> dict[str, Any
     }
 
 
-def _shift(
+def _shift_finding(
     value: float, cases: int, headline: str, reading: str, details: dict[str, Any]
 ) -> Finding:
+    """A finding whose value is a distance between two distributions. `reading` compares them."""
     message = f"{reading} (distance {value:.2f}, where 0 is alike and 1 is apart)."
     return Finding(
         value,

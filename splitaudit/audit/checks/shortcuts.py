@@ -33,7 +33,8 @@ from splitaudit.data.summaries import Scatter
 _SHORTCUT = Above(0.05)
 
 
-def _handovers(holdout: Holdout) -> str:
+def _name_of_handovers(holdout: Holdout) -> str:
+    """What a message calls the targets that directly follow their input, such as "test targets"."""
     which = (
         ""
         if holdout.intent.successive or holdout.target.events == holdout.target.users
@@ -61,7 +62,7 @@ def tied_targets(holdout: Holdout) -> Finding:
     same = "date" if log.dates_only else "time"
     return share_finding(
         tied,
-        _handovers(holdout),
+        _name_of_handovers(holdout),
         f"[has|have] the same {same} as the event before [it|them]"
         + (", and item id decides the order" if tied.count and causes.ties_follow_ids(log) else ""),
         "`data.order_by` chose [it|them]."
@@ -94,7 +95,7 @@ def repeat_targets(holdout: Holdout) -> Finding:
     repeats = holdout.share_of_handovers(lambda t: (t.item == t.last_item) & t.like_last)
     found = share_finding(
         repeats,
-        _handovers(holdout),
+        _name_of_handovers(holdout),
         "[repeats|repeat] the item before [it|them]",
         "That is the hit rate of merely returning the latest item.",
         cause=causes.of_handovers(holdout, repeats) or "consecutive-repeats",
@@ -124,7 +125,7 @@ def funnel_targets(holdout: Holdout) -> Finding:
     need({"event", "label"} & holdout.dataset.columns, "The data has no event types or labels.")
     found = share_finding(
         holdout.share_of_handovers(lambda t: (t.item == t.last_item) & ~t.like_last),
-        _handovers(holdout),
+        _name_of_handovers(holdout),
         "[follows|follow] another kind of event on the same item",
         "Returning the latest item gets [it|them] right.",
     )
@@ -202,7 +203,7 @@ def next_id_targets(holdout: Holdout) -> Finding:
     tied = holdout.count(lambda t: t.handover & is_next(t) & (t.time == t.last_time))
     found = share_finding(
         share,
-        _handovers(holdout),
+        _name_of_handovers(holdout),
         "[has|have] the id of the item before [it|them] plus one",
         "Recommending the next id scores this hit rate.",
         cause="timestamp-collisions" if 2 * tied > share.count else None,
@@ -219,20 +220,23 @@ def memorised_targets(holdout: Holdout) -> Finding:
     generalises.
     """
     need_order(holdout.clock)
-    asked = KeySet(holdout.value_counts(lambda t: _step(t.last_item, t.item)[t.handover]).values)
+    asked = KeySet(
+        holdout.value_counts(lambda t: _transition(t.last_item, t.item)[t.handover]).values
+    )
 
     def answered(events: Events) -> Scatter:
-        steps = _step(events.item[:-1], events.item[1:])
+        steps = _transition(events.item[:-1], events.item[1:])
         steps[events.starts[1:] - 1] = -1  # From one user to the next is no step.
         return Scatter(np.add, len(asked.keys), asked.found_in(steps))
 
     known = KeySet(asked.keys[holdout.train.log.summarise(answered).dense > 0])
     return share_finding(
-        holdout.share_of_handovers(lambda t: known.holds(_step(t.last_item, t.item))),
-        _handovers(holdout),
+        holdout.share_of_handovers(lambda t: known.holds(_transition(t.last_item, t.item))),
+        _name_of_handovers(holdout),
         "[follows|follow] the same item somewhere in train",
     )
 
 
-def _step(item: Array, next_item: Array) -> Array:
+def _transition(item: Array, next_item: Array) -> Array:
+    """One number for each transition from an item to the next."""
     return np.asarray(item << 32 | next_item)

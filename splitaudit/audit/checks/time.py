@@ -9,14 +9,14 @@ from splitaudit.audit.findings import (
     agreeing,
     need,
     need_dates,
-    need_rhythm,
     need_time_column,
+    need_unusual_periods,
     share_finding,
 )
 from splitaudit.audit.measuring.histograms import DAY
 from splitaudit.audit.measuring.profile import Profile
 from splitaudit.audit.measuring.shares import Share
-from splitaudit.audit.measuring.traffic import GAP, SPIKE, Episode, Rhythm
+from splitaudit.audit.measuring.traffic import GAP, SPIKE, Episode, UnusualPeriods
 from splitaudit.audit.registry import Above, Outside, check
 from splitaudit.audit.remedies import (
     ACCEPT_UNVERIFIED,
@@ -191,10 +191,10 @@ def logging_gaps(log: Profile) -> Finding:
     Logging may have failed. Histories then lack events, and a test that falls there is small
     and not typical.
     """
-    rhythm = need_rhythm(log)
+    unusual = need_unusual_periods(log)
     are = f"[has|have] under {GAP:.0%} of the usual traffic"
-    closed = ", or the service closed" if rhythm.period == "hour" or rhythm.periods < 21 else ""
-    return _episodes(log, rhythm, rhythm.gaps, are, f"Events may be missing{closed}.")
+    closed = ", or the service closed" if unusual.period == "hour" or unusual.periods < 21 else ""
+    return _episode_finding(log, unusual, unusual.gaps, are, f"Events may be missing{closed}.")
 
 
 @check(
@@ -210,18 +210,21 @@ def traffic_spikes(log: Profile) -> Finding:
     ## Why it matters
     A sale, a campaign or a crawler brings other users and other items than an ordinary day.
     """
-    rhythm = need_rhythm(log)
+    unusual = need_unusual_periods(log)
     are = f"[has|have] over {SPIKE:g} times the usual traffic"
-    return _episodes(log, rhythm, rhythm.spikes, are, "")
+    return _episode_finding(log, unusual, unusual.spikes, are, "")
 
 
-def _episodes(log: Profile, rhythm: Rhythm, episodes: list[Episode], are: str, so: str) -> Finding:
+def _episode_finding(
+    log: Profile, unusual: UnusualPeriods, episodes: list[Episode], are: str, so: str
+) -> Finding:
+    """The share of periods that are in these episodes, with the largest one described."""
     largest = sorted(episodes, key=lambda episode: -abs(episode.events - episode.expected))[:50]
     if largest:
         worst = largest[0]
         so = (
             f"{'The largest case is' if largest[1:] else 'That is'} "
-            f"{counted(worst.periods, rhythm.period)} from {log.clock.format(worst.start)}, with "
+            f"{counted(worst.periods, unusual.period)} from {log.clock.format(worst.start)}, with "
             f"{counted(worst.events, 'event')} against a usual {worst.expected:,}. {so}"
         )
     listed = [
@@ -233,9 +236,9 @@ def _episodes(log: Profile, rhythm: Rhythm, episodes: list[Episode], are: str, s
         }
         for episode in sorted(largest)
     ]
-    share = Share(sum(episode.periods for episode in episodes), rhythm.judged)
-    found = share_finding(share, f"{rhythm.period}s", are, so, details={"episodes": listed})
-    if quiet := rhythm.periods - rhythm.judged:
-        rest = agreeing(f"{counted(quiet, f'more {rhythm.period}')} [is|are] too quiet", quiet)
+    share = Share(sum(episode.periods for episode in episodes), unusual.judged)
+    found = share_finding(share, f"{unusual.period}s", are, so, details={"episodes": listed})
+    if quiet := unusual.periods - unusual.judged:
+        rest = agreeing(f"{counted(quiet, f'more {unusual.period}')} [is|are] too quiet", quiet)
         return replace(found, message=f"{found.message} {rest} to judge.")
     return found

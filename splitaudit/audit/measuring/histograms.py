@@ -26,7 +26,7 @@ SECONDS = np.array(
 
 
 def duration_marks(clock: Clock) -> Array:
-    """`SECONDS` in ticks."""
+    """The edges in `SECONDS`, as ticks of this clock."""
     return np.array([min(int(seconds) * clock.per_second, 2**63 - 1) for seconds in SECONDS])
 
 
@@ -37,12 +37,16 @@ def occupied(*belows: Array) -> slice:
 
 
 def histogram(edges: Array, below: Array) -> Histogram:
+    """A histogram without empty outer bins, from the count of values below each edge."""
     used = occupied(below)
     return Histogram(edges=edges[used].tolist(), counts=np.diff(below[used]).tolist())
 
 
 class Reference(NamedTuple):
-    """`around` counts the values below, and at or below, each of some ascending values."""
+    """A distribution to hold a sample against, which need not fit in memory.
+
+    `around` counts the values below, and at or below, each of some ascending values.
+    """
 
     size: int
     around: Callable[[Array], tuple[Array, Array]]
@@ -76,6 +80,7 @@ def kolmogorov_smirnov(sample: ValueCounts, reference: Reference) -> float:
 
 
 def total_variation(a: Array, b: Array) -> float:
+    """Half the summed differences between two histograms' shares: 0 if alike, 1 if apart."""
     return float(np.abs(a / a.sum() - b / b.sum()).sum() / 2)
 
 

@@ -44,9 +44,11 @@ class Holdout:
         self.dataset, self.clock = self.prepared.dataset, self.prepared.clock
 
     def summarise(self, function: Callable[[Targets], S]) -> S:
+        """Runs a function on each shard's targets, and adds up the results."""
         return self._table.summarise(lambda shard: function(Targets(shard)))
 
     def each(self, function: Callable[[Targets], S]) -> Iterator[S]:
+        """The function's result on each shard's targets in turn."""
         return self._table.each(lambda shard: function(Targets(shard)))
 
     def share_of_targets(self, flag: Flag, among: Flag | None = None) -> Share:
@@ -62,19 +64,24 @@ class Holdout:
         return self.summarise(flagged).share(self.dataset, both)
 
     def share_of_users(self, flag: Flag) -> Share:
+        """The target users whose first target is flagged, of all target users."""
         return self.share_of_targets(flag, lambda targets: targets.first)
 
     def share_of_handovers(self, flag: Flag) -> Share:
+        """The flagged handovers, of all: the targets that directly follow their input."""
         return self.share_of_targets(flag, lambda targets: targets.handover)
 
     def count(self, flag: Flag) -> int:
+        """How many targets are flagged."""
         return self.summarise(lambda targets: int(np.count_nonzero(flag(targets))))
 
     def value_counts(self, values: Callable[[Targets], Array]) -> ValueCounts:
+        """How often each value occurs, of those that the function gives for the targets."""
         return self.summarise(lambda targets: ValueCounts.of(values(targets)))
 
     @lazy
     def handover_gaps(self) -> ValueCounts:
+        """The time from the last input event to the target, for each handover."""
         return self.value_counts(
             lambda targets: (targets.time - targets.last_time)[targets.handover]
         )
@@ -113,6 +120,7 @@ class Holdout:
 
     @lazy
     def _table(self) -> Shards:
+        """The shards with the columns that `Targets` reads."""
         tabulate = Tabulator(
             self.name, self.intent, self.prepared.log.name, self.dataset.full_log_rows
         )
@@ -122,6 +130,7 @@ class Holdout:
 def holdouts(
     split: Split, profiles: Mapping[Subset, Profile], core: tuple[int, int] | None = None
 ) -> dict[HoldoutName, Holdout]:
+    """The split's validation, if it has one, and its test."""
     found: dict[HoldoutName, Holdout] = {}
     for name in split.intent.holdouts:
         found[name] = Holdout(name, split, profiles, core, found.get("validation"))

@@ -20,8 +20,9 @@ from splitaudit.results import LedgerEntry
 
 
 class Patterns(NamedTuple):
-    """`rising` and `falling` count the ties between different items, by the order of their ids.
+    """What neighbouring events have in common.
 
+    `rising` and `falling` count the ties between different items, by the order of their ids.
     `doubled` counts the duplicates that come right after the row that they repeat.
     """
 
@@ -128,6 +129,8 @@ MOST_KINDS = 50
 
 
 class _Survey(NamedTuple):
+    """All that the one main pass over a log collects."""
+
     gaps: Sketch
     lifetimes: Sketch
     repeats: ValueCounts
@@ -165,6 +168,7 @@ class Profile:
 
     @property
     def raw(self) -> "Profile":
+        """The profile of the log before preprocessing."""
         return self.provenance.raw or self
 
     @property
@@ -182,18 +186,22 @@ class Profile:
 
     @property
     def user_events(self) -> ValueCounts:
+        """How many users have each number of events."""
         return self.log.marginals.lengths
 
     @property
     def user_repeats(self) -> ValueCounts:
+        """How many users have each number of events on an item that they had before."""
         return self._survey.repeats
 
     @lazy
     def gaps(self) -> Distribution:
+        """The times between each user's neighbouring events, in ticks."""
         return Distribution(self._survey.gaps, self.log.revisit(lambda events: events.gaps))
 
     @lazy
     def lifetimes(self) -> Distribution:
+        """The time from each user's first event to their last, in ticks."""
         return Distribution(self._survey.lifetimes, self.log.revisit(lambda e: e.lifetimes))
 
     @lazy
@@ -203,6 +211,7 @@ class Profile:
 
     @lazy
     def item_events(self) -> ValueCounts:
+        """How many items have each number of events."""
         return ValueCounts.of(self.log.item_counts.take(self.items))
 
     @lazy
@@ -212,11 +221,12 @@ class Profile:
 
     @lazy
     def item_last_times(self) -> Array:
+        """When each of `items` last occurs."""
         return self._survey.item_last.pop(self.items)
 
     @lazy
     def last_time_by_item(self) -> Array:
-        """By item code; the least integer for an item that does not occur."""
+        """When each item of the catalogue last occurs; the least integer if it never does."""
         catalogue = len(self.dataset.catalogue)
         return Scatter(np.maximum, catalogue, self.items, self.item_last_times).dense
 
@@ -268,6 +278,7 @@ class Profile:
 
     @lazy
     def patterns(self) -> Patterns:
+        """The ties, duplicates and consecutive repeats."""
         return self.log.summarise(Patterns.of)
 
     @property
@@ -276,6 +287,7 @@ class Profile:
         return Share(self.patterns.rising, self.patterns.rising + self.patterns.falling)
 
     def share_of_events(self, flag: Callable[[Events], Mask]) -> Share:
+        """The flagged events, of all, with the first few as examples."""
         return self.log.summarise(lambda e: Flagged.where(e, flag(e))).share(self.dataset)
 
     def survey(self) -> None:
@@ -308,6 +320,7 @@ class Profile:
 
 
 def _kinds(cells: pl.Series) -> dict[str | float, int]:
+    """How often each value of a column occurs."""
     if cells.dtype.is_float():  # Ratings may be as fine as a share of a video watched.
         cells = cells.fill_nan(None).round_sig_figs(3)
     return dict(cells.drop_nulls().alias("kind").value_counts().iter_rows())

@@ -34,6 +34,7 @@ class Flagged(NamedTuple):
 
     @staticmethod
     def of(flagged: Events, total: int) -> "Flagged":
+        """Counts these events of a total, and keeps the first few in file order as examples."""
         entries = []
         if len(flagged):
             chosen = flagged.take(_least(flagged.row))
@@ -45,9 +46,11 @@ class Flagged(NamedTuple):
 
     @staticmethod
     def where(events: Events, flag: Mask) -> "Flagged":
+        """As `of`, for the events that the mask flags, out of all."""
         return Flagged.of(events.take(np.flatnonzero(flag)), len(events))
 
     def share(self, dataset: Dataset, flag: Callable[[Any], Mask] | None = None) -> Share:
+        """The merged counts as a `Share`, with each example located in its file."""
         examples = []
         for position, user, item, time in self.first.entries:
             file, row = dataset.locate(position)
@@ -58,6 +61,7 @@ class Flagged(NamedTuple):
 
 
 def _least(values: Array) -> Array:
+    """The indices of the smallest few values, as many as there are examples."""
     if len(values) <= EXAMPLES:
         return np.arange(len(values))
     return np.flatnonzero(values <= np.partition(values, EXAMPLES - 1)[EXAMPLES - 1])

@@ -22,6 +22,7 @@ _HEADLINED = ("user_events", "item_events", "gap_s", "user_lifetime_s", "item_li
 
 
 def stats(profile: Profile, calendar: Calendar) -> Stats:
+    """The statistics of one subset, as `alerts.json` has them."""
     profile.survey()
     size = profile.log.size
     if not size.events:
@@ -68,7 +69,7 @@ def stats(profile: Profile, calendar: Calendar) -> Stats:
 
 
 def gini(value_counts: ValueCounts) -> float:
-    """The mean difference between two of the values, over twice their mean."""
+    """The Gini coefficient: the mean difference between two values, over twice their mean."""
     size, before, weighted, total = value_counts.total, 0, 0, 0
     for value, count in zip(
         value_counts.values.tolist(), value_counts.counts.tolist(), strict=True
@@ -79,6 +80,7 @@ def gini(value_counts: ValueCounts) -> float:
 
 
 def _durations(profile: Profile) -> dict[str, Distribution]:
+    """The distributions of gaps and lifetimes, of users and of items."""
     items, marks = profile.items, duration_marks(profile.clock)
     lifetimes = profile.item_last_times - profile.item_first_times
     steps = profile.log.item_counts.take(items) - 1
@@ -92,6 +94,7 @@ def _durations(profile: Profile) -> dict[str, Distribution]:
 
 
 def _spread(values: Distribution, edges: Array, unit: int) -> Spread:
+    """A distribution's moments, quantiles and histogram, with its values divided by `unit`."""
     assert values.span
     quantiles = values.quantiles([percentile / 100 for percentile in PERCENTILES])
     return Spread(
@@ -109,7 +112,10 @@ TESTED, OTHERS, EVENTS = 14, 6, 60
 
 
 def sample_users(split: Split, seed: int) -> list[SampledUser]:
-    """Mostly users with a test target, in the order of their first events."""
+    """A seeded sample of users with their events, for the picture of the split.
+
+    Most have a test target. They come in the order of their first events.
+    """
     names, clock = list(split.subsets), split.train.clock
 
     def draw(shard: Shard) -> tuple[Least, Least]:
@@ -142,11 +148,15 @@ def sample_users(split: Split, seed: int) -> list[SampledUser]:
 
 
 def _lowest(random_keys: Array, count: int) -> Least:
+    """The smallest few random keys, as a summary that merges."""
     return Least(np.sort(random_keys)[:count].tolist(), count)
 
 
 def _shown(at: Array, masks: Mapping[Subset, Array]) -> tuple[Array, int]:
-    """Evenly spaced events, and the ends of every subset, so that no target is missed."""
+    """Which of a user's events to draw, and how many the subsets hold in all.
+
+    They are evenly spaced, and include the ends of every subset, so that no target is missed.
+    """
     own = [at[mask[at]] for mask in masks.values()]
     used = np.unique(np.concatenate(own))
     ends = [subset[end] for subset in own if len(subset) for end in (0, -1)]

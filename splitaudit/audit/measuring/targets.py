@@ -62,11 +62,14 @@ class Targets:
         return len(self.at)
 
     def events(self, mask: Mask | None = None) -> Events:
+        """The targets as events: all of them, or those that the mask flags."""
         return Events(self.shard, self.at if mask is None else self.at.take(np.flatnonzero(mask)))
 
 
 @dataclass(frozen=True)
 class Tabulator:
+    """Adds the columns of `Targets` to a shard."""
+
     holdout: HoldoutName
     intent: Intent
     prepared: str | None
@@ -137,7 +140,7 @@ def _in_turn(target: Events, given: Events) -> dict[str, Array]:
 
 
 def _sessions(target: Events, train: Events) -> dict[str, Array]:
-    """A session belongs to its user, so two users' sessions may have the same id."""
+    """The columns on sessions. Two users' sessions are different even if they have one id."""
     ids = pl.concat([target.column("session"), train.column("session")])
     codes = ids.rank("dense").fill_null(0).to_numpy().astype(np.int64)
     sessions = np.concatenate([target.user, train.user]) << 32 | codes

@@ -35,7 +35,7 @@ def wall_clock(ticks: Array, clock: Clock) -> Array:
 
 
 class Calendar:
-    """Places the grains of the whole log, so that any subset of it can be counted the same way."""
+    """Counts any subset of a log by period, hour and weekday, on one shared time axis."""
 
     def __init__(self, whole: Log) -> None:
         self._clock, grain = whole.clock, whole.dataset.grain
@@ -46,7 +46,7 @@ class Calendar:
         if self._clock.dated:
             self._wall = wall_clock(self._starts, self._clock)
             for self.period in [*_PERIODS, "year"]:
-                opening = _opening(self._wall, self.period)
+                opening = _period_start(self._wall, self.period)
                 opens = changes(opening)
                 fine_enough = self.period != "minute" or grain == self._clock.ticks(60)
                 if fine_enough and opens.sum() <= _PERIODS.get(self.period, len(opens)):
@@ -55,6 +55,7 @@ class Calendar:
             self._starts = (self._starts // self._clock.per_second - (self._wall - opening))[opens]
 
     def timeline(self, bulk: Span) -> Timeline:
+        """The time axis that all counts over time share."""
         clock = self._clock
         if not clock.ordered:
             return Timeline(clock=clock.kind)
@@ -76,16 +77,18 @@ class Calendar:
         return self._count(grains, weekday(self._wall), 7)
 
     def _count(self, grains: ValueCounts, bins: Array, size: int) -> list[int]:
+        """The events in each of `size` bins, given the bin of each grain of the whole log."""
         index = bins.take(np.searchsorted(self._grains, grains.values))
         return Scatter(np.add, size, index, grains.counts).dense.tolist()  # type: ignore[no-any-return]
 
 
 def weekday(wall: Array) -> Array:
-    """From 0 for Monday. 1970 began on a Thursday."""
+    """The weekday of each wall-clock second, from 0 for Monday. 1970 began on a Thursday."""
     return np.asarray((wall // DAY + 3) % 7)
 
 
-def _opening(wall: Array, period: Period) -> Array:
+def _period_start(wall: Array, period: Period) -> Array:
+    """The start of the period that holds each wall-clock second."""
     if period == "week":
         return np.asarray((wall // DAY - weekday(wall)) * DAY)
     unit = {"minute": "m", "hour": "h", "day": "D", "month": "M", "year": "Y"}[period]
@@ -109,7 +112,7 @@ class Episode(NamedTuple):
     expected: int
 
 
-class Rhythm(NamedTuple):
+class UnusualPeriods(NamedTuple):
     """Of all `periods`, only the `judged` are busy enough to have a usual traffic.
 
     They hold `judged_events` of the events.
@@ -124,6 +127,8 @@ class Rhythm(NamedTuple):
 
 
 class Traffic:
+    """How busy a log is over time."""
+
     def __init__(self, log: Log) -> None:
         self._log = log
 
@@ -148,8 +153,11 @@ class Traffic:
         return Span(max(first * grain, log.span.first), min((last + 1) * grain - 1, log.span.last))
 
     @lazy
-    def rhythm(self) -> Rhythm | None:
-        """By day against the same weekday, or in a short log by hour against the same hour."""
+    def unusual_periods(self) -> UnusualPeriods | None:
+        """The gaps and spikes in traffic, or None if the log is too short or sparse to tell.
+
+        Days are held against the same weekday, or in a short log hours against the same hour.
+        """
         clock, grain = self._log.clock, self._log.dataset.grain
         days = self.bulk.length / clock.ticks(DAY)
         if days < 3:
@@ -190,10 +198,11 @@ class Traffic:
             gaps &= ~_also_at_a_distance(quiet, 7 * cycle)
         spikes = episodes(busy & (counts > SPIKE * high), high, RARE_RISE)
         judged = int(np.count_nonzero(busy)), int(counts[busy].sum())
-        return Rhythm(period, len(counts), *judged, episodes(gaps, low, RARE_FALL), spikes)
+        return UnusualPeriods(period, len(counts), *judged, episodes(gaps, low, RARE_FALL), spikes)
 
 
 def _also_at_a_distance(periods: Mask, distance: int) -> Mask:
+    """Marks the periods for which the one so many periods before or after is marked."""
     padded = np.pad(periods, distance)
     return padded[: len(periods)] | padded[-len(periods) :]
 
@@ -216,7 +225,7 @@ def _expected(counts: Array, cycle: int, pick: np.ufunc = np.minimum) -> Array:
 
 
 def _median(windows: Array) -> Array:
-    """Along the last axis, without the missing; NumPy's own warns where all are."""
+    """The median along the last axis, without missing values. NumPy's own warns if all are."""
     ordered, known = np.sort(windows), np.count_nonzero(~np.isnan(windows), axis=-1, keepdims=True)
     middle = [np.take_along_axis(ordered, at, -1) for at in ((known - 1) // 2, known // 2)]
     return np.asarray((middle[0] + middle[1])[..., 0] / 2)
