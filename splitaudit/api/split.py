@@ -94,7 +94,8 @@ def _export(pipeline: Pipeline, origin: Origin, format: Format, name: str, histo
     splits = list(pipeline.splits())
     columns, labels = Columns.of(origin, log, _as_read(pipeline), files), Labels.own(log)
     # Then input and targets alternate, and equal times could not say how.
-    if splits[0].intent.successive and (splitter.target_events or splitter.seen_items == "drop"):
+    in_turn = not splits[0].intent.rule.one_input_per_user
+    if in_turn and (splitter.target_events or splitter.seen_items == "drop"):
         columns = columns.with_positions()
     if splitter.encode_ids:
         types = {role: columns.type_of(role) for role in ("user", "item")}

@@ -2,15 +2,26 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field, PlainSerializer, PlainValidator
 
 from splitaudit.data.log import Log
+from splitaudit.data.target_rules import RULES, TargetRule
 from splitaudit.results import LedgerEntry, Subset
 
 HoldoutName = Literal["validation", "test"]
 
 INPUT: dict[HoldoutName, Subset] = {"validation": "validation_input", "test": "test_input"}
 TARGET: dict[HoldoutName, Subset] = {"validation": "validation_target", "test": "test_target"}
+
+# A manifest stores only `successive`, since the other rules read a finished split as `all` does.
+_StoredRule = Annotated[
+    TargetRule,
+    Field(alias="successive"),
+    PlainValidator(lambda successive: RULES["successive" if successive else "all"]),
+    PlainSerializer(lambda rule: not rule.one_input_per_user),
+]
 
 
 @dataclass(frozen=True)
@@ -20,7 +31,7 @@ class Intent:
     - `cuts`: the last tick of the past, per holdout.
     - `shares`: the share of the prepared events that was asked for, per holdout.
     - `disjoint`: the holdouts whose users should not be in train.
-    - `successive`: each target is given its user's input and targets before it.
+    - `rule`: how the targets were chosen, and what input each is given.
     - `separate_rows`: rows that look alike are known to be separate rows of the log.
     - `supplied_inputs`: the holdouts whose input was read from a file of its own.
     """
@@ -31,7 +42,7 @@ class Intent:
     cuts: Mapping[HoldoutName, int] = field(default_factory=dict)
     shares: Mapping[HoldoutName, float] = field(default_factory=dict)
     disjoint: tuple[HoldoutName, ...] = ()
-    successive: bool = False
+    rule: _StoredRule = RULES["all"]
     separate_rows: bool = True
     supplied_inputs: tuple[HoldoutName, ...] = ()
     retrain_every: float | None = None

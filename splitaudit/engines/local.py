@@ -136,7 +136,7 @@ class Local:
         if items > budget.most_items:
             raise _too_large(f"{name} has {items:,} items", items * BYTES_PER_ITEM, budget)
         store, file = Store(self.scratch, budget.held), self.scratch.file()
-        # One partition may be one user, so size the pool by the partition that stands out most.
+        # A partition may be one user, so size the pool by the one that stands out most.
         sizes = sorted(partition.rows for partition in partitions.all)
         largest = self.shard_events + sizes[-1] - sizes[len(sizes) // 2]
         workers = Workers(budget.threads(self.threads, largest, items, partitions.row_bytes))
@@ -163,7 +163,7 @@ class Local:
     def _shards_of(
         self, partition: Partition, at_once: int, budget: Budget, name: str
     ) -> Iterator[Sequence[pl.DataFrame]]:
-        """A large partition is partitioned again, in several readings if more than `at_once` rows."""
+        """The rows of each shard. A large partition is divided again, `at_once` rows at a time."""
         count = max(round(partition.rows / self.shard_events), 1)
         step = max(at_once // self.shard_events, 1)
         for first in range(0, count, step):

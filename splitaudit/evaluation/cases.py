@@ -18,11 +18,12 @@ from splitaudit.data.arrays import (
     stable_order,
 )
 from splitaudit.data.draws import Sampler, random_event_keys, random_user_keys
-from splitaudit.data.events import Events, same_item
+from splitaudit.data.events import Events
 from splitaudit.data.hashing import random_keys
 from splitaudit.data.log import Log
 from splitaudit.data.schema import EXTRA, as_numbers
 from splitaudit.data.split import INPUT, HoldoutName, Split
+from splitaudit.data.target_rules import HoldoutEvents, TargetRule
 from splitaudit.errors import InputError
 
 
@@ -169,7 +170,7 @@ def cases_of(
     propensity: str | None = None,
 ) -> Cases:
     """The holdout of at most `users` users, drawn by their ids so that splits share them."""
-    log, successive = split.target(holdout), split.intent.successive
+    log, rule = split.target(holdout), split.intent.rule
     population, threshold = log.size.users, np.iinfo(np.int64).max
     if users is not None and population > users:
         drawn = Sampler(log, lambda e: random_user_keys(e, seed, "evaluation")[e.users])
@@ -178,10 +179,10 @@ def cases_of(
     def tabulate(target: Events) -> tuple[Histories, pl.DataFrame]:
         target = target.of_users(random_user_keys(target, seed, "evaluation") <= threshold)
         given = Events.named(target.shard, INPUT[holdout]).of_users(target.present)
-        whole = given | target
-        table = _targets(target, given, whole, successive, propensity)
-        kept = _drawn(target, seed) if successive else ~seen_before(target.pairs)
-        return Histories.of(whole if successive else given, target.users), table.filter(kept)
+        held = HoldoutEvents(given, target)
+        table = _targets(held, rule, propensity)
+        kept = ~seen_before(target.pairs) if rule.one_input_per_user else _drawn(target, seed)
+        return Histories.of(rule.history(held), target.users), table.filter(kept)
 
     parts, tables = zip(*log.each(tabulate), strict=True)
     return _in_order(Histories.joined(parts), pl.concat(tables), population)
@@ -208,17 +209,15 @@ def filters_seen(log: Log, split: Split, seed: int, wanted: bool | None) -> bool
     return not repeats or cases_of(split, "test", VALIDATION_USERS, seed).rarely_repeat
 
 
-def _targets(
-    target: Events, given: Events, whole: Events, successive: bool, propensity: str | None
-) -> pl.DataFrame:
-    at = np.searchsorted(whole.at, target.at)
+def _targets(held: HoldoutEvents, rule: TargetRule, propensity: str | None) -> pl.DataFrame:
+    target = held.target
     columns = {
         "user_key": target.spread(target.shard["user_key"]),
-        "given": whole.position.take(at) if successive else target.spread(given.lengths),
+        "given": rule.input_lengths(held),
         "item": target.item,
         "time": target.time,
-        "repeat": whole.repeats.take(at) if successive else same_item(target, given),
-        "tied": whole.tied.take(at),
+        "repeat": rule.item_in_input(held),
+        "tied": held.both.tied.take(held.target_indices),
     }
     if propensity:
         columns["propensity"] = _propensities(target.column(EXTRA + propensity), propensity)

@@ -14,6 +14,7 @@ from splitaudit.data.events import Events
 from splitaudit.data.log import Log
 from splitaudit.data.shards import Shard
 from splitaudit.data.split import INPUT, TARGET, Intent
+from splitaudit.data.target_rules import RULES, HoldoutEvents
 from splitaudit.errors import ConfigError
 from splitaudit.exporting.columns import Columns
 from splitaudit.exporting.formats import ExportedTable, RecBole
@@ -89,13 +90,12 @@ class Sequences:
 
     def _rows(self, subset: Subset, given: Subset, shard: Shard) -> tuple[pl.DataFrame, int]:
         """Also how many targets have no input, and so no row."""
-        targets, earlier = Events.named(shard, subset), Events.named(shard, given)
-        if subset == "train" or self.intent.successive:
-            earlier |= targets
-            ends = np.searchsorted(earlier.at, targets.at)
-        else:
-            ends = targets.spread(earlier.bounds[1:])
-        starts = np.maximum(targets.spread(earlier.bounds[:-1]), ends - self.history)
+        targets = Events.named(shard, subset)
+        held = HoldoutEvents(Events.named(shard, given), targets)
+        rule = RULES["successive"] if subset == "train" else self.intent.rule
+        earlier, lengths = rule.history(held), rule.input_lengths(held)
+        ends = targets.spread(earlier.bounds[:-1]) + lengths
+        starts = ends - np.minimum(lengths, self.history)
         kept = np.flatnonzero(starts < ends)
         names = self.labels.items.gather(earlier.item).cast(pl.String)
         rows = {

@@ -11,9 +11,10 @@ from splitaudit.data.arrays import Array, changes, places_in_runs, seen_before, 
 from splitaudit.data.events import Events
 from splitaudit.data.log import Log
 from splitaudit.data.split import INPUT, TARGET, HoldoutName
+from splitaudit.data.target_rules import RULES, RuleName
 from splitaudit.results import Subset
 from splitaudit.splitting.splitter import Division, Plan, Splitter
-from splitaudit.splitting.targets import Candidates, Rule
+from splitaudit.splitting.targets import Candidates
 
 Rows = Mapping[Subset, range]
 
@@ -22,7 +23,7 @@ class Supplied(Splitter):
     """With `target`, each held-out sequence is divided into input and target by that rule."""
 
     strategy: Literal["supplied"] = "supplied"
-    target: Rule | None = None
+    target: RuleName | None = None
 
     @model_validator(mode="after")
     def _repairs_nothing(self) -> Self:
@@ -46,7 +47,7 @@ class Supplied(Splitter):
         intent = self.intent(
             description,
             holdouts,
-            successive=self.target == "successive",
+            rule=RULES[self.target or "all"],
             separate_rows=False,
             supplied_inputs=tuple(name for name in holdouts if INPUT[name] in rows),
         )
@@ -71,7 +72,9 @@ def _folds(log: Log) -> list[Rows]:
     return list(folds.values())
 
 
-def _divide(rows: Rows, holdouts: list[HoldoutName], rule: Rule | None, log: Events) -> Division:
+def _divide(
+    rows: Rows, holdouts: list[HoldoutName], rule: RuleName | None, log: Events
+) -> Division:
     everything = Events(log.shard)
     subsets: dict[Subset, Events] = {
         name: everything.in_rows(own) for name, own in rows.items() if name != "raw"
@@ -80,7 +83,7 @@ def _divide(rows: Rows, holdouts: list[HoldoutName], rule: Rule | None, log: Eve
     for name in holdouts:
         target = subsets[TARGET[name]]
         given, verbatim = subsets.get(INPUT[name], history), INPUT[name] in subsets and not rule
-        candidates[name] = Candidates(given, target, rule or "all", verbatim=verbatim)
+        candidates[name] = Candidates(given, target, RULES[rule or "all"], verbatim=verbatim)
         history |= target
     return Division(subsets["train"], candidates, copies=True)
 

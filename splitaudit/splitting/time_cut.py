@@ -10,9 +10,10 @@ from splitaudit.data.draws import Sampler, portion, quantile_rank, random_user_k
 from splitaudit.data.events import Events
 from splitaudit.data.log import Log
 from splitaudit.data.split import HoldoutName
+from splitaudit.data.target_rules import RULES, RuleName, TargetRule
 from splitaudit.options import Count, Duration, Fraction, spell_duration
 from splitaudit.splitting.splitter import Division, Plan, Splitter, holdouts_under
-from splitaudit.splitting.targets import Candidates, Chooser, Rule
+from splitaudit.splitting.targets import Candidates, Chooser
 
 Validation = Literal["by_time", "by_user", "last_train_item", "none"]
 
@@ -37,7 +38,7 @@ class Divider:
     """The gap comes out of train alone: a model that is served late still sees recent history."""
 
     validation: Validation
-    target: Rule
+    rule: TargetRule
     min_train_events: int
     disjoint_users: bool
     chooser: Chooser
@@ -100,9 +101,9 @@ class Divider:
             held = _last_of(past.of_users(drawn))
             return self._without_users_of(held, past), {"validation": held}
         if self.validation == "last_train_item":
-            history, target = self.chooser.choose(_last_of(past))
-            held = Candidates(history, target, needs_input=True)
-            return history | past.of_users(~target.present), {"validation": held}
+            last = self.chooser.choose(_last_of(past))
+            held = Candidates(last.input, last.target, needs_input=True)
+            return last.input | past.of_users(~last.target.present), {"validation": held}
         return past, {}
 
     def _without_users_of(self, candidates: Candidates, events: Events) -> Events:
@@ -122,7 +123,7 @@ class Divider:
     def _candidates(self, events: Events, last: int) -> Candidates:
         future = events.between(last, None)
         history = events.of_users(future.present).between(None, last)
-        return Candidates(history, future, self.target)
+        return Candidates(history, future, self.rule)
 
     def _established(self, past: Events) -> Events:
         least = self.min_train_events
@@ -130,23 +131,14 @@ class Divider:
 
 
 def _last_of(past: Events) -> Candidates:
-    return Candidates(past, past, "last")
-
-
-_TARGETS = {
-    "last": "each user's last held-out event as the target",
-    "first": "each user's first held-out event as the target",
-    "random": "a random held-out event of each user as the target",
-    "all": "all held-out events as targets",
-    "successive": "each held-out event in turn as the target",
-}
+    return Candidates(past, past, RULES["last"])
 
 
 class TimeCut(Splitter):
     validation: Validation = "by_time"
     validation_quantile: Fraction | None = None
     validation_users: Count | Fraction | None = None
-    target: Rule = "last"
+    target: RuleName = "last"
     gap: Duration | None = None
     train_window: Duration | None = None
     disjoint_users: bool = False
@@ -181,7 +173,7 @@ class TimeCut(Splitter):
             cuts=cuts,
             shares=shares,
             disjoint=tuple(disjoint),
-            successive=self.target == "successive",
+            rule=divider.rule,
         )
         return Plan(divider.divide, intent)
 
@@ -190,7 +182,7 @@ class TimeCut(Splitter):
         window = None if self.train_window is None else ticks(self.train_window)
         return Divider(
             self.validation,
-            self.target,
+            RULES[self.target],
             self.min_train_events,
             self.disjoint_users,
             self.chooser(seed),
@@ -235,7 +227,7 @@ class TimeCut(Splitter):
         clauses = [
             f"tested on events {after(cuts['test'])}"
             + (f" and validated {validation}" if validation else "")
-            + f", with {_TARGETS[self.target]}",
+            + f", with {RULES[self.target].description}",
             self.gap and f"ended training {spell_duration(self.gap)} before the cut",
             self.train_window and f"trained on the last {spell_duration(self.train_window)}",
             self.min_train_events > 1

@@ -36,7 +36,7 @@ def expected(split):
     ):
         targets = sequences(split, name if name == "train" else f"{name}_target")
         given = {} if name == "train" else sequences(split, f"{name}_input")
-        in_turn = split.intent.successive or name == "train"
+        in_turn = not split.intent.rule.one_input_per_user or name == "train"
         rows = [
             [user, item, (given.get(user, []) + items[: place * in_turn])[-HISTORY:]]
             for user, items in targets.items()

@@ -121,7 +121,7 @@ def an_input_comes_before_its_targets(fold):
     if at_random or fold.options.get("order") == "random":
         return
     for _, history, targets in fold.holdouts:
-        own, index = histories(targets), -1 if fold.split.intent.successive else 0
+        own, index = histories(targets), -1 if fold.options.get("target") == "successive" else 0
         assert all(event < own[event.user][index] for event in history)
 
 
@@ -153,7 +153,7 @@ def the_filters_leave_nothing_that_they_name(fold):
         assert "cold_items" not in options or items(history + targets) <= items(fold.train)
         assert "cold_users" not in options or users(targets) <= users(fold.train)
         assert "target_events" not in options or {e.kind for e in targets} <= {"buy"}
-        if "seen_items" in options and not fold.split.intent.successive:
+        if "seen_items" in options and options.get("target") != "successive":
             assert not {e.pair for e in targets} & {e.pair for e in history}
 
 

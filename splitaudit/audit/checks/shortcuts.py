@@ -35,11 +35,9 @@ _SHORTCUT = Above(0.05)
 
 def _name_of_handovers(holdout: Holdout) -> str:
     """What a message calls the targets that directly follow their input, such as "test targets"."""
-    which = (
-        ""
-        if holdout.intent.successive or holdout.target.events == holdout.target.users
-        else "first "
-    )
+    rule, targets = holdout.intent.rule, holdout.target
+    several = rule.one_input_per_user and targets.events > targets.users
+    which = "first " if several else ""
     return f"{which}{holdout.name} targets"
 
 

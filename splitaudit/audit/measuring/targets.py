@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 
 from splitaudit.data.arrays import Array, Mask, among, seen_before
-from splitaudit.data.events import Events, lags, same_event, same_item
+from splitaudit.data.events import Events, lags, same_event
 from splitaudit.data.shards import Shard
 from splitaudit.data.split import INPUT, TARGET, HoldoutName, Intent
+from splitaudit.data.target_rules import HoldoutEvents, TargetRule
 
 PREFIX = "target:"
 
@@ -78,7 +79,7 @@ class Tabulator:
     def __call__(self, shard: Shard) -> tuple[Shard, None]:
         target, train = Events.named(shard, TARGET[self.holdout]), Events.named(shard, "train")
         given = Events.named(shard, INPUT[self.holdout])
-        columns = _in_turn(target, given) if self.intent.successive else _at_once(target, given)
+        columns = _about_inputs(HoldoutEvents(given, target), self.intent.rule)
         columns |= {
             "at": target.at,
             "item": target.item,
@@ -109,33 +110,19 @@ def targets_alone(shard: Shard) -> Shard:
     return own | events.rearranged() | places
 
 
-def _at_once(target: Events, given: Events) -> dict[str, Array]:
-    has_input, last = target.spread(given.present), given.last
+def _about_inputs(held: HoldoutEvents, rule: TargetRule) -> dict[str, Array]:
+    """The columns that relate each target to its own input."""
+    lengths, ahead = rule.input_lengths(held), rule.steps_ahead(held)
+    has_input, last = lengths > 0, Events(held.target.shard, rule.last_input_indices(held))
     return {
-        "position": target.spread(given.lengths) + target.position + 1,
+        "position": lengths + ahead + 1,
         "has_input": has_input,
-        "handover": has_input & ~target.follows,
-        "last_item": target.spread(given.per_user(last.item, 0)),
-        "last_time": target.spread(given.per_user(last.time, 0)),
-        "like_last": target.kind == target.spread(given.per_user(last.kind, 0)),
-        "seen": same_item(target, given),
-        "in_input": same_event(target, given),
-    }
-
-
-def _in_turn(target: Events, given: Events) -> dict[str, Array]:
-    whole = given | target
-    at = np.searchsorted(whole.at, target.at)
-    has_input = whole.follows.take(at)
-    return {
-        "position": whole.position.take(at) + 1,
-        "has_input": has_input,
-        "handover": has_input,
-        "last_item": whole.item.take(at - 1),
-        "last_time": whole.time.take(at - 1),
-        "like_last": target.kind == whole.kind.take(at - 1),
-        "seen": whole.repeats.take(at),
-        "in_input": whole.duplicates.take(at),
+        "handover": has_input & (ahead == 0),
+        "last_item": last.item,
+        "last_time": last.time,
+        "like_last": held.target.kind == last.kind,
+        "seen": rule.item_in_input(held),
+        "in_input": rule.event_in_input(held),
     }
 
 

@@ -141,7 +141,7 @@ class Manifest(Record):
     files: dict[Relative, str]
 
     def text(self) -> str:
-        content = self.model_dump(mode="json")
+        content = self.model_dump(mode="json", by_alias=True)
         return json.dumps(content | {"checksum": checksum(content)}, indent=2) + "\n"
 
 

@@ -231,8 +231,9 @@ def _vet(
 ) -> Iterator[str]:
     """Refuses lists that cannot belong to this split, and notes how others fall short."""
     path = lists.record.path
-    if split.intent.successive or (split.fold or 1) > 1:
-        need = "each target" if split.intent.successive else "each fold"
+    per_user = split.intent.rule.one_input_per_user
+    if not per_user or (split.fold or 1) > 1:
+        need = "each fold" if per_user else "each target"
         raise ConfigError(
             f"{path} has one list for each user, but this split needs one for {need}. "
             "Choose a single split with one input for each user, or give the model in Python."
@@ -259,7 +260,7 @@ def _notes(pipeline: Pipeline, split: Split, lab: Lab) -> Iterator[str]:
         )
     if len(test.histories) < FEWEST_USERS:
         yield f"With under {FEWEST_USERS} test users the intervals are too narrow to be trusted."
-    if split.intent.successive and np.bincount(test.user).max() == MOST_SUCCESSIVE:
+    if np.bincount(test.user).max(initial=0) == MOST_SUCCESSIVE:
         yield f"Evaluated at most {MOST_SUCCESSIVE} successive targets of a user, drawn at random."
     if (split.fold or 1) > 1:
         yield f"The leaderboard, slices and effects are those of the last fold, {split.fold}."

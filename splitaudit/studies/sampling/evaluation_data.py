@@ -210,7 +210,8 @@ def from_split(
     good = liked(shown, positive)
     _refuse_empty(train, "train", positive)
     _refuse_empty(good, "the test targets", positive)
-    if split.intent.successive:  # One list holds all of a user's targets, so one input must do.
+    # One list holds all of a user's targets, so one input must do.
+    if not split.intent.rule.one_input_per_user:
         inputs = inputs.keep(lambda e: e.before(Events.named(e.shard, TARGET["test"])))
     known = whole.item_counts + train.item_counts + shown.item_counts
     grid = Grid.of(shown, shown.item_counts if positive else known)
