@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import date
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, computed_field
 
@@ -278,31 +278,33 @@ def worst_of(folds: list[CheckResult]) -> CheckResult:
     return max(folds, key=rank)
 
 
-class Audit(Record):
-    """Everything that one run measured and judged. `notes` say what was guessed or assumed.
+class ResultFile(Record):
+    """The JSON file of any command. `leading` names the keys that are written first."""
 
-    `cautions` are those of the notes that nobody should miss, such as that shards are absent.
-    Version 1 has no `reach`.
-    """
+    leading: ClassVar[tuple[str, ...]] = ()
 
-    schema_version: Literal[1, 2] = 2
-    checks: list[CheckResult]
+    schema_version: int
+    run: Run
+
+
+class MeasuredFile(ResultFile):
+    """The file of a run under one config: what it read and assumed, and what it left out."""
+
     reach: Reach | None = None
-    stats: dict[Subset, Stats]
-    timeline: Timeline
-    split: SplitInfo | None = None
-    folds: list[Fold] = []
-    ledger: list[LedgerEntry]
     config: dict[str, Any]
     notes: list[str] = []
-    cautions: list[str] = []
     inputs: list[InputFile]
-    run: Run
+
+
+class JudgedFile(MeasuredFile):
+    """The file of a run that has checks of its own, and so a verdict."""
+
+    checks: list[CheckResult]
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def verdict(self) -> Verdict:
-        return verdict_of(self.checks)
+        return verdict_of(self.deciding)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -311,6 +313,36 @@ class Audit(Record):
         scopes = ["test", "validation", "prepared", "raw"]
         alerts = [check for check in self.checks if check.status in SEVERITY]
         return sorted(alerts, key=lambda c: (-SEVERITY[c.status], scopes.index(c.on)))
+
+    @property
+    def deciding(self) -> list[CheckResult]:
+        """The results that the verdict and the exit status follow from."""
+        return self.checks
+
+    def check(self, id: str, on: Scope | None = None) -> CheckResult:
+        """One result: by default on the test holdout or the prepared log, of the last fold."""
+        found = [c for c in self.checks if c.id == id and on in (None, c.on)]
+        if not found:
+            raise KeyError(f"This audit has no check {id!r}" + (f" on {on}" if on else ""))
+        return found[-1]
+
+
+class Audit(JudgedFile):
+    """Everything that one run measured and judged. `notes` say what was guessed or assumed.
+
+    `cautions` are those of the notes that nobody should miss, such as that shards are absent.
+    Version 1 has no `reach`.
+    """
+
+    leading = "verdict", "reach", "alerts", "checks", "stats", "ledger", "config", "inputs"
+
+    schema_version: Literal[1, 2] = 2
+    stats: dict[Subset, Stats]
+    timeline: Timeline
+    split: SplitInfo | None = None
+    folds: list[Fold] = []
+    ledger: list[LedgerEntry]
+    cautions: list[str] = []
 
     @property
     def problems(self) -> list[Problem]:
@@ -338,13 +370,6 @@ class Audit(Record):
     def worst(self) -> dict[tuple[str, Scope], CheckResult]:
         """By id and place, each check's result in its worst fold."""
         return {key: worst_of(folds) for key, folds in self.across_folds.items()}
-
-    def check(self, id: str, on: Scope | None = None) -> CheckResult:
-        """One result: by default on the test holdout or the prepared log, of the last fold."""
-        found = [c for c in self.checks if c.id == id and on in (None, c.on)]
-        if not found:
-            raise KeyError(f"This audit has no check {id!r}" + (f" on {on}" if on else ""))
-        return found[-1]
 
 
 def _problem(cause: str, alerts: list[CheckResult]) -> Problem:

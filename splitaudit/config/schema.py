@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 from splitaudit.audit.judging import SettingAsGiven
 from splitaudit.audit.registry import all_checks
 from splitaudit.errors import did_you_mean
-from splitaudit.evaluation.options import ImpactOptions, ModelOptions
+from splitaudit.evaluation.options import ModelOptions
 from splitaudit.options import Options
 from splitaudit.preprocessing.core import Core
 from splitaudit.preprocessing.steps import (
@@ -26,6 +26,7 @@ from splitaudit.splitting.by_share import KFold, Random
 from splitaudit.splitting.by_time import GlobalTime, Replay, TimeSlices
 from splitaudit.splitting.by_user import LeaveOneOut, UserHoldout, UserRatio
 from splitaudit.splitting.supplied import Supplied
+from splitaudit.studies.impact.options import ImpactOptions
 from splitaudit.studies.sampling.options import SamplingOptions
 
 AnyStep = Annotated[

@@ -25,12 +25,11 @@ from splitaudit.data.split import HoldoutName
 from splitaudit.errors import AuditError, ConfigError, InputError, did_you_mean
 from splitaudit.pipeline.auditor import Examined
 from splitaudit.pipeline.prepare import Pipeline
-from splitaudit.pipeline.result import Place, Result
+from splitaudit.pipeline.result import JudgedResult, Place
 from splitaudit.reading.files import shown
 from splitaudit.reading.options import DataOptions
-from splitaudit.render.json_text import render_alerts
 from splitaudit.render.outcome import verdict_sentence
-from splitaudit.results import Audit, CheckResult, Scope, Stats, Subset, Verdict
+from splitaudit.results import Audit, Stats, Subset
 
 
 @dataclass(frozen=True)
@@ -151,12 +150,11 @@ def _inconsistency(audit: Audit, verdict: object) -> str | None:
 
 
 @dataclass(frozen=True, repr=False)
-class Report(Result):
+class Report(JudgedResult[Audit]):
     """An audit, and the rows that it was made from. With folds they are the last fold's."""
 
     html_name, json_name = "report.html", "alerts.json"
 
-    audit: Audit
     _rows: Rows | None = field(default=None, compare=False)
 
     @classmethod
@@ -170,21 +168,8 @@ class Report(Result):
         return render_report(self.audit)
 
     @property
-    def verdict(self) -> Verdict:
-        return self.audit.verdict
-
-    @property
-    def alerts(self) -> list[CheckResult]:
-        """The warnings and errors, worst first."""
-        return self.audit.alerts
-
-    @property
     def stats(self) -> dict[Subset, Stats]:
         return self.audit.stats
-
-    def check(self, id: str, on: Scope | None = None) -> CheckResult:
-        """One result: by default on the test holdout, or on the prepared log."""
-        return self.audit.check(id, on)
 
     def gate(
         self,
@@ -222,9 +207,6 @@ class Report(Result):
     def __reduce__(self) -> tuple[type[Report], tuple[Audit]]:
         """A copy sent to another process has the figures alone, like a loaded report."""
         return type(self), (self.audit,)
-
-    def _json(self) -> str:
-        return render_alerts(self.audit)
 
     def _headline(self) -> str:
         return verdict_sentence(self.audit)

@@ -1,18 +1,23 @@
-"""What the results of all commands share: a page and a JSON file, saved or shown in a notebook."""
+"""The base of what the commands' Python functions return: a page and a JSON file."""
 
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Generic, TypeVar
 
 from splitaudit.exporting.output import check_writable, write_together
 from splitaudit.reading.files import local_names
 from splitaudit.render.html.page import framed
+from splitaudit.render.json_text import record_text
+from splitaudit.results import CheckResult, JudgedFile, ResultFile, Scope, Verdict
 
 Place = str | os.PathLike[str]
 FOLDER = "splitaudit-report"
+
+_File = TypeVar("_File", bound=ResultFile)
+_Judged = TypeVar("_Judged", bound=JudgedFile)
 
 
 def input_paths(*given: object) -> list[Path]:
@@ -21,33 +26,42 @@ def input_paths(*given: object) -> list[Path]:
 
 
 @dataclass(frozen=True, repr=False)
-class Result(ABC):
+class Result(ABC, Generic[_File]):
+    """What a command found, to save or to show in a notebook. `record` is its JSON file."""
+
     html_name: ClassVar[str]
     json_name: ClassVar[str]
 
+    record: _File
     _inputs: Sequence[Path] = field(default=(), compare=False, kw_only=True)
 
     @abstractmethod
     def html(self) -> str:
-        """The whole page."""
+        """The text of the whole page."""
 
     @abstractmethod
-    def _json(self) -> str: ...
-
-    @abstractmethod
-    def _headline(self) -> str: ...
+    def _headline(self) -> str:
+        """The main finding in a sentence, for `repr`."""
 
     def save(self, folder: Place = FOLDER) -> list[Path]:
-        """Write the page and the JSON file, unless that would overwrite an input."""
+        """Write the page and the JSON file, and return their paths. No input is overwritten.
+
+        Args:
+            folder: Where to write. It is made if need be.
+
+        Example:
+            >>> [path.name for path in splitaudit.report("log.csv", "loo").save("audit")]
+            ['report.html', 'alerts.json']
+        """
         files = self.files(folder)
         check_writable(files, self._inputs)
         return write_together(files)
 
     def files(self, folder: Place) -> dict[Path, str]:
-        """What `save` writes."""
+        """The text of each file that `save(folder)` would write."""
         return {
             Path(folder, self.html_name): self.html(),
-            Path(folder, self.json_name): self._json(),
+            Path(folder, self.json_name): record_text(self.record),
         }
 
     def __repr__(self) -> str:
@@ -55,3 +69,35 @@ class Result(ABC):
 
     def _repr_html_(self) -> str:
         return framed(self.html())
+
+
+class JudgedResult(Result[_Judged]):
+    """The result of a command that has checks of its own."""
+
+    @property
+    def audit(self) -> _Judged:
+        """All that the JSON file holds, as typed values."""
+        return self.record
+
+    @property
+    def verdict(self) -> Verdict:
+        """The level of the worst alert, or `ok`."""
+        return self.record.verdict
+
+    @property
+    def alerts(self) -> list[CheckResult]:
+        """The errors, unverified results and warnings, worst first."""
+        return self.record.alerts
+
+    def check(self, id: str, on: Scope | None = None) -> CheckResult:
+        """The result of one check, in the last fold.
+
+        Args:
+            id: The check, such as `cold-items`.
+            on: `raw`, `prepared`, `validation` or `test`. By default the test, or the prepared log.
+
+        Example:
+            >>> splitaudit.report("log.csv", "loo").check("future-training").status
+            'error'
+        """
+        return self.record.check(id, on)

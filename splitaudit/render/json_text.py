@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from splitaudit.results import Audit, Record
+from splitaudit.results import ResultFile
 
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
@@ -13,15 +13,12 @@ def json_text(value: Any) -> str:
     return _indented(value, "\n") + "\n"
 
 
-def record_text(record: Record, *first: str) -> str:
-    """With its version and then these keys at the top, where a reader looks."""
+def record_text(record: ResultFile) -> str:
+    """A command's JSON file, with its conclusions at the top and how it was run at the end."""
     whole = record.model_dump(mode="json")
-    return json_text({key: whole[key] for key in ("schema_version", *first)} | whole)
-
-
-def render_alerts(audit: Audit) -> str:
-    first = "verdict", "reach", "alerts", "checks", "stats", "ledger", "config", "inputs"
-    return record_text(audit, *first)
+    first = {key: whole.pop(key) for key in ("schema_version", *record.leading)}
+    last = {key: whole.pop(key) for key in ("config", "notes", "inputs", "run") if key in whole}
+    return json_text(first | whole | last)
 
 
 def _indented(value: Any, margin: str) -> str:

@@ -8,7 +8,7 @@ from splitaudit import Report, load_config, report
 from splitaudit.config.document import parse
 from splitaudit.config.json_schema import RESULTS, config_schema, schema_of
 from splitaudit.config.loading import presets
-from splitaudit.render.json_text import render_alerts
+from splitaudit.render.json_text import record_text
 from tests.commands import ROOT, run
 from tests.test_docs import PAGES, blocks
 from tests.workspace import shop
@@ -57,7 +57,7 @@ def test_the_schema_refuses_what_the_loader_refuses(configs, config):
     "config", [None, "replay", STORED / "config.yaml"], ids=["log", "folds", "stored"]
 )
 def test_real_output_fits_both_schemas(audits, configs, config):
-    written = json.loads(render_alerts(report(shop(), config).audit))
+    written = json.loads(record_text(report(shop(), config).audit))
 
     audits.validate(written)
     configs.validate(written["config"])

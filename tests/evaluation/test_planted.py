@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import splitaudit
-from splitaudit.evaluation.options import ImpactOptions
+from splitaudit.studies.impact.options import ImpactOptions
 from splitaudit.studies.impact.trials import Trial, period_trials
 from tests.evaluation.planted import planted
 from tests.logs import DAY, START, study

@@ -10,7 +10,7 @@ from splitaudit import AuditError, Report, report
 from splitaudit.api.demo import DAY, START
 from splitaudit.render.changes import changes
 from splitaudit.render.ci import render_markdown
-from splitaudit.render.json_text import render_alerts
+from splitaudit.render.json_text import record_text
 from tests.commands import run
 from tests.workspace import contents, shop, write
 
@@ -154,7 +154,7 @@ def test_a_known_error_passes_and_a_check_that_is_gone_is_shown():
 
 @cache
 def stored():
-    return render_alerts(report(shop(40)).audit)
+    return record_text(report(shop(40)).audit)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,16 @@ from splitaudit.audit.registry import all_checks
 from splitaudit.evaluation.estimates import FEWEST_USERS
 from splitaudit.evaluation.split_alerts import gives_answers_away
 from splitaudit.phrases import counted, percent
-from splitaudit.results import SEVERITY, Audit, CheckResult, Reach, Record, Run, Verdict, worst_of
+from splitaudit.results import (
+    SEVERITY,
+    Audit,
+    CheckResult,
+    Reach,
+    Record,
+    ResultFile,
+    Verdict,
+    worst_of,
+)
 
 # A difference is a cost from 2 points of a share, 0.05 of a distance, or a tenth of a size.
 _SHARES = {
@@ -79,11 +88,12 @@ class Advice(Record):
     cost: str = ""
 
 
-class Comparison(Record):
+class Comparison(ResultFile):
+    leading = ("verdict",)
+
     schema_version: Literal[1, 2] = 2
     advice: Advice
     splits: list[Compared]
-    run: Run
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +18,6 @@ from splitaudit.pipeline.prepare import Loaded, open_source
 from splitaudit.pipeline.report import Report
 from splitaudit.pipeline.result import Result, input_paths
 from splitaudit.reading.layouts.splits import is_split
-from splitaudit.render.json_text import record_text
 from splitaudit.results import Verdict
 from splitaudit.splitting.supplied import Supplied
 from splitaudit.studies.compare.result import Advice, Compared, Comparison, advise
@@ -115,13 +113,15 @@ def _for_folders(overrides: Overrides) -> Overrides:
     return list(filter(applies, [overrides] if isinstance(overrides, str) else overrides))
 
 
-@dataclass(frozen=True, repr=False)
-class CompareReport(Result):
+class CompareReport(Result[Comparison]):
     """What `splitaudit.compare` returns."""
 
     html_name, json_name = "compare.html", "compare.json"
 
-    comparison: Comparison
+    @property
+    def comparison(self) -> Comparison:
+        """All that compare.json holds, as typed values."""
+        return self.record
 
     @property
     def verdict(self) -> Verdict:
@@ -141,9 +141,6 @@ class CompareReport(Result):
         from splitaudit.studies.compare.page import render_comparison
 
         return render_comparison(self.comparison)
-
-    def _json(self) -> str:
-        return record_text(self.comparison, "verdict")
 
     def _headline(self) -> str:
         return self.advice.sentence

@@ -14,7 +14,7 @@ from splitaudit.evaluation.estimates import (
     resampled_means,
     tau_b,
 )
-from splitaudit.evaluation.options import Choice
+from splitaudit.studies.impact.options import Choice
 from splitaudit.studies.impact.result import Effect, Estimate, Shift
 from splitaudit.studies.impact.trials import Scores
 

@@ -1,6 +1,7 @@
 """Every metric of every model on the config's own split, with intervals and slices."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean, stdev
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from splitaudit.evaluation.metrics import AT_K, Hits
 from splitaudit.evaluation.train import Train
 from splitaudit.progress import announce
 from splitaudit.studies.impact.effects import estimate
-from splitaudit.studies.impact.result import Estimate, Gap, ModelResult, Slice
+from splitaudit.studies.impact.result import AcrossFolds, Estimate, Gap, ModelResult, Slice
 from splitaudit.studies.impact.trials import Lab
 
 HEAD_SHARE = 0.2
@@ -64,6 +65,18 @@ class Leaderboard:
         for (model, metric), by_user in self._columns(self._cases, None, self._cutoffs):
             values[model][metric] = float(by_user.mean())
         return values
+
+    def by_seed(self, trainings: int) -> dict[str, list[float]]:
+        """The main metric after each training, of the models that train with randomness."""
+        lab = self._lab
+        return {
+            entry.name: [
+                self.plain()[entry.name][self.metric],
+                *(lab.retrained(entry, lab.seed + n) for n in range(1, trainings)),
+            ]
+            for entry in lab.entries
+            if entry.stochastic
+        }
 
     def estimates(
         self, seeds: Mapping[str, list[float]]
@@ -138,6 +151,26 @@ class Leaderboard:
         best = self.ranked[model].best
         assert best is not None
         return {f"coverage@{k}": float(np.mean(best < k)) for k in self._cutoffs}
+
+
+def across_folds(folds: Sequence[dict[str, dict[str, float]]]) -> dict[str, dict[str, AcrossFolds]]:
+    """For each model and metric: its values in the folds, their mean and standard deviation."""
+
+    def over(model: str, metric: str) -> AcrossFolds:
+        values = [fold[model][metric] for fold in folds]
+        return AcrossFolds(values=values, mean=fmean(values), std=_deviation(values))
+
+    last = folds[-1] if folds else {}
+    return {model: {metric: over(model, metric) for metric in own} for model, own in last.items()}
+
+
+def deviations(by_seed: Mapping[str, list[float]], models: Sequence[str]) -> Array:
+    """Each model's standard deviation over its trainings; 0 for one that was trained once."""
+    return np.array([_deviation(by_seed.get(model, [])) for model in models])
+
+
+def _deviation(values: Sequence[float]) -> float:
+    return stdev(values) if len(values) > 1 else 0.0
 
 
 class _Table(NamedTuple):

@@ -1,12 +1,12 @@
 """What `impact` found. `Impact` is `impact.json`."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
-from splitaudit.evaluation.options import Choice
 from splitaudit.evaluation.split_alerts import voiding
-from splitaudit.results import CheckResult, Figure, InputFile, Reach, Record, Run, Size
+from splitaudit.results import CheckResult, Figure, MeasuredFile, Record, Size
+from splitaudit.studies.impact.options import Choice
 
 _MEASURED_LEAKS = ("future-training", "input-after-target")
 """The errors of protocols such as leave-one-out, whose cost `impact` is there to measure."""
@@ -125,16 +125,17 @@ class Protocol(Record):
     fold: int | None
 
 
-class Impact(Record):
+class Impact(MeasuredFile):
     """`leaderboard` and `effects` are sorted by `metric` and by how far they move it.
 
     `split_alerts` are the errors, unverified results and waived copies of the split's audit, and
     `reach` is what that audit left out. Files written by 0.1.0 have neither.
     """
 
+    leading = "split_alerts", "reach"
+
     schema_version: Literal[1] = 1
     split_alerts: list[CheckResult] = Field(default_factory=list)
-    reach: Reach | None = None
     metric: str
     effects: list[Effect]
     skipped: list[Skipped]
@@ -143,10 +144,6 @@ class Impact(Record):
     slices: list[Slice]
     folds: dict[str, dict[str, AcrossFolds]]
     protocol: Protocol
-    notes: list[str]
-    config: dict[str, Any]
-    inputs: list[InputFile]
-    run: Run
 
     @property
     def invalidating(self) -> list[CheckResult]:

@@ -2,9 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from statistics import fmean, stdev
 from typing import Any
 
 import numpy as np
@@ -13,25 +11,22 @@ from splitaudit.config.layers import Overrides
 from splitaudit.config.loading import ConfigLike
 from splitaudit.data.split import Split
 from splitaudit.engines.choice import choose_engine
-from splitaudit.errors import ConfigError, InputError
+from splitaudit.errors import ConfigError
 from splitaudit.evaluation.cases import MOST_SUCCESSIVE, filters_seen
 from splitaudit.evaluation.estimates import FEWEST_USERS
 from splitaudit.evaluation.models.predictions import Predictions, read_predictions
 from splitaudit.evaluation.models.registry import DEFAULT, Entry, model_entries
 from splitaudit.evaluation.models.sar import items_per_user
 from splitaudit.evaluation.split_alerts import split_alerts
-from splitaudit.phrases import counted
 from splitaudit.pipeline.auditor import Auditor
 from splitaudit.pipeline.prepare import Loaded, Pipeline, config_for, open_source, supplied_files
 from splitaudit.pipeline.result import Result, input_paths
 from splitaudit.preprocessing.step import Prepared, Step
-from splitaudit.render.json_text import record_text
 from splitaudit.render.outcome import kept_sentences
 from splitaudit.results import CheckResult
 from splitaudit.studies.impact.effects import effects
-from splitaudit.studies.impact.leaderboard import Leaderboard
+from splitaudit.studies.impact.leaderboard import Leaderboard, across_folds, deviations
 from splitaudit.studies.impact.result import (
-    AcrossFolds,
     Effect,
     Impact,
     ModelResult,
@@ -39,15 +34,17 @@ from splitaudit.studies.impact.result import (
     Skipped,
 )
 from splitaudit.studies.impact.text import headline
-from splitaudit.studies.impact.trials import Lab, Trial
+from splitaudit.studies.impact.trials import Lab, Trial, check_predictions
 from splitaudit.studies.impact.variants import Experiments
 
 
-@dataclass(frozen=True, repr=False)
-class ImpactReport(Result):
+class ImpactReport(Result[Impact]):
     html_name, json_name = "impact.html", "impact.json"
 
-    impact: Impact
+    @property
+    def impact(self) -> Impact:
+        """All that impact.json holds, as typed values."""
+        return self.record
 
     @property
     def split_alerts(self) -> list[CheckResult]:
@@ -66,9 +63,6 @@ class ImpactReport(Result):
         from splitaudit.studies.impact.page import render_impact
 
         return render_impact(self.impact)
-
-    def _json(self) -> str:
-        return record_text(self.impact)
 
     def _headline(self) -> str:
         return headline(self.impact)
@@ -133,7 +127,7 @@ def _measure(
         for split in pipeline.splits():
             yield split
             trial = Trial.of(split, options, seed)
-            notes = [n for name in lists for n in _vet(name, lists[name], split, trial, options.k)]
+            notes = list(check_predictions(lists, split, trial, max(options.k)))
             hide_seen = filters_seen(log, split, seed, hide_seen)
             lab = Lab(chosen, trial, hide_seen, options.k[0], seed)
             board = Leaderboard(lab, options.k)
@@ -143,7 +137,7 @@ def _measure(
 
     audit = auditor.examine(pipeline, evaluating()).audit
     [(split, lab, board, notes)] = last
-    seeds = _by_seed(lab, board, options.training_seeds)
+    seeds = board.by_seed(options.training_seeds)
     standings, slices, gap = board.estimates(seeds)
     found, skipped = _effects(loaded, pipeline, lab, board, seeds) if lab.entries else ([], [])
     return Impact(
@@ -155,25 +149,13 @@ def _measure(
         gap=gap,
         leaderboard=standings,
         slices=slices,
-        folds=_across(folds),
+        folds=across_folds(folds),
         protocol=_protocol(pipeline, split, lab),
         notes=[*audit.notes, *kept_sentences(audit), *notes, *_notes(pipeline, split, lab)],
         config=pipeline.resolved,
         inputs=[*log.dataset.files, *(own.record for own in lists.values())],
         run=auditor.run(),
     )
-
-
-def _by_seed(lab: Lab, board: Leaderboard, trainings: int) -> dict[str, list[float]]:
-    """The main metric after each training, of the models that train with randomness."""
-    return {
-        entry.name: [
-            board.plain()[entry.name][board.metric],
-            *(lab.retrained(entry, lab.seed + n) for n in range(1, trainings)),
-        ]
-        for entry in lab.entries
-        if entry.stochastic
-    }
 
 
 def _protocol(pipeline: Pipeline, split: Split, lab: Lab) -> Protocol:
@@ -209,46 +191,8 @@ def _effects(
     runs = Experiments(
         lab, before, pipeline.prepared, pipeline.config.split, prepare, pipeline.config.impact
     )
-    seed_std = np.array([_spread(seeds.get(name, [])) for name in names])
+    seed_std = deviations(seeds, names)
     return effects(list(runs.contrasts()), names, seed_std, lab.seed), runs.skipped
-
-
-def _spread(values: Sequence[float]) -> float:
-    return stdev(values) if len(values) > 1 else 0.0
-
-
-def _across(folds: Sequence[dict[str, dict[str, float]]]) -> dict[str, dict[str, AcrossFolds]]:
-    def over(model: str, metric: str) -> AcrossFolds:
-        values = [fold[model][metric] for fold in folds]
-        return AcrossFolds(values=values, mean=fmean(values), std=_spread(values))
-
-    last = folds[-1] if folds else {}
-    return {model: {metric: over(model, metric) for metric in own} for model, own in last.items()}
-
-
-def _vet(
-    name: str, lists: Predictions, split: Split, trial: Trial, cutoffs: Sequence[int]
-) -> Iterator[str]:
-    """Refuses lists that cannot belong to this split, and notes how others fall short."""
-    path = lists.record.path
-    per_user = split.intent.rule.one_input_per_user
-    if not per_user or (split.fold or 1) > 1:
-        need = "each fold" if per_user else "each target"
-        raise ConfigError(
-            f"{path} has one list for each user, but this split needs one for {need}. "
-            "Choose a single split with one input for each user, or give the model in Python."
-        )
-    lengths = lists.lengths(trial.test.histories.user_key)
-    if not lengths.any():
-        raise InputError(
-            f"{path} has a list for none of the {counted(len(lengths), 'test user')}. "
-            "Use the log's own user ids, and predict for the test of this config."
-        )
-    if absent := np.count_nonzero(lengths == 0):
-        yield f"{name} has no list for {absent:,} of {len(lengths):,} test users, who score 0."
-    if short := np.count_nonzero((lengths > 0) & (lengths < max(cutoffs))):
-        yield f"{name} has under {max(cutoffs)} items in {counted(int(short), 'list')}."
-    yield f"{name} was trained elsewhere, so it is in the leaderboard but in no variant."
 
 
 def _notes(pipeline: Pipeline, split: Split, lab: Lab) -> Iterator[str]:

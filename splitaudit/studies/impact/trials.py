@@ -1,6 +1,6 @@
 """Trains and tests the models on one preparation of the data after another."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -11,14 +11,16 @@ from splitaudit.data.arrays import Array, Mask, distinct, lazy
 from splitaudit.data.dataset import Dataset
 from splitaudit.data.hashing import checksums, random_keys
 from splitaudit.data.split import Split
-from splitaudit.errors import ConfigError
+from splitaudit.errors import ConfigError, InputError
 from splitaudit.evaluation.cases import Cases, Histories, cases_of, validation_cases
 from splitaudit.evaluation.metrics import ndcg_by_user
+from splitaudit.evaluation.models.predictions import Predictions
 from splitaudit.evaluation.models.registry import Entry
-from splitaudit.evaluation.options import ImpactOptions
 from splitaudit.evaluation.scoring import Fitted
 from splitaudit.evaluation.train import Train, histories_of
+from splitaudit.phrases import counted
 from splitaudit.progress import announce
+from splitaudit.studies.impact.options import ImpactOptions
 
 
 class InapplicableError(Exception):
@@ -68,6 +70,32 @@ class Trial:
             and np.array_equal(own.histories.bounds, theirs.histories.bounds)
             and np.array_equal(own.histories.item, theirs.histories.item)
         )
+
+
+def check_predictions(
+    predictions: Mapping[str, Predictions], split: Split, trial: Trial, k: int
+) -> Iterator[str]:
+    """Refuse ranked lists that cannot belong to this split, and note how others fall short."""
+    for name, lists in predictions.items():
+        path = lists.record.path
+        per_user = split.intent.rule.one_input_per_user
+        if not per_user or (split.fold or 1) > 1:
+            need = "each fold" if per_user else "each target"
+            raise ConfigError(
+                f"{path} has one list for each user, but this split needs one for {need}. "
+                "Choose a single split with one input for each user, or give the model in Python."
+            )
+        lengths = lists.lengths(trial.test.histories.user_key)
+        if not lengths.any():
+            raise InputError(
+                f"{path} has a list for none of the {counted(len(lengths), 'test user')}. "
+                "Use the log's own user ids, and predict for the test of this config."
+            )
+        if absent := np.count_nonzero(lengths == 0):
+            yield f"{name} has no list for {absent:,} of {len(lengths):,} test users, who score 0."
+        if short := np.count_nonzero((lengths > 0) & (lengths < k)):
+            yield f"{name} has under {k} items in {counted(int(short), 'list')}."
+        yield f"{name} was trained elsewhere, so it is in the leaderboard but in no variant."
 
 
 class Scores(NamedTuple):

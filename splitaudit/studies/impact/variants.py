@@ -9,7 +9,6 @@ import numpy as np
 
 from splitaudit.data.log import Log
 from splitaudit.errors import ConfigError
-from splitaudit.evaluation.options import Choice, ImpactOptions
 from splitaudit.options import UNITS, spell_duration
 from splitaudit.phrases import duration
 from splitaudit.preprocessing.core import Core
@@ -22,6 +21,7 @@ from splitaudit.splitting.supplied import Supplied
 from splitaudit.splitting.time_cut import TimeCut
 from splitaudit.studies.impact import trials as controls
 from splitaudit.studies.impact.effects import Contrast
+from splitaudit.studies.impact.options import Choice, ImpactOptions
 from splitaudit.studies.impact.result import Skipped
 from splitaudit.studies.impact.trials import InapplicableError, Lab, Scores, Trial
 

@@ -1,20 +1,15 @@
 """What `sampling` found. `SamplingAudit` is `sampling.json`."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field, computed_field
 
 from splitaudit.evaluation.split_alerts import voiding
 from splitaudit.results import (
-    SEVERITY,
     CheckResult,
     Figure,
-    InputFile,
-    Reach,
+    JudgedFile,
     Record,
-    Run,
-    Verdict,
-    verdict_of,
 )
 
 Measure = Literal["tie_rate", "fidelity", "robustness", "predictive_power"]
@@ -177,45 +172,27 @@ def invalidating(split_alerts: list[CheckResult]) -> list[CheckResult]:
     return voiding(split_alerts, [TOLERATED])
 
 
-class SamplingAudit(Record):
+class SamplingAudit(JudgedFile):
     """`checks` and `alerts` are the command's own. `split_alerts` are the errors, unverified
     results and waived copies of the split's audit, and count towards the verdict too. `reach`
     covers the checks of both, and is null in version 1, whose `enough` was also found from probe
     models."""
 
+    leading = "verdict", "split_alerts", "alerts", "reach", "answer", "checks"
+
     schema_version: Literal[1, 2] = 2
-    checks: list[CheckResult]
     split_alerts: list[CheckResult] = Field(default_factory=list)
-    reach: Reach | None = None
     answer: Answer | None = None
     setup: Setup | None = None
     scenarios: list[Scenario] = Field(default_factory=list)
     closed_form: list[Expectation] = Field(default_factory=list)
     negatives: NegativesSummary | None = None
     skipped: list[Skipped] = Field(default_factory=list)
-    config: dict[str, Any]
-    notes: list[str] = Field(default_factory=list)
-    inputs: list[InputFile]
-    run: Run
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def verdict(self) -> Verdict:
-        return verdict_of(self.deciding)
 
     @property
     def deciding(self) -> list[CheckResult]:
         """The split's alerts and then the command's, at the levels at which they count here."""
         return [*map(as_counted, self.split_alerts), *self.alerts]
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def alerts(self) -> list[CheckResult]:
-        alerts = (check for check in self.checks if check.status in SEVERITY)
-        return sorted(alerts, key=lambda check: -SEVERITY[check.status])
-
-    def check(self, id: str) -> CheckResult:
-        return {check.id: check for check in self.checks}[id]
 
     def scenario(
         self, sampler: str, n: int | None = None, logger: str | None = None, sparsity: float = 0

@@ -26,7 +26,7 @@ from splitaudit.exporting.output import check_writable, replacing
 from splitaudit.pipeline.auditor import Auditor
 from splitaudit.pipeline.prepare import Loaded, Pipeline, config_for, open_source, supplied_files
 from splitaudit.pipeline.privacy import with_private_names
-from splitaudit.pipeline.result import FOLDER, Place, Result, input_paths
+from splitaudit.pipeline.result import FOLDER, JudgedResult, Place, input_paths
 from splitaudit.reading.files import (
     entries,
     folder_of,
@@ -37,9 +37,8 @@ from splitaudit.reading.files import (
 from splitaudit.reading.layouts.folders import subset_of
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.sources import open_log
-from splitaudit.render.json_text import record_text
 from splitaudit.render.outcome import kept_sentence
-from splitaudit.results import CheckResult, InputFile, Reach, Subset, Verdict
+from splitaudit.results import CheckResult, InputFile, Reach, Subset
 from splitaudit.studies.sampling.checks import judged
 from splitaudit.studies.sampling.evaluation_data import (
     EvaluationData,
@@ -130,19 +129,10 @@ def export_form(path: Place) -> str:
 
 
 @dataclass(frozen=True, repr=False)
-class SamplingReport(Result):
+class SamplingReport(JudgedResult[SamplingAudit]):
     html_name, json_name = "sampling.html", "sampling.json"
 
-    audit: SamplingAudit
     _drawn: Callable[[], Iterator[Drawn]] | None = field(default=None, compare=False)
-
-    @property
-    def verdict(self) -> Verdict:
-        return self.audit.verdict
-
-    @property
-    def alerts(self) -> list[CheckResult]:
-        return self.audit.alerts
 
     @property
     def answer(self) -> Answer | None:
@@ -173,9 +163,6 @@ class SamplingReport(Result):
         if self._drawn is None:
             raise ConfigError("No negatives were drawn, so none can be exported. Give a log.")
         return self._drawn()
-
-    def _json(self) -> str:
-        return record_text(self.audit, "verdict", "split_alerts", "alerts", "reach", "answer")
 
     def _headline(self) -> str:
         return " ".join(opening(self.audit))
