@@ -2,19 +2,18 @@
 
 from pathlib import Path
 
-from splitaudit.audit.registry import all_checks
+from splitaudit.audit.registry import documented_checks
 from splitaudit.config.json_schema import RESULTS, schema_of
 from splitaudit.exporting.output import write_together
 from splitaudit.render.json_text import json_text
 from splitaudit.render.manual import checks_page
-from splitaudit.studies.sampling.checks import CHECKS
 
 DOCS = Path(__file__).parent
 
 
 def generated() -> dict[Path, str]:
     schemas = {DOCS / f"schemas/{n}.json": json_text(schema_of(n)) for n in ["config", *RESULTS]}
-    return {DOCS / "checks.md": checks_page([*all_checks().values(), *CHECKS.values()])} | schemas
+    return {DOCS / "checks.md": checks_page(documented_checks().values())} | schemas
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 from typer.testing import CliRunner
 
-from splitaudit.audit.registry import REGISTRY, all_checks
+from splitaudit.audit.registry import REGISTRY, documented_checks
 from splitaudit.cli.app import app
 
 ROOT = Path(__file__).parent.parent
@@ -22,7 +22,7 @@ _OUTSIDE_CI = {"GITHUB_ACTIONS": "", "GITHUB_STEP_SUMMARY": ""}
 @contextmanager
 def checks_restored():
     """Forgets the checks that the block registers."""
-    all_checks()
+    documented_checks()
     with patch.dict(REGISTRY):
         yield
 

@@ -1,5 +1,6 @@
 """Limits and waivers turn findings into statuses."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import date
 from typing import Annotated, Any, Self
@@ -7,9 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import PlainSerializer, model_validator
 
 from splitaudit.audit.findings import FEW, Finding, Skip
-from splitaudit.audit.measuring.holdout import Holdout
-from splitaudit.audit.measuring.profile import Profile
-from splitaudit.audit.registry import Check
+from splitaudit.audit.registry import Check, all_checks
 from splitaudit.audit.remedies import Situation, advice
 from splitaudit.errors import ConfigError
 from splitaudit.options import Options
@@ -77,7 +76,21 @@ SettingAsGiven = Annotated[
 """Recorded without its unset keys: a limit that is absent is the default, and null lifts it."""
 
 
-def attempt(check: Check, subject: Profile | Holdout, setting: Setting) -> Finding | Skip:
+def judge_study(
+    study: str, subjects: Iterable[object], settings: Mapping[str, Setting], today: date
+) -> list[CheckResult]:
+    """Runs and judges a study's checks, each on those of the subjects that it is made for."""
+    results = []
+    for subject in subjects:
+        for check in all_checks(study).values():
+            if isinstance(subject, check.subject):
+                setting = settings.get(check.id) or Setting()
+                found = attempt(check, subject, setting)
+                results.append(judge(check, found, "test", setting, today, None))
+    return results
+
+
+def attempt(check: Check, subject: object, setting: Setting) -> Finding | Skip:
     if setting.off:
         return Skip(TURNED_OFF)
     try:

@@ -1,4 +1,8 @@
-"""The `check` decorator, and the registry of our checks and users' own."""
+"""The `check` decorator, and the one registry of checks: the audit's, the studies' and users' own.
+
+A check's *subject* is the type of its parameter. The audit checks a `Profile` or a `Holdout`. A
+study keeps its checks in `studies/NAME/checks.py`, where each subject has `study = "NAME"`.
+"""
 
 import inspect
 import re
@@ -16,7 +20,7 @@ from splitaudit.audit.measuring.holdout import Holdout
 from splitaudit.audit.measuring.profile import Profile
 from splitaudit.audit.measuring.shares import Share
 from splitaudit.audit.remedies import Remedy
-from splitaudit.errors import AuditError, ConfigError
+from splitaudit.errors import AuditError, ConfigError, did_you_mean
 from splitaudit.results import Direction, Level, Scope
 
 _SECTIONS = re.compile(r"(.+?)\s*## Why it matters\s+(.+?)(?:\s*## How to fix\s+(.+))?", re.DOTALL)
@@ -26,7 +30,8 @@ _SCOPES: dict[type, tuple[Scope, ...]] = {
 }
 
 Measure = Callable[[Any], Finding | Share]
-REGISTRY: dict[str, "Check"] = {}
+REGISTRY: dict[tuple[str | None, str], "Check"] = {}
+"""By study, which is None for the audit, and id."""
 
 
 class Limit(NamedTuple):
@@ -52,6 +57,8 @@ class Check:
     """`summary` is the docstring's first line, and `measures` all of it before the headings."""
 
     id: str
+    subject: type
+    study: str | None
     family: str
     scopes: tuple[Scope, ...]
     limits: dict[Level, float]
@@ -67,7 +74,7 @@ class Check:
         """Every remedy, whatever its conditions, for the manual."""
         return " ".join(map(str, self.remedies))
 
-    def measure(self, subject: Profile | Holdout) -> Finding:
+    def measure(self, subject: Any) -> Finding:
         found = self.function(subject)
         if isinstance(found, Share):
             things = _things(found, subject)
@@ -98,12 +105,12 @@ def check(
         limits: dict[Level, Limit | None]
         limits = {"warning": warning, "unverified": unverified, "error": error}
         made = _described(function, limits, on, remedies)
-        known = REGISTRY.get(made.id)
+        known = REGISTRY.get((made.study, made.id))
         if known and known.function.__module__ != function.__module__:
             raise TypeError(
                 f"There is already a check called {made.id}. Rename {function.__name__}."
             )
-        REGISTRY[made.id] = made
+        REGISTRY[made.study, made.id] = made
         return made
 
     return register
@@ -116,8 +123,9 @@ def _described(
     remedies: Sequence[Remedy],
 ) -> Check:
     name = function.__name__
-    subject = next(iter(get_type_hints(function).values()), None)
-    if subject not in _SCOPES:
+    subject: Any = next(iter(get_type_hints(function).values()), None)
+    study = getattr(subject, "study", None)
+    if subject not in _SCOPES and not study:
         raise TypeError(f"Annotate the parameter of {name} as Profile or Holdout.")
     doc = _SECTIONS.fullmatch(inspect.getdoc(function) or "")
     if not doc or not (doc[3] or remedies):
@@ -126,8 +134,10 @@ def _described(
     limits = {level: limit for level, limit in given.items() if limit}
     return Check(
         id=name.replace("_", "-"),
-        family=function.__module__.rpartition(".")[2].replace("_", " "),
-        scopes=(on,) if on else _SCOPES[subject],
+        subject=subject,
+        study=study,
+        family=study or function.__module__.rpartition(".")[2].replace("_", " "),
+        scopes=(on,) if on else _SCOPES.get(subject, ("test",)),
         limits={level: limit.value for level, limit in limits.items()},
         direction=next((limit.direction for limit in limits.values()), "above"),
         summary=measures.partition("\n")[0],
@@ -159,12 +169,27 @@ FAMILIES = (
 )
 
 
-def all_checks() -> Mapping[str, Check]:
-    """Ours by family, then users' own."""
-    modules = [import_module(f"splitaudit.audit.checks.{family}").__name__ for family in FAMILIES]
-    rank = {module: number for number, module in enumerate(modules)}
-    ordered = sorted(REGISTRY.values(), key=lambda c: rank.get(c.function.__module__, len(rank)))
+def all_checks(study: str | None = None) -> Mapping[str, Check]:
+    """The audit's checks by id, or else a study's: ours by family, then users' own."""
+    homes = [f"studies.{study}.checks"] if study else [f"audit.checks.{name}" for name in FAMILIES]
+    rank = {import_module(f"splitaudit.{home}").__name__: n for n, home in enumerate(homes)}
+    own = (check for check in REGISTRY.values() if check.study == study)
+    ordered = sorted(own, key=lambda check: rank.get(check.function.__module__, len(rank)))
     return {check.id: check for check in ordered}
+
+
+def documented_checks() -> Mapping[str, Check]:
+    """The checks that `explain` and the manual list: the audit's, then each study's."""
+    files = sorted(Path(__file__).parents[1].glob("studies/*/checks.py"))
+    studies = [None, *(file.parent.name for file in files)]
+    return {id: check for study in studies for id, check in all_checks(study).items()}
+
+
+def known_id(id: str, *, study: str | None = None) -> str:
+    """Validates a key of the config's `checks`, or of a study's."""
+    if id not in (known := all_checks(study)):
+        raise ValueError(f"there is no check {id!r}. {did_you_mean(id, known)}")
+    return id
 
 
 def load_checks(paths: Iterable[Path] | None) -> None:

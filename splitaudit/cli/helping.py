@@ -3,7 +3,7 @@
 import os
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -42,19 +42,10 @@ def init(
         say([*text.splitlines(), "", *written_lines(written)])
 
 
-if TYPE_CHECKING:
-    from splitaudit.audit.registry import Check
-
-
-def _known() -> dict[str, "Check"]:
-    from splitaudit.audit.registry import all_checks
-    from splitaudit.studies.sampling.checks import CHECKS
-
-    return {**all_checks(), **CHECKS}
-
-
 def _ids(typed: str) -> list[str]:
-    return [id for id in _known() if id.startswith(typed)]
+    from splitaudit.audit.registry import documented_checks
+
+    return [id for id in documented_checks() if id.startswith(typed)]
 
 
 def explain(
@@ -67,12 +58,12 @@ def explain(
 ) -> None:
     """List the checks, or explain one and how to fix it."""
     with running(True, debug):
-        from splitaudit.audit.registry import load_checks
+        from splitaudit.audit.registry import documented_checks, load_checks
         from splitaudit.errors import AuditError, did_you_mean
         from splitaudit.render.manual import explanation, listing
 
         load_checks(checks)
-        known, id = _known(), (check or "").lower().replace("_", "-")
+        known, id = documented_checks(), (check or "").lower().replace("_", "-")
         if id and id not in known:
             raise AuditError(f"There is no check {check!r}. {did_you_mean(id, known)}")
     say(explanation(known[id]) if id else listing(known.values()))

@@ -5,8 +5,7 @@ from typing import Annotated, Any, get_args
 from pydantic import AfterValidator, Field
 
 from splitaudit.audit.judging import SettingAsGiven
-from splitaudit.audit.registry import all_checks
-from splitaudit.errors import did_you_mean
+from splitaudit.audit.registry import known_id
 from splitaudit.evaluation.options import ModelOptions
 from splitaudit.options import Options
 from splitaudit.preprocessing.core import Core
@@ -64,12 +63,6 @@ STEPS = _by_name(AnyStep, "step")
 STRATEGIES = _by_name(AnySplitter, "strategy")
 
 
-def _check_exists(name: str) -> str:
-    if name not in (known := all_checks()):
-        raise ValueError(f"there is no check {name!r}. {did_you_mean(name, known)}")
-    return name
-
-
 OTHER_COMMANDS = ("models", "impact", "sampling")
 """The sections that no audit depends on, and that alerts.json therefore leaves out."""
 
@@ -83,7 +76,7 @@ class Config(Options):
     preprocess: Annotated[tuple[AnyStep, ...], Field(max_length=100)] = ()
     split: AnySplitter | None = None
     seed: int = 0
-    checks: dict[Annotated[str, AfterValidator(_check_exists)], SettingAsGiven] = Field(
+    checks: dict[Annotated[str, AfterValidator(known_id)], SettingAsGiven] = Field(
         default_factory=dict
     )
     report: ReportOptions = Field(default_factory=ReportOptions)

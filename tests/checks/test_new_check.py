@@ -27,7 +27,7 @@ def new_check():
         return holdout.share_of_users(lambda targets: targets.position == 2)
 
     yield
-    del registry.REGISTRY[lone_inputs.id]
+    del registry.REGISTRY[None, lone_inputs.id]
 
 
 def test_a_share_of_users_is_not_told_as_one_of_targets():

@@ -1,5 +1,4 @@
 from pathlib import Path
-from typing import get_args
 
 import pytest
 
@@ -7,7 +6,6 @@ from splitaudit import Report, load_config
 from splitaudit.api.demo import DAY, OUTAGE, SALE, START, sound_log
 from splitaudit.audit.registry import all_checks
 from splitaudit.cli.app import app
-from splitaudit.studies.sampling.options import CheckId
 from tests.commands import ROOT, run
 from tests.workspace import alerts, contents, write
 
@@ -89,7 +87,7 @@ def test_explain_lists_and_explains_every_check():
     assert all_checks()["cold-items"].fix in text
 
 
-@pytest.mark.parametrize("id", get_args(CheckId))
+@pytest.mark.parametrize("id", all_checks("sampling"))
 def test_explain_knows_the_checks_of_sampling(id):
     assert f" {id} " in run("explain").stdout
     assert "Why it matters" in run(f"explain {id}").stdout
@@ -107,3 +105,12 @@ def test_the_docs_name_every_command():
     names = [command.name or command.callback.__name__ for command in app.registered_commands]
 
     assert [name for name in names if f"`{name}`" not in page] == []
+
+
+def test_each_section_of_the_config_takes_only_its_own_checks():
+    assert not all_checks().keys() & all_checks("sampling").keys()
+    for key in ("checks.changed-order", "sampling.checks.cold-items"):
+        result = run(f"report log.csv --set {key}=off")
+
+        assert result.exit_code == 2
+        assert f"no check '{key.rpartition('.')[2]}'" in result.stderr

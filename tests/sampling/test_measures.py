@@ -153,7 +153,9 @@ def test_an_n_is_enough_only_if_every_larger_one_is():
     found = leaderboards(right, wrong, right, wrong, right, right)
 
     assert (found.winner, found.sampled_winner, found.cheapest.n) == ("b", "a", 4)
-    assert (found.upset.full_gap.value, found.upset.sampled_gap.value) == pytest.approx((0.1, 0.1))
+    assert (found.winner_swap.full_gap.value, found.winner_swap.sampled_gap.value) == pytest.approx(
+        (0.1, 0.1)
+    )
     assert leaderboards(right, right, wrong).cheapest is None
 
 
@@ -170,7 +172,7 @@ def test_models_that_are_level_on_all_items_clear_no_protocol():
     assert [(pair.better, pair.worse, pair.leading) for pair in found.unsettled] == [
         ("a", "b", True)
     ]
-    assert not found.upset.full_gap.above_zero
+    assert not found.winner_swap.full_gap.above_zero
 
 
 @pytest.mark.parametrize(("own", "n"), [("", None), ("a", None), ("ac", 1), ("bc", 2)])

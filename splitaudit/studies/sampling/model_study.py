@@ -21,8 +21,9 @@ from splitaudit.progress import announce
 from splitaudit.studies.sampling.answer import Measurer, answer
 from splitaudit.studies.sampling.checks import (
     MOST_UNRANKED,
-    Findings,
-    leaderboard_findings,
+    Leaderboards,
+    PredictionFiles,
+    SamplingSubject,
     short_predictions,
 )
 from splitaudit.studies.sampling.evaluation_data import EvaluationData
@@ -108,9 +109,9 @@ NEEDS_TRUTH = Skipped(
 
 @dataclass(frozen=True)
 class StudyOutcome:
-    """The parts of a `SamplingAudit` that a study fills in."""
+    """The parts of a `SamplingAudit` that a study fills in, and the `subjects` of its checks."""
 
-    findings: Findings
+    subjects: Sequence[SamplingSubject]
     answer: Answer | None = None
     setup: Setup | None = None
     scenarios: list[Scenario] = field(default_factory=list)
@@ -161,11 +162,13 @@ class ModelStudy:
         found = answer(
             scores[0], self._schemes, models, protocol, self._seed, items=setup.items, own=own
         )
-        findings = leaderboard_findings(found, setup) | (lists.findings() if lists else {})
-        if unranked:
-            findings["short-predictions"] = short_predictions(unranked)
+        subjects = [
+            Leaderboards(found, setup),
+            *([lists.faults()] if lists else []),
+            *([PredictionFiles(unranked)] if unranked else []),
+        ]
         return StudyOutcome(
-            findings,
+            subjects,
             found,
             setup,
             self._scenarios(logs, scores, models),
@@ -251,8 +254,9 @@ def _fully_ranked(
     """Without the models whose lists are so short that sampling would only count their misses."""
     kept = [number for number, name in enumerate(models) if unranked.get(name, 0) <= MOST_UNRANKED]
     if len(kept) < 2:
+        short = short_predictions.measure(PredictionFiles(unranked))
         raise InputError(
-            f"{short_predictions(unranked).message} That leaves no two models to compare. Rank the "
+            f"{short.message} That leaves no two models to compare. Rank the "
             "whole catalogue, or give the targets' true ranks with --ranks."
         )
     return (scores if len(kept) == len(models) else scores[..., kept]), [models[n] for n in kept]

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from splitaudit.audit.findings import Finding, Skip, share_finding
 from splitaudit.audit.measuring.shares import Share
 from splitaudit.data.arrays import (
     Array,
@@ -25,14 +24,13 @@ from splitaudit.data.arrays import (
 )
 from splitaudit.data.hashing import checksums, format_fingerprint, id_keys
 from splitaudit.errors import InputError
-from splitaudit.phrases import counted, percent
 from splitaudit.reading.files import files_of, is_url, shown, without_partition_values
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.sources import open_log
 from splitaudit.reading.streams import TextFile
 from splitaudit.results import Example, InputFile
+from splitaudit.studies.sampling.checks import NegativeLists
 from splitaudit.studies.sampling.evaluation_data import EvaluationData
-from splitaudit.studies.sampling.options import CheckId
 from splitaudit.studies.sampling.result import NegativesSummary
 from splitaudit.studies.sampling.samplers import padded
 
@@ -220,24 +218,22 @@ class SuppliedLists:
 
         return of
 
-    def findings(self) -> dict[CheckId, Finding | Skip]:
-        alone = "the lists came without a training log"
+    def faults(self) -> NegativeLists:
+        """Counts what the checks of supplied negatives judge."""
         duplicates = self._share(seen_before(self.file.lists, self.file.items))
-        return {
-            "positive-negatives": self._positives(),
-            "duplicate-negatives": share_finding(
-                duplicates,
-                "negatives",
-                "[repeats|repeat] an item of the same list",
-                "Each counts twice.",
-            ),
-            "unmatched-negatives": self._unmatched()
-            if self.bed
-            else Skip(f"There is nothing to match: {alone}."),
-            "skewed-negatives": self._skew()
-            if self.bed
-            else Skip(f"Popularity is unknown: {alone}."),
-        }
+        if not self.bed:
+            known = self.file.targets is not None
+            return NegativeLists(duplicates, self._share(self._is_target) if known else None)
+        return NegativeLists(
+            duplicates,
+            self._positives(self.bed),
+            filter_seen=self.bed.seen is not None,
+            unmatched=self._unmatched(),
+            evaluated=len(self.users),
+            popularity={
+                n: float(self._percentiles @ c / c.sum()) for n, c in self._per_item.items()
+            },
+        )
 
     def summary(self) -> NegativesSummary:
         lengths = np.unique_counts(self.file.lists).counts
@@ -255,23 +251,22 @@ class SuppliedLists:
             deciles={name: shares.tolist() for name, shares in tenths.items()},
         )
 
-    def _positives(self) -> Finding | Skip:
-        file, bed = self.file, self.bed
-        if bed is None and file.targets is None:
-            return Skip("The targets are unknown: the file names none, and came without a log.")
-        own = (
+    @property
+    def _is_target(self) -> Mask:
+        """The negatives that equal the target which the file itself gives for their list."""
+        file = self.file
+        return (
             np.zeros(len(file.items), bool) if file.targets is None else file.items == file.targets
         )
-        what = "their user's target"
-        if bed:
-            barred = bed.targets if bed.seen is None else bed.targets + bed.seen
-            rows, columns = (part[self._matched] for part in self._cells)
-            own[self._matched] |= barred[rows, columns] > 0
-            what += "" if bed.seen is None else ", or in their user's history"
-        so = "A model is marked down for ranking them high."
-        return share_finding(self._share(own), "negatives", f"[is|are] {what}", so)
 
-    def _unmatched(self) -> Finding:
+    def _positives(self, bed: EvaluationData) -> Share:
+        flagged = self._is_target
+        barred = bed.targets if bed.seen is None else bed.targets + bed.seen
+        rows, columns = (part[self._matched] for part in self._cells)
+        flagged[self._matched] |= barred[rows, columns] > 0
+        return self._share(flagged)
+
+    def _unmatched(self) -> Share:
         assert self.bed
         (rows, _), wrong = self._cells, ~self._matched
         if self.file.targets is not None:
@@ -282,26 +277,7 @@ class SuppliedLists:
             np.union1d(np.setdiff1d(self.bed.users, self.users), rows[wrong & (rows >= 0)])
         )
         strangers = len(distinct(self.file.users[rows < 0]))
-        share = Share(faults + strangers, users + strangers, self._share(wrong).examples)
-        so = (
-            f"Only the {counted(len(self.users), 'user')} with a list and a target are evaluated, "
-            "and without the unknown items."
-        )
-        are = "[has|have] no list, no target, or a list with an unknown item or another target"
-        headline = "the lists of {} of the users do not match the split"
-        return share_finding(share, "users", are, so, headline=headline)
-
-    def _skew(self) -> Finding:
-        means = {n: float(self._percentiles @ c / c.sum()) for n, c in self._per_item.items()}
-        negatives, targets = means["negatives"], means["targets"]
-        return Finding(
-            value=negatives,
-            headline=f"the negatives lean towards {'' if negatives > 0.5 else 'un'}popular items",
-            message=f"The mean negative is more popular than {percent(negatives)} of the items, "
-            f"against 50% for uniform draws and {percent(targets)} for the mean target.",
-            details={"targets": targets},
-            cases=len(self.file.items),
-        )
+        return Share(faults + strangers, users + strangers, self._share(wrong).examples)
 
     @lazy
     def _percentiles(self) -> Array:

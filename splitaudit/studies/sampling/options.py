@@ -5,6 +5,7 @@ from typing import Annotated, Literal, get_args
 from pydantic import AfterValidator, Field
 
 from splitaudit.audit.judging import SettingAsGiven
+from splitaudit.audit.registry import all_checks, known_id
 from splitaudit.options import ONE_OR_MORE, Count, Options
 from splitaudit.preprocessing.steps import Filter
 
@@ -12,21 +13,12 @@ Sampler = Literal[
     "full", "exposed", "random-e", "random", "popularity", "positivity", "skew", "wtd", "wtdh"
 ]
 Logger = Literal["uniform", "popularity", "positivity"]
-CheckId = Literal[
-    "changed-winner",
-    "changed-order",
-    "unsettled-order",
-    "short-predictions",
-    "positive-negatives",
-    "duplicate-negatives",
-    "unmatched-negatives",
-    "skewed-negatives",
-]
 Size = Annotated[Count, Field(le=100_000)]
 Sparsity = Annotated[float, Field(ge=0, lt=1)]
 
 _ASCENDING = AfterValidator(lambda values: tuple(sorted(set(values))))
 _DISTINCT = AfterValidator(lambda values: tuple(dict.fromkeys(values)))
+_KNOWN = AfterValidator(lambda id: known_id(id, study="sampling"))
 _SOME = Field(min_length=1, max_length=30)
 
 
@@ -74,6 +66,8 @@ class SamplingOptions(Options):
         False, description="Whether the closed form for your own ranks draws with replacement."
     )
     in_folder: InFolder | None = Field(None, description="The files of a data set's folder.")
-    checks: dict[CheckId, SettingAsGiven] = Field(
-        default_factory=dict, description="Limits and waivers of this command's checks."
+    checks: dict[Annotated[str, _KNOWN], SettingAsGiven] = Field(
+        default_factory=dict,
+        description="Limits and waivers of this command's checks.",
+        json_schema_extra=lambda own: own.update(propertyNames={"enum": [*all_checks("sampling")]}),
     )

@@ -22,7 +22,7 @@ from splitaudit.reading.roles import candidates
 from splitaudit.reading.tables import RawTable, key_of
 from splitaudit.results import InputFile
 from splitaudit.studies.sampling.answer import answer, leaderboards
-from splitaudit.studies.sampling.checks import leaderboard_findings
+from splitaudit.studies.sampling.checks import Leaderboards
 from splitaudit.studies.sampling.model_study import StudyOutcome
 from splitaudit.studies.sampling.options import SamplingOptions
 from splitaudit.studies.sampling.result import Expectation, Setup, Skipped
@@ -196,7 +196,7 @@ def study_ranks(file: TrueRanks, items: int, options: SamplingOptions, seed: int
     ]
     if len(file.models) == 1:
         skipped.append(Skipped(what="the leaderboard", reason="The file holds one model."))
-        return StudyOutcome({}, setup=setup, closed_form=expected, skipped=skipped)
+        return StudyOutcome([], setup=setup, closed_form=expected, skipped=skipped)
     scores = np.stack([table[main][at] for table in tables])
     variances = np.stack([square[at] for square in squares]) - scores**2
     found = answer(
@@ -210,8 +210,8 @@ def study_ranks(file: TrueRanks, items: int, options: SamplingOptions, seed: int
         deviations=np.sqrt(variances.clip(0)),
     )
     scenarios = leaderboards(scores, schemes, file.models)
-    findings = leaderboard_findings(found, setup)
-    return StudyOutcome(findings, found, setup, scenarios, expected, skipped=skipped)
+    subjects = [Leaderboards(found, setup)]
+    return StudyOutcome(subjects, found, setup, scenarios, expected, skipped=skipped)
 
 
 def _gains(k: int) -> dict[str, Array]:

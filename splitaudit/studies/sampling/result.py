@@ -118,7 +118,8 @@ class Answer(Record):
         return next((one for one in self.enough if one.n), None)
 
     @property
-    def upset(self) -> Swap | None:
+    def winner_swap(self) -> Swap | None:
+        """The swap by which another model wins on sampled negatives, if one does."""
         pair = self.winner, self.sampled_winner
         return next((swap for swap in self.swaps if (swap.better, swap.worse) == pair), None)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from splitaudit.audit.judging import judge_study
 from splitaudit.config.layers import Overrides
 from splitaudit.config.loading import ConfigLike
 from splitaudit.config.schema import Config
@@ -39,7 +40,6 @@ from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.sources import open_log
 from splitaudit.render.outcome import kept_sentence
 from splitaudit.results import CheckResult, InputFile, Reach, Subset
-from splitaudit.studies.sampling.checks import judged
 from splitaudit.studies.sampling.evaluation_data import (
     EvaluationData,
     from_ground_truth,
@@ -220,8 +220,8 @@ def sampling(
             outcome = run.of_models(models or {}, predictions or {})
     if outcome.answer and invalidating(run.split_alerts):
         outcome = replace(outcome, answer=outcome.answer.model_copy(update={"enough": []}))
-    parts = {name: part for name, part in vars(outcome).items() if name != "findings"}
-    checks = judged(outcome.findings, settings.sampling.checks, started.date())
+    parts = {name: part for name, part in vars(outcome).items() if name != "subjects"}
+    checks = judge_study("sampling", outcome.subjects, settings.sampling.checks, started.date())
     audit = SamplingAudit(
         **parts | {"notes": run.notes + outcome.notes, "skipped": outcome.skipped + run.skipped},
         checks=checks,
@@ -276,7 +276,7 @@ class _Run:
         lists = self._lists(None)
         reason = "They need a training log. Give the split's train file too."
         skipped = [Skipped(what=_STUDY, reason=reason)]
-        return StudyOutcome(lists.findings(), negatives=lists.summary(), skipped=skipped)
+        return StudyOutcome([lists.faults()], negatives=lists.summary(), skipped=skipped)
 
     def of_models(self, objects: Mapping[str, Any], predictions: Mapping[str, Any]) -> StudyOutcome:
         options, seed = self.config.sampling, self.config.seed
@@ -292,7 +292,7 @@ class _Run:
             is_empty = not (split.train.size.events and split.target("test").size.events)
             if is_empty and invalidating(self.split_alerts):
                 reason = "The split leaves nothing to train on or to rank."
-                return StudyOutcome({}, skipped=[Skipped(what=_STUDY, reason=reason)])
+                return StudyOutcome([], skipped=[Skipped(what=_STUDY, reason=reason)])
         elif split:
             reason = "The ground truth is evaluated, not its targets."
             self.skipped.append(Skipped(what="the audit of the split", reason=reason))
