@@ -21,11 +21,11 @@ def main(log: str, protocol: str, *overrides: str) -> None:
         "impact": {"models": ["sasrec"], "choices": ["ties", "cold"]},
     }
     found = splitaudit.impact(log, config, overrides=overrides).impact
-    [standing] = found.leaderboard
+    [result] = found.leaderboard
     device = torch.cuda.get_device_name() if torch.cuda.is_available() else "the CPU"
-    score = standing.metrics[found.metric]
+    score = result.metrics[found.metric]
     print(f"{protocol}: {found.protocol.users:,} users, {found.run.seconds:.0f} s on {device}")
-    print(f"  NDCG@10 {score.value:.4f} ({span(score)}); by seed {standing.seeds}")
+    print(f"  NDCG@10 {score.value:.4f} ({span(score)}); by seed {result.seeds}")
     for effect in found.effects:
         shift = effect.lead
         print(

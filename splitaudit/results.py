@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from datetime import date
+from operator import not_
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, computed_field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, computed_field
 
 Level = Literal["warning", "unverified", "error"]
 Verdict = Literal["ok", "warning", "unverified", "error"]
@@ -199,6 +200,18 @@ class Fold(Record):
     verdict: Verdict
     cuts: dict[Scope, Instant] = {}
     stats: dict[Subset, Stats]
+
+
+class Skipped(Record):
+    """A part of a study that did not run, and why.
+
+    `impact` names the part by its `choice` and `label`, and the other studies by `what`.
+    """
+
+    what: str = Field("", exclude_if=not_)
+    choice: str = Field("", exclude_if=not_)
+    label: str = Field("", exclude_if=not_)
+    reason: str
 
 
 class InputFile(Record):

@@ -1,13 +1,96 @@
-"""Bootstrap intervals over users, and how two evaluations of the same models agree."""
+"""Estimates with bootstrap intervals over users, and how two evaluations of models agree."""
+
+from typing import Generic
 
 import numpy as np
+from typing_extensions import TypeVar
 
 from splitaudit.data.arrays import Array
+from splitaudit.results import Figure, Record
 
 RESAMPLES = 1000
 FEWEST_USERS = 30
 """With fewer, a bootstrap is too sure of itself, so nothing is concluded from it."""
+Z_95 = 1.96
+"""The standard errors on each side of a 95% interval."""
+TIE_DECIMALS = 4
+"""A user's scores that agree to so many decimals are tied."""
+
+_MEAN_DECIMALS = 10  # Means that agree to so many differ only by the order of their sums.
 _BLOCK_CELLS = 2**21
+
+Value = TypeVar("Value", bound=float | None, default=Figure)
+
+
+class Estimate(Record, Generic[Value]):
+    """A figure with its 95% bootstrap interval over users."""
+
+    value: Value
+    low: Value
+    high: Value
+
+    @property
+    def above_zero(self) -> bool:
+        return self.low is not None and self.low > 0
+
+
+class UserMean(Estimate[Figure | None]):
+    """The estimate of a mean over users, without the `undefined` users who have no value."""
+
+    undefined: int = 0
+
+
+def estimate(value: float, resampled: Array) -> Estimate:
+    """A figure with the interval of its values in the resamples."""
+    low, high = np.nan_to_num(interval(resampled[:, None])[:, 0], nan=value)
+    return Estimate(value=value, low=low, high=high)
+
+
+def user_means(values: Array, seed: int) -> list[UserMean]:
+    """The mean of each column of users × columns. A user with NaN drops out of that column."""
+    defined = np.count_nonzero(~np.isnan(values), axis=0)
+    means = ratios(np.nansum(values, axis=0), defined)
+    ends = interval(resampled_means(values, seed))
+    return [
+        UserMean(value=as_figure(mean), low=as_figure(low), high=as_figure(high), undefined=lost)
+        for mean, low, high, lost in zip(means, *ends, len(values) - defined, strict=True)
+    ]
+
+
+def paired_gaps(gaps: Array, seed: int) -> list[UserMean]:
+    """The mean of each column of users × pairs, which holds differences of scores from 0 to 1.
+
+    The bootstrap interval is widened to the standard errors, since resampling trusts a handful of
+    users. Neither holds for very few users, whose interval is all of −1 to 1.
+    """
+    if len(gaps) < FEWEST_USERS:
+        return [UserMean(value=mean, low=-1, high=1) for mean in mean_scores(gaps)]
+    margins = Z_95 * standard_errors(gaps)
+    return [
+        UserMean(
+            value=gap.value,
+            low=min(gap.low or 0, mean - margin),
+            high=max(gap.high or 0, mean + margin),
+        )
+        for gap, mean, margin in zip(
+            user_means(gaps, seed), mean_scores(gaps), margins, strict=True
+        )
+    ]
+
+
+def standard_errors(gaps: Array) -> Array:
+    """The standard error of each column's mean, if each user's gap could have either sign."""
+    return np.asarray(np.linalg.norm(gaps, axis=0) / len(gaps))
+
+
+def mean_scores(scores: Array) -> Array:
+    """The means over the users of ... × users × models, rounded so that equal ones tie."""
+    return np.asarray(scores.mean(axis=-2).round(_MEAN_DECIMALS))
+
+
+def as_figure(value: float) -> float | None:
+    """A number as it is stored: rounded like the means, and None for NaN."""
+    return None if np.isnan(value) else round(float(value), _MEAN_DECIMALS) + 0.0
 
 
 def resampled_sums(table: Array, seed: int, resamples: int = RESAMPLES) -> Array:
@@ -43,10 +126,13 @@ def ratios(sums: Array, weights: Array) -> Array:
     return np.asarray(sums / np.where(weights > 0, weights, np.nan))
 
 
-DECIMALS = 4
+def kendall_tau(x: Array, y: Array) -> float | None:
+    """Kendall's τ-b between two lists of the same models' scores. None if either is all ties."""
+    tau = tau_b(preferences(x, None), preferences(y, None))
+    return None if np.isnan(tau) else float(tau)
 
 
-def preferences(scores: Array, decimals: int | None = DECIMALS) -> Array:
+def preferences(scores: Array, decimals: int | None = TIE_DECIMALS) -> Array:
     """For each pair of models, whether the first is better (1), worse (−1) or tied (0)."""
     first, second = np.triu_indices(scores.shape[-1], 1)
     values = scores if decimals is None else scores.round(decimals)

@@ -23,10 +23,10 @@ def planted(*, chain=0.0, repeat=0.0, surge=0.0, tied=False, tastes=1, users=150
         random.shuffle(items)  # Popular items tend to be drawn first.
         days = random.uniform(0, 95) + np.sort(random.uniform(0, 5, LENGTH))
         days = np.repeat(days[[0, -1]], LENGTH // 2) if tied else days
-        for n, luck in enumerate(random.random(LENGTH)):
-            if n and luck < chain + repeat:
-                items[n] = (items[n - 1] + (luck < chain)) % ITEMS
-            if days[n] > 80 and luck < surge:
+        for n, drawn in enumerate(random.random(LENGTH)):
+            if n and drawn < chain + repeat:
+                items[n] = (items[n - 1] + (drawn < chain)) % ITEMS
+            if days[n] > 80 and drawn < surge:
                 items[n] = ITEMS - 1 - random.integers(5)
         rows += [(user, int(item), float(day)) for item, day in zip(items, days, strict=True)]
     return table(rows)

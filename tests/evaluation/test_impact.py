@@ -90,8 +90,8 @@ def test_a_users_model_is_scored_as_ours_and_not_refitted_on_the_same_train():
     Counting.fits.clear()
     found = impact(split={"strategy": "global_time"}, own={"mine": Counting()}, choices=["target"])
 
-    assert found.standing("mine").metrics == found.standing("popularity").metrics
-    assert found.standing("mine").coverage == found.standing("popularity").coverage
+    assert found.model("mine").metrics == found.model("popularity").metrics
+    assert found.model("mine").coverage == found.model("popularity").coverage
     assert len(found.effects) == 2
     assert Counting.fits == [0]
 
@@ -100,8 +100,8 @@ def test_an_effect_must_exceed_the_noise_of_seeds():
     found = impact(planted(repeat=0.01), own={"noisy": Noisy}, choices="repeats", training_seeds=8)
     shift = found.effect("repeats").of("noisy")
 
-    assert len(set(found.standing("noisy").seeds)) == 8
-    assert shift.noise == pytest.approx(np.std(found.standing("noisy").seeds, ddof=1) * 2**0.5)
+    assert len(set(found.model("noisy").seeds)) == 8
+    assert shift.noise == pytest.approx(np.std(found.model("noisy").seeds, ddof=1) * 2**0.5)
     assert not shift.clear
 
 
@@ -159,7 +159,7 @@ def test_logged_propensities_weigh_the_targets():
     data = TINY.with_columns(shown=pl.Series([1.0, 1, 0.5, 1, 1, 0.125]))
     lists = pl.DataFrame({"user_id": ["ann", "bob"], "item_id": ["pie", "tea"]})
     split = LOO | {"validation": "none"}
-    mine = impact(data, split, predictions={"m": lists}, propensity="shown").standing("m")
+    mine = impact(data, split, predictions={"m": lists}, propensity="shown").model("m")
 
     assert mine.metrics["recall@10"].value == 0.5
     assert mine.debiased["recall@10"].value == 2 / (2 + 8)
@@ -292,7 +292,7 @@ def test_a_file_of_version_1_still_opens():
 def mine(tmp_path, text):
     (tmp_path / "lists.csv").write_bytes(text.encode())
     lists = {"mine": tmp_path / "lists.csv"}
-    return impact(TINY, LOO | {"validation": "none"}, predictions=lists).standing("mine")
+    return impact(TINY, LOO | {"validation": "none"}, predictions=lists).model("mine")
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,9 @@ import pytest
 from scipy import stats
 
 import splitaudit
-from splitaudit.evaluation.estimates import interval, resampled_means
+from splitaudit.evaluation.estimates import interval, kendall_tau, resampled_means
 from splitaudit.evaluation.metrics import Hits
 from splitaudit.evaluation.rankings import MISS
-from splitaudit.studies.impact.effects import kendall_tau
 from tests.evaluation.planted import ITEMS, planted, prepared
 from tests.logs import log, study
 

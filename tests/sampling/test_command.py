@@ -13,7 +13,6 @@ from splitaudit.evaluation.models.registry import DEFAULT, builtin
 from splitaudit.evaluation.scoring import Fitted
 from splitaudit.evaluation.train import Train, histories_of
 from splitaudit.studies.sampling import model_study
-from splitaudit.studies.sampling import model_study as contenders
 from splitaudit.studies.sampling.result import SamplingAudit
 from tests.logs import study
 from tests.sampling.plain import kuairec, ndcg
@@ -67,9 +66,9 @@ def test_the_export_holds_the_very_lists_that_were_audited(log, sampler, filter_
     rank = {item: item * 7919 % 100_003 if item in warm else np.inf for item in log["item_id"]}
     lists, scores = by_user(result.negatives()), []
     for user, own in by_user(targets).items():
-        barred = set(seen[user]) if filter_seen else set()
-        hits = (set(own) & warm) - barred
-        assert not set(lists[user]) & (barred | set(own))
+        excluded = set(seen[user]) if filter_seen else set()
+        hits = (set(own) & warm) - excluded
+        assert not set(lists[user]) & (excluded | set(own))
         ideal = [sum(1 / np.log2(np.arange(min(len(s), 10)) + 2)) for s in (hits, set(own))]
         scores.append(ndcg(rank, hits, lists[user], 10) * ideal[0] / ideal[1] if hits else 0)
     [mine] = [one for one in result.answer.leaderboard if one.model == "mine"]
@@ -119,7 +118,7 @@ def test_the_full_scores_are_those_of_the_whole_catalogues_ranks(log):
 def test_the_studys_seven_models_are_the_default(tmp_path):
     result = splitaudit.sampling(kuairec(tmp_path), "kuairec", overrides={"sampling.sparsities": 0})
 
-    assert result.audit.setup.models == list(contenders.STUDIED)
+    assert result.audit.setup.models == list(model_study.STUDIED)
     assert result.answer.winner != "random"
 
 
@@ -140,7 +139,7 @@ def test_the_order_of_rows_and_a_sample_of_users_change_no_list(log):
 
 def test_a_large_log_is_sampled_unless_all_users_are_asked_for(log, monkeypatch):
     monkeypatch.setattr(model_study, "CELLS", 1)
-    monkeypatch.setattr(model_study, "FEWEST_USERS", 30)
+    monkeypatch.setattr(model_study, "FEWEST_SAMPLED", 30)
 
     assert run(log).audit.setup.users == 30
     assert run(log, options={"users": "all"}).audit.setup.users > 200
@@ -243,11 +242,11 @@ def test_a_study_that_cannot_be_done_is_refused(log, arguments, message):
 
 
 def test_the_studys_models_are_used_where_they_are_installed(monkeypatch):
-    monkeypatch.setattr(contenders, "installed", lambda name: name in DEFAULT)
-    assert contenders.usual_models() == DEFAULT
+    monkeypatch.setattr(model_study, "installed", lambda name: name in DEFAULT)
+    assert model_study.usual_models() == DEFAULT
 
-    monkeypatch.setattr(contenders, "installed", lambda name: name != "lightfm")
-    assert contenders.usual_models()[:3] == ("als", "bpr", "sar-cosine")
+    monkeypatch.setattr(model_study, "installed", lambda name: name != "lightfm")
+    assert model_study.usual_models()[:3] == ("als", "bpr", "sar-cosine")
 
 
 def command(*arguments):

@@ -7,17 +7,17 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.stats import kendalltau
 
-from splitaudit.evaluation.estimates import preferences, tau_b, tie_rate
+from splitaudit.evaluation.estimates import preferences, tau_b, tie_rate, user_means
 from splitaudit.evaluation.rankings import MISS
 from splitaudit.studies.sampling import trial as trial_module
-from splitaudit.studies.sampling.answer import Measurer, answer, estimates
+from splitaudit.studies.sampling.answer import ScenarioEstimator, answer
 from splitaudit.studies.sampling.evaluation_data import LOGGERS
 from splitaudit.studies.sampling.options import SamplingOptions
-from splitaudit.studies.sampling.samplers import FULL, POSITIVE, Scheme, schemes_of
+from splitaudit.studies.sampling.samplers import FULL, POSITIVE, SamplerSetting, sampler_settings
 from splitaudit.studies.sampling.trial import SamplerTrial
 from tests.sampling.plain import exposure, ground_truth, keys, ndcg, noisy_ranks, tastes
 
-SCHEMES = schemes_of(SamplingOptions().samplers, [1, 5, 20, 150])
+SCHEMES = sampler_settings(SamplingOptions().samplers, [1, 5, 20, 150])
 
 
 def test_the_three_users():
@@ -26,7 +26,7 @@ def test_the_three_users():
         np.array([[0.8, 0.6, 0.4, 0.2], [0.1, 0.2, 0.3, 0.4], [0.4, 0.2, 0.6, 0.8]])
     )
 
-    ties, tau = estimates(np.stack([tie_rate(own), tau_b(own, other)], axis=1), seed=0)
+    ties, tau = user_means(np.stack([tie_rate(own), tau_b(own, other)], axis=1), seed=0)
 
     assert (ties.value, ties.undefined) == (pytest.approx(0.388889, abs=1e-6), 0)
     assert (tau.value, tau.undefined) == (pytest.approx(0.789769, abs=1e-6), 1)
@@ -47,7 +47,7 @@ def test_scores_tie_at_four_decimals():
 def test_an_interval_is_about_two_standard_errors_wide_each_way():
     values = np.random.default_rng(0).normal(size=(2500, 1))
 
-    [found] = estimates(values, seed=0)
+    [found] = user_means(values, seed=0)
 
     assert found.low < found.value < found.high
     assert found.high - found.low == pytest.approx(2 * 1.96 / 50, rel=0.1)
@@ -64,8 +64,8 @@ def test_ndcg_is_that_of_each_list_sorted_by_hand(labels, k, seed):
 
     [scores] = trial.ndcg(lambda batch: [r[batch] for r in ranks], users, [log], SCHEMES, k)
 
-    for scheme, found in list(zip(SCHEMES, scores, strict=True))[seed % 3 :: 3]:
-        [(_, lists)] = trial.lists(users, log, scheme)
+    for setting, found in list(zip(SCHEMES, scores, strict=True))[seed % 3 :: 3]:
+        [(_, lists)] = trial.lists(users, log, setting)
         positives = [np.flatnonzero(own == POSITIVE).tolist() for own in labels]
         expected = [
             [ndcg(r[u], positives[u], lists[u][lists[u] < 9], k) for r in ranks] for u in users
@@ -98,7 +98,7 @@ def evaluated(sparsities):
 @pytest.fixture(scope="module")
 def grid():
     logs, scores = evaluated([0, 0.5, 0.95])
-    measurer = Measurer(SCHEMES, list("abcde"), 0, scores[0])
+    measurer = ScenarioEstimator(SCHEMES, list("abcde"), 0, scores[0])
     return {
         (log.logger, log.sparsity): dict(zip(SCHEMES, measurer.scenarios(own), strict=True))
         for log, own in zip(logs[1:], scores[1:], strict=True)
@@ -141,10 +141,12 @@ def test_the_size_of_a_batch_changes_nothing(monkeypatch):
 
 def leaderboards(*means, noise=0.01, own="abc", items=1000):
     """The whole pool's means, and then those at n = 1, 2, 3 and so on."""
-    schemes = [FULL, *(Scheme("random", n) for n in range(1, len(means)))]
+    settings = [FULL, *(SamplerSetting("random", n) for n in range(1, len(means)))]
     jitter = np.random.default_rng(0).normal(size=(400, 3))
     scores = np.array(means)[:, None] + noise * (jitter - jitter.mean(0))
-    return answer(scores, schemes, ["a", "b", "c"], schemes[1], seed=0, items=items, own=list(own))
+    return answer(
+        scores, settings, ["a", "b", "c"], settings[1], seed=0, items=items, own=list(own)
+    )
 
 
 def test_an_n_is_enough_only_if_every_larger_one_is():

@@ -8,7 +8,7 @@ from splitaudit.studies.sampling.samplers import (
     NEGATIVE,
     POSITIVE,
     WEIGHTS,
-    Scheme,
+    SamplerSetting,
     lacks,
     popularity_ranks,
 )
@@ -40,7 +40,7 @@ def five_items(users=1, random_counts=(1, 1, 2, 3, 3)):
 
 def lists(log, users, sampler, n=None, seed=0, seen=None):
     trial = SamplerTrial(keys(users), keys(len(log.counts), 10**6), seed, seen)
-    batches = trial.lists(np.arange(users), log, Scheme(sampler, n))
+    batches = trial.lists(np.arange(users), log, SamplerSetting(sampler, n))
     return [row[row < len(log.counts)].tolist() for _, batch in batches for row in batch]
 
 
@@ -57,7 +57,7 @@ def test_the_first_two_draws_come_as_often_as_their_weights_say(sampler):
     expected = np.outer(chance / (1 - chance), chance) * (1 - np.eye(5))
     trial = SamplerTrial(keys(USERS), keys(5, 10**6))
 
-    [(_, drawn)] = trial.lists(np.arange(USERS), five_items(USERS), Scheme(sampler, 2))
+    [(_, drawn)] = trial.lists(np.arange(USERS), five_items(USERS), SamplerSetting(sampler, 2))
 
     found = np.bincount(drawn @ [5, 1], minlength=25).reshape(5, 5) / USERS
     assert (abs(found - expected) <= 4 * np.sqrt(expected / USERS)).all()
@@ -117,7 +117,7 @@ def test_a_users_draw_depends_on_the_ids_and_seed_but_on_no_position():
 
     def drawn(users, items, seed=0):
         [(_, batch)] = SamplerTrial(users, items, seed).lists(
-            np.arange(len(users)), log, Scheme("skew", 5)
+            np.arange(len(users)), log, SamplerSetting("skew", 5)
         )
         return dict(zip(users.tolist(), items[batch].tolist(), strict=True))
 

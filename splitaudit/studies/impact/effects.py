@@ -9,13 +9,12 @@ import numpy as np
 from splitaudit.data.arrays import Array
 from splitaudit.evaluation.estimates import (
     FEWEST_USERS,
-    interval,
-    preferences,
+    estimate,
+    kendall_tau,
     resampled_means,
-    tau_b,
 )
 from splitaudit.studies.impact.options import Choice
-from splitaudit.studies.impact.result import Effect, Estimate, Shift
+from splitaudit.studies.impact.result import Effect, Shift
 from splitaudit.studies.impact.trials import Scores
 
 LEVEL = 0.05
@@ -32,17 +31,6 @@ class Contrast(NamedTuple):
     setting: str
     before: Scores
     after: Sequence[Scores]
-
-
-def estimate(value: float, resampled: Array) -> Estimate:
-    low, high = np.nan_to_num(interval(resampled[:, None])[:, 0], nan=value)
-    return Estimate(value=value, low=low, high=high)
-
-
-def kendall_tau(x: Array, y: Array) -> float | None:
-    """Tau-b; undefined where one side is all ties."""
-    tau = tau_b(preferences(x, None), preferences(y, None))
-    return None if np.isnan(tau) else float(tau)
 
 
 def effects(
@@ -125,7 +113,7 @@ def _effect(
         former_winner=models[former],
         winner=models[winner],
         upset=bool(
-            enough and lead.low > 0 and lead.value > 2 * np.hypot(*seed_std[[winner, former]])
+            enough and lead.above_zero and lead.value > 2 * np.hypot(*seed_std[[winner, former]])
         ),
     )
 

@@ -9,13 +9,12 @@ import numpy as np
 from splitaudit.audit.measuring.traffic import wall_clock, weekday
 from splitaudit.data.arrays import Array, Mask
 from splitaudit.evaluation.cases import Cases
-from splitaudit.evaluation.estimates import FEWEST_USERS, ratios, resampled_sums
+from splitaudit.evaluation.estimates import FEWEST_USERS, Estimate, estimate, ratios, resampled_sums
 from splitaudit.evaluation.metrics import AT_K, Hits
 from splitaudit.evaluation.train import Train
 from splitaudit.progress import announce
-from splitaudit.studies.impact.effects import estimate
-from splitaudit.studies.impact.result import AcrossFolds, Estimate, Gap, ModelResult, Slice
-from splitaudit.studies.impact.trials import Lab
+from splitaudit.studies.impact.result import AcrossFolds, Gap, ModelResult, Slice
+from splitaudit.studies.impact.trials import Evaluator
 
 HEAD_SHARE = 0.2
 
@@ -50,14 +49,14 @@ Key = tuple[str, str]
 
 
 class Leaderboard:
-    def __init__(self, lab: Lab, cutoffs: Sequence[int]) -> None:
-        self._lab, self._cutoffs, self._cases = lab, cutoffs, lab.base.test
-        self._complete = {entry.name for entry in lab.entries}
+    def __init__(self, evaluator: Evaluator, cutoffs: Sequence[int]) -> None:
+        self._evaluator, self._cutoffs, self._cases = evaluator, cutoffs, evaluator.base.test
+        self._complete = {entry.name for entry in evaluator.entries}
         self.metric = f"ndcg@{cutoffs[0]}"
         self.ranked = {}
-        for name, fitted in lab.fitted.items():
+        for name, fitted in evaluator.fitted.items():
             announce(f"Evaluating {name}")
-            self.ranked[name] = fitted.rank(self._cases, lab.hide_seen, max(cutoffs))
+            self.ranked[name] = fitted.rank(self._cases, evaluator.hide_seen, max(cutoffs))
 
     def plain(self) -> dict[str, dict[str, float]]:
         """Each model's metrics, without intervals."""
@@ -68,23 +67,25 @@ class Leaderboard:
 
     def by_seed(self, trainings: int) -> dict[str, list[float]]:
         """The main metric after each training, of the models that train with randomness."""
-        lab = self._lab
+        evaluator = self._evaluator
         return {
             entry.name: [
                 self.plain()[entry.name][self.metric],
-                *(lab.retrained(entry, lab.seed + n) for n in range(1, trainings)),
+                *(evaluator.retrained(entry, evaluator.seed + n) for n in range(1, trainings)),
             ]
-            for entry in lab.entries
+            for entry in evaluator.entries
             if entry.stochastic
         }
 
     def estimates(
         self, seeds: Mapping[str, list[float]]
     ) -> tuple[list[ModelResult], list[Slice], Gap | None]:
-        masks = {name: m for name, m in slices(self._cases, self._lab.train).items() if m.any()}
+        masks = {
+            name: m for name, m in slices(self._cases, self._evaluator.train).items() if m.any()
+        }
         table = self._bootstrapped(masks)
         models = sorted(self.ranked, key=lambda model: -table.value((model, self.metric)))
-        standings = [
+        results = [
             ModelResult(
                 model=model,
                 metrics=table.of("all", model),
@@ -95,10 +96,10 @@ class Leaderboard:
             for model in models
         ]
         parts = [self._slice(name, mask, models, table) for name, mask in masks.items()]
-        return standings, parts, self._gap(models, table)
+        return results, parts, self._gap(models, table)
 
     def _bootstrapped(self, masks: Mapping[str, Mask]) -> "_Table":
-        ratio, weights = _Ratios(), 1 / propensities(self._cases, self._lab.train)
+        ratio, weights = _Ratios(), 1 / propensities(self._cases, self._evaluator.train)
         whole = np.ones(len(weights), dtype=bool)
         groups = {"all": self._add(ratio, whole, None, self._cutoffs)}
         groups["debiased"] = self._add(ratio, whole, weights / weights.max(), self._cutoffs)
@@ -108,7 +109,7 @@ class Leaderboard:
                 groups["all"] if same else self._add(ratio, mask, None, self._cutoffs[:1])
             )
         announce("Bootstrapping")
-        return _Table(groups, ratio.values, ratio.resampled(self._lab.seed))
+        return _Table(groups, ratio.values, ratio.resampled(self._evaluator.seed))
 
     def _slice(self, name: str, mask: Mask, models: Sequence[str], table: "_Table") -> Slice:
         users = np.unique(self._cases.user.take(self._cases.column("case"))[mask])

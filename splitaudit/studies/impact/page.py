@@ -5,6 +5,7 @@ from typing import Any
 
 import altair as alt
 
+from splitaudit.evaluation.estimates import Estimate
 from splitaudit.phrases import counted, percent
 from splitaudit.render.html.page import page
 from splitaudit.render.html.parts import (
@@ -21,7 +22,7 @@ from splitaudit.render.html.parts import (
 from splitaudit.render.html.recipe import recipe
 from splitaudit.render.outcome import reach_sentences
 from splitaudit.studies.impact import text as words
-from splitaudit.studies.impact.result import Effect, Estimate, Impact, ModelResult, Shift, Slice
+from splitaudit.studies.impact.result import Effect, Impact, ModelResult, Shift, Slice
 
 _CLEAR, _NOISE, _GAP = colour("series0"), colour("muted"), colour("series1")
 _ROW_PIXELS = 40

@@ -4,20 +4,13 @@ from typing import Literal
 
 from pydantic import Field
 
+from splitaudit.evaluation.estimates import Estimate
 from splitaudit.evaluation.split_alerts import voiding
-from splitaudit.results import CheckResult, Figure, MeasuredFile, Record, Size
+from splitaudit.results import CheckResult, Figure, MeasuredFile, Record, Size, Skipped
 from splitaudit.studies.impact.options import Choice
 
 _MEASURED_LEAKS = ("future-training", "input-after-target")
 """The errors of protocols such as leave-one-out, whose cost `impact` is there to measure."""
-
-
-class Estimate(Record):
-    """A figure with its 95% bootstrap interval over users."""
-
-    value: Figure
-    low: Figure
-    high: Figure
 
 
 class ModelResult(Record):
@@ -105,12 +98,6 @@ class Effect(Record):
         return next(shift for shift in self.shifts if shift.model == model)
 
 
-class Skipped(Record):
-    choice: Choice
-    label: str
-    reason: str
-
-
 class Protocol(Record):
     """`users` of the `population` with a target are evaluated, against `catalogue` train items."""
 
@@ -153,5 +140,5 @@ class Impact(MeasuredFile):
     def effect(self, id: str) -> Effect:
         return {effect.id: effect for effect in self.effects}[id]
 
-    def standing(self, model: str) -> ModelResult:
-        return {standing.model: standing for standing in self.leaderboard}[model]
+    def model(self, name: str) -> ModelResult:
+        return {result.model: result for result in self.leaderboard}[name]

@@ -23,19 +23,13 @@ from splitaudit.pipeline.prepare import Loaded, Pipeline, config_for, open_sourc
 from splitaudit.pipeline.result import Result, input_paths
 from splitaudit.preprocessing.step import Prepared, Step
 from splitaudit.render.outcome import kept_sentences
-from splitaudit.results import CheckResult
+from splitaudit.results import CheckResult, Skipped
 from splitaudit.studies.impact.effects import effects
 from splitaudit.studies.impact.leaderboard import Leaderboard, across_folds, deviations
-from splitaudit.studies.impact.result import (
-    Effect,
-    Impact,
-    ModelResult,
-    Protocol,
-    Skipped,
-)
+from splitaudit.studies.impact.result import Effect, Impact, ModelResult, Protocol
 from splitaudit.studies.impact.text import headline
-from splitaudit.studies.impact.trials import Lab, Trial, check_predictions
-from splitaudit.studies.impact.variants import Experiments
+from splitaudit.studies.impact.trials import Evaluator, Trial, check_predictions
+from splitaudit.studies.impact.variants import VariantRunner
 
 
 class ImpactReport(Result[Impact]):
@@ -119,7 +113,7 @@ def _measure(
 ) -> Impact:
     options, seed, log = pipeline.config.impact, pipeline.config.seed, pipeline.prepared.log
     hide_seen, folds = options.filter_seen, []
-    last = deque[tuple[Split, Lab, Leaderboard, list[str]]](maxlen=1)
+    last = deque[tuple[Split, Evaluator, Leaderboard, list[str]]](maxlen=1)
 
     def evaluating() -> Iterator[Split]:
         """Gives each fold to the audit and then to the models, so that it is made only once."""
@@ -129,17 +123,19 @@ def _measure(
             trial = Trial.of(split, options, seed)
             notes = list(check_predictions(lists, split, trial, max(options.k)))
             hide_seen = filters_seen(log, split, seed, hide_seen)
-            lab = Lab(chosen, trial, hide_seen, options.k[0], seed)
-            board = Leaderboard(lab, options.k)
+            evaluator = Evaluator(chosen, trial, hide_seen, options.k[0], seed)
+            board = Leaderboard(evaluator, options.k)
             if split.fold:
                 folds.append(board.plain())
-            last.append((split, lab, board, notes))
+            last.append((split, evaluator, board, notes))
 
     audit = auditor.examine(pipeline, evaluating()).audit
-    [(split, lab, board, notes)] = last
+    [(split, evaluator, board, notes)] = last
     seeds = board.by_seed(options.training_seeds)
-    standings, slices, gap = board.estimates(seeds)
-    found, skipped = _effects(loaded, pipeline, lab, board, seeds) if lab.entries else ([], [])
+    results, slices, gap = board.estimates(seeds)
+    found, skipped = (
+        _effects(loaded, pipeline, evaluator, board, seeds) if evaluator.entries else ([], [])
+    )
     return Impact(
         split_alerts=split_alerts(audit),
         reach=audit.reach,
@@ -147,27 +143,27 @@ def _measure(
         effects=found,
         skipped=skipped,
         gap=gap,
-        leaderboard=standings,
+        leaderboard=results,
         slices=slices,
         folds=across_folds(folds),
-        protocol=_protocol(pipeline, split, lab),
-        notes=[*audit.notes, *kept_sentences(audit), *notes, *_notes(pipeline, split, lab)],
+        protocol=_protocol(pipeline, split, evaluator),
+        notes=[*audit.notes, *kept_sentences(audit), *notes, *_notes(pipeline, split, evaluator)],
         config=pipeline.resolved,
         inputs=[*log.dataset.files, *(own.record for own in lists.values())],
         run=auditor.run(),
     )
 
 
-def _protocol(pipeline: Pipeline, split: Split, lab: Lab) -> Protocol:
-    test = lab.base.test
+def _protocol(pipeline: Pipeline, split: Split, evaluator: Evaluator) -> Protocol:
+    test = evaluator.base.test
     return Protocol(
         description=split.intent.description,
         prepared=pipeline.prepared.log.size,
         users=len(test.histories),
         population=test.population,
         targets=len(test.targets),
-        catalogue=lab.train.items,
-        filter_seen=lab.hide_seen,
+        catalogue=evaluator.train.items,
+        filter_seen=evaluator.hide_seen,
         propensities="logged" if pipeline.config.impact.propensity else "estimated",
         fold=split.fold,
     )
@@ -176,7 +172,7 @@ def _protocol(pipeline: Pipeline, split: Split, lab: Lab) -> Protocol:
 def _effects(
     loaded: Loaded,
     pipeline: Pipeline,
-    lab: Lab,
+    evaluator: Evaluator,
     board: Leaderboard,
     seeds: Mapping[str, list[float]],
 ) -> tuple[list[Effect], list[Skipped]]:
@@ -186,21 +182,21 @@ def _effects(
         ).prepared
 
     assert pipeline.config.split
-    names = [entry.name for entry in lab.entries]
-    before = lab.scores(lab.base.test, [board.ranked[name].ranks for name in names])
-    runs = Experiments(
-        lab, before, pipeline.prepared, pipeline.config.split, prepare, pipeline.config.impact
+    names = [entry.name for entry in evaluator.entries]
+    before = evaluator.scores(evaluator.base.test, [board.ranked[name].ranks for name in names])
+    runs = VariantRunner(
+        evaluator, before, pipeline.prepared, pipeline.config.split, prepare, pipeline.config.impact
     )
     seed_std = deviations(seeds, names)
-    return effects(list(runs.contrasts()), names, seed_std, lab.seed), runs.skipped
+    return effects(list(runs.contrasts()), names, seed_std, evaluator.seed), runs.skipped
 
 
-def _notes(pipeline: Pipeline, split: Split, lab: Lab) -> Iterator[str]:
-    test = lab.base.test
+def _notes(pipeline: Pipeline, split: Split, evaluator: Evaluator) -> Iterator[str]:
+    test = evaluator.base.test
     if len(test.histories) < test.population:
         yield (
             f"Evaluated a random {len(test.histories):,} of the {test.population:,} test users, "
-            f"drawn with seed {lab.seed}. `impact.users` changes the number."
+            f"drawn with seed {evaluator.seed}. `impact.users` changes the number."
         )
     if len(test.histories) < FEWEST_USERS:
         yield f"With under {FEWEST_USERS} test users the intervals are too narrow to be trusted."
@@ -208,6 +204,6 @@ def _notes(pipeline: Pipeline, split: Split, lab: Lab) -> Iterator[str]:
         yield f"Evaluated at most {MOST_SUCCESSIVE} successive targets of a user, drawn at random."
     if (split.fold or 1) > 1:
         yield f"The leaderboard, slices and effects are those of the last fold, {split.fold}."
-    uses_sar = any(entry.name.startswith("sar-") for entry in lab.entries)
-    if uses_sar and (most := items_per_user(lab.train, pipeline.config.models.sar.pairs)):
+    uses_sar = any(entry.name.startswith("sar-") for entry in evaluator.entries)
+    if uses_sar and (most := items_per_user(evaluator.train, pipeline.config.models.sar.pairs)):
         yield f"SAR trained on at most {most:,} items of a user. `models.sar.pairs` raises that."

@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from typer import style
 
-from splitaudit.evaluation.estimates import FEWEST_USERS
+from splitaudit.evaluation.estimates import FEWEST_USERS, Estimate
 from splitaudit.phrases import counted, fixed, percent
 from splitaudit.render.outcome import one_per_check, reach_sentences, split_verdict
 from splitaudit.render.terminal import (
@@ -15,7 +15,7 @@ from splitaudit.render.terminal import (
 )
 from splitaudit.render.text import printable
 from splitaudit.results import CheckResult
-from splitaudit.studies.impact.result import Effect, Estimate, Impact, Shift
+from splitaudit.studies.impact.result import Effect, Impact, Shift
 
 _METRICS = {
     "hitrate": "HitRate",

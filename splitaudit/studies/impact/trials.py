@@ -106,7 +106,7 @@ class Scores(NamedTuple):
     refitted: Array
 
 
-class Lab:
+class Evaluator:
     """Keeps the models of the config's own trial, to use again wherever train is unchanged."""
 
     def __init__(
@@ -157,11 +157,11 @@ def shuffled(trial: Trial, seed: int) -> Trial:
     return Trial(trial.events.shuffled(seed), test, validation, trial.dataset)
 
 
-def leakage(lab: Lab, periods: int) -> tuple[Scores, Scores]:
+def leakage(evaluator: Evaluator, periods: int) -> tuple[Scores, Scores]:
     """The same targets' scores after training with their future, and without it."""
     arms = [
-        [lab.run(trial, f"Leakage, period {number}") for trial in pair]
-        for number, pair in enumerate(period_trials(lab.base, periods, lab.seed), 1)
+        [evaluator.run(trial, f"Leakage, period {number}") for trial in pair]
+        for number, pair in enumerate(period_trials(evaluator.base, periods, evaluator.seed), 1)
     ]
     if not arms:
         raise InapplicableError("No period of targets has both a past and a future in train.")

@@ -14,6 +14,7 @@ from splitaudit.phrases import duration
 from splitaudit.preprocessing.core import Core
 from splitaudit.preprocessing.step import Prepared, Step
 from splitaudit.preprocessing.steps import DropConsecutiveRepeats, ShuffleTies
+from splitaudit.results import Skipped
 from splitaudit.splitting.by_time import GlobalTime
 from splitaudit.splitting.by_user import LeaveOneOut
 from splitaudit.splitting.splitter import Splitter
@@ -22,8 +23,7 @@ from splitaudit.splitting.time_cut import TimeCut
 from splitaudit.studies.impact import trials as controls
 from splitaudit.studies.impact.effects import Contrast
 from splitaudit.studies.impact.options import Choice, ImpactOptions
-from splitaudit.studies.impact.result import Skipped
-from splitaudit.studies.impact.trials import InapplicableError, Lab, Scores, Trial
+from splitaudit.studies.impact.trials import Evaluator, InapplicableError, Scores, Trial
 
 USUAL_CORE = 5
 
@@ -154,10 +154,10 @@ LABELS: dict[Choice, str] = {
 
 
 @dataclass
-class Experiments:
+class VariantRunner:
     """`before` has the scores under the config, whose log is `prepared` and split by `splitter`."""
 
-    lab: Lab
+    evaluator: Evaluator
     before: Scores
     prepared: Prepared
     splitter: Splitter
@@ -173,25 +173,25 @@ class Experiments:
                 self._skip(choice, LABELS[choice], reason)
 
     def _of(self, choice: Choice) -> Iterator[Contrast]:
-        lab, label = self.lab, LABELS[choice]
+        evaluator, label = self.evaluator, LABELS[choice]
         if choice == "leakage":
-            leaky, clean = controls.leakage(lab, self.options.periods)
+            leaky, clean = controls.leakage(evaluator, self.options.periods)
             yield Contrast(choice, choice, label, "", leaky, [clean])
         elif choice == "order":
-            if not any(entry.sequential for entry in lab.entries):
+            if not any(entry.sequential for entry in evaluator.entries):
                 raise InapplicableError("None of the models reads the order of events.")
-            after = lab.run(controls.shuffled(lab.base, lab.seed), label)
+            after = evaluator.run(controls.shuffled(evaluator.base, evaluator.seed), label)
             yield Contrast(choice, choice, label, "", self.before, [after])
         elif not isinstance(self.splitter, Supplied):
             yield from self._of_variants(choice)
         elif choice == "cold":
-            after = self._run(lab.without_cold_targets(), label)
+            after = self._run(evaluator.without_cold_targets(), label)
             yield Contrast(choice, choice, label, "", self.before, [after])
         else:
             raise InapplicableError("A supplied split cannot be made again in another way.")
 
     def _of_variants(self, choice: Choice) -> Iterator[Contrast]:
-        times = self.lab.base.events.time
+        times = self.evaluator.base.events.time
         middle = int(np.quantile(times, 0.5, method="lower")) if choice == "window" else 0
         steps, log = self.prepared.steps, self.prepared.log
         for variant in Variants(steps, self.splitter, log, (middle, int(times.max()))).of(choice):
@@ -211,7 +211,7 @@ class Experiments:
                 raise InapplicableError("It changes no event of this log.")
             return [self._run(self._trial(prepared, variant), variant.label)]
         return [
-            self.lab.run(
+            self.evaluator.run(
                 self._trial(self._reshuffled(variant, n), variant), f"Ties, shuffle {n + 1}"
             )
             for n in range(self.options.tie_seeds)
@@ -222,19 +222,21 @@ class Experiments:
 
     def _reshuffled(self, variant: Variant, draw: int) -> Prepared:
         """Only the ties take another seed. Each shuffle is a copy of the log, so none is kept."""
-        prepared = self.prepare(()).then(ShuffleTies(), self.lab.seed + draw)
+        prepared = self.prepare(()).then(ShuffleTies(), self.evaluator.seed + draw)
         for step in variant.steps:
-            prepared = prepared.then(step, self.lab.seed)
+            prepared = prepared.then(step, self.evaluator.seed)
         return prepared
 
     def _trial(self, prepared: Prepared, variant: Variant) -> Trial:
-        [split] = deque(variant.splitter.splits(prepared.log, self.lab.seed), maxlen=1)
-        return Trial.of(split, self.options, self.lab.seed)
+        [split] = deque(variant.splitter.splits(prepared.log, self.evaluator.seed), maxlen=1)
+        return Trial.of(split, self.options, self.evaluator.seed)
 
     def _run(self, trial: Trial, label: str) -> Scores:
-        if trial.tests_like(self.lab.base) and trial.trains_like(self.lab.base, sequential=True):
+        if trial.tests_like(self.evaluator.base) and trial.trains_like(
+            self.evaluator.base, sequential=True
+        ):
             raise InapplicableError("It changes neither train nor test.")
-        return self.lab.run(trial, label)
+        return self.evaluator.run(trial, label)
 
     def _skip(self, choice: Choice, label: str, reason: Exception) -> None:
         self.skipped.append(Skipped(choice=choice, label=label, reason=str(reason)))

@@ -10,9 +10,10 @@ from splitaudit.audit.findings import Finding, Skip, need, share_finding
 from splitaudit.audit.measuring.shares import Share
 from splitaudit.audit.registry import Above, Outside, check
 from splitaudit.audit.remedies import Remedy
+from splitaudit.evaluation.estimates import UserMean
 from splitaudit.phrases import counted, fixed, percent
 from splitaudit.results import Level
-from splitaudit.studies.sampling.result import Answer, Estimate, Setup
+from splitaudit.studies.sampling.result import Answer, Setup
 
 MOST_UNRANKED = 0.1
 """The share of the items that a file of predictions may lack, and still be sampled from."""
@@ -263,5 +264,5 @@ def protocol_name(sampler: str, n: int | None) -> str:
     return {"full": "all negatives"}.get(sampler, f"the {sampler} negatives")
 
 
-def _gap(gap: Estimate) -> str:
+def _gap(gap: UserMean) -> str:
     return f"{fixed(gap.value)} (95% interval {fixed(gap.low)} to {fixed(gap.high)})"

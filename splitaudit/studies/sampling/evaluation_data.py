@@ -24,7 +24,7 @@ from splitaudit.studies.sampling.samplers import (
     UNSEEN,
     Exposure,
     exponentials,
-    race,
+    sampling_keys,
     zipf,
 )
 from splitaudit.studies.sampling.trial import SamplerTrial
@@ -65,22 +65,22 @@ class GroundTruth:
 
     def logs(self, logger: str, sparsities: Sequence[float], seed: int) -> Iterator[Exposure]:
         """A log for each sparsity. A sparser one is part of a denser one."""
-        turns = self._turns(LOGGERS[logger](self), seed, f"logger {logger}")
+        draw_order = self._draw_order(LOGGERS[logger](self), seed, f"logger {logger}")
         cells = np.count_nonzero(self.labels, axis=1).astype(object)
         for sparsity in sparsities:
             kept = 1 - Fraction(str(sparsity))  # As written: 10 cells at 0.9 leave 1, not 0.
-            quota = (cells * kept.numerator // kept.denominator).astype(turns.dtype)
-            yield self._exposure(_Logged(self.labels, turns, quota), logger, sparsity)
+            quota = (cells * kept.numerator // kept.denominator).astype(draw_order.dtype)
+            yield self._exposure(_Logged(self.labels, draw_order, quota), logger, sparsity)
 
-    def _turns(self, weights: Array, seed: int, purpose: str) -> Array:
+    def _draw_order(self, weights: Array, seed: int, purpose: str) -> Array:
         """When each cell is drawn, from 0. Unobserved cells come last."""
-        turns = np.empty(self.labels.shape, dtype=np.int32)
+        draw_order = np.empty(self.labels.shape, dtype=np.int32)
         for users in self._batches():
             noise = exponentials(self.user_keys[users], self.item_keys, seed, purpose)
-            keys = race(noise, np.maximum(weights, _LAST))
+            keys = sampling_keys(noise, np.maximum(weights, _LAST))
             keys[self.labels[users] == UNSEEN] = np.inf
-            turns[users[:, None], np.argsort(keys)] = np.arange(len(weights))
-        return turns
+            draw_order[users[:, None], np.argsort(keys)] = np.arange(len(weights))
+        return draw_order
 
     def _batches(self) -> list[Array]:
         users = len(self.labels)
@@ -100,13 +100,15 @@ class GroundTruth:
 class _Logged:
     """Each user's first `quota` cells, and their first positive even if it comes later."""
 
-    def __init__(self, labels: Array, turns: Array, quota: Array) -> None:
-        self._labels, self._turns, self._quota = labels, turns, quota
-        self._first_positive = turns.min(1, where=labels == POSITIVE, initial=labels.shape[1])
+    def __init__(self, labels: Array, draw_order: Array, quota: Array) -> None:
+        self._labels, self._draw_order, self._quota = labels, draw_order, quota
+        self._first_positive = draw_order.min(1, where=labels == POSITIVE, initial=labels.shape[1])
 
     def __call__(self, users: Array) -> Array:
-        turns = self._turns[users]
-        kept = (turns < self._quota[users, None]) | (turns == self._first_positive[users, None])
+        draw_order = self._draw_order[users]
+        kept = (draw_order < self._quota[users, None]) | (
+            draw_order == self._first_positive[users, None]
+        )
         return np.asarray(self._labels[users] * kept)
 
 
@@ -126,7 +128,7 @@ def liked(log: Log, positive: Filter | None) -> Log:
 
 
 @dataclass(frozen=True)
-class Grid:
+class MatrixAxes:
     """The evaluated users, as empty histories, by the items that can be listed."""
 
     users: Histories
@@ -134,11 +136,11 @@ class Grid:
     item_keys: Array
 
     @staticmethod
-    def of(log: Log, counts: Array) -> "Grid":
+    def of(log: Log, counts: Array) -> "MatrixAxes":
         """The log's users, and the items of its catalogue that have a count."""
         users, codes, catalogue = histories_of(log), np.flatnonzero(counts), log.dataset.catalogue
         empty = users.where(np.zeros(len(users.item), dtype=bool))
-        return Grid(empty, catalogue.ids.gather(codes), catalogue.keys.take(codes))
+        return MatrixAxes(empty, catalogue.ids.gather(codes), catalogue.keys.take(codes))
 
     def histories(self, log: Log) -> Histories:
         """The log's events, in its own codes, with a row for each user here."""
@@ -171,7 +173,7 @@ class EvaluationData:
 
     __test__ = False
 
-    grid: Grid
+    axes: MatrixAxes
     train: Log
     inputs: Log
     log: Exposure
@@ -189,10 +191,10 @@ class EvaluationData:
     def trial(self, seed: int) -> SamplerTrial:
         seen = self.seen
         rows = None if seen is None else lambda users: seen[users].toarray() > 0
-        return SamplerTrial(self.grid.users.user_key, self.grid.item_keys, seed, rows)
+        return SamplerTrial(self.axes.users.user_key, self.axes.item_keys, seed, rows)
 
     def with_random_sample(self, sample: Log) -> "EvaluationData":
-        counts = self.grid.counts(sample)
+        counts = self.axes.counts(sample)
         if not counts.any():
             raise InputError(
                 f"No item of {sample.dataset.files[0].path} is in the evaluated log. "
@@ -214,19 +216,19 @@ def from_split(
     if not split.intent.rule.one_input_per_user:
         inputs = inputs.keep(lambda e: e.before(Events.named(e.shard, TARGET["test"])))
     known = whole.item_counts + train.item_counts + shown.item_counts
-    grid = Grid.of(shown, shown.item_counts if positive else known)
-    targets = grid.cells(good)
-    labels = grid.cells(shown) + targets
+    axes = MatrixAxes.of(shown, shown.item_counts if positive else known)
+    targets = axes.cells(good)
+    labels = axes.cells(shown) + targets
     log = Exposure(
         lambda users: labels[users].toarray(),
-        np.ones(len(grid.item_keys), dtype=bool),
-        counts=grid.counts(shown if positive else train),
-        positives=grid.counts(good if positive else train),
+        np.ones(len(axes.item_keys), dtype=bool),
+        counts=axes.counts(shown if positive else train),
+        positives=axes.counts(good if positive else train),
         has_negatives=labels.nnz > targets.nnz,
     )
-    seen = grid.cells(inputs) if filter_seen else None
-    popularity = grid.counts(split.train)
-    return EvaluationData(grid, train, liked(inputs, positive), log, targets, seen, popularity)
+    seen = axes.cells(inputs) if filter_seen else None
+    popularity = axes.counts(split.train)
+    return EvaluationData(axes, train, liked(inputs, positive), log, targets, seen, popularity)
 
 
 def from_ground_truth(
@@ -235,8 +237,8 @@ def from_ground_truth(
     """With `filter_seen`, cells that the models train on are taken out of the matrix."""
     name, good = matrix.dataset.files[0].path, liked(train, positive)
     _refuse_empty(good, "the training log", positive)
-    grid = Grid.of(matrix, matrix.item_counts)
-    observed, seen, popularity = grid.cells(matrix), grid.cells(train), grid.counts(train)
+    axes = MatrixAxes.of(matrix, matrix.item_counts)
+    observed, seen, popularity = axes.cells(matrix), axes.cells(train), axes.counts(train)
     if (density := observed.nnz / np.prod(observed.shape)) < LEAST_OBSERVED:
         raise InputError(
             f"{name} has only {percent(density)} of its users × items, but a ground truth has "
@@ -245,12 +247,12 @@ def from_ground_truth(
         )
     if not popularity.any():
         raise InputError(f"No item of {name} is in the training log. Give both the same item ids.")
-    labels = (observed + grid.cells(liked(matrix, positive))).toarray()
+    labels = (observed + axes.cells(liked(matrix, positive))).toarray()
     notes = []
     if filter_seen and (trained := np.count_nonzero(labels[seen.nonzero()])):
         labels[seen.nonzero()] = UNSEEN
         notes.append(f"{trained:,} cells of {name} are in the training log too, and were left out.")
-    truth = GroundTruth(labels, grid.users.user_key, grid.item_keys, popularity)
+    truth = GroundTruth(labels, axes.users.user_key, axes.item_keys, popularity)
     truth = truth.without_random_sample(seed) if labels.any() else truth
     targets = csr_array(truth.labels == POSITIVE)
     if not targets.nnz:
@@ -260,7 +262,7 @@ def from_ground_truth(
         )
     filtered = seen if filter_seen else None
     return EvaluationData(
-        grid, good, good, truth.whole, targets, filtered, popularity, truth, notes
+        axes, good, good, truth.whole, targets, filtered, popularity, truth, notes
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from splitaudit.evaluation.estimates import UserMean
 from splitaudit.phrases import fixed, percent
 from splitaudit.render.html.parts import (
     Cell,
@@ -15,7 +16,7 @@ from splitaudit.render.html.parts import (
     columns,
     series_colour,
 )
-from splitaudit.studies.sampling.result import Estimate, Measure, SamplingAudit, Scenario
+from splitaudit.studies.sampling.result import Measure, SamplingAudit, Scenario
 from splitaudit.studies.sampling.specs import curves
 
 _SAMPLERS = ("random", "popularity", "positivity", "skew", "wtd", "wtdh", "exposed", "random-e")
@@ -151,7 +152,7 @@ def _view(
     series, places = list(_samplers(audit)), {step: x for x, step in enumerate(steps)}
     points, levels = [], []
     for scenario in scenarios:
-        found: Estimate = getattr(scenario, measure)
+        found: UserMean = getattr(scenario, measure)
         figures = {part: getattr(found, part) for part in ("value", "low", "high")}
         if None not in figures.values():
             row = {"s": series.index(scenario.sampler)} | {
@@ -197,7 +198,7 @@ def _tables(audit: SamplingAudit, measures: Sequence[Measure]) -> list[Table]:
     return [Table("figures", title, head, rows, note=note, folded=True)]
 
 
-def estimate_cell(found: Estimate | None, decimals: int, strong: bool = False) -> Cell:
+def estimate_cell(found: UserMean | None, decimals: int, strong: bool = False) -> Cell:
     if found is None or found.value is None:
         return Cell("–")
     value, low, high = (fixed(x, decimals) for x in (found.value, found.low, found.high))

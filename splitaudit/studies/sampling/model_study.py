@@ -18,7 +18,8 @@ from splitaudit.evaluation.rankings import MISS
 from splitaudit.evaluation.scoring import Fitted
 from splitaudit.evaluation.train import Train, histories_of
 from splitaudit.progress import announce
-from splitaudit.studies.sampling.answer import Measurer, answer
+from splitaudit.results import Skipped
+from splitaudit.studies.sampling.answer import ScenarioEstimator, answer
 from splitaudit.studies.sampling.checks import (
     MOST_UNRANKED,
     Leaderboards,
@@ -35,16 +36,15 @@ from splitaudit.studies.sampling.result import (
     NegativesSummary,
     Scenario,
     Setup,
-    Skipped,
 )
 from splitaudit.studies.sampling.samplers import (
     FULL,
     SUPPLIED,
     WEIGHTS,
     Exposure,
-    Scheme,
+    SamplerSetting,
     lacks,
-    schemes_of,
+    sampler_settings,
 )
 
 STUDIED = ("als", "bpr", "lightfm", "sar-cosine", "sar-jaccard", "popularity", "random")
@@ -60,15 +60,15 @@ class FittedModels:
     def __init__(
         self,
         entries: Sequence[Entry],
-        bed: EvaluationData,
+        data: EvaluationData,
         seed: int,
         validation: Cases | None = None,
     ) -> None:
-        train = Train.of(histories_of(bed.train), bed.train.dataset, seed, validation)
-        self._inputs = train.known(bed.grid.histories(bed.inputs))
-        self._numbers = positions(bed.grid.item_keys, train.item_keys)
+        train = Train.of(histories_of(data.train), data.train.dataset, seed, validation)
+        self._inputs = train.known(data.axes.histories(data.inputs))
+        self._numbers = positions(data.axes.item_keys, train.item_keys)
         self._cold = np.flatnonzero(self._numbers < 0)
-        self._seen, self._lock = bed.seen, Lock()
+        self._seen, self._lock = data.seen, Lock()
         self._fitted = []
         for entry in entries:
             announce(f"Training {entry.name}")
@@ -97,8 +97,8 @@ class FittedModels:
 
 
 CELLS = 300_000_000
-"""Users × items beyond which users are sampled, down to `FEWEST_USERS`."""
-FEWEST_USERS, MOST_USERS = 2_000, 50_000
+"""Users × items beyond which users are sampled, down to `FEWEST_SAMPLED`."""
+FEWEST_SAMPLED, MOST_SAMPLED = 2_000, 50_000
 MOST_SCORES = 50_000_000
 
 NEEDS_TRUTH = Skipped(
@@ -126,41 +126,43 @@ class ModelStudy:
 
     def __init__(
         self,
-        bed: EvaluationData,
+        data: EvaluationData,
         options: SamplingOptions,
         seed: int,
         lists: SuppliedLists | None = None,
     ) -> None:
-        self._bed, self._options, self._seed, self._lists = bed, options, seed, lists
-        if reason := lacks(options.sampler, bed.log):
+        self._data, self._options, self._seed, self._lists = data, options, seed, lists
+        if reason := lacks(options.sampler, data.log):
             raise ConfigError(f"sampling.sampler is {options.sampler}, which cannot run. {reason}")
-        self._chosen = Scheme(options.sampler, options.n if options.sampler in WEIGHTS else None)
+        self._chosen = SamplerSetting(
+            options.sampler, options.n if options.sampler in WEIGHTS else None
+        )
         samplers = dict.fromkeys([FULL.sampler, *options.samplers, options.sampler])
-        reasons = {sampler: lacks(sampler, bed.log) for sampler in samplers}
+        reasons = {sampler: lacks(sampler, data.log) for sampler in samplers}
         self._skipped = [Skipped(what=s, reason=why) for s, why in reasons.items() if why]
         runnable = [sampler for sampler, why in reasons.items() if not why]
-        self._schemes = schemes_of(runnable, sorted({*options.sizes, options.n}))
-        self._trial, self._population = bed.trial(seed), bed.users
+        self._settings = sampler_settings(runnable, sorted({*options.sizes, options.n}))
+        self._trial, self._population = data.trial(seed), data.users
         if lists:
-            self._schemes.append(SUPPLIED)
+            self._settings.append(SUPPLIED)
             self._trial = replace(self._trial, supplied=lists.lists())
             self._population = lists.users
 
     def outcome(
-        self, contenders: FittedModels, models: Sequence[str], own: Collection[str]
+        self, fitted: FittedModels, models: Sequence[str], own: Collection[str]
     ) -> StudyOutcome:
         """`own` are the models that the user brought."""
-        bed, lists, k = self._bed, self._lists, self._options.k
-        logs = [bed.log, *self._simulated()]
-        users = self._sample(len(logs) * len(self._schemes) * len(models))
-        scores = self._trial.ndcg(contenders.rank, users, logs, self._schemes, k)
+        data, lists, k = self._data, self._lists, self._options.k
+        logs = [data.log, *self._simulated()]
+        users = self._sample(len(logs) * len(self._settings) * len(models))
+        scores = self._trial.ndcg(fitted.rank, users, logs, self._settings, k)
         announce("Measuring")
-        unranked = {name: float(own[users].mean()) for name, own in contenders.unranked.items()}
+        unranked = {name: float(own[users].mean()) for name, own in fitted.unranked.items()}
         scores, models = _fully_ranked(scores, models, unranked)
         protocol = SUPPLIED if lists else self._chosen
         setup = self._setup(users, models)
         found = answer(
-            scores[0], self._schemes, models, protocol, self._seed, items=setup.items, own=own
+            scores[0], self._settings, models, protocol, self._seed, items=setup.items, own=own
         )
         subjects = [
             Leaderboards(found, setup),
@@ -173,44 +175,46 @@ class ModelStudy:
             setup,
             self._scenarios(logs, scores, models),
             negatives=lists.summary() if lists else None,
-            skipped=self._skipped + ([] if bed.truth else [NEEDS_TRUTH]),
-            notes=list(bed.notes),
+            skipped=self._skipped + ([] if data.truth else [NEEDS_TRUTH]),
+            notes=list(data.notes),
         )
 
     def drawn(self) -> Iterator[Drawn]:
         """The config's sampler's lists, for every user with a positive."""
-        bed, width = self._bed, len(self._bed.grid.item_keys)
+        data, width = self._data, len(self._data.axes.item_keys)
 
         def pairs(users: Array, columns: Array) -> pl.DataFrame:
-            ids = bed.grid.users.user_id.gather(users), bed.grid.item_ids.gather(columns)
+            ids = data.axes.users.user_id.gather(users), data.axes.item_ids.gather(columns)
             return pl.DataFrame({"user_id": ids[0], "item_id": ids[1]})
 
         # In the order of the ids, since NCF's code pairs the lines of its two test files.
-        by_id = bed.users[bed.grid.users.user_id.gather(bed.users).arg_sort().to_numpy()]
-        for users, lists in self._trial.lists(by_id, bed.log, self._chosen):
-            real, (rows, targets) = lists < width, bed.targets[users].nonzero()
+        by_id = data.users[data.axes.users.user_id.gather(data.users).arg_sort().to_numpy()]
+        for users, lists in self._trial.lists(by_id, data.log, self._chosen):
+            real, (rows, targets) = lists < width, data.targets[users].nonzero()
             yield Drawn(pairs(users[real.nonzero()[0]], lists[real]), pairs(users[rows], targets))
 
     def _simulated(self) -> Iterator[Exposure]:
         sparsities = [sparsity for sparsity in self._options.sparsities if sparsity]
-        for logger in self._options.loggers if self._bed.truth and sparsities else ():
-            assert self._bed.truth
+        for logger in self._options.loggers if self._data.truth and sparsities else ():
+            assert self._data.truth
             announce(f"Simulating the {logger} logger")
-            yield from self._bed.truth.logs(logger, sparsities, self._seed)
+            yield from self._data.truth.logs(logger, sparsities, self._seed)
 
     def _sample(self, scores_per_user: int) -> Array:
         users, count = self._population, self._options.users
         if count is None:
             count = min(CELLS // len(self._trial.item_keys), MOST_SCORES // scores_per_user)
-            count = min(max(count, FEWEST_USERS), MOST_USERS)
+            count = min(max(count, FEWEST_SAMPLED), MOST_SAMPLED)
         order = np.argsort(random_keys(self._trial.user_keys[users], self._seed, "evaluation"))
         return np.sort(users[order[: None if count == "all" else count]])
 
     def _scenarios(
         self, logs: Sequence[Exposure], scores: Array, models: Sequence[str]
     ) -> list[Scenario]:
-        truth = scores[0] if self._bed.truth else None
-        whole, *others = map(Measurer(self._schemes, models, self._seed, truth).scenarios, scores)
+        truth = scores[0] if self._data.truth else None
+        whole, *others = map(
+            ScenarioEstimator(self._settings, models, self._seed, truth).scenarios, scores
+        )
         if truth is None:
             return whole
         # Every logger keeps the whole matrix at sparsity 0, so that is evaluated only once.
@@ -232,19 +236,19 @@ class ModelStudy:
         ]
 
     def _setup(self, users: Array, models: Sequence[str]) -> Setup:
-        bed = self._bed
+        data = self._data
         kind: Literal["positives", "exposure"] = (
             "exposure" if self._options.positive else "positives"
         )
         return Setup(
-            kind="ground truth" if bed.truth else kind,
+            kind="ground truth" if data.truth else kind,
             users=len(users),
             population=len(self._population),
-            items=len(bed.grid.item_keys),
-            positives=bed.targets[users].nnz,
+            items=len(data.axes.item_keys),
+            positives=data.targets[users].nnz,
             models=list(models),
             k=self._options.k,
-            filter_seen=bed.seen is not None,
+            filter_seen=data.seen is not None,
         )
 
 

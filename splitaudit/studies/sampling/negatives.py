@@ -177,21 +177,21 @@ class SuppliedLists:
     """The negatives, and the testbed that they are meant for if there is one."""
 
     file: Negatives
-    bed: EvaluationData | None = None
+    data: EvaluationData | None = None
 
     @lazy
     def _cells(self) -> tuple[Array, Array]:
         """Each negative's row and column in the testbed, or -1."""
-        assert self.bed
-        grid = self.bed.grid
-        rows = positions(self.file.users, grid.users.user_key)
-        return rows, positions(self.file.items, grid.item_keys)
+        assert self.data
+        axes = self.data.axes
+        rows = positions(self.file.users, axes.users.user_key)
+        return rows, positions(self.file.items, axes.item_keys)
 
     @lazy
     def _matched(self) -> Mask:
         rows, columns = self._cells
         matched: Mask = (rows >= 0) & (columns >= 0)
-        if not (self.bed and np.isin(rows[matched], self.bed.users).any()):
+        if not (self.data and np.isin(rows[matched], self.data.users).any()):
             raise InputError(
                 f"No list in {self.file.name} has a user and an item of the test targets. "
                 "Give the lists with the ids of the log, or the split that they were drawn for."
@@ -201,14 +201,14 @@ class SuppliedLists:
     @lazy
     def users(self) -> Array:
         """The testbed's users who have a positive and a list."""
-        assert self.bed
-        return np.intersect1d(self._cells[0][self._matched], self.bed.users)
+        assert self.data
+        return np.intersect1d(self._cells[0][self._matched], self.data.users)
 
     def lists(self) -> Callable[[Array], Array]:
         """The lists as they are, with their faults, less the items that no model can know."""
-        assert self.bed
+        assert self.data
         rows, columns = (part[self._matched] for part in self._cells)
-        users, width = self.bed.targets.shape
+        users, width = self.data.targets.shape
         lengths = np.bincount(rows, minlength=users)
         starts, columns = bounds_of(lengths), columns.take(stable_order(rows))
 
@@ -221,13 +221,13 @@ class SuppliedLists:
     def faults(self) -> NegativeLists:
         """Counts what the checks of supplied negatives judge."""
         duplicates = self._share(seen_before(self.file.lists, self.file.items))
-        if not self.bed:
+        if not self.data:
             known = self.file.targets is not None
             return NegativeLists(duplicates, self._share(self._is_target) if known else None)
         return NegativeLists(
             duplicates,
-            self._positives(self.bed),
-            filter_seen=self.bed.seen is not None,
+            self._positives(self.data),
+            filter_seen=self.data.seen is not None,
             unmatched=self._unmatched(),
             evaluated=len(self.users),
             popularity={
@@ -239,7 +239,7 @@ class SuppliedLists:
         lengths = np.unique_counts(self.file.lists).counts
         tenths = {
             name: np.histogram(self._percentiles, 10, (0, 1), weights=rows)[0] / rows.sum()
-            for name, rows in (self._per_item if self.bed else {}).items()
+            for name, rows in (self._per_item if self.data else {}).items()
         }
         return NegativesSummary(
             file=self.file.name,
@@ -259,22 +259,22 @@ class SuppliedLists:
             np.zeros(len(file.items), bool) if file.targets is None else file.items == file.targets
         )
 
-    def _positives(self, bed: EvaluationData) -> Share:
+    def _positives(self, data: EvaluationData) -> Share:
         flagged = self._is_target
-        barred = bed.targets if bed.seen is None else bed.targets + bed.seen
+        excluded = data.targets if data.seen is None else data.targets + data.seen
         rows, columns = (part[self._matched] for part in self._cells)
-        flagged[self._matched] |= barred[rows, columns] > 0
+        flagged[self._matched] |= excluded[rows, columns] > 0
         return self._share(flagged)
 
     def _unmatched(self) -> Share:
-        assert self.bed
+        assert self.data
         (rows, _), wrong = self._cells, ~self._matched
         if self.file.targets is not None:
-            target = positions(self.file.targets, self.bed.grid.item_keys)
-            wrong |= (target < 0) | (self.bed.targets[rows.clip(0), target.clip(0)] == 0)
-        users = len(self.bed.users)
+            target = positions(self.file.targets, self.data.axes.item_keys)
+            wrong |= (target < 0) | (self.data.targets[rows.clip(0), target.clip(0)] == 0)
+        users = len(self.data.users)
         faults = len(
-            np.union1d(np.setdiff1d(self.bed.users, self.users), rows[wrong & (rows >= 0)])
+            np.union1d(np.setdiff1d(self.data.users, self.users), rows[wrong & (rows >= 0)])
         )
         strangers = len(distinct(self.file.users[rows < 0]))
         return Share(faults + strangers, users + strangers, self._share(wrong).examples)
@@ -282,18 +282,18 @@ class SuppliedLists:
     @lazy
     def _percentiles(self) -> Array:
         """The share of the items that are less popular than each, with equals counted as half."""
-        assert self.bed
-        counts, ordered = self.bed.popularity, np.sort(self.bed.popularity)
+        assert self.data
+        counts, ordered = self.data.popularity, np.sort(self.data.popularity)
         twice = np.searchsorted(ordered, counts) + np.searchsorted(ordered, counts, side="right")
         return np.asarray(twice / (2 * len(counts)))
 
     @lazy
     def _per_item(self) -> dict[str, Array]:
-        assert self.bed
-        width = self.bed.targets.shape[1]
+        assert self.data
+        width = self.data.targets.shape[1]
         return {
             "negatives": np.bincount(self._cells[1][self._matched], minlength=width),
-            "targets": np.bincount(self.bed.targets.indices, minlength=width),
+            "targets": np.bincount(self.data.targets.indices, minlength=width),
             "catalogue": np.ones(width),
         }
 

@@ -20,13 +20,13 @@ from splitaudit.reading.opening import open_tables
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.roles import candidates
 from splitaudit.reading.tables import RawTable, key_of
-from splitaudit.results import InputFile
+from splitaudit.results import InputFile, Skipped
 from splitaudit.studies.sampling.answer import answer, leaderboards
 from splitaudit.studies.sampling.checks import Leaderboards
 from splitaudit.studies.sampling.model_study import StudyOutcome
 from splitaudit.studies.sampling.options import SamplingOptions
-from splitaudit.studies.sampling.result import Expectation, Setup, Skipped
-from splitaudit.studies.sampling.samplers import FULL, Scheme, schemes_of
+from splitaudit.studies.sampling.result import Expectation, Setup
+from splitaudit.studies.sampling.samplers import FULL, SamplerSetting, sampler_settings
 
 
 @dataclass(frozen=True)
@@ -164,10 +164,10 @@ def study_ranks(file: TrueRanks, items: int, options: SamplingOptions, seed: int
             "for random. Remove one of them."
         )
     main, gains = f"NDCG@{options.k}", _gains(options.k)
-    schemes = schemes_of([FULL.sampler, "random"], sorted({*options.sizes, options.n}))
+    settings = sampler_settings([FULL.sampler, "random"], sorted({*options.sizes, options.n}))
     ranks, at = np.unique(file.ranks, return_inverse=True)
     with_square = gains | {_SQUARE: gains[main] ** 2}
-    tables = [_metrics(ranks, items, n, options.replacement, with_square) for _, n in schemes]
+    tables = [_metrics(ranks, items, n, options.replacement, with_square) for _, n in settings]
     squares = [table.pop(_SQUARE) for table in tables]
     expected = [
         Expectation(
@@ -176,7 +176,7 @@ def study_ranks(file: TrueRanks, items: int, options: SamplingOptions, seed: int
             values=dict(zip(file.models, table[metric][at].mean(0), strict=True)),
         )
         for metric in tables[0]
-        for (_, n), table in zip(schemes, tables, strict=True)
+        for (_, n), table in zip(settings, tables, strict=True)
     ]
     rows = len(file.ranks)
     setup = Setup(
@@ -201,15 +201,15 @@ def study_ranks(file: TrueRanks, items: int, options: SamplingOptions, seed: int
     variances = np.stack([square[at] for square in squares]) - scores**2
     found = answer(
         scores,
-        schemes,
+        settings,
         file.models,
-        Scheme("random", options.n),
+        SamplerSetting("random", options.n),
         seed,
         items=items,
         own=file.models,
         deviations=np.sqrt(variances.clip(0)),
     )
-    scenarios = leaderboards(scores, schemes, file.models)
+    scenarios = leaderboards(scores, settings, file.models)
     subjects = [Leaderboards(found, setup)]
     return StudyOutcome(subjects, found, setup, scenarios, expected, skipped=skipped)
 

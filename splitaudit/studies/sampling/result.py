@@ -4,12 +4,14 @@ from typing import Literal
 
 from pydantic import Field, computed_field
 
+from splitaudit.evaluation.estimates import UserMean
 from splitaudit.evaluation.split_alerts import voiding
 from splitaudit.results import (
     CheckResult,
     Figure,
     JudgedFile,
     Record,
+    Skipped,
 )
 
 Measure = Literal["tie_rate", "fidelity", "robustness", "predictive_power"]
@@ -19,19 +21,6 @@ TOLERATED = "future-training"
 
 Other users' later events in train come with the chosen protocol, and show no model its answers.
 """
-
-
-class Estimate(Record):
-    """A mean over users with its 95% interval. `undefined` counts the users who dropped out."""
-
-    value: Figure | None
-    low: Figure | None
-    high: Figure | None
-    undefined: int = 0
-
-    @property
-    def above_zero(self) -> bool:
-        return self.low is not None and self.low > 0
 
 
 class Scenario(Record):
@@ -48,18 +37,18 @@ class Scenario(Record):
     ndcg: dict[str, Figure]
     leaderboard_agreement: Figure | None
     truth_agreement: Figure | None = None
-    tie_rate: Estimate | None = None
-    fidelity: Estimate | None = None
-    robustness: Estimate | None = None
-    predictive_power: Estimate | None = None
+    tie_rate: UserMean | None = None
+    fidelity: UserMean | None = None
+    robustness: UserMean | None = None
+    predictive_power: UserMean | None = None
 
 
 class SampledModelResult(Record):
     """A model's NDCG and place on the whole pool and under the protocol. Equals share a place."""
 
     model: str
-    full: Estimate
-    sampled: Estimate
+    full: UserMean
+    sampled: UserMean
     full_place: int
     sampled_place: int
 
@@ -69,8 +58,8 @@ class Swap(Record):
 
     better: str
     worse: str
-    full_gap: Estimate
-    sampled_gap: Estimate
+    full_gap: UserMean
+    sampled_gap: UserMean
 
 
 class Unsettled(Record):
@@ -81,7 +70,7 @@ class Unsettled(Record):
 
     better: str
     worse: str
-    full_gap: Estimate
+    full_gap: UserMean
     leading: bool
 
 
@@ -156,11 +145,6 @@ class NegativesSummary(Record):
     shortest: int
     longest: int
     deciles: dict[str, list[Figure]] = Field(default_factory=dict)
-
-
-class Skipped(Record):
-    what: str
-    reason: str
 
 
 def as_counted(split_alert: CheckResult) -> CheckResult:

@@ -39,7 +39,7 @@ from splitaudit.reading.layouts.folders import subset_of
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.sources import open_log
 from splitaudit.render.outcome import kept_sentence
-from splitaudit.results import CheckResult, InputFile, Reach, Subset
+from splitaudit.results import CheckResult, InputFile, Reach, Skipped, Subset
 from splitaudit.studies.sampling.evaluation_data import (
     EvaluationData,
     from_ground_truth,
@@ -61,7 +61,7 @@ from splitaudit.studies.sampling.negatives import (
 )
 from splitaudit.studies.sampling.options import InFolder
 from splitaudit.studies.sampling.rank_study import read_ranks, study_ranks
-from splitaudit.studies.sampling.result import Answer, SamplingAudit, Skipped, invalidating
+from splitaudit.studies.sampling.result import Answer, SamplingAudit, invalidating
 from splitaudit.studies.sampling.text import opening
 
 
@@ -296,16 +296,14 @@ class _Run:
         elif split:
             reason = "The ground truth is evaluated, not its targets."
             self.skipped.append(Skipped(what="the audit of the split", reason=reason))
-        bed = self._testbed(pipeline, split)
-        lists = None if self.given.negatives is None else self._lists(bed)
-        plan = ModelStudy(bed, options, seed, lists)
+        data = self._evaluation_data(pipeline, split)
+        lists = None if self.given.negatives is None else self._lists(data)
+        plan = ModelStudy(data, options, seed, lists)
         self.drawn = plan.drawn
         probes = [e.name for e in chosen if e.name not in objects and e.name not in predictions]
-        self.resolved["sampling"] |= {"models": probes, "filter_seen": bed.seen is not None}
-        contenders = FittedModels(
-            chosen, bed, seed, validation_cases(split, seed) if split else None
-        )
-        return plan.outcome(contenders, [entry.name for entry in chosen], {*objects, *predictions})
+        self.resolved["sampling"] |= {"models": probes, "filter_seen": data.seen is not None}
+        fitted = FittedModels(chosen, data, seed, validation_cases(split, seed) if split else None)
+        return plan.outcome(fitted, [entry.name for entry in chosen], {*objects, *predictions})
 
     def reach(self, checks: list[CheckResult]) -> Reach:
         """A file beside the log may have been read in another role, as NCF's lists are."""
@@ -355,7 +353,7 @@ class _Run:
         self.inputs[:0] = pipeline.everything.dataset.files
         return pipeline
 
-    def _testbed(self, pipeline: Pipeline, split: Split | None) -> EvaluationData:
+    def _evaluation_data(self, pipeline: Pipeline, split: Split | None) -> EvaluationData:
         options, whole = self.config.sampling, pipeline.prepared.log
         if split and split.fold:
             self.notes.append(f"Only the last fold, number {split.fold}, is evaluated.")
@@ -367,20 +365,20 @@ class _Run:
             return from_ground_truth(matrix, train, options.positive, filtered, self.config.seed)
         assert split
         filtered = filters_seen(whole, split, self.config.seed, options.filter_seen)
-        bed = from_split(split, whole, options.positive, filtered)
+        data = from_split(split, whole, options.positive, filtered)
         if self.given.random_sample is None:
-            return bed
-        return bed.with_random_sample(self._cells(self.given.random_sample, []))
+            return data
+        return data.with_random_sample(self._cells(self.given.random_sample, []))
 
     def _cells(self, data: Any, columns: list[str]) -> Log:
         log = load_cells(data, self.config.data, self.engine, columns)
         self.inputs += log.dataset.files
         return log
 
-    def _lists(self, bed: EvaluationData | None) -> SuppliedLists:
+    def _lists(self, data: EvaluationData | None) -> SuppliedLists:
         file = read_negatives(self.given.negatives, self.config.data)
         self.inputs.append(file.record)
-        return SuppliedLists(file, bed)
+        return SuppliedLists(file, data)
 
     @property
     def _columns(self) -> list[str]:

@@ -61,16 +61,16 @@ def exponentials(users: Array, items: Array, seed: int, purpose: str) -> Array:
     return np.negative(np.log(values, out=values), out=values)
 
 
-def race(noise: Array, weights: Array) -> Array:
+def sampling_keys(noise: Array, weights: Array) -> Array:
     """Each cell's key. That of a zero weight is infinite."""
     with np.errstate(divide="ignore"):
         return np.asarray(noise * (1.0 / weights))
 
 
-def draw(noise: Array, weights: Array, barred: Mask, n: int) -> Array:
-    """Lists of up to n columns in the order drawn, with no barred cell and no zero weight."""
-    keys = race(noise, weights)
-    np.putmask(keys, barred, np.inf)
+def draw(noise: Array, weights: Array, excluded: Mask, n: int) -> Array:
+    """Lists of up to n columns in the order drawn, with no excluded cell and no zero weight."""
+    keys = sampling_keys(noise, weights)
+    np.putmask(keys, excluded, np.inf)
     columns = keys.shape[1]
     # Positive floats sort as their bits do, and the last bits can carry the column along.
     low = (1 << columns.bit_length()) - 1
@@ -106,15 +106,15 @@ def padded(rows: Array, columns: Array, shape: tuple[int, ...]) -> Array:
 NEVER_EXPOSED = 0.0001
 
 
-class Scheme(NamedTuple):
+class SamplerSetting(NamedTuple):
     """A sampler with its number of negatives, where it takes one."""
 
     sampler: str
     n: int | None = None
 
 
-FULL = Scheme("full")
-SUPPLIED = Scheme("supplied")
+FULL = SamplerSetting("full")
+SUPPLIED = SamplerSetting("supplied")
 
 
 def _inverse(counts: Array) -> Array:
@@ -150,12 +150,14 @@ def lacks(sampler: str, log: Exposure) -> str | None:
     return None
 
 
-def schemes_of(samplers: Iterable[str], sizes: Sequence[int]) -> list[Scheme]:
-    return [Scheme(name, n) for name in samplers for n in (sizes if name in WEIGHTS else [None])]
+def sampler_settings(samplers: Iterable[str], sizes: Sequence[int]) -> list[SamplerSetting]:
+    return [
+        SamplerSetting(name, n) for name in samplers for n in (sizes if name in WEIGHTS else [None])
+    ]
 
 
-class WeightedSampler:
-    """The luck of a batch of users. It is the same in every log, so that logs can be compared."""
+class SamplerNoise:
+    """The noise of a batch of users. It is the same in every log, so that logs can be compared."""
 
     def __init__(self, user_keys: Array, item_keys: Array, seed: int) -> None:
         self._keys, self._seed = (user_keys, item_keys), seed
@@ -175,33 +177,33 @@ class Sampling:
         self.weights = {name: of(log) for name, of in WEIGHTS.items() if not lacks(name, log)}
 
 
-class Pools:
+class CandidatePools:
     """What a batch of users can be given in one log. `seen` marks their filtered items."""
 
     def __init__(
-        self, sampling: Sampling, users: Array, seen: Mask | None, luck: WeightedSampler
+        self, sampling: Sampling, users: Array, seen: Mask | None, noise: SamplerNoise
     ) -> None:
-        self._weights, self._luck, self.seen = sampling.weights, luck, seen
+        self._weights, self._noise, self.seen = sampling.weights, noise, seen
         self._labels = sampling.log.labels(users)
         self.positive: Mask = self._labels == POSITIVE
-        self.barred = self.positive | ~sampling.log.items
+        self.excluded = self.positive | ~sampling.log.items
         if seen is not None:
-            self.barred |= seen
+            self.excluded |= seen
 
     @lazy
     def _exposed(self) -> Mask:
-        return np.asarray((self._labels == NEGATIVE) & ~self.barred)
+        return np.asarray((self._labels == NEGATIVE) & ~self.excluded)
 
     def negatives(self, sampler: str, n: int | None) -> Array:
         """A list for each user."""
-        columns = self.barred.shape[1]
+        columns = self.excluded.shape[1]
         if sampler == "full":
-            return np.where(self.barred, columns, np.arange(columns))
+            return np.where(self.excluded, columns, np.arange(columns))
         if sampler == "exposed":
             return listed(self._exposed)
-        noise = self._luck.noise(sampler)
+        noise = self._noise.noise(sampler)
         if n is not None:
-            return draw(noise, self._weights[sampler], self.barred, n)
+            return draw(noise, self._weights[sampler], self.excluded, n)
         wanted = np.count_nonzero(self._exposed, axis=1)
-        lists = draw(noise, self._weights["random"], self.barred, int(wanted.max()))
+        lists = draw(noise, self._weights["random"], self.excluded, int(wanted.max()))
         return np.where(np.arange(lists.shape[1]) < wanted[:, None], lists, columns)

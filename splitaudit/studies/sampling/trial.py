@@ -13,11 +13,11 @@ from splitaudit.progress import announce
 from splitaudit.studies.sampling.samplers import (
     FULL,
     SUPPLIED,
+    CandidatePools,
     Exposure,
-    Pools,
+    SamplerNoise,
+    SamplerSetting,
     Sampling,
-    Scheme,
-    WeightedSampler,
     listed,
     smallest,
 )
@@ -25,7 +25,7 @@ from splitaudit.studies.sampling.samplers import (
 _BOTTOM = MISS // 2 * 2
 
 
-class Standings:
+class ModelRanks:
     """Where each model puts each column for a batch of users.
 
     A *place* is twice a rank, plus one for a hit. The top k of a list are then its k smallest
@@ -48,17 +48,17 @@ class Standings:
         flat = self._places.reshape(len(self._places), -1)
         return np.asarray(flat.take(lists + self._starts, axis=1))
 
-    def best(self, barred: Mask) -> Array:
-        """The top k of all the cells that are not barred, which is quicker than listing them."""
-        return smallest(np.maximum(self._places[..., :-1], barred * np.int32(_BOTTOM)), self.k)
+    def best(self, excluded: Mask) -> Array:
+        """The top k of all the cells that are not excluded, which is quicker than listing them."""
+        return smallest(np.maximum(self._places[..., :-1], excluded * np.int32(_BOTTOM)), self.k)
 
 
-class Contest:
+class NdcgScorer:
     """The users' positives, to be ranked among negatives. One that is filtered is a miss."""
 
-    def __init__(self, standings: Standings, positive: Mask, seen: Mask | None = None) -> None:
-        self._standings, k = standings, standings.k
-        places = standings.of(listed(positive if seen is None else positive & ~seen))
+    def __init__(self, model_ranks: ModelRanks, positive: Mask, seen: Mask | None = None) -> None:
+        self._model_ranks, k = model_ranks, model_ranks.k
+        places = model_ranks.of(listed(positive if seen is None else positive & ~seen))
         self._hits = smallest(places + (places != _BOTTOM), k)
         self._discounts = 1 / np.log2(np.arange(k) + 2)
         wanted = np.count_nonzero(positive, axis=1).clip(1, k)
@@ -68,14 +68,14 @@ class Contest:
         """Users × models against the first n negatives, for each n in rising order."""
         top, done = self._hits, 0
         for n in sizes:
-            top, done = self._merged(top, self._standings.of(negatives[:, done:n])), n or 0
+            top, done = self._merged(top, self._model_ranks.of(negatives[:, done:n])), n or 0
             yield self._gain(top)
 
-    def full_ndcg(self, barred: Mask) -> Array:
-        return self._gain(self._merged(self._hits, self._standings.best(barred)))
+    def full_ndcg(self, excluded: Mask) -> Array:
+        return self._gain(self._merged(self._hits, self._model_ranks.best(excluded)))
 
     def _merged(self, top: Array, more: Array) -> Array:
-        return smallest(np.concatenate([top, more], axis=-1), self._standings.k)
+        return smallest(np.concatenate([top, more], axis=-1), self._model_ranks.k)
 
     def _gain(self, top: Array) -> Array:
         gained = np.einsum("muk,k->um", top & 1, self._discounts[: top.shape[-1]])
@@ -106,42 +106,46 @@ class SamplerTrial:
         rank: Rank,
         users: Array,
         logs: Sequence[Exposure],
-        schemes: Sequence[Scheme],
+        settings: Sequence[SamplerSetting],
         k: int,
     ) -> Array:
-        """Logs × schemes × users × models. A sampler's sizes must lie together, and rise."""
+        """Logs × settings × users × models. A sampler's sizes must lie together, and rise."""
         samplings = [Sampling(log) for log in logs]
-        samplers = [(s, [one.n for one in own]) for s, own in groupby(schemes, lambda s: s.sampler)]
+        samplers = [
+            (s, [one.n for one in own]) for s, own in groupby(settings, lambda s: s.sampler)
+        ]
 
         def evaluate(batch: Array) -> Array:
             ranks = rank(batch)
-            standings, scores = Standings(ranks, k), list[Array]()
+            model_ranks, scores = ModelRanks(ranks, k), list[Array]()
             for pools in self._pools(batch, samplings):
-                contest = Contest(standings, pools.positive, pools.seen)
+                scorer = NdcgScorer(model_ranks, pools.positive, pools.seen)
                 for sampler, sizes in samplers:
                     if sampler == FULL.sampler:
-                        scores.append(contest.full_ndcg(pools.barred))
+                        scores.append(scorer.full_ndcg(pools.excluded))
                     else:
-                        scores += contest.ndcg(self._lists(pools, batch, sampler, sizes[-1]), sizes)
-            return np.reshape(scores, (len(logs), len(schemes), len(batch), len(ranks)))
+                        scores += scorer.ndcg(self._lists(pools, batch, sampler, sizes[-1]), sizes)
+            return np.reshape(scores, (len(logs), len(settings), len(batch), len(ranks)))
 
         return np.concatenate([s for _, s in self._each(evaluate, users, "Evaluating")], axis=2)
 
-    def lists(self, users: Array, log: Exposure, scheme: Scheme) -> Iterator[tuple[Array, Array]]:
+    def lists(
+        self, users: Array, log: Exposure, setting: SamplerSetting
+    ) -> Iterator[tuple[Array, Array]]:
         """Batches of users with the negatives that `ndcg` gives them."""
         sampling = Sampling(log)
 
         def drawn(batch: Array) -> Array:
-            return self._lists(next(self._pools(batch, [sampling])), batch, *scheme)
+            return self._lists(next(self._pools(batch, [sampling])), batch, *setting)
 
         return self._each(drawn, users, "Drawing negatives")
 
-    def _pools(self, batch: Array, samplings: Sequence[Sampling]) -> Iterator[Pools]:
-        luck = WeightedSampler(self.user_keys[batch], self.item_keys, self.seed)
+    def _pools(self, batch: Array, samplings: Sequence[Sampling]) -> Iterator[CandidatePools]:
+        noise = SamplerNoise(self.user_keys[batch], self.item_keys, self.seed)
         seen = self.seen(batch) if self.seen else None
-        return (Pools(sampling, batch, seen, luck) for sampling in samplings)
+        return (CandidatePools(sampling, batch, seen, noise) for sampling in samplings)
 
-    def _lists(self, pools: Pools, batch: Array, sampler: str, n: int | None) -> Array:
+    def _lists(self, pools: CandidatePools, batch: Array, sampler: str, n: int | None) -> Array:
         if self.supplied and sampler == SUPPLIED.sampler:
             return self.supplied(batch)
         return pools.negatives(sampler, n)
