@@ -25,7 +25,7 @@ def tidied(cells: pl.Series, missing: Sequence[str]) -> pl.Series:
     if cells.dtype in (pl.Categorical, pl.Enum, pl.Null):
         cells = cells.cast(pl.String)
     elif cells.dtype == pl.Binary:
-        cells = _as_text(cells)
+        cells = _binary_as_text(cells)
     if cells.dtype == pl.String:
         cells = cells.str.strip_chars()
         return _without(cells, pl.Series([*missing, ""]))
@@ -37,7 +37,7 @@ def tidied(cells: pl.Series, missing: Sequence[str]) -> pl.Series:
 
 
 def values(cells: pl.Series, missing: Sequence[str]) -> pl.Series:
-    """As `tidied`, but Int64 where that loses nothing of how the cells are written."""
+    """The cells trimmed as by `tidied`, and as Int64 where that loses nothing of how they look."""
     whole = _integers(cells)
     if whole is not None:
         return tidied(whole, missing)
@@ -45,14 +45,17 @@ def values(cells: pl.Series, missing: Sequence[str]) -> pl.Series:
 
 
 def ids(cells: pl.Series, missing: Sequence[str], *, decimals: bool = False) -> pl.Series:
-    """Labels. 17850.0 is 17850, unless the column has `decimals` such as 1.5 among its labels."""
+    """The cells as ids: Int64 if all are plain integers, and text otherwise.
+
+    17850.0 is 17850, unless the column has `decimals` such as 1.5 among its ids.
+    """
     if cells.dtype.is_nested() or cells.dtype == pl.Object:
         raise BadCellError(pl.Series([True]), "is not one id. Give one event a row.")
     if cells.dtype == pl.String and not _starts_with_integers(cells) and _are_plain(cells):
         return _as_integers(_without(cells, pl.Series([*missing, ""])))
     labels = values(cells, missing)
     if labels.dtype.is_float():
-        labels = _exact(labels)
+        labels = _exact_floats(labels)
         if not decimals and (labels == labels.floor()).all():
             return labels.cast(pl.Int64)
     if labels.dtype == pl.Int64:
@@ -66,11 +69,13 @@ def ids(cells: pl.Series, missing: Sequence[str], *, decimals: bool = False) -> 
 
 
 def has_decimals(cells: pl.Series) -> bool:
+    """Whether any cell is a number with a fraction, such as 1.5."""
     plain = cells.dtype == pl.String or cells.dtype.is_float() or cells.dtype.is_decimal()
     return plain and bool(cells.cast(pl.String).str.strip_chars().str.contains(_DECIMAL).any())
 
 
 def refuse_rounded(text: pl.Series) -> None:
+    """Refuses a number such as 1.23E+15, which a spreadsheet has rounded."""
     if (rounded := text.str.contains(_ROUNDED)).any():
         raise BadCellError(
             rounded,
@@ -107,7 +112,7 @@ def numbers(cells: pl.Series) -> pl.Series:
 
 
 def truths(cells: pl.Series) -> pl.Series:
-    """As `numbers`, with 1 for true or yes and 0 for false or no."""
+    """The cells as numbers, with 1 for true or yes and 0 for false or no."""
     floats = numbers(cells)
     if cells.dtype == pl.String and floats.null_count() > cells.null_count():
         return numbers(cells.str.to_lowercase().replace(_TRUTHS))
@@ -115,6 +120,7 @@ def truths(cells: pl.Series) -> pl.Series:
 
 
 def mostly(fits: pl.Series) -> bool:
+    """Whether there are any values, and at least half of them are true."""
     return bool(fits.sum() * 2 >= len(fits) > 0)
 
 
@@ -123,11 +129,15 @@ def null_where(cells: pl.Series, mask: pl.Series) -> pl.Series:
 
 
 def _without(cells: pl.Series, marks: pl.Series) -> pl.Series:
+    """The cells with null in place of any of the `marks`."""
     return null_where(cells, cells.is_in(marks.implode()))
 
 
 def _are_plain(text: pl.Series) -> bool:
-    """No space and no part of a float. One search of all the text is quicker than one a cell."""
+    """Whether the text is ASCII with no space, point or plus, and so needs no tidying.
+
+    One search of all the text is quicker than one a cell.
+    """
     joined: str = text.str.join("").item()
     return joined.isascii() and not any(mark in joined for mark in " \t\n\r\v\f.+")
 
@@ -138,6 +148,7 @@ def _starts_with_integers(text: pl.Series) -> bool:
 
 
 def _as_integers(cells: pl.Series) -> pl.Series:
+    """The cells as Int64 if all are plain integers, or else unchanged."""
     whole = _integers(cells)
     return cells if whole is None else whole
 
@@ -156,7 +167,8 @@ def _integers(cells: pl.Series) -> pl.Series | None:
     return whole
 
 
-def _exact(floats: pl.Series) -> pl.Series:
+def _exact_floats(floats: pl.Series) -> pl.Series:
+    """The floats, refusing any that is too large for its type to hold an integer exactly."""
     limit = 2.0 ** (53 if floats.dtype == pl.Float64 else 24 if floats.dtype == pl.Float32 else 11)
     if (rounded := floats.abs() >= limit).any():
         raise BadCellError(
@@ -172,7 +184,7 @@ def _without_exponents(text: pl.Series) -> pl.Series:
     refuse_rounded(text)
     scientific = text.str.contains(_SCIENTIFIC)
     written = null_where(text, ~(scientific | text.str.contains(_WHOLE)))
-    floats = _exact(written.str.replace(",", ".").cast(pl.Float64))
+    floats = _exact_floats(written.str.replace(",", ".").cast(pl.Float64))
     if not scientific.any():
         return text
     whole = null_where(floats, ~scientific | (floats != floats.floor())).cast(pl.Int64)
@@ -185,12 +197,12 @@ def _without_exponents(text: pl.Series) -> pl.Series:
     return whole.cast(pl.String).fill_null(text)
 
 
-def _as_text(binary: pl.Series) -> pl.Series:
-    """Older Parquet writers store text as bytes; other bytes, such as UUIDs, become hex."""
-    return pl.Series(binary.name, [_spelt(cell or b"") for cell in binary], pl.String)
+def _binary_as_text(binary: pl.Series) -> pl.Series:
+    """Bytes as the text that older Parquet writers store so; others, such as UUIDs, as hex."""
+    return pl.Series(binary.name, [_decoded(cell or b"") for cell in binary], pl.String)
 
 
-def _spelt(cell: bytes) -> str:
+def _decoded(cell: bytes) -> str:
     text = cell.decode(errors="surrogateescape")
     # Read as text, the numbers 9 and 10 would be a tab and a new line, which are both trimmed.
     return text if text.isprintable() else cell.hex()

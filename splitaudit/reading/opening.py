@@ -1,4 +1,4 @@
-"""Opens whatever the user gave as tables, telling formats apart by what the files hold."""
+"""Opens the paths, URLs and frames that the user gave as tables of raw cells."""
 
 import os
 import re
@@ -46,14 +46,10 @@ def open_tables(groups: Sequence[Any], options: DataOptions) -> list[list[RawTab
     seen: Counter[str] = Counter()
 
     def table(item: Any) -> RawTable:
-        name = names[item] if isinstance(item, Path) else _name_of(item)
+        name = names[item] if isinstance(item, Path) else "table"
+        name = item.name if isinstance(item, SparkFrame | Remote) else name
         seen[name] += 1
-        name = name if seen[name] == 1 else f"{name} ({seen[name]})"
-        return (
-            _open_file(item, name, options)
-            if isinstance(item, Path)
-            else _open_other(item, name, options)
-        )
+        return _open(item, name if seen[name] == 1 else f"{name} ({seen[name]})", options)
 
     return [_without_empty_parts(group, table) for group in expanded]
 
@@ -65,8 +61,25 @@ def paths_of(data: Any) -> list[Path]:
     return files + [Remote(url).path for url in urls]
 
 
+def _expanded(data: Any, options: DataOptions) -> Iterator[Any]:
+    """Yields each single file, remote file or frame that the data stands for."""
+    if found := spark_frame(data):
+        yield found
+    elif isinstance(data, list | tuple):
+        if not data:
+            raise InputError("No data was given. Name a file, a folder or a table.")
+        for item in data:
+            yield from _expanded(item, options)
+    elif is_url(data):
+        yield from remote_files(data, options)
+    elif isinstance(data, str | os.PathLike):
+        yield from files_of(data)
+    else:
+        yield data
+
+
 def _in_numeric_order(items: list[Any]) -> list[Any]:
-    """Files stay in the order given, but for a shell's putting part-10 before part-2."""
+    """The items in the order given, but with part-2 before part-10, which a shell reverses."""
 
     def path(item: Any) -> Path:
         return item if isinstance(item, Path) else item.path if isinstance(item, Remote) else Path()
@@ -80,7 +93,7 @@ def _in_numeric_order(items: list[Any]) -> list[Any]:
 
 
 def _committed_only(items: list[Any]) -> list[Any]:
-    """The items without the files that their table has dropped."""
+    """The items without the files that a Databricks job replaced or never committed."""
     kept = committed([item for item in items if isinstance(item, Path)])
     _refuse_repeated_files(kept)
     known = set(kept)
@@ -112,7 +125,10 @@ def _refuse_repeated_files(paths: Sequence[Path]) -> None:
 
 
 def _without_empty_parts(items: list[Any], opened: Callable[[Any], RawTable]) -> list[RawTable]:
-    """A task that had no rows still writes its part, perhaps without so much as a header."""
+    """Opens the items, leaving out the empty part files of a Spark, Hadoop or Dask job.
+
+    A task that had no rows still writes its part, perhaps without so much as a header.
+    """
     tables, empty = [], []
     for item in items:
         of_a_job = isinstance(item, Path) and re.match(_JOB_PART, item.name)
@@ -130,35 +146,18 @@ def _without_empty_parts(items: list[Any], opened: Callable[[Any], RawTable]) ->
     return tables
 
 
-def _name_of(data: Any) -> str:
-    return data.name if isinstance(data, SparkFrame | Remote) else "table"
-
-
-def _expanded(data: Any, options: DataOptions) -> Iterator[Any]:
-    if found := spark_frame(data):
-        yield found
-    elif isinstance(data, list | tuple):
-        if not data:
-            raise InputError("No data was given. Name a file, a folder or a table.")
-        for item in data:
-            yield from _expanded(item, options)
-    elif is_url(data):
-        yield from remote_files(data, options)
-    elif isinstance(data, str | os.PathLike):
-        yield from files_of(data)
-    else:
-        yield data
-
-
-def _open_other(data: Any, name: str, options: DataOptions) -> RawTable:
-    if isinstance(data, SparkFrame):
-        return spark_table(name, data.frame, options)
-    if isinstance(data, Remote):
-        return _with_partition_columns(remote_table(data.url, name, options), partitions(data.path))
-    return table_of(data, name)
+def _open(item: Any, name: str, options: DataOptions) -> RawTable:
+    if isinstance(item, SparkFrame):
+        return spark_table(name, item.frame, options)
+    if isinstance(item, Remote):
+        return _with_partition_columns(remote_table(item.url, name, options), item.path)
+    if isinstance(item, Path):
+        return _with_partition_columns(_open_file(item, name, options), item)
+    return table_of(item, name)
 
 
 def _open_file(path: Path, name: str, options: DataOptions) -> RawTable:
+    """Opens a file on a disk with the adapter of its format."""
     try:
         with path.open("rb") as file:
             magic = file.read(8)
@@ -168,27 +167,23 @@ def _open_file(path: Path, name: str, options: DataOptions) -> RawTable:
         raise EmptyFileError(name)
     data = DataFile(path.absolute(), name, options.encoding, magic)
     table = format_of_file(data, options).open(data, options)
-    return _with_partition_columns(
-        replace(table, bytes=path.stat().st_size, path=path), partitions(path)
-    )
+    return replace(table, bytes=path.stat().st_size, path=path)
 
 
-def _with_partition_columns(table: RawTable, constants: Mapping[str, str | None]) -> RawTable:
+def _with_partition_columns(table: RawTable, path: Path) -> RawTable:
+    """The table with a constant column for each folder key=value above its file."""
     own = set(map(key_of, table.columns))
-    constants = {name: value for name, value in constants.items() if key_of(name) not in own}
+    constants = {key: value for key, value in partitions(path).items() if key_of(key) not in own}
     if not constants:
         return table
-    read, first = (
-        partial(_with_constants, read, table.columns[0], constants)
-        for read in (table.read, table.read_first or table.read)
-    )
-    columns = (*table.columns, *constants)
-    return replace(table, columns=columns, read=read, read_first=first, read_quickly=None)
+    table = table.wrapped(partial(_with_constants, table.columns[0], constants))
+    return replace(table, columns=(*table.columns, *constants))
 
 
 def _with_constants(
-    read: Reader, first: str, constants: Mapping[str, str | None], columns: Sequence[str]
+    first: str, constants: Mapping[str, str | None], read: Reader, columns: Sequence[str]
 ) -> Iterator[pl.DataFrame]:
+    """Reads `columns`, filling in the constant ones. If all are, `first` is read to count rows."""
     added = [pl.lit(value, pl.String).alias(name) for name, value in constants.items()]
     for batch in read([column for column in columns if column not in constants] or [first]):
         yield batch.with_columns(added)[list(columns)]

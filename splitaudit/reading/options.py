@@ -16,13 +16,15 @@ MISSING = ("", "NA", "N/A", "NaN", "null", "NULL", "\\N")
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
-def _column(value: object) -> object:
+def _valid_column(value: object) -> object:
+    """Refuses what can be neither the name nor the number of a column."""
     if isinstance(value, bool) or (isinstance(value, int) and value < 1) or value == "":
         raise ValueError("write a column's name, or its number from 1")
     return value
 
 
 def _aliased(aliases: dict[str, str]) -> BeforeValidator:
+    """A validator that puts a word in lower case, and replaces an alias by what it stands for."""
     return BeforeValidator(
         lambda word: aliases.get(word.lower(), word.lower()) if isinstance(word, str) else word
     )
@@ -44,15 +46,16 @@ def _format(word: object) -> str:
 
 
 def _listed(value: Any) -> Any:
+    """A single name or number as a list of one."""
     return [value] if isinstance(value, str | int) else value
 
 
 def _marker(value: object) -> object:
-    """YAML reads an unquoted `null` or `-1` as a value, but a marker is the text of a cell."""
+    """A marker of missing cells as text, though YAML read an unquoted `null` or `-1` as a value."""
     return "null" if value is None else str(value) if isinstance(value, int | float) else value
 
 
-def _zone(name: str) -> str:
+def _valid_zone(name: str) -> str:
     name = "UTC" if name.upper() in ("UTC", "Z") else name
     try:
         ZoneInfo(name if name[:1].isupper() else "")  # Not "localtime", which differs by machine.
@@ -61,7 +64,7 @@ def _zone(name: str) -> str:
     return name
 
 
-def _encoding(name: str) -> str:
+def _valid_encoding(name: str) -> str:
     try:
         b"\0\0\0\0".decode(name)
     except (LookupError, ValueError):
@@ -69,13 +72,13 @@ def _encoding(name: str) -> str:
     return codecs.lookup(name).name
 
 
-def _separator(mark: str) -> str:
+def _valid_separator(mark: str) -> str:
     if mark != "::" and not (len(mark) == 1 and mark.isascii() and mark not in '"\r\n'):
         raise ValueError("write one character such as ';', or '::', tab or space")
     return mark
 
 
-Column = Annotated[int | str, BeforeValidator(_column)]
+Column = Annotated[int | str, BeforeValidator(_valid_column)]
 FormatName = Annotated[
     str,
     BeforeValidator(_format),
@@ -104,11 +107,11 @@ class DataOptions(Options):
     format: FormatName | None = Field(
         None, description="The format of the files; csv is any delimited text."
     )
-    separator: Annotated[str, _aliased(_SEPARATORS), AfterValidator(_separator)] | None = Field(
-        None, description="What divides the cells of delimited text."
+    separator: Annotated[str, _aliased(_SEPARATORS), AfterValidator(_valid_separator)] | None = (
+        Field(None, description="What divides the cells of delimited text.")
     )
     header: bool | None = Field(None, description="Whether a row names the columns.")
-    encoding: Annotated[str, AfterValidator(_encoding)] = Field(
+    encoding: Annotated[str, AfterValidator(_valid_encoding)] = Field(
         "utf-8", description="The encoding of text files."
     )
     sheet: Column | None = Field(None, description="The sheet of a workbook, by name or number.")
@@ -118,7 +121,7 @@ class DataOptions(Options):
     time_format: str | None = Field(
         None, description="The format of times, in strftime codes, such as %d/%m/%Y %H:%M."
     )
-    time_zone: Annotated[str, AfterValidator(_zone)] | None = Field(
+    time_zone: Annotated[str, AfterValidator(_valid_zone)] | None = Field(
         None, description="The zone of times that name none, and of days in the report."
     )
     missing: Annotated[tuple[Marker, ...], BeforeValidator(_listed)] = Field(

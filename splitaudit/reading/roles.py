@@ -1,4 +1,4 @@
-"""Which column is the user, the item, the time, and the rest."""
+"""Finds which column is the user, the item, the time and so on, from names and first rows."""
 
 import re
 import shlex
@@ -45,19 +45,54 @@ _NAMES = {
     "label": ["label", "click clk clicked isclick isclicked", "target"],
     "session": [_SESSION],
 }
-# Names, as `key_of` spells them, for the two halves of a time.
-DAY = r"day|date|ymd|^d[st]$"
-TIME_OF_DAY = (
+# Names, as `key_of` gives them, for the two halves of a time.
+_DAY = r"day|date|ymd|^d[st]$"
+_TIME_OF_DAY = (
     r"(time|(milli)?sec(ond)?s?|ms)(of|in)(the)?day|.*sincemidnight|sec(ond)?s?"
     r"|clock|tod|hms|hhmm(ss)?|hourmin"
 )
 # The usual event types, in lower case and without punctuation.
-EVENT_WORDS = (
+_EVENT_WORDS = (
     r"^(page|item|product|detail)?(i?pv|view|click|clk|impression|browse|detail|buy|purchase|order"
     r"|transaction|checkout|(add|addto|removefrom)?(cart|basket|wishlist)|fav|favou?rite|collect"
     r"|like|share|play|skip|watch)(item|s|e?d)?$"
 )
 _GROUPS = {role: [set(group.split()) for group in groups] for role, groups in _NAMES.items()}
+REQUIRED = ("user", "item", "time")
+OPTIONAL = ("rating", "event", "label", "session")
+_SHOWN_COLUMNS = 12
+_MOST_EVENT_TYPES = 20
+_ASIN = r"^B0[0-9A-Z]{8}$"
+_SPACED_IDS = r"^[A-Za-z]?\d[\d-]*([ ,|][A-Za-z]?\d[\d-]*)+$"
+
+Roles = dict[str, str]
+
+
+def find_roles(table: RawTable, options: DataOptions, *, time_optional: bool = False) -> Roles:
+    """The column of each role that has one, as given in the options or else guessed.
+
+    A table with other columns but no known time is refused. With `time_optional`, it is refused
+    only if one of them looks like times.
+    """
+    given = {role: getattr(options, role) for role in (*REQUIRED, *OPTIONAL)}
+    roles = {
+        role: find_column(table, reference, f"data.{role}")
+        for role, reference in given.items()
+        if reference is not None and (role in ("user", "item") or str(reference).lower() != NONE)
+    }
+    for role in (role for role, reference in given.items() if reference is None):
+        if column := _guess(table, role, roles, options):
+            roles[role] = column
+    if missing := [role for role in ("user", "item") if role not in roles]:
+        raise _missing_roles_error(table, missing, roles, options)
+    if len({roles.get(role) for role in REQUIRED}) < len(REQUIRED):
+        raise InputError(
+            f"{table.name}: one column is named for two of user, item and time. Give each its own."
+        )
+    _refuse_lists(table, roles["item"])
+    if "time" not in roles and options.time is None and _may_have_time(table, roles, time_optional):
+        raise _missing_roles_error(table, ["time"], roles, options)
+    return roles
 
 
 def candidates(role: str, columns: tuple[str, ...] | list[str]) -> list[str]:
@@ -71,41 +106,11 @@ def candidates(role: str, columns: tuple[str, ...] | list[str]) -> list[str]:
     return []
 
 
-REQUIRED = ("user", "item", "time")
-OPTIONAL = ("rating", "event", "label", "session")
-_SHOWN_COLUMNS = 12
-_MOST_EVENT_TYPES = 20
-_ASIN = r"^B0[0-9A-Z]{8}$"
-_SPACED_IDS = r"^[A-Za-z]?\d[\d-]*([ ,|][A-Za-z]?\d[\d-]*)+$"
-
-Roles = dict[str, str]
-
-
-def find_roles(table: RawTable, options: DataOptions, *, time_optional: bool = False) -> Roles:
-    """The column of each role that has one. A time goes unnamed only if no column could be one."""
-    given = {role: getattr(options, role) for role in (*REQUIRED, *OPTIONAL)}
-    roles = {
-        role: find_column(table, reference, f"data.{role}")
-        for role, reference in given.items()
-        if reference is not None and (role in ("user", "item") or str(reference).lower() != NONE)
-    }
-    for role in (role for role, reference in given.items() if reference is None):
-        if column := _guess(table, role, roles, options):
-            roles[role] = column
-    if missing := [role for role in ("user", "item") if role not in roles]:
-        raise _needs(table, missing, roles, options)
-    if len({roles.get(role) for role in REQUIRED}) < len(REQUIRED):
-        raise InputError(
-            f"{table.name}: one column is named for two of user, item and time. Give each its own."
-        )
-    _refuse_lists(table, roles["item"])
-    if "time" not in roles and options.time is None and _may_have_time(table, roles, time_optional):
-        raise _needs(table, ["time"], roles, options)
-    return roles
-
-
 def find_column(table: RawTable, reference: int | str, asker: str) -> str:
-    """A column by its name in any case and spacing, or by its number from 1."""
+    """The column with this name, in any case and spacing, or this number from 1.
+
+    `asker` is the option or step that named it, for the message if there is no such column.
+    """
     text = str(reference)
     if isinstance(reference, str) and text in table.columns:
         return text
@@ -138,16 +143,17 @@ def reference_to(table: RawTable, column: str) -> int | str:
 
 
 def _guess(table: RawTable, role: str, taken: Roles, options: DataOptions) -> str | None:
+    """The column for a role among those not `taken`, by its name or usual place, if any."""
     free = [column for column in table.columns if column not in taken.values()]
     found = candidates(role, free) if table.header else []
     if not found and (number := table.usual.get(role)) and table.columns[number - 1] in free:
         found = [table.columns[number - 1]]
     if role in OPTIONAL:
-        return _optional(table, role, found, free, options)
+        return _guess_optional(table, role, found, free, options)
     if role == "time" and len(found) == 1 and table.header:
         return _whole_time(table, found[0], free, options)
     if len(found) > 1:
-        flags = " or ".join(f"--{role} {_pasted(column)}" for column in found)
+        flags = " or ".join(f"--{role} {_shell_quoted(column)}" for column in found)
         raise InputError(
             f"{table.name} has {len(found)} columns that could be the {role}. "
             f"Say which with {flags}.\n{_preview(table)}"
@@ -155,17 +161,17 @@ def _guess(table: RawTable, role: str, taken: Roles, options: DataOptions) -> st
     return next(iter(found), None)
 
 
-def _optional(
+def _guess_optional(
     table: RawTable, role: str, named: Sequence[str], free: Sequence[str], options: DataOptions
 ) -> str | None:
-    """The one `named` column whose cells fit the role. Event types are also known by sight."""
+    """The one `named` column whose cells fit the role, or for events one of usual types."""
 
     def fitting(columns: Sequence[str], fits: Callable[[pl.Series], bool]) -> list[str]:
         rows = table.first_rows(columns) if columns else ()
         plain = (c for c in rows if not (c.dtype.is_nested() or c.dtype == pl.Object))
         return [c.name for c in plain if fits(tidied(c, options.missing).drop_nulls())]
 
-    tests = {"rating": _all_numbers, "label": _are_flags, "event": _may_be_event_types}
+    tests = {"rating": _mostly_numbers, "label": _are_flags, "event": _may_be_event_types}
     found = fitting(named, tests.get(role, lambda _: True))
     if role == "event" and len(found) != 1:
         # Only text is cheap and safe to look at: a frame may have columns of any kind.
@@ -175,17 +181,19 @@ def _optional(
 
 
 def _may_be_event_types(cells: pl.Series) -> bool:
-    """A column called just `type` may as well hold the item's category."""
+    """False for a column called just `type` with many values, which may be an item's category."""
     return key_of(cells.name) != "type" or cells.n_unique() <= _MOST_EVENT_TYPES
 
 
 def _are_flags(cells: pl.Series) -> bool:
+    """Whether all cells are true or false, or 1, 0 or -1."""
     return truths(cells).is_in([-1.0, 0.0, 1.0]).fill_null(False).all()
 
 
 def _are_event_words(cells: pl.Series) -> bool:
+    """Whether most cells are usual event types, such as view or purchase."""
     return cells.dtype == pl.String and mostly(
-        cells.str.to_lowercase().str.replace_all(r"[\W_]", "").str.contains(EVENT_WORDS)
+        cells.str.to_lowercase().str.replace_all(r"[\W_]", "").str.contains(_EVENT_WORDS)
     )
 
 
@@ -193,31 +201,31 @@ def _whole_time(table: RawTable, best: str, free: Sequence[str], options: DataOp
     """The best-named time, or `DAY + TIME` where that column is only one half of the time."""
 
     def cells(column: str) -> pl.Series:
-        return tidied(table.first_rows([column])[:, 0], options.missing).drop_nulls().head(1000)
+        return table.sample(column, options.missing).head(1000)
 
     others = [column for column in free if column != best]
     stem = re.sub("date|day", "time", key_of(best))
-    days = [c for c in others if re.search(DAY, key_of(c)) or candidates("time", [c])]
-    clocks = [c for c in others if re.fullmatch(TIME_OF_DAY, key_of(c)) or key_of(c) == stem]
-    if not (days or clocks) or (own := cells(best)).is_empty():
+    days = [c for c in others if re.search(_DAY, key_of(c)) or candidates("time", [c])]
+    hours = [c for c in others if re.fullmatch(_TIME_OF_DAY, key_of(c)) or key_of(c) == stem]
+    if not (days or hours) or (own := cells(best)).is_empty():
         return best
-    if clocks and _are_days(own):
+    if hours and _are_days(own):
         days = [best]
-    elif are_times_of_day(own) or (_all_numbers(own) and _are_small(own)):
-        clocks = [best]
+    elif are_times_of_day(own) or (_mostly_numbers(own) and _are_small(own)):
+        hours = [best]
         days = [c for c in days if key_of(c) in ("day", "date") or looks_like_times(cells(c))]
     else:
         return best
     if not days:
         return best
-    day, clock = days[0], clocks[0]
-    if len(days) == 1 and _are_days(cells(day)) and are_times_of_day(cells(clock)):
-        return day + PLUS + clock
-    flags = " or ".join(f"--time {_pasted(column)}" for column in (clock, *days))
+    day, hour = days[0], hours[0]
+    if len(days) == 1 and _are_days(cells(day)) and are_times_of_day(cells(hour)):
+        return day + PLUS + hour
+    flags = " or ".join(f"--time {_shell_quoted(column)}" for column in (hour, *days))
     raise InputError(
         f"{table.name} has {len(days) + 1} columns that could be the time. Say which with {flags}. "
-        f"If {clock!r} is the time of day, use --time {_pasted(day)} --set "
-        f"{_pasted(f'data.order_by={clock}')}, or write it as 14:05:09.\n{_preview(table)}"
+        f"If {hour!r} is the time of day, use --time {_shell_quoted(day)} --set "
+        f"{_shell_quoted(f'data.order_by={hour}')}, or write it as 14:05:09.\n{_preview(table)}"
     )
 
 
@@ -225,7 +233,7 @@ def _are_days(cells: pl.Series) -> bool:
     """Whether they are dates with no time of day."""
     if cells.dtype == pl.Datetime:
         return (cells.dt.truncate("1d") == cells).all()
-    if _all_numbers(cells) and cells.dtype != pl.Date:
+    if _mostly_numbers(cells) and cells.dtype != pl.Date:
         return compact_format(cells) == "%Y%m%d"
     return looks_like_times(cells) and not (
         cells.cast(pl.String).str.replace(MIDNIGHT, "").str.contains(":").any()
@@ -233,11 +241,12 @@ def _are_days(cells: pl.Series) -> bool:
 
 
 def _are_small(cells: pl.Series) -> bool:
+    """Whether the numbers are mostly too small to be epochs or compact dates."""
     return mostly(numbers(cells) < 1e8) and not looks_like_times(cells)
 
 
 def _refuse_lists(table: RawTable, column: str) -> None:
-    """As text, a whole history would pass for one item."""
+    """Refuses an item column that holds lists, where a whole history would pass for one item."""
     cells = table.first_rows([column])[:, 0].drop_nulls().head(1000)
     if cells.dtype != pl.String:
         return
@@ -250,24 +259,26 @@ def _refuse_lists(table: RawTable, column: str) -> None:
         )
 
 
-def _all_numbers(cells: pl.Series) -> bool:
+def _mostly_numbers(cells: pl.Series) -> bool:
     return cells.is_empty() or mostly(numbers(cells).is_not_null())
 
 
 def _may_have_time(table: RawTable, roles: Roles, optional: bool) -> bool:
+    """Whether a column without a role could be the time: any, or if `optional` one like times."""
     others = [column for column in table.columns if column not in roles.values()]
     return bool(others) and (not optional or bool(_time_like(table, others)))
 
 
 def _time_like(table: RawTable, columns: Sequence[str]) -> list[str]:
+    """The columns whose first cells look like times."""
     rows = table.first_rows(columns)
     return [column for column in columns if looks_like_times(tidied(rows[column], ()))]
 
 
-def _needs(
+def _missing_roles_error(
     table: RawTable, missing: Sequence[str], roles: Roles, options: DataOptions
 ) -> InputError:
-    """The first rows, and flags that would fit them if the columns are in the usual order."""
+    """The error for roles without a column, with the first rows and flags that may fit them."""
     free = [column for column in table.columns[:_SHOWN_COLUMNS] if column not in roles.values()]
     example: dict[str, str | None] = {}
     if options.time is None and "time" not in roles:
@@ -282,7 +293,7 @@ def _needs(
             free[:2] = free[1::-1]
     example = dict(zip([role for role in missing if role != "time"], free, strict=False)) | example
     flags = " ".join(
-        f"--{role} {_pasted(reference_to(table, column)) if column else NONE}"
+        f"--{role} {_shell_quoted(reference_to(table, column)) if column else NONE}"
         for role, column in example.items()
     )
     what = " and ".join(missing)
@@ -294,11 +305,12 @@ def _needs(
     )
 
 
-def _pasted(reference: int | str) -> str:
+def _shell_quoted(reference: int | str) -> str:
     return shlex.quote(str(reference))
 
 
 def _preview(table: RawTable) -> str:
+    """The header and first three rows, aligned for a message."""
     columns = table.columns[:_SHOWN_COLUMNS]
     rows = [[reference_to(table, c) for c in columns], *table.first_rows(columns).head(3).rows()]
     cells = [[repr("" if cell is None else str(cell)[:24])[1:-1] for cell in row] for row in rows]

@@ -14,8 +14,8 @@ from splitaudit.reading.layouts.splits import is_split, open_split
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.sources import open_log
 
-ROWS_TRIED = 5_000_000
-CORE = 5
+_ROWS_TRIED = 5_000_000
+_CORE = 5
 _WORTH_KEEPING = 0.5  # Of the events, after the core step.
 _MOST_ROUNDS = 50
 _COMMENTS = {
@@ -26,10 +26,10 @@ _COMMENTS = {
 
 
 def starter_config(data: Any, options: DataOptions) -> str:
-    """YAML that fits the data, with the guesses spelt out for the user to check."""
+    """YAML that fits the data, with the guesses written out for the user to check."""
     if is_split(data):
         heading = "# The folder is a finished split, so only how to read it is configured."
-        return "\n".join([heading, *_data(open_split(data, options), options), ""])
+        return "\n".join([heading, *_data_section(open_split(data, options), options), ""])
     source = open_log(data, options)
     rows = _first_rows(source)
     events = rows.drop_nulls()
@@ -38,30 +38,31 @@ def starter_config(data: Any, options: DataOptions) -> str:
             f"No row of {source.parts[0].name} has a user, an item and a time. "
             "Name the right columns with --user, --item and --time."
         )
-    kept = _core(events)
+    kept = _k_core(events)
     filtered = kept.height >= _WORTH_KEEPING * events.height
     sections = [
-        [*_data(source, options), *_anonymous(source, rows)],
-        _preprocess(kept.height / events.height, filtered),
-        _split(kept if filtered else events, source),
+        [*_data_section(source, options), *_anonymous_comment(source, rows)],
+        _preprocess_section(kept.height / events.height, filtered),
+        _split_section(kept if filtered else events, source),
         ["seed: 0"],
     ]
     heading = "# Check what was guessed below, then run: splitaudit report DATA --config THIS_FILE"
     return "\n\n".join([heading, *map("\n".join, sections)]) + "\n"
 
 
-def _data(source: Source, options: DataOptions) -> Iterator[str]:
+def _data_section(source: Source, options: DataOptions) -> Iterator[str]:
+    """The lines of the `data` section: the options that differ from their defaults."""
     yield "data:"
     defaults = DataOptions().model_dump(mode="json")
     for key, value in source.resolved.items():
         needless = value in (NONE, []) and key != "time" and getattr(options, key) is None
         if value != defaults[key] and not needless:
             comment = f"  # {_COMMENTS[key]}" if key in _COMMENTS else ""
-            yield f"  {key}: {_scalar(value)}{comment}"
+            yield f"  {key}: {_yaml_scalar(value)}{comment}"
 
 
-def _scalar(value: object) -> str:
-    """JSON is YAML too, and keeps a column called `no` or `1e3` as text."""
+def _yaml_scalar(value: object) -> str:
+    """The value as YAML. JSON's quotes keep a column called `no` or `1e3` as text."""
     special = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
     if isinstance(value, str) and re.fullmatch(r"[A-Za-z][A-Za-z0-9_/]*", value):
         return json.dumps(value) if value.lower() in special else value
@@ -69,24 +70,27 @@ def _scalar(value: object) -> str:
     return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in text)
 
 
-def _anonymous(source: Source, rows: pl.DataFrame) -> Iterator[str]:
+def _anonymous_comment(source: Source, rows: pl.DataFrame) -> Iterator[str]:
+    """Comment lines that warn if many rows have no user."""
     share, session = rows["user"].null_count() / rows.height, source.resolved["session"]
     if share > 0.1:
         yield f"  # {percent(share)} of the rows have no user, and are left out."
         if session not in (NONE, None):
-            yield f"  # To audit sessions instead, write user: {_scalar(session)}"
+            yield f"  # To audit sessions instead, write user: {_yaml_scalar(session)}"
 
 
-def _preprocess(share: float, filtered: bool) -> list[str]:
-    step = f"- {{step: core, users: {CORE}, items: {CORE}}}"
-    what = f"Dropping users and items with fewer than {CORE} events"
+def _preprocess_section(share: float, filtered: bool) -> list[str]:
+    """The lines of a k-core step that keeps `share` of the events; comments unless `filtered`."""
+    step = f"- {{step: core, users: {_CORE}, items: {_CORE}}}"
+    what = f"Dropping users and items with fewer than {_CORE} events"
     if filtered:
         return [f"# {what} keeps about {percent(share)} of the events.", "preprocess:", f"  {step}"]
     left = f"only about {percent(share)} of the events" if share else "nothing"
     return [f"# {what} would leave {left}, so it is off.", "# preprocess:", f"#   {step}"]
 
 
-def _split(events: pl.DataFrame, source: Source) -> list[str]:
+def _split_section(events: pl.DataFrame, source: Source) -> list[str]:
+    """The lines of a global time split, or of leave-one-out where there are no times."""
     if not source.clock.ordered or events["time"].n_unique() < 2:
         return [
             "# No times tell the past from the future, so each user's last event is held out.",
@@ -99,38 +103,44 @@ def _split(events: pl.DataFrame, source: Source) -> list[str]:
         "  strategy: global_time",
         f"  quantile: {_quantile(events['time'])}  # the share of events before the cut",
         "  validation: by_time  # or by_user, last_train_item, none",
-        _target(events),
+        _target_line(events),
     ]
 
 
-def _target(events: pl.DataFrame) -> str:
+def _target_line(events: pl.DataFrame) -> str:
     if events["user"].n_unique() > 0.9 * events.height:
         return "  target: all  # most users have one event, and so no history for a single target"
     return "  target: last  # or first, random, all, successive"
 
 
 def _quantile(times: pl.Series) -> float:
-    """Equal times are never divided, so a busy last day can leave nothing after a late cut."""
+    """The latest round quantile that leaves events after the cut.
+
+    Equal times are never divided, so a busy last day can leave nothing after a late cut.
+    """
     before_last = (times < times.max()).sum() / len(times)
     return next((q for q in (0.9, 0.8, 0.7, 0.6, 0.5, 0.3) if q <= before_last), 0.1)
 
 
 def _first_rows(source: Source) -> pl.DataFrame:
-    """With ids as hashes, which are small and good enough for an estimate."""
+    """The log's first rows, with ids as hashes, which are small and do for an estimate."""
     labels = pl.col("user", "item")
     hashed = pl.when(labels.is_not_null()).then(labels.cast(pl.String).hash())
     batches, rows = [], 0
     for batch in (batch for part in source.parts for batch in part.batches()):
         batches.append(batch.select(hashed, "^time$"))
-        if (rows := rows + batch.height) >= ROWS_TRIED:
+        if (rows := rows + batch.height) >= _ROWS_TRIED:
             break
     return pl.concat(batches)
 
 
-def _core(events: pl.DataFrame) -> pl.DataFrame:
-    """The core of the first rows lies within that of the whole log, so the step leaves no less."""
+def _k_core(events: pl.DataFrame) -> pl.DataFrame:
+    """The events of the k-core, or none if it takes too many rounds to find.
+
+    The core of the first rows lies within that of the whole log, so the step leaves no less.
+    """
     for _ in range(_MOST_ROUNDS):
-        kept = events.filter(pl.len().over("user") >= CORE, pl.len().over("item") >= CORE)
+        kept = events.filter(pl.len().over("user") >= _CORE, pl.len().over("item") >= _CORE)
         if kept.height == events.height:
             return kept
         events = kept

@@ -16,6 +16,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from splitaudit.errors import InputError
+from splitaudit.reading.files import holds_data
 
 FIRST_BYTES = 1 << 17
 BLOCK_BYTES = 1 << 23
@@ -23,16 +24,6 @@ MAX_LINE_BYTES = 1 << 24
 MAX_EXPANSION = 200  # Real logs shrink 3 to 30 times.
 ALWAYS_ALLOWED_BYTES = 1 << 27
 _LONGEST_QUOTED_BYTES = 1 << 20
-_MARKER = re.compile(
-    r"(?i)_success|_(common_)?metadata|_(started|committed)_\w+|.*\.(crc|md5|sha\d+)|.*_\$folder\$"
-    r"|\.ds_store|\.git\w*|\.keep|\._.*|__macosx|~\$.*|\.~lock\..*|thumbs\.db|desktop\.ini"
-)
-_NOTE = re.compile(
-    r"(?i:(readme|licen[cs]e)s?(\.txt)?"
-    r"|.*\.(md|rst|pdf|png|jpe?g|ya?ml|html|xml|py|ipynb|sh)"
-    r"|(manifest|alerts|compare|impact|sampling|dataset_(infos?|dict)|state)\.json)"
-    r"|(README|LICEN[CS]E)[-_][\w-]*(\.\d)?(\.txt)?"
-)
 _BZIP2 = re.compile(rb"BZh\d(1AY&SY|\x17rE8P\x90)")  # A first block, or the end of no data.
 _ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")  # pzstd skips a frame first.
 
@@ -41,18 +32,22 @@ DAMAGE = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.B
 
 
 class EmptyFileError(InputError):
+    """A file holds nothing, which is forgiven only in a part that a job wrote."""
+
     def __init__(self, name: str) -> None:
         super().__init__(f"{name} is empty. Give a file with one event a row.")
 
 
 @dataclass(frozen=True)
 class TextFile:
+    """A file of text that can be read many times. `name` is how messages call it."""
+
     path: Path
     name: str
     encoding: str = "utf-8"
 
     def blocks(self, *, quoted: bool = False) -> Iterator[bytes]:
-        """A small block, then large ones. With `quoted`, none ends inside a quoted cell."""
+        """Yields blocks of whole lines, the first small. With `quoted`, none ends inside quotes."""
         rest = b""
         for chunk, last in self._chunks():
             block = rest + chunk
@@ -105,6 +100,7 @@ class TextFile:
 
     @contextmanager
     def _opened(self) -> Iterator[IO[bytes]]:
+        """Opens the unpacked bytes, turning damage into an `InputError`."""
         try:
             with ExitStack() as stack:
                 file = stack.enter_context(self.path.open("rb"))
@@ -118,13 +114,14 @@ class TextFile:
             ) from error
 
     def _unpacked(self, file: io.BufferedReader) -> Any:
+        """A stream that unpacks the file, if its first bytes show that it is compressed."""
         magic = file.peek(10)[:10]
         if magic.startswith(b"\x1f\x8b"):
             return gzip.open(file)
         if _BZIP2.match(magic):
-            return io.BufferedReader(_Streams(file, bz2.BZ2Decompressor))
+            return io.BufferedReader(_ConcatenatedStreams(file, bz2.BZ2Decompressor))
         if magic.startswith(b"\xfd7zXZ"):
-            return io.BufferedReader(_Streams(file, lzma.LZMADecompressor))
+            return io.BufferedReader(_ConcatenatedStreams(file, lzma.LZMADecompressor))
         if _ZSTD.match(magic):
             import pyarrow
 
@@ -132,6 +129,7 @@ class TextFile:
         return self._only_member(zipfile.ZipFile(file)) if magic.startswith(b"PK\3\4") else file
 
     def _only_member(self, archive: zipfile.ZipFile) -> IO[bytes]:
+        """Opens the one data file of a zip archive."""
         names = [n for n in archive.namelist() if n[-1:] != "/" and holds_data(PurePosixPath(n))]
         if len(names) != 1:
             raise InputError(
@@ -175,7 +173,7 @@ class DataFile:
         return (self.beginning.count("\n") + 1) * size // len(self.beginning) + 1
 
 
-class _Streams(io.RawIOBase):
+class _ConcatenatedStreams(io.RawIOBase):
     """Compressed streams, one after another, as `cat` and parallel compressors write them.
 
     `bz2.open` and `lzma.open` take a later stream that is damaged for the end of the file.
@@ -205,23 +203,8 @@ class _Streams(io.RawIOBase):
         return len(unpacked)
 
 
-def holds_data(path: PurePosixPath) -> bool:
-    """Whether a file inside a folder or archive is neither hidden, nor a marker, nor a note."""
-    hidden = any(part.startswith((".", "_")) and "=" not in part for part in path.parts)
-    return not (hidden or is_marker(path.name) or is_note(path.name))
-
-
-def is_marker(name: str) -> bool:
-    """What programs leave beside data, such as _SUCCESS or a checksum. It never holds events."""
-    return bool(_MARKER.fullmatch(name))
-
-
-def is_note(name: str) -> bool:
-    """As README.txt and report.html are, and readme_clicks.csv and page=index.html are not."""
-    return "=" not in name and bool(_NOTE.fullmatch(name))
-
-
 def _end_of_rows(block: bytes, quoted: bool) -> int:
+    """The offset at which the block's last whole row ends."""
     end = cut = block.rfind(b"\n") + 1
     inside = quoted and b'"' in block and block.count(b'"', 0, end) % 2
     while inside and cut and end - cut < _LONGEST_QUOTED_BYTES:

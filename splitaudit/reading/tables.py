@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,11 +30,14 @@ Reader = Callable[[Sequence[str]], Iterator[pl.DataFrame]]
 class RawTable:
     """A file or frame before its columns have roles.
 
-    `read(columns)` gives those columns in order. Guesses are made from its first batch, or from
-    `read_first` where that batch is large. `read_quickly(columns, numeric)` is as `read`, but may
-    give `numeric` columns as integers where that loses nothing. `found` holds the options that
-    were guessed on opening, and `usual` the column numbers that the publisher gives to roles.
-    `joined` has the columns that `with_time` made the last one of.
+    Attributes:
+        read: Yields batches of the columns it is given, in the order of the rows.
+        rows: The number of rows, which for text is an estimate.
+        found: The options that were guessed on opening, such as the separator.
+        usual: The column number of each role, where the format or the publisher fixes it.
+        read_first: Yields only the first rows, for guesses, where `read`'s first batch is large.
+        read_quickly: As `read`, but may give the columns of its second argument as integers.
+        joined: The date and time-of-day columns that `with_time` has joined into the last column.
     """
 
     name: str
@@ -60,15 +64,28 @@ class RawTable:
             )
 
     def first_rows(self, columns: Sequence[str]) -> pl.DataFrame:
+        """The first batch that has any rows, from which roles and types are guessed."""
         empty = pl.DataFrame(schema=dict.fromkeys(columns, pl.String))
         rows = next(filter(len, (self.read_first or self.read)(self.stored(columns))), None)
         return empty if rows is None else self.completed(rows)[list(columns)]
 
+    def sample(self, column: str, missing: Sequence[str]) -> pl.Series:
+        """The first cells of a column, trimmed and without the missing ones."""
+        return tidied(self.first_rows([column])[:, 0], missing).drop_nulls()
+
+    def wrapped(
+        self, wrap: Callable[[Reader, Sequence[str]], Iterator[pl.DataFrame]]
+    ) -> "RawTable":
+        """The table with every reading done as `wrap(read, columns)`."""
+        read, first = (partial(wrap, read) for read in (self.read, self.read_first or self.read))
+        return replace(self, read=read, read_first=first, read_quickly=None)
+
     def cells(self, column: str) -> Iterator[pl.Series]:
+        """All cells of a column, in batches."""
         return (self.completed(batch)[column] for batch in self.read(self.stored([column])))
 
     def with_time(self, name: str | None) -> "RawTable":
-        """With a column `DAY + TIME`, if that is the name and the table has only its two halves."""
+        """The table with a column `DAY + TIME` added, if `name` asks to join two columns."""
         if name is None or name in self.columns:
             return self
         return replace(self, columns=(*self.columns, name), joined=tuple(name.split(PLUS)))
@@ -86,34 +103,8 @@ class RawTable:
         return rows.with_columns((day + " " + clock).alias(self.columns[-1]))
 
 
-def _half_of_a_time(cells: pl.Series) -> pl.Series:
-    if cells.dtype == pl.Time:
-        return cells.dt.to_string("%T%.f")
-    text = (cells.dt.date() if cells.dtype == pl.Datetime else cells).cast(pl.String)
-    return tidied(text, MISSING).str.replace(f"^{NO_DAY}", "").str.replace(MIDNIGHT, "")
-
-
-def key_of(name: str) -> str:
-    """A name without its case, spacing, punctuation or the mark of a repeated name."""
-    return re.sub(r" \(column \d+\)$|[\W_]", "", name).casefold()
-
-
-def numbered(width: int) -> tuple[str, ...]:
-    return tuple(f"column_{number}" for number in range(1, width + 1))
-
-
-def distinct(names: Iterable[str]) -> tuple[str, ...]:
-    """A header's names, with empty and repeated ones told apart by their number."""
-    seen: dict[str, None] = {}
-    for number, cell in enumerate(names, 1):
-        name = cell.strip() or f"column_{number}"
-        while name in seen:
-            name = f"{name} (column {number})"
-        seen[name] = None
-    return tuple(seen)
-
-
 def frame_table(name: str, frame: pl.LazyFrame, format: str | None = None) -> RawTable:
+    """A table that reads from a Polars query."""
     with refusing_damage(name, format):
         columns = tuple(frame.collect_schema())
         rows = frame.select(pl.len()).collect().item()
@@ -123,13 +114,15 @@ def frame_table(name: str, frame: pl.LazyFrame, format: str | None = None) -> Ra
 
 @dataclass(frozen=True)
 class _Scan:
+    """Reads chosen columns of a Polars query."""
+
     name: str
     format: str | None
     frame: pl.LazyFrame
     columns: tuple[str, ...]
 
     def batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-        """From one run of the query, since a second need not give the rows in the same order."""
+        """All rows, from one run of the query, since a second may give another order."""
         with refusing_damage(self.name, self.format):
             yield from self._only(columns).collect_batches(chunk_size=BATCH_ROWS)
 
@@ -143,6 +136,7 @@ class _Scan:
 
 @contextmanager
 def refusing_damage(name: str, format: str | None) -> Iterator[None]:
+    """Turns a failure of Polars to read a table into an `InputError` that names it."""
     try:
         yield
     except POLARS_FAILURES as error:
@@ -150,3 +144,32 @@ def refusing_damage(name: str, format: str | None) -> Iterator[None]:
         cause = re.sub(r"\S*[/\\]\S*", "...", str(error).partition("\n")[0])[:200]
         remedy = f"Check that it is a whole, undamaged {format} file." if format else ""
         raise InputError(f"{name} cannot be read: {cause}. {remedy}".strip()) from error
+
+
+def _half_of_a_time(cells: pl.Series) -> pl.Series:
+    """A date alone or a time of day alone, as text."""
+    if cells.dtype == pl.Time:
+        return cells.dt.to_string("%T%.f")
+    text = (cells.dt.date() if cells.dtype == pl.Datetime else cells).cast(pl.String)
+    return tidied(text, MISSING).str.replace(f"^{NO_DAY}", "").str.replace(MIDNIGHT, "")
+
+
+def key_of(name: str) -> str:
+    """A name without its case, spacing, punctuation or the mark of a repeated name."""
+    return re.sub(r" \(column \d+\)$|[\W_]", "", name).casefold()
+
+
+def numbered(width: int) -> tuple[str, ...]:
+    """Names for the columns of a table without a header: column_1, column_2 and so on."""
+    return tuple(f"column_{number}" for number in range(1, width + 1))
+
+
+def distinct(names: Iterable[str]) -> tuple[str, ...]:
+    """A header's names, with empty and repeated ones told apart by their number."""
+    seen: dict[str, None] = {}
+    for number, cell in enumerate(names, 1):
+        name = cell.strip() or f"column_{number}"
+        while name in seen:
+            name = f"{name} (column {number})"
+        seen[name] = None
+    return tuple(seen)

@@ -11,11 +11,14 @@ import pyarrow as pa
 import pytest
 import xlsxwriter
 
-from splitaudit.errors import InputError
+import splitaudit
+from splitaudit.errors import ConfigError, InputError
 from splitaudit.reading import streams
-from splitaudit.reading.formats import sheets
+from splitaudit.reading.formats import registry, sheets
+from splitaudit.reading.opening import open_tables
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.sources import open_log
+from splitaudit.reading.tables import frame_table
 
 CLEAN = "user_id,item_id,timestamp\nann,7,1700000000\nbob,007,1700000060\n"
 EVENTS = [("ann", "7", 1700000000 * 10**9), ("bob", "007", 1700000060 * 10**9)]
@@ -239,3 +242,59 @@ def test_limits(read, monkeypatch, small_blocks):
         read(bz2.compress(CLEAN.encode() + b"ann,7,1700000000\n" * 10_000))
     with pytest.raises(InputError, match="unpacks to more than the limit"):
         read(saved(FRAME.write_excel))
+
+
+@pytest.fixture
+def toy_format(monkeypatch):
+    """Registers a format of lines such as ann>7@1700000000."""
+
+    def toy_table(file, options):
+        lines = pl.Series(file.path.read_text().removeprefix("TOY").split())
+        rows = lines.str.extract_groups("(?<user>.+)>(?<item>.+)@(?<time>.+)").struct.unnest()
+        return frame_table(file.name, rows.lazy(), "toy")
+
+    toy = registry.InputFormat(
+        "toy",
+        toy_table,
+        aliases=("plaything",),
+        suffixes=(".toy",),
+        by_suffix=True,
+        has_signature=lambda file: file.magic.startswith(b"TOY"),
+        fits_text=lambda file, options: file.beginning.startswith("u0>"),
+    )
+    monkeypatch.setattr(registry, "FORMATS", [*registry.FORMATS, toy])
+
+
+@pytest.mark.usefixtures("toy_format")
+@pytest.mark.parametrize(
+    ("name", "beginning", "config"),
+    [
+        ("log.toy", "\n", {}),
+        ("log.parquet", "TOY\n", {}),
+        ("log.txt", "", {}),
+        ("log.txt", "\n", {"data": {"format": "Plaything"}}),
+    ],
+    ids=["suffix", "signature", "text", "alias"],
+)
+def test_a_new_format_is_an_adapter_and_a_registration(tmp_path, name, beginning, config):
+    rows = [(f"u{n % 20}", f"i{n % 13}", 1700000000 + 600 * n) for n in range(200)]
+    (tmp_path / name).write_text(beginning + "".join("{}>{}@{}\n".format(*row) for row in rows))
+    toy = splitaudit.report(tmp_path / name, config=config).record
+    plain = splitaudit.report(pl.DataFrame(rows, ["user", "item", "time"], orient="row")).record
+    assert toy.config["data"]["format"] == "toy"
+    assert toy.checks == plain.checks
+
+
+@pytest.mark.usefixtures("toy_format")
+def test_options_and_suffixes_follow_the_registry(read, write):
+    assert "toy" in DataOptions.model_json_schema()["properties"]["format"]["anyOf"][0]["enum"]
+    with pytest.raises(ConfigError, match="Did you mean 'toy'"):
+        splitaudit.report(FRAME, config={"data": {"format": "toyy"}})
+    with pytest.raises(InputError, match="look like one file"):
+        read(write({"log.csv": CLEAN, "log.toy": "ann>7@1700000000"}))
+
+
+def test_one_column_is_refused_without_taking_the_file_for_a_log(write):
+    with pytest.raises(InputError, match="one column, and at least two are needed") as refusal:
+        open_tables([write({"ranks.csv": "rank\n1\n5\n"})], DataOptions())
+    assert "a user and an item" not in str(refusal.value)

@@ -3,15 +3,15 @@
 import csv
 import io
 import json
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 
 import polars as pl
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from splitaudit.errors import AuditError
+from splitaudit.errors import AuditError, InputError
 from splitaudit.reading.options import MISSING
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
@@ -22,15 +22,15 @@ LABELS = st.one_of(st.integers(-5, 99).map(str), st.text("ab07,;|\"' \t\né-+", 
 PIECES = [*',;\t|: \n\n\r"{}[]0127.-/+Ee\0é%', "::", "user", "item", "time", "rating", "NA", '":']
 PIECES += ["1700000000", "2024-03-01", "13/1/24", " 12:30", ":00", "Z", "Mar", "9" * 20, "inf"]
 NOISE = st.lists(st.sampled_from(PIECES), max_size=25).map("".join)
-BEGINNINGS = [
-    "",
-    "user,item,time,rating\n",
-    "user\titem\ttime\n" + "1\t2\t1700000000\n" * 20,
-    "user item time\n1 2 2024-03-01\n",
-    "1:\n2,3,2005-01-01\n",
-    '{"user":1,"item":2,"time":3}\n' * 8 + '{"user":',
-    '{"session":1,"events":[{"aid":2,"ts":3}]}\n' * 6 + '{"session":1,"events":',
-]
+# For each format: a header, a line for an event, and what may begin a line that noise then ends.
+TEXTS = {
+    "csv": ("user,item,time,rating\n", "{0},{1},{2},5\n", ""),
+    "tsv": ("user\titem\ttime\n", "{0}\t{1}\t{2}\n", "1\t"),
+    "netflix": ("", "{1}:\n{0},5,2024-03-01\n", ""),
+    "jsonl": ("", '{{"user":{0},"item":{1},"time":{2}}}\n', '{"user":'),
+    "otto": ("", '{{"session":{0},"events":[{{"aid":{1},"ts":{2}}}]}}\n', '{"session":1,"events":'),
+    "adjacency": ("", "{0} {1}\n", ""),
+}
 FORMATS = ["%Y-%m-%dT%H:%M:%S.%fZ", "%d.%m.%Y %H:%M:%S.%f", "%b %d, %Y %I:%M:%S.%f %p"]
 
 
@@ -78,15 +78,43 @@ def test_times_are_read_back_exactly(read, ticks, form):
 
 @fuzz
 @given(
-    beginning=st.sampled_from(BEGINNINGS),
+    pairs=st.lists(st.tuples(st.integers(1, 99), st.integers(1, 99)), min_size=20, max_size=30),
     noise=NOISE,
-    format=st.sampled_from([None, None, None, "adjacency", "matrix", "netflix", "otto", "csv"]),
+    format=st.sampled_from(list(TEXTS)),
+    named=st.booleans(),
+    other=st.sampled_from([None, "matrix", *TEXTS]),
 )
-def test_noise_is_read_or_refused(read, beginning, noise, format):
+def test_noise_after_sound_rows_never_changes_them(read, pairs, noise, format, named, other):
+    header, line, unfinished = TEXTS[format]
+    text = header + "".join(line.format(*pair, 1700000000) for pair in pairs)
+    options = {"format": format} if named or format == "adjacency" else {}
+    sound = read(text, **options).events
+    assert [event[:2] for event in sound] == [(str(user), str(item)) for user, item in pairs]
+    with suppress(AuditError):  # Noise alone, in any format, raises nothing else.
+        read(header + noise, format=other)
     with suppress(AuditError):
-        assert all(
-            {"user", "item"} <= set(row) for row in read(beginning + noise, format=format).rows
-        )
+        assert read(text + unfinished + noise, **options).events[: len(sound)] == sound
+
+
+@fuzz
+@given(
+    seconds=st.lists(st.integers(10**9, 19 * 10**8), min_size=6, max_size=9),
+    noise=st.lists(st.one_of(NOISE, st.sampled_from(PIECES[-9:])), min_size=1, max_size=5),
+    form=st.sampled_from(["{0}", "{1:%Y-%m-%dT%H:%M:%SZ}"]),
+)
+def test_a_noisy_time_is_refused_or_skipped_and_spares_the_others(read, seconds, noise, form):
+    seconds.insert(0, 1799999999)  # No compact date, so these are epochs.
+    sound = [form.format(second, datetime.fromtimestamp(second, UTC)) for second in seconds]
+    cells = [*sound, "soon", *noise]
+    table = pl.DataFrame({"user": range(len(cells)), "item": 1, "time": cells})
+    with pytest.raises(InputError):
+        read(table, time_zone="UTC")
+    expected = [*(second * 10**9 for second in seconds), None]
+    assert read(table[: len(expected)], time_zone="UTC", bad_rows="skip")["time"] == expected
+    with suppress(InputError):  # Noise may be a rounded number, or have too many decimals.
+        log = read(table, time_zone="UTC", bad_rows="skip")
+        assert log["time"][: len(expected)] == expected
+        assert log["user"] == [str(row) for row in range(len(cells))]
 
 
 @fuzz
@@ -101,8 +129,12 @@ def test_noise_is_read_or_refused(read, beginning, noise, format):
     unit=st.sampled_from([None, None, "s", "ns", "counter", "excel"]),
     bad_rows=st.sampled_from(["error", "skip"]),
 )
-def test_noisy_times_are_read_or_refused(read, cells, format, unit, bad_rows):
-    table = pl.DataFrame({"user": 1, "item": 1, "time": cells})
+@example(cells=[1700000000, 1700000060], format=None, unit=None, bad_rows="error")
+def test_any_times_and_options_keep_every_row_or_are_refused(read, cells, format, unit, bad_rows):
+    table = pl.DataFrame({"user": range(len(cells)), "item": 1, "time": cells})
     options = {"time_format": format, "time_unit": unit, "bad_rows": bad_rows}
-    with suppress(AuditError):
-        assert len(read(table, time_zone="America/Sao_Paulo", **options).rows) == len(cells)
+    plain = cells == [1700000000, 1700000060] and not (format or unit)
+    with nullcontext() if plain else suppress(AuditError):
+        log = read(table, time_zone="America/Sao_Paulo", **options)
+        assert log["user"] == [str(row) for row in range(len(cells))]
+        assert not plain or log["time"] == [second * 10**9 for second in cells]

@@ -71,7 +71,7 @@ def test_folds(write, split, names, subsets, monkeypatch, tmp_path):
     assert len({part.name for part in parts}) == len(parts)
 
 
-def test_files_share_a_clock_however_they_spell_it(write, split):
+def test_files_share_a_clock_whatever_their_time_formats(write, split):
     rows = {"train": "1709251200", "valid": "1709251200000.0", "test": "2024-03-01T01:00+01:00"}
     folder = write({f"{name}.csv": f"user,item,ts\n1,7,{time}\n" for name, time in rows.items()})
     log = pl.DataFrame({"userId": [1.0], "movieId": ["7"], "date": [20240301]})

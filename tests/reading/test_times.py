@@ -48,7 +48,7 @@ def times(read):
         ("Wed Mar 13 14:05:00 +0000 2024", NOON),
     ],
 )
-def test_spellings(times, cell, expected):
+def test_time_formats(times, cell, expected):
     assert times([cell]) == [expected]
 
 
@@ -68,7 +68,7 @@ def test_typed_columns(times, cells, expected):
     assert times(cells) == expected
 
 
-def test_one_column_may_mix_spellings_that_leave_no_doubt(times):
+def test_one_column_may_mix_formats_that_leave_no_doubt(times):
     cells = ["2024-03-13", "2024-03-13T15:05:00+01:00", "13/03/2024 14:05", "13/03/2024"]
     assert times(cells, time_zone="UTC") == [DAY, NOON, NOON, DAY]
 

@@ -90,15 +90,15 @@ def test_small_numbers_called_time_do_not_beat_a_column_of_dates(read):
 
 
 @pytest.mark.parametrize(
-    "spell",
+    "write_list",
     [
         lambda items: json.dumps({"user": 1, "item": items}),
         lambda items: json.dumps({"user": 1, "item": " ".join(f"N{item}-0" for item in items)}),
     ],
 )
-def test_a_list_of_items_is_not_one_item(read, spell):
+def test_a_list_of_items_is_not_one_item(read, write_list):
     with pytest.raises(InputError, match="lists of items"):
-        read("".join(spell(list(range(length))) + "\n" for length in range(2, 9)))
+        read("".join(write_list(list(range(length))) + "\n" for length in range(2, 9)))
 
 
 def test_rows_that_stray_quotes_swallowed_are_not_one_id(read):

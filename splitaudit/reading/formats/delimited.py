@@ -1,4 +1,4 @@
-"""Delimited text. Cells are read as text, since an id such as 007 is not the number 7."""
+"""Reads delimited text in batches. Cells are text, since an id such as 007 is not the number 7."""
 
 import csv
 import io
@@ -16,19 +16,218 @@ from splitaudit.errors import InputError
 from splitaudit.phrases import counted
 from splitaudit.reading.streams import TextFile
 
-_MARKS = ",;\t|"
+_USUAL_SEPARATORS = ",;\t|"
+_TEXT, _NUMBER, _TIME = range(3)  # Ever less likely to stand in the same place of prose by chance.
+_MOST_CELLS = 50_000_000  # In one block, which has fewer bytes than that.
+_CACHED_BYTES = 1 << 17
+_STAND_IN = "\x1f"  # For "::", since the parsers take one character.
 
 
-def without_headers(cells: pl.DataFrame, header: Sequence[str], file: str) -> pl.DataFrame:
+@dataclass(frozen=True)
+class Delimited:
+    """A reader of delimited text whose separator and columns are known.
+
+    With `short_rows`, the last line may lack cells. Rows that repeat the `header` are dropped.
+    """
+
+    file: TextFile
+    separator: str
+    columns: tuple[str, ...]
+    skipped_lines: int = 0
+    short_rows: bool = False
+    header: tuple[str, ...] = ()
+
+    def batches(
+        self, columns: Sequence[str], numeric: Sequence[str] = ()
+    ) -> Iterator[pl.DataFrame]:
+        """Yields these columns, block by block.
+
+        Those of the `numeric` columns that were integers so far are parsed as such where that is
+        safe.
+        """
+        places = {column: str(self.columns.index(column)) for column in columns}
+        indices, rows = sorted(map(int, places.values())), 0
+        whole = [places[column] for column in numeric]
+        for block in self._blocks():
+            cells = self._with_integers(block, indices, whole) if rows and whole else None
+            if cells is None:
+                cells = self._rows(block, indices, rows)
+                whole = [place for place in whole if _are_integers(cells[place])]
+            rows += cells.height
+            self._refuse_cut_row(block, rows)
+            yield pl.DataFrame({column: cells[place] for column, place in places.items()})
+
+    def _blocks(self) -> Iterator[bytes]:
+        """The file's blocks of lines, without the lines above the data."""
+        skip = self.skipped_lines
+        for block in self.file.blocks(quoted=self.separator != "::"):
+            if skip and not block.strip():
+                continue
+            if skip:
+                block, skip = b"".join(block.split(b"\n", skip)[skip:]), 0
+            yield with_simple_separator(block, self.separator)
+
+    def _with_integers(
+        self, block: bytes, indices: Sequence[int], whole: Sequence[str]
+    ) -> pl.DataFrame | None:
+        """Parses a block with the `whole` columns as integers; None if anything in it is odd."""
+        if b'"' in block or _may_pad_numbers(block, self._delimiter):
+            return None
+        with suppress(pl.exceptions.PolarsError):
+            cells = self._split(block, [*indices, len(self.columns)], None, whole)
+            if not cells[whole[0]].has_nulls() and cells[:, -1].is_null().all():
+                return cells
+        return None
+
+    @property
+    def _delimiter(self) -> str:
+        """The one character that the parsers take for the separator."""
+        return _STAND_IN if self.separator == "::" else self.separator
+
+    def _rows(self, block: bytes, indices: Sequence[int], before: int) -> pl.DataFrame:
+        """Parses a block as text, without blank rows and repeated headers.
+
+        One column past the last is read too: anything in it shows that cells have moved.
+        """
+        width = len(self.columns)
+        cells = self._parsed(block, sorted({*indices, width}), before)
+        later = [str(number) for number in indices if number]
+        if later and cells.select(pl.all_horizontal(pl.col(later).is_null()).any()).item():
+            _refuse_other_separator(block, self._delimiter, width, self.file.name)
+        if _blank(cells.select(str(indices[0]))).any() and _blank(cells).any():
+            if cells.height * width > _MOST_CELLS:
+                raise InputError(
+                    f"{self.file.name}: after row {before:,}, most lines have far fewer than "
+                    f"{width:,} cells. Remove them, or give each a cell for every column."
+                )
+            cells = self._parsed(block, range(width + 1), before)
+            cells = cells.filter(~_blank(cells))
+        overflow = cells[str(width)]
+        if overflow.null_count() < len(overflow) and (long := ~_blank(overflow.to_frame())).any():
+            row = long.arg_true()[0]
+            other = "format: adjacency for lists of items" if self.separator == " " else "separator"
+            raise InputError(
+                f"{self.file.name}, row {before + row + 1:,}: there are more than {width} cells "
+                f"({overflow[row][:40]!r} is left over). Put quotes around any cell that holds "
+                f"{self.separator!r}, or set data.{other}."
+            )
+        return _without_repeated_headers(cells, self.header, self.file.name)
+
+    def _refuse_cut_row(self, block: bytes, row: int) -> None:
+        """Refuses a file whose last line has no line end and too few cells."""
+        last = block[block.rfind(b"\n") + 1 :]
+        short = last.count(self._delimiter.encode()) < len(self.columns) - 1
+        if short and last.strip() and b'"' not in last and not self.short_rows:
+            raise InputError(
+                f"{self.file.name} ends in the middle of row {row:,}, at "
+                f"{self.file.decode(last)[-60:]!r}. It may be cut short: copy it again, "
+                "or remove that line."
+            )
+
+    def _parsed(self, block: bytes, indices: Sequence[int], before: int) -> pl.DataFrame:
+        """Splits a block into cells with the quickest parser that gets its quotes right."""
+        if b'"' not in block or self.separator == "::":
+            return self._split(block, indices, quote=None)
+        if self.separator == "\t" and self._a_row_a_line(block):
+            # Tabbed files seldom quote, and a bare quote would swallow the rows after it.
+            return self._split(block, indices, quote=None).select(_unquoted(pl.all()))
+        if f'{self._delimiter} "'.encode() not in block:
+            with suppress(pl.exceptions.PolarsError):
+                cells = self._split(block, indices, quote='"')
+                a_row_a_line = cells.height >= block.count(b"\n") + (not block.endswith(b"\n"))
+                if a_row_a_line or not _may_hide_rows(
+                    self.file.decode(block), self._delimiter, len(self.columns)
+                ):
+                    return cells
+        return self._split_with_odd_quotes(block, indices, before)
+
+    def _a_row_a_line(self, block: bytes) -> bool:
+        """Whether every line has exactly the tabs of one row."""
+        lines = pl.Series(self.file.decode(block).split("\n"))
+        tabs = lines.filter(lines.str.len_bytes() > 1).str.count_matches("\t", literal=True)
+        return bool((tabs == len(self.columns) - 1).all())
+
+    def _split(
+        self, block: bytes, indices: Sequence[int], quote: str | None, whole: Sequence[str] = ()
+    ) -> pl.DataFrame:
+        """Splits a block with Polars, into columns that are named by their index."""
+        header = self._delimiter.join(map(str, range(len(self.columns) + 1)))
+        try:
+            return pl.read_csv(
+                f"{header}\n".encode() + block,
+                columns=list(indices),
+                separator=self._delimiter,
+                quote_char=quote,
+                infer_schema=False,
+                schema_overrides=dict.fromkeys(whole, pl.Int64),
+                truncate_ragged_lines=True,
+            )
+        except pl.exceptions.PolarsError:
+            self.file.decode(block)
+            raise
+
+    def _split_with_odd_quotes(
+        self, block: bytes, indices: Sequence[int], before: int
+    ) -> pl.DataFrame:
+        """Splits a block with Python's parser, refusing stray quotes that would join rows.
+
+        Polars takes no quote inside an unquoted cell, such as an inch mark.
+        """
+        rows: list[list[str | None]] = []
+        text, start = self.file.decode(block), 0
+        lines, reader = text.split("\n"), csv_rows(text, self.separator, strict=True)
+        try:
+            for row in reader:
+                own, start = lines[start : reader.line_num], reader.line_num
+                if len(own) > 1 and _are_rows(own, self._delimiter, len(self.columns)):
+                    raise InputError(
+                        f"{self.file.name}, row {before + len(rows) + 1:,}: a quote opens in "
+                        f"{own[0].strip()[-60:]!r} and closes {counted(len(own) - 1, 'line')} "
+                        "later, so rows would be lost inside one cell. Put each cell that holds a "
+                        "quote in quotes, with its own quotes written twice. If this really is "
+                        "one cell, save the table as Parquet."
+                    )
+                rows.append([(row[n] or None) if n < len(row) else None for n in indices])
+        except csv.Error as error:
+            raise InputError(
+                f"{self.file.name}, row {before + len(rows) + 1:,}: a quoted cell does not close "
+                "where it should. Close it, and write any quote inside it twice."
+            ) from error
+        return pl.DataFrame(rows, schema={str(n): pl.String for n in indices}, orient="row")
+
+
+def csv_rows(text: str, separator: str, strict: bool = False) -> Any:
+    """Python's CSV reader over the text."""
+    return csv.reader(
+        io.StringIO(text, newline="\n"),
+        delimiter=_STAND_IN if separator == "::" else separator,
+        quoting=csv.QUOTE_NONE if separator == "::" else csv.QUOTE_MINIMAL,
+        skipinitialspace=separator != " ",
+        strict=strict,
+    )
+
+
+def with_simple_separator(block: bytes, separator: str) -> bytes:
+    """The text with exactly one character between cells, in place of `::` or runs of spaces."""
+    if separator == "::":
+        return block.replace(b"::", _STAND_IN.encode())
+    if separator == " " and (b"  " in block or b"\n " in block or block.startswith(b" ")):
+        return re.sub(rb"(?m)^ +| +(?= )", b"", block)
+    return block
+
+
+def _without_repeated_headers(
+    cells: pl.DataFrame, header: Sequence[str], file: str
+) -> pl.DataFrame:
     """Drops rows that repeat the header. `cells` has its columns named by their place."""
     own = {place: header[int(place)].strip() for place in cells.columns if int(place) < len(header)}
     own = {place: name for place, name in own.items() if name}
     names = [name.strip() for name in header if name.strip()]
-    if not own or not cells[next(iter(own))].is_in(_spellings(names)).any():
+    if not own or not cells[next(iter(own))].is_in(_header_variants(names)).any():
         return cells
-    again = pl.all_horizontal(pl.col(p).is_in(_spellings([name])) for p, name in own.items())
+    again = pl.all_horizontal(pl.col(p).is_in(_header_variants([name])) for p, name in own.items())
     cells = cells.filter(~again.fill_null(False))
-    moved = cells.filter(pl.all_horizontal(pl.col(*own).is_in(_spellings(names))))
+    moved = cells.filter(pl.all_horizontal(pl.col(*own).is_in(_header_variants(names))))
     if len(own) > 1 and moved.height and len(set(moved.select(*own).row(0))) == len(own):
         raise InputError(
             f"{file} has a second header, with its columns in another order. "
@@ -37,9 +236,9 @@ def without_headers(cells: pl.DataFrame, header: Sequence[str], file: str) -> pl
     return cells
 
 
-def refuse_other_separator(block: bytes, separator: str, width: int, file: str) -> None:
-    """Such rows would pass for rows that lack all cells but the first."""
-    for mark in _MARKS.replace(separator, ""):
+def _refuse_other_separator(block: bytes, separator: str, width: int, file: str) -> None:
+    """Refuses rows with another separator, which would pass for rows with only a first cell."""
+    for mark in _USUAL_SEPARATORS.replace(separator, ""):
         cell = f"[^{re.escape(separator + mark)}\n]"
         row = f"(?m)^{cell}+(?:{re.escape(mark)}{cell}+){{{width - 1}}}$"
         if mark.encode() in block and (found := re.search(row.encode(), block)):
@@ -50,16 +249,17 @@ def refuse_other_separator(block: bytes, separator: str, width: int, file: str) 
             )
 
 
-def _spellings(names: Sequence[str]) -> list[str]:
-    forms = ("{}", " {}", "\ufeff{}", '\ufeff"{}"')  # Each file may bring its byte order mark.
+def _header_variants(names: Sequence[str]) -> list[str]:
+    """The names as a repeated header may have them: after a space or a byte order mark."""
+    forms = ("{}", " {}", "\ufeff{}", '\ufeff"{}"')
     return [form.format(name) for name in names for form in forms]
 
 
-_TEXT, _NUMBER, _TIME = range(3)  # Ever less likely to stand in the same place of prose by chance.
+def _may_hide_rows(text: str, separator: str, width: int) -> bool:
+    """Whether stray quotes join rows anywhere in the text.
 
-
-def may_hide_rows(text: str, separator: str, width: int) -> bool:
-    """Whether the lines between any two quotes are rows. Most are ruled out by their separators."""
+    Counting separators rules out most quoted cells before `_are_rows` looks at them.
+    """
     line = pl.col("line")
     quotes = line.str.count_matches('"', literal=True).cum_sum()
     marks = line.str.count_matches(separator, literal=True)
@@ -73,10 +273,10 @@ def may_hide_rows(text: str, separator: str, width: int) -> bool:
         .group_by("record")
         .agg(line)
     )
-    return any(are_rows(lines, separator, width) for lines in records["line"].to_list())
+    return any(_are_rows(lines, separator, width) for lines in records["line"].to_list())
 
 
-def are_rows(lines: Sequence[str], separator: str, width: int) -> bool:
+def _are_rows(lines: Sequence[str], separator: str, width: int) -> bool:
     """Whether the lines that quotes join into one row are each a row of `width` cells.
 
     In a true row of several lines, the first has the cells before the long one and the last has
@@ -109,194 +309,19 @@ def _alike(one: Sequence[str], other: Sequence[str], least: int) -> bool:
 
     If they have all their numbers in the same places, the lengths of those do not matter.
     """
-    pairs = [(_kind(a), _kind(b)) for a, b in zip(one, other, strict=True) if '"' not in a + b] or [
-        (_TEXT, _TEXT)
-    ]
+    pairs = [
+        (_cell_kind(a), _cell_kind(b)) for a, b in zip(one, other, strict=True) if '"' not in a + b
+    ] or [(_TEXT, _TEXT)]
     if any((a == _TEXT) != (b == _TEXT) for a, b in pairs):
         least = max(least, *map(max, pairs))
     return max(map(min, pairs)) >= least
 
 
-def _kind(cell: str) -> int:
+def _cell_kind(cell: str) -> int:
+    """Whether the cell is text, a number, or a number long enough to be a time."""
     if not re.fullmatch(r"\s*-?\d[\d\sTZ:/._+-]*", cell):
         return _TEXT
     return _TIME if len(cell.strip()) >= 8 else _NUMBER
-
-
-_MOST_CELLS = 50_000_000  # In one block, which has fewer bytes than that.
-_CACHED_BYTES = 1 << 17
-_STAND_IN = "\x1f"  # For "::", since the parsers take one character.
-
-
-@dataclass(frozen=True)
-class Delimited:
-    file: TextFile
-    separator: str
-    columns: tuple[str, ...]
-    skipped_lines: int = 0
-    short_rows: bool = False
-    header: tuple[str, ...] = ()
-
-    def batches(
-        self, columns: Sequence[str], numeric: Sequence[str] = ()
-    ) -> Iterator[pl.DataFrame]:
-        """Those of the `numeric` columns that were integers so far are parsed as such if safe."""
-        places = {column: str(self.columns.index(column)) for column in columns}
-        numbers, rows = sorted(map(int, places.values())), 0
-        whole = [places[column] for column in numeric]
-        for block in self._blocks():
-            cells = self._with_integers(block, numbers, whole) if rows and whole else None
-            if cells is None:
-                cells = self._rows(block, numbers, rows)
-                whole = [place for place in whole if _are_integers(cells[place])]
-            rows += cells.height
-            self._refuse_cut_row(block, rows)
-            yield pl.DataFrame({column: cells[place] for column, place in places.items()})
-
-    def _blocks(self) -> Iterator[bytes]:
-        skip = self.skipped_lines
-        for block in self.file.blocks(quoted=self.separator != "::"):
-            if skip and not block.strip():
-                continue
-            if skip:
-                block, skip = b"".join(block.split(b"\n", skip)[skip:]), 0
-            yield with_one_mark(block, self.separator)
-
-    def _with_integers(
-        self, block: bytes, numbers: Sequence[int], whole: Sequence[str]
-    ) -> pl.DataFrame | None:
-        """The quick way, for a block with nothing odd in it."""
-        if b'"' in block or _may_pad_numbers(block, self._mark):
-            return None
-        with suppress(pl.exceptions.PolarsError):
-            cells = self._split(block, [*numbers, len(self.columns)], None, whole)
-            if not cells[whole[0]].has_nulls() and cells[:, -1].is_null().all():
-                return cells
-        return None
-
-    @property
-    def _mark(self) -> str:
-        return _STAND_IN if self.separator == "::" else self.separator
-
-    def _rows(self, block: bytes, numbers: Sequence[int], before: int) -> pl.DataFrame:
-        """One column past the last is read too: what spills there shows that cells have moved."""
-        width = len(self.columns)
-        cells = self._parsed(block, sorted({*numbers, width}), before)
-        later = [str(number) for number in numbers if number]
-        if later and cells.select(pl.all_horizontal(pl.col(later).is_null()).any()).item():
-            refuse_other_separator(block, self._mark, width, self.file.name)
-        if _blank(cells.select(str(numbers[0]))).any() and _blank(cells).any():
-            if cells.height * width > _MOST_CELLS:
-                raise InputError(
-                    f"{self.file.name}: after row {before:,}, most lines have far fewer than "
-                    f"{width:,} cells. Remove them, or give each a cell for every column."
-                )
-            cells = self._parsed(block, range(width + 1), before)
-            cells = cells.filter(~_blank(cells))
-        spilt = cells[str(width)]
-        if spilt.null_count() < len(spilt) and (long := ~_blank(spilt.to_frame())).any():
-            row = long.arg_true()[0]
-            other = "format: adjacency for lists of items" if self.separator == " " else "separator"
-            raise InputError(
-                f"{self.file.name}, row {before + row + 1:,}: there are more than {width} cells "
-                f"({spilt[row][:40]!r} is left over). Put quotes around any cell that holds "
-                f"{self.separator!r}, or set data.{other}."
-            )
-        return without_headers(cells, self.header, self.file.name)
-
-    def _refuse_cut_row(self, block: bytes, row: int) -> None:
-        last = block[block.rfind(b"\n") + 1 :]
-        short = last.count(self._mark.encode()) < len(self.columns) - 1
-        if short and last.strip() and b'"' not in last and not self.short_rows:
-            raise InputError(
-                f"{self.file.name} ends in the middle of row {row:,}, at "
-                f"{self.file.decode(last)[-60:]!r}. It may be cut short: copy it again, "
-                "or remove that line."
-            )
-
-    def _parsed(self, block: bytes, numbers: Sequence[int], before: int) -> pl.DataFrame:
-        if b'"' not in block or self.separator == "::":
-            return self._split(block, numbers, quote=None)
-        if self.separator == "\t" and self._a_row_a_line(block):
-            # Tabbed files seldom quote, and a bare quote would swallow the rows after it.
-            return self._split(block, numbers, quote=None).select(_unquoted(pl.all()))
-        if f'{self._mark} "'.encode() not in block:
-            with suppress(pl.exceptions.PolarsError):
-                cells = self._split(block, numbers, quote='"')
-                a_row_a_line = cells.height >= block.count(b"\n") + (not block.endswith(b"\n"))
-                if a_row_a_line or not may_hide_rows(
-                    self.file.decode(block), self._mark, len(self.columns)
-                ):
-                    return cells
-        return self._split_with_odd_quotes(block, numbers, before)
-
-    def _a_row_a_line(self, block: bytes) -> bool:
-        lines = pl.Series(self.file.decode(block).split("\n"))
-        tabs = lines.filter(lines.str.len_bytes() > 1).str.count_matches("\t", literal=True)
-        return bool((tabs == len(self.columns) - 1).all())
-
-    def _split(
-        self, block: bytes, numbers: Sequence[int], quote: str | None, whole: Sequence[str] = ()
-    ) -> pl.DataFrame:
-        header = self._mark.join(map(str, range(len(self.columns) + 1)))
-        try:
-            return pl.read_csv(
-                f"{header}\n".encode() + block,
-                columns=list(numbers),
-                separator=self._mark,
-                quote_char=quote,
-                infer_schema=False,
-                schema_overrides=dict.fromkeys(whole, pl.Int64),
-                truncate_ragged_lines=True,
-            )
-        except pl.exceptions.PolarsError:
-            self.file.decode(block)
-            raise
-
-    def _split_with_odd_quotes(
-        self, block: bytes, numbers: Sequence[int], before: int
-    ) -> pl.DataFrame:
-        """Polars takes no quote inside an unquoted cell, such as an inch mark."""
-        rows: list[list[str | None]] = []
-        text, start = self.file.decode(block), 0
-        lines, reader = text.split("\n"), csv_rows(text, self.separator, strict=True)
-        try:
-            for row in reader:
-                own, start = lines[start : reader.line_num], reader.line_num
-                if len(own) > 1 and are_rows(own, self._mark, len(self.columns)):
-                    raise InputError(
-                        f"{self.file.name}, row {before + len(rows) + 1:,}: a quote opens in "
-                        f"{own[0].strip()[-60:]!r} and closes {counted(len(own) - 1, 'line')} "
-                        "later, so rows would be lost inside one cell. Put each cell that holds a "
-                        "quote in quotes, with its own quotes written twice. If this really is "
-                        "one cell, save the table as Parquet."
-                    )
-                rows.append([(row[n] or None) if n < len(row) else None for n in numbers])
-        except csv.Error as error:
-            raise InputError(
-                f"{self.file.name}, row {before + len(rows) + 1:,}: a quoted cell does not close "
-                "where it should. Close it, and write any quote inside it twice."
-            ) from error
-        return pl.DataFrame(rows, schema={str(n): pl.String for n in numbers}, orient="row")
-
-
-def csv_rows(text: str, separator: str, strict: bool = False) -> Any:
-    return csv.reader(
-        io.StringIO(text, newline="\n"),
-        delimiter=_STAND_IN if separator == "::" else separator,
-        quoting=csv.QUOTE_NONE if separator == "::" else csv.QUOTE_MINIMAL,
-        skipinitialspace=separator != " ",
-        strict=strict,
-    )
-
-
-def with_one_mark(block: bytes, separator: str) -> bytes:
-    """The text with one character between cells."""
-    if separator == "::":
-        return block.replace(b"::", _STAND_IN.encode())
-    if separator == " " and (b"  " in block or b"\n " in block or block.startswith(b" ")):
-        return re.sub(rb"(?m)^ +| +(?= )", b"", block)
-    return block
 
 
 def _are_integers(cells: pl.Series) -> bool:
@@ -318,11 +343,13 @@ def _may_pad_numbers(block: bytes, mark: str) -> bool:
 
 
 def _unquoted(cells: pl.Expr) -> pl.Expr:
+    """The cells without the quotes that enclose them whole."""
     inside = cells.str.extract(r'^ *"((?:[^"]|"")*)" *$').str.replace_all('""', '"', literal=True)
     return inside.fill_null(cells)
 
 
 def _blank(cells: pl.DataFrame) -> pl.Series:
+    """Whether each row has only empty cells and spaces."""
     # Only text that sorts before "!" can be all spaces, and that test is the cheaper.
     suspects = cells.select(pl.all_horizontal((pl.all() < "!").fill_null(True))).to_series()
     if not suspects.any():

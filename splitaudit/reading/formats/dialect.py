@@ -1,4 +1,4 @@
-"""The separator and the header of delimited text, from one look at its first lines."""
+"""The adapter for delimited text: finds its separator and header from its first lines."""
 
 import csv
 import re
@@ -10,7 +10,7 @@ from itertools import islice
 
 from splitaudit.errors import InputError
 from splitaudit.phrases import counted
-from splitaudit.reading.formats.delimited import Delimited, csv_rows, with_one_mark
+from splitaudit.reading.formats.delimited import Delimited, csv_rows, with_simple_separator
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.roles import candidates
 from splitaudit.reading.streams import PACKED, DataFile
@@ -26,11 +26,17 @@ _VALUE = re.compile(r"[-+]?\d[\d\sTZ:/.,+-]*")
 _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
 
 Row = Sequence[str]
+# Where two fit equally, the earlier wins: the later also occur inside cells.
+_SEPARATORS = ("\t", "::", ";", "|", ",", " ")
 
 
 @dataclass(frozen=True)
 class Heading:
-    """`titles` rows come before the header, or before the data where there is no header."""
+    """What stands above a table's data, and the names of its columns.
+
+    `titles` rows come before the header, or before the data where there is no header. A
+    `recognised` header names a user and an item; a `recbole` one gives types, as in user_id:token.
+    """
 
     titles: int
     header: bool
@@ -40,52 +46,94 @@ class Heading:
 
     @property
     def skipped(self) -> int:
+        """The number of rows above the data."""
         return self.titles + self.header
 
 
+def delimited_table(file: DataFile, options: DataOptions) -> RawTable:
+    """Opens delimited text with the separator that divides its first rows best."""
+    marks = (
+        [options.separator]
+        if options.separator
+        else [s for s in _SEPARATORS if s in file.beginning]
+    )
+    tried = [_Candidate.at(file.beginning, separator, options) for separator in marks or [","]]
+    best = max(tried, key=lambda candidate: candidate.fit)
+    heading, titles = best.heading, best.lines_before[best.heading.titles]
+    if len(heading.columns) < 2:
+        raise InputError(
+            f"{file.name} has one column, and at least two are needed; it begins "
+            f"{file.beginning.strip()[:60]!r}. If it has more, separate them with commas or tabs. "
+            "For a log or a split, you can also set data.separator or data.format."
+        )
+    header = tuple(best.rows[heading.titles]) if heading.header else ()
+    skipped = best.lines_before[heading.skipped]
+    reader = Delimited(file.text, best.separator, heading.columns, skipped, header=header)
+    name = (file.path.stem if file.path.suffix in PACKED else file.path.name).lower()
+    published = any(re.fullmatch(n, name) for n, s in _PUBLISHED.items() if s == best.separator)
+    return RawTable(
+        file.name,
+        "recbole" if heading.recbole else "csv",
+        heading.columns,
+        reader.batches,
+        file.estimated_lines,
+        header=heading.header,
+        found={"separator": best.separator, "header": heading.header},
+        usual=USUAL_ORDER if published and not header and len(heading.columns) == 4 else {},
+        notes=(f"Skipped {counted(titles, 'line')} above the table.",) if titles else (),
+        read_quickly=reader.batches,
+    )
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    """A separator, with the first rows as it divides them and the lines before each row."""
+
+    separator: str
+    rows: Sequence[Sequence[str]]
+    lines_before: Sequence[int]
+    heading: Heading
+
+    @classmethod
+    def at(cls, beginning: str, separator: str, options: DataOptions) -> "_Candidate":
+        lines = "\n".join(beginning.split("\n", 4 * ROWS_SEEN)[: 4 * ROWS_SEEN])
+        reader = csv_rows(with_simple_separator(lines.encode(), separator).decode(), separator)
+        rows, ends = [], [0]
+        with suppress(csv.Error):
+            for row in islice(reader, ROWS_SEEN):
+                rows.append(row)
+                ends.append(reader.line_num)
+        return cls(separator, rows, ends, find_heading(rows, options))
+
+    @property
+    def fit(self) -> tuple[bool, bool, float]:
+        """A key that is greater if the usual names appear, and then if more rows have one width."""
+        widths = Counter(len(row) for row in self.rows if row)
+        even = widths[len(self.heading.columns)] / max(widths.total(), 1)
+        even *= len(self.heading.columns) > 1
+        named = self.heading.recognised and (self.separator != " " or even > 0.5)
+        return named, even > 0.5 and self.separator != " ", even
+
+
 def find_heading(rows: Sequence[Row], options: DataOptions) -> Heading:
+    """Finds the header among a table's first rows, below any titles, or that there is none."""
     filled = {i: row for i, row in enumerate(rows) if sum(bool(c.strip()) for c in row) > 1}
     if options.header is not False:
         for index, row in filled.items():
             if _names_user_and_item(row, options) and not any(map(_is_value, (row[0], row[-1]))):
-                return _named(index, row, recognised=True)
+                return _header_at(index, row, recognised=True)
     body = {i: row for i, row in filled.items() if not row[0].startswith("#")}
     if not body:
         return Heading(0, False, numbered(1))
     width = Counter(map(len, body.values())).most_common(1)[0][0]
     index, *below = (i for i, row in body.items() if len(row) == width)
     if _is_header(body[index], [body[i] for i in below], options):
-        return _named(index, body[index], _names_user_and_item(body[index], options))
+        return _header_at(index, body[index], _names_user_and_item(body[index], options))
     return Heading(min(body), False, numbered(width))
 
 
-def _named(index: int, row: Row, recognised: bool) -> Heading:
-    recbole = all(_RECBOLE_TYPE.search(cell.strip()) for cell in row)
-    return Heading(index, True, distinct(_untyped(row)), recognised, recbole)
-
-
-def _untyped(row: Row) -> list[str]:
-    return [_RECBOLE_TYPE.sub("", cell.strip()) for cell in row]
-
-
-def _names(row: Row, role: str, options: DataOptions) -> bool:
-    given, cells = getattr(options, role), _untyped(row)
-    if isinstance(given, str) and not given.isdigit() and given.lower() != NONE:
-        given = key_of(_RECBOLE_TYPE.sub("", given))
-        if given in map(key_of, cells):
-            return True
-    return bool(candidates(role, cells))
-
-
-def _names_user_and_item(row: Row, options: DataOptions) -> bool:
-    return _names(row, "user", options) and _names(row, "item", options)
-
-
-def _is_value(cell: str) -> bool:
-    return bool(_VALUE.fullmatch(cell.strip()))
-
-
 def _is_header(row: Row, below: Sequence[Row], options: DataOptions) -> bool:
+    """Whether the first full row is a header: it has usual names, or words above numbers."""
     if options.header is not None:
         return options.header
     if _names_user_and_item(row, options):
@@ -97,73 +145,34 @@ def _is_header(row: Row, below: Sequence[Row], options: DataOptions) -> bool:
         for name, *cells in zip(row, *below, strict=True)
         if cells
     )
-    return words_above_values or any(_names(row, r, options) for r in ("user", "item", "time"))
+    return words_above_values or any(_names_role(row, r, options) for r in ("user", "item", "time"))
 
 
-# Where two fit equally, the earlier wins: the later also occur inside cells.
-SEPARATORS = ("\t", "::", ";", "|", ",", " ")
+def _header_at(index: int, row: Row, recognised: bool) -> Heading:
+    """The heading whose header is this row, which has `index` rows above it."""
+    recbole = all(_RECBOLE_TYPE.search(cell.strip()) for cell in row)
+    return Heading(index, True, distinct(_untyped(row)), recognised, recbole)
 
 
-def delimited_table(file: DataFile, options: DataOptions) -> RawTable:
-    marks = (
-        [options.separator] if options.separator else [s for s in SEPARATORS if s in file.beginning]
-    )
-    looks = [_Look.at(file.beginning, separator, options) for separator in marks or [","]]
-    look = max(looks, key=lambda look: look.fit)
-    heading, titles = look.heading, look.lines_before(look.heading.titles)
-    if len(heading.columns) < 2:
-        raise InputError(
-            f"{file.name} has one column, and at least two are needed; it begins "
-            f"{file.beginning.strip()[:60]!r}. If it has more, separate them with commas or tabs. "
-            "For a log or a split, you can also set data.separator or data.format."
-        )
-    header = tuple(look.rows[heading.titles]) if heading.header else ()
-    skipped = look.lines_before(heading.skipped)
-    reader = Delimited(file.text, look.separator, heading.columns, skipped, header=header)
-    name = (file.path.stem if file.path.suffix in PACKED else file.path.name).lower()
-    published = any(re.fullmatch(n, name) for n, s in _PUBLISHED.items() if s == look.separator)
-    return RawTable(
-        file.name,
-        "recbole" if heading.recbole else "csv",
-        heading.columns,
-        reader.batches,
-        file.estimated_lines,
-        header=heading.header,
-        found={"separator": look.separator, "header": heading.header},
-        usual=USUAL_ORDER if published and not header and len(heading.columns) == 4 else {},
-        notes=(f"Skipped {counted(titles, 'line')} above the table.",) if titles else (),
-        read_quickly=reader.batches,
-    )
+def _untyped(row: Row) -> list[str]:
+    """The names without RecBole's types, such as `:token`."""
+    return [_RECBOLE_TYPE.sub("", cell.strip()) for cell in row]
 
 
-@dataclass(frozen=True)
-class _Look:
-    """The first rows as one separator would divide them."""
+def _names_role(row: Row, role: str, options: DataOptions) -> bool:
+    """Whether the row has the column name that is given or usual for the role."""
+    given, cells = getattr(options, role), _untyped(row)
+    if isinstance(given, str) and not given.isdigit() and given.lower() != NONE:
+        given = key_of(_RECBOLE_TYPE.sub("", given))
+        if given in map(key_of, cells):
+            return True
+    return bool(candidates(role, cells))
 
-    separator: str
-    rows: Sequence[Sequence[str]]
-    ends: Sequence[int]
-    heading: Heading
 
-    @classmethod
-    def at(cls, beginning: str, separator: str, options: DataOptions) -> "_Look":
-        lines = "\n".join(beginning.split("\n", 4 * ROWS_SEEN)[: 4 * ROWS_SEEN])
-        reader = csv_rows(with_one_mark(lines.encode(), separator).decode(), separator)
-        rows, ends = [], [0]
-        with suppress(csv.Error):
-            for row in islice(reader, ROWS_SEEN):
-                rows.append(row)
-                ends.append(reader.line_num)
-        return cls(separator, rows, ends, find_heading(rows, options))
+def _names_user_and_item(row: Row, options: DataOptions) -> bool:
+    return _names_role(row, "user", options) and _names_role(row, "item", options)
 
-    def lines_before(self, row: int) -> int:
-        return self.ends[row]
 
-    @property
-    def fit(self) -> tuple[bool, bool, float]:
-        """Better where it reveals the usual names, and then where more rows have one width."""
-        widths = Counter(len(row) for row in self.rows if row)
-        even = widths[len(self.heading.columns)] / max(widths.total(), 1)
-        even *= len(self.heading.columns) > 1
-        named = self.heading.recognised and (self.separator != " " or even > 0.5)
-        return named, even > 0.5 and self.separator != " ", even
+def _is_value(cell: str) -> bool:
+    """Whether the cell is a number or a date, rather than a name."""
+    return bool(_VALUE.fullmatch(cell.strip()))

@@ -1,4 +1,4 @@
-"""Polars, pandas and Arrow tables."""
+"""Adapters for typed tables: Parquet and Arrow files, and Polars, pandas and Arrow frames."""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -23,6 +23,7 @@ from splitaudit.reading.tables import (
 
 
 def table_of(data: Any, name: str) -> RawTable:
+    """Opens a frame that is in memory."""
     if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
         return _pandas_table(data, name)
     if not isinstance(data, pl.DataFrame | pl.LazyFrame):
@@ -57,7 +58,7 @@ def arrow_table(file: DataFile, options: DataOptions) -> RawTable:
 def scanned_parquet(
     name: str, scan: pl.LazyFrame, options: DataOptions, int96: Callable[[], Sequence[str]]
 ) -> RawTable:
-    """Spark's INT96 times are instants in UTC, but Polars gives them no zone.
+    """Opens a scan of Parquet, marking Spark's INT96 times as UTC, which Polars does not.
 
     `int96` names those columns. It reads the footer again, so it is called only if a zone is set.
     """
@@ -71,7 +72,7 @@ def scanned_parquet(
 
 
 def _int96_columns(path: Path) -> list[str]:
-    """If Arrow wrote them, the schema that it stored says whether they have a zone."""
+    """The columns of INT96 times; none if Arrow wrote them, since it stores their zone itself."""
     import pyarrow.parquet
 
     footer = pyarrow.parquet.read_metadata(path)
@@ -81,22 +82,26 @@ def _int96_columns(path: Path) -> list[str]:
 
 
 def _pandas_table(frame: Any, name: str) -> RawTable:
-    """Only the columns in use are converted, since Polars has no type for some of pandas'."""
+    """Opens a pandas frame, with its named or dated index as columns.
+
+    Only the columns in use are converted, since Polars has no type for some of pandas'.
+    """
     if frame.index.name is None and frame.index.dtype.kind == "M":
         frame = frame.rename_axis("index")
     if levels := [level for level in frame.index.names if level and level not in frame.columns]:
         frame = frame.reset_index(levels)
     columns = distinct(map(str, frame.columns))
     frame = frame.set_axis(columns, axis=1)
-    read, first = (partial(_batches, rows, name) for rows in (frame, frame.head(FIRST_ROWS)))
+    read, first = (partial(_pandas_batches, rows, name) for rows in (frame, frame.head(FIRST_ROWS)))
     return RawTable(name, None, columns, read, len(frame), read_first=first)
 
 
-def _batches(frame: Any, name: str, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+def _pandas_batches(frame: Any, name: str, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
     yield from pl.DataFrame({c: _series(frame[c], name) for c in columns}).iter_slices(BATCH_ROWS)
 
 
 def _series(column: Any, name: str) -> pl.Series:
+    """A pandas column as a Polars one."""
     if column.dtype.name == "object":  # It may mix 7 and "B7", which Arrow refuses.
         column = column.astype("string")
     elif str(getattr(column.dtype, "tz", "")).startswith("UTC"):  # Polars lacks UTC+05:30.

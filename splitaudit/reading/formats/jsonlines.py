@@ -29,13 +29,16 @@ def is_json(file: DataFile, options: DataOptions) -> bool:
 
 
 def json_table(file: DataFile, options: DataOptions) -> RawTable:
+    """Opens JSON Lines. If lines have one list of objects and no item, those are the events."""
     records = list(islice(_records(file.text, file.beginning, 0), _LINES_SEEN))
     keys = _keys(records)
     lists = [key for key in keys if any(_is_events(record.get(key)) for record in records[:20])]
     flat = options.format == "jsonl" or options.item in keys or candidates("item", keys)
     if len(lists) != 1 or (flat and options.format != "otto"):
         keys, _ = _all_keys(file.text, keys)
-        return RawTable(file.name, "jsonl", keys, _Lines(file.text).batches, file.estimated_lines)
+        return RawTable(
+            file.name, "jsonl", keys, _JsonReader(file.text).batches, file.estimated_lines
+        )
     events = [e for r in records if _is_events(r.get(lists[0])) for e in r[lists[0]]]
     keys, inner = _all_keys(file.text, keys, lists[0], _keys(events))
     columns = (*(key for key in keys if key != lists[0] and key not in inner), *inner)
@@ -43,15 +46,18 @@ def json_table(file: DataFile, options: DataOptions) -> RawTable:
         file.name,
         "otto",
         columns,
-        _Lines(file.text, lists[0], inner).batches,
+        _JsonReader(file.text, lists[0], inner).batches,
         file.estimated_lines * len(events) // len(records),
         usual={"event": columns.index("type") + 1} if "type" in inner else {},
     )
 
 
 @dataclass(frozen=True)
-class _Lines:
-    """Values are read as text, since a key may hold 7 on one line and "7" on the next."""
+class _JsonReader:
+    """Reads the lines' keys, and the `inner` keys of the objects in their list `events`.
+
+    Values are read as text, since a key may hold 7 on one line and "7" on the next.
+    """
 
     file: TextFile
     events: str | None = None
@@ -69,7 +75,10 @@ class _Lines:
             lines += block.count(b"\n")
 
     def _floats_as_text(self, block: bytes, keys: Sequence[str]) -> bytes:
-        """Polars would give 1.23e18 as an integer, which hides that an id has lost digits."""
+        """Puts quotes around the long floats of these keys.
+
+        Polars would give 1.23e18 as an integer, which hides that an id has lost digits.
+        """
         if b"." not in block and b"+" not in block:
             return block
         long = rf"((?:{_any_of(keys)}) *: *)({_LONG_FLOAT})"
@@ -79,6 +88,7 @@ class _Lines:
         return str(text.str.replace_all(long, '${1}"${2}"').item()).encode()
 
     def _parsed(self, block: bytes, schema: dict[str, Any], lines: int) -> pl.DataFrame:
+        """Parses a block that has `lines` lines above it."""
         try:
             return pl.read_ndjson(block, schema=schema)
         except pl.exceptions.PolarsError:
@@ -94,6 +104,7 @@ class _Lines:
             ) from error
 
     def _flat(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The rows with one for each event, where lines hold lists of events."""
         if not self.events:
             return rows
         return (
@@ -102,6 +113,7 @@ class _Lines:
 
 
 def _records(file: TextFile, text: str, before: int) -> Iterator[dict[str, Any]]:
+    """Parses each line with Python, refusing by its number one that is not a JSON object."""
     for number, line in enumerate(text.split("\n"), before + 1):
         if not line.strip():
             continue
@@ -119,6 +131,7 @@ def _records(file: TextFile, text: str, before: int) -> Iterator[dict[str, Any]]
 
 
 def _keys(records: Sequence[Any]) -> tuple[str, ...]:
+    """The keys of the records, in order of first appearance."""
     return tuple(dict.fromkeys(key for r in records if isinstance(r, dict) for key in r))
 
 
@@ -133,8 +146,8 @@ def _all_keys(
     for _ in range(_DEPTH):
         anything = rf'{_STRING}|\{{(?:[^"{{}}]|{anything})*\}}'
     for block in file.blocks():
-        nested = f"{_STRING}|{_object(inner, anything)}" if events else anything
-        known = rf"^(?:\s|{_object(keys, nested)})*$"
+        nested = f"{_STRING}|{_object_pattern(inner, anything)}" if events else anything
+        known = rf"^(?:\s|{_object_pattern(keys, nested)})*$"
         text = pl.Series([file.decode(block)])
         if text.str.contains(known).item():
             continue
@@ -150,15 +163,17 @@ def _all_keys(
     return keys, inner
 
 
-def _object(keys: Sequence[str], value: str) -> str:
+def _object_pattern(keys: Sequence[str], value: str) -> str:
     """A pattern for an object in which a colon follows only these keys, except within a `value`."""
     return rf'\{{(?:[^":{{}}]|(?:{_any_of(keys)}) *:|{value})*\}}'
 
 
 def _any_of(keys: Sequence[str]) -> str:
-    spelt = {json.dumps(key, ensure_ascii=escaped) for key in keys for escaped in (True, False)}
-    return "|".join(map(pl.escape_regex, sorted(spelt)))
+    """A pattern for any of the keys as JSON writes it, with or without escapes."""
+    quoted = {json.dumps(key, ensure_ascii=escaped) for key in keys for escaped in (True, False)}
+    return "|".join(map(pl.escape_regex, sorted(quoted)))
 
 
 def _is_events(value: object) -> bool:
+    """Whether the value is a list of objects."""
     return isinstance(value, list) and bool(value) and isinstance(value[0], dict)

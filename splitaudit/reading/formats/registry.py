@@ -78,10 +78,12 @@ PICKLE_SUFFIXES = (".pkl", ".pickle", ".npy", ".npz", ".pt", ".pth")
 
 
 def format_named(name: str) -> InputFormat | None:
+    """The format that has this name or alias, in any case."""
     return next((f for f in FORMATS if name.lower() in (f.name, *f.aliases)), None)
 
 
 def format_with_suffix(suffix: str) -> InputFormat | None:
+    """The format whose files usually have this ending, such as `.csv`."""
     return next((f for f in FORMATS if suffix.lower() in f.suffixes), None)
 
 

@@ -1,4 +1,4 @@
-"""Workbooks. A sheet holds about a million rows at most, so it is read whole."""
+"""The adapter for workbooks. A sheet holds about a million rows at most, so it is read whole."""
 
 import zipfile
 from contextlib import suppress
@@ -10,7 +10,7 @@ import polars as pl
 
 from splitaudit.errors import InputError, did_you_mean
 from splitaudit.phrases import counted
-from splitaudit.reading.formats.dialect import ROWS_SEEN, Heading, find_heading
+from splitaudit.reading.formats.dialect import ROWS_SEEN, find_heading
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.streams import DAMAGE, DataFile
 from splitaudit.reading.tables import RawTable, frame_table
@@ -27,9 +27,11 @@ def is_workbook(file: DataFile) -> bool:
 
 
 def sheet_table(file: DataFile, options: DataOptions) -> RawTable:
+    """Opens the sheet that `data.sheet` names, or the only one that could be the log."""
     path, name = file.path, file.name
     sheets = {title: cells for title, cells in _load(path, name, options).items() if cells.height}
-    headings = {title: _heading(cells, options) for title, cells in sheets.items()}
+    first_rows = {title: cells.head(ROWS_SEEN).fill_null("") for title, cells in sheets.items()}
+    headings = {title: find_heading(cells.rows(), options) for title, cells in first_rows.items()}
     titles = [title for title in sheets if headings[title].recognised] or list(sheets)
     if not titles:
         raise InputError(f"{name} is empty. Give a sheet with one event a row.")
@@ -51,19 +53,8 @@ def sheet_table(file: DataFile, options: DataOptions) -> RawTable:
     )
 
 
-def _as_typed(cells: pl.Series) -> pl.Series:
-    """The library spells the number 1700000000.277 with nine decimals, as 1700000000.27699995."""
-    long = cells.str.contains(r"^\d{7,}\.\d{5,9}$").arg_true()
-    shortest = [repr(float(c)) if f"{float(c):.9f}".rstrip("0") == c else c for c in cells[long]]
-    return cells.scatter(long, shortest) if shortest else cells
-
-
-def _heading(cells: pl.DataFrame, options: DataOptions) -> Heading:
-    return find_heading(cells.head(ROWS_SEEN).fill_null("").rows(), options)
-
-
 def _load(path: Path, name: str, options: DataOptions) -> dict[str, pl.DataFrame]:
-    """Every cell as text, since one column may mix numbers, dates and words."""
+    """The sheets by title, with every cell as text, since a column may mix numbers and words."""
     import fastexcel
 
     try:
@@ -79,20 +70,6 @@ def _load(path: Path, name: str, options: DataOptions) -> dict[str, pl.DataFrame
         ) from error
 
 
-def _text(book: Any, title: str) -> pl.DataFrame:
-    """A long number is spelt as the float that it is, so that it cannot pass for an exact id."""
-    cells = pl.DataFrame(book.load_sheet(title, header_row=None, dtypes="string"))
-    long = [column.str.contains(r"^\d{16,}$") for column in cells]
-    if not any(mask.any() for mask in long):
-        return cells
-    # Numbers can be read as true or false, and text cannot.
-    numbers = pl.DataFrame(book.load_sheet(title, header_row=None, dtypes="boolean"))
-    return pl.DataFrame(
-        (column + ".0").zip_with(mask & numbers[column.name].is_not_null(), column)
-        for column, mask in zip(cells, long, strict=True)
-    )
-
-
 def _refuse_huge(path: Path, name: str) -> None:
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
@@ -104,6 +81,7 @@ def _refuse_huge(path: Path, name: str) -> None:
 
 
 def _chosen(titles: list[str], name: str, sheet: int | str | None) -> list[str]:
+    """The titles that match a sheet's name or number; all of them if none is given."""
     if sheet is None:
         return titles
     if alike := [title for title in titles if title.casefold() == str(sheet).casefold()]:
@@ -111,3 +89,24 @@ def _chosen(titles: list[str], name: str, sheet: int | str | None) -> list[str]:
     if isinstance(sheet, int) and sheet <= len(titles):
         return [titles[sheet - 1]]
     raise InputError(f"{name} has no sheet {sheet!r}. {did_you_mean(str(sheet), titles)}")
+
+
+def _as_typed(cells: pl.Series) -> pl.Series:
+    """Restores decimals as they were typed: the library gives 1700000000.277 as ...0.27699995."""
+    long = cells.str.contains(r"^\d{7,}\.\d{5,9}$").arg_true()
+    shortest = [repr(float(c)) if f"{float(c):.9f}".rstrip("0") == c else c for c in cells[long]]
+    return cells.scatter(long, shortest) if shortest else cells
+
+
+def _text(book: Any, title: str) -> pl.DataFrame:
+    """A sheet's cells as text. Long numbers get `.0`, so that they cannot pass for exact ids."""
+    cells = pl.DataFrame(book.load_sheet(title, header_row=None, dtypes="string"))
+    long = [column.str.contains(r"^\d{16,}$") for column in cells]
+    if not any(mask.any() for mask in long):
+        return cells
+    # Numbers can be read as true or false, and text cannot.
+    numbers = pl.DataFrame(book.load_sheet(title, header_row=None, dtypes="boolean"))
+    return pl.DataFrame(
+        (column + ".0").zip_with(mask & numbers[column.name].is_not_null(), column)
+        for column, mask in zip(cells, long, strict=True)
+    )

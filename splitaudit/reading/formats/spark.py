@@ -24,8 +24,50 @@ _REMEDY = "Check that the executors have splitaudit, enough memory and access to
 
 
 class SparkFrame(NamedTuple):
+    """A Spark DataFrame with the name that messages call it by."""
+
     name: str
     frame: Any
+
+
+@dataclass(frozen=True)
+class SparkRows:
+    """Reads a DataFrame's rows in a fixed order.
+
+    Rows are ordered by `keys`, and then by their cells, so that only equal rows can swap.
+    """
+
+    frame: Any
+    columns: Sequence[str]
+    keys: Sequence[str]
+    _first: dict[tuple[str, ...], pl.DataFrame] = field(default_factory=dict)
+
+    def __call__(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """Fetches the rows to the driver, for guesses. The engine reads them where they are."""
+        ordered = self.frame.orderBy(self._order(columns)).select(self.numbered(columns))
+        with explained():
+            if (key := tuple(columns)) not in self._first:
+                self._first[key] = named(ordered.limit(FIRST_ROWS).toArrow(), columns)
+            yield self._first[key]
+            if len(self._first[key]) == FIRST_ROWS:
+                rest = map_in_arrow(ordered.offset(FIRST_ROWS), _as_bytes, "batch binary")
+                for row in rest.toLocalIterator():
+                    yield named(pl.read_ipc_stream(bytes(row.batch)), columns)
+
+    def partitioned(self, columns: Sequence[str], partitions: int) -> Any:
+        """A DataFrame whose partitions, one after another, hold the rows in order."""
+        order = self._order(columns)
+        ranges = self.frame.repartitionByRange(partitions, *order)
+        return ranges.sortWithinPartitions(order).select(self.numbered(columns))
+
+    def numbered(self, columns: Sequence[str]) -> list[str]:
+        """The names that the columns have in `frame`: c0, c1 and so on."""
+        return [f"c{self.columns.index(column)}" for column in columns]
+
+    def _order(self, columns: Sequence[str]) -> list[str]:
+        types = dict(self.frame.dtypes)
+        sortable = (c for c in self.numbered(columns) if not re.search("map<|variant", types[c]))
+        return [*dict.fromkeys([*self.keys, *sortable])]
 
 
 def spark_frame(data: Any) -> SparkFrame | None:
@@ -45,6 +87,7 @@ def spark_frame(data: Any) -> SparkFrame | None:
 
 
 def spark_table(name: str, frame: Any, options: DataOptions) -> RawTable:
+    """Opens a DataFrame, in the order of its files and rows, or else of `data.order_by`."""
     from pyspark.errors import AnalysisException
 
     columns = distinct(frame.columns)
@@ -78,67 +121,35 @@ def _file_order(frame: Any) -> Any:
     return regexp_replace(padded, f"0*([0-9]{{{DIGITS}}})", "$1")
 
 
-@dataclass(frozen=True)
-class SparkRows:
-    """Rows are ordered by `keys`, and then by their cells, so that only equal rows can swap."""
-
-    frame: Any
-    columns: Sequence[str]
-    keys: Sequence[str]
-    _first: dict[tuple[str, ...], pl.DataFrame] = field(default_factory=dict)
-
-    def __call__(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-        """For guesses about the columns. The engine reads the rows where they are."""
-        ordered = self.frame.orderBy(self._order(columns)).select(self.numbered(columns))
-        with explained():
-            if (key := tuple(columns)) not in self._first:
-                self._first[key] = named(ordered.limit(FIRST_ROWS).toArrow(), columns)
-            yield self._first[key]
-            if len(self._first[key]) == FIRST_ROWS:
-                rest = map_in_arrow(ordered.offset(FIRST_ROWS), _as_bytes, "batch binary")
-                for row in rest.toLocalIterator():
-                    yield named(pl.read_ipc_stream(bytes(row.batch)), columns)
-
-    def partitioned(self, columns: Sequence[str], partitions: int) -> Any:
-        """A DataFrame whose partitions, one after another, hold the rows in order."""
-        order = self._order(columns)
-        ranges = self.frame.repartitionByRange(partitions, *order)
-        return ranges.sortWithinPartitions(order).select(self.numbered(columns))
-
-    def numbered(self, columns: Sequence[str]) -> list[str]:
-        return [f"c{self.columns.index(column)}" for column in columns]
-
-    def _order(self, columns: Sequence[str]) -> list[str]:
-        types = dict(self.frame.dtypes)
-        sortable = (c for c in self.numbered(columns) if not re.search("map<|variant", types[c]))
-        return [*dict.fromkeys([*self.keys, *sortable])]
-
-
 def rows_in_spark(part: Part) -> SparkRows | None:
+    """The reader of the part's DataFrame, or None if the part is not in Spark."""
     read = part.batches.table.read if isinstance(part.batches, Conversion) else None
     return read if isinstance(read, SparkRows) else None
 
 
 def map_in_arrow(frame: Any, function: Callable[[Any], Iterator[Any]], schema: Any) -> Any:
+    """Spark's `mapInArrow`, without its warning about pandas."""
     with without_pandas():
         return frame.mapInArrow(function, schema)
 
 
 @contextmanager
 def without_pandas() -> Iterator[None]:
-    """PySpark warns about new versions of pandas, through which nothing passes here."""
+    """Silences PySpark's warning about new versions of pandas, which is not used here."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
         yield
 
 
 def named(arrow: Any, columns: Sequence[str]) -> pl.DataFrame:
+    """An Arrow table as a Polars frame with these column names."""
     rows = pl.DataFrame(arrow)
     rows.columns = list(columns)
     return rows
 
 
 def _as_bytes(batches: Iterator[Any]) -> Iterator[Any]:
+    """Serialises each Arrow batch into one cell, so that the driver can fetch them one by one."""
     import pyarrow as pa
 
     for batch in batches:
@@ -147,7 +158,7 @@ def _as_bytes(batches: Iterator[Any]) -> Iterator[Any]:
 
 @contextmanager
 def explained(remedy: str = _REMEDY) -> Iterator[None]:
-    """Spark's failures as one line, without the paths and addresses that may hold secrets."""
+    """Turns Spark's failures into one line, without paths and addresses that may hold secrets."""
     from py4j.protocol import Py4JError
     from pyspark.errors import PySparkException
 

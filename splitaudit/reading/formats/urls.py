@@ -5,7 +5,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -39,6 +38,8 @@ _REMEDIES = {
 
 
 class Remote(NamedTuple):
+    """A Parquet file at a URL."""
+
     url: str
 
     @property
@@ -47,7 +48,10 @@ class Remote(NamedTuple):
 
     @property
     def path(self) -> Path:
-        """Without the host and a link's query, which may hold secrets. A key may have a `?`."""
+        """The URL's path, without the host and a link's query, which may hold secrets.
+
+        Only a link has a query: the key of an object in a store may itself have a `?`.
+        """
         path = self.url.partition("://")[2].partition("/")[2]
         return Path("/", path.partition("?")[0] if self.url.startswith("http") else path)
 
@@ -61,7 +65,7 @@ def remote_files(url: str, options: DataOptions) -> list[Remote]:
     if url.startswith("http"):  # The web has no folders to list.
         return [Remote(url)]
     with _refusing(name):
-        table = _table_around(url)
+        table = _enclosing_table(url)
     if table:
         raise versioned_table(*table)
     with _refusing(name):
@@ -78,22 +82,14 @@ def remote_files(url: str, options: DataOptions) -> list[Remote]:
 
 
 def remote_table(url: str, name: str, options: DataOptions) -> RawTable:
+    """Opens one Parquet file at a URL."""
     with _refusing(name):
         scan = pl.scan_parquet(url, glob=False, hive_partitioning=False)
         table = scanned_parquet(name, scan, options, partial(_spark_instants, url))
-    read, first = (
-        partial(_batches, name, read) for read in (table.read, table.read_first or table.read)
-    )
-    return replace(table, read=read, read_first=first)
+    return table.wrapped(partial(_batches, name))
 
 
-def _spark_instants(url: str) -> list[str]:
-    """Polars does not tell a column's physical type, but Spark stores its own in the footer."""
-    schema = json.loads(pl.read_parquet_metadata(url).get(_SPARK_SCHEMA, "{}"))
-    return [field["name"] for field in schema.get("fields", ()) if field["type"] == "timestamp"]
-
-
-def _table_around(url: str) -> tuple[str, str] | None:
+def _enclosing_table(url: str) -> tuple[str, str] | None:
     """The name and kind of the versioned table that the URL lies in, if it may be listed."""
     scheme, _, path = url.partition("://")
     steps = list(takewhile(lambda step: not re.search(r"[*[=]|\.parquet$", step), path.split("/")))
@@ -105,8 +101,24 @@ def _table_around(url: str) -> tuple[str, str] | None:
     return None
 
 
+def _listed(url: str) -> list[str]:
+    """The URLs of the Parquet files under a prefix or glob. Only their footers are fetched."""
+    scan = pl.scan_parquet(
+        url,
+        schema={},
+        extra_columns="ignore",
+        hive_partitioning=False,
+        hidden_file_prefix=[".", "_"],
+        include_file_paths="file",
+    )
+    return scan.unique("file").collect()["file"].to_list()
+
+
 def _committed(urls: list[str]) -> list[str]:
-    """Without the files that Databricks' lists drop. Its own files have `tid-` in their names."""
+    """The URLs without the files that a Databricks job replaced or never committed.
+
+    Markers are fetched only where a file has `tid-` in its name, as all of Databricks' have.
+    """
     names: dict[str, list[str]] = {}
     for folder, _, name in (url.rpartition("/") for url in urls):
         names.setdefault(folder, []).append(name)
@@ -130,17 +142,13 @@ def _lines(pattern: str, most: int | None = None) -> list[tuple[str, str]]:
         return []
 
 
-def _listed(url: str) -> list[str]:
-    """With no column to read, only the files' footers are fetched."""
-    scan = pl.scan_parquet(
-        url,
-        schema={},
-        extra_columns="ignore",
-        hive_partitioning=False,
-        hidden_file_prefix=[".", "_"],
-        include_file_paths="file",
-    )
-    return scan.unique("file").collect()["file"].to_list()
+def _spark_instants(url: str) -> list[str]:
+    """The columns that Spark wrote as instants in UTC.
+
+    Polars does not tell a column's physical type, but Spark stores its own in the footer.
+    """
+    schema = json.loads(pl.read_parquet_metadata(url).get(_SPARK_SCHEMA, "{}"))
+    return [field["name"] for field in schema.get("fields", ()) if field["type"] == "timestamp"]
 
 
 def _batches(name: str, read: Reader, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
@@ -150,7 +158,10 @@ def _batches(name: str, read: Reader, columns: Sequence[str]) -> Iterator[pl.Dat
 
 @contextmanager
 def _refusing(name: str) -> Iterator[None]:
-    """A store's own words may quote keys and signatures, so not even --debug shows them."""
+    """Turns a failure to fetch into an `InputError` with a cause and a remedy.
+
+    A store's own words may quote keys and signatures, so not even --debug shows them.
+    """
     try:
         yield
     except _FAILURES as error:

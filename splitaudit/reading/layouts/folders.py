@@ -34,7 +34,7 @@ _VAGUE: Mapping[str, tuple[Subset, ...]] = {
     "eval": ("test_target", "validation_target"),
     "evaluation": ("test_target", "validation_target"),
 }
-_INPUT_OF: Mapping[Subset, Subset] = {
+INPUT_OF: Mapping[Subset, Subset] = {
     "validation_target": "validation_input",
     "test_target": "test_input",
 }
@@ -48,7 +48,10 @@ _GRU4REC = {"_train_full": "_test", "_train_tr": "_train_valid"}
 
 
 def holds_split(folder: Path) -> bool:
-    """Train and a subset to evaluate on; or only the latter, which is a split that lacks a file."""
+    """Whether the folder has train and a held-out subset, or a plainly named held-out one alone.
+
+    The latter is a split that lacks a file.
+    """
     for files in _folds(_innermost(folder), {}):
         held_out = [path for subset in files.keys() - {"train"} for path in files[subset]]
         if held_out and ("train" in files or all(map(_named_for_a_subset, held_out))):
@@ -57,12 +60,12 @@ def holds_split(folder: Path) -> bool:
 
 
 def split_files(folder: Path) -> list[Files]:
-    """The files of each fold."""
+    """The files of each subset, for each fold of the split in a folder."""
     folder = _innermost(folder)
     folds = _folds(folder, {})
     for files in folds:
         if any(len({re.sub(_SHARD, "", p.name) for p in paths}) > 1 for paths in files.values()):
-            raise _ambiguous(folder, files)
+            raise _several_splits_error(folder, files)
         for subset in ("train", "test_target"):
             if subset not in files:
                 word = FLAGS[subset].removeprefix("--")
@@ -99,7 +102,7 @@ def refuse_split_among(paths: Sequence[Path], *, to_split: bool) -> list[str]:
     others = [p for p in map(Path.absolute, paths) if named.isdisjoint([p, *p.parents])]
     if others and "train" not in found:  # Such as dev.csv and test.csv beside prod.csv.
         return []
-    extra = [path for subset in _INPUT_OF.values() for path in found.get(subset, ())]
+    extra = [path for subset in INPUT_OF.values() for path in found.get(subset, ())]
     extra += [path for path in named if path.parent != one.parent] + others
     names = names_of([one, other, *sorted(extra)[:1]])
     pair = f"{names[0]} and {names[1]} are"
@@ -131,11 +134,12 @@ def missing_shards(paths: Sequence[Path]) -> list[str]:
 
 
 def subset_of(path: Path) -> Subset | None:
+    """The subset that the name of a file or folder most likely means, if any."""
     return next(iter(_meanings(path)[1]), None)
 
 
 def _meanings(path: Path) -> tuple[int, list[Subset]]:
-    """The subsets that a name may mean, best first, after its rank: 0 for a plain name.
+    """How vague a name is (0 if plain), and the subsets that it may mean, best first.
 
     The last word that names a subset decides, so ab_test.train.csv is train.
     """
@@ -155,24 +159,27 @@ def _meanings(path: Path) -> tuple[int, list[Subset]]:
     else:
         return 0, []
     history = bool({"input", "inputs", "history", "tr"} & set(words))
-    return rank, [_INPUT_OF[subset] if history else subset for subset in subsets]
+    return rank, [INPUT_OF[subset] if history else subset for subset in subsets]
 
 
 def _words(path: Path) -> list[str]:
-    if (key := _key(path)) and any(candidates(role, [key]) for role in ("user", "item", "session")):
+    """The words of a name, in lower case and without an ending such as the `set` of `testset`."""
+    if (key := _partition_key(path)) and any(
+        candidates(role, [key]) for role in ("user", "item", "session")
+    ):
         return []  # A user may well be called test.
     name = re.sub("(?<=[a-z])(?=[A-Z])", " ", path.name).lower()
     words = re.findall("[a-z]+", re.sub("(h[eo]ld)[-_ ]out", r"\1out", name))
     return [re.sub("(?<=...)(set|data)$", "", word) for word in words]
 
 
-def _key(path: Path) -> str:
-    """Of a name such as day=3. Any other name has the empty key."""
+def _partition_key(path: Path) -> str:
+    """The key of a name such as day=3. Any other name has the empty key."""
     return path.name.rpartition("=")[0].lower()
 
 
 def _innermost(folder: Path) -> Path:
-    """Past folders that only hold another, as a Hugging Face repository holds `data`."""
+    """The folder past any that only hold another, as a Hugging Face repository holds `data`."""
     seen = set()
     while (real := folder.resolve()) not in seen:  # A link may lead back.
         seen.add(real)
@@ -184,17 +191,20 @@ def _innermost(folder: Path) -> Path:
 
 
 def _is_subset(folder: Path) -> bool:
-    """As train/ is, and ab_test/ is not if it holds a split of its own."""
+    """Whether a folder is one subset, as train/ is, and ab_test/ is not if it holds a split."""
     return bool(subset_of(folder)) and len(_by_subset(entries(folder))) < 2
 
 
 def _named_for_a_subset(path: Path) -> bool:
-    """As test.csv and ml-1m.test.rating are, and ab_test_1.csv is not."""
+    """Whether the name is plainly a held-out subset's: test.csv is, and ab_test_1.csv is not."""
     return bool(re.search(r"(^|\.)(test|val|valid|validation)(_input|_target)?\.", path.name))
 
 
 def _folds(folder: Path, inherited: Files) -> list[Files]:
-    """Elliot numbers a folder for each fold, and within it one for each validation fold."""
+    """The files of each fold, each with the files `inherited` from the folders above it.
+
+    Elliot numbers a folder for each fold, and within it one for each validation fold.
+    """
     paths = entries(folder)
     if folds := _movielens_folds(paths):
         return folds
@@ -206,7 +216,7 @@ def _folds(folder: Path, inherited: Files) -> list[Files]:
 
 
 def _movielens_folds(paths: list[Path]) -> list[Files]:
-    """u1 to u5 divide the ratings five ways. ua and ub count only where those are absent."""
+    """The folds u1 to u5 of MovieLens, or ua and ub where those are absent."""
     folds: dict[str, list[Path]] = {}
     for path in paths:
         if found := re.fullmatch(_MOVIELENS_FOLD, path.name):
@@ -215,22 +225,29 @@ def _movielens_folds(paths: list[Path]) -> list[Files]:
 
 
 def _by_subset(paths: list[Path], taken: Collection[Subset] = ()) -> Files:
-    """Plain names choose first, so eval is the validation beside a test, and the test without."""
+    """Groups the paths by the subset that their names mean.
+
+    Plain names choose first, so eval is the validation beside a test, and the test without. A vague
+    name cannot mean a subset that is already `taken`.
+    """
     meanings = {path: _meanings(path) for path in paths}
     # Among category=bus and category=train, the latter is no subset.
-    columns = {_key(path) for path, (_, subsets) in meanings.items() if not subsets} - _SPLIT_KEYS
-    meanings = {path: own for path, own in meanings.items() if _key(path) not in columns}
+    columns = {
+        _partition_key(path) for path, (_, subsets) in meanings.items() if not subsets
+    } - _SPLIT_KEYS
+    meanings = {path: own for path, own in meanings.items() if _partition_key(path) not in columns}
     files: Files = {}
     for rank in sorted({rank for rank, _ in meanings.values()}):
         gone = {*files, *taken} if rank else set()
-        gone |= {_INPUT_OF[subset] for subset in gone if subset in _INPUT_OF}
+        gone |= {INPUT_OF[subset] for subset in gone if subset in INPUT_OF}
         for path, (own, subsets) in meanings.items():
             if own == rank and (free := [subset for subset in subsets if subset not in gone]):
                 files.setdefault(free[0], []).append(path)
     return files
 
 
-def _ambiguous(folder: Path, files: Files) -> InputError:
+def _several_splits_error(folder: Path, files: Files) -> InputError:
+    """The error for a folder with several splits, with the flags that would choose one."""
     every = sorted(path for paths in files.values() for path in paths)
     pairs: list[Files] = [
         {"train": [train], "test_target": [test]}

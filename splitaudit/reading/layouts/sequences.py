@@ -16,6 +16,7 @@ from splitaudit.data.clock import Clock
 from splitaudit.data.schema import Part, Source
 from splitaudit.errors import InputError
 from splitaudit.reading.cells import ids
+from splitaudit.reading.layouts.folders import INPUT_OF
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.roles import REQUIRED
 from splitaudit.reading.sources import HISTORY, ColumnMapping, assemble, different_columns
@@ -24,72 +25,14 @@ from splitaudit.results import Subset
 
 Window = tuple[str, ...]
 """A history of the greatest length that the files keep, and then its target."""
-
-
-class SequenceIndex:
-    """What is known so far of one user's sequence."""
-
-    def __init__(self, items: Sequence[str]) -> None:
-        self._items = list(items)
-        self._starts: dict[Window, int] = {}
-        self._indexed = 0
-
-    def place(self, window: Window) -> int:
-        """The position of the window's first item. What is new in it extends the sequence."""
-        start = self._start_of(window[:-1])
-        self._items += window[len(self._items) - start :]
-        return start
-
-    def place_all(self, windows: Sequence[Window]) -> list[int]:
-        """As `place`, for windows that overlap one another and come in any order."""
-        starts = [0] * len(windows)
-        for index in self._chained(windows):
-            starts[index] = self.place(windows[index])
-        return starts
-
-    def _chained(self, windows: Sequence[Window]) -> Iterator[int]:
-        """Each window after the one that leads to it. File order settles any doubt."""
-        forward = sum(a[1:] == b[:-1] for a, b in pairwise(windows))
-        backward = sum(b[1:] == a[:-1] for a, b in pairwise(windows))
-        waiting: dict[Window, deque[int]] = {}
-        for index in range(len(windows))[:: 1 if forward >= backward else -1]:
-            waiting.setdefault(windows[index][:-1], deque()).append(index)
-        led_to = Counter(window[1:] for window in windows)
-        firsts = deque(
-            sorted(waiting, key=lambda history: len(waiting[history]) <= led_to[history])
-        )
-        for _ in windows:
-            following = waiting.get(tuple(self._items[1 - len(windows[0]) :]))
-            while not following:
-                following = waiting[firsts[0]] or waiting[firsts.popleft()]
-            yield following.popleft()
-
-    def _start_of(self, history: Window) -> int:
-        """At the end if it fits there, else where it last occurred, else overlapping the end."""
-        items, length = self._items, len(history)
-        if tuple(items[-length:]) == history:
-            return len(items) - length
-        for start in range(self._indexed, len(items) - length + 1):
-            self._starts[tuple(items[start : start + length])] = start
-            self._indexed = start + 1
-        if history in self._starts:
-            return self._starts[history]
-        starts = range(max(len(items) - length + 1, 0), len(items) + 1)
-        return next(s for s in starts if tuple(items[s:]) == history[: len(items) - s])
-
-
 Place = tuple[Subset, int | None]
-
-_INPUT_OF: dict[Subset, Subset] = {
-    "validation_target": "validation_input",
-    "test_target": "test_input",
-}
 _NOTE = f"Each row's {HISTORY} is its input, and time is the position in the user's sequence."
 
 
 def sequence_source(
     casts: Sequence[ColumnMapping], places: Sequence[Place], options: DataOptions
 ) -> Source:
+    """Turns a split's sequence files into events, with an input subset for each held-out one."""
     files = list(zip(casts, places, strict=True))
     logs = [cast for cast, (subset, _) in files if subset == "raw"]
     files = files[len(logs) :]
@@ -117,12 +60,68 @@ def sequence_source(
     return Source(parts, source.clock, resolved, [*notes, _NOTE], unread_columns=unread)
 
 
+class SequenceIndex:
+    """Rebuilds one user's sequence from sliding windows over it, and finds their positions."""
+
+    def __init__(self, items: Sequence[str]) -> None:
+        self._items = list(items)
+        self._starts: dict[Window, int] = {}
+        self._indexed = 0
+
+    def place(self, window: Window) -> int:
+        """The position of the window's first item. What is new in it extends the sequence."""
+        start = self._start_of(window[:-1])
+        self._items += window[len(self._items) - start :]
+        return start
+
+    def place_all(self, windows: Sequence[Window]) -> list[int]:
+        """As `place`, for windows that overlap one another and come in any order."""
+        starts = [0] * len(windows)
+        for index in self._chained(windows):
+            starts[index] = self.place(windows[index])
+        return starts
+
+    def _chained(self, windows: Sequence[Window]) -> Iterator[int]:
+        """Yields the windows' indices, each after the one that leads to it, else in file order."""
+        forward = sum(a[1:] == b[:-1] for a, b in pairwise(windows))
+        backward = sum(b[1:] == a[:-1] for a, b in pairwise(windows))
+        waiting: dict[Window, deque[int]] = {}
+        for index in range(len(windows))[:: 1 if forward >= backward else -1]:
+            waiting.setdefault(windows[index][:-1], deque()).append(index)
+        led_to = Counter(window[1:] for window in windows)
+        firsts = deque(
+            sorted(waiting, key=lambda history: len(waiting[history]) <= led_to[history])
+        )
+        for _ in windows:
+            following = waiting.get(tuple(self._items[1 - len(windows[0]) :]))
+            while not following:
+                following = waiting[firsts[0]] or waiting[firsts.popleft()]
+            yield following.popleft()
+
+    def _start_of(self, history: Window) -> int:
+        """The position of a history's first item.
+
+        It lies at the end if it fits there, else where it last occurred, else overlapping the end.
+        """
+        items, length = self._items, len(history)
+        if tuple(items[-length:]) == history:
+            return len(items) - length
+        for start in range(self._indexed, len(items) - length + 1):
+            self._starts[tuple(items[start : start + length])] = start
+            self._indexed = start + 1
+        if history in self._starts:
+            return self._starts[history]
+        starts = range(max(len(items) - length + 1, 0), len(items) + 1)
+        return next(s for s in starts if tuple(items[s:]) == history[: len(items) - s])
+
+
 def _refuse_unlike(files: Sequence[tuple[ColumnMapping, Place]]) -> None:
+    """Refuses a file without histories, and an input file, which the histories replace."""
     listed = next((cast for cast, _ in files if HISTORY in cast.table.columns), None)
     for cast, (subset, _) in files:
         if HISTORY not in cast.table.columns:
             raise different_columns((listed or files[0][0]).table, cast.table)
-        if subset in _INPUT_OF.values():
+        if subset in INPUT_OF.values():
             raise InputError(
                 f"{cast.table.name} is given as an input, but each target has its own in "
                 f"{HISTORY}. Leave the input file out."
@@ -130,40 +129,46 @@ def _refuse_unlike(files: Sequence[tuple[ColumnMapping, Place]]) -> None:
 
 
 def _subsets(parts: Sequence[Part], options: DataOptions) -> Iterator[Part]:
+    """Yields one fold's subsets: train's events once each, and each held-out input and target."""
     rows = _positioned(pl.concat(_rows(part, number) for number, part in enumerate(parts)), parts)
     for number, part in enumerate(parts):
         own = rows.filter(pl.col("part") == number)
         length = pl.col("history").list.len()
         targets = own.select("user", "item", time=pl.col("start") + length)
         if part.subset == "train":
-            yield _holding(part, _each_once(_histories(own), targets), options)
+            yield _with_events(part, _each_once(_histories(own), targets), options)
         elif part.subset:
             # A user's later rows have the earlier targets in their lists, which is no leak.
             first = own.sort(pl.col("start") + length, maintain_order=True)
             inputs = _histories(first.unique("user", keep="first", maintain_order=True))
             named = replace(part, name=f"{part.name} ({HISTORY})", bytes=None)
-            yield _holding(replace(named, subset=_INPUT_OF[part.subset]), inputs, options)
-            yield _holding(part, targets, options)
+            yield _with_events(replace(named, subset=INPUT_OF[part.subset]), inputs, options)
+            yield _with_events(part, targets, options)
 
 
 def _rows(part: Part, number: int) -> pl.DataFrame:
+    """A file's users, targets and histories as lists, with the file's `number` as `part`."""
     empty = pl.DataFrame(schema=dict.fromkeys(["user", "item", "history"], pl.String))
     batches = (
-        batch.select("user", "item", history=pl.last()).pipe(_spelt_out) for batch in part.batches()
+        batch.select("user", "item", history=pl.last()).pipe(_as_text) for batch in part.batches()
     )
     return pl.concat([empty, *batches]).with_columns(
         pl.col("history").fill_null("").str.extract_all(r"[^\s,\[\]'\"]+"), part=number
     )
 
 
-def _spelt_out(rows: pl.DataFrame) -> pl.DataFrame:
+def _as_text(rows: pl.DataFrame) -> pl.DataFrame:
+    """The rows as text, with a list of items joined by spaces."""
     if rows["history"].dtype == pl.List:
         rows = rows.with_columns(pl.col("history").cast(pl.List(pl.String)).list.join(" "))
     return rows.cast(pl.String)
 
 
 def _positioned(rows: pl.DataFrame, parts: Sequence[Part]) -> pl.DataFrame:
-    """`start` is the position of a list's first item: 0, unless the list may have slid."""
+    """Adds `start`, the position of each history's first item.
+
+    It is 0 unless the history has the greatest length, and so may have lost its oldest items.
+    """
     rows = rows.with_row_index("row").with_columns(
         length=pl.col("history").list.len(), window=pl.concat_list("history", "item")
     )
@@ -174,17 +179,18 @@ def _positioned(rows: pl.DataFrame, parts: Sequence[Part]) -> pl.DataFrame:
     trains = sum(part.subset == "train" for part in parts)
     starts = [0] * rows.height
     for _, numbers, files, windows, items in slid.iter_rows():
-        timeline, train = SequenceIndex(items or ()), sum(file < trains for file in files)
-        placed = timeline.place_all([tuple(window) for window in windows[:train]])
+        sequence, train = SequenceIndex(items or ()), sum(file < trains for file in files)
+        placed = sequence.place_all([tuple(window) for window in windows[:train]])
         for file in dict.fromkeys(files[train:]):
             own = [tuple(w) for w, f in zip(windows, files, strict=True) if f == file]
-            placed += timeline.place_all(own)
+            placed += sequence.place_all(own)
         for number, start in zip(numbers, placed, strict=True):
             starts[number] = start
     return rows.drop("window").with_columns(start=pl.Series(starts, dtype=pl.Int64))
 
 
 def _histories(rows: pl.DataFrame) -> pl.DataFrame:
+    """An event for each item of each history, with its position as the time."""
     length = pl.col("history").list.len()
     return (
         rows.filter(length > 0)
@@ -194,22 +200,25 @@ def _histories(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _each_once(histories: pl.DataFrame, targets: pl.DataFrame) -> pl.DataFrame:
+    """The events of histories and targets without repeats, and the targets that lack a value."""
     events = pl.concat([histories.drop_nulls("user").unique(), targets.drop_nulls().unique()])
     unusable = targets.filter(pl.any_horizontal(pl.all().is_null()))
     return pl.concat([events.unique(), unusable]).sort("user", "time", "item", nulls_last=True)
 
 
 def _whole_log(source: Source, options: DataOptions) -> Part:
+    """The full log as one part, with each event's position in its user's sequence as the time."""
     batches = [batch for part in source.parts for batch in part.batches()]
     if not batches:
         raise InputError(f"{source.parts[0].name} has a header but no rows. Leave it out.")
     rows = pl.concat(batch.cast({"user": pl.String, "item": pl.String}) for batch in batches)
     order = pl.col("time") if "time" in rows.columns else pl.int_range(pl.len())
     events = rows.select("user", "item", time=order.rank("ordinal").over("user") - 1)
-    return _holding(replace(source.parts[0], subset="raw"), events, options)
+    return _with_events(replace(source.parts[0], subset="raw"), events, options)
 
 
-def _holding(part: Part, events: pl.DataFrame, options: DataOptions) -> Part:
+def _with_events(part: Part, events: pl.DataFrame, options: DataOptions) -> Part:
+    """The part with these events, which are in memory, as its rows."""
     labels = [ids(events[role], options.missing) for role in ("user", "item")]
     events = events.with_columns(*labels, pl.col("time").cast(pl.Int64))
     return replace(part, rows=events.height, batches=partial(_slices, events))

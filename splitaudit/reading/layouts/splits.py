@@ -40,7 +40,10 @@ def is_split(data: Any) -> bool:
 def open_split(
     folder_or_files: Any, options: DataOptions, *, log: Any = None, columns: Sequence[str] = ()
 ) -> Source:
-    """A part for each file: first the full `log` if there is one, then each fold's subsets."""
+    """Opens a split as one source, with a part for each file.
+
+    The full `log` comes first if there is one, and then each fold's subsets.
+    """
     given: dict[Place, Any] = {} if log is None else {("raw", None): log}
     given |= _placed(folder_or_files)
     tables = dict(zip(given, _opened(list(given.values()), options), strict=True))
@@ -61,6 +64,7 @@ def open_split(
 
 
 def _placed(given: Any) -> dict[Place, Any]:
+    """The data of each subset and fold, from a folder or from a mapping of subsets to data."""
     folds: Sequence[Mapping[Subset, Any]]
     if isinstance(given, Mapping):
         folds = [{subset: data for subset, data in given.items() if data is not None}]
@@ -91,7 +95,10 @@ def _refuse_incomplete(files: Mapping[Subset, Any]) -> None:
 
 
 def _opened(groups: Sequence[Any], options: DataOptions) -> list[list[RawTable]]:
-    """Short adjacency lists pass for tables, unless another file of the split gives them away."""
+    """The tables of each group, all as adjacency lists if one file plainly is.
+
+    Short adjacency lists would otherwise pass for tables with spaces between cells.
+    """
     tables = open_tables(groups, options)
     every = [table for group in tables for table in group]
     spaced = [table for table in every if table.found.get("separator") == " " and not table.header]
@@ -101,7 +108,10 @@ def _opened(groups: Sequence[Any], options: DataOptions) -> list[list[RawTable]]
 
 
 def _in_usual_order(table: RawTable) -> RawTable:
-    """Elliot's files have tabs and no header: user, item, rating, and the time if there is one."""
+    """Gives a headerless subset's columns the usual roles: user, item, rating, time.
+
+    Elliot's files are so, with tabs, and with the time only if there is one.
+    """
     separator, width = table.found.get("separator"), len(table.columns)
     known = (separator == "\t" and width <= 4) or (separator == " " and width == 2)
     if table.header or table.usual or not known or not subset_of(Path(table.name)):
@@ -113,7 +123,7 @@ def _in_usual_order(table: RawTable) -> RawTable:
 
 
 def _refuse_unlike(casts: Sequence[ColumnMapping], places: Sequence[Place]) -> None:
-    """Files may name their columns differently, but must mean the same by them."""
+    """Refuses files that disagree with train on having times, or on sessions being the users."""
     train = next(cast for cast, (subset, _) in zip(casts, places, strict=True) if subset == "train")
     for cast, (subset, _) in zip(casts, places, strict=True):
         timed, train_timed = "time" in cast.roles, "time" in train.roles

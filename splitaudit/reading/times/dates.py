@@ -1,4 +1,4 @@
-"""Times that are dates: as text or digits in some format, or in a date column."""
+"""Turns dates, as text or in a typed column, into ticks: whole fractions of a second since 1970."""
 
 import re
 from dataclasses import dataclass
@@ -38,62 +38,6 @@ _CTIME = re.compile(
     rf"{_WEEKDAY}{_MONTH} +\d\d? \d\d:\d\d:\d\d(?P<zone> [+-]\d{{4}}| UTC| GMT)? \d{{4}}",
     re.IGNORECASE | re.ASCII,
 )
-
-
-def format_of(text: str, order: DayOrder | None) -> str | None:
-    """None where the text is no date, or is one that only another order would read."""
-    if found := _CTIME.fullmatch(text):
-        return f"{_weekday(found)}%B %d %H:%M:%S{_zone(found['zone'] or '')} %Y"
-    found = _DATE.fullmatch(text)
-    if not found or not (date := "%Y%m%d" if found["compact"] else _date(found, order)):
-        return None
-    if not found["clock"]:
-        return None if re.search(r"\d", found["zone"]) else _weekday(found) + date + found["zone"]
-    return _weekday(found) + date + found["before"] + _clock(found) + _zone(found["zone"])
-
-
-def order_of(format: str) -> DayOrder | None:
-    """The order of day and month that a format settles."""
-    fields = "".join(re.findall(r"%-?([demy])", format)).replace("e", "d")
-    if "%Y" in format[:2]:
-        return None
-    return next((order for order in DAY_ORDERS if fields in (order, order.removesuffix("y"))), None)
-
-
-def _date(found: re.Match[str], order: DayOrder | None) -> str | None:
-    a, b, c = found["a"], found["b"], found["c"]
-    year = {2: "%y", 4: "%Y"}.get(len(c))
-    if a.isdigit() and b.isdigit() and found["ab"] + found["bc"] == "  ":
-        return None  # A list of numbers.
-    if a.isdigit() and len(a) == 4:
-        fields = ("%Y", "%m" if b.isdigit() else "%B", "%d")
-    elif year and not (a.isdigit() and b.isdigit()):
-        fields = ("%d", "%B", year) if a.isdigit() else ("%B", "%d", year)
-    elif year and order in ("dmy", "mdy") and len(a) < 3 and len(b) < 3:
-        fields = (f"%{order[0]}", f"%{order[1]}", year)
-    elif order == "ymd" and len(a) == len(c) == 2:
-        fields = ("%y", "%m", "%d")
-    else:
-        return None
-    return fields[0] + found["ab"] + fields[1] + found["bc"] + fields[2]
-
-
-def _weekday(found: re.Match[str]) -> str:
-    return re.sub("[A-Za-z]+", "%A", found["weekday"] or "")
-
-
-def _clock(found: re.Match[str]) -> str:
-    clock, half = found["clock"], found["half"] or ""
-    fields = ["%I" if half else "%H", "%M", "%S%.f"]
-    if ":" in clock:
-        return ":".join(fields[: clock.count(":") + 1]) + re.sub(r"\w+", "%p", half)
-    return "".join(fields[: (len(clock) + 1) // 2]) + re.sub(r"\w+", "%p", half)
-
-
-def _zone(zone: str) -> str:
-    return "%#z" if zone == "Z" else re.sub(r"[+-][\d:]+", "%#z", zone)
-
-
 ASSUMED_YEAR = 2000  # A leap year, so that 29 February can be read.
 _MOST_SHAPES = 200
 _YEAR_1000 = -30_610_224_000 * MICRO
@@ -121,16 +65,18 @@ class Datetimes:
         )
 
     def ticks(self, cells: pl.Series, per_second: int) -> pl.Series:
+        """The cells as ticks, `per_second` to a second; null outside the years 1 to 9999."""
         moments = cells.cast(pl.Datetime("ms")) if cells.dtype == pl.Date else cells
-        ticks = in_calendar(_since_1970(moments, self.zone), self.per_second)
+        ticks = _in_calendar(_since_1970(moments, self.zone), self.per_second)
         return rescaled(ticks, self.per_second, per_second)
 
 
 @dataclass(frozen=True)
 class DateText:
-    """Dates in `format`. Rows in another time_format are read too where `order` leaves no doubt.
+    """Dates written in a strftime `format`, in `zone` unless they name their own.
 
-    If the `zone` is only assumed, times of day in no zone may not stand beside zoned ones.
+    Rows in another format are read too, where `order` leaves no doubt. If the `zone` is only
+    assumed, times of day in no zone may not stand beside zoned ones.
     """
 
     format: str
@@ -140,22 +86,26 @@ class DateText:
     zone_assumed: bool = False
 
     def ticks(self, cells: pl.Series, per_second: int) -> pl.Series:
+        """The cells as ticks, `per_second` to a second; null where they are no date."""
         text = _as_text(cells, self.format)
         ticks = _parsed(text, self.format, self.zone)
-        peculiar = digits_in(self.format) or re.match("%Y.?%d", self.format)
-        if ticks.null_count() > text.null_count() and not peculiar:
+        unusual = digits_in(self.format) or re.match("%Y.?%d", self.format)
+        if ticks.null_count() > text.null_count() and not unusual:
             others = ticks.is_null() & text.is_not_null()
             left = others.arg_true()
             ticks = ticks.scatter(left, parse_any_format(text[left], self.order, self.zone))
             if self.zone_assumed:
                 self._refuse_mixed_zones(text, others & ticks.is_not_null())
-        ticks, rest = rescaled(in_calendar(ticks, MICRO), MICRO, per_second), nanoseconds(text)
+        ticks, rest = rescaled(_in_calendar(ticks, MICRO), MICRO, per_second), nanoseconds(text)
         if rest is not None and per_second < NANO:
             raise too_fine_error(rest > 0)
         return ticks if rest is None else ticks + rest
 
     def _refuse_mixed_zones(self, text: pl.Series, others: pl.Series) -> None:
-        """`others` marks the times that are not in `format`. Days and midnights fit any zone."""
+        """Refuses times of day of which only some name a zone.
+
+        `others` marks the times that are not in `format`. Days and midnights fit any zone.
+        """
         zoned = others & text.str.contains(_ZONED)
         local = others & ~zoned & text.str.contains(_PAST_MIDNIGHT)
         if names_zone(self.format):
@@ -173,8 +123,38 @@ class DateText:
             )
 
 
+def format_of(text: str, order: DayOrder | None) -> str | None:
+    """The strftime format of one date; None if it is no date, or not one in this `order`."""
+    if found := _CTIME.fullmatch(text):
+        return f"{_weekday_format(found)}%B %d %H:%M:%S{_zone_format(found['zone'] or '')} %Y"
+    found = _DATE.fullmatch(text)
+    if not found or not (date := "%Y%m%d" if found["compact"] else _date_format(found, order)):
+        return None
+    if not found["clock"]:
+        return (
+            None
+            if re.search(r"\d", found["zone"])
+            else _weekday_format(found) + date + found["zone"]
+        )
+    return (
+        _weekday_format(found)
+        + date
+        + found["before"]
+        + _clock_format(found)
+        + _zone_format(found["zone"])
+    )
+
+
+def order_of(format: str) -> DayOrder | None:
+    """The order of day and month that a format settles."""
+    fields = "".join(re.findall(r"%-?([demy])", format)).replace("e", "d")
+    if "%Y" in format[:2]:
+        return None
+    return next((order for order in DAY_ORDERS if fields in (order, order.removesuffix("y"))), None)
+
+
 def parse_any_format(text: pl.Series, order: DayOrder | None, zone: str = "UTC") -> pl.Series:
-    """Microseconds since 1970, or null."""
+    """Dates, each in whatever format it has, as microseconds since 1970; null for other text."""
     text = text.str.replace_all(r"\s+", " ").str.replace(r"(:\d\d),(\d)", "$1.$2")
     shapes = text.str.replace_all("[0-9]", "0")
     likely = shapes.filter(
@@ -192,11 +172,12 @@ def parse_any_format(text: pl.Series, order: DayOrder | None, zone: str = "UTC")
 
 
 def fits(cells: pl.Series, format: str) -> pl.Series:
+    """Whether each cell is a date in the format."""
     return _parsed(_as_text(cells, format), format, "UTC").is_not_null()
 
 
 def nanoseconds(text: pl.Series) -> pl.Series | None:
-    """What lies past the microsecond, if anything does."""
+    """The nanoseconds past the microsecond of each time, or None if no time has any."""
     if not (text.str.len_bytes() > 21).any() or not text.str.contains(r"[.,]\d{7}").any():
         return None
     rest = text.str.extract(_PAST_MICROSECONDS).str.pad_end(3, "0").cast(pl.Int64, strict=False)
@@ -210,15 +191,72 @@ def digits_in(format: str) -> int:
 
 
 def lacks_year(format: str) -> bool:
+    """Whether the format has no code for the year."""
     return not re.search("%-?[YyGsFDcx+]", format)
 
 
 def names_zone(format: str) -> bool:
-    """Whether times so spelt are instants: with an offset, in UTC, or as seconds since 1970."""
+    """Whether the format's times are instants: with an offset, in UTC, or seconds since 1970."""
     return bool(re.search(r"%[#:]*z|%[s+]|(?<!%)(?i:z|utc|gmt)", format))
 
 
+def rescaled(ticks: pl.Series, per_second: int, finer: int) -> pl.Series:
+    """Ticks in a `finer` unit.
+
+    Nanoseconds cannot hold a placeholder such as the year 9999, which moves to 2116.
+    """
+    if finer == per_second:
+        return ticks
+    factor = finer // per_second
+    return ticks.clip(-(FARTHEST // factor), FARTHEST // factor) * factor
+
+
+def too_fine_error(rows: pl.Series) -> BadCellError:
+    """The error for `rows` whose times have more decimals than the clock's ticks can hold."""
+    return BadCellError(
+        rows,
+        "has finer digits than the first rows had, and they would be lost. "
+        "Round all times to microseconds, or put such a row first.",
+    )
+
+
+def _date_format(found: re.Match[str], order: DayOrder | None) -> str | None:
+    """The strftime codes for the day, month and year that `_DATE` matched, if they fit `order`."""
+    a, b, c = found["a"], found["b"], found["c"]
+    year = {2: "%y", 4: "%Y"}.get(len(c))
+    if a.isdigit() and b.isdigit() and found["ab"] + found["bc"] == "  ":
+        return None  # A list of numbers.
+    if a.isdigit() and len(a) == 4:
+        fields = ("%Y", "%m" if b.isdigit() else "%B", "%d")
+    elif year and not (a.isdigit() and b.isdigit()):
+        fields = ("%d", "%B", year) if a.isdigit() else ("%B", "%d", year)
+    elif year and order in ("dmy", "mdy") and len(a) < 3 and len(b) < 3:
+        fields = (f"%{order[0]}", f"%{order[1]}", year)
+    elif order == "ymd" and len(a) == len(c) == 2:
+        fields = ("%y", "%m", "%d")
+    else:
+        return None
+    return fields[0] + found["ab"] + fields[1] + found["bc"] + fields[2]
+
+
+def _weekday_format(found: re.Match[str]) -> str:
+    return re.sub("[A-Za-z]+", "%A", found["weekday"] or "")
+
+
+def _clock_format(found: re.Match[str]) -> str:
+    clock, half = found["clock"], found["half"] or ""
+    fields = ["%I" if half else "%H", "%M", "%S%.f"]
+    if ":" in clock:
+        return ":".join(fields[: clock.count(":") + 1]) + re.sub(r"\w+", "%p", half)
+    return "".join(fields[: (len(clock) + 1) // 2]) + re.sub(r"\w+", "%p", half)
+
+
+def _zone_format(zone: str) -> str:
+    return "%#z" if zone == "Z" else re.sub(r"[+-][\d:]+", "%#z", zone)
+
+
 def _as_text(cells: pl.Series, format: str = "") -> pl.Series:
+    """The cells as text, with the leading zero that a compact date lost as a number."""
     if width := digits_in(format):  # As a number, 0511 has lost its zero.
         text = ids(cells, ()).cast(pl.String)
         return text.zip_with(text.str.len_bytes() != width - 1, text.str.zfill(width))
@@ -226,7 +264,8 @@ def _as_text(cells: pl.Series, format: str = "") -> pl.Series:
 
 
 def _parsed(text: pl.Series, format: str, zone: str) -> pl.Series:
-    cells, whole = text, format.replace("%S.%f", "%S%.f")  # Python's time_format of fractions.
+    """Text in exactly this format as microseconds since 1970; null where it does not fit."""
+    cells, whole = text, format.replace("%S.%f", "%S%.f")  # Python's way to write fractions.
     if lacks_year(whole):
         cells, whole = f"{ASSUMED_YEAR} " + cells, f"%Y {whole}"
     if re.search("%-?[HI]", whole) and not re.search("%-?M", whole):
@@ -244,7 +283,10 @@ def _parsed(text: pl.Series, format: str, zone: str) -> pl.Series:
 
 
 def _since_1970(moments: pl.Series, zone: str) -> pl.Series:
-    """An hour that the clocks repeat counts as its first passing; one that they skip moves on."""
+    """Datetimes as ticks of their own unit, taking those without a zone to be in `zone`.
+
+    An hour that the clocks repeat counts as its first passing; one that they skip moves on.
+    """
     if zone == "UTC" or getattr(moments.dtype, "time_zone", None):
         return moments.to_physical()
     local = moments.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
@@ -256,25 +298,9 @@ def _since_1970(moments: pl.Series, zone: str) -> pl.Series:
     return local.to_physical()
 
 
-def rescaled(ticks: pl.Series, per_second: int, finer: int) -> pl.Series:
-    """Nanoseconds cannot hold a placeholder such as the year 9999, which moves to 2116."""
-    if finer == per_second:
-        return ticks
-    factor = finer // per_second
-    return ticks.clip(-(FARTHEST // factor), FARTHEST // factor) * factor
-
-
-def in_calendar(ticks: pl.Series, per_second: int) -> pl.Series:
-    """Null for a time before the year 1 or after 9999."""
+def _in_calendar(ticks: pl.Series, per_second: int) -> pl.Series:
+    """The ticks, with null for a time before the year 1 or after 9999."""
     if per_second == NANO:
         return ticks
     first, end = (seconds * per_second for seconds in CALENDAR)
     return null_where(ticks, ~ticks.is_between(first, end, closed="left"))
-
-
-def too_fine_error(rows: pl.Series) -> BadCellError:
-    return BadCellError(
-        rows,
-        "has finer digits than the first rows had, and they would be lost. "
-        "Round all times to microseconds, or put such a row first.",
-    )

@@ -1,4 +1,4 @@
-"""The format of each file's column of times, and the one clock that holds them all."""
+"""Infers the format of each file's column of times, and the one clock that holds them all."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -37,10 +37,19 @@ TimeFormat = Datetimes | DateText | Epochs | StepCounter | SheetDays
 
 _TIME_OF_DAY = rf"(?i)^({NO_DAY})?\d\d?:\d\d[\d:.,]*( ?[ap]m)?(Z|[+-]\d\d:?\d\d)?$"
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_COMPACT_DAYS = ("%m%d", "%y%m%d", "%d%m%y", "%m%d%y", "%d%m%Y", "%m%d%Y")
+_COMPACT_TIMES = ("%y%m%d%H", "%y%m%d%H%M", "%y%m%d%H%M%S", "%d%m%Y%H%M%S", "%m%d%Y%H%M%S")
+_ENOUGH = 10  # So many different numbers do not all read as dates by chance.
+_LONGEST_S = 40 * 365 * 86_400
+_ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+_AMBIGUOUS_DATE = r"^([A-Za-z]+,? )?\d\d?[-/. ]+\d\d?[-/., ]+\d\d"
+_DAY_S = 86_400
 
 
 @dataclass(frozen=True)
 class TimeColumn:
+    """The column of times of one table."""
+
     table: RawTable
     name: str
     options: DataOptions
@@ -56,11 +65,15 @@ class TimeColumn:
         return filter(len, present)
 
     def sample(self) -> pl.Series:
-        first = tidied(self.table.first_rows([self.name])[:, 0], self.options.missing).drop_nulls()
+        """The first times that are present."""
+        first = self.table.sample(self.name, self.options.missing)
         return (first if len(first) else next(self.batches(), first)).head(FIRST_ROWS)
 
     def infer_format(self, order: DayOrder | None) -> TimeFormat | Magnitudes | None:
-        """None without any time; only the sizes of a counter, which all files decide together."""
+        """The column's format, or None if it holds no time.
+
+        A counter gives only its `Magnitudes`, since all files must agree that it is one.
+        """
         sample = self.sample()
         if sample.is_empty():
             return None
@@ -87,6 +100,7 @@ class TimeColumn:
     def _format_of_cells(
         self, sample: pl.Series, order: DayOrder | None
     ) -> TimeFormat | Magnitudes:
+        """The format of text or numbers: `data.time_format` if it fits, or else a guess."""
         format = self.options.time_format
         if not (format and dates.fits(sample, format).any()):
             if mostly(numbers(sample).is_not_null()):
@@ -99,6 +113,7 @@ class TimeColumn:
         )
 
     def _format_of_numbers(self, sample: pl.Series) -> TimeFormat | Magnitudes:
+        """The format of numbers: compact dates, epochs in the unit that fits, or a counter."""
         given, format = self.options.time_unit, self.options.time_format
         if given == "excel":
             return SheetDays(self._zone)
@@ -124,8 +139,50 @@ class TimeColumn:
         return Epochs.of(unit, sample, whole=sample.dtype.is_integer())
 
 
+@dataclass(frozen=True)
+class Times:
+    """The clock that all tables share, and each one's format: None if it holds no time at all."""
+
+    clock: Clock
+    formats: Sequence[TimeFormat | None]
+
+    @property
+    def resolved(self) -> dict[str, Any]:
+        """The options that would settle what was guessed, where all files agree."""
+        units = {_unit(form) for form in self.formats} - {None}
+        patterns = {s.format for s in self.formats if isinstance(s, DateText)}
+        settled: dict[str, Any] = {"time_zone": self.clock.zone} if self.clock.dated else {}
+        if len(units) + len(patterns) == 1:
+            settled |= {"time_unit": units.pop()} if units else {"time_format": patterns.pop()}
+        return settled
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences that tell the user how the times were read."""
+        return [*dict.fromkeys(_note(s) for s in self.formats if s)]
+
+
+def infer_times(columns: Sequence[TimeColumn], options: DataOptions) -> Times:
+    """Infers the format of each column and their common clock, refusing what is ambiguous."""
+    if len(columns) > 1 and all(column.table.format == "netflix" for column in columns):
+        first = infer_times(columns[:1], options)  # Spares a look at each of its 17,770 files.
+        if isinstance(first.formats[0], DateText):
+            return Times(first.clock, [first.formats[0]] * len(columns))
+    if not (options.time_unit or options.time_format):
+        _refuse_compact_dates(columns)
+    order = order_of(options.time_format or "") or _day_order(columns)
+    formats = _settle_counters(columns, [column.infer_format(order) for column in columns], options)
+    if not options.time_zone:
+        _refuse_local_beside_instants(columns, formats)
+    _refuse_new_year(columns, formats)
+    counted = any(isinstance(form, StepCounter) for form in formats)
+    per_second = max((form.per_second for form in formats if form), default=1)
+    clock = Clock("counter" if counted else "dates", per_second, options.time_zone or "UTC")
+    return Times(clock, formats)
+
+
 def looks_like_times(cells: pl.Series) -> bool:
-    """Whether tidied cells are dates in some time_format, or numbers of the size of epochs."""
+    """Whether tidied cells are dates in some format, or numbers of the size of epochs."""
     cells = cells.drop_nulls().head(100)
     if cells.dtype in (pl.Date, pl.Datetime):
         return True
@@ -137,13 +194,17 @@ def looks_like_times(cells: pl.Series) -> bool:
 
 
 def are_times_of_day(cells: pl.Series) -> bool:
+    """Whether the cells are mostly times without a date, such as 14:05."""
     return cells.dtype == pl.Time or (
         cells.dtype == pl.String and mostly(cells.drop_nulls().str.contains(_TIME_OF_DAY))
     )
 
 
 def compact_format(sample: pl.Series) -> str | None:
-    """Digits such as 20240301. As epochs they would lie in the 1970s or after 2030."""
+    """The format of compact dates such as 20240301, or None if the numbers are not such.
+
+    As epochs they would lie in the 1970s or after 2030.
+    """
     sizes = numbers(sample)
     whole = sizes.filter(sizes.is_between(1, 1e15) & (sizes == sizes.floor())).cast(pl.Int64)
     digits = whole.sort().cast(pl.String)
@@ -153,18 +214,11 @@ def compact_format(sample: pl.Series) -> str | None:
     return format if mostly(modern) and mostly(dates.fits(digits, format) & modern) else None
 
 
-def _shown(sample: pl.Series, index: int = 0) -> str:
-    return repr(str(sample[index])[:80])
-
-
-_COMPACT_DAYS = ("%m%d", "%y%m%d", "%d%m%y", "%m%d%y", "%d%m%Y", "%m%d%Y")
-_COMPACT_TIMES = ("%y%m%d%H", "%y%m%d%H%M", "%y%m%d%H%M%S", "%d%m%Y%H%M%S", "%m%d%Y%H%M%S")
-_ENOUGH = 10  # So many different numbers do not all spell dates by chance.
-_LONGEST_S = 40 * 365 * 86_400
-
-
 def _refuse_compact_dates(columns: Sequence[TimeColumn]) -> None:
-    """Reads on, through all files, only while every number spells a date."""
+    """Refuses numbers that could all be compact dates, such as 240301, as well as a counter.
+
+    It reads on, through all files, only while every number is such a date.
+    """
     sample, seen = columns[0].sample(), set[float]()
     formats = _fitting_formats(sample.head(100), (*_COMPACT_DAYS, *_COMPACT_TIMES))
     if not formats or compact_format(sample):
@@ -184,6 +238,7 @@ def _refuse_compact_dates(columns: Sequence[TimeColumn]) -> None:
 
 
 def _fitting_formats(cells: pl.Series, formats: Sequence[str]) -> list[str]:
+    """The compact formats in which all the cells are dates that lie close together."""
     sizes = numbers(cells)
     if sizes.has_nulls() or not (sizes.is_between(1, 1e15) & (sizes == sizes.floor())).all():
         return []
@@ -198,34 +253,37 @@ def _fitting_formats(cells: pl.Series, formats: Sequence[str]) -> list[str]:
 
 
 def _are_close_dates(digits: pl.Series, format: str) -> bool:
-    """A counter's last two digits would fit as years, but run through a century."""
+    """Whether all the numbers are dates in the format, within 40 years of one another.
+
+    A counter's last two digits would fit as years, but run through a century.
+    """
     ticks = dates.DateText(format, None, MICRO, "UTC").ticks(digits, MICRO)
     return not ticks.has_nulls() and bool((ticks.max() - ticks < _LONGEST_S * MICRO).all())
 
 
-_ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
-_AMBIGUOUS_DATE = r"^([A-Za-z]+,? )?\d\d?[-/. ]+\d\d?[-/., ]+\d\d"
-
-
 def _day_order(columns: Sequence[TimeColumn]) -> DayOrder | None:
-    """Reads on, through all files, until the dates leave one order. None if no date cares."""
+    """The order of day, month and year in dates such as 01/02/03; None if no date needs one.
+
+    It reads on, through all files, until the dates leave one order, and refuses them otherwise.
+    """
     evidence = _DayOrderEvidence()
-    doubtful = [column for column in columns if evidence.weigh(_outside_given_format(column))]
-    batches = (batch for column in doubtful for batch in column.batches())
-    while doubtful and len(evidence.orders) > 1:
+    ambiguous = [column for column in columns if evidence.rule_out(_outside_given_format(column))]
+    batches = (batch for column in ambiguous for batch in column.batches())
+    while ambiguous and len(evidence.orders) > 1:
         if (batch := next(batches, None)) is None:
-            raise InputError(f"{doubtful[0]}: {evidence.doubt}")
-        evidence.weigh(batch)
-    if doubtful and not evidence.orders:
+            raise InputError(f"{ambiguous[0]}: {evidence.question}")
+        evidence.rule_out(batch)
+    if ambiguous and not evidence.orders:
         raise InputError(
-            f"{doubtful[0]}: {evidence.against['mdy']!r} cannot have the month first, and "
+            f"{ambiguous[0]}: {evidence.against['mdy']!r} cannot have the month first, and "
             f"{evidence.against['dmy']!r} cannot have the day first. Spell all dates one way, "
             "and name it in data.time_format."
         )
-    return evidence.orders[0] if doubtful else None
+    return evidence.orders[0] if ambiguous else None
 
 
 def _outside_given_format(column: TimeColumn) -> pl.Series:
+    """The first times that are text which `data.time_format` does not read."""
     sample, format = column.sample(), column.options.time_format
     if sample.dtype != pl.String:
         return pl.Series(dtype=pl.String)
@@ -233,16 +291,20 @@ def _outside_given_format(column: TimeColumn) -> pl.Series:
 
 
 class _DayOrderEvidence:
+    """Collects, `against` each order of day, month and year, a date that does not fit it."""
+
     def __init__(self) -> None:
         self.against: dict[DayOrder, str] = {}
         self._example = ""
 
     @property
     def orders(self) -> list[DayOrder]:
+        """The orders that are still possible."""
         return [order for order in DAY_ORDERS if order not in self.against]
 
     @property
-    def doubt(self) -> str:
+    def question(self) -> str:
+        """The message that asks the user to choose among the possible orders."""
         example, orders = " ".join(self._example.split()), self.orders
         flags = (
             f"--set 'data.time_format={format_of(example, o)}' ({_ORDER_NAMES[o]})" for o in orders
@@ -253,63 +315,25 @@ class _DayOrderEvidence:
             f"Say which with {' or '.join(flags)}."
         )
 
-    def weigh(self, text: pl.Series) -> bool:
-        """Rules out the orders that some date does not fit. False if none is a date that cares."""
-        doubtful = text.filter(text.str.contains(_AMBIGUOUS_DATE)).unique(maintain_order=True)
-        if doubtful.is_empty():
+    def rule_out(self, text: pl.Series) -> bool:
+        """Rules out the orders that some date does not fit. False if no date needs an order."""
+        ambiguous = text.filter(text.str.contains(_AMBIGUOUS_DATE)).unique(maintain_order=True)
+        if ambiguous.is_empty():
             return False
         fits = {
-            order: dates.parse_any_format(doubtful, order).is_not_null() for order in DAY_ORDERS
+            order: dates.parse_any_format(ambiguous, order).is_not_null() for order in DAY_ORDERS
         }
         real = fits["dmy"] | fits["mdy"] | fits["ymd"]
         for order in self.orders:
-            if len(misfits := doubtful.filter(real & ~fits[order])):
+            if len(misfits := ambiguous.filter(real & ~fits[order])):
                 self.against[order] = misfits[0]
-        self._example = self._example or next(iter(doubtful.filter(real)), "")
+        self._example = self._example or next(iter(ambiguous.filter(real)), "")
         return real.any()
 
 
-_DAY_S = 86_400
-
-
-@dataclass(frozen=True)
-class Times:
-    """A time_format for each column; None for one that holds no time at all."""
-
-    clock: Clock
-    formats: Sequence[TimeFormat | None]
-
-    @property
-    def resolved(self) -> dict[str, Any]:
-        """The options that would settle what was guessed, where all files agree."""
-        units = {_unit(time_format) for time_format in self.formats} - {None}
-        patterns = {s.format for s in self.formats if isinstance(s, DateText)}
-        settled: dict[str, Any] = {"time_zone": self.clock.zone} if self.clock.dated else {}
-        if len(units) + len(patterns) == 1:
-            settled |= {"time_unit": units.pop()} if units else {"time_format": patterns.pop()}
-        return settled
-
-    @property
-    def notes(self) -> list[str]:
-        return [*dict.fromkeys(_note(s) for s in self.formats if s)]
-
-
-def infer_times(columns: Sequence[TimeColumn], options: DataOptions) -> Times:
-    if len(columns) > 1 and all(column.table.format == "netflix" for column in columns):
-        first = infer_times(columns[:1], options)  # Spares a look at each of its 17,770 files.
-        if isinstance(first.formats[0], DateText):
-            return Times(first.clock, [first.formats[0]] * len(columns))
-    if not (options.time_unit or options.time_format):
-        _refuse_compact_dates(columns)
-    order = order_of(options.time_format or "") or _day_order(columns)
-    formats = _settle_counters(columns, [column.infer_format(order) for column in columns], options)
-    if not options.time_zone:
-        _refuse_local_beside_instants(columns, formats)
-    _refuse_new_year(columns, formats)
-    counted = any(isinstance(time_format, StepCounter) for time_format in formats)
-    per_second = max((time_format.per_second for time_format in formats if time_format), default=1)
-    clock = Clock("counter" if counted else "dates", per_second, options.time_zone or "UTC")
-    return Times(clock, formats)
+def _shown(sample: pl.Series, index: int = 0) -> str:
+    """One cell, quoted and cut short for a message."""
+    return repr(str(sample[index])[:80])
 
 
 def _settle_counters(
@@ -317,6 +341,7 @@ def _settle_counters(
     guesses: Sequence[TimeFormat | Magnitudes | None],
     options: DataOptions,
 ) -> list[TimeFormat | None]:
+    """The formats, with a counter for each `Magnitudes`. Refuses counters beside dates."""
     counters = {i: guess for i, guess in enumerate(guesses) if isinstance(guess, Magnitudes)}
     dated = [i for i, guess in enumerate(guesses) if guess and i not in counters]
     if counters and dated:
@@ -336,19 +361,17 @@ def _settle_counters(
 def _refuse_local_beside_instants(
     columns: Sequence[TimeColumn], formats: Sequence[TimeFormat | None]
 ) -> None:
-    """Taken for UTC, local times would move by hours against the other file's."""
-    pairs = [
-        (c, time_format) for c, time_format in zip(columns, formats, strict=True) if time_format
-    ]
-    instants = [column for column, time_format in pairs if _is_instant(time_format)]
-    for column, time_format in pairs if instants else ():
-        if _is_instant(time_format):
+    """Refuses times of day in no zone if another file has exact instants.
+
+    Taken for UTC, local times would move by hours against the other file's.
+    """
+    pairs = [(c, form) for c, form in zip(columns, formats, strict=True) if form]
+    instants = [column for column, form in pairs if _is_instant(form)]
+    for column, form in pairs if instants else ():
+        if _is_instant(form):
             continue
-        days = time_format.per_second * _DAY_S
-        if any(
-            (time_format.ticks(b, time_format.per_second) % days != 0).any()
-            for b in column.batches()
-        ):
+        days = form.per_second * _DAY_S
+        if any((form.ticks(b, form.per_second) % days != 0).any() for b in column.batches()):
             raise InputError(
                 f"{column} has times of day in no zone, but {instants[0]} has exact instants, so "
                 "their order is in doubt. Say which zone the first is in, as in "
@@ -356,17 +379,21 @@ def _refuse_local_beside_instants(
             )
 
 
-def _is_instant(time_format: TimeFormat) -> bool:
-    match time_format:
+def _is_instant(form: TimeFormat) -> bool:
+    """Whether the format's times are the same moments in any `data.time_zone`."""
+    match form:
         case DateText(format):
             return dates.names_zone(format)
         case Datetimes(zoned=zoned):
             return zoned
-    return isinstance(time_format, Epochs)
+    return isinstance(form, Epochs)
 
 
 def _refuse_new_year(columns: Sequence[TimeColumn], formats: Sequence[TimeFormat | None]) -> None:
-    """Dates with no year are put in one, which is right only if their longest pause is New Year."""
+    """Refuses dates without a year that seem to run across New Year.
+
+    They are all put in one year, which is right only if their longest pause is at New Year.
+    """
     days: set[int] = set()
     for column, s in zip(columns, formats, strict=True):
         if (
@@ -386,17 +413,19 @@ def _refuse_new_year(columns: Sequence[TimeColumn], formats: Sequence[TimeFormat
         )
 
 
-def _unit(time_format: TimeFormat | None) -> TimeUnit | None:
-    match time_format:
+def _unit(form: TimeFormat | None) -> TimeUnit | None:
+    """The `data.time_unit` that stands for a format of numbers; None for dates."""
+    match form:
         case Epochs(unit):
             return unit
         case StepCounter():
             return "counter"
-    return "excel" if isinstance(time_format, SheetDays) else None
+    return "excel" if isinstance(form, SheetDays) else None
 
 
-def _note(time_format: TimeFormat) -> str:
-    match time_format:
+def _note(form: TimeFormat) -> str:
+    """The sentence that tells the user how times in this format were read."""
+    match form:
         case Epochs(unit):
             return f"Times are {UNIT_NAMES[unit]} since 1970."
         case StepCounter():

@@ -1,4 +1,4 @@
-"""Times that are numbers, whose unit is told by their size."""
+"""Turns numbers into ticks, exactly: epochs, counters and a spreadsheet's day numbers."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -28,12 +28,14 @@ _SHEET_1970 = 25_569
 
 @dataclass(frozen=True)
 class Epochs:
+    """Numbers of seconds, or of a finer `unit`, since 1970."""
+
     unit: TimeUnit
     per_second: int
 
     @classmethod
     def of(cls, unit: TimeUnit, sample: pl.Series, whole: bool) -> "Epochs":
-        """Leaves room for fractions in later rows, unless the column's type is `whole`."""
+        """Epochs with ticks fine enough for fractions in later rows, unless the type is `whole`."""
         own = PER_SECOND[unit]
         if whole:
             return cls(unit, own)
@@ -43,7 +45,7 @@ class Epochs:
         return cls(unit, NANO if finer_than_micro or fractional else max(own, MICRO))
 
     def ticks(self, cells: pl.Series, per_second: int) -> pl.Series:
-        """Null for a time outside the calendar, or one that is plainly in another unit."""
+        """The cells as ticks; null for a time outside the calendar, or plainly in another unit."""
         own = PER_SECOND[self.unit]
         ticks = _multiplied(cells, per_second // own)
         if ticks.is_between(_RECENT[0] * per_second, _RECENT[1] * per_second).all():
@@ -57,7 +59,7 @@ class Epochs:
 
 @dataclass(frozen=True)
 class StepCounter:
-    """A counter, which orders events but measures nothing."""
+    """A counter, which orders events but measures nothing. A step has `per_second` ticks."""
 
     per_second: int
 
@@ -106,10 +108,12 @@ class Magnitudes:
 
     @property
     def like_sheet_days(self) -> bool:
+        """Whether all the numbers could be a spreadsheet's days from 1990 to 2050."""
         return _SHEET_DAYS[0] <= self.least <= self.greatest <= _SHEET_DAYS[1]
 
     @property
     def steps(self) -> StepCounter:
+        """A counter for these numbers, with the finest ticks that fit if they have fractions."""
         room = FARTHEST / max(abs(self.least), abs(self.greatest), 1)
         fitting = [scale for scale in PER_SECOND.values() if scale < room and self.fractional]
         return StepCounter(max(fitting, default=1))
@@ -122,6 +126,7 @@ def are_recent(sizes: pl.Series) -> pl.Series:
 
 
 def _count_by_unit(sizes: pl.Series) -> dict[TimeUnit | None, int]:
+    """How many of the numbers are plausible times in each unit; under None, in no unit."""
     counts: dict[TimeUnit | None, int] = {
         unit: int((sizes / scale).is_between(*_PLAUSIBLE, closed="left").sum())
         for unit, scale in PER_SECOND.items()
@@ -147,7 +152,10 @@ def _multiplied(cells: pl.Series, factor: int) -> pl.Series:
 
 
 def _from_short_floats(floats: pl.Series, factor: int) -> pl.Series | None:
-    """Spares the detour through text where every float has few enough decimals."""
+    """The floats times `factor`, or None unless all have few enough decimals to be exact.
+
+    This spares the detour through text.
+    """
     import numpy as np
 
     given = floats.fill_null(0).to_numpy()
@@ -176,4 +184,5 @@ def _has_fraction(billionths: pl.Series, factor: int) -> pl.Series:
 
 
 def _int128(number: int) -> pl.Series:
+    """The number as a series of one Int128, for arithmetic with `_billionths`."""
     return pl.Series([number], dtype=pl.Int128)
