@@ -3,9 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from splitaudit.studies import STUDIES
 from splitaudit.version import __version__ as __version__
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # Type checkers run no code, so they need the names of `_HOMES` spelt out.
     from splitaudit.api.report import init as init
     from splitaudit.api.report import report as report
     from splitaudit.api.split import split as split
@@ -40,13 +41,11 @@ _HOMES = {
     "Share": "audit.measuring.shares",
     "Skip": "audit.findings",
     "check": "audit.registry",
-    "compare": "studies.compare.run",
-    "impact": "studies.impact.run",
     "init": "api.report",
     "load_config": "config.loading",
     "report": "api.report",
-    "sampling": "studies.sampling.run",
     "split": "api.split",
+    **{study.name: f"studies.{study.name}.run" for study in STUDIES},
 }
 
 if not TYPE_CHECKING:

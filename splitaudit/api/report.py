@@ -1,53 +1,67 @@
 """`splitaudit.report`, which audits, and `splitaudit.init`, which writes a first config."""
 
-from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Unpack
 
 from splitaudit.config.layers import Overrides
 from splitaudit.config.loading import ConfigLike, load_config
-from splitaudit.engines.choice import choose_engine
 from splitaudit.errors import ConfigError, InputError
-from splitaudit.pipeline.auditor import Auditor
-from splitaudit.pipeline.prepare import Loaded, config_for, open_source, supplied_files
+from splitaudit.pipeline.call import (
+    AuditArguments,
+    Call,
+    engine_for,
+    with_shared_arguments,
+)
+from splitaudit.pipeline.prepare import Loaded, open_source
 from splitaudit.pipeline.report import Report, Rows
-from splitaudit.pipeline.result import input_paths
 from splitaudit.reading.starter import starter_config
 
 
-def report(
-    data: Any = None,
-    config: ConfigLike = None,
-    *,
-    overrides: Overrides = (),
-    train: Any = None,
-    validation: Any = None,
-    test: Any = None,
-    validation_input: Any = None,
-    test_input: Any = None,
-    memory: str | None = None,
-    engine: str = "local",
-    spark_master: str | None = None,
-    command: str | None = None,
-) -> Report:
+@with_shared_arguments
+def report(data: Any = None, config: ConfigLike = None, **shared: Unpack[AuditArguments]) -> Report:
     """Audit a log under a config, or a split that another tool made. Nothing is written.
 
-    `data` and the subsets are paths, globs or URLs, or Polars, pandas or Arrow tables. `config` is
-    a file, a preset's name or a mapping, and `overrides` change its keys, as in
-    `{"split.quantile": 0.95}`. `command` is recorded as the way to repeat the run. Bad input
-    raises `AuditError`; alerts raise nothing.
+    Bad input raises `AuditError`; alerts raise nothing.
+
+    Args:
+        data: The log, or the folder of a split: a path, glob or URL, a list of them, or a Polars,
+            pandas or Arrow table. Beside `train` and `test`, it is the full log.
+        config: A YAML file, a preset's name, a mapping or a `Config`. Without one, a log is
+            checked as it is, and not split.
+        overrides: Changes to the config's keys, as in `{"split.quantile": 0.95}`.
+        memory: A cap such as `"4GB"`, beyond which the log is worked from disk.
+        engine: Where the passes run: `"local"` or `"spark"`.
+        spark_master: The URL of Spark's master.
+        command: The command line to record as the way to repeat the run.
+        train: A supplied split's training events, in any form that `data` takes.
+        validation: Its validation targets.
+        test: Its test targets.
+        validation_input: Its validation histories.
+        test_input: Its test histories.
+
+    Example:
+        >>> result = splitaudit.report("log.csv", "loo")
+        >>> result.verdict, result.alerts[0].id
+        ('error', 'future-training')
     """
-    auditor = Auditor(datetime.now(UTC), command)
-    files = supplied_files(train, validation, test, validation_input, test_input)
-    settings = config_for(data, config, overrides, files)
-    with choose_engine(memory, engine, spark_master) as chosen:
-        pipeline = Loaded(open_source(data, [settings], files), chosen).pipeline(settings)
-        examined = auditor.examine(pipeline)
-    inputs = input_paths(data, config, *files.values())
-    return Report(examined.audit, Rows(pipeline, examined), _inputs=inputs)
+    call = Call(data, config, shared)
+    with engine_for(shared) as engine:
+        source = open_source(data, [call.config], call.files)
+        pipeline = Loaded(source, engine).pipeline(call.config)
+        examined = call.auditor.examine(pipeline)
+    return Report(examined.audit, Rows(pipeline, examined), _inputs=call.inputs())
 
 
 def init(data: Any, *, overrides: Overrides = ()) -> str:
-    """The text of a commented config that fits the data. `overrides` say how to read it."""
+    """Return the text of a commented config that fits a log.
+
+    Args:
+        data: The log, as for `report`.
+        overrides: Keys of the `data` section that say how to read it, as in `{"data.time": "ts"}`.
+
+    Example:
+        >>> "user: user_id" in splitaudit.init("log.csv")
+        True
+    """
     if data is None:
         raise InputError("Name the log that the config is for, as in: splitaudit init log.csv")
     given = load_config(None, overrides)

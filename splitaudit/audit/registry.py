@@ -22,6 +22,7 @@ from splitaudit.audit.measuring.shares import Share
 from splitaudit.audit.remedies import Remedy
 from splitaudit.errors import AuditError, ConfigError, did_you_mean
 from splitaudit.results import Direction, Level, Scope
+from splitaudit.studies import STUDIES
 
 _SECTIONS = re.compile(r"(.+?)\s*## Why it matters\s+(.+?)(?:\s*## How to fix\s+(.+))?", re.DOTALL)
 _SCOPES: dict[type, tuple[Scope, ...]] = {
@@ -180,8 +181,7 @@ def all_checks(study: str | None = None) -> Mapping[str, Check]:
 
 def documented_checks() -> Mapping[str, Check]:
     """The checks that `explain` and the manual list: the audit's, then each study's."""
-    files = sorted(Path(__file__).parents[1].glob("studies/*/checks.py"))
-    studies = [None, *(file.parent.name for file in files)]
+    studies = [None, *(study.name for study in STUDIES if study.has_checks)]
     return {id: check for study in studies for id, check in all_checks(study).items()}
 
 

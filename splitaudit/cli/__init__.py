@@ -4,6 +4,7 @@ import gc
 
 
 def main() -> None:
+    """Run the `splitaudit` command."""
     # Imports make many objects and no garbage. Searching them costs a tenth of a small audit.
     gc.set_threshold(200_000)
     from splitaudit.cli.app import app

@@ -1,122 +1,187 @@
-"""The arguments and options that commands share."""
+"""The arguments and options that commands share, each declared once."""
 
 import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path, PurePath
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from splitaudit.errors import ConfigError
 
-Data = Annotated[
-    list[str] | None,
-    Argument(
-        metavar="DATA",
-        help="The log: files, a glob, a folder of parts or a URL. Or the folder of a split.",
-        show_default=False,
-    ),
-]
-ConfigPath = Annotated[
-    str | None,
-    Option("--config", "-c", metavar="FILE", help="A YAML file, or a preset such as gts or loo."),
-]
-Set = Annotated[
-    list[str] | None,
-    Option("--set", metavar="KEY=VALUE", help="Override a config key, as in split.quantile=0.95."),
-]
+if TYPE_CHECKING:
+    from splitaudit.pipeline.call import AuditArguments, CommonArguments
+
+READING = ("data", "set_", "user", "item", "time", "quiet")
+"""The flags of a command that reads a log."""
+PREPARING = (*READING, "config", "out", "memory", "engine", "spark_master")
+"""The flags of a command that also prepares the log by a config."""
+AUDITING = (*PREPARING, "train", "validation", "test", "validation_input", "test_input")
+"""The flags of a command that also takes a supplied split."""
+
 Out = Annotated[Path, Option("--out", "-o", metavar="FOLDER", help="Where to write.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only what makes the run fail.")]
+Debug = Annotated[bool, Option("--debug", help="Show the traceback of an error.")]
+
+
+def file_option(name: str, help: str) -> Any:
+    return Option(f"--{name}", metavar="FILE", help=help)
 
 
 def _column(role: str, what: str) -> Any:
     return Option(f"--{role}", metavar="COLUMN", help=f"The name or number of the {what}.")
 
 
-User = Annotated[str | None, _column("user", "user column")]
-Item = Annotated[str | None, _column("item", "item column")]
-Time = Annotated[str | None, _column("time", "time column, or none")]
-
-
 def _subset(name: str, what: str) -> Any:
-    return Option(f"--{name}", metavar="FILE", help=f"A supplied split's {what}.")
+    return file_option(name, f"A supplied split's {what}.")
 
 
-Train = Annotated[str | None, _subset("train", "training events")]
-Validation = Annotated[str | None, _subset("validation", "validation targets")]
-Test = Annotated[str | None, _subset("test", "test targets")]
-ValidationInput = Annotated[str | None, _subset("validation-input", "validation histories")]
-TestInput = Annotated[str | None, _subset("test-input", "test histories")]
+@dataclass
+class Flags:
+    """The shared flags, in the order of `--help`. Those that a command lacks keep their defaults.
 
-Memory = Annotated[
-    str | None,
-    Option(
-        "--memory",
-        metavar="SIZE",
-        help="Cap memory, as in 4GB; a larger log is worked from disk. Default: most that is free.",
-    ),
-]
-EngineName = Annotated[Literal["local", "spark"], Option("--engine", help="Where the passes run.")]
-SparkMaster = Annotated[
-    str | None, Option("--spark-master", metavar="URL", help="The master for --engine spark.")
-]
+    `outputs` is no flag: it lists the files that the command has said it will write.
+    """
 
-FailOn = Annotated[
-    Literal["error", "warning", "never"],
-    Option("--fail-on", case_sensitive=False, help="The least alert that makes the status 1."),
-]
-BaselinePath = Annotated[
-    Path | None,
-    Option(
-        "--baseline", metavar="FILE", help="An earlier alerts.json: fail only on what is worse."
-    ),
-]
-Tolerance = Annotated[
-    float,
-    Option("--tolerance", metavar="SHARE", min=0, help="How far a baseline's alert may grow."),
-]
-TrustBaseline = Annotated[
-    bool, Option("--trust-baseline", help="Accept a baseline that seems to be of other data.")
-]
-Junit = Annotated[Path | None, Option("--junit", metavar="FILE", help="Also write JUnit XML.")]
-Markdown = Annotated[Path | None, Option("--markdown", metavar="FILE", help="Also write Markdown.")]
-Checks = Annotated[
-    list[Path] | None,
-    Option("--checks", metavar="FILE.py", help="Run this Python file, to add its checks."),
-]
-Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only what makes the run fail.")]
-Debug = Annotated[bool, Option("--debug", help="Show the traceback of an error.")]
+    data: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="DATA",
+            help="The log: files, a glob, a folder of parts or a URL. Or the folder of a split.",
+            show_default=False,
+        ),
+    ] = None
+    config: Annotated[
+        str | None,
+        Option(
+            "--config", "-c", metavar="FILE", help="A YAML file, or a preset such as gts or loo."
+        ),
+    ] = None
+    set_: Annotated[
+        list[str] | None,
+        Option(
+            "--set", metavar="KEY=VALUE", help="Override a config key, as in split.quantile=0.95."
+        ),
+    ] = None
+    out: Out = Path("splitaudit-report")
+    predictions: Annotated[
+        list[str] | None,
+        Option(
+            "--predictions", metavar="NAME=FILE", help="Your own model's ranked lists. Repeatable."
+        ),
+    ] = None
+    user: Annotated[str | None, _column("user", "user column")] = None
+    item: Annotated[str | None, _column("item", "item column")] = None
+    time: Annotated[str | None, _column("time", "time column, or none")] = None
+    train: Annotated[str | None, _subset("train", "training events")] = None
+    validation: Annotated[str | None, _subset("validation", "validation targets")] = None
+    test: Annotated[str | None, _subset("test", "test targets")] = None
+    validation_input: Annotated[str | None, _subset("validation-input", "validation histories")] = (
+        None
+    )
+    test_input: Annotated[str | None, _subset("test-input", "test histories")] = None
+    fail_on: Annotated[
+        Literal["error", "warning", "never"],
+        Option("--fail-on", case_sensitive=False, help="The least alert that makes the status 1."),
+    ] = "error"
+    checks: Annotated[
+        list[Path] | None,
+        Option("--checks", metavar="FILE.py", help="Run this Python file, to add its checks."),
+    ] = None
+    memory: Annotated[
+        str | None,
+        Option(
+            "--memory",
+            metavar="SIZE",
+            help="Cap memory, as in 4GB; a larger log is worked from disk. "
+            "Default: most that is free.",
+        ),
+    ] = None
+    engine: Annotated[
+        Literal["local", "spark"], Option("--engine", help="Where the passes run.")
+    ] = "local"
+    spark_master: Annotated[
+        str | None, Option("--spark-master", metavar="URL", help="The master for --engine spark.")
+    ] = None
+    quiet: Quiet = False
+    debug: Debug = False
 
+    outputs: list[Path] = field(default_factory=list)
 
-def data_of(data: list[str] | None) -> str | list[str] | None:
-    """DATA as the Python interface takes it."""
-    return data[0] if data and len(data) == 1 else data or None
+    @property
+    def log(self) -> str | list[str] | None:
+        """DATA as the Python functions take it: one name, several, or None."""
+        return self.data[0] if self.data and len(self.data) == 1 else self.data or None
 
+    @property
+    def overrides(self) -> list[str]:
+        """`--set` with the flags that are short for it. A column's name is always text."""
+        columns = {"user": self.user, "item": self.item, "time": self.time}
+        return [*(self.set_ or [])] + [
+            f"data.{role}={name if name.isdecimal() else json.dumps(name, ensure_ascii=False)}"
+            for role, name in columns.items()
+            if name is not None
+        ]
 
-def overrides_of(
-    given: list[str] | None, user: str | None, item: str | None, time: str | None
-) -> list[str]:
-    """`--set` with the flags that are short for it. A column's name is text, whatever it holds."""
-    columns = {"user": user, "item": item, "time": time}
-    return [*(given or [])] + [
-        f"data.{role}={name if name.isdecimal() else json.dumps(name, ensure_ascii=False)}"
-        for role, name in columns.items()
-        if name is not None
-    ]
+    @property
+    def prediction_files(self) -> dict[str, str]:
+        """`--predictions` by name. A file given without a name is called after itself."""
+        files: dict[str, str] = {}
+        for value in self.predictions or []:
+            name, file = value.split("=", 1) if "=" in value else (PurePath(value).stem, value)
+            if not name.strip() or not file or name.strip() in files:
+                raise ConfigError(
+                    f"--predictions {value} needs a name of its own and a file, "
+                    "as in mine=lists.csv."
+                )
+            files[name.strip()] = file
+        return files
 
+    def common_arguments(self) -> "CommonArguments":
+        """The `PREPARING` flags as keyword arguments of a Python function."""
+        return {
+            "overrides": self.overrides,
+            "memory": self.memory,
+            "engine": self.engine,
+            "spark_master": self.spark_master,
+        }
 
-Predictions = Annotated[
-    list[str] | None,
-    Option("--predictions", metavar="NAME=FILE", help="Your own model's ranked lists. Repeatable."),
-]
+    def audit_arguments(self) -> "AuditArguments":
+        """The `AUDITING` flags, and the command line, as keyword arguments of a Python function."""
+        from splitaudit.cli.invocation import command_line
 
+        return {
+            **self.common_arguments(),
+            "train": self.train,
+            "validation": self.validation,
+            "test": self.test,
+            "validation_input": self.validation_input,
+            "test_input": self.test_input,
+            "command": command_line(),
+        }
 
-def predictions_of(values: list[str] | None) -> dict[str, str]:
-    """Files by name. A file given without a name is called after itself."""
-    files: dict[str, str] = {}
-    for value in values or []:
-        name, file = value.split("=", 1) if "=" in value else (PurePath(value).stem, value)
-        if not name.strip() or not file or name.strip() in files:
-            raise ConfigError(
-                f"--predictions {value} needs a name of its own and a file, as in mine=lists.csv."
-            )
-        files[name.strip()] = file
-    return files
+    def check_outputs(
+        self, *names: str, also: Iterable[Path | None] = (), inputs: Iterable[object] = ()
+    ) -> None:
+        """Refuse, before the long work, outputs that cannot be written or would replace an input.
+
+        The outputs are the files `names` in `--out`, and the paths in `also`. `inputs` are the
+        files that the command's own flags name.
+        """
+        from splitaudit.exporting.output import check_writable
+
+        self.outputs = [*(self.out / name for name in names), *filter(None, also)]
+        subsets = self.train, self.validation, self.test, self.validation_input, self.test_input
+        listed = [*(self.data or []), *(self.checks or []), *self.prediction_files.values()]
+        check_writable(self.outputs, [*listed, *subsets, self.config, *inputs])
+
+    @contextmanager
+    def own_checks(self) -> Iterator[None]:
+        """Load the files of `--checks`, and blame them for what they raise in the block."""
+        from splitaudit.audit.registry import blaming, load_checks
+
+        load_checks(self.checks)
+        with blaming(self.checks):
+            yield

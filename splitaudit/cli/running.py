@@ -1,4 +1,4 @@
-"""What every command does around its work: progress, notes, and errors as exit status 2."""
+"""What every command does around its work: flags, progress, printing and the exit status."""
 
 import logging
 import os
@@ -7,12 +7,15 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from inspect import Parameter, Signature, signature
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import typer
 
+from splitaudit.cli.options import Flags
 from splitaudit.errors import AuditError
 from splitaudit.progress import listening
 from splitaudit.render.text import printable, workflow_command
@@ -20,35 +23,90 @@ from splitaudit.render.text import printable, workflow_command
 NOT_AUDITED = 2
 
 
-@contextmanager
-def running(quiet: bool, debug: bool, outputs: Iterable[Path] = ()) -> Iterator[None]:
-    """Do a command's imports, work and writing in this block, and print the result after it.
+class Printout(NamedTuple):
+    """What a command prints once its work is done, and its exit status.
 
-    If the work fails, the message warns that the `outputs` which exist are not this run's.
+    It prints `lines` and names the `written` files, or under `--quiet` prints `quiet_lines` in
+    their place. `always` follows either. Every line must be `printable` already.
     """
+
+    lines: Iterable[str] = ()
+    written: Iterable[Path] = ()
+    quiet_lines: Iterable[str] = ()
+    always: Iterable[str] = ()
+    status: int = 0
+
+
+Work = Callable[..., Printout]
+
+
+def command(*shared: str, own_after: str = "out") -> Callable[[Work], Callable[..., None]]:
+    """Make a command for Typer out of a function of `Flags` and of options of its own.
+
+    The command takes `--debug` and the fields of `Flags` that `shared` names. An option of its own
+    replaces the flag of that name. `--help` lists its own after the flag `own_after`.
+    The function imports what it needs in its body, so that `--help` stays quick.
+    """
+
+    def decorate(work: Work) -> Callable[..., None]:
+        _, *own = signature(work).parameters.values()
+        names = {*shared, "debug"} - {option.name for option in own}
+
+        def run(**given: Any) -> None:
+            flags = Flags(**{name: given[name] for name in names})
+            with _running(flags, shows_progress="quiet" in names and not flags.quiet):
+                done = work(flags, **{option.name: given[option.name] for option in own})
+            lines = done.quiet_lines if flags.quiet else [*done.lines, *written_lines(done.written)]
+            say([*lines, *done.always])
+            raise typer.Exit(done.status)
+
+        options = _options(names, own, own_after)
+        run.__name__, run.__doc__ = work.__name__, work.__doc__
+        run.__signature__ = Signature(options)  # type: ignore[attr-defined]
+        return run
+
+    return decorate
+
+
+def _options(shared: set[str], own: list[Parameter], own_after: str) -> list[Parameter]:
+    """A command's shared flags and its own, in the order of `--help`."""
+    options = []
+    for name, flag in signature(Flags).parameters.items():
+        options += [flag] if name in shared else []
+        options += own if name == own_after else []
+    return [option.replace(kind=Parameter.KEYWORD_ONLY) for option in options]
+
+
+@contextmanager
+def _running(flags: Flags, shows_progress: bool) -> Iterator[None]:
+    """Show the block's progress, and turn any error in it into a message and exit status 2."""
     # Polars panics at a Parquet file whose zone is +05:30, though only its instants are needed.
     os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
     try:
         with ExitStack() as stack:
-            stack.enter_context(_stopping_tidily())
-            if not quiet:
-                stack.enter_context(_notes())
-            if not quiet and sys.stderr.isatty():
+            stack.enter_context(_exiting_on_sigterm())
+            if shows_progress:
+                stack.enter_context(_printing_notes())
+            if shows_progress and sys.stderr.isatty():
                 stack.enter_context(_spinner())
             yield
     except (typer.Exit, KeyboardInterrupt):
         raise
     except BaseException as error:  # A panic in Polars is no Exception.
-        if debug:
+        if flags.debug:
             traceback.print_exc()
         message = _message(error)
-        if stale := [str(path) for path in outputs if os.path.isfile(path)]:  # noqa: PTH113
+        if stale := [str(path) for path in flags.outputs if os.path.isfile(path)]:  # noqa: PTH113
             message += f"\nNothing was written. Still from an earlier run: {', '.join(stale)}"
         lines = [printable(line) for line in re.split(r"\n(?!\s*::)", message)]
         say([typer.style("Error: ", fg="red", bold=True) + lines[0], *lines[1:]], err=True)
         if on_github():
             say([workflow_command("error", "could not audit", *lines)])
         raise typer.Exit(NOT_AUDITED) from None
+
+
+def written_lines(paths: Iterable[Path]) -> list[str]:
+    return [f"Wrote {printable(path)}" for path in paths]
 
 
 def on_github() -> bool:
@@ -68,6 +126,7 @@ def say(lines: Iterable[str], err: bool = False) -> None:
 
 
 def _message(error: BaseException) -> str:
+    """What to tell the user about an error: its own words, or that it is a bug."""
     if isinstance(error, AuditError):
         return str(error)
     if isinstance(error, MemoryError):
@@ -80,8 +139,8 @@ def _message(error: BaseException) -> str:
 
 
 @contextmanager
-def _stopping_tidily() -> Iterator[None]:
-    """CI cancels a job with SIGTERM, which by default would leave drafts behind."""
+def _exiting_on_sigterm() -> Iterator[None]:
+    """Exit by an exception when CI cancels the job, so that no draft file is left behind."""
 
     def stop(number: int, _: object) -> None:
         raise typer.Exit(128 + number)
@@ -92,15 +151,16 @@ def _stopping_tidily() -> Iterator[None]:
         yield
 
 
-class _Noter(logging.Handler):
+class _NotePrinter(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Not through `say`: the spinner stands in for the stream, to keep lines above itself.
         print(printable(record.getMessage()), file=sys.stderr)
 
 
 @contextmanager
-def _notes() -> Iterator[None]:
-    logger, handler = logging.getLogger("splitaudit"), _Noter()
+def _printing_notes() -> Iterator[None]:
+    """Print the package's log messages on stderr during the block."""
+    logger, handler = logging.getLogger("splitaudit"), _NotePrinter()
     with ExitStack() as stack:
         stack.callback(logger.setLevel, logger.level)
         stack.callback(logger.removeHandler, handler)
@@ -111,6 +171,7 @@ def _notes() -> Iterator[None]:
 
 @contextmanager
 def _spinner() -> Iterator[None]:
+    """Show on stderr what the block announces that it is doing."""
     from rich.console import Console
     from rich.text import Text
 

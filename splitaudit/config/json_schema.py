@@ -6,18 +6,15 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from splitaudit.audit.registry import all_checks
 from splitaudit.config.schema import STRATEGIES, Config
-from splitaudit.results import LEVELS, Audit, Record
-from splitaudit.studies.compare.result import Comparison
-from splitaudit.studies.impact.result import Impact
-from splitaudit.studies.sampling.result import SamplingAudit
+from splitaudit.results import LEVELS, Audit, ResultFile
+from splitaudit.studies import STUDIES
 
 Schema = dict[str, Any]
-RESULTS: dict[str, type[Record]] = {
+RESULTS: dict[str, type[ResultFile]] = {
     "alerts": Audit,
-    "compare": Comparison,
-    "impact": Impact,
-    "sampling": SamplingAudit,
+    **{study.name: study.load("result", study.record) for study in STUDIES},
 }
+"""The record of each JSON file, by the file's name."""
 
 
 class _Generator(GenerateJsonSchema):

@@ -1,8 +1,8 @@
 """The whole config, as frozen models."""
 
-from typing import Annotated, Any, get_args
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_args
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, create_model
 
 from splitaudit.audit.judging import SettingAsGiven
 from splitaudit.audit.registry import known_id
@@ -25,8 +25,7 @@ from splitaudit.splitting.by_share import KFold, Random
 from splitaudit.splitting.by_time import GlobalTime, Replay, TimeSlices
 from splitaudit.splitting.by_user import LeaveOneOut, UserHoldout, UserRatio
 from splitaudit.splitting.supplied import Supplied
-from splitaudit.studies.impact.options import ImpactOptions
-from splitaudit.studies.sampling.options import SamplingOptions
+from splitaudit.studies import STUDIES
 
 AnyStep = Annotated[
     Filter
@@ -63,7 +62,9 @@ STEPS = _by_name(AnyStep, "step")
 STRATEGIES = _by_name(AnySplitter, "strategy")
 
 
-OTHER_COMMANDS = ("models", "impact", "sampling")
+_Section = TypeVar("_Section", bound=Options)
+_STUDY_SECTIONS = {s.name: s.load("options", s.options) for s in STUDIES if s.options}
+OTHER_COMMANDS = ("models", *_STUDY_SECTIONS)
 """The sections that no audit depends on, and that alerts.json therefore leaves out."""
 
 
@@ -72,6 +73,8 @@ class ReportOptions(Options):
 
 
 class Config(Options):
+    """How to read, prepare, split and judge a log. Each study with options adds a section."""
+
     data: DataOptions = Field(default_factory=DataOptions)
     preprocess: Annotated[tuple[AnyStep, ...], Field(max_length=100)] = ()
     split: AnySplitter | None = None
@@ -81,5 +84,16 @@ class Config(Options):
     )
     report: ReportOptions = Field(default_factory=ReportOptions)
     models: ModelOptions = Field(default_factory=ModelOptions)
-    impact: ImpactOptions = Field(default_factory=ImpactOptions)
-    sampling: SamplingOptions = Field(default_factory=SamplingOptions)
+
+    def section(self, options: type[_Section]) -> _Section:
+        """A study's section by its class: `config.impact`, in a way that type checkers follow."""
+        return next(section for _, section in self if isinstance(section, options))
+
+
+if not TYPE_CHECKING:
+    Config = create_model(
+        "Config",
+        __base__=Config,
+        __doc__=Config.__doc__,
+        **{name: (own, Field(default_factory=own)) for name, own in _STUDY_SECTIONS.items()},
+    )

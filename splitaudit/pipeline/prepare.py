@@ -7,8 +7,6 @@ from typing import Any
 
 import polars as pl
 
-from splitaudit.config.layers import Overrides
-from splitaudit.config.loading import ConfigLike, load_config
 from splitaudit.config.schema import Config
 from splitaudit.data.log import Log
 from splitaudit.data.schema import Source, is_among
@@ -25,33 +23,6 @@ from splitaudit.reading.layouts.splits import is_split
 from splitaudit.reading.tables import key_of
 from splitaudit.results import Subset
 from splitaudit.splitting.supplied import Supplied, stand_in
-
-
-def supplied_files(
-    train: Any = None,
-    validation: Any = None,
-    test: Any = None,
-    validation_input: Any = None,
-    test_input: Any = None,
-) -> dict[Subset, Any]:
-    files: dict[Subset, Any] = {
-        "train": train,
-        "validation_input": validation_input,
-        "validation_target": validation,
-        "test_input": test_input,
-        "test_target": test,
-    }
-    return {subset: file for subset, file in files.items() if file is not None}
-
-
-def config_for(
-    data: Any,
-    config: ConfigLike,
-    overrides: Overrides = (),
-    files: Mapping[Subset, Any] | None = None,
-) -> Config:
-    """The config, in which a split without a strategy takes the one that suits the data."""
-    return load_config(config, overrides, supplied=bool(files) or is_split(data))
 
 
 @dataclass(frozen=True)
@@ -160,7 +131,7 @@ def open_source(
 ) -> Source:
     """The log, or the supplied split in `files` or in the folder `data`, as the configs need it."""
     from splitaudit.reading.layouts.folders import refuse_split_among
-    from splitaudit.reading.layouts.splits import is_split, open_split
+    from splitaudit.reading.layouts.splits import open_split
     from splitaudit.reading.opening import paths_of
     from splitaudit.reading.sources import open_log
 

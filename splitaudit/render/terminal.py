@@ -1,7 +1,6 @@
 """Results as lines for a terminal."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
 from typer import style
 
@@ -27,20 +26,12 @@ def note_lines(notes: Iterable[str]) -> list[str]:
     return [style(printable(note), dim=True) for note in notes]
 
 
-def written_lines(paths: Iterable[Path]) -> list[str]:
-    return [f"Wrote {printable(path)}" for path in paths]
-
-
 def table_lines(rows: Iterable[Iterable[str]], gap: int = 3) -> list[str]:
     """In columns, with the first row as their heads."""
     cells = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     head, *rest = ((" " * gap).join(map(str.ljust, row, widths)).rstrip() for row in cells)
     return [style(head, bold=True), *rest]
-
-
-def audit_lines(audit: Audit) -> Iterator[str]:
-    return gate_lines(Gate(audit))
 
 
 def gate_lines(gate: Gate) -> Iterator[str]:

@@ -17,6 +17,7 @@ from splitaudit.results import (
     Record,
     ResultFile,
     Verdict,
+    verdict_of,
     worst_of,
 )
 
@@ -99,8 +100,12 @@ class Comparison(ResultFile):
     @property
     def verdict(self) -> Verdict:
         """That of the worst split."""
-        verdicts = [split.audit.verdict for split in self.splits]
-        return max(verdicts, key=lambda verdict: SEVERITY.get(verdict, 0))
+        return verdict_of(self.deciding)
+
+    @property
+    def deciding(self) -> list[CheckResult]:
+        """The results that the verdict and the exit status follow from: those of all splits."""
+        return [check for split in self.splits for check in split.audit.checks]
 
 
 def advise(splits: Sequence[Compared]) -> Advice:

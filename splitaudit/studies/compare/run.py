@@ -4,16 +4,20 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 from splitaudit.config.layers import Overrides
 from splitaudit.config.loading import ConfigLike, load_config
 from splitaudit.config.schema import Config
 from splitaudit.data.schema import Source
-from splitaudit.engines.choice import choose_engine
 from splitaudit.engines.loading import Engine
 from splitaudit.errors import ConfigError
 from splitaudit.pipeline.auditor import Auditor
+from splitaudit.pipeline.call import (
+    RecordedArguments,
+    engine_for,
+    with_shared_arguments,
+)
 from splitaudit.pipeline.prepare import Loaded, open_source
 from splitaudit.pipeline.report import Report
 from splitaudit.pipeline.result import Result, input_paths
@@ -146,27 +150,32 @@ class CompareReport(Result[Comparison]):
         return self.advice.sentence
 
 
+@with_shared_arguments
 def compare(
     data: Any,
     configs: Sequence[ConfigLike] | Mapping[str, ConfigLike] = (),
-    *,
-    overrides: Overrides = (),
-    memory: str | None = None,
-    engine: str = "local",
-    spark_master: str | None = None,
-    command: str | None = None,
+    **shared: Unpack[RecordedArguments],
 ) -> CompareReport:
-    """Audit a log under each of the `configs`, and any folders of supplied splits among `data`.
+    """Audit several splits side by side, and say which to prefer. Nothing is written.
 
-    `configs` are files, presets' names or mappings, in a list or under names of your choice.
-    The rest is as for `report`. Nothing is written.
+    Args:
+        data: The log, as for `report`, or the folders of supplied splits, or a list of both.
+        configs: A config for each split of the log, as for `report`: in a list, or in a mapping
+            that names them.
+        overrides: Changes to the keys of every config.
+        memory, engine, spark_master, command: As for `report`.
+
+    Example:
+        >>> result = splitaudit.compare("log.csv", ["loo", "gts"])
+        >>> result.advice.prefer, result.reports["loo"].verdict
+        ('gts', 'error')
     """
-    started = datetime.now(UTC)
-    wanted = candidates(data, configs, overrides)
+    started, command = datetime.now(UTC), shared["command"]
+    wanted = candidates(data, configs, shared["overrides"])
     groups: dict[tuple[int, str], list[Candidate]] = {}
     for one in wanted:
         groups.setdefault((id(one.data), one.config.data.model_dump_json()), []).append(one)
-    with choose_engine(memory, engine, spark_master) as chosen:
+    with engine_for(shared) as chosen:
         # All are opened first, so that a bad one is refused before any long read.
         opened = [(open_source(g[0].data, [one.config for one in g]), g) for g in groups.values()]
         done = {

@@ -2,15 +2,12 @@
 
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from splitaudit.config.layers import Overrides
 from splitaudit.config.loading import ConfigLike
 from splitaudit.data.split import Split
-from splitaudit.engines.choice import choose_engine
 from splitaudit.errors import ConfigError
 from splitaudit.evaluation.cases import MOST_SUCCESSIVE, filters_seen
 from splitaudit.evaluation.estimates import FEWEST_USERS
@@ -19,13 +16,20 @@ from splitaudit.evaluation.models.registry import DEFAULT, Entry, model_entries
 from splitaudit.evaluation.models.sar import items_per_user
 from splitaudit.evaluation.split_alerts import split_alerts
 from splitaudit.pipeline.auditor import Auditor
-from splitaudit.pipeline.prepare import Loaded, Pipeline, config_for, open_source, supplied_files
-from splitaudit.pipeline.result import Result, input_paths
+from splitaudit.pipeline.call import (
+    AuditArguments,
+    Call,
+    engine_for,
+    with_shared_arguments,
+)
+from splitaudit.pipeline.prepare import Loaded, Pipeline, open_source
+from splitaudit.pipeline.result import Result
 from splitaudit.preprocessing.step import Prepared, Step
 from splitaudit.render.outcome import kept_sentences
 from splitaudit.results import CheckResult, Skipped
 from splitaudit.studies.impact.effects import effects
 from splitaudit.studies.impact.leaderboard import Leaderboard, across_folds, deviations
+from splitaudit.studies.impact.options import ImpactOptions
 from splitaudit.studies.impact.result import Effect, Impact, ModelResult, Protocol
 from splitaudit.studies.impact.text import headline
 from splitaudit.studies.impact.trials import Evaluator, Trial, check_predictions
@@ -33,6 +37,8 @@ from splitaudit.studies.impact.variants import VariantRunner
 
 
 class ImpactReport(Result[Impact]):
+    """What `splitaudit.impact` returns."""
+
     html_name, json_name = "impact.html", "impact.json"
 
     @property
@@ -47,10 +53,12 @@ class ImpactReport(Result[Impact]):
 
     @property
     def effects(self) -> list[Effect]:
+        """What each variant and control does to the metric, the clear and large ones first."""
         return self.impact.effects
 
     @property
     def leaderboard(self) -> list[ModelResult]:
+        """Each model's metrics on the config's own split, best first."""
         return self.impact.leaderboard
 
     def html(self) -> str:
@@ -62,46 +70,47 @@ class ImpactReport(Result[Impact]):
         return headline(self.impact)
 
 
+@with_shared_arguments
 def impact(
     data: Any = None,
     config: ConfigLike = None,
     *,
-    overrides: Overrides = (),
     models: Mapping[str, Any] | None = None,
     predictions: Mapping[str, Any] | None = None,
-    train: Any = None,
-    validation: Any = None,
-    test: Any = None,
-    validation_input: Any = None,
-    test_input: Any = None,
-    memory: str | None = None,
-    engine: str = "local",
-    spark_master: str | None = None,
-    command: str | None = None,
+    **shared: Unpack[AuditArguments],
 ) -> ImpactReport:
     """Audit a split, then evaluate probe models under it and its variants. Nothing is written.
 
-    `data`, `config` and the subsets are as for `report`. `models` adds your own by name, as objects
-    with `fit` and `score`; `predictions` adds files or tables of ranked lists.
+    Args:
+        data: The log or the folder of a split, as for `report`.
+        config: As for `report`. Its sections `impact` and `models` say what to try.
+        models: Your own models by name, as objects with `fit` and `score`.
+        predictions: Your own models' ranked lists by name, as files or tables.
+        overrides, memory, engine, spark_master, command: As for `report`.
+        train, validation, test, validation_input, test_input: A supplied split, as for `report`.
+
+    Example:
+        >>> only = {"impact.models": ["popularity", "markov"], "impact.choices": ["order"]}
+        >>> result = splitaudit.impact("log.csv", "loo", overrides=only)
+        >>> result.leaderboard[0].model, [effect.choice for effect in result.effects]
+        ('markov', ['order'])
     """
-    auditor = Auditor(datetime.now(UTC), command)
-    files = supplied_files(train, validation, test, validation_input, test_input)
-    settings = config_for(data, config, overrides, files)
-    options = settings.impact
+    call = Call(data, config, shared)
+    settings = call.config
+    options = settings.section(ImpactOptions)
     lists = {n: read_predictions(file, settings.data) for n, file in (predictions or {}).items()}
     names = DEFAULT if options.models is None else options.models
     chosen = model_entries(names, settings.models, models, (p.entry(n) for n, p in lists.items()))
     if not chosen:
         raise ConfigError("impact.models is empty. Name a model, or give --predictions.")
-    with choose_engine(memory, engine, spark_master) as where:
+    with engine_for(shared) as engine:
         columns = [options.propensity] if options.propensity else []
-        source = open_source(data, [settings], files, columns=columns)
+        source = open_source(data, [settings], call.files, columns=columns)
         if not settings.split and not any(part.subset for part in source.parts):
             raise ConfigError("Models need a split to be tested on. Give one, as in --config gts.")
-        loaded = Loaded(source, where)
-        measured = _measure(loaded, loaded.pipeline(settings), chosen, lists, auditor)
-    inputs = input_paths(data, config, *files.values(), *(predictions or {}).values())
-    return ImpactReport(measured, _inputs=inputs)
+        loaded = Loaded(source, engine)
+        measured = _measure(loaded, loaded.pipeline(settings), chosen, lists, call.auditor)
+    return ImpactReport(measured, _inputs=call.inputs(*(predictions or {}).values()))
 
 
 def _measure(
@@ -111,7 +120,11 @@ def _measure(
     lists: Mapping[str, Predictions],
     auditor: Auditor,
 ) -> Impact:
-    options, seed, log = pipeline.config.impact, pipeline.config.seed, pipeline.prepared.log
+    options, seed, log = (
+        pipeline.config.section(ImpactOptions),
+        pipeline.config.seed,
+        pipeline.prepared.log,
+    )
     hide_seen, folds = options.filter_seen, []
     last = deque[tuple[Split, Evaluator, Leaderboard, list[str]]](maxlen=1)
 
@@ -164,7 +177,7 @@ def _protocol(pipeline: Pipeline, split: Split, evaluator: Evaluator) -> Protoco
         targets=len(test.targets),
         catalogue=evaluator.train.items,
         filter_seen=evaluator.hide_seen,
-        propensities="logged" if pipeline.config.impact.propensity else "estimated",
+        propensities="logged" if pipeline.config.section(ImpactOptions).propensity else "estimated",
         fold=split.fold,
     )
 
@@ -185,7 +198,12 @@ def _effects(
     names = [entry.name for entry in evaluator.entries]
     before = evaluator.scores(evaluator.base.test, [board.ranked[name].ranks for name in names])
     runs = VariantRunner(
-        evaluator, before, pipeline.prepared, pipeline.config.split, prepare, pipeline.config.impact
+        evaluator,
+        before,
+        pipeline.prepared,
+        pipeline.config.split,
+        prepare,
+        pipeline.config.section(ImpactOptions),
     )
     seed_std = deviations(seeds, names)
     return effects(list(runs.contrasts()), names, seed_std, evaluator.seed), runs.skipped

@@ -3,20 +3,17 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, Unpack
 
 import polars as pl
 
 from splitaudit.audit.judging import judge_study
-from splitaudit.config.layers import Overrides
 from splitaudit.config.loading import ConfigLike
 from splitaudit.config.schema import Config
 from splitaudit.data.log import Log
 from splitaudit.data.schema import Source
 from splitaudit.data.split import Split
-from splitaudit.engines.choice import choose_engine
 from splitaudit.engines.loading import Engine
 from splitaudit.errors import ConfigError, InputError
 from splitaudit.evaluation.cases import filters_seen, validation_cases
@@ -25,9 +22,15 @@ from splitaudit.evaluation.models.registry import Entry, model_entries
 from splitaudit.evaluation.split_alerts import split_alerts
 from splitaudit.exporting.output import check_writable, replacing
 from splitaudit.pipeline.auditor import Auditor
-from splitaudit.pipeline.prepare import Loaded, Pipeline, config_for, open_source, supplied_files
+from splitaudit.pipeline.call import (
+    AuditArguments,
+    Call,
+    engine_for,
+    with_shared_arguments,
+)
+from splitaudit.pipeline.prepare import Loaded, Pipeline, open_source
 from splitaudit.pipeline.privacy import with_private_names
-from splitaudit.pipeline.result import FOLDER, JudgedResult, Place, input_paths
+from splitaudit.pipeline.result import FOLDER, JudgedResult, Place
 from splitaudit.reading.files import (
     entries,
     folder_of,
@@ -59,7 +62,7 @@ from splitaudit.studies.sampling.negatives import (
     read_negatives,
     write_negatives,
 )
-from splitaudit.studies.sampling.options import InFolder
+from splitaudit.studies.sampling.options import InFolder, SamplingOptions
 from splitaudit.studies.sampling.rank_study import read_ranks, study_ranks
 from splitaudit.studies.sampling.result import Answer, SamplingAudit, invalidating
 from splitaudit.studies.sampling.text import opening
@@ -122,7 +125,7 @@ def load_cells(data: Any, options: DataOptions, engine: Engine, columns: list[st
 FORMS = (".csv", ".parquet", NCF)
 
 
-def export_form(path: Place) -> str:
+def export_format(path: Place) -> str:
     if (suffix := Path(path).suffix.lower()) not in FORMS:
         raise ConfigError(f"The export {Path(path).name} must end in one of {', '.join(FORMS)}.")
     return suffix
@@ -149,7 +152,7 @@ class SamplingReport(JudgedResult[SamplingAudit]):
         check_writable(paths, self._inputs)
         with replacing(paths) as drafts:
             if export:
-                write_negatives(self._lists(), drafts[0], export_form(export))
+                write_negatives(self._lists(), drafts[0], export_format(export))
             for draft, text in zip(drafts[-2:], texts.values(), strict=True):
                 draft.write_bytes(text.encode(errors="replace"))
         return paths
@@ -171,11 +174,11 @@ class SamplingReport(JudgedResult[SamplingAudit]):
 _STUDY = "the models and the samplers"
 
 
+@with_shared_arguments
 def sampling(
     data: Any = None,
     config: ConfigLike = None,
     *,
-    overrides: Overrides = (),
     ground_truth: Any = None,
     random_sample: Any = None,
     negatives: Any = None,
@@ -183,30 +186,35 @@ def sampling(
     items: int | None = None,
     models: Mapping[str, Any] | None = None,
     predictions: Mapping[str, Any] | None = None,
-    train: Any = None,
-    validation: Any = None,
-    test: Any = None,
-    validation_input: Any = None,
-    test_input: Any = None,
-    memory: str | None = None,
-    engine: str = "local",
-    spark_master: str | None = None,
-    command: str | None = None,
+    **shared: Unpack[AuditArguments],
 ) -> SamplingReport:
     """Compare models on sampled negatives and on all items. Nothing is written.
 
-    `data`, `config` and the subsets are as for `report`. `ground_truth` is a fully observed matrix,
-    `random_sample` a log of randomly exposed items, and `negatives` lists to audit. `models` and
-    `predictions` add your own, by name. With `ranks`, the true ranks among `items` that your models
-    gave the targets, nothing is trained or drawn.
+    Args:
+        data: The log, or the folder of a split or of a data set, as for `report`.
+        config: As for `report`. Its sections `sampling` and `models` say what to try.
+        ground_truth: A fully observed matrix, in the form of a log.
+        random_sample: A log of randomly exposed items.
+        negatives: Lists of sampled negatives to audit, in NCF's form or as a table.
+        ranks: The true ranks that your models gave the targets, a column for each model. With
+            them nothing is trained or drawn.
+        items: The size of the catalogue, for `ranks` without a log.
+        models: Your own models by name, as objects with `fit` and `score`.
+        predictions: Your own models' ranked lists by name, as files or tables.
+        overrides, memory, engine, spark_master, command: As for `report`.
+        train, validation, test, validation_input, test_input: A supplied split, as for `report`.
+
+    Example:
+        >>> ranks = pl.DataFrame({"steady": [200] * 200, "sharp": [1, 9000] * 100})
+        >>> result = splitaudit.sampling(ranks=ranks, items=10_000, overrides={"sampling.n": 20})
+        >>> result.answer.winner, result.answer.sampled_winner
+        ('sharp', 'steady')
     """
-    started = datetime.now(UTC)
-    auditor = Auditor(started, command)
-    files = supplied_files(train, validation, test, validation_input, test_input)
-    settings = config_for(data, config, overrides, files)
+    call = Call(data, config, shared)
+    settings, files, auditor, started = call.config, call.files, call.auditor, call.started
     given = Materials(data, ground_truth, random_sample, negatives)
-    given = given.placed(settings.sampling.in_folder)
-    with choose_engine(memory, engine, spark_master) as chosen:
+    given = given.placed(settings.section(SamplingOptions).in_folder)
+    with engine_for(shared) as chosen:
         # No step runs without a log, and a filter's list may hold users' ids.
         recorded = settings.model_copy(update={"preprocess": ()}).model_dump(mode="json")
         run = _Run(settings, given, files, chosen, auditor, recorded)
@@ -221,7 +229,9 @@ def sampling(
     if outcome.answer and invalidating(run.split_alerts):
         outcome = replace(outcome, answer=outcome.answer.model_copy(update={"enough": []}))
     parts = {name: part for name, part in vars(outcome).items() if name != "subjects"}
-    checks = judge_study("sampling", outcome.subjects, settings.sampling.checks, started.date())
+    checks = judge_study(
+        "sampling", outcome.subjects, settings.section(SamplingOptions).checks, started.date()
+    )
     audit = SamplingAudit(
         **parts | {"notes": run.notes + outcome.notes, "skipped": outcome.skipped + run.skipped},
         checks=checks,
@@ -232,7 +242,7 @@ def sampling(
         run=auditor.run(),
     )
     others = [ground_truth, random_sample, negatives, ranks, *(predictions or {}).values()]
-    inputs = input_paths(data, config, *files.values(), *others)
+    inputs = call.inputs(*others)
     return SamplingReport(audit, run.drawn, _inputs=inputs)
 
 
@@ -270,7 +280,7 @@ class _Run:
             raise ConfigError(f"--items is {items}. Give the size of the catalogue, from 2.")
         file = read_ranks(ranks, items, self.config.data)
         self.inputs.append(file.record)
-        return study_ranks(file, items, self.config.sampling, self.config.seed)
+        return study_ranks(file, items, self.config.section(SamplingOptions), self.config.seed)
 
     def of_lists(self) -> StudyOutcome:
         lists = self._lists(None)
@@ -279,7 +289,7 @@ class _Run:
         return StudyOutcome([lists.faults()], negatives=lists.summary(), skipped=skipped)
 
     def of_models(self, objects: Mapping[str, Any], predictions: Mapping[str, Any]) -> StudyOutcome:
-        options, seed = self.config.sampling, self.config.seed
+        options, seed = self.config.section(SamplingOptions), self.config.seed
         chosen = self._entries(objects, predictions)
         if self.given.ground_truth is not None and not options.positive:
             raise ConfigError(
@@ -323,7 +333,7 @@ class _Run:
         return examined.split
 
     def _entries(self, objects: Mapping[str, Any], lists: Mapping[str, Any]) -> list[Entry]:
-        names = self.config.sampling.models
+        names = self.config.section(SamplingOptions).models
         if names is None:
             names = usual_models()
             if absent := [name for name in STUDIED if name not in names]:
@@ -354,7 +364,7 @@ class _Run:
         return pipeline
 
     def _evaluation_data(self, pipeline: Pipeline, split: Split | None) -> EvaluationData:
-        options, whole = self.config.sampling, pipeline.prepared.log
+        options, whole = self.config.section(SamplingOptions), pipeline.prepared.log
         if split and split.fold:
             self.notes.append(f"Only the last fold, number {split.fold}, is evaluated.")
         if options.positive and self.given.ground_truth is not None:
@@ -382,7 +392,7 @@ class _Run:
 
     @property
     def _columns(self) -> list[str]:
-        positive = self.config.sampling.positive
+        positive = self.config.section(SamplingOptions).positive
         return positive.columns if positive else []
 
 
