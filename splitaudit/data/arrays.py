@@ -7,6 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 T = TypeVar("T")
+Array = NDArray[Any]
+Mask = NDArray[np.bool_]
+
+# 2^64 over the golden ratio: multiplying by it spreads near integers over all 64 bits.
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 class lazy(Generic[T]):  # noqa: N801
@@ -20,12 +25,6 @@ class lazy(Generic[T]):  # noqa: N801
             return self  # type: ignore[return-value]
         value = instance.__dict__[self._compute.__name__] = self._compute(instance)
         return value
-
-
-Array = NDArray[Any]
-Mask = NDArray[np.bool_]
-
-GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 def stable_order(*keys: Array) -> Array:
@@ -72,7 +71,7 @@ def _digits(keys: tuple[Array, ...], width: int) -> Iterator[Array]:
 
 
 def changes(*keys: Array) -> Mask:
-    """Where a run of equal keys starts."""
+    """True for the first entry, and wherever any key differs from the entry before."""
     starts = np.ones(len(keys[0]), dtype=bool)
     np.not_equal(keys[0][1:], keys[0][:-1], out=starts[1:])
     for key in keys[1:]:
@@ -81,14 +80,14 @@ def changes(*keys: Array) -> Mask:
 
 
 def bounds_of(lengths: Array) -> Array:
-    """The bounds of runs of these lengths."""
+    """Where consecutive runs of these lengths start, then their end: [2, 3] gives [0, 2, 5]."""
     bounds = np.zeros(len(lengths) + 1, dtype=np.int64)
     bounds[1:] = lengths
     return np.cumsum(bounds, out=bounds)
 
 
 def runs(starts: Array, lengths: Array) -> Array:
-    """The ranges that begin at `starts`, laid end to end."""
+    """The indices in all these ranges: starts [5, 0] and lengths [2, 1] give [5, 6, 0]."""
     bounds = bounds_of(lengths)
     indices = np.repeat(starts - bounds[:-1], lengths)
     indices += np.arange(bounds[-1])
@@ -102,7 +101,7 @@ def places_in_runs(*keys: Array) -> Array:
 
 
 def positions(keys: Array, others: Array) -> Array:
-    """Where each key is among the distinct others, or -1."""
+    """The index of each key among the `others`, which are distinct; -1 if it is absent."""
     if not len(others):
         return np.full(len(keys), -1)
     order = np.argsort(others)
@@ -111,7 +110,7 @@ def positions(keys: Array, others: Array) -> Array:
 
 
 def seen_before(*keys: Array) -> Mask:
-    """Entries after the first with the same keys."""
+    """True for the entries whose keys an earlier entry has too."""
     order = stable_order(*keys)
     again = np.zeros(len(order), dtype=bool)
     again[order.take(np.flatnonzero(~changes(*(key.take(order) for key in keys))))] = True
@@ -135,29 +134,35 @@ def ascending(values: Array) -> Array:
 
 
 def distinct(values: Array) -> Array:
+    """The sorted distinct values, as `np.unique` gives them but faster."""
     ordered = ascending(values)
     return ordered[changes(ordered)].astype(values.dtype)
 
 
 class KeySet:
-    """Distinct 64-bit keys, to be looked for in much longer arrays."""
+    """A set of 64-bit keys, to be looked for in much longer arrays.
+
+    A Bloom filter with one hash rules out most values before the exact search.
+    """
 
     def __init__(self, keys: Array) -> None:
         self._given = keys
         bits = min(len(keys).bit_length() + 4, 26)
         self._shift = np.uint64(64 - bits)
-        self._sieve = np.zeros(1 << bits, dtype=bool)
-        self._sieve[self._slots(keys)] = True
+        self._filter = np.zeros(1 << bits, dtype=bool)
+        self._filter[self._slots(keys)] = True
 
     @lazy
     def keys(self) -> Array:
+        """The distinct keys, sorted."""
         return distinct(self._given)
 
     def may_hold(self, values: Array) -> Mask:
         """True for every value that is a key, and for a few others."""
-        return self._sieve.take(self._slots(values))
+        return self._filter.take(self._slots(values))
 
     def holds(self, values: Array) -> Mask:
+        """True exactly for the values that are keys."""
         held = self.may_hold(values)
         candidates = values[held]
         held[held] = (
@@ -172,6 +177,7 @@ class KeySet:
         return np.asarray(at[self.keys.take(at, mode="clip") == candidates])
 
     def _slots(self, values: Array) -> Array:
+        """Each value's place in the Bloom filter."""
         slots = values.view(np.uint64) * GOLDEN
         slots >>= self._shift
         return slots.view(np.int64)

@@ -17,7 +17,7 @@ _EARLIEST, _LATEST = -62_135_424_000, 253_402_127_999
 
 @dataclass(frozen=True)
 class Clock:
-    """Times are ticks. The kind says how far they can be trusted:
+    """How to read a log's times, which are integer ticks. `kind` says how far to trust them:
 
     - `dates`: `per_second` ticks a second since 1970 UTC; `zone` gives days and hours.
     - `counter`: they order all events, but measure nothing.
@@ -39,10 +39,12 @@ class Clock:
         return self.kind in ("dates", "counter")
 
     def require_order(self, what: str) -> None:
+        """Refuses to run `what`, a step or strategy, unless the times order all events."""
         if not self.ordered:
             raise ConfigError(f"{what} needs times, but the log has none. Name them with --time.")
 
     def require_dates(self, what: str) -> None:
+        """Refuses to run `what`, a step or strategy, unless the times are dates."""
         self.require_order(what)
         if not self.dated:
             raise ConfigError(
@@ -74,15 +76,17 @@ class Clock:
         return max(-_LIMIT, min(ticks, _LIMIT))
 
     def instant(self, ticks: int) -> Instant:
+        """A time as results store it: epoch seconds, or the counter's value."""
         whole, rest = divmod(int(ticks), self.per_second)
         return int(ticks) / self.per_second if rest else whole
 
     def local(self, ticks: int) -> datetime:
+        """A time as a date in the log's zone, clipped to the years that Python can hold."""
         seconds = max(_EARLIEST, min(int(ticks) // self.per_second, _LATEST))
         return (EPOCH + timedelta(seconds=seconds)).astimezone(ZoneInfo(self.zone))
 
     def format(self, ticks: int) -> str:
-        """A time for a sentence."""
+        """A time as messages show it: `2024-03-01 12:30`, `2024-03-01` or `step 1,200`."""
         if not self.dated:
             return f"step {self.instant(ticks):,}"
         return self.local(ticks).isoformat(" ", "minutes")[:16].removesuffix(" 00:00")

@@ -1,4 +1,4 @@
-"""Exact figures of values that are spread over shards and need not fit in memory."""
+"""Exact means and quantiles of values that are spread over shards and need not fit in memory."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -15,31 +15,36 @@ S = TypeVar("S")
 
 # Sixty-four bins to each doubling, from integers alone so that every machine has the same.
 _GRID = np.concatenate([np.arange(64), *(np.arange(64, 128) << shift for shift in range(57))])
+_MOST_CACHED = 3_000_000
 _NO_MARKS = np.zeros(0, dtype=np.int64)
 
 
 class Revisit(Protocol):
-    """Runs a function on the tally of every shard, and merges the results."""
+    """A second pass: runs a function on the value counts of every shard, and merges the results."""
 
     def __call__(self, function: Callable[[ValueCounts], S], /) -> S: ...
 
 
 @dataclass(frozen=True)
-class _Kept:
-    """The shards' tallies, while they are small enough to save a second pass."""
+class _CachedCounts:
+    """The shards' value counts, which save a second pass; None once they are too many to hold."""
 
-    tallies: list[ValueCounts] | None
+    parts: list[ValueCounts] | None
     entries: int
 
-    def merge(self, other: "_Kept") -> "_Kept":
+    def merge(self, other: "_CachedCounts") -> "_CachedCounts":
         entries = self.entries + other.entries
-        if self.tallies is None or other.tallies is None or entries > 3_000_000:
-            return _Kept(None, entries)
-        return _Kept(self.tallies + other.tallies, entries)
+        if self.parts is None or other.parts is None or entries > _MOST_CACHED:
+            return _CachedCounts(None, entries)
+        return _CachedCounts(self.parts + other.parts, entries)
 
 
 class Sketch(NamedTuple):
-    """The first pass over values that are not negative: moments, and counts below fixed edges."""
+    """A mergeable summary of values that are not negative.
+
+    It has their number, sum, sum of squares and range, and how many are below each edge of a
+    fixed logarithmic grid and below each of the caller's `marks`.
+    """
 
     size: int
     total: Any
@@ -47,7 +52,7 @@ class Sketch(NamedTuple):
     span: Span | None
     below_grid: Array
     below_marks: Array
-    kept: _Kept
+    cached: _CachedCounts
 
     @staticmethod
     def of(values: Array, marks: Array = _NO_MARKS) -> "Sketch":
@@ -62,12 +67,15 @@ class Sketch(NamedTuple):
             Span.of(value_counts.values),
             below[: len(_GRID)],
             below[len(_GRID) :],
-            _Kept([value_counts], len(value_counts.values)),
+            _CachedCounts([value_counts], len(value_counts.values)),
         )
 
 
 class Distribution:
-    """Quantiles come from the sketch's coarse histogram and a second look inside single bins."""
+    """The exact mean, spread and quantiles of sketched values.
+
+    A quantile's bin comes from the sketch, and its value from a second pass over that bin.
+    """
 
     def __init__(self, sketch: Sketch, revisit: Revisit | None = None) -> None:
         self.count, self.span, self.below_marks = sketch.size, sketch.span, sketch.below_marks
@@ -88,6 +96,7 @@ class Distribution:
 
     @property
     def zeros(self) -> int:
+        """How many of the values are 0."""
         return int(self._sketch.below_grid[1])
 
     @property
@@ -101,7 +110,7 @@ class Distribution:
         return self.quantiles([0.5])[0]
 
     def quantiles(self, shares: Sequence[float]) -> list[float]:
-        """With linear interpolation, as NumPy has by default."""
+        """The quantiles, interpolated linearly as NumPy does by default."""
         places = [Fraction(str(share)) * (self.count - 1) for share in shares]
         ends = self.at_ranks([end(place) for place in places for end in (math.floor, math.ceil)])
         return [
@@ -132,13 +141,15 @@ class Distribution:
         return running[:-1:2], running[1::2]
 
     def over(self, function: Callable[[ValueCounts], S]) -> S:
-        if (kept := self._sketch.kept.tallies) is not None:
-            return merge_all(map(function, kept))
-        assert self._revisit, "only merged sketches give up their tallies"
+        """Runs a function on each shard's value counts, and merges the results."""
+        if (cached := self._sketch.cached.parts) is not None:
+            return merge_all(map(function, cached))
+        assert self._revisit, "only merged sketches give up their value counts"
         return self._revisit(function)
 
 
 def _inside(value_counts: ValueCounts, bins: Array) -> ValueCounts:
+    """The counts of only those values that fall in these bins of the grid."""
     bounds = np.searchsorted(value_counts.values, _GRID[bins])
     last = len(_GRID) - 1
     ends = np.searchsorted(value_counts.values, _GRID[np.minimum(bins + 1, last)])
@@ -167,7 +178,7 @@ def _power_sums(value_counts: ValueCounts) -> tuple[Any, Any]:
 
 
 def _dot(a: Array, b: Array) -> int:
-    """Wrapping integers give the low 64 bits of the product, and floats the rest."""
+    """The exact dot product: wrapping integers give its low 64 bits, and floats the rest."""
     low = int(np.dot(a.view(np.uint64), b.view(np.uint64)))
     rough = int((a.astype(np.float64) * b).sum())
     return low + ((rough - low + 2**63) >> 64 << 64)

@@ -21,6 +21,7 @@ from splitaudit.data.arrays import (
 from splitaudit.data.schema import CARRIED
 from splitaudit.data.shards import Shard
 
+NO_MATCH = np.iinfo(np.int64).max
 _PER_EVENT = ("item", "time", "row", "kind", "tiebreak")
 
 
@@ -82,11 +83,12 @@ class Events:
 
     @property
     def _by_index(self) -> bool:
+        """Whether the events are so few that their indices are cheaper to work with than a mask."""
         return "at" in vars(self) and len(self.at) * 8 < self.shard["bounds"][-1]
 
     @lazy
     def _in_long_runs(self) -> bool:
-        """A mask copies run by run, so it beats indices only where the runs are long."""
+        """Whether to select by the mask, which copies run by run and beats indices on long runs."""
         if "at" in vars(self):
             return False
         start = self.mask[: 1 << 15]
@@ -95,9 +97,11 @@ class Events:
     # Columns
 
     def column(self, name: str) -> Any:
+        """These events' values in one of the shard's per-event columns."""
         return self._of(self.shard[name])
 
     def _of(self, whole: Any) -> Any:
+        """These events' entries of an array or series that covers the whole shard."""
         if self._is_whole:
             return whole
         if isinstance(whole, pl.Series):
@@ -130,6 +134,7 @@ class Events:
         return self.pairs, self.time, self.kind, self._optional("tiebreak")
 
     def _optional(self, name: str) -> Array:
+        """A column, or zeros if the shard lacks it."""
         return self.column(name) if name in self.shard else np.zeros(len(self), dtype=np.uint8)
 
     @lazy
@@ -151,6 +156,7 @@ class Events:
 
     @lazy
     def bounds(self) -> Array:
+        """Where each of the shard's users starts among these events, and then their end."""
         whole: Array = self.shard["bounds"]
         if "at" in vars(self) and len(self.at) * 8 < len(whole):  # Fewer events than users.
             users = np.searchsorted(whole, self.at, side="right")
@@ -163,10 +169,12 @@ class Events:
 
     @lazy
     def lengths(self) -> Array:
+        """How many of these events each of the shard's users has."""
         return self.bounds[1:] - self.bounds[:-1]
 
     @lazy
     def present(self) -> Mask:
+        """Which of the shard's users have an event here."""
         return self.lengths > 0
 
     @lazy
@@ -185,16 +193,17 @@ class Events:
         return self.bounds.take(self.users + 1) - 1
 
     def spread(self, per_user: Array) -> Array:
+        """A per-user array as a per-event one: each event gets its user's value."""
         return np.repeat(per_user, self.lengths)
 
     def per_user(self, values: Array, absent: Any) -> Array:
-        """Values for `users` as a per-user array."""
+        """One value for each of `users` as a per-user array, with `absent` for the other users."""
         result = np.full(len(self.lengths), absent, dtype=values.dtype)
         result[self.users] = values
         return result
 
     def count(self, mask: Mask) -> Array:
-        """Per user, the events for which the mask holds."""
+        """Per user, the number of events for which the mask holds."""
         return self.per_user(np.add.reduceat(mask, self.starts, dtype=np.int32), 0)
 
     # Neighbours
@@ -221,6 +230,7 @@ class Events:
 
     @lazy
     def lifetimes(self) -> Array:
+        """The time from first to last event, for each of `users`."""
         return np.asarray(self.time.take(self.ends) - self.time.take(self.starts))
 
     @lazy
@@ -245,14 +255,14 @@ class Events:
 
     @lazy
     def repeats_per_user(self) -> Array:
-        """The count of `repeats`, which needs only a plain sort."""
+        """Per user, the number of `repeats`. It is faster than finding which they are."""
         items = int(self.item.max(initial=0)) + 1
         firsts = np.cumsum(self.present) - 1
         return self.count(~changes(ascending(self.spread(firsts * items) + self.item)))
 
     @lazy
     def ties(self) -> tuple[Array, Array]:
-        """The events that share their time with a neighbour, and a number for each such tie."""
+        """The indices of the events that share their time with a neighbour, and each one's tie."""
         members = self.tied.copy()
         members[:-1] |= self.tied[1:]
         at = np.flatnonzero(members)
@@ -261,11 +271,8 @@ class Events:
     @lazy
     def duplicates(self) -> Mask:
         """Events after the first of equal `identity`."""
-        duplicate_candidates, duplicates = (
-            self.duplicate_candidates,
-            np.zeros(len(self.mask), dtype=bool),
-        )
-        duplicates[duplicate_candidates.at[seen_before(*duplicate_candidates.identity)]] = True
+        candidates, duplicates = self.duplicate_candidates, np.zeros(len(self.mask), dtype=bool)
+        duplicates[candidates.at[seen_before(*candidates.identity)]] = True
         return np.asarray(self._of(duplicates))
 
     @lazy
@@ -275,10 +282,14 @@ class Events:
 
     @property
     def _is_candidate(self) -> Mask:
+        """Which of all the shard's events are `duplicate_candidates`."""
         return np.unpackbits(self.shard["duplicate_candidates"], count=len(self.mask)).view(bool)
 
     def find_duplicate_candidates(self) -> Array:
-        """The shard's column of that name, found once so that later searches need no sort."""
+        """A packed bit for each event that another equals in user, item and time.
+
+        A shard stores them when it is made, so that later searches for duplicates need no sort.
+        """
         at, tie = self.ties
         is_candidate = np.zeros(len(self), dtype=bool)
         is_candidate[at.take(recurring(tie, self.column("item").take(at)))] = True
@@ -287,9 +298,11 @@ class Events:
     # Selections
 
     def take(self, indices: Array) -> "Events":
+        """The events at these indices among these events."""
         return Events(self.shard, indices if self._is_whole else self.at.take(indices))
 
     def where(self, flag: Mask) -> "Events":
+        """The events for which a flag, one for each of these events, is set."""
         if flag.all():
             return self
         if self._is_whole:
@@ -317,6 +330,7 @@ class Events:
         return self.where((self.row >= rows.start) & (self.row < rows.stop))
 
     def of_users(self, chosen: Mask) -> "Events":
+        """The events of the users that a per-user mask selects."""
         if not (self.present & ~chosen).any():
             return self
         bounds = bounds_of(self.lengths * chosen)
@@ -327,14 +341,16 @@ class Events:
 
     @property
     def first(self) -> "Events":
+        """Each user's first event."""
         return self.take(self.starts)
 
     @property
     def last(self) -> "Events":
+        """Each user's last event."""
         return self.take(self.ends)
 
     def before(self, marks: "Events") -> "Events":
-        """Events before their user's first mark. Users without a mark have none."""
+        """The events before their user's first event in `marks`; none for a user without one."""
         whole, users = self.shard["bounds"], marks.users
         edges = np.stack([whole.take(users), marks.first.at], axis=1).ravel()
         runs = np.diff(edges, prepend=0, append=whole[-1])
@@ -354,9 +370,6 @@ class Events:
         return {name: chosen.column(name) for name in names} | {
             "duplicate_candidates": duplicate_candidates
         }
-
-
-NO_MATCH = np.iinfo(np.int64).max
 
 
 def same_item(events: Events, others: Events) -> Mask:

@@ -34,7 +34,7 @@ def random_keys(identities: Array, seed: int, purpose: str) -> Array:
 
 
 def _blocks(size: int) -> list[slice]:
-    """Stretches whose temporary arrays stay in the core's own cache."""
+    """Slices that cover an array, short enough for temporary arrays to stay in the CPU's cache."""
     return [slice(start, start + (1 << 15)) for start in range(0, size, 1 << 15)]
 
 
@@ -58,7 +58,7 @@ def id_keys(ids: pl.Series) -> Array:
 
 
 def _text_keys(texts: pl.Series) -> Array:
-    """Each text's bytes, weighted by a random number for their place, and summed."""
+    """A hash of each text: the sum of its bytes, each times a random number for its place."""
     texts = texts.fill_null("") + "\n"  # No text is empty, so each has a first byte.
     lengths = texts.str.len_bytes().to_numpy().astype(np.int64)
     data = np.frombuffer(texts.str.join().cast(pl.Binary).item(), dtype=np.uint8)
@@ -73,7 +73,7 @@ def _text_keys(texts: pl.Series) -> Array:
 
 
 def checksums(*columns: Array) -> Array:
-    """One number per row, whose sum over any rows is their fingerprint in any order."""
+    """A hash of each row. The sum over any rows is their fingerprint, whatever their order."""
     sums = np.empty(len(columns[0]), dtype=np.uint64)
     for block in _blocks(len(sums)):
         bits, *others = (column[block] for column in columns)
@@ -86,4 +86,5 @@ def checksums(*columns: Array) -> Array:
 
 
 def format_fingerprint(total: int) -> str:
+    """A sum of checksums as 16 hexadecimal digits."""
     return f"{total % 2**64:016x}"

@@ -39,7 +39,7 @@ class Marginals(NamedTuple):
 
 
 class TimeCounts(NamedTuple):
-    """When the events are. `grains` counts them in steps of the dataset's grain."""
+    """The first and last time, and the number of events in each of the dataset's `grain`s."""
 
     span: Span | None
     grains: ValueCounts
@@ -67,11 +67,12 @@ class Log:
         return self.shards.summarise(lambda shard: function(Events.named(shard, name)))
 
     def each(self, function: Callable[[Events], S]) -> Iterator[S]:
+        """The function's result on one shard after another."""
         name = self.name
         return self.shards.each(lambda shard: function(Events.named(shard, name)))
 
     def revise(self, function: Callable[[Events], tuple[Events, S]]) -> tuple["Log", S]:
-        """The events that the function keeps, and its summary."""
+        """A log of the events that the function keeps, and its merged summary."""
         name = self.name
 
         def revised(shard: Shard) -> tuple[Shard, S]:
@@ -82,7 +83,7 @@ class Log:
         return Log(shards, self.dataset, "kept"), summary
 
     def keep(self, function: Callable[[Events], Events]) -> "Log":
-        """The events that the function keeps: this very log, with all it knows, if that is all."""
+        """A log of the events that the function keeps; this one, with its cached facts, if all."""
 
         def kept(events: Events) -> tuple[Events, int]:
             chosen = function(events)
@@ -92,15 +93,17 @@ class Log:
         return log if lost else self
 
     def rebuild(self, function: Callable[[Events], Shard]) -> "Log":
-        """A log whose events are in another order, or belong to other users."""
+        """A log with the columns that the function makes, to reorder events or regroup users."""
         name = self.name
         shards, _ = self.shards.derive(lambda shard: (function(Events.named(shard, name)), None))
         return Log(shards, self.dataset)
 
     def distribution(self, measure: Measure) -> Distribution:
+        """The distribution of the values that `measure` gives for each shard."""
         return Distribution(self.summarise(lambda e: Sketch.of(measure(e))), self.revisit(measure))
 
     def revisit(self, measure: Measure) -> Revisit:
+        """The second pass that a `Distribution` of these values may need for exact quantiles."""
         return lambda function: self.summarise(
             lambda events: function(ValueCounts.of(measure(events)))
         )
@@ -114,6 +117,7 @@ class Log:
 
     @property
     def item_counts(self) -> Array:
+        """The number of events of each item, by its code."""
         return self.marginals.item_counts.dense
 
     @lazy
@@ -130,7 +134,7 @@ class Log:
         return self.time_counts.span
 
     def times_at(self, ranks: Sequence[int]) -> list[int]:
-        """The times at these indices of all times sorted: their grains, then a look inside."""
+        """The times at these indices of all times sorted, found by searching only their grains."""
         grains, grain = self.time_counts.grains, self.dataset.grain
         wanted = grains.at_rank(np.array(ranks))
         starts = (np.unique(wanted) * grain).tolist()
@@ -163,7 +167,10 @@ class Log:
 
 
 def labelled(events: Events, dataset: Dataset) -> pl.DataFrame:
-    """Columns `user`, `item`, `time` (ticks), `row` (position from 0) and the carried ones."""
+    """The events as a table with the log's own ids.
+
+    It has `user`, `item`, `time` (ticks), `row` (position from 0) and the carried columns.
+    """
     carried = [name for name in events.shard if name.startswith(CARRIED)]
     return pl.DataFrame(
         {

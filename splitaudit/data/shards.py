@@ -1,4 +1,4 @@
-"""Where shards live and how passes run over them."""
+"""The interface through which passes run over a log's shards, and the threads that run them."""
 
 from abc import ABC, abstractmethod
 from collections import deque
@@ -18,7 +18,10 @@ Shard = Mapping[str, Any]
 
 
 class Shards(ABC):
-    """At least one shard. The functions passed in must be pure, and may run anywhere."""
+    """A log's shards, wherever an engine keeps them. There is at least one.
+
+    The functions passed in must be pure, since they may run on any thread or machine.
+    """
 
     @abstractmethod
     def summarise(self, function: Callable[[Shard], S]) -> S:
@@ -33,12 +36,15 @@ class Shards(ABC):
         """The function's result on one shard after another, always in the same order."""
 
     def narrowed(self, function: Callable[[Shard], Shard]) -> "Shards":
-        """Offers smaller shards that serve the passes to come as well, where size is a cost."""
+        """These shards, or smaller ones that the function makes, which must serve later passes too.
+
+        Only an engine whose passes cost by a shard's whole size takes up the offer.
+        """
         return self
 
 
 class Workers:
-    """Threads, which NumPy and Polars let run side by side."""
+    """A pool of threads. NumPy and Polars release the GIL, so they run in parallel."""
 
     def __init__(self, count: int) -> None:
         self.count = count
@@ -48,7 +54,7 @@ class Workers:
         self._pool = ThreadPoolExecutor(count, thread_name_prefix="splitaudit")
 
     def map(self, function: Callable[[T], S], tasks: Iterable[T]) -> Iterator[S]:
-        """In order, taking on only a few more tasks than there are threads."""
+        """The function's result on each task, in order, with at most one task queued."""
         running: deque[Future[S]] = deque()
         for task in tasks:
             running.append(self._pool.submit(function, task))
@@ -58,7 +64,10 @@ class Workers:
             yield running.popleft().result()
 
     def fold(self, function: Callable[[T], S], tasks: Sequence[T]) -> S:
-        """Each thread merges its own results as it goes, so few summaries exist at a time."""
+        """The function's results on all tasks, merged.
+
+        Each thread merges its own results as it goes, so few summaries exist at a time.
+        """
         if self.count == 1 or len(tasks) == 1:
             return merge_all(map(function, tasks))
         waiting = deque(tasks)

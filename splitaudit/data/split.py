@@ -1,4 +1,4 @@
-"""A split: five subsets of one log's shards, and what was meant by them."""
+"""A split: up to five subsets of one log's shards, and what its maker intended."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -50,7 +50,11 @@ class Intent:
 
 @dataclass(frozen=True)
 class Selection:
-    """How a holdout's targets came to be chosen."""
+    """Counts from the choice of a holdout's targets.
+
+    They are the events held out, the users with a target before the cold filters, and those of
+    them who lost a target to the filters.
+    """
 
     held_out: int
     users_before_filters: int
@@ -66,7 +70,10 @@ class Selection:
 
 @dataclass(frozen=True)
 class Split:
-    """All subsets share their shards, so one pass can see a user in each of them."""
+    """One fold: train, and an input and targets for each holdout.
+
+    All subsets share their shards, so one pass can see a user in each of them.
+    """
 
     subsets: Mapping[Subset, Log]
     intent: Intent

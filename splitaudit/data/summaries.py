@@ -1,4 +1,4 @@
-"""Summaries of a shard that merge exactly, so that neither sharding nor order can show."""
+"""Summaries of a shard that merge exactly, so that no result depends on sharding or order."""
 
 import math
 from collections.abc import Iterable
@@ -14,7 +14,11 @@ S = TypeVar("S")
 
 
 def merge(a: S, b: S) -> S:
-    """Merge two summaries, which may use up either. Numbers add; containers merge by part."""
+    """Two summaries as one. Either may be changed, so use neither afterwards.
+
+    Numbers add, tuples and dicts merge part by part, None is empty, and any other summary has
+    a `merge` method.
+    """
     left: Any = a
     right: Any = b
     if left is None or right is None:
@@ -72,7 +76,7 @@ class Divisor:
 
 @dataclass(frozen=True)
 class Least:
-    """The first few of some sortable entries."""
+    """The `limit` smallest of some sortable entries, in order."""
 
     entries: list[Any]
     limit: int
@@ -95,6 +99,7 @@ class Scatter:
 
     @property
     def dense(self) -> Array:
+        """The result at every index. One without an update has 0, or the far limit of 64 bits."""
         if self._dense is None:
             limits = np.iinfo(np.int64)
             start = {"add": 0, "minimum": limits.max, "maximum": limits.min}[self._how.__name__]
@@ -106,7 +111,7 @@ class Scatter:
         return self._dense
 
     def _update(self, dense: Array, index: Array, values: Array | int) -> None:
-        """`ufunc.at` stops all other threads, so it gets as little of the work as can be."""
+        """Applies updates. `ufunc.at` blocks all other threads, so it gets as few as can be."""
         is_long = 2 * len(index) > len(dense)
         if isinstance(values, int):
             if is_long:
@@ -119,7 +124,7 @@ class Scatter:
         self._how.at(dense, index, values)
 
     def pop(self, index: Array) -> Array:
-        """The values at some indices, after which the rest is let go."""
+        """The results at some indices. It frees the whole array, so it can be asked only once."""
         values, self._dense = self.dense.take(index), None
         return values
 
@@ -138,7 +143,7 @@ class Scatter:
 class ValueCounts:
     """How often each distinct value occurs, in ascending order of value."""
 
-    _PATIENCE = 1 << 20  # Merged parts wait until there are this many entries to combine.
+    _MOST_WAITING = 1 << 20  # Merged parts wait until there are this many entries to combine.
 
     def __init__(self, values: Array, counts: Array) -> None:
         self._parts = [(values, counts)]
@@ -181,16 +186,18 @@ class ValueCounts:
         return self.values.take(np.searchsorted(np.cumsum(self.counts), ranks, side="right"))
 
     def where(self, keep: Array) -> "ValueCounts":
+        """The counts of only the distinct values that a mask or some indices select."""
         return ValueCounts(self.values[keep], self.counts[keep])
 
     def merge(self, other: "ValueCounts") -> Self:
         self._parts += other._parts
         self._waiting += sum(len(values) for values, _ in other._parts)
-        if self._waiting > max(self._PATIENCE, len(self._parts[0][0])):
+        if self._waiting > max(self._MOST_WAITING, len(self._parts[0][0])):
             self._combined()
         return self
 
     def _combined(self) -> tuple[Array, Array]:
+        """The distinct values and their counts, after adding up the parts that were merged in."""
         if len(self._parts) > 1:
             values, counts = (np.concatenate(column) for column in zip(*self._parts, strict=True))
             self._parts = [_count_densely(values, counts) or _count_sorted(values, counts)]
@@ -199,7 +206,7 @@ class ValueCounts:
 
 
 def _count_densely(values: Array, counts: Array | int) -> tuple[Array, Array] | None:
-    """Count in an array over the values' range, if that is cheaper than sorting them."""
+    """Distinct values and counts by a counting sort; None where the range is too wide for one."""
     span = Span.of(values) if values.dtype.kind == "i" else None
     if span is None or span.length > len(values):
         return None
@@ -209,6 +216,7 @@ def _count_densely(values: Array, counts: Array | int) -> tuple[Array, Array] | 
 
 
 def _count_sorted(values: Array, counts: Array) -> tuple[Array, Array]:
+    """The distinct values, and the sum of the counts of each, by sorting."""
     order = stable_order(values)
     values = values.take(order)
     starts = np.flatnonzero(changes(values))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from splitaudit.errors import ConfigError
 
-LEAST = 600 * 10**6
+LEAST_CAP = 600 * 10**6
 # Measured peaks, rounded up.
 PROGRAM_BYTES = 250 * 10**6
 THREAD_BYTES = 120 * 10**6
@@ -28,7 +28,10 @@ _CGROUP_FILES = {
 
 @dataclass(frozen=True)
 class Budget:
-    """`held` bytes of the log may stay in memory. Passes and their summaries use `working`."""
+    """How a `cap` on memory is spent, in bytes.
+
+    `held` bytes of the log may stay in memory. Passes and their summaries use `working`.
+    """
 
     cap: int
     held: int
@@ -41,12 +44,12 @@ class Budget:
 
     @staticmethod
     def cap_for(working: int) -> int:
-        """A round cap that leaves this much to work in."""
+        """The least round cap whose budget has more than this much `working` memory."""
         return ((PROGRAM_BYTES + working * 10 // 6) // 10**8 + 1) * 10**8
 
     @property
     def most_events(self) -> int:
-        """In one shard, and so of one user."""
+        """The most events that one shard, and so one user, may have."""
         return self.working // PASS_BYTES_PER_EVENT
 
     @property
@@ -54,11 +57,17 @@ class Budget:
         return self.working // BYTES_PER_ITEM
 
     def batch_rows(self, threads: int) -> int:
-        """Beside each thread's batch, one waits and one is being read. Halves cut evenly."""
+        """The most rows to read at a time, rounded down to a power of two so that batches divide.
+
+        Beside each thread's batch, one waits and one is being read.
+        """
         return 1 << (self.working // (threads + 2) // READ_BYTES_PER_ROW).bit_length() - 1
 
     def threads(self, wanted: int, largest_shard: int = 0, items: int = 0, width: float = 0) -> int:
-        """Each thread has a few copies of a shard's rows, and figures of its own for every item."""
+        """How many of the wanted threads fit, for shards whose rows take `width` bytes each.
+
+        Each thread has a few copies of a shard's rows, and figures of its own for every item.
+        """
         per_event = max(PASS_BYTES_PER_EVENT, int(4 * width))
         each = max(THREAD_BYTES, largest_shard * per_event) + 24 * items
         return max(min(wanted, (self.working - items * BYTES_PER_ITEM) // each), 1)
@@ -70,24 +79,26 @@ def parse_cap(text: str) -> int:
     if not size:
         raise ConfigError(f"--memory {text!r} is not a size. Write one such as 4GB or 1500MB.")
     cap = int(float(size[1]) * (1024 if size[3] else 1000) ** ("kmgt".index(size[2]) + 1))
-    if cap < LEAST:
-        raise ConfigError(f"--memory {text} is too little. Give at least {format_size(LEAST)}.")
+    if cap < LEAST_CAP:
+        raise ConfigError(f"--memory {text} is too little. Give at least {format_size(LEAST_CAP)}.")
     return cap
 
 
 def format_size(size: float) -> str:
+    """Bytes as `--memory` takes them, such as `600MB` or `2.5GB`."""
     return f"{size / 1e6:.0f}MB" if size < 2e9 else f"{size / 1e9:.1f}".removesuffix(".0") + "GB"
 
 
 def default_cap(root: Path = Path("/")) -> int:
-    """Most of what is free, in the machine and in every container around this process."""
+    """80% of the memory that is free, in the machine and in every container around this process."""
     import psutil
 
     free = min([psutil.virtual_memory().available, *_free_in_cgroups(root)])
-    return max(int(free * 0.8), LEAST)
+    return max(int(free * 0.8), LEAST_CAP)
 
 
 def _free_in_cgroups(root: Path) -> Iterator[int]:
+    """The bytes left under each cgroup limit on this process. Cached files count as free."""
     for line in _text(root / "proc/self/cgroup").splitlines():
         _, controller, path = line.split(":", 2)
         if controller not in _CGROUP_FILES:
@@ -103,6 +114,7 @@ def _free_in_cgroups(root: Path) -> Iterator[int]:
 
 
 def _text(path: Path) -> str:
+    """A file's text, or nothing if it cannot be read."""
     try:
         return path.read_text().strip()
     except OSError:

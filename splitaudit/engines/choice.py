@@ -34,12 +34,15 @@ def choose_engine(
         _refuse_cap(budget)
         session = find_session(spark_master)
     with ExitStack() as on_failure:
-        yield _Choice(budget, session, on_failure)
+        yield _ChosenEngine(budget, session, on_failure)
         on_failure.pop_all()
 
 
-class _Choice:
-    """Rows that are in Spark already stay there, whatever engine was named."""
+class _ChosenEngine:
+    """An engine that loads each source locally or on Spark.
+
+    Rows that are in Spark already stay there, whatever engine was named.
+    """
 
     def __init__(self, budget: Budget | None, session: Any, on_failure: ExitStack) -> None:
         self._budget, self._session, self._on_failure = budget, session, on_failure

@@ -19,12 +19,14 @@ from splitaudit.engines.budget import format_size
 from splitaudit.engines.partitioning import pack, unpack
 from splitaudit.errors import AuditError
 
+S = TypeVar("S")
+
 _ALIGNMENT = 64
 _REMEDY = "Free some space, point TMPDIR at a larger disk, or raise --memory."
 
 
 class Scratch:
-    """The files of one engine. Each lasts while something refers to it, or until `close`."""
+    """One engine's scratch files. Each lasts while something refers to it, or until `close`."""
 
     def __init__(self) -> None:
         self._files: weakref.WeakSet[ScratchFile] = weakref.WeakSet()
@@ -34,13 +36,13 @@ class Scratch:
         return file
 
     def require(self, size: int) -> None:
-        """Refuse now what would fill the disk later."""
-        with _explained():
-            free = shutil.disk_usage(folder()).free
+        """Raises now unless the scratch disk has `size` bytes free."""
+        with _explaining_disk_errors():
+            free = shutil.disk_usage(_folder()).free
         if size > free:
             raise AuditError(
                 f"The log does not fit in memory and needs about {format_size(size)} of scratch "
-                f"space, but {_shown()} has {format_size(free)} free. {_REMEDY}"
+                f"space, but {_folder_name()} has {format_size(free)} free. {_REMEDY}"
             )
 
     def close(self) -> None:
@@ -49,7 +51,7 @@ class Scratch:
 
 
 class ScratchFile:
-    """Any thread may append. Nothing is made on disk before the first does."""
+    """A nameless temporary file to which any thread may append. The first append makes it."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -59,7 +61,7 @@ class ScratchFile:
 
     def append(self, data: bytes | memoryview) -> "Extent":
         rest = memoryview(data)
-        with self._lock, _explained():
+        with self._lock, _explaining_disk_errors():
             descriptor = self._opened()
             extent = Extent(self, self._end, len(rest))
             self._end += len(rest) + -len(rest) % _ALIGNMENT
@@ -69,7 +71,7 @@ class ScratchFile:
         return extent
 
     def view(self, start: int, size: int) -> memoryview:
-        """Mapped, not copied. Its pages count as this process's memory only while it lives."""
+        """Some of the file's bytes, mapped. They count as our memory only while the view lives."""
         skip = start % mmap.ALLOCATIONGRANULARITY
         with self._lock:
             descriptor = self._opened()
@@ -83,16 +85,19 @@ class ScratchFile:
                 close()
 
     def _opened(self) -> int:
+        """The file's descriptor, after making the file if need be."""
         if self._descriptor is None:
             if self._closing:
                 raise AuditError("The scratch files went when the audit failed. Run it again.")
-            with tempfile.TemporaryFile(prefix="splitaudit-", dir=folder()) as file:
+            with tempfile.TemporaryFile(prefix="splitaudit-", dir=_folder()) as file:
                 self._descriptor = os.dup(file.fileno())
             self._closing.append(weakref.finalize(self, os.close, self._descriptor))
         return self._descriptor
 
 
 class Extent(NamedTuple):
+    """A range of bytes in a scratch file."""
+
     file: ScratchFile
     start: int
     size: int
@@ -101,32 +106,30 @@ class Extent(NamedTuple):
         return self.file.view(self.start, self.size)
 
 
-def folder() -> Path:
-    """TMPDIR if it is set. Otherwise /var/tmp comes first, since /tmp is often held in memory."""
+def _folder() -> Path:
+    """Where scratch goes: TMPDIR, or else /var/tmp, since /tmp is often held in memory."""
     if given := os.environ.get("TMPDIR"):
         return Path(given)
     return Path("/var/tmp" if os.access("/var/tmp", os.W_OK) else tempfile.gettempdir())
 
 
-def _shown() -> str:
-    return "the folder in TMPDIR" if folder().is_relative_to(Path.home()) else str(folder())
+def _folder_name() -> str:
+    """The scratch folder as messages name it, which never shows the user's home."""
+    return "the folder in TMPDIR" if _folder().is_relative_to(Path.home()) else str(_folder())
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _explaining_disk_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise AuditError(
-            f"The log does not fit in memory, and scratch files cannot be written to {_shown()}: "
-            f"{error.strerror}. {_REMEDY}"
+            f"The log does not fit in memory, and scratch files cannot be written to "
+            f"{_folder_name()}: {error.strerror}. {_REMEDY}"
         ) from error
 
 
-S = TypeVar("S")
-
-
-class Stored(NamedTuple):
+class StoredColumn(NamedTuple):
     """A column on disk: a NumPy array of this type and shape, or else a Polars series."""
 
     extent: Extent
@@ -134,11 +137,11 @@ class Stored(NamedTuple):
     shape: tuple[int, ...] = ()
 
     @staticmethod
-    def of(column: Any, file: ScratchFile) -> "Stored":
+    def of(column: Any, file: ScratchFile) -> "StoredColumn":
         if isinstance(column, pl.Series):
-            return Stored(file.append(pack(column.to_frame())))
+            return StoredColumn(file.append(pack(column.to_frame())))
         data = np.ascontiguousarray(column).reshape(-1).view(np.uint8).data
-        return Stored(file.append(data), column.dtype, column.shape)
+        return StoredColumn(file.append(data), column.dtype, column.shape)
 
     def load(self) -> Any:
         if self.dtype is None:
@@ -154,6 +157,7 @@ class Store:
         self._lock = threading.RLock()  # A column may be collected while this thread holds it.
 
     def keep(self, columns: Shard, file: ScratchFile, on_disk: bool = False) -> Shard:
+        """The columns, each as it is while there is room, and otherwise written to the file."""
         return {name: self._kept(column, file, on_disk) for name, column in columns.items()}
 
     def _kept(self, column: Any, file: ScratchFile, on_disk: bool) -> Any:
@@ -161,12 +165,13 @@ class Store:
             return column
         is_series = isinstance(column, pl.Series)
         size = column.estimated_size() + 16 * len(column) if is_series else column.nbytes
-        if on_disk or not self._take(size):
-            return Stored.of(column, file)
-        weakref.finalize(column, self._take, -size).atexit = False
+        if on_disk or not self._reserve(size):
+            return StoredColumn.of(column, file)
+        weakref.finalize(column, self._reserve, -size).atexit = False
         return column
 
-    def _take(self, size: int) -> bool:
+    def _reserve(self, size: int) -> bool:
+        """Takes so many bytes of the room and says whether they fit. A negative size frees them."""
         with self._lock:
             if fits := size <= self._room:
                 self._room -= size
@@ -174,22 +179,25 @@ class Store:
 
 
 class StoredShards(Shards):
-    """Each `derive` writes its new columns to a file of their own, which goes when they do."""
+    """Shards on one machine, whose columns are in memory or on scratch disk.
+
+    Each `derive` writes its new columns to a file of their own, which goes when they do.
+    """
 
     def __init__(self, shards: Sequence[Shard], workers: Workers, store: Store) -> None:
         self._shards, self._workers, self._store = shards, workers, store
 
     def summarise(self, function: Callable[[Shard], S]) -> S:
-        return self._workers.fold(lambda shard: function(_Opened(shard)), self._shards)
+        return self._workers.fold(lambda shard: function(_OpenShard(shard)), self._shards)
 
     def each(self, function: Callable[[Shard], S]) -> Iterator[S]:
-        return self._workers.map(lambda shard: function(_Opened(shard)), self._shards)
+        return self._workers.map(lambda shard: function(_OpenShard(shard)), self._shards)
 
     def derive(self, function: Callable[[Shard], tuple[Shard, S]]) -> tuple[Shards, S]:
         derived, file = list(self._shards), self._store.scratch.file()
 
         def extend(number: int) -> S:
-            columns, summary = function(_Opened(derived[number]))
+            columns, summary = function(_OpenShard(derived[number]))
             derived[number] = {**derived[number], **self._store.keep(columns, file)}
             return summary
 
@@ -197,14 +205,14 @@ class StoredShards(Shards):
         return StoredShards(derived, self._workers, self._store), summary
 
 
-class _Opened(Mapping[str, Any]):
+class _OpenShard(Mapping[str, Any]):
     """A shard during one pass, which loads only the columns that the pass asks for."""
 
     def __init__(self, shard: Shard) -> None:
         self._columns = dict(shard)
 
     def __getitem__(self, name: str) -> Any:
-        if isinstance(column := self._columns[name], Stored):
+        if isinstance(column := self._columns[name], StoredColumn):
             column = self._columns[name] = column.load()
         return column
 

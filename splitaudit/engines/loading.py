@@ -1,4 +1,4 @@
-"""Streams a source into shards."""
+"""What loading is on every engine: one read of the source, then one sort into a log's shards."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -29,7 +29,7 @@ class Engine(Protocol):
 
 
 class Stream:
-    """One reading of a source, and what it showed. Batches are cut to at most `batch_rows`."""
+    """Reads a source once, in batches of at most `batch_rows`, and keeps a summary of it."""
 
     def __init__(self, source: Source, batch_rows: int = 1 << 30) -> None:
         self._source, self._batch_rows = source, batch_rows
@@ -39,7 +39,7 @@ class Stream:
         self._summary: BatchSummary | None = None
 
     def partitioned(self, partitions: int, workers: Workers) -> Iterator[list[pl.DataFrame]]:
-        """Each batch's usable rows, in a piece for every partition."""
+        """Each batch's usable rows, hash-partitioned by user into a piece for every partition."""
 
         def take_in(numbered: tuple[pl.DataFrame, int]) -> tuple[list[pl.DataFrame], BatchSummary]:
             batch, summary = usable_rows(*numbered, self._source.clock)
@@ -52,10 +52,12 @@ class Stream:
             yield pieces
 
     def finish(self, sort: Callable[[ShardMaker], tuple[Shards, Array]]) -> Log:
+        """The log, once every batch has been read. See `SourceSummary.log` for `sort`."""
         seen = SourceSummary(self._source, self._rows, self._columns, self._summary)
         return seen.log(self._items.finish, sort)
 
     def _batches(self) -> Iterator[tuple[pl.DataFrame, int]]:
+        """Every batch that has rows, with the position of its first row in the source."""
         position = 0
         for number, part in enumerate(self._source.parts):
             cut = (b for whole in part.batches() for b in whole.iter_slices(self._batch_rows))
@@ -69,7 +71,7 @@ class Stream:
 
 @dataclass(frozen=True)
 class SourceSummary:
-    """All that a reading showed, however it was done."""
+    """What one read of a source found: each part's rows, the columns, and the times."""
 
     source: Source
     rows: Sequence[int]
@@ -81,6 +83,11 @@ class SourceSummary:
         items: Callable[[], tuple[Catalogue, Callable[[pl.Series], Array]]],
         sort: Callable[[ShardMaker], tuple[Shards, Array]],
     ) -> Log:
+        """Completes the log, or refuses a source without usable rows.
+
+        `items` gives the catalogue, and a function that encodes ids. `sort` makes the shards with
+        the `ShardMaker` it is given, and also returns each file's fingerprint.
+        """
         source, summary = self.source, self.summary
         if summary is None or summary.span is None:
             raise InputError(self._nothing_usable())
@@ -114,6 +121,7 @@ class SourceSummary:
         return Log(shards, Dataset(catalogue, clock, span, files, columns, unusable, examples))
 
     def _nothing_usable(self) -> str:
+        """The message for a source that gave no event."""
         name = self.source.parts[0].name
         if self.summary is None:
             return f"{name} has no rows. Check that it was written in full."

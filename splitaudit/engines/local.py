@@ -1,4 +1,6 @@
-"""One machine: in memory while the log fits under the cap, and from scratch disk beyond."""
+"""The local engine: in memory while the log fits under the cap, and from scratch disk beyond."""
+
+from __future__ import annotations
 
 import math
 from collections import deque
@@ -26,89 +28,19 @@ from splitaudit.engines.partitioning import ShardMaker, hash_partition, joined, 
 from splitaudit.errors import AuditError
 from splitaudit.progress import announce
 
-# More would only make the writes longer, and they are long enough.
+# The most that waits in memory between writes to disk. Longer writes would be no faster.
 BUFFER_BYTES = 200 * 10**6
 # A partition's file is freed as its shards are written, so the disk holds the larger of the two.
 SHARD_BYTES_PER_EVENT = 16
-
-
-class Partition:
-    """The rows of some users, in the order in which they came."""
-
-    def __init__(self, scratch: Scratch) -> None:
-        self.rows = 0
-        self._file = scratch.file()
-        self._spilled: list[Extent] = []
-        self._held: deque[pl.DataFrame] = deque()
-
-    def add(self, piece: pl.DataFrame) -> None:
-        if len(piece):
-            self._held.append(piece)
-            self.rows += len(piece)
-
-    def spill(self) -> int:
-        """Move what is held to disk, and give the bytes that took."""
-        extents = [self._file.append(pack(rows)) for rows in joined(self._held)]
-        self._held.clear()
-        self._spilled += extents
-        return sum(extent.size for extent in extents)
-
-    def pieces(self) -> Iterator[pl.DataFrame]:
-        yield from (unpack(extent.view()) for extent in self._spilled)
-        yield from self._held
-
-    def discard(self) -> None:
-        self._held.clear()
-        self._file.close()
-
-
-class Partitions:
-    """Holds up to `room` bytes of rows. A log that needs more goes to disk whole."""
-
-    def __init__(self, count: int, expected_rows: int, room: int, scratch: Scratch) -> None:
-        self.all = [Partition(scratch) for _ in range(count)]
-        self.on_disk = False
-        self.row_bytes = 1.0
-        self._expected_rows, self._room, self._scratch = expected_rows, room, scratch
-
-    def fill(self, partitioned: Iterable[Sequence[pl.DataFrame]], workers: Workers) -> None:
-        rows, size, held = 0, 0, 0
-        for pieces in partitioned:
-            for partition, piece in zip(self.all, pieces, strict=True):
-                partition.add(piece)
-            more = _size(pieces)
-            rows, size, held = rows + sum(map(len, pieces)), size + more, held + more
-            self.row_bytes = size / max(rows, 1)
-            fits = max(rows, self._expected_rows) * self.row_bytes <= self._room
-            if (self.on_disk or not fits) and held > min(self._room // 2, BUFFER_BYTES):
-                self._spill(rows, workers)
-                held = 0
-        if self.on_disk:
-            self._spill(rows, workers)
-
-    def _spill(self, rows: int, workers: Workers) -> None:
-        written = sum(workers.map(Partition.spill, self.all))
-        if not self.on_disk:
-            each = max(written / rows, SHARD_BYTES_PER_EVENT)
-            self._scratch.require(int(max(rows, self._expected_rows) * each) - written)
-        self.on_disk = True
-
-
-def _size(pieces: Sequence[pl.DataFrame]) -> int:
-    """Polars' estimate leaves out the 16 bytes that point to each text."""
-    texts = pieces[0].dtypes.count(pl.String())
-    return int(sum(piece.estimated_size() + 16 * texts * len(piece) for piece in pieces))
-
-
 # Each partition on disk is an open file, of which some systems allow a process only 256.
 MOST_PARTITIONS = 200
-# Any machine holds so few rows, which spares a small audit the asking.
+# Any machine holds so few rows, so a small audit need not ask how much memory is free.
 _SMALL_ROWS, _SMALL_CAP = 10**6, 2 * 10**9
 
 
 @dataclass(frozen=True)
 class Local:
-    """Without a `budget`, it takes most of the memory that is free when a log is loaded."""
+    """Loads logs on this machine. Without a `budget`, it takes most of the memory that is free."""
 
     budget: Budget | None = None
     threads: int = field(default_factory=pl.thread_pool_size)
@@ -132,6 +64,7 @@ class Local:
     def _sort(
         self, partitions: Partitions, budget: Budget, name: str, make: ShardMaker
     ) -> tuple[Shards, Array]:
+        """Sorts every partition into shards. Also gives each file's fingerprint."""
         items = len(make.catalogue)
         if items > budget.most_items:
             raise _too_large(f"{name} has {items:,} items", items * BYTES_PER_ITEM, budget)
@@ -174,17 +107,89 @@ class Local:
                 ):
                     # A slice would keep its whole batch, the other readings' rows included.
                     shard += [_copy(piece) if count > step else piece] if len(piece) else []
-                    _refuse_giants(shard, partition, budget, name)
+                    _refuse_huge_user(shard, partition, budget, name)
             yield from filter(None, (shards.pop(0) for _ in range(len(shards))))
 
 
+class Partition:
+    """The rows of some users in the order in which they were read, in memory or on disk."""
+
+    def __init__(self, scratch: Scratch) -> None:
+        self.rows = 0
+        self._file = scratch.file()
+        self._spilled: list[Extent] = []
+        self._held: deque[pl.DataFrame] = deque()
+
+    def add(self, piece: pl.DataFrame) -> None:
+        if len(piece):
+            self._held.append(piece)
+            self.rows += len(piece)
+
+    def spill(self) -> int:
+        """Moves the rows in memory to disk, and returns the bytes written."""
+        extents = [self._file.append(pack(rows)) for rows in joined(self._held)]
+        self._held.clear()
+        self._spilled += extents
+        return sum(extent.size for extent in extents)
+
+    def pieces(self) -> Iterator[pl.DataFrame]:
+        yield from (unpack(extent.view()) for extent in self._spilled)
+        yield from self._held
+
+    def discard(self) -> None:
+        self._held.clear()
+        self._file.close()
+
+
+class Partitions:
+    """A log's partitions, in up to `room` bytes. A log that needs more goes to disk whole."""
+
+    def __init__(self, count: int, expected_rows: int, room: int, scratch: Scratch) -> None:
+        self.all = [Partition(scratch) for _ in range(count)]
+        self.on_disk = False
+        self.row_bytes = 1.0
+        self._expected_rows, self._room, self._scratch = expected_rows, room, scratch
+
+    def fill(self, partitioned: Iterable[Sequence[pl.DataFrame]], workers: Workers) -> None:
+        """Adds every batch's pieces, one to each partition, and spills when memory runs short."""
+        rows, size, held = 0, 0, 0
+        for pieces in partitioned:
+            for partition, piece in zip(self.all, pieces, strict=True):
+                partition.add(piece)
+            more = _bytes_of(pieces)
+            rows, size, held = rows + sum(map(len, pieces)), size + more, held + more
+            self.row_bytes = size / max(rows, 1)
+            fits = max(rows, self._expected_rows) * self.row_bytes <= self._room
+            if (self.on_disk or not fits) and held > min(self._room // 2, BUFFER_BYTES):
+                self._spill(rows, workers)
+                held = 0
+        if self.on_disk:
+            self._spill(rows, workers)
+
+    def _spill(self, rows: int, workers: Workers) -> None:
+        """Moves all partitions to disk. The first time, checks that the whole log will fit."""
+        written = sum(workers.map(Partition.spill, self.all))
+        if not self.on_disk:
+            each = max(written / rows, SHARD_BYTES_PER_EVENT)
+            self._scratch.require(int(max(rows, self._expected_rows) * each) - written)
+        self.on_disk = True
+
+
+def _bytes_of(pieces: Sequence[pl.DataFrame]) -> int:
+    """The memory that rows take. Polars' estimate leaves out the 16 bytes that point to a text."""
+    texts = pieces[0].dtypes.count(pl.String())
+    return int(sum(piece.estimated_size() + 16 * texts * len(piece) for piece in pieces))
+
+
 def _copy(piece: pl.DataFrame) -> pl.DataFrame:
+    """The same rows in buffers of their own."""
     return unpack(pack(piece))
 
 
-def _refuse_giants(
+def _refuse_huge_user(
     shard: Sequence[pl.DataFrame], partition: Partition, budget: Budget, name: str
 ) -> None:
+    """Raises if a shard is too large for the budget, which only a single user can make it."""
     if sum(map(len, shard)) > budget.most_events:
         user = pl.concat(piece["user"].cast(pl.String) for piece in shard).mode()[0]
         events = sum(
@@ -199,6 +204,7 @@ def _refuse_giants(
 
 
 def _too_large(what: str, working: int, budget: Budget, otherwise: str = "") -> AuditError:
+    """The error for a log that needs `working` bytes, with the cap that would do."""
     return AuditError(
         f"{what}. That is too many for {format_size(budget.cap)} of memory. "
         f"Give --memory {format_size(Budget.cap_for(working))} or more{otherwise}."

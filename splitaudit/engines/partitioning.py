@@ -18,11 +18,12 @@ from splitaudit.data.shards import Shard
 from splitaudit.data.summaries import Least, Span
 
 REQUIRED = ("user", "item", "time")
+BATCH_ROWS = 1 << 20
 
 
 @dataclass(frozen=True)
 class TimeUnit:
-    """The greatest power of 1000 that divides all times, up to a second."""
+    """The coarsest unit that holds all times: a power of 1000 ticks, up to a second."""
 
     ticks: int
 
@@ -42,7 +43,10 @@ def _divides(divisor: int, values: Array) -> bool:
 
 
 class BatchSummary(NamedTuple):
-    """What a batch showed. `unusable` counts rows by the first column that they lack."""
+    """The range and unit of a batch's times, and the rows that it had to leave out.
+
+    `unusable` counts those by the first column that they lack; `unusable_rows` are the first few.
+    """
 
     span: Span | None
     unit: TimeUnit
@@ -53,7 +57,7 @@ class BatchSummary(NamedTuple):
 def usable_rows(
     batch: pl.DataFrame, first_row: int, clock: Clock
 ) -> tuple[pl.DataFrame, BatchSummary]:
-    """The batch with its rows numbered, without those that lack a user, item or time."""
+    """The rows that have a user, item and time, numbered from `first_row`, and their summary."""
     end = first_row + len(batch)
     rows = np.arange(first_row, end, dtype=np.uint32 if end < 2**32 else np.int64)
     batch = batch.with_columns(row=rows)
@@ -90,7 +94,10 @@ def _partition_numbers(users: pl.Series, partitions: int, salt: int = 0) -> Arra
 
 
 def hash_partition(batch: pl.DataFrame, partitions: int, salt: int = 0) -> list[pl.DataFrame]:
-    """The batch in pieces, all of a user's rows in the same one and still in order."""
+    """The batch in a piece for each partition, all of a user's rows in one and still in order.
+
+    Dividing a partition again takes another `salt`.
+    """
     if partitions == 1:
         return [batch]
     partition = _partition_numbers(batch["user"], partitions, salt)
@@ -103,6 +110,7 @@ def hash_partition(batch: pl.DataFrame, partitions: int, salt: int = 0) -> list[
 
 
 def _gather(column: pl.Series, order: Array) -> pl.Series:
+    """The column in this order, in 32 bits where it is an id, time or position that fits."""
     if not (column.dtype.is_integer() and column.name in (*REQUIRED, "row")):
         return column.rechunk().gather(order)  # Ten times faster than from many chunks.
     values = column.to_numpy()
@@ -115,7 +123,7 @@ def _gather(column: pl.Series, order: Array) -> pl.Series:
 
 @dataclass(frozen=True)
 class ShardMaker:
-    """Turns a partition into a shard, once the facts about the whole log are known.
+    """Sorts some users' rows into a shard, once the facts about the whole log are known.
 
     `first_rows` has the position of each file's first row; `unit` divides every time.
     """
@@ -161,12 +169,14 @@ class ShardMaker:
         return shard, self._fingerprints(shard)
 
     def _items(self, pieces: Sequence[pl.DataFrame]) -> Array:
+        """The catalogue's code for each row's item."""
         items = [piece["item"] for piece in pieces]
         if len({ids.dtype for ids in items}) == 1:
             items = [pl.concat(items)]
         return np.concatenate([self.encode(ids) for ids in items])
 
     def _fingerprints(self, shard: Shard) -> Array:
+        """For each file, the sum of the checksums of its rows in this shard."""
         row = shard["row"]
         part = np.searchsorted(self.first_rows, row, "right") - 1 if len(self.first_rows) > 1 else 0
         sums = checksums(
@@ -209,6 +219,7 @@ def _ranks(column: pl.Series) -> Array:
 
 
 def _keys(column: pl.Series) -> Array:
+    """A 64-bit value for each cell, to go into its row's checksum. Nested cells do not count."""
     if column.dtype.is_float():
         return column.cast(pl.Float64).fill_null(float("inf")).to_numpy()
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
@@ -222,11 +233,8 @@ def _keys(column: pl.Series) -> Array:
     return id_keys(texts.gather(keys)).take(codes) if len(codes) else keys[:0]
 
 
-BATCH_ROWS = 1 << 20
-
-
 def pack(rows: pl.DataFrame) -> bytes:
-    """Arrow's stream format, at the level that holds text in the fewest bytes."""
+    """Rows as bytes in Arrow's stream format, at the level that holds text in the fewest."""
     return rows.write_ipc_stream(None, compat_level=pl.CompatLevel.oldest()).getvalue()
 
 
@@ -235,7 +243,7 @@ def unpack(data: bytes | memoryview) -> pl.DataFrame:
 
 
 def joined(pieces: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Neighbouring pieces as batches, where they agree on whether ids are integers or text."""
+    """Neighbouring pieces joined into batches of about `BATCH_ROWS`, where their types agree."""
     run: list[pl.DataFrame] = []
     rows, kinds = 0, None
     for piece in pieces:

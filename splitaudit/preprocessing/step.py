@@ -1,4 +1,4 @@
-"""What every step is, and the running of a list of them."""
+"""The base of all preprocessing steps, and the running of a list of them with a ledger."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -14,13 +14,15 @@ from splitaudit.results import LedgerEntry, Size
 
 
 class StepOutcome(NamedTuple):
-    """`lost` divides the loss among reasons; without it, the step's description is the reason."""
+    """The log that a step leaves, and the events `lost` by reason, if it has several reasons."""
 
     log: Log
     lost: dict[str, int] | None = None
 
 
 class Step(Options):
+    """One entry under `preprocess` in a config. Its fields are the entry's keys."""
+
     step: str
 
     @property
@@ -31,14 +33,16 @@ class Step(Options):
     @property
     @abstractmethod
     def description(self) -> str:
-        """What it does, as it would stand in a paper after "We"."""
+        """What it does, worded to follow "We" in a paper."""
 
     @property
     def reason(self) -> str:
+        """What the ledger lists the dropped events under."""
         return self.description
 
     @abstractmethod
-    def apply(self, log: Log, seed: int) -> StepOutcome: ...
+    def apply(self, log: Log, seed: int) -> StepOutcome:
+        """Runs the step on a log, with a seed for any random choice."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,7 @@ class Prepared:
 
     @staticmethod
     def of(raw: Log) -> "Prepared":
+        """The log before any step, with the ledger's entry for reading it."""
         lost = {f"no {what}": count for what, count in raw.dataset.unusable.items()}
         size = raw.size
         before = Size(events=size.events + sum(lost.values()), users=size.users, items=size.items)
@@ -62,6 +67,7 @@ class Prepared:
         return Prepared(raw, raw, (), (entry,))
 
     def then(self, step: Step, seed: int) -> "Prepared":
+        """The log after one more step, which must leave some events."""
         announce(f"Preprocessing: {step.step}")
         before = self.log.size
         log, lost = step.apply(self.log, seed)
@@ -91,9 +97,9 @@ class Preparer:
         self._done: dict[tuple[int, tuple[str, ...]], Prepared] = {}
 
     def prepare(self, steps: Sequence[Step], seed: int) -> Prepared:
-        prepared, recipe = self._start, tuple(step.model_dump_json() for step in steps)
+        prepared, configs = self._start, tuple(step.model_dump_json() for step in steps)
         for count, step in enumerate(steps, 1):
-            if (key := (seed, recipe[:count])) not in self._done:
+            if (key := (seed, configs[:count])) not in self._done:
                 self._done[key] = prepared.then(step, seed)
             prepared = self._done[key]
         return prepared

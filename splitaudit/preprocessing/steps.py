@@ -35,7 +35,22 @@ from splitaudit.preprocessing.step import Step, StepOutcome
 
 
 class Filter(Step):
-    """Keep rows by a column. `min` and `max` are inclusive; a missing cell passes only `not_in`."""
+    """Keeps the rows whose cell in a column meets every condition given.
+
+    Args:
+        column: The column's name, or its number from 1.
+        in: The values to keep. Text matches in any letter case.
+        not_in: The values to drop. It is the only condition that an empty cell passes.
+        min: The least number to keep.
+        max: The greatest number to keep.
+        above: Keeps only the numbers greater than this.
+
+    Example:
+        >>> log = pl.DataFrame({"user": 1, "item": [*"abc"], "time": [1, 2, 3], "stars": [5, 2, 4]})
+        >>> step = {"step": "filter", "column": "stars", "min": 4}
+        >>> splitaudit.report(log, {"preprocess": [step]}).table("prepared")["item"].to_list()
+        ['a', 'c']
+    """
 
     step: Literal["filter"] = "filter"
     column: str | int
@@ -53,6 +68,7 @@ class Filter(Step):
 
     @property
     def _conditions(self) -> list[str]:
+        """Each condition in words, such as "at least 4"."""
         lists = {"one of": self.among, "none of": self.not_in}
         limits = {"at least": self.min, "above": self.above, "at most": self.max}
         return [
@@ -93,6 +109,7 @@ class Filter(Step):
         return events.where(passes.to_numpy())
 
     def _numbers(self, cells: pl.Series) -> pl.Series:
+        """The cells as numbers. Text is refused, since no limit could say what to do with it."""
         numbers = as_numbers(cells)
         if len(wrong := cells.filter(numbers.is_null() & cells.is_not_null())):
             raise ConfigError(
@@ -103,7 +120,18 @@ class Filter(Step):
 
 
 class TimeRange(Step):
-    """Keep events from `from` (inclusive) until `until` (exclusive)."""
+    """Keeps the events of a period.
+
+    Args:
+        from: The first moment to keep: a date, an epoch second or a counter's value.
+        until: The first moment not to keep.
+
+    Example:
+        >>> log = pl.DataFrame({"user": 1, "item": [*"abcd"], "time": [1, 2, 3, 4]})
+        >>> step = {"step": "time_range", "from": 2, "until": 4}
+        >>> splitaudit.report(log, {"preprocess": [step]}).table("prepared")["item"].to_list()
+        ['b', 'c']
+    """
 
     step: Literal["time_range"] = "time_range"
     start: Moment | None = Field(None, alias="from")
@@ -135,12 +163,19 @@ class TimeRange(Step):
 
 
 def collapse(events: Events) -> Events:
-    """a a b a becomes a b a."""
+    """The events without consecutive repeats: a a b a becomes a b a."""
     return events.where(~events.consecutive_repeats)
 
 
 class DropDuplicates(Step):
-    """Drop a row that repeats an earlier one's user, item, time, type, label and `order_by`."""
+    """Drops a row that repeats an earlier one's user, item, time, type, label and `order_by`.
+
+    Example:
+        >>> log = pl.DataFrame({"user": 1, "item": [*"aaab"], "time": [1, 1, 2, 3]})
+        >>> step = {"step": "drop_duplicates"}
+        >>> splitaudit.report(log, {"preprocess": [step]}).table("prepared")["item"].to_list()
+        ['a', 'a', 'b']
+    """
 
     step: Literal["drop_duplicates"] = "drop_duplicates"
 
@@ -160,7 +195,14 @@ class DropDuplicates(Step):
 
 
 class DropConsecutiveRepeats(Step):
-    """Keep the first of a user's neighbouring events of one type and label on one item."""
+    """Drops an event that has the item, type and label of its user's previous one.
+
+    Example:
+        >>> log = pl.DataFrame({"user": 1, "item": [*"aaba"], "time": [1, 2, 3, 4]})
+        >>> step = {"step": "drop_consecutive_repeats"}
+        >>> splitaudit.report(log, {"preprocess": [step]}).table("prepared")["item"].to_list()
+        ['a', 'b', 'a']
+    """
 
     step: Literal["drop_consecutive_repeats"] = "drop_consecutive_repeats"
 
@@ -177,7 +219,17 @@ class DropConsecutiveRepeats(Step):
 
 
 class DropRepeats(Step):
-    """Keep one event for each (user, item)."""
+    """Keeps one event for each user and item.
+
+    Args:
+        keep: Which of a user's events on an item stays, the first or the last.
+
+    Example:
+        >>> log = pl.DataFrame({"user": 1, "item": [*"abac"], "time": [1, 2, 3, 4]})
+        >>> step = {"step": "drop_repeats", "keep": "last"}
+        >>> splitaudit.report(log, {"preprocess": [step]}).table("prepared")["item"].to_list()
+        ['b', 'a', 'c']
+    """
 
     step: Literal["drop_repeats"] = "drop_repeats"
     keep: Literal["first", "last"] = "first"
@@ -196,7 +248,18 @@ class DropRepeats(Step):
 
 
 class DropHeavyUsers(Step):
-    """Drop users with more events than `above`, or than the user at `quantile` has."""
+    """Drops the users with the most events. Give one of the two limits.
+
+    Args:
+        above: Drops the users with more events than this.
+        quantile: Drops the users with more events than the user at this quantile of activity.
+
+    Example:
+        >>> log = pl.DataFrame({"user": [1, 1, 1, 2, 2], "item": [*"abcde"], "time": range(5)})
+        >>> step = {"step": "drop_heavy_users", "above": 2}
+        >>> splitaudit.report(log, {"preprocess": [step]}).table("prepared")["item"].to_list()
+        ['d', 'e']
+    """
 
     step: Literal["drop_heavy_users"] = "drop_heavy_users"
     above: Count | None = None
@@ -224,7 +287,18 @@ class DropHeavyUsers(Step):
 
 
 class SampleUsers(Step):
-    """Keep a random `count` or `share` of the users."""
+    """Keeps all events of some users, drawn by the seed. Give one of the two sizes.
+
+    Args:
+        count: How many users to keep; all if there are fewer.
+        share: The share of the users to keep, rounded to the nearest count and at least one.
+
+    Example:
+        >>> log = pl.DataFrame({"user": [1, 2, 3, 4], "item": [*"abcd"], "time": range(4)})
+        >>> step = {"step": "sample_users", "share": 0.5}
+        >>> splitaudit.report(log, {"preprocess": [step]}).table("prepared")["item"].to_list()
+        ['a', 'd']
+    """
 
     step: Literal["sample_users"] = "sample_users"
     count: Count | None = None
@@ -253,7 +327,14 @@ class SampleUsers(Step):
 
 
 class ShuffleTies(Step):
-    """Put each user's events of equal time in random order."""
+    """Puts each user's events of equal time in a random order, drawn by the seed.
+
+    Example:
+        >>> log = pl.DataFrame({"user": 1, "item": [*"abcdef"], "time": [1, 2, 3, 4, 4, 4]})
+        >>> step = {"step": "shuffle_ties"}
+        >>> splitaudit.report(log, {"preprocess": [step]}).table("prepared")["item"].to_list()
+        ['a', 'b', 'c', 'e', 'f', 'd']
+    """
 
     step: Literal["shuffle_ties"] = "shuffle_ties"
 
@@ -272,7 +353,17 @@ class ShuffleTies(Step):
 
 
 class Sessionize(Step):
-    """Start a new session after a pause longer than `gap`. Sessions become the users."""
+    """Divides each user's events into sessions, which then take the place of the users.
+
+    Args:
+        gap: A longer pause starts a new session. A duration such as 30m, or a counter's steps.
+
+    Example:
+        >>> log = pl.DataFrame({"user": "ann", "item": [*"abc"], "time": [1, 2, 50]})
+        >>> step = {"step": "sessionize", "gap": 10}
+        >>> splitaudit.report(log, {"preprocess": [step]}).table("prepared")["user"].to_list()
+        ['ann#1', 'ann#1', 'ann#2']
+    """
 
     step: Literal["sessionize"] = "sessionize"
     gap: Duration

@@ -17,7 +17,7 @@ def test_the_mix_gives_the_published_start_of_splitmix64():
     assert splitmix64(states).tolist() == [0xE220A8397B1DCDAF, 0x6E789E6AA1B965F4]
 
 
-def test_lots_and_keys_never_change():
+def test_random_keys_and_id_keys_never_change():
     assert random_keys(np.arange(2), 0, "draw").tolist() == [
         8654395548048959659,
         7768286235091051927,
@@ -71,7 +71,7 @@ def test_similar_texts_have_keys_of_their_own():
 
 
 @pytest.mark.parametrize(("seed", "purpose"), [(1, "draw"), (0, "ties")])
-def test_lots_are_even_and_say_nothing_of_another_seed_or_purpose(seed, purpose):
+def test_random_keys_are_even_and_say_nothing_of_another_seed_or_purpose(seed, purpose):
     rows = np.arange(50_000)
     cells = (random_keys(rows, 0, "draw") >> 60) * 8 + (random_keys(rows, seed, purpose) >> 60)
     assert chisquare(np.bincount(cells, minlength=64)).pvalue > 0.001

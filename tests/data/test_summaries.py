@@ -25,7 +25,7 @@ SIGNED = st.integers(-3, 3) | st.integers(-(2**62), 2**62 - 1)
 
 
 @given(parts(SIGNED) | parts(st.integers(-3, 3)))
-def test_tallies_merge(arrays):
+def test_value_counts_merge(arrays):
     whole = sorted(np.concatenate(arrays).tolist())
     value_counts = merge_all(map(ValueCounts.of, arrays))
     assert list(zip(value_counts.values, value_counts.counts, strict=True)) == list(
@@ -65,7 +65,7 @@ def test_a_distribution_over_shards_has_the_figures_of_the_whole(second_pass, ar
     whole = sorted(np.concatenate(arrays).tolist())
     sketch = merge_all(map(Sketch.of, arrays))
     if second_pass:
-        sketch = sketch._replace(kept=distribution._Kept(None, 0))
+        sketch = sketch._replace(cached=distribution._CachedCounts(None, 0))
     found = Distribution(
         sketch, lambda function: merge_all(function(ValueCounts.of(a)) for a in arrays)
     )

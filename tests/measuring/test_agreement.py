@@ -72,5 +72,7 @@ def test_neither_shards_nor_threads_nor_a_second_pass_change_a_byte(sample, data
     whole = written(threads=1, shard_events=1000)
     assert written(threads=3, shard_events=20) == whole
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(distribution._Kept, "merge", lambda *_: distribution._Kept(None, 0))
+        patch.setattr(
+            distribution._CachedCounts, "merge", lambda *_: distribution._CachedCounts(None, 0)
+        )
         assert written(threads=1, shard_events=35) == whole

@@ -1,4 +1,4 @@
-"""The steps that draw lots."""
+"""The steps that make random choices."""
 
 from collections import Counter
 

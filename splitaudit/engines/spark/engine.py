@@ -1,5 +1,7 @@
 """Reads a source on Spark, and shuffles it by user into shards that stay on the executors."""
 
+from __future__ import annotations
+
 import math
 import os
 import sys
@@ -51,12 +53,19 @@ from splitaudit.reading.formats.spark import (
     without_pandas,
 )
 
-_STARTING = {
+PARTITION_ROWS = 4_000_000
+SHARDS_PER_PARTITION = 8
+# More buckets would leave too few of a batch's rows in each. A second shuffle divides them again.
+MOST_BUCKETS = 512
+# A run is a file, or one partition of a table. Its key is the part's number, then the partition's.
+_PARTITION_BITS = 32
+
+_NEW_SESSION_SETTINGS = {
     "spark.ui.showConsoleProgress": "false",
     "spark.log.level": "ERROR",
     "spark.executorEnv.POLARS_MAX_THREADS": "1",  # Spark runs a task on every core already.
 }
-_OWN = {
+_QUERY_SETTINGS = {
     # Planning anew at run time gains nothing here, and doubles the plan at each cached step.
     "spark.sql.adaptive.enabled": "false",
     # A batch for each shard, which Java then need not copy into ever larger buffers.
@@ -66,7 +75,7 @@ _OWN = {
 
 
 def find_session(master: str | None) -> Any:
-    """The active session, or else one that lasts until the program ends."""
+    """The active Spark session, or else a new one that lasts until the program ends."""
     try:
         from pyspark.sql import SparkSession
     except ImportError:
@@ -84,7 +93,7 @@ def find_session(master: str | None) -> Any:
             "No Spark session is active. Give --spark-master, such as yarn or local[4], "
             "or start splitaudit with spark-submit."
         )
-    builder = SparkSession.Builder().appName("splitaudit").config(map=dict(_STARTING))
+    builder = SparkSession.Builder().appName("splitaudit").config(map=dict(_NEW_SESSION_SETTINGS))
     if master and master.startswith("local"):
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     with (
@@ -94,108 +103,10 @@ def find_session(master: str | None) -> Any:
         return (builder.master(master) if master else builder).getOrCreate()
 
 
-def own_session(session: Any) -> Any:
-    """On the same executors, with settings that leave the user's own queries alone."""
-    own = session.newSession()
-    for key, value in _OWN.items():
-        own.conf.set(key, value)
-    return own
-
-
-PARTITION_ROWS = 4_000_000
-# A run is a file, or one partition of a table. Its key is the part's number, then the partition's.
-_PARTITION_BITS = 32
-
-
-@dataclass(frozen=True)
-class Positions:
-    """`starts` has the position of each run's first row, and `first_rows` that of each part's."""
-
-    starts: Mapping[int, int]
-    first_rows: Sequence[int]
-    conversions: Mapping[int, Conversion]
-    clock: Clock
-
-    def usable(self, record: SparkRecord) -> tuple[pl.DataFrame, BatchSummary, int]:
-        """A batch's usable rows, what it showed, and its first row's position."""
-        batch, part = unpack(record.data), record.key >> _PARTITION_BITS
-        position = self.starts[record.key] + record.place
-        if conversion := self.conversions.get(part):
-            batch = conversion.typed(batch, position - self.first_rows[part])
-        return *usable_rows(batch, position, self.clock), position
-
-
-def read(source: Source, session: Any, caches: Caches) -> tuple[Records, Positions, list[int]]:
-    """The batches, where they stand, and the number of rows in each part."""
-    cores = session.sparkContext.defaultParallelism
-    pieces, files, conversions = [], {}, {}
-    for number, part in enumerate(source.parts):
-        if rows := rows_in_spark(part):
-            assert isinstance(part.batches, Conversion)
-            pieces.append(_table(number, rows, part.batches.columns, _partitions([part], cores)))
-            # A DataFrame cannot travel to the executors, and they need only the table's name.
-            table = replace(part.batches.table, read=lambda columns: iter(()))
-            conversions[number] = replace(part.batches, table=table)
-        else:
-            files[number] = part
-    if files:
-        pieces.append(
-            _files(files, session, min(_partitions([*files.values()], cores), len(files)))
-        )
-    # A union belongs to the session of its first frame, which puts the user's frames in ours.
-    nothing = session.createDataFrame([], SCHEMA).limit(0)
-    frame = reduce(lambda a, b: a.union(b.frame), pieces, nothing)
-    batches = caches.keep(Records(frame, sum(piece.partitions for piece in pieces)))
-
-    runs = dict(sorted((batches.summary() or {}).items()))
-    counts = [0] * len(source.parts)
-    for key, count in runs.items():
-        counts[key >> _PARTITION_BITS] += count
-    starts = dict(zip(runs, accumulate(runs.values(), initial=0), strict=False))
-    first_rows = list(accumulate(counts, initial=0))
-    return batches, Positions(starts, first_rows, conversions, source.clock), counts
-
-
-def _partitions(parts: Sequence[Part], cores: int) -> int:
-    return max(math.ceil(sum(part.rows for part in parts) / PARTITION_ROWS), cores)
-
-
-def _files(parts: Mapping[int, Part], session: Any, partitions: int) -> Records:
-    frozen = [(number, serialise(part.batches)) for number, part in parts.items()]
-
-    def work(indices: Iterator[Any]) -> Output:
-        for index in (index for batch in indices for index in batch["id"].to_pylist()):
-            number, batches = frozen[index]
-            yield from _run(number << _PARTITION_BITS, deserialise(batches)())
-
-    return Records.of(session.range(0, len(frozen), 1, partitions), partitions, work)
-
-
-def _table(number: int, rows: SparkRows, columns: Sequence[str], partitions: int) -> Records:
-    def work(batches: Iterator[Any]) -> Output:
-        task = TaskContext.get()
-        assert task
-        key = number << _PARTITION_BITS | task.partitionId()
-        return _run(key, joined(named(batch, columns) for batch in batches))
-
-    return Records.of(rows.partitioned(columns, partitions), partitions, work)
-
-
-def _run(key: int, batches: Iterator[pl.DataFrame]) -> Output:
-    before = 0
-    for batch in filter(len, batches):
-        yield SparkRecord(key, before, pack(batch))
-        before += len(batch)
-    yield Summary({key: before})
-
-
-SHARDS_PER_PARTITION = 8
-# More buckets would leave too few of a batch's rows in each. A second shuffle divides them again.
-MOST_BUCKETS = 512
-
-
 @dataclass(frozen=True)
 class OnSpark:
+    """The Spark engine. It hash-partitions rows by user into buckets, and sorts each as a shard."""
+
     session: Any
     shard_events: int = SHARD_EVENTS
     most_buckets: int = MOST_BUCKETS
@@ -204,8 +115,10 @@ class OnSpark:
     def load(self, source: Source) -> Log:
         announce("Reading on Spark")
         with explained():
-            batches, positions, rows = read(source, own_session(self.session), self.caches)
-            summary, items, columns = batches.map(partial(_survey, positions)).summary() or _NOTHING
+            batches, positions, rows = _read(source, _own_session(self.session), self.caches)
+            summary, items, columns = (
+                batches.map(partial(_summarise_batches, positions)).summary() or _NOTHING
+            )
 
             def catalogued() -> tuple[Catalogue, Any]:
                 catalogue = Catalogue(items.ids)
@@ -218,8 +131,9 @@ class OnSpark:
         self.caches.close()
 
     def _sort(
-        self, batches: Records, positions: Positions, rows: int, make: ShardMaker
+        self, batches: Records, positions: _Positions, rows: int, make: ShardMaker
     ) -> tuple[Shards, Array]:
+        """Shuffles the batches by user into cached shards. Also gives each file's fingerprint."""
         shards = math.ceil(rows / self.shard_events)
         buckets = shards if shards <= self.most_buckets else math.ceil(math.sqrt(shards))
         cores = self.session.sparkContext.defaultParallelism
@@ -229,15 +143,118 @@ class OnSpark:
             partitioned = partitioned.regrouped(buckets, buckets).map(
                 partial(_partition_again, ways)
             )
-        sorted_out = partitioned.regrouped(buckets * ways, partitions).map(partial(_make, make))
+        sorted_out = partitioned.regrouped(buckets * ways, partitions).map(
+            partial(_make_shards, make)
+        )
         base = self.caches.keep(sorted_out)
         return SparkShards(base, base, self.caches), base.summary()
 
 
+def _own_session(session: Any) -> Any:
+    """A session on the same executors, so that our settings leave the user's queries alone."""
+    own = session.newSession()
+    for key, value in _QUERY_SETTINGS.items():
+        own.conf.set(key, value)
+    return own
+
+
+@dataclass(frozen=True)
+class _Positions:
+    """Gives every row its position in the source, whichever executor read it.
+
+    `starts` has the position of each run's first row, and `first_rows` that of each part's.
+    """
+
+    starts: Mapping[int, int]
+    first_rows: Sequence[int]
+    conversions: Mapping[int, Conversion]
+    clock: Clock
+
+    def usable(self, record: SparkRecord) -> tuple[pl.DataFrame, BatchSummary, int]:
+        """A batch's usable rows, their summary, and its first row's position."""
+        batch, part = unpack(record.data), record.key >> _PARTITION_BITS
+        position = self.starts[record.key] + record.place
+        if conversion := self.conversions.get(part):
+            batch = conversion.typed(batch, position - self.first_rows[part])
+        return *usable_rows(batch, position, self.clock), position
+
+
+def _read(source: Source, session: Any, caches: Caches) -> tuple[Records, _Positions, list[int]]:
+    """Reads the source into cached batches. Also gives their positions, and each part's rows."""
+    cores = session.sparkContext.defaultParallelism
+    pieces, files, conversions = [], {}, {}
+    for number, part in enumerate(source.parts):
+        if rows := rows_in_spark(part):
+            assert isinstance(part.batches, Conversion)
+            pieces.append(
+                _read_table(number, rows, part.batches.columns, _partition_count([part], cores))
+            )
+            # A DataFrame cannot travel to the executors, and they need only the table's name.
+            table = replace(part.batches.table, read=lambda columns: iter(()))
+            conversions[number] = replace(part.batches, table=table)
+        else:
+            files[number] = part
+    if files:
+        pieces.append(
+            _read_files(files, session, min(_partition_count([*files.values()], cores), len(files)))
+        )
+    # A union belongs to the session of its first frame, which puts the user's frames in ours.
+    nothing = session.createDataFrame([], SCHEMA).limit(0)
+    frame = reduce(lambda a, b: a.union(b.frame), pieces, nothing)
+    batches = caches.keep(Records(frame, sum(piece.partitions for piece in pieces)))
+
+    runs = dict(sorted((batches.summary() or {}).items()))
+    counts = [0] * len(source.parts)
+    for key, count in runs.items():
+        counts[key >> _PARTITION_BITS] += count
+    starts = dict(zip(runs, accumulate(runs.values(), initial=0), strict=False))
+    first_rows = list(accumulate(counts, initial=0))
+    return batches, _Positions(starts, first_rows, conversions, source.clock), counts
+
+
+def _partition_count(parts: Sequence[Part], cores: int) -> int:
+    return max(math.ceil(sum(part.rows for part in parts) / PARTITION_ROWS), cores)
+
+
+def _read_files(parts: Mapping[int, Part], session: Any, partitions: int) -> Records:
+    """The batches of files, each file read by one task with the usual readers."""
+    frozen = [(number, serialise(part.batches)) for number, part in parts.items()]
+
+    def work(indices: Iterator[Any]) -> Output:
+        for index in (index for batch in indices for index in batch["id"].to_pylist()):
+            number, batches = frozen[index]
+            yield from _records_of_run(number << _PARTITION_BITS, deserialise(batches)())
+
+    return Records.of(session.range(0, len(frozen), 1, partitions), partitions, work)
+
+
+def _read_table(number: int, rows: SparkRows, columns: Sequence[str], partitions: int) -> Records:
+    """The batches of a table that Spark itself reads, the source's part of that `number`."""
+
+    def work(batches: Iterator[Any]) -> Output:
+        task = TaskContext.get()
+        assert task
+        key = number << _PARTITION_BITS | task.partitionId()
+        return _records_of_run(key, joined(named(batch, columns) for batch in batches))
+
+    return Records.of(rows.partitioned(columns, partitions), partitions, work)
+
+
+def _records_of_run(key: int, batches: Iterator[pl.DataFrame]) -> Output:
+    """A record for each batch of one run, and then the run's number of rows."""
+    before = 0
+    for batch in filter(len, batches):
+        yield SparkRecord(key, before, pack(batch))
+        before += len(batch)
+    yield Summary({key: before})
+
+
 class _Items(NamedTuple):
+    """Distinct item ids, as a mergeable summary."""
+
     ids: pl.Series
 
-    def merge(self, other: "_Items") -> "_Items":
+    def merge(self, other: _Items) -> _Items:
         both = pl.concat([self.ids.to_frame(), other.ids.to_frame()], how="vertical_relaxed")
         return _Items(both.to_series().unique())
 
@@ -245,25 +262,31 @@ class _Items(NamedTuple):
 _NOTHING = None, _Items(pl.Series()), dict[str, int]()
 
 
-def _survey(positions: Positions, records: Iterator[SparkRecord]) -> Output:
+def _summarise_batches(positions: _Positions, records: Iterator[SparkRecord]) -> Output:
+    """Each batch's summary, distinct items and columns."""
     for record in records:
         batch, summary, _ = positions.usable(record)
         yield Summary((summary, _Items(batch["item"].unique()), dict.fromkeys(batch.columns, 1)))
 
 
-def _partition(positions: Positions, buckets: int, records: Iterator[SparkRecord]) -> Output:
+def _partition(positions: _Positions, buckets: int, records: Iterator[SparkRecord]) -> Output:
+    """Hash-partitions each batch by user, into a record for each bucket."""
     for record in records:
         batch, _, position = positions.usable(record)
-        yield from _pieces(hash_partition(batch, buckets), 0, position)
+        yield from _records_of_pieces(hash_partition(batch, buckets), 0, position)
 
 
 def _partition_again(ways: int, records: Iterator[SparkRecord]) -> Output:
+    """Divides each bucket by user into so many smaller ones."""
     for bucket, own in groupby(records, attrgetter("key")):
         for batch in joined(unpack(record.data) for record in own):
-            yield from _pieces(hash_partition(batch, ways, salt=1), bucket * ways, batch["row"][0])
+            yield from _records_of_pieces(
+                hash_partition(batch, ways, salt=1), bucket * ways, batch["row"][0]
+            )
 
 
-def _pieces(pieces: list[pl.DataFrame], first_key: int, place: int) -> Output:
+def _records_of_pieces(pieces: list[pl.DataFrame], first_key: int, place: int) -> Output:
+    """A record for each piece that has rows, with keys that count up from `first_key`."""
     return (
         SparkRecord(k, place, pack(piece))
         for k, piece in enumerate(pieces, first_key)
@@ -271,7 +294,8 @@ def _pieces(pieces: list[pl.DataFrame], first_key: int, place: int) -> Output:
     )
 
 
-def _make(make: ShardMaker, records: Iterator[SparkRecord]) -> Output:
+def _make_shards(make: ShardMaker, records: Iterator[SparkRecord]) -> Output:
+    """Sorts each bucket into a shard, with its share of the files' fingerprints as the summary."""
     for key, own in groupby(records, attrgetter("key")):
         shard, fingerprints = make([*joined(unpack(record.data) for record in own)])
         yield SparkRecord(key, 0, serialise(shard))

@@ -11,7 +11,7 @@ from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
-from pyspark import cloudpickle
+from pyspark import TaskContext, cloudpickle
 from pyspark.sql import types
 
 from splitaudit.data.shards import Shard, Shards
@@ -19,6 +19,10 @@ from splitaudit.data.summaries import merge, merge_all
 from splitaudit.errors import AuditError
 from splitaudit.reading.formats.spark import explained, map_in_arrow
 
+S = TypeVar("S")
+
+# Spark ships a job's whole lineage with it. Starting over from the base keeps that short.
+LONGEST_CHAIN = 12
 # With more partitions than this, summaries are merged among the executors first.
 MOST_SUMMARIES = 32
 
@@ -38,7 +42,7 @@ deserialise: Callable[[bytes], Any] = cloudpickle.loads
 
 
 class SparkRecord(NamedTuple):
-    """Records with one `key` belong together, in the order of `place`."""
+    """A pickled shard or a packed batch. Those with one `key` belong together, in `place` order."""
 
     key: int
     place: int
@@ -46,6 +50,8 @@ class SparkRecord(NamedTuple):
 
 
 class Summary(NamedTuple):
+    """A value that a task yields beside its records, to be merged with all others."""
+
     value: Any
 
 
@@ -68,7 +74,7 @@ class Records:
 
     @staticmethod
     def of(frame: Any, partitions: int, work: Callable[[Iterator[Any]], Output]) -> "Records":
-        """What the work makes of each partition's Arrow batches."""
+        """The records and summaries that `work` yields from each partition's Arrow batches."""
         with explained():
             made = map_in_arrow(frame, lambda batches: _as_arrow(work(batches)), SCHEMA)
         return Records(made, partitions)
@@ -77,12 +83,13 @@ class Records:
         return Records.of(self.frame, self.partitions, lambda batches: work(_records(batches)))
 
     def regrouped(self, keys: int, partitions: int) -> "Records":
-        """Shuffled into order, with each of the keys from 0 in one partition."""
+        """The records shuffled and sorted, each of the keys from 0 in one partition."""
         own = self.frame.where("data is not null")
         shuffled = own.repartitionById(partitions, (own.key * partitions / keys).cast("int"))
         return Records(shuffled.sortWithinPartitions("key", "place"), partitions)
 
     def summary(self) -> Any:
+        """Runs the job and merges its summaries, or raises the first partition's `AuditError`."""
         frame, partitions = self.frame.select("summary"), self.partitions
         with explained():
             while partitions > MOST_SUMMARIES:
@@ -96,7 +103,7 @@ class Records:
         return value
 
     def data(self) -> Iterator[bytes]:
-        """Brought to the driver a partition at a time."""
+        """Every record's bytes, brought to the driver a partition at a time."""
         with explained():
             for row in self.frame.where("data is not null").select("data").toLocalIterator():
                 yield row.data
@@ -110,7 +117,7 @@ class Caches:
 
     def keep(self, records: Records) -> Records:
         records.frame.persist()
-        release = weakref.finalize(records, _dropped().put, records.frame)
+        release = weakref.finalize(records, _uncache_queue().put, records.frame)
         release.atexit = False
         self._releases.append(release)
         return records
@@ -121,6 +128,7 @@ class Caches:
 
 
 def _records(batches: Iterator[Any]) -> Iterator[SparkRecord]:
+    """The records in Arrow batches, without the rows that hold summaries."""
     for batch in batches:
         for key, place, data in zip(batch["key"], batch["place"], batch["data"], strict=True):
             if data.is_valid:
@@ -128,8 +136,7 @@ def _records(batches: Iterator[Any]) -> Iterator[SparkRecord]:
 
 
 def _as_arrow(output: Output) -> Iterator[Any]:
-    from pyspark import TaskContext
-
+    """A task's records as Arrow batches, then one row with its merged summary and any refusal."""
     summary, refusals = None, []
     try:
         for made in output:
@@ -144,6 +151,7 @@ def _as_arrow(output: Output) -> Iterator[Any]:
 
 
 def _merged(batches: Iterator[Any]) -> Iterator[Any]:
+    """One row that merges all the summaries in a partition."""
     summaries = (deserialise(data) for batch in batches for data in batch["summary"].to_pylist())
     yield _row(summary=serialise(merge_all(chain([(None, [])], summaries))))
 
@@ -153,8 +161,11 @@ def _row(**cells: Any) -> Any:
 
 
 @cache
-def _dropped() -> "queue.SimpleQueue[Any]":
-    """Frames to uncache. A finalizer must not call Java, since it may interrupt such a call."""
+def _uncache_queue() -> "queue.SimpleQueue[Any]":
+    """A queue of frames, which a thread of its own uncaches.
+
+    A finalizer must not call Java itself, since it may interrupt such a call.
+    """
     frames: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def uncache() -> None:
@@ -167,20 +178,14 @@ def _dropped() -> "queue.SimpleQueue[Any]":
     return frames
 
 
-S = TypeVar("S")
-
-# Spark ships a job's whole ancestry with it. Starting over from the base keeps that short.
-LONGEST_CHAIN = 12
-
-
 @dataclass(frozen=True)
 class SparkShards(Shards):
-    """`records` are the `base` after the functions of the `recipe`."""
+    """Shards cached on Spark: `records` are the `base` after the functions of the `lineage`."""
 
     records: Records
     base: Records
     caches: Caches
-    recipe: tuple[bytes, ...] = ()
+    lineage: tuple[bytes, ...] = ()
 
     def summarise(self, function: Callable[[Shard], S]) -> S:
         def work(records: Iterator[SparkRecord]) -> Output:
@@ -207,9 +212,10 @@ class SparkShards(Shards):
         return self._then(lambda shard: (function(shard), None))[0]
 
     def _then(self, function: Callable[[Shard], tuple[Shard, S]]) -> tuple[Shards, S]:
-        recipe = (*self.recipe, serialise(function))
-        anew = len(recipe) % LONGEST_CHAIN == 0
-        source, steps = (self.base, recipe) if anew else (self.records, recipe[-1:])
+        """The shards that the function makes of these, cached, and its merged summary."""
+        lineage = (*self.lineage, serialise(function))
+        anew = len(lineage) % LONGEST_CHAIN == 0
+        source, steps = (self.base, lineage) if anew else (self.records, lineage[-1:])
 
         def work(records: Iterator[SparkRecord]) -> Output:
             functions = [deserialise(step) for step in steps]
@@ -221,4 +227,4 @@ class SparkShards(Shards):
                 yield Summary(summary)
 
         derived = self.caches.keep(source.map(work))
-        return replace(self, records=derived, recipe=recipe), derived.summary()
+        return replace(self, records=derived, lineage=lineage), derived.summary()
