@@ -1,1 +1,1 @@
-"""Probe models, their metrics, and the studies that are made with them."""
+"""What the studies evaluate with: probe models, ranking metrics and estimates."""

@@ -26,12 +26,19 @@ from splitaudit.data.split import INPUT, HoldoutName, Split
 from splitaudit.data.target_rules import HoldoutEvents, TargetRule
 from splitaudit.errors import InputError
 
+VALIDATION_USERS = 10_000
+MOST_SUCCESSIVE = 20
+"""The targets drawn for each user, where every one needs a ranking of its own."""
+STRAY_REPEATS = 0.01
+"""The share of repeated items up to which they are strays, and no part of the task."""
+
 
 @dataclass(frozen=True)
 class Histories:
-    """Row r has the events from `bounds[r]` to `bounds[r + 1]` of `item` and `time`.
+    """Users' events in order, as a ragged array with a row for each user.
 
-    `user_id` is each row's user as the log spells it, and `user_key` a number that stands for it.
+    Row r has the events from `bounds[r]` to `bounds[r + 1]` of `item` and `time`. `user_id` is its
+    user's id in the log, and `user_key` a hash of that.
     """
 
     user_id: pl.Series
@@ -53,6 +60,7 @@ class Histories:
 
     @staticmethod
     def joined(parts: Sequence["Histories"]) -> "Histories":
+        """The rows of all parts, one part after another."""
         return Histories(
             pl.concat([part.user_id.to_frame() for part in parts], how="vertical_relaxed")[:, 0],
             np.concatenate([part.user_key for part in parts]),
@@ -92,6 +100,7 @@ class Histories:
         return replace(self, bounds=bounds, item=self.item.take(at), time=self.time.take(at))
 
     def newest(self, count: int) -> "Histories":
+        """The same rows with only the last `count` events of each."""
         return self.where(self.age < count)
 
     def shuffled(self, seed: int) -> "Histories":
@@ -101,7 +110,7 @@ class Histories:
         return replace(self, item=self.item.take(order), time=self.time.take(order))
 
     def matrix(self, items: int) -> csr_array:
-        """Rows by items: 1 where the row has the item, however often."""
+        """The binary matrix of rows by items: 1 where the row has the item, however often."""
         ones: Array = np.ones(len(self.item), dtype=np.float32)
         bounds: Array = self.bounds.astype(np.int32 if len(ones) < 2**31 else np.int64)
         matrix = csr_array((ones, self.item.copy(), bounds), shape=(len(self), items))
@@ -110,16 +119,11 @@ class Histories:
         return matrix
 
 
-VALIDATION_USERS = 10_000
-MOST_SUCCESSIVE = 20
-"""The targets drawn for each user, where every one needs a ranking of its own."""
-STRAY_REPEATS = 0.01
-"""The share of repeated items up to which they are strays, and no part of the task."""
-
-
 @dataclass(frozen=True, eq=False)
 class Cases:
-    """A case is one ranking: of `user`, given the first `given` events of that row of `histories`.
+    """The rankings to evaluate, called cases, and the targets of each.
+
+    A case ranks items for `user`, from the first `given` events of that row of `histories`.
 
     A user has one case, or under `successive` one for each target. `targets` has a row for each
     distinct item of a case, in order of `case`, with `item` (the dataset's code), `time`, `repeat`
@@ -139,10 +143,12 @@ class Cases:
         return len(self.user)
 
     def column(self, name: str) -> Array:
+        """A column of `targets`."""
         return self.targets[name].to_numpy()
 
     @lazy
     def target_bounds(self) -> Array:
+        """Where each case's rows begin in `targets`, and where the last ends."""
         return bounds_of(np.bincount(self.column("case"), minlength=len(self)))
 
     @property
@@ -151,6 +157,7 @@ class Cases:
         return bool(self.column("repeat").sum() <= STRAY_REPEATS * len(self.targets))
 
     def inputs(self, cases: slice) -> Histories:
+        """The events that a model is given for these cases, with a row for each case."""
         inputs = self.histories.take(self.user[cases], self.given[cases])
         return inputs if self.shuffle is None else inputs.shuffled(self.shuffle)
 
@@ -169,7 +176,7 @@ def cases_of(
     seed: int = 0,
     propensity: str | None = None,
 ) -> Cases:
-    """The holdout of at most `users` users, drawn by their ids so that splits share them."""
+    """The cases of a holdout, for at most `users` users, drawn by id so that splits share them."""
     log, rule = split.target(holdout), split.intent.rule
     population, threshold = log.size.users, np.iinfo(np.int64).max
     if users is not None and population > users:
@@ -180,16 +187,20 @@ def cases_of(
         target = target.of_users(random_user_keys(target, seed, "evaluation") <= threshold)
         given = Events.named(target.shard, INPUT[holdout]).of_users(target.present)
         held = HoldoutEvents(given, target)
-        table = _targets(held, rule, propensity)
-        kept = ~seen_before(target.pairs) if rule.one_input_per_user else _drawn(target, seed)
+        table = _target_table(held, rule, propensity)
+        kept = (
+            ~seen_before(target.pairs)
+            if rule.one_input_per_user
+            else _sampled_targets(target, seed)
+        )
         return Histories.of(rule.history(held), target.users), table.filter(kept)
 
     parts, tables = zip(*log.each(tabulate), strict=True)
-    return _in_order(Histories.joined(parts), pl.concat(tables), population)
+    return _as_cases(Histories.joined(parts), pl.concat(tables), population)
 
 
 def validation_cases(split: Split, seed: int) -> Cases | None:
-    """For the models that stop their training on them."""
+    """The cases on which a model may stop its training early, if there is a validation."""
     if "validation" in split.intent.holdouts and split.target("validation").size.events:
         return cases_of(split, "validation", VALIDATION_USERS, seed)
     return None
@@ -209,7 +220,8 @@ def filters_seen(log: Log, split: Split, seed: int, wanted: bool | None) -> bool
     return not repeats or cases_of(split, "test", VALIDATION_USERS, seed).rarely_repeat
 
 
-def _targets(held: HoldoutEvents, rule: TargetRule, propensity: str | None) -> pl.DataFrame:
+def _target_table(held: HoldoutEvents, rule: TargetRule, propensity: str | None) -> pl.DataFrame:
+    """A row for each target of one shard, with its user, input length and `Cases`' columns."""
     target = held.target
     columns = {
         "user_key": target.spread(target.shard["user_key"]),
@@ -225,6 +237,7 @@ def _targets(held: HoldoutEvents, rule: TargetRule, propensity: str | None) -> p
 
 
 def _propensities(cells: pl.Series, column: str) -> Array:
+    """The cells as numbers. Refuses any that is not above 0 and at most 1."""
     values = as_numbers(cells).to_numpy()
     if len(wrong := cells.filter(~((values > 0) & (values <= 1)))):
         raise InputError(
@@ -235,14 +248,16 @@ def _propensities(cells: pl.Series, column: str) -> Array:
     return values
 
 
-def _drawn(target: Events, seed: int) -> Mask:
+def _sampled_targets(target: Events, seed: int) -> Mask:
+    """Marks up to `MOST_SUCCESSIVE` random targets of each user."""
     order = stable_order(target.user, random_event_keys(target, seed, "evaluation"))
     kept = np.empty(len(target), dtype=bool)
     kept[order] = places_in_runs(target.user) < MOST_SUCCESSIVE
     return kept
 
 
-def _in_order(histories: Histories, table: pl.DataFrame, population: int) -> Cases:
+def _as_cases(histories: Histories, table: pl.DataFrame, population: int) -> Cases:
+    """Groups targets into cases, in the order of users' keys, which sharding cannot change."""
     histories = histories.take(np.argsort(histories.user_key, kind="stable"))
     table = table.sort("user_key", maintain_order=True)
     table = table.with_columns(case=pl.struct("user_key", "given").rle_id().cast(pl.Int64))

@@ -122,7 +122,7 @@ def interval(resampled: Array) -> Array:
 
 
 def ratios(sums: Array, weights: Array) -> Array:
-    """NaN where there is nothing to divide by."""
+    """`sums / weights`, and NaN where the weight is 0."""
     return np.asarray(sums / np.where(weights > 0, weights, np.nan))
 
 
@@ -141,6 +141,7 @@ def preferences(scores: Array, decimals: int | None = TIE_DECIMALS) -> Array:
 
 
 def tie_rate(preferred: Array) -> Array:
+    """The share of the pairs of models that are tied, from their `preferences`."""
     return np.asarray(1 - _decided(preferred) / preferred.shape[-1])
 
 
@@ -151,4 +152,5 @@ def tau_b(one: Array, other: Array) -> Array:
 
 
 def _decided(preferred: Array) -> Array:
+    """The number of pairs that are not tied."""
     return np.asarray(np.count_nonzero(preferred, axis=-1))

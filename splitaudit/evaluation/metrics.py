@@ -14,7 +14,7 @@ AT_K = ("ndcg", "recall", "hitrate", "mrr", "map", "precision")
 
 @dataclass(frozen=True, eq=False)
 class Hits:
-    """Each target's rank from 0, or `MISS`.
+    """Computes metrics from the `ranks` of the cases' targets, which count from 0 or are `MISS`.
 
     A metric is given as each target's part of its case's value, so that targets can be weighted.
     `candidates` counts, for each target, the items that its case ranks.
@@ -25,6 +25,7 @@ class Hits:
     candidates: Array | None = None
 
     def parts(self, metric: str, k: int) -> Array:
+        """Each target's contribution to its case's metric at the cutoff k."""
         hit, place, found = self.ranks < k, self.ranks + 1.0, self._better + 1.0
         ideal = np.cumsum(1 / np.log2(np.arange(k) + 2))
         parts: dict[str, Callable[[], Array]] = {
@@ -38,7 +39,7 @@ class Hits:
         return np.where(hit, parts[metric](), 0.0)
 
     def auc(self) -> Array:
-        """The share of the other items that a target is ahead of; none for a miss."""
+        """Each target's contribution to AUC, by the share of non-targets that it is ahead of."""
         assert self.candidates is not None
         ranked = self.ranks != MISS
         others = self.candidates - np.bincount(self._case, ranked).take(self._case)
@@ -51,7 +52,7 @@ class Hits:
         return np.asarray(1 / self._relevant)
 
     def by_user(self, parts: Array) -> Array:
-        """The mean over each user's cases, and 0 for a user without one."""
+        """Sums targets' `parts` by case, and averages each user's cases. Without a case, 0."""
         users, user = len(self.cases.histories), self.cases.user
         sums = np.bincount(user.take(self._case), parts, minlength=users)
         return np.asarray(sums / np.maximum(np.bincount(user, minlength=users), 1))
@@ -62,6 +63,7 @@ class Hits:
 
     @lazy
     def _relevant(self) -> Array:
+        """For each target, how many targets its case has."""
         return np.diff(self.cases.target_bounds).take(self._case)
 
     @lazy
@@ -73,9 +75,11 @@ class Hits:
 
 
 def ndcg_by_user(cases: Cases, ranks: Array, k: int) -> Array:
+    """Each user's NDCG@k, from the targets' ranks."""
     hits = Hits(cases, ranks)
     return hits.by_user(hits.parts("ndcg", k))
 
 
 def mean_ndcg(cases: Cases, ranks: Array, k: int) -> float:
+    """NDCG@k, averaged over users."""
     return float(ndcg_by_user(cases, ranks, k).mean())

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from splitaudit.data.arrays import Array, changes, lazy, places_in_runs, stable_order
 
@@ -25,7 +26,10 @@ class Cells(NamedTuple):
 
 
 class Ranking(Protocol):
-    def hiding(self, hidden: Cells) -> Self: ...
+    """The interface of `Dense` and `Sparse`: each row's order of all items."""
+
+    def hiding(self, hidden: Cells) -> Self:
+        """The same ranking without these cells."""
 
     def ranks(self, cells: Cells) -> Array:
         """The rank of each cell's item in its row."""
@@ -61,10 +65,10 @@ class Dense:
 
     def top(self, k: int) -> Array:
         last = min(k, self.scores.shape[1]) - 1
-        bar = -np.partition(-self.scores, last, axis=1)[:, last : last + 1]
-        row, item = np.nonzero(self.scores >= np.where(np.isnan(bar), -np.inf, bar))
+        threshold = -np.partition(-self.scores, last, axis=1)[:, last : last + 1]
+        row, item = np.nonzero(self.scores >= np.where(np.isnan(threshold), -np.inf, threshold))
         order = np.lexsort((-self.scores[row, item], row))
-        return _first(len(self.scores), k, row, item.take(order))
+        return _first_k(len(self.scores), k, row, item.take(order))
 
     def places(self) -> Array:
         places: Array = np.empty(self.scores.shape, dtype=np.int32)
@@ -73,6 +77,7 @@ class Dense:
 
     @property
     def _order(self) -> Array:
+        """Each row's items from the best."""
         if self.scores.dtype != np.float32:
             return np.argsort(-self.scores, axis=1, kind="stable")
         # Sorting the scores' bits with the item behind them is several times faster.
@@ -93,10 +98,12 @@ class Order:
 
     @staticmethod
     def by(scores: Array) -> "Order":
+        """The items by falling score, and of equals the lower number first."""
         return Order(np.argsort(-scores, kind="stable"))
 
     @lazy
     def place_of(self) -> Array:
+        """Each item's place in the order."""
         places = np.empty(len(self.item_at), dtype=np.uint32)
         places[self.item_at] = np.arange(len(places))
         return places
@@ -104,7 +111,9 @@ class Order:
 
 @dataclass(frozen=True)
 class Sparse:
-    """A few `cells` of each row go first, by their positive `scores`; `order` decides the rest.
+    """A ranking in which a few `cells` of each row lead, by their positive `scores`.
+
+    The other items follow in `order`.
 
     The work grows with the cells and not with the catalogue. Each row begins the order at its
     `start`, if given, and wraps round. Without `complete`, only the cells are ranked.
@@ -122,27 +131,27 @@ class Sparse:
         return replace(self, hidden=hidden)
 
     def ranks(self, cells: Cells) -> Array:
-        slots, keys, bounds = self._lifted
+        slots, keys, bounds = self._exceptions
         slot = self._slots(cells)
         at = np.searchsorted(slots, slot)
-        lifted = np.flatnonzero(slots.take(at) == slot)
+        listed = np.flatnonzero(slots.take(at) == slot)
         passed = at - bounds.take(cells.row)
-        ranks = self._shown.take(cells.row) + slot % self._width - passed
+        ranks = self._scored_counts.take(cells.row) + slot % self._width - passed
         ranks = ranks if self.complete else np.full(len(slot), MISS)
-        ranks[lifted] = MISS
-        shown = lifted[keys.take(at.take(lifted)) != _HIDDEN]
-        ranks[shown] = self._ranks_in_front(cells.row.take(shown), at.take(shown))
+        ranks[listed] = MISS
+        scored = listed[keys.take(at.take(listed)) != _HIDDEN]
+        ranks[scored] = self._ranks_of_scored(cells.row.take(scored), at.take(scored))
         return np.asarray(ranks)
 
     def top(self, k: int) -> Array:
-        slots, keys, bounds = self._lifted
-        front = self._in_order(np.flatnonzero(keys[:-1] != _HIDDEN))
-        row, place = np.divmod(slots.take(front).astype(np.int64), self._width)
-        top = _first(self.rows, k, row, self._items(row, place))
+        slots, keys, bounds = self._exceptions
+        scored = self._by_score(np.flatnonzero(keys[:-1] != _HIDDEN))
+        row, place = np.divmod(slots.take(scored).astype(np.int64), self._width)
+        top = _first_k(self.rows, k, row, self._items(row, place))
         if self.complete:
-            # A row's nth free place is n, plus the lifted cells with at most n free ones ahead.
+            # A row's nth free place is n, plus the listed cells with at most n free ones ahead.
             row, column = np.nonzero(top < 0)
-            nth = column - self._shown.take(row)
+            nth = column - self._scored_counts.take(row)
             free = slots[:-1] - places_in_runs(slots[:-1] // self._width)
             wanted = row * self._width + np.minimum(nth, self._width - 1)
             place = nth + np.searchsorted(free, wanted, side="right") - bounds.take(row)
@@ -150,15 +159,15 @@ class Sparse:
         return top
 
     def places(self) -> Array:
-        slots, keys, _ = self._lifted
+        slots, keys, _ = self._exceptions
         places = np.full((self.rows, self._width), MISS, dtype=np.int32)
         if self.complete:  # Behind the cells, which take the places below the width.
             places[:] = self.order.place_of.astype(np.int32) + self._width
             if self.start is not None:
                 passed = places < (self.start[:, None] + self._width).astype(np.int32)
                 places += passed * np.int32(self._width)
-        front = self._in_order(np.flatnonzero(keys[:-1] != _HIDDEN))
-        row, place = np.divmod(slots.take(front).astype(np.int64), self._width)
+        scored = self._by_score(np.flatnonzero(keys[:-1] != _HIDDEN))
+        row, place = np.divmod(slots.take(scored).astype(np.int64), self._width)
         places[row, self._items(row, place)] = places_in_runs(row)
         return places
 
@@ -167,7 +176,7 @@ class Sparse:
         return len(self.order.item_at)
 
     def _slots(self, cells: Cells) -> Array:
-        """Cells as numbers, which rise by row and then along the row's order."""
+        """Numbers the cells by row, and then by place in the row's order. These are *slots*."""
         place = self.order.place_of.take(cells.item)
         if self.start is not None:
             place = ((place - self.start.take(cells.row)) % self._width).astype(np.uint32)
@@ -175,14 +184,18 @@ class Sparse:
         return place
 
     def _items(self, row: Array, place: Array) -> Array:
+        """The item at each place of a row's order."""
         if self.start is not None:
             place = place + self.start.take(row)
         return np.asarray(self.order.item_at.take(place, mode="wrap"))
 
     @lazy
-    def _lifted(self) -> tuple[Array, Array, Array]:
-        """The slots that leave the order, a key for each that falls as its score rises, and where
-        each row's begin. A last slot beyond all rows spares searches a test of their bounds."""
+    def _exceptions(self) -> tuple[Array, Array, Array]:
+        """The cells that do not follow the shared order, because they are scored or hidden.
+
+        Returns their sorted slots, a key for each that falls as its score rises (or `_HIDDEN`), and
+        where each row's begin. A last slot beyond all rows spares searches a test of their bounds.
+        """
         beyond = np.array([self.rows * self._width], dtype=np.uint32)
         slots = [self._slots(self.cells), self._slots(self.hidden), beyond]
         halves = np.zeros((sum(map(len, slots)), 2), dtype="<u4")
@@ -196,27 +209,37 @@ class Sparse:
         return ordered, halves[::2].copy(), np.searchsorted(ordered, starts)
 
     @lazy
-    def _shown(self) -> Array:
-        slots, keys, bounds = self._lifted
+    def _scored_counts(self) -> Array:
+        """How many scored cells each row has that are not hidden."""
+        slots, keys, bounds = self._exceptions
         hidden = slots.take(np.flatnonzero(keys[:-1] == _HIDDEN)) // self._width
         return np.asarray(np.diff(bounds) - np.bincount(hidden, minlength=self.rows))
 
-    def _ranks_in_front(self, row: Array, at: Array) -> Array:
-        _, keys, bounds = self._lifted
+    def _ranks_of_scored(self, row: Array, at: Array) -> Array:
+        """The ranks of some scored cells, given as indices into `_exceptions`."""
+        _, keys, bounds = self._exceptions
         worst = np.zeros(self.rows, dtype=np.uint32)
         np.maximum.at(worst, row, keys.take(at))
-        rivals = np.flatnonzero(keys[:-1] <= np.repeat(worst, np.diff(bounds)))
-        ordered = self._in_order(rivals[keys.take(rivals) != _HIDDEN])
+        ahead = np.flatnonzero(keys[:-1] <= np.repeat(worst, np.diff(bounds)))
+        ordered = self._by_score(ahead[keys.take(ahead) != _HIDDEN])
         ranks = np.empty(len(keys), dtype=np.int32)
-        ranks[ordered] = places_in_runs(self._lifted[0].take(ordered) // self._width)
+        ranks[ordered] = places_in_runs(self._exceptions[0].take(ordered) // self._width)
         return ranks.take(at)
 
-    def _in_order(self, at: Array) -> Array:
-        slots, keys, _ = self._lifted
+    def _by_score(self, at: Array) -> Array:
+        """Sorts indices into `_exceptions` by row, and then from the highest score."""
+        slots, keys, _ = self._exceptions
         return at.take(stable_order(slots.take(at) // self._width, keys.take(at)))
 
 
-def _first(rows: int, k: int, row: Array, item: Array) -> Array:
+def ahead_of(order: Order, scores: csr_array) -> Sparse:
+    """Ranks the items that have a score in the matrix first, and the others in `order`."""
+    rows = scores.shape[0]
+    row = np.repeat(np.arange(rows, dtype=np.uint32), np.diff(scores.indptr))
+    return Sparse(rows, order, Cells(row, scores.indices), scores.data)
+
+
+def _first_k(rows: int, k: int, row: Array, item: Array) -> Array:
     """The first k items of each row, from items that are listed row by row."""
     top, column = np.full((rows, k), -1), places_in_runs(row)
     fits = column < k

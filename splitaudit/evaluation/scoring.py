@@ -12,19 +12,19 @@ from splitaudit.data.arrays import Array
 from splitaudit.data.shards import Workers
 from splitaudit.errors import InputError
 from splitaudit.evaluation.cases import Cases, Histories
-from splitaudit.evaluation.models.model import Model
-from splitaudit.evaluation.models.registry import Entry
+from splitaudit.evaluation.models.registry import Entry, Model
 from splitaudit.evaluation.rankings import MISS, Cells, Dense, Ranking, Sparse
 from splitaudit.evaluation.train import Train
 
 S = TypeVar("S")
 T = TypeVar("T")
-
 MOST_THREADS = 8  # Each holds a batch, and memory should not depend on the machine.
+BATCH_CELLS = 2**23
+BATCH_ROWS = 1024
 
 
-def side_by_side(function: Callable[[T], S], tasks: Iterable[T]) -> Iterator[S]:
-    """`map` on the machine's cores."""
+def parallel_map(function: Callable[[T], S], tasks: Iterable[T]) -> Iterator[S]:
+    """`map` on a pool of threads, with the results in order."""
     return _workers().map(function, tasks)
 
 
@@ -33,12 +33,8 @@ def _workers() -> Workers:
     return Workers(min(pl.thread_pool_size(), MOST_THREADS))
 
 
-BATCH_CELLS = 2**23
-BATCH_ROWS = 1024
-
-
 class Batch(NamedTuple):
-    """The ranking of some neighbouring `cases`."""
+    """A range of `cases`, with their inputs and a model's ranking for them."""
 
     cases: slice
     ranking: Ranking
@@ -58,6 +54,8 @@ class Ranked(NamedTuple):
 
 @dataclass(frozen=True)
 class Fitted:
+    """A trained model, with the train whose item numbers it uses."""
+
     name: str
     model: Model
     train: Train
@@ -65,12 +63,13 @@ class Fitted:
 
     @staticmethod
     def of(entry: Entry, train: Train, seed: int) -> "Fitted":
+        """Makes the entry's model and trains it."""
         model = entry.make()
         model.fit(train, seed)
         return Fitted(entry.name, model, train, entry.concurrent)
 
     def ranking(self, inputs: Histories) -> Ranking:
-        """For inputs in train's numbers."""
+        """The model's ranking for each row of `inputs`, whose items have train's numbers."""
         scores = self.model.score(inputs)
         if isinstance(scores, Sparse | Dense):
             return scores
@@ -79,7 +78,7 @@ class Fitted:
     def each_batch(
         self, cases: Cases, hide_seen: bool, function: Callable[[Batch], S]
     ) -> Iterator[S]:
-        """The function's result on each batch, in order. It may run on several threads."""
+        """Ranks the cases in batches and yields `function` of each, perhaps on several threads."""
         rows = min(max(BATCH_CELLS // self.train.items, 1), BATCH_ROWS)
         rows = min(rows, max(2**31 // len(self.train.code_of), 1))  # Cells are counted in 32 bits.
 
@@ -89,9 +88,10 @@ class Fitted:
             ranking, seen = self.ranking(inputs), Cells(inputs.row, inputs.item)
             return function(Batch(span, ranking.hiding(seen) if hide_seen else ranking, inputs))
 
-        return (side_by_side if self.concurrent else map)(run, range(0, len(cases), rows))
+        return (parallel_map if self.concurrent else map)(run, range(0, len(cases), rows))
 
     def rank(self, cases: Cases, hide_seen: bool, top: int = 0) -> Ranked:
+        """Ranks every target. With `top`, also finds which items reach lists of that length."""
         case, bounds = cases.column("case"), cases.target_bounds
         item = self.train.code_of.take(cases.column("item"))
         ranks, best = np.full(len(item), MISS), np.full(len(self.train.code_of), MISS)
@@ -112,6 +112,7 @@ class Fitted:
         return Ranked(ranks, candidates.take(case), best[: self.train.items] if top else None)
 
     def _checked(self, given: object, shape: tuple[int, int]) -> Array:
+        """A model's scores as floats. Refuses a wrong shape or type, and NaN."""
         scores = np.asarray(given.toarray() if hasattr(given, "toarray") else given)
         if scores.shape != shape or scores.dtype.kind not in "biuf":
             raise InputError(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -12,16 +12,13 @@ from splitaudit.data.arrays import Array, lazy
 from splitaudit.data.dataset import Dataset
 from splitaudit.data.hashing import random_keys
 from splitaudit.data.log import Log
-from splitaudit.evaluation.cases import Histories
-
-if TYPE_CHECKING:
-    from splitaudit.evaluation.cases import Cases
+from splitaudit.evaluation.cases import Cases, Histories
 
 T = TypeVar("T")
 
 
 def histories_of(log: Log) -> Histories:
-    """A row for each user, in an order that no count of shards can change."""
+    """The log as a row for each user, in an order that sharding cannot change."""
     joined = Histories.joined(list(log.each(lambda events: Histories.of(events, events.users))))
     return joined.take(np.argsort(joined.user_key, kind="stable"))
 
@@ -39,14 +36,14 @@ class Train:
     items: int
     code_of: Array
     dataset: Dataset
-    validation: "Cases | None" = None
+    validation: Cases | None = None
     _shared: dict[object, Any] = field(default_factory=dict, init=False)
 
     @staticmethod
     def of(
-        events: Histories, dataset: Dataset, seed: int, validation: "Cases | None" = None
+        events: Histories, dataset: Dataset, seed: int, validation: Cases | None = None
     ) -> "Train":
-        """`events` and `validation` hold the dataset's codes."""
+        """Numbers the items of `events`. They and `validation` hold the dataset's codes."""
         cold = np.bincount(events.item, minlength=len(dataset.catalogue)) == 0
         order = np.lexsort((random_keys(dataset.catalogue.keys, seed, "tie key"), cold))
         code_of = np.empty(len(order), dtype=np.int32)
@@ -61,6 +58,7 @@ class Train:
 
     @lazy
     def item_keys(self) -> Array:
+        """The hash of each item's id, by its number."""
         return self.dataset.catalogue.keys.take(self._dataset_codes)
 
     @lazy
@@ -69,7 +67,7 @@ class Train:
 
     @lazy
     def counts(self) -> Array:
-        """The events of each item."""
+        """How many events each item has."""
         return np.bincount(self.histories.item, minlength=self.items)
 
     @lazy
@@ -90,7 +88,7 @@ class Train:
         return replace(inputs, item=item).where(item < self.items)
 
     def shared(self, key: object, compute: Callable[[], T]) -> T:
-        """Work that several models need, done once."""
+        """The result of `compute`, cached under `key` for the other models on this train."""
         if key not in self._shared:
             self._shared[key] = compute()
         return self._shared[key]  # type: ignore[no-any-return]

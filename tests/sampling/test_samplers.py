@@ -9,8 +9,8 @@ from splitaudit.studies.sampling.samplers import (
     POSITIVE,
     WEIGHTS,
     SamplerSetting,
-    lacks,
     popularity_ranks,
+    why_unusable,
 )
 from splitaudit.studies.sampling.trial import SamplerTrial
 from tests.sampling.plain import exposure, keys
@@ -76,8 +76,8 @@ def test_equally_popular_items_share_a_rank():
 def test_a_sampler_without_its_input_says_what_it_needs():
     log = exposure(np.array([[POSITIVE, NEGATIVE]]))
 
-    assert "--random-sample" in lacks("wtd", log)
-    assert lacks("wtdh", log) is None
+    assert "--random-sample" in why_unusable("wtd", log)
+    assert why_unusable("wtdh", log) is None
 
 
 LABELS = arrays(

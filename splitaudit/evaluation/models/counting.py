@@ -7,15 +7,14 @@ from scipy.sparse import csr_array
 
 from splitaudit.data.hashing import random_keys
 from splitaudit.evaluation.cases import Histories
-from splitaudit.evaluation.models.model import ahead_of
-from splitaudit.evaluation.rankings import Cells, Order, Sparse
+from splitaudit.evaluation.rankings import Cells, Order, Sparse, ahead_of
 from splitaudit.evaluation.train import Train
 
 RECENT_SHARE = 0.1
 
 
 class RandomModel:
-    """A pair's score is the sum of the item's lot and the user's, modulo their range.
+    """Ranks at random: a score is the sum of the item's random key and the user's, wrapped.
 
     So it is uniform and fixed, and a user's ranking is one shuffled list begun at a random place.
     """
@@ -32,6 +31,8 @@ class RandomModel:
 
 
 class Popularity:
+    """Ranks items by their number of events in train."""
+
     def fit(self, train: Train, seed: int) -> None:
         self._order = Order.by(train.counts)
 
@@ -41,7 +42,7 @@ class Popularity:
 
 @dataclass
 class RecentPopularity(Popularity):
-    """Counts in train's last `window` of seconds, or else in its latest tenth."""
+    """Ranks items by their events in train's last `window` seconds, or its last tenth."""
 
     window: float | None = None
 
@@ -55,7 +56,7 @@ class RecentPopularity(Popularity):
 
 
 class RepeatLast:
-    """The input, newest first."""
+    """Ranks the input's own items first, from the newest."""
 
     def fit(self, train: Train, seed: int) -> None:
         self._order = Order(np.arange(train.items))
@@ -67,7 +68,7 @@ class RepeatLast:
 
 
 class Markov:
-    """How often each item followed the input's last item, then popularity."""
+    """Ranks items by how often they followed the input's last item, then by popularity."""
 
     def fit(self, train: Train, seed: int) -> None:
         item = train.histories.item

@@ -16,6 +16,7 @@ _THREADS = ThreadpoolController()
 
 
 def _products(users: Array, items: Array) -> Array:
+    """The dot product of every user's factors with every item's."""
     with _THREADS.limit(limits=1, user_api="blas"):  # Idle BLAS threads would spin beside ours.
         return np.asarray(users @ items.T)
 
@@ -49,7 +50,7 @@ class Als:
 
 @dataclass
 class _Pairwise:
-    """Trained by gradient steps, on one thread, since racing threads would defeat the seed.
+    """A model trained by gradient steps, on one thread, since more would defeat the seed.
 
     The last factor is a bias, which is 1 for every user. A user who is not in train stands at the
     mean of the input's items.
@@ -69,10 +70,13 @@ class _Pairwise:
         return _products(users, self._items)
 
     def _factorise(self, matrix: csr_matrix, seed: int) -> tuple[Array, Array]:
+        """Trains on users × items, and returns the users' factors and the items'."""
         raise NotImplementedError
 
 
 class Bpr(_Pairwise):
+    """Bayesian personalised ranking, by `implicit`."""
+
     def _factorise(self, matrix: csr_matrix, seed: int) -> tuple[Array, Array]:
         from implicit.cpu.bpr import BayesianPersonalizedRanking
 
@@ -88,7 +92,7 @@ class Bpr(_Pairwise):
 
 
 class Warp(_Pairwise):
-    """LightFM on ids alone."""
+    """LightFM with the WARP loss, on ids alone."""
 
     def _factorise(self, matrix: csr_matrix, seed: int) -> tuple[Array, Array]:
         with warnings.catch_warnings():

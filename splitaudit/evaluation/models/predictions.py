@@ -7,15 +7,14 @@ import numpy as np
 import polars as pl
 
 from splitaudit.data.arrays import Array, Mask, positions, runs, seen_before
-from splitaudit.data.hashing import checksums, format_fingerprint, id_keys
+from splitaudit.data.hashing import id_keys
 from splitaudit.errors import InputError
 from splitaudit.evaluation.cases import Histories
 from splitaudit.evaluation.models.registry import Entry
 from splitaudit.evaluation.rankings import Cells, Order, Sparse
+from splitaudit.evaluation.side_files import ROW, file_record, numbered_rows, open_side_file
 from splitaudit.evaluation.train import Train
 from splitaudit.reading import cells
-from splitaudit.reading.files import without_partition_values
-from splitaudit.reading.opening import open_tables
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.roles import candidates
 from splitaudit.reading.tables import RawTable, key_of
@@ -27,88 +26,58 @@ _ORDERS = {"rank": 1, "position": 1, "score": -1, "prediction": -1, "relevance":
 
 @dataclass(frozen=True)
 class Predictions:
-    """A row for each listed item, by user key. `worse` rises along a list."""
+    """A file of ranked lists, with a row for each listed item, sorted by user key.
+
+    `position` rises from the best item of a list to the worst, and `row` is the row in the file.
+    """
 
     record: InputFile
     user_key: Array
     item: pl.Series
-    worse: Array
+    position: Array
     row: Array
 
     def entry(self, name: str) -> Entry:
+        """The lists as a model of this name, which cannot be trained again."""
         return Entry(name, lambda: _Listed(self), concurrent=True, fixed=True)
 
     def lengths(self, user_keys: Array) -> Array:
+        """How many items are listed for each of these users."""
         ends = np.searchsorted(self.user_key, user_keys, side="right")
         return np.asarray(ends - np.searchsorted(self.user_key, user_keys))
 
 
-@dataclass
-class _Listed:
-    """A listed cold item keeps its place, and an item that is not listed has no rank."""
-
-    lists: Predictions
-
-    def fit(self, train: Train, seed: int) -> None:
-        lists, keys = self.lists, train.dataset.catalogue.keys
-        codes = positions(id_keys(lists.item), keys)
-        if len(unknown := np.flatnonzero(codes < 0)):
-            first = int(unknown[lists.row.take(unknown).argmin()])
-            raise InputError(
-                f"{lists.record.path}, row {lists.row[first]:,}: the item {lists.item[first]!r} is "
-                f"not in the log ({len(unknown):,} rows are like it). Use the log's own ids."
-            )
-        item = train.code_of.take(codes)
-        self._item = item.take(np.lexsort((item, lists.worse, lists.user_key)))
-        self._order = Order(np.arange(len(keys)))
-
-    def score(self, inputs: Histories) -> Sparse:
-        lengths = self.lists.lengths(inputs.user_key)
-        at = runs(np.searchsorted(self.lists.user_key, inputs.user_key), lengths)
-        listed = Cells(np.repeat(np.arange(len(inputs)), lengths), self._item.take(at))
-        to_go = -runs(-lengths, lengths)
-        return Sparse(len(inputs), self._order, listed, to_go, complete=False)
-
-
 def read_predictions(data: Any, options: DataOptions) -> Predictions:
-    """Without a rank or a score, the order of the rows is the order of each list."""
-    tables = open_tables([data], DataOptions(encoding=options.encoding))[0]
-    name, frame = tables[0].name, pl.concat([_rows(table, options) for table in tables])
-    frame = frame.with_row_index("row", 1).filter(
-        pl.any_horizontal(pl.exclude("row").is_not_null())
-    )
+    """Reads and validates ranked lists. Without a rank or a score, rows are in list order."""
+    tables = open_side_file(data, options)
+    name, frame = tables[0].name, numbered_rows(pl.concat([_rows(t, options) for t in tables]))
     if frame.is_empty():
         raise InputError(f"{name} has no rows. {_FORM}")
 
     def refuse(wrong: Mask, what: str, remedy: str = _FORM) -> None:
         if wrong.any():
             row = frame.row(int(wrong.argmax()), named=True)
-            raise InputError(f"{name}, row {row['row']:,}: {what.format_map(row)}. {remedy}")
+            raise InputError(f"{name}, row {row[ROW]:,}: {what.format_map(row)}. {remedy}")
 
     for column in frame.columns:
         refuse(frame[column].is_null().to_numpy(), f"the {column} is missing")
     user, item = id_keys(frame["user"]), id_keys(frame["item"])
     refuse(seen_before(user, item), "the user's list has {item!r} again", "List an item once.")
-    worse = frame["row"].to_numpy().astype(np.float64)
+    position = frame[ROW].to_numpy().astype(np.float64)
     for column in set(frame.columns) & set(_ORDERS):
-        worse = _ORDERS[column] * cells.numbers(frame[column]).to_numpy().astype(np.float64)
-        refuse(np.isnan(worse), f"the {column} is {{{column}!r}}", "Give a number.")
+        position = _ORDERS[column] * cells.numbers(frame[column]).to_numpy().astype(np.float64)
+        refuse(np.isnan(position), f"the {column} is {{{column}!r}}", "Give a number.")
         if _ORDERS[column] > 0:
-            twice = seen_before(user, np.unique(worse, return_inverse=True)[1])
+            twice = seen_before(user, np.unique(position, return_inverse=True)[1])
             refuse(twice, f"the user's list has the {column} {{{column}}} again", "Use it once.")
-    fingerprint = format_fingerprint(int(checksums(user, item, worse).sum()))
-    record = InputFile(
-        path=without_partition_values(name),
-        bytes=tables[0].bytes,
-        rows=len(frame),
-        fingerprint=fingerprint,
-    )
+    record = file_record(name, tables[0].bytes, len(frame), user, item, position)
     order = np.argsort(user, kind="stable")
     frame = frame[order]
-    return Predictions(record, user[order], frame["item"], worse[order], frame["row"].to_numpy())
+    return Predictions(record, user[order], frame["item"], position[order], frame[ROW].to_numpy())
 
 
 def _rows(table: RawTable, options: DataOptions) -> pl.DataFrame:
+    """The table's user, item, and rank or score, as text under those names."""
     named = {key_of(column): column for column in table.columns}
     roles = {role: _column(table, role, getattr(options, role)) for role in ("user", "item")}
     if order := next((key for key in _ORDERS if key in named), None):
@@ -129,13 +98,41 @@ def _rows(table: RawTable, options: DataOptions) -> pl.DataFrame:
 
 
 def _is_named(column: str) -> bool:
-    """Not pandas' index, nor what a trailing separator leaves."""
+    """False for pandas' index, and for what a trailing separator leaves."""
     return not key_of(column).startswith(("column", "unnamed", "index"))
 
 
 def _column(table: RawTable, role: str, in_log: object) -> str:
+    """The column of the users or the items: named as `in_log`, or else by a usual name."""
     found = [c for c in table.columns if key_of(c) == key_of(str(in_log))]
     found = found or candidates(role, table.columns)
     if not table.header or len(found) != 1:
         raise InputError(f"Cannot tell which column of {table.name} has the {role}s. {_FORM}")
     return found[0]
+
+
+@dataclass
+class _Listed:
+    """A model that returns the file's lists. A cold item keeps its place; others are unranked."""
+
+    lists: Predictions
+
+    def fit(self, train: Train, seed: int) -> None:
+        lists, keys = self.lists, train.dataset.catalogue.keys
+        codes = positions(id_keys(lists.item), keys)
+        if len(unknown := np.flatnonzero(codes < 0)):
+            first = int(unknown[lists.row.take(unknown).argmin()])
+            raise InputError(
+                f"{lists.record.path}, row {lists.row[first]:,}: the item {lists.item[first]!r} is "
+                f"not in the log ({len(unknown):,} rows are like it). Use the log's own ids."
+            )
+        item = train.code_of.take(codes)
+        self._item = item.take(np.lexsort((item, lists.position, lists.user_key)))
+        self._order = Order(np.arange(len(keys)))
+
+    def score(self, inputs: Histories) -> Sparse:
+        lengths = self.lists.lengths(inputs.user_key)
+        at = runs(np.searchsorted(self.lists.user_key, inputs.user_key), lengths)
+        listed = Cells(np.repeat(np.arange(len(inputs)), lengths), self._item.take(at))
+        to_go = -runs(-lengths, lengths)
+        return Sparse(len(inputs), self._order, listed, to_go, complete=False)

@@ -1,4 +1,4 @@
-"""The models by name. A model's module is imported only when the model is made."""
+"""What a model is, and the models by name. A model's module is imported only when it is made."""
 
 from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
@@ -6,13 +6,24 @@ from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
+from splitaudit.data.arrays import Array
 from splitaudit.errors import ConfigError, did_you_mean
+from splitaudit.evaluation.cases import Histories
 from splitaudit.evaluation.options import ModelOptions
+from splitaudit.evaluation.rankings import Ranking
+from splitaudit.evaluation.train import Train
 
-if TYPE_CHECKING:
-    from splitaudit.evaluation.models.model import Model
+
+class Model(Protocol):
+    """A recommender that can be evaluated. Users' own models need only these two methods."""
+
+    def fit(self, train: Train, seed: int) -> None:
+        """Learns from train, drawing any random numbers from the seed."""
+
+    def score(self, inputs: Histories) -> Array | Ranking:
+        """For each row of inputs, a score for each of train's items. Higher is better."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +37,7 @@ class Entry:
     """
 
     name: str
-    make: Callable[[], "Model"]
+    make: Callable[[], Model]
     stochastic: bool = False
     sequential: bool = False
     concurrent: bool = False
@@ -35,13 +46,15 @@ class Entry:
 
 @dataclass(frozen=True)
 class _Builtin:
+    """A model of ours: its class as `module.Class`, and the library and extra that it needs."""
+
     path: str
     arguments: Callable[[ModelOptions], tuple[object, ...]] = lambda options: ()
     sequential: bool = False
     library: str | None = None
     extra: str | None = None
 
-    def make(self, options: ModelOptions) -> "Model":
+    def make(self, options: ModelOptions) -> Model:
         module, name = self.path.split(".")
         kind = getattr(import_module(f"{__package__}.{module}"), name)
         return kind(*self.arguments(options))  # type: ignore[no-any-return]
@@ -60,16 +73,31 @@ _BUILTIN = {
     "lightfm": _Builtin("factors.Warp", lambda o: (o.lightfm,), library="lightfm", extra="lightfm"),
     "sasrec": _Builtin("sasrec.Sasrec", lambda o: (o.sasrec,), True, "torch", "sasrec"),
 }
+
+
 NAMES = tuple(_BUILTIN)
+
+
 DEFAULT = tuple(name for name, model in _BUILTIN.items() if not model.extra)
 
 
-def installed(name: str) -> bool:
-    library = _BUILTIN[name].library
-    return library is None or find_spec(library) is not None
+def model_entries(
+    names: Iterable[str],
+    options: ModelOptions | None = None,
+    objects: Mapping[str, Any] | None = None,
+    others: Iterable[Entry] = (),
+) -> list[Entry]:
+    """Entries for built-in `names`, users' `objects` and `others`. No name may repeat."""
+    found = [builtin(name, options) for name in dict.fromkeys(n.strip().lower() for n in names)]
+    found += [*(_own_entry(name, model) for name, model in (objects or {}).items()), *others]
+    taken = [entry.name for entry in found]
+    if twice := [name for name in taken if taken.count(name) > 1]:
+        raise ConfigError(f"Two models are called {twice[0]!r}. Give yours another name.")
+    return found
 
 
 def builtin(name: str, options: ModelOptions | None = None) -> Entry:
+    """The entry of a built-in model. Refuses an unknown name or a missing library."""
     if (model := _BUILTIN.get(name)) is None:
         raise ConfigError(f"There is no model {name!r}. {did_you_mean(name, NAMES)}")
     if not installed(name):
@@ -81,8 +109,14 @@ def builtin(name: str, options: ModelOptions | None = None) -> Entry:
     return Entry(name, make, bool(model.extra), model.sequential, concurrent=not model.extra)
 
 
-def own(name: str, model: Any) -> Entry:
-    """A user's object, which is copied for each training, or a class or function that makes one."""
+def installed(name: str) -> bool:
+    """Whether the library that a built-in model needs is there."""
+    library = _BUILTIN[name].library
+    return library is None or find_spec(library) is not None
+
+
+def _own_entry(name: str, model: Any) -> Entry:
+    """The entry of a user's model: an object, copied for each training, or what makes one."""
     is_model = hasattr(model, "fit") and not isinstance(model, type)
     make = partial(deepcopy, model) if is_model or not callable(model) else model
     sample = model if is_model else make()
@@ -96,18 +130,3 @@ def own(name: str, model: Any) -> Entry:
         getattr(sample, "sequential", True),
     )
     return Entry(name, make, bool(stochastic), bool(sequential))
-
-
-def model_entries(
-    names: Iterable[str],
-    options: ModelOptions | None = None,
-    objects: Mapping[str, Any] | None = None,
-    others: Iterable[Entry] = (),
-) -> list[Entry]:
-    """Built-in models by name, then users' objects, then `others`, such as files of predictions."""
-    found = [builtin(name, options) for name in dict.fromkeys(n.strip().lower() for n in names)]
-    found += [*(own(name, model) for name, model in (objects or {}).items()), *others]
-    taken = [entry.name for entry in found]
-    if twice := [name for name in taken if taken.count(name) > 1]:
-        raise ConfigError(f"Two models are called {twice[0]!r}. Give yours another name.")
-    return found

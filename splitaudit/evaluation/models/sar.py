@@ -10,10 +10,9 @@ from scipy.sparse import csr_array, vstack
 from splitaudit.data.arrays import Array, bounds_of, runs, stable_order
 from splitaudit.data.hashing import random_keys
 from splitaudit.evaluation.cases import Histories
-from splitaudit.evaluation.models.model import ahead_of
 from splitaudit.evaluation.options import SarOptions
-from splitaudit.evaluation.rankings import Order, Sparse
-from splitaudit.evaluation.scoring import side_by_side
+from splitaudit.evaluation.rankings import Order, Sparse, ahead_of
+from splitaudit.evaluation.scoring import parallel_map
 from splitaudit.evaluation.train import Train
 
 Similarity = Literal["cosine", "jaccard"]
@@ -23,6 +22,8 @@ BLOCK_PAIRS = 500_000
 
 @dataclass
 class Sar:
+    """Item-based nearest neighbours: an item scores its summed similarity to the input's items."""
+
     similarity: Similarity
     options: SarOptions
 
@@ -35,7 +36,7 @@ class Sar:
 
 
 def items_per_user(train: Train, pairs: int) -> int | None:
-    """The most items of a user that keep the co-occurrences within `pairs`, if any must go."""
+    """The cap on a user's items that keeps co-occurrences within `pairs`, or None if all fit."""
     users = np.bincount(np.diff(train.matrix.indptr)).astype(np.float64)
     squares = np.arange(len(users)) ** 2
     cost = np.cumsum(users * squares) + (users.sum() - np.cumsum(users)) * squares
@@ -44,8 +45,8 @@ def items_per_user(train: Train, pairs: int) -> int | None:
 
 
 def _neighbours(train: Train, options: SarOptions, seed: int) -> dict[Similarity, csr_array]:
-    """Both similarities, from one count of co-occurrences, a block of items at a time."""
-    by_user = _thinned(train, items_per_user(train, options.pairs), seed)
+    """Each item's nearest items by both similarities, from one count of co-occurrences."""
+    by_user = _capped(train, items_per_user(train, options.pairs), seed)
     by_item = by_user.T.tocsr()
     users = np.diff(by_item.indptr).astype(np.float32)
 
@@ -53,18 +54,18 @@ def _neighbours(train: Train, options: SarOptions, seed: int) -> dict[Similarity
         both = by_item[slice(*span)] @ by_user
         own, other = np.repeat(users[slice(*span)], np.diff(both.indptr)), users.take(both.indices)
         unions = np.sqrt(own * other), own + other - both.data
-        return [_strongest(both, both.data / union, options.neighbours) for union in unions]
+        return [_top_per_row(both, both.data / union, options.neighbours) for union in unions]
 
     pairs = np.minimum(by_item @ np.diff(by_user.indptr).astype(np.float64), train.items)
     # SciPy sets up a row's worth of scratch for each product, so a block must be worth that.
     blocks = np.cumsum(pairs) // max(BLOCK_PAIRS, 4 * train.items)
     ends = [0, *(np.flatnonzero(np.diff(blocks)) + 1), train.items]
-    cosine, jaccard = zip(*side_by_side(block, pairwise(ends)), strict=True)
+    cosine, jaccard = zip(*parallel_map(block, pairwise(ends)), strict=True)
     return {"cosine": vstack(cosine, format="csr"), "jaccard": vstack(jaccard, format="csr")}
 
 
-def _thinned(train: Train, most: int | None, seed: int) -> csr_array:
-    """Each user's first `most` items in the random order of items, from a random one onwards."""
+def _capped(train: Train, most: int | None, seed: int) -> csr_array:
+    """Train's matrix with at most `most` items of each user, chosen at random."""
     matrix = train.matrix
     if most is None:
         return matrix
@@ -75,8 +76,8 @@ def _thinned(train: Train, most: int | None, seed: int) -> csr_array:
     return _matrix(matrix, matrix.data, at, kept)
 
 
-def _strongest(pattern: csr_array, values: Array, most: int) -> csr_array:
-    """Each row's `most` largest values; of equals, those of the lower item."""
+def _top_per_row(pattern: csr_array, values: Array, most: int) -> csr_array:
+    """Keeps the `most` largest of each row's `values`; of equals, those of the lower item."""
     lengths = np.diff(pattern.indptr)
     row = np.repeat(np.arange(len(lengths)), lengths)
     order = stable_order(row, ~values.view(np.uint32), pattern.indices)
@@ -85,5 +86,6 @@ def _strongest(pattern: csr_array, values: Array, most: int) -> csr_array:
 
 
 def _matrix(pattern: csr_array, values: Array, at: Array, lengths: Array) -> csr_array:
+    """A matrix of `pattern`'s entries at the indices `at`, with `lengths` of them in each row."""
     bounds = bounds_of(lengths).astype(pattern.indptr.dtype)
     return csr_array((values.take(at), pattern.indices.take(at), bounds), shape=pattern.shape)

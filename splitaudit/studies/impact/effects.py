@@ -23,7 +23,7 @@ LARGE = 0.25
 
 
 class Contrast(NamedTuple):
-    """`after` has scores for each seed of the change."""
+    """Users' scores before and after one change. `after` has them for each seed of the change."""
 
     id: str
     choice: Choice
@@ -36,7 +36,10 @@ class Contrast(NamedTuple):
 def effects(
     contrasts: Sequence[Contrast], models: Sequence[str], seed_std: Array, seed: int
 ) -> list[Effect]:
-    """The clear ones first, the largest leading. `seed_std` is each model's over trainings."""
+    """The effect of each contrast: the clear ones first, and of those the largest.
+
+    `seed_std` is each model's standard deviation over trainings.
+    """
     if not contrasts:
         return []
     users = np.unique(np.concatenate([s.users for c in contrasts for s in (c.before, *c.after)]))
@@ -50,7 +53,7 @@ def effects(
         )
         for n, contrast in enumerate(contrasts)
     ]
-    return sorted(found, key=lambda effect: _weight(effect.lead), reverse=True)
+    return sorted(found, key=lambda effect: _importance(effect.lead), reverse=True)
 
 
 def _by_user(users: Array, draws: Sequence[Scores]) -> Array:
@@ -72,6 +75,10 @@ def _effect(
     sides: Sequence[Array],
     resampled: Sequence[Array],
 ) -> Effect:
+    """Judges one contrast. A shift is significant beyond `z` standard errors.
+
+    `sides` has users × models before and after, and `resampled` the bootstrap means of both.
+    """
     before, after = (np.nanmean(side, axis=0) for side in sides)
     changes, noise = resampled[1] - resampled[0], _noise(contrast.after, seed_std)
     moved = np.round(after - before, 12)
@@ -107,7 +114,7 @@ def _effect(
         setting=contrast.setting,
         users=len(contrast.after[0].users),
         shifts=shifts,
-        largest=max(shifts, key=_weight).model,
+        largest=max(shifts, key=_importance).model,
         too_few_to_tell=not clear.any() and any(shift.too_few_to_tell for shift in shifts),
         tau=kendall_tau(before, after),
         former_winner=models[former],
@@ -119,7 +126,7 @@ def _effect(
 
 
 def _error_of_a_subsample(sides: Sequence[Array]) -> Array:
-    """What testing fewer users would do by chance.
+    """The standard error that comes from one side having fewer users than the other.
 
     The bootstrap cannot see it where the smaller side has few hits, and so hardly any variance.
     """
@@ -136,5 +143,6 @@ def _noise(draws: Sequence[Scores], seed_std: Array) -> Array:
     return np.asarray(spread * np.sqrt(1 + 1 / len(draws)))
 
 
-def _weight(shift: Shift) -> tuple[bool, float]:
+def _importance(shift: Shift) -> tuple[bool, float]:
+    """The key that sorts shifts: a clear one is above all others, then size decides."""
     return shift.clear, abs(shift.change.value)

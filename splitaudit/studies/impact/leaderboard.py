@@ -17,38 +17,12 @@ from splitaudit.studies.impact.result import AcrossFolds, Gap, ModelResult, Slic
 from splitaudit.studies.impact.trials import Evaluator
 
 HEAD_SHARE = 0.2
-
-
-def slices(cases: Cases, train: Train) -> dict[str, Mask]:
-    """The head is the most popular fifth of train's items, and the tail the rest of them."""
-    counts, clock = _train_counts(cases, train), train.dataset.clock
-    head = counts >= np.quantile(train.counts, 1 - HEAD_SHARE, method="higher")
-    repeat, tied = cases.column("repeat"), cases.column("tied")
-    masks = {"repeat": repeat, "new": ~repeat, "cold": counts == 0, "warm": counts > 0}
-    if clock.ordered:
-        masks |= {"tied": tied, "untied": ~tied}
-    masks |= {"head": head, "tail": ~head & (counts > 0)}
-    if clock.dated:
-        weekend = weekday(wall_clock(cases.column("time"), clock)) >= 5
-        masks |= {"weekday": ~weekend, "weekend": weekend}
-    return masks
-
-
-def propensities(cases: Cases, train: Train) -> Array:
-    """Those logged, or else the square root of popularity. Only their ratios matter."""
-    if "propensity" in cases.targets.columns:
-        return cases.column("propensity")
-    return np.asarray(np.sqrt(_train_counts(cases, train) + 1))
-
-
-def _train_counts(cases: Cases, train: Train) -> Array:
-    return np.append(train.counts, 0).take(train.code_of.take(cases.column("item")), mode="clip")
-
-
 Key = tuple[str, str]
 
 
 class Leaderboard:
+    """Ranks the config's own test once with each model, and computes metrics from that."""
+
     def __init__(self, evaluator: Evaluator, cutoffs: Sequence[int]) -> None:
         self._evaluator, self._cutoffs, self._cases = evaluator, cutoffs, evaluator.base.test
         self._complete = {entry.name for entry in evaluator.entries}
@@ -80,8 +54,14 @@ class Leaderboard:
     def estimates(
         self, seeds: Mapping[str, list[float]]
     ) -> tuple[list[ModelResult], list[Slice], Gap | None]:
+        """The models' results from the best, the slices, and the best model's lead.
+
+        `seeds` has the main metric after each training, for the models that train with randomness.
+        """
         masks = {
-            name: m for name, m in slices(self._cases, self._evaluator.train).items() if m.any()
+            name: m
+            for name, m in _slice_masks(self._cases, self._evaluator.train).items()
+            if m.any()
         }
         table = self._bootstrapped(masks)
         models = sorted(self.ranked, key=lambda model: -table.value((model, self.metric)))
@@ -98,8 +78,9 @@ class Leaderboard:
         parts = [self._slice(name, mask, models, table) for name, mask in masks.items()]
         return results, parts, self._gap(models, table)
 
-    def _bootstrapped(self, masks: Mapping[str, Mask]) -> "_Table":
-        ratio, weights = _Ratios(), 1 / propensities(self._cases, self._evaluator.train)
+    def _bootstrapped(self, masks: Mapping[str, Mask]) -> "_Bootstrapped":
+        """Resamples every metric: on all targets, debiased, and on each slice."""
+        ratio, weights = _Ratios(), 1 / _propensities(self._cases, self._evaluator.train)
         whole = np.ones(len(weights), dtype=bool)
         groups = {"all": self._add(ratio, whole, None, self._cutoffs)}
         groups["debiased"] = self._add(ratio, whole, weights / weights.max(), self._cutoffs)
@@ -109,9 +90,9 @@ class Leaderboard:
                 groups["all"] if same else self._add(ratio, mask, None, self._cutoffs[:1])
             )
         announce("Bootstrapping")
-        return _Table(groups, ratio.values, ratio.resampled(self._evaluator.seed))
+        return _Bootstrapped(groups, ratio.values, ratio.resampled(self._evaluator.seed))
 
-    def _slice(self, name: str, mask: Mask, models: Sequence[str], table: "_Table") -> Slice:
+    def _slice(self, name: str, mask: Mask, models: Sequence[str], table: "_Bootstrapped") -> Slice:
         users = np.unique(self._cases.user.take(self._cases.column("case"))[mask])
         own = {model: table.of(name, model) for model in models}
         return Slice(
@@ -122,7 +103,7 @@ class Leaderboard:
             models=own,
         )
 
-    def _gap(self, models: Sequence[str], table: "_Table") -> Gap | None:
+    def _gap(self, models: Sequence[str], table: "_Bootstrapped") -> Gap | None:
         if len(models) < 2:
             return None
         lead = table.difference((models[0], self.metric), (models[1], self.metric))
@@ -131,6 +112,7 @@ class Leaderboard:
     def _add(
         self, ratio: "_Ratios", mask: Mask, weights: Array | None, cutoffs: Sequence[int]
     ) -> dict[Key, int]:
+        """Adds the metrics on the masked targets to `ratio`, and returns the column of each."""
         cases, scale = self._cases.where(mask), 1 if weights is None else weights
         blank = Hits(cases, np.zeros(len(cases.targets)))
         ratio.divide_by(blank.by_user(blank.shares * scale))
@@ -139,6 +121,7 @@ class Leaderboard:
     def _columns(
         self, cases: Cases, mask: Mask | None, cutoffs: Sequence[int], scale: Array | int = 1
     ) -> Iterator[tuple[Key, Array]]:
+        """Each model's value of each metric by user, with targets weighted by `scale`."""
         kept = slice(None) if mask is None else mask
         for model, ranked in self.ranked.items():
             hits = Hits(cases, ranked.ranks[kept], ranked.candidates[kept])
@@ -149,9 +132,40 @@ class Leaderboard:
                 yield (model, "auc"), hits.by_user(hits.auc() * scale)
 
     def _coverage(self, model: str) -> dict[str, float]:
+        """At each cutoff, the share of train's items that are in some user's list."""
         best = self.ranked[model].best
         assert best is not None
         return {f"coverage@{k}": float(np.mean(best < k)) for k in self._cutoffs}
+
+
+def _slice_masks(cases: Cases, train: Train) -> dict[str, Mask]:
+    """Marks the targets of each slice. The head is the most popular fifth of train's items."""
+    counts, clock = _train_counts(cases, train), train.dataset.clock
+    head = counts >= np.quantile(train.counts, 1 - HEAD_SHARE, method="higher")
+    repeat, tied = cases.column("repeat"), cases.column("tied")
+    masks = {"repeat": repeat, "new": ~repeat, "cold": counts == 0, "warm": counts > 0}
+    if clock.ordered:
+        masks |= {"tied": tied, "untied": ~tied}
+    masks |= {"head": head, "tail": ~head & (counts > 0)}
+    if clock.dated:
+        weekend = weekday(wall_clock(cases.column("time"), clock)) >= 5
+        masks |= {"weekday": ~weekend, "weekend": weekend}
+    return masks
+
+
+def _propensities(cases: Cases, train: Train) -> Array:
+    """Each target's propensity: as logged, or else the square root of its popularity.
+
+    Only their ratios matter.
+    """
+    if "propensity" in cases.targets.columns:
+        return cases.column("propensity")
+    return np.asarray(np.sqrt(_train_counts(cases, train) + 1))
+
+
+def _train_counts(cases: Cases, train: Train) -> Array:
+    """How many train events each target's item has."""
+    return np.append(train.counts, 0).take(train.code_of.take(cases.column("item")), mode="clip")
 
 
 def across_folds(folds: Sequence[dict[str, dict[str, float]]]) -> dict[str, dict[str, AcrossFolds]]:
@@ -174,8 +188,11 @@ def _deviation(values: Sequence[float]) -> float:
     return stdev(values) if len(values) > 1 else 0.0
 
 
-class _Table(NamedTuple):
-    """`groups` has, for each group of targets, the column of each model's metric."""
+class _Bootstrapped(NamedTuple):
+    """Metrics with their values in each resample.
+
+    `groups` has, for each group of targets, the column of each model's metric.
+    """
 
     groups: Mapping[str, Mapping[Key, int]]
     values: Sequence[float]
@@ -185,17 +202,19 @@ class _Table(NamedTuple):
         return self.values[self.groups["all"][key]]
 
     def of(self, group: str, model: str) -> dict[str, Estimate]:
+        """A model's metrics on one group of targets."""
         own = {metric: n for (name, metric), n in self.groups[group].items() if name == model}
         return {m: estimate(self.values[n], self.resampled[:, n]) for m, n in own.items()}
 
     def difference(self, first: Key, second: Key) -> Estimate:
+        """The paired difference of two metrics on all targets."""
         a, b = self.groups["all"][first], self.groups["all"][second]
         paired = self.resampled[:, a] - self.resampled[:, b]
         return estimate(self.values[a] - self.values[b], paired)
 
 
 class _Ratios:
-    """Sums over users, each divided by the sum of the weights that were named before it."""
+    """Collects weighted means over users, so that one bootstrap resamples them all."""
 
     def __init__(self) -> None:
         self.values: list[float] = []
@@ -203,15 +222,18 @@ class _Ratios:
         self._divisors: list[int] = []
 
     def divide_by(self, weights: Array) -> None:
+        """Sets the users' weights, whose sum divides the columns that are added next."""
         self._divisor, self._total = len(self._columns), float(weights.sum())
         self.add(weights)
 
     def add(self, by_user: Array) -> int:
+        """Adds a column of users' weighted values, and returns its number."""
         self.values.append(float(by_user.sum()) / self._total)
         self._columns.append(by_user)
         self._divisors.append(self._divisor)
         return len(self._columns) - 1
 
     def resampled(self, seed: int) -> Array:
+        """Every column's weighted mean in each resample."""
         sums = resampled_sums(np.array(self._columns).T, seed)
         return ratios(sums, sums[:, self._divisors])

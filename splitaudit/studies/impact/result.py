@@ -38,6 +38,8 @@ class Slice(Record):
 
 
 class AcrossFolds(Record):
+    """One metric of one model in each fold, with their mean and standard deviation."""
+
     values: list[Figure]
     mean: Figure
     std: Figure
@@ -92,6 +94,7 @@ class Effect(Record):
 
     @property
     def lead(self) -> Shift:
+        """The shift of the model that is moved most."""
         return self.of(self.largest)
 
     def of(self, model: str) -> Shift:
@@ -99,7 +102,7 @@ class Effect(Record):
 
 
 class Protocol(Record):
-    """`users` of the `population` with a target are evaluated, against `catalogue` train items."""
+    """What was evaluated: `users` of the `population`, against `catalogue` train items."""
 
     description: str
     prepared: Size

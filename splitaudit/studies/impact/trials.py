@@ -38,6 +38,7 @@ class Trial:
 
     @staticmethod
     def of(split: Split, options: ImpactOptions, seed: int) -> "Trial":
+        """A split's train, test and validation. Refuses a split without train or test."""
         for subset, what in {"train": "train events", "test_target": "test targets"}.items():
             if not any(name == subset and log.size.events for name, log in split.subsets.items()):
                 where = f"Fold {split.fold}" if split.fold else "The split"
@@ -48,6 +49,7 @@ class Trial:
         return Trial(histories_of(split.train), test, validation, split.train.dataset)
 
     def train(self, seed: int) -> Train:
+        """The events as a model takes them, with items numbered by the seed."""
         return Train.of(self.events, self.dataset, seed, self.validation)
 
     @lazy
@@ -58,11 +60,13 @@ class Trial:
         return int(checksums(users, events.item, events.time).sum())
 
     def trains_like(self, other: "Trial", sequential: bool) -> bool:
+        """Whether both have the same train events; if `sequential`, in the same order too."""
         if len(self.events.item) != len(other.events.item) or self.content != other.content:
             return False
         return not sequential or np.array_equal(self.events.item, other.events.item)
 
     def tests_like(self, other: "Trial") -> bool:
+        """Whether both have the same test inputs and targets."""
         own, theirs = self.test, other.test
         return (
             own.targets.equals(theirs.targets)
@@ -107,7 +111,7 @@ class Scores(NamedTuple):
 
 
 class Evaluator:
-    """Keeps the models of the config's own trial, to use again wherever train is unchanged."""
+    """Scores the models on any trial. Those trained on `base` are reused if train is the same."""
 
     def __init__(
         self, entries: Sequence[Entry], base: Trial, hide_seen: bool, k: int, seed: int
@@ -118,6 +122,7 @@ class Evaluator:
         self.fitted = {entry.name: self._fit(entry, self.train, seed) for entry in entries}
 
     def run(self, trial: Trial, label: str) -> Scores:
+        """Each user's NDCG under each model on this trial. `label` names it in the progress."""
         stale = [not trial.trains_like(self.base, entry.sequential) for entry in self.entries]
         train = trial.train(self.seed) if any(stale) else self.train
         ranks = []
@@ -128,6 +133,7 @@ class Evaluator:
         return self.scores(trial.test, ranks)._replace(refitted=np.array(stale))
 
     def scores(self, cases: Cases, ranks: Sequence[Array]) -> Scores:
+        """Each user's NDCG, from each model's ranks of the targets."""
         users = distinct(cases.user)
         values = np.column_stack([ndcg_by_user(cases, own, self.k).take(users) for own in ranks])
         return Scores(cases.histories.user_key.take(users), values, np.zeros(len(ranks), bool))
@@ -138,6 +144,7 @@ class Evaluator:
         return float(self.scores(self.base.test, [ranks]).values.mean())
 
     def without_cold_targets(self) -> Trial:
+        """The base trial without the targets whose item is not in train."""
         test = self.base.test
         warm = self.train.code_of.take(test.column("item")) < self.train.items
         if not warm.any():
@@ -151,7 +158,7 @@ class Evaluator:
 
 
 def shuffled(trial: Trial, seed: int) -> Trial:
-    """Every history in random order: in train, and as an input."""
+    """The trial with every history in random order: in train, and as an input."""
     validation = replace(trial.validation, shuffle=seed) if trial.validation else None
     test = replace(trial.test, shuffle=seed)
     return Trial(trial.events.shuffled(seed), test, validation, trial.dataset)
@@ -177,7 +184,7 @@ def leakage(evaluator: Evaluator, periods: int) -> tuple[Scores, Scores]:
 
 
 def period_trials(base: Trial, periods: int, seed: int) -> Iterator[tuple[Trial, Trial]]:
-    """For each period's users: a train that reaches into their future, and one that ends before.
+    """Two trials for each period's users: train reaches into their future, or ends before.
 
     The earliest targets are left out, since they have hardly any past to train on. So is a random
     half of the users, who supply the future: were a tested user's own input in one train and not
@@ -201,7 +208,9 @@ def period_trials(base: Trial, periods: int, seed: int) -> Iterator[tuple[Trial,
 
 
 def _arms(events: Histories, start: int, tested: Array) -> tuple[Histories, Histories] | None:
-    """The past with its oldest events exchanged for the others' future, and the past itself.
+    """Two trains of equal size: one that reaches beyond `start`, and one that ends before it.
+
+    The first exchanges the oldest events for the future of users who are not `tested`.
 
     Both are stretches of time. Thinning the longer one at random would break up its histories.
     """
@@ -215,6 +224,7 @@ def _arms(events: Histories, start: int, tested: Array) -> tuple[Histories, Hist
 
 
 def _earliest(times: Array, count: int) -> Mask:
+    """Marks exactly `count` of the earliest times."""
     last = np.partition(times, count - 1)[count - 1]
     chosen: Mask = times < last
     chosen[np.flatnonzero(times == last)[: count - np.count_nonzero(chosen)]] = True

@@ -20,16 +20,36 @@ from splitaudit.splitting.by_user import LeaveOneOut
 from splitaudit.splitting.splitter import Splitter
 from splitaudit.splitting.supplied import Supplied
 from splitaudit.splitting.time_cut import TimeCut
-from splitaudit.studies.impact import trials as controls
 from splitaudit.studies.impact.effects import Contrast
 from splitaudit.studies.impact.options import Choice, ImpactOptions
-from splitaudit.studies.impact.trials import Evaluator, InapplicableError, Scores, Trial
+from splitaudit.studies.impact.trials import (
+    Evaluator,
+    InapplicableError,
+    Scores,
+    Trial,
+    leakage,
+    shuffled,
+)
 
 USUAL_CORE = 5
+LABELS: dict[Choice, str] = {
+    "ties": "The order of ties",
+    "repeats": "Consecutive repeats",
+    "cold": "Dropping cold items",
+    "core": "The core level",
+    "target": "The target rule",
+    "split": "The strategy",
+    "window": "The train window",
+    "leakage": "Training without the targets' future",
+    "order": "Shuffling every history",
+}
 
 
 class Variant(NamedTuple):
-    """`setting` says how to get it in a config. With `reshuffled`, ties are shuffled first."""
+    """The steps and the splitter of a config with one choice changed.
+
+    `setting` says how to get it in a config. With `reshuffled`, ties are shuffled first.
+    """
 
     id: str
     label: str
@@ -41,7 +61,10 @@ class Variant(NamedTuple):
 
 @dataclass(frozen=True)
 class Variants:
-    """`log` is what the config's `steps` leave, and `train_times` its train's median and last."""
+    """Makes the variants of a config, with a method named for each choice.
+
+    `log` is what the config's `steps` leave, and `train_times` its train's median and last time.
+    """
 
     steps: tuple[Step, ...]
     splitter: Splitter
@@ -49,6 +72,7 @@ class Variants:
     train_times: tuple[int, int]
 
     def of(self, choice: Choice) -> list[Variant]:
+        """The variants of one choice. Raises `InapplicableError` if the log allows none."""
         make: Callable[[], Iterator[Variant]] = getattr(self, f"_{choice}")
         return list(make())
 
@@ -58,28 +82,30 @@ class Variants:
         if not self.log.summarise(lambda events: int(events.tied.sum())):
             raise InapplicableError("No two events of a user share a time.")
         if (steps := self._without(ShuffleTies)) != self.steps:
-            yield self._stepped("ties", "Leaving ties in file order", "no shuffle_ties step", steps)
+            yield self._with_steps(
+                "ties", "Leaving ties in file order", "no shuffle_ties step", steps
+            )
         else:
-            variant = self._stepped("ties", "Shuffling ties", "step: shuffle_ties", steps)
+            variant = self._with_steps("ties", "Shuffling ties", "step: shuffle_ties", steps)
             yield variant._replace(reshuffled=True)
 
     def _repeats(self) -> Iterator[Variant]:
         steps = self._cores(self._without(DropConsecutiveRepeats), drop_consecutive_repeats=False)
         if steps != self.steps:
             setting = "no drop_consecutive_repeats"
-            yield self._stepped("repeats", "Keeping consecutive repeats", setting, steps)
+            yield self._with_steps("repeats", "Keeping consecutive repeats", setting, steps)
             return
         collapsing = self._cores(steps, drop_consecutive_repeats=True)
         if collapsing == steps:
             collapsing = (*steps, DropConsecutiveRepeats())
         setting = "drop_consecutive_repeats"
-        yield self._stepped("repeats", "Dropping consecutive repeats", setting, collapsing)
+        yield self._with_steps("repeats", "Dropping consecutive repeats", setting, collapsing)
 
     def _cold(self) -> Iterator[Variant]:
         if self.splitter.cold_items == "keep":
-            yield self._split_with("cold", "Dropping cold items", cold_items="drop")
+            yield self._with_split("cold", "Dropping cold items", cold_items="drop")
         else:
-            yield self._split_with("cold", "Keeping cold items", cold_items="keep")
+            yield self._with_split("cold", "Keeping cold items", cold_items="keep")
 
     def _core(self) -> Iterator[Variant]:
         cores = [step for step in self.steps if isinstance(step, Core)]
@@ -89,7 +115,7 @@ class Variants:
             steps = steps if cores else (*steps, Core(users=other, items=other))
             label = f"A {other}-core filter" if other > 1 else "No core filter"
             setting = f"step: core, users: {other}, items: {other}"
-            yield self._stepped(f"core-{other}", label, setting, steps)
+            yield self._with_steps(f"core-{other}", label, setting, steps)
 
     def _target(self) -> Iterator[Variant]:
         if not isinstance(self.splitter, TimeCut):
@@ -97,7 +123,7 @@ class Variants:
         events = {"last": "last event", "first": "first event", "all": "events, all at once"}
         for rule, which in events.items():
             if rule != self.splitter.target:
-                yield self._split_with(
+                yield self._with_split(
                     f"target-{rule}", f"Targeting each user's {which}", target=rule
                 )
 
@@ -115,47 +141,39 @@ class Variants:
         if not isinstance(self.splitter, TimeCut):
             raise InapplicableError("Only a time cut has a train window.")
         if self.splitter.train_window:
-            yield self._split_with("window", "Training on all of the past", train_window=None)
+            yield self._with_split("window", "Training on all of the past", train_window=None)
             return
         middle, last = self.train_times
         seconds = max((last - middle) // self.log.clock.per_second, 1)
         seconds -= seconds % next(unit for unit in list(UNITS.values())[1:] if unit <= seconds)
         length = duration(seconds) if self.log.clock.dated else f"{seconds:,} steps"
-        variant = self._split_with("window", f"Training on the last {length}", train_window=seconds)
+        variant = self._with_split("window", f"Training on the last {length}", train_window=seconds)
         yield variant._replace(setting=f"split.train_window: {spell_duration(seconds)}")
 
     def _without(self, kind: type[Step]) -> tuple[Step, ...]:
+        """The config's steps but those of this kind."""
         return tuple(step for step in self.steps if not isinstance(step, kind))
 
     @staticmethod
     def _cores(steps: tuple[Step, ...], **changes: Any) -> tuple[Step, ...]:
+        """The steps, with these options changed in every core filter."""
         return tuple(s.model_copy(update=changes) if isinstance(s, Core) else s for s in steps)
 
-    def _stepped(self, id: str, label: str, setting: str, steps: tuple[Step, ...]) -> Variant:
+    def _with_steps(self, id: str, label: str, setting: str, steps: tuple[Step, ...]) -> Variant:
         return Variant(id, label, setting, steps, self.splitter)
 
-    def _split_with(self, id: str, label: str, **change: Any) -> Variant:
+    def _with_split(self, id: str, label: str, **change: Any) -> Variant:
         [(key, value)] = change.items()
         setting = f"split.{key}: {'null' if value is None else value}"
         return Variant(id, label, setting, self.steps, self.splitter.model_copy(update=change))
 
 
-LABELS: dict[Choice, str] = {
-    "ties": "The order of ties",
-    "repeats": "Consecutive repeats",
-    "cold": "Dropping cold items",
-    "core": "The core level",
-    "target": "The target rule",
-    "split": "The strategy",
-    "window": "The train window",
-    "leakage": "Training without the targets' future",
-    "order": "Shuffling every history",
-}
-
-
 @dataclass
 class VariantRunner:
-    """`before` has the scores under the config, whose log is `prepared` and split by `splitter`."""
+    """Evaluates the variants and controls that `options` ask for, and lists those `skipped`.
+
+    `before` has the scores under the config, whose log is `prepared` and split by `splitter`.
+    """
 
     evaluator: Evaluator
     before: Scores
@@ -166,6 +184,7 @@ class VariantRunner:
     skipped: list[Skipped] = field(default_factory=list)
 
     def contrasts(self) -> Iterator[Contrast]:
+        """The scores before and after each change that can be made."""
         for choice in dict.fromkeys(self.options.choices):
             try:
                 yield from self._of(choice)
@@ -175,12 +194,12 @@ class VariantRunner:
     def _of(self, choice: Choice) -> Iterator[Contrast]:
         evaluator, label = self.evaluator, LABELS[choice]
         if choice == "leakage":
-            leaky, clean = controls.leakage(evaluator, self.options.periods)
+            leaky, clean = leakage(evaluator, self.options.periods)
             yield Contrast(choice, choice, label, "", leaky, [clean])
         elif choice == "order":
             if not any(entry.sequential for entry in evaluator.entries):
                 raise InapplicableError("None of the models reads the order of events.")
-            after = evaluator.run(controls.shuffled(evaluator.base, evaluator.seed), label)
+            after = evaluator.run(shuffled(evaluator.base, evaluator.seed), label)
             yield Contrast(choice, choice, label, "", self.before, [after])
         elif not isinstance(self.splitter, Supplied):
             yield from self._of_variants(choice)
@@ -196,7 +215,7 @@ class VariantRunner:
         steps, log = self.prepared.steps, self.prepared.log
         for variant in Variants(steps, self.splitter, log, (middle, int(times.max()))).of(choice):
             try:
-                after = self._draws(variant)
+                after = self._scores(variant)
             except (InapplicableError, ConfigError) as reason:
                 self._skip(choice, variant.label, reason)
             else:
@@ -204,7 +223,8 @@ class VariantRunner:
                     variant.id, choice, variant.label, variant.setting, self.before, after
                 )
 
-    def _draws(self, variant: Variant) -> list[Scores]:
+    def _scores(self, variant: Variant) -> list[Scores]:
+        """The scores under a variant: once, or for each shuffle of the ties."""
         if not variant.reshuffled:
             prepared = self.prepare(variant.steps)
             if variant.splitter == self.splitter and self._is_the_same(prepared, variant):
@@ -218,20 +238,26 @@ class VariantRunner:
         ]
 
     def _is_the_same(self, prepared: Prepared, variant: Variant) -> bool:
+        """Whether the variant's steps leave the log as the config's do."""
         return variant.id != "ties" and prepared.log.size == self.prepared.log.size
 
     def _reshuffled(self, variant: Variant, draw: int) -> Prepared:
-        """Only the ties take another seed. Each shuffle is a copy of the log, so none is kept."""
+        """The log, prepared after its ties were shuffled with another seed.
+
+        Each shuffle is a copy of the log, so none is kept.
+        """
         prepared = self.prepare(()).then(ShuffleTies(), self.evaluator.seed + draw)
         for step in variant.steps:
             prepared = prepared.then(step, self.evaluator.seed)
         return prepared
 
     def _trial(self, prepared: Prepared, variant: Variant) -> Trial:
+        """The last fold of the variant's split."""
         [split] = deque(variant.splitter.splits(prepared.log, self.evaluator.seed), maxlen=1)
         return Trial.of(split, self.options, self.evaluator.seed)
 
     def _run(self, trial: Trial, label: str) -> Scores:
+        """Scores a trial, unless it equals the config's own."""
         if trial.tests_like(self.evaluator.base) and trial.trains_like(
             self.evaluator.base, sequential=True
         ):

@@ -29,64 +29,6 @@ from splitaudit.studies.sampling.result import (
 )
 from splitaudit.studies.sampling.samplers import FULL, SamplerSetting
 
-
-def leaderboards(
-    scores: Array,
-    settings: Sequence[SamplerSetting],
-    models: Sequence[str],
-    truth: Array | None = None,
-) -> list[Scenario]:
-    """What the mean scores say. `scores` and `truth` are settings × users × models."""
-    means, full = mean_scores(scores), settings.index(FULL)
-    order = preferences(means, None)
-    agreement, with_truth = tau_b(order, order[full]), np.full(len(settings), np.nan)
-    if truth is not None:
-        with_truth = tau_b(order, preferences(mean_scores(truth[full]), None))
-    return [
-        Scenario(
-            sampler=setting.sampler,
-            n=setting.n,
-            ndcg=dict(zip(models, means[number].tolist(), strict=True)),
-            leaderboard_agreement=as_figure(agreement[number]),
-            truth_agreement=as_figure(with_truth[number]),
-        )
-        for number, setting in enumerate(settings)
-    ]
-
-
-def per_user(scores: Array, full: int, truth: Array | None = None) -> dict[Measure, Array]:
-    """Each measure as settings × users. `truth` has the preferences on the ground truth."""
-    own = np.stack([preferences(one) for one in scores])
-    measures: dict[Measure, Array] = {"tie_rate": tie_rate(own), "fidelity": tau_b(own, own[full])}
-    if truth is not None:
-        measures |= {"robustness": tau_b(own, truth), "predictive_power": tau_b(own, truth[full])}
-    return measures
-
-
-class ScenarioEstimator:
-    """Measures logs, each given as settings × users × models, against one ground truth or none."""
-
-    def __init__(
-        self,
-        settings: Sequence[SamplerSetting],
-        models: Sequence[str],
-        seed: int,
-        truth: Array | None,
-    ) -> None:
-        self._settings, self._models, self._seed, self._truth = settings, models, seed, truth
-        self._preferred = None if truth is None else preferences(truth)
-
-    def scenarios(self, scores: Array) -> list[Scenario]:
-        measures = per_user(scores, self._settings.index(FULL), self._preferred)
-        found = user_means(np.concatenate(list(measures.values())).T, self._seed)
-        plain = leaderboards(scores, self._settings, self._models, self._truth)
-        updates: list[dict[str, Any]] = [
-            dict(zip(measures, found[number :: len(plain)], strict=True))
-            for number in range(len(plain))
-        ]
-        return [one.model_copy(update=more) for one, more in zip(plain, updates, strict=True)]
-
-
 ACROSS_DRAWS = 4
 """The lead, in standard errors, that other draws of the negatives keep.
 
@@ -182,16 +124,81 @@ def answer(
 
 
 def _places(means: Array) -> list[int]:
+    """Each model's place from 1. Equal means share a place."""
     return [1 + int(np.count_nonzero(means > mean)) for mean in means]
 
 
 def _enough(
     holds: Mapping[SamplerSetting, bool], protocol: SamplerSetting, items: int
 ) -> list[Enough]:
-    """An n counts only if every larger one holds too, and if it is less than all other items."""
+    """For each sampler, the least n from which the order `holds`; the cheapest first.
+
+    An n counts only if every larger one holds too, and if it is less than all other items.
+    """
     found = []
     for sampler in dict.fromkeys(setting.sampler for setting in holds):
         from_largest = [setting for setting in reversed(list(holds)) if setting.sampler == sampler]
         sizes = [n for _, n in takewhile(holds.get, from_largest) if n and n < items - 1]
         found.append(Enough(sampler=sampler, n=min(sizes, default=None)))
     return sorted(found, key=lambda one: (one.n or np.inf, one.sampler != protocol.sampler))
+
+
+class ScenarioEstimator:
+    """Estimates the measures of each log, against one ground truth or none."""
+
+    def __init__(
+        self,
+        settings: Sequence[SamplerSetting],
+        models: Sequence[str],
+        seed: int,
+        truth: Array | None,
+    ) -> None:
+        self._settings, self._models, self._seed, self._truth = settings, models, seed, truth
+        self._preferred = None if truth is None else preferences(truth)
+
+    def scenarios(self, scores: Array) -> list[Scenario]:
+        """A scenario for each setting, from a log's settings × users × models."""
+        measures = _per_user(scores, self._settings.index(FULL), self._preferred)
+        found = user_means(np.concatenate(list(measures.values())).T, self._seed)
+        plain = leaderboards(scores, self._settings, self._models, self._truth)
+        updates: list[dict[str, Any]] = [
+            dict(zip(measures, found[number :: len(plain)], strict=True))
+            for number in range(len(plain))
+        ]
+        return [one.model_copy(update=more) for one, more in zip(plain, updates, strict=True)]
+
+
+def leaderboards(
+    scores: Array,
+    settings: Sequence[SamplerSetting],
+    models: Sequence[str],
+    truth: Array | None = None,
+) -> list[Scenario]:
+    """A scenario for each setting, with the models' mean scores and their order's agreement.
+
+    `scores`, and those on the ground truth in `truth`, are settings × users × models.
+    """
+    means, full = mean_scores(scores), settings.index(FULL)
+    order = preferences(means, None)
+    agreement, with_truth = tau_b(order, order[full]), np.full(len(settings), np.nan)
+    if truth is not None:
+        with_truth = tau_b(order, preferences(mean_scores(truth[full]), None))
+    return [
+        Scenario(
+            sampler=setting.sampler,
+            n=setting.n,
+            ndcg=dict(zip(models, means[number].tolist(), strict=True)),
+            leaderboard_agreement=as_figure(agreement[number]),
+            truth_agreement=as_figure(with_truth[number]),
+        )
+        for number, setting in enumerate(settings)
+    ]
+
+
+def _per_user(scores: Array, full: int, truth: Array | None = None) -> dict[Measure, Array]:
+    """Each measure as settings × users. `truth` has the preferences on the ground truth."""
+    own = np.stack([preferences(one) for one in scores])
+    measures: dict[Measure, Array] = {"tie_rate": tie_rate(own), "fidelity": tau_b(own, own[full])}
+    if truth is not None:
+        measures |= {"robustness": tau_b(own, truth), "predictive_power": tau_b(own, truth[full])}
+    return measures

@@ -32,11 +32,52 @@ from splitaudit.studies.sampling.trial import SamplerTrial
 HELD_OUT = 0.1
 _BATCH_CELLS = 1 << 18
 _LAST = 1e-200  # A weight so small that it comes after all others, but still in a random order.
+LEAST_OBSERVED = 0.5
+
+
+@dataclass(frozen=True)
+class MatrixAxes:
+    """The rows and columns of the evaluated matrix: users, as empty histories, and items."""
+
+    users: Histories
+    item_ids: pl.Series
+    item_keys: Array
+
+    @staticmethod
+    def of(log: Log, counts: Array) -> "MatrixAxes":
+        """The log's users, and the items of its catalogue that have a count."""
+        users, codes, catalogue = histories_of(log), np.flatnonzero(counts), log.dataset.catalogue
+        empty = users.where(np.zeros(len(users.item), dtype=bool))
+        return MatrixAxes(empty, catalogue.ids.gather(codes), catalogue.keys.take(codes))
+
+    def histories(self, log: Log) -> Histories:
+        """The log's events, in its own codes, with a row for each user here."""
+        own = histories_of(log)
+        rows = positions(self.users.user_key, own.user_key)
+        absent = len(own) + np.arange(len(rows))
+        return Histories.joined([own, self.users]).take(np.where(rows < 0, absent, rows))
+
+    def cells(self, log: Log) -> csr_array:
+        """A binary matrix of the pairs that the log has."""
+        events = self.histories(log)
+        column = positions(log.dataset.catalogue.keys, self.item_keys).astype(np.int32)
+        events = replace(events, item=column.take(events.item))
+        cells: csr_array = events.where(events.item >= 0).matrix(len(self.item_keys))
+        cells.data = cells.data.astype(np.int8)
+        return cells
+
+    def counts(self, log: Log) -> Array:
+        """How many rows the log has of each column's item."""
+        codes = positions(self.item_keys, log.dataset.catalogue.keys)
+        return np.where(codes < 0, 0, log.item_counts.take(codes))
 
 
 @dataclass(frozen=True)
 class GroundTruth:
-    """The labels of users × items. `popularity` has each item's rows in the training log."""
+    """A fully observed matrix, from which logs of biased exposure are simulated.
+
+    `labels` is users × items, and `popularity` has each item's rows in the training log.
+    """
 
     labels: Array
     user_keys: Array
@@ -61,10 +102,11 @@ class GroundTruth:
 
     @lazy
     def whole(self) -> Exposure:
+        """The whole matrix as a log."""
         return self._exposure(lambda users: self.labels[users], None, 0.0)
 
     def logs(self, logger: str, sparsities: Sequence[float], seed: int) -> Iterator[Exposure]:
-        """A log for each sparsity. A sparser one is part of a denser one."""
+        """The log that a logger records at each sparsity. A sparser one is part of a denser one."""
         draw_order = self._draw_order(LOGGERS[logger](self), seed, f"logger {logger}")
         cells = np.count_nonzero(self.labels, axis=1).astype(object)
         for sparsity in sparsities:
@@ -73,7 +115,7 @@ class GroundTruth:
             yield self._exposure(_Logged(self.labels, draw_order, quota), logger, sparsity)
 
     def _draw_order(self, weights: Array, seed: int, purpose: str) -> Array:
-        """When each cell is drawn, from 0. Unobserved cells come last."""
+        """Each cell's place in a weighted draw of its user's row. Unobserved cells come last."""
         draw_order = np.empty(self.labels.shape, dtype=np.int32)
         for users in self._batches():
             noise = exponentials(self.user_keys[users], self.item_keys, seed, purpose)
@@ -89,6 +131,7 @@ class GroundTruth:
     def _exposure(
         self, labels: Callable[[Array], Array], logger: str | None, sparsity: float
     ) -> Exposure:
+        """A log with these labels, whose items are counted a batch of users at a time."""
         counts, positives = np.zeros((2, len(self.item_keys)), dtype=np.int64)
         for batch in map(labels, self._batches()):
             counts += (batch != UNSEEN).sum(0, dtype=np.int32)
@@ -98,7 +141,7 @@ class GroundTruth:
 
 
 class _Logged:
-    """Each user's first `quota` cells, and their first positive even if it comes later."""
+    """A simulated log's labels: each user's first `quota` cells drawn, and first positive."""
 
     def __init__(self, labels: Array, draw_order: Array, quota: Array) -> None:
         self._labels, self._draw_order, self._quota = labels, draw_order, quota
@@ -120,53 +163,11 @@ LOGGERS: dict[str, Callable[[GroundTruth], Array]] = {
 }
 
 
-LEAST_OBSERVED = 0.5
-
-
-def liked(log: Log, positive: Filter | None) -> Log:
-    return positive.apply(log, 0).log if positive else log
-
-
-@dataclass(frozen=True)
-class MatrixAxes:
-    """The evaluated users, as empty histories, by the items that can be listed."""
-
-    users: Histories
-    item_ids: pl.Series
-    item_keys: Array
-
-    @staticmethod
-    def of(log: Log, counts: Array) -> "MatrixAxes":
-        """The log's users, and the items of its catalogue that have a count."""
-        users, codes, catalogue = histories_of(log), np.flatnonzero(counts), log.dataset.catalogue
-        empty = users.where(np.zeros(len(users.item), dtype=bool))
-        return MatrixAxes(empty, catalogue.ids.gather(codes), catalogue.keys.take(codes))
-
-    def histories(self, log: Log) -> Histories:
-        """The log's events, in its own codes, with a row for each user here."""
-        own = histories_of(log)
-        rows = positions(self.users.user_key, own.user_key)
-        absent = len(own) + np.arange(len(rows))
-        return Histories.joined([own, self.users]).take(np.where(rows < 0, absent, rows))
-
-    def cells(self, log: Log) -> csr_array:
-        """1 where the log has the user and the item."""
-        events = self.histories(log)
-        column = positions(log.dataset.catalogue.keys, self.item_keys).astype(np.int32)
-        events = replace(events, item=column.take(events.item))
-        cells: csr_array = events.where(events.item >= 0).matrix(len(self.item_keys))
-        cells.data = cells.data.astype(np.int8)
-        return cells
-
-    def counts(self, log: Log) -> Array:
-        """The log's rows of each column's item."""
-        codes = positions(self.item_keys, log.dataset.catalogue.keys)
-        return np.where(codes < 0, 0, log.item_counts.take(codes))
-
-
 @dataclass(frozen=True)
 class EvaluationData:
-    """`targets` marks the positives of `log`, and `seen` the items that leave each user's pool.
+    """What the models are trained on, and the log on which the samplers are compared.
+
+    `targets` marks the positives of `log`, and `seen` the items that leave each user's pool.
 
     Models are fitted on `train` and given `inputs`. `popularity` has each column's training rows.
     """
@@ -185,15 +186,17 @@ class EvaluationData:
 
     @property
     def users(self) -> Array:
-        """Those who have a positive."""
+        """The numbers of the users who have a positive."""
         return np.flatnonzero(np.diff(self.targets.indptr))
 
     def trial(self, seed: int) -> SamplerTrial:
+        """What draws negatives and scores models for these users and items."""
         seen = self.seen
         rows = None if seen is None else lambda users: seen[users].toarray() > 0
         return SamplerTrial(self.axes.users.user_key, self.axes.item_keys, seed, rows)
 
     def with_random_sample(self, sample: Log) -> "EvaluationData":
+        """Adds the item counts of a random-exposure log, which WTD needs."""
         counts = self.axes.counts(sample)
         if not counts.any():
             raise InputError(
@@ -204,12 +207,21 @@ class EvaluationData:
         return replace(self, log=log)
 
 
+def _positive_rows(log: Log, positive: Filter | None) -> Log:
+    """The rows that the filter calls positive, or all without one."""
+    return positive.apply(log, 0).log if positive else log
+
+
 def from_split(
     split: Split, whole: Log, positive: Filter | None, filter_seen: bool
 ) -> EvaluationData:
-    """The test targets are the evaluated log. `whole` is the log that was split."""
-    shown, inputs, train = split.target("test"), split.input("test"), liked(split.train, positive)
-    good = liked(shown, positive)
+    """Evaluation data whose log is the split's test targets. `whole` is the log that was split."""
+    shown, inputs, train = (
+        split.target("test"),
+        split.input("test"),
+        _positive_rows(split.train, positive),
+    )
+    good = _positive_rows(shown, positive)
     _refuse_empty(train, "train", positive)
     _refuse_empty(good, "the test targets", positive)
     # One list holds all of a user's targets, so one input must do.
@@ -228,14 +240,19 @@ def from_split(
     )
     seen = axes.cells(inputs) if filter_seen else None
     popularity = axes.counts(split.train)
-    return EvaluationData(axes, train, liked(inputs, positive), log, targets, seen, popularity)
+    return EvaluationData(
+        axes, train, _positive_rows(inputs, positive), log, targets, seen, popularity
+    )
 
 
 def from_ground_truth(
     matrix: Log, train: Log, positive: Filter, filter_seen: bool, seed: int
 ) -> EvaluationData:
-    """With `filter_seen`, cells that the models train on are taken out of the matrix."""
-    name, good = matrix.dataset.files[0].path, liked(train, positive)
+    """Evaluation data whose log is a fully observed matrix.
+
+    With `filter_seen`, cells that the models train on are taken out of the matrix.
+    """
+    name, good = matrix.dataset.files[0].path, _positive_rows(train, positive)
     _refuse_empty(good, "the training log", positive)
     axes = MatrixAxes.of(matrix, matrix.item_counts)
     observed, seen, popularity = axes.cells(matrix), axes.cells(train), axes.counts(train)
@@ -247,7 +264,7 @@ def from_ground_truth(
         )
     if not popularity.any():
         raise InputError(f"No item of {name} is in the training log. Give both the same item ids.")
-    labels = (observed + axes.cells(liked(matrix, positive))).toarray()
+    labels = (observed + axes.cells(_positive_rows(matrix, positive))).toarray()
     notes = []
     if filter_seen and (trained := np.count_nonzero(labels[seen.nonzero()])):
         labels[seen.nonzero()] = UNSEEN

@@ -43,20 +43,44 @@ from splitaudit.studies.sampling.samplers import (
     WEIGHTS,
     Exposure,
     SamplerSetting,
-    lacks,
     sampler_settings,
+    why_unusable,
 )
 
 STUDIED = ("als", "bpr", "lightfm", "sar-cosine", "sar-jaccard", "popularity", "random")
+CELLS = 300_000_000
+"""Users × items beyond which users are sampled, down to `FEWEST_SAMPLED`."""
+FEWEST_SAMPLED, MOST_SAMPLED = 2_000, 50_000
+MOST_SCORES = 50_000_000
+NEEDS_TRUTH = Skipped(
+    what="robustness, predictive power and the loggers",
+    reason="They need a fully observed matrix. Name one with `--ground-truth`.",
+)
+
+
+@dataclass(frozen=True)
+class StudyOutcome:
+    """The parts of a `SamplingAudit` that a study fills in, and the `subjects` of its checks."""
+
+    subjects: Sequence[SamplingSubject]
+    answer: Answer | None = None
+    setup: Setup | None = None
+    scenarios: list[Scenario] = field(default_factory=list)
+    closed_form: list[Expectation] = field(default_factory=list)
+    negatives: NegativesSummary | None = None
+    skipped: list[Skipped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 def usual_models() -> tuple[str, ...]:
-    """Those of the study that are installed, or the default ones if that needs no extra."""
+    """The default models: those of `STUDIED` that are installed, or with no extra, `DEFAULT`."""
     found = tuple(filter(installed, STUDIED))
     return DEFAULT if set(found) <= set(DEFAULT) else found
 
 
 class FittedModels:
+    """The models, each trained once, which then rank the evaluated items for any user."""
+
     def __init__(
         self,
         entries: Sequence[Entry],
@@ -79,6 +103,7 @@ class FittedModels:
         """For models given as lists: the share of each user's candidates that has no rank."""
 
     def rank(self, users: Array) -> list[Array]:
+        """Each model's ranks as users × columns, with gaps. A cold item is a `MISS`."""
         inputs = self._inputs.take(users)
         return [self._ranks(fitted, users, inputs) for fitted in self._fitted]
 
@@ -96,33 +121,8 @@ class FittedModels:
         return ranks
 
 
-CELLS = 300_000_000
-"""Users × items beyond which users are sampled, down to `FEWEST_SAMPLED`."""
-FEWEST_SAMPLED, MOST_SAMPLED = 2_000, 50_000
-MOST_SCORES = 50_000_000
-
-NEEDS_TRUTH = Skipped(
-    what="robustness, predictive power and the loggers",
-    reason="They need a fully observed matrix. Name one with `--ground-truth`.",
-)
-
-
-@dataclass(frozen=True)
-class StudyOutcome:
-    """The parts of a `SamplingAudit` that a study fills in, and the `subjects` of its checks."""
-
-    subjects: Sequence[SamplingSubject]
-    answer: Answer | None = None
-    setup: Setup | None = None
-    scenarios: list[Scenario] = field(default_factory=list)
-    closed_form: list[Expectation] = field(default_factory=list)
-    negatives: NegativesSummary | None = None
-    skipped: list[Skipped] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-
 class ModelStudy:
-    """Every sampler on a testbed. Making one refuses a bad plan before any model is trained."""
+    """Compares the samplers on some data. Making one refuses a bad plan before any training."""
 
     def __init__(
         self,
@@ -132,13 +132,13 @@ class ModelStudy:
         lists: SuppliedLists | None = None,
     ) -> None:
         self._data, self._options, self._seed, self._lists = data, options, seed, lists
-        if reason := lacks(options.sampler, data.log):
+        if reason := why_unusable(options.sampler, data.log):
             raise ConfigError(f"sampling.sampler is {options.sampler}, which cannot run. {reason}")
         self._chosen = SamplerSetting(
             options.sampler, options.n if options.sampler in WEIGHTS else None
         )
         samplers = dict.fromkeys([FULL.sampler, *options.samplers, options.sampler])
-        reasons = {sampler: lacks(sampler, data.log) for sampler in samplers}
+        reasons = {sampler: why_unusable(sampler, data.log) for sampler in samplers}
         self._skipped = [Skipped(what=s, reason=why) for s, why in reasons.items() if why]
         runnable = [sampler for sampler, why in reasons.items() if not why]
         self._settings = sampler_settings(runnable, sorted({*options.sizes, options.n}))
@@ -151,7 +151,7 @@ class ModelStudy:
     def outcome(
         self, fitted: FittedModels, models: Sequence[str], own: Collection[str]
     ) -> StudyOutcome:
-        """`own` are the models that the user brought."""
+        """Scores the models under every sampler on every log. `own` are the user's models."""
         data, lists, k = self._data, self._lists, self._options.k
         logs = [data.log, *self._simulated()]
         users = self._sample(len(logs) * len(self._settings) * len(models))
@@ -180,7 +180,7 @@ class ModelStudy:
         )
 
     def drawn(self) -> Iterator[Drawn]:
-        """The config's sampler's lists, for every user with a positive."""
+        """The lists that the config's sampler draws, for every user with a positive."""
         data, width = self._data, len(self._data.axes.item_keys)
 
         def pairs(users: Array, columns: Array) -> pl.DataFrame:
@@ -194,6 +194,7 @@ class ModelStudy:
             yield Drawn(pairs(users[real.nonzero()[0]], lists[real]), pairs(users[rows], targets))
 
     def _simulated(self) -> Iterator[Exposure]:
+        """A log for each logger and sparsity, if there is a ground truth."""
         sparsities = [sparsity for sparsity in self._options.sparsities if sparsity]
         for logger in self._options.loggers if self._data.truth and sparsities else ():
             assert self._data.truth
@@ -201,6 +202,7 @@ class ModelStudy:
             yield from self._data.truth.logs(logger, sparsities, self._seed)
 
     def _sample(self, scores_per_user: int) -> Array:
+        """The users to evaluate: as many as the config says, or as time and memory allow."""
         users, count = self._population, self._options.users
         if count is None:
             count = min(CELLS // len(self._trial.item_keys), MOST_SCORES // scores_per_user)
@@ -211,6 +213,7 @@ class ModelStudy:
     def _scenarios(
         self, logs: Sequence[Exposure], scores: Array, models: Sequence[str]
     ) -> list[Scenario]:
+        """The measures of every setting on every log, by logger and then by sparsity."""
         truth = scores[0] if self._data.truth else None
         whole, *others = map(
             ScenarioEstimator(self._settings, models, self._seed, truth).scenarios, scores
@@ -218,20 +221,14 @@ class ModelStudy:
         if truth is None:
             return whole
         # Every logger keeps the whole matrix at sparsity 0, so that is evaluated only once.
-        measured = [(logger, 0.0, whole) for logger in self._options.loggers]
-        ordered = sorted(
-            [
-                *measured,
-                *(
-                    (log.logger, log.sparsity, own)
-                    for log, own in zip(logs[1:], others, strict=True)
-                ),
-            ],
-            key=lambda entry: self._options.loggers.index(entry[0]),
-        )
+        loggers = self._options.loggers
+        measured: list[tuple[str | None, float, list[Scenario]]]
+        measured = [(logger, 0.0, whole) for logger in loggers]
+        measured += [(log.logger, log.sparsity, s) for log, s in zip(logs[1:], others, strict=True)]
+        measured.sort(key=lambda entry: loggers.index(entry[0]))
         return [
             scenario.model_copy(update={"logger": logger, "sparsity": sparsity})
-            for logger, sparsity, own in ordered
+            for logger, sparsity, own in measured
             for scenario in own
         ]
 
@@ -255,7 +252,10 @@ class ModelStudy:
 def _fully_ranked(
     scores: Array, models: Sequence[str], unranked: dict[str, float]
 ) -> tuple[Array, Sequence[str]]:
-    """Without the models whose lists are so short that sampling would only count their misses."""
+    """The scores and names of the models that rank enough items to be sampled from.
+
+    With shorter lists, sampling would only count a model's misses.
+    """
     kept = [number for number, name in enumerate(models) if unranked.get(name, 0) <= MOST_UNRANKED]
     if len(kept) < 2:
         short = short_predictions.measure(PredictionFiles(unranked))

@@ -22,9 +22,10 @@ from splitaudit.data.arrays import (
     seen_before,
     stable_order,
 )
-from splitaudit.data.hashing import checksums, format_fingerprint, id_keys
+from splitaudit.data.hashing import id_keys
 from splitaudit.errors import InputError
-from splitaudit.reading.files import files_of, is_url, shown, without_partition_values
+from splitaudit.evaluation.side_files import ROW, file_record, numbered_rows
+from splitaudit.reading.files import files_of, is_url, shown
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.sources import open_log
 from splitaudit.reading.streams import TextFile
@@ -37,6 +38,7 @@ from splitaudit.studies.sampling.samplers import padded
 NCF = ".negative"
 _NOT_TEXT = (".parquet", ".pq", ".arrow", ".feather", ".ipc", ".xlsx")
 _NCF_LINE = r"^\s*\(\s*([^\s,()]+)\s*,\s*([^\s,()]+)\s*\)(.*)$"
+_EXAMPLES = 5
 
 
 class Negatives(NamedTuple):
@@ -56,23 +58,24 @@ class Negatives(NamedTuple):
 
     @property
     def record(self) -> InputFile:
-        fingerprint = format_fingerprint(int(checksums(self.users, self.items).sum()))
-        rows = len(distinct(self.rows))
-        return InputFile(
-            path=without_partition_values(self.name),
-            bytes=self.bytes,
-            rows=rows,
-            fingerprint=fingerprint,
-        )
+        return file_record(self.name, self.bytes, len(distinct(self.rows)), self.users, self.items)
+
+
+class Drawn(NamedTuple):
+    """Some users' lists. Both frames have the columns `user_id` and `item_id`."""
+
+    negatives: pl.DataFrame
+    targets: pl.DataFrame
 
 
 def read_negatives(data: Any, options: DataOptions) -> Negatives:
+    """Reads lists in NCF's format, or a table with a user and an item on each row."""
     if isinstance(data, str | os.PathLike) and not is_url(data):
         path, *others = files_of(data)
         file = TextFile(path, shown(path), options.encoding)
         if not others and _is_ncf(file):
-            return _ncf(file)
-    return _table(data, options)
+            return _read_ncf(file)
+    return _read_table(data, options)
 
 
 def _is_ncf(file: TextFile) -> bool:
@@ -81,7 +84,8 @@ def _is_ncf(file: TextFile) -> bool:
     return bool(re.search(r"^\s*\([^()]+\)\s", file.beginning(), re.MULTILINE))
 
 
-def _ncf(file: TextFile) -> Negatives:
+def _read_ncf(file: TextFile) -> Negatives:
+    """Reads lines of `(user,target)` followed by the negatives."""
     columns: list[list[Array]] = []
     for lines in _lines(file):
         user, target, rest = lines["text"].str.extract_groups(_NCF_LINE).struct.unnest()
@@ -100,6 +104,7 @@ def _ncf(file: TextFile) -> Negatives:
 
 
 def _lines(file: TextFile) -> Iterator[pl.DataFrame]:
+    """The file's lines with their numbers, in blocks, without blank ones and comments."""
     row = 1
     for block in file.blocks():
         text = file.decode(block).split("\n")
@@ -109,7 +114,7 @@ def _lines(file: TextFile) -> Iterator[pl.DataFrame]:
             yield full
 
 
-def _table(data: Any, options: DataOptions) -> Negatives:
+def _read_table(data: Any, options: DataOptions) -> Negatives:
     try:  # An export has the usual names, whatever the log's columns are called.
         source = open_log(data, DataOptions(time=NONE, encoding=options.encoding))
     except InputError:
@@ -117,27 +122,20 @@ def _table(data: Any, options: DataOptions) -> Negatives:
         source = open_log(data, options.model_copy(update=roles | {"order_by": ()}))
     name, columns, before = source.parts[0].name, [], 0
     for batch in (batch for part in source.parts for batch in part.batches() if batch.height):
-        pairs = batch.select("user", "item").with_row_index("row", before + 1)
+        pairs = numbered_rows(batch.select("user", "item"), before + 1)
         before += batch.height
-        pairs = pairs.filter(pl.any_horizontal(pl.col("user", "item").is_not_null()))
         if (bad := pairs.filter(pl.any_horizontal(pl.all().is_null()))).height:
-            raise InputError(f"{name}, row {bad['row'][0]:,}: give both a user and an item.")
+            raise InputError(f"{name}, row {bad[ROW][0]:,}: give both a user and an item.")
         if pairs.height:
-            columns.append([id_keys(pairs["user"]), id_keys(pairs["item"]), pairs["row"]])
+            columns.append([id_keys(pairs["user"]), id_keys(pairs["item"]), pairs[ROW]])
     if not columns:
         raise InputError(f"{name} holds no negatives. Give a user and an item on each row.")
     users, items, rows = map(np.concatenate, zip(*columns, strict=True))
     return Negatives(name, source.parts[0].bytes, users, items, users, rows, None)
 
 
-class Drawn(NamedTuple):
-    """Some users' lists. Both frames have the columns `user_id` and `item_id`."""
-
-    negatives: pl.DataFrame
-    targets: pl.DataFrame
-
-
 def write_negatives(batches: Iterable[Drawn], file: Path, suffix: str) -> None:
+    """Writes the lists as CSV, Parquet or NCF's lines, as `suffix` says."""
     if suffix == ".parquet":
         import pyarrow.parquet as pq
 
@@ -150,12 +148,12 @@ def write_negatives(batches: Iterable[Drawn], file: Path, suffix: str) -> None:
     with file.open("wb") as text:
         for number, batch in enumerate(batches):
             if suffix == NCF:
-                _as_ncf(batch).write_csv(text, include_header=False, quote_style="never")
+                _ncf_lines(batch).write_csv(text, include_header=False, quote_style="never")
             else:
                 batch.negatives.write_csv(text, include_header=not number)
 
 
-def _as_ncf(batch: Drawn) -> pl.DataFrame:
+def _ncf_lines(batch: Drawn) -> pl.DataFrame:
     negatives, targets = (frame.cast(pl.String) for frame in batch)
     ids = pl.concat([*negatives, *targets])
     if targets["user_id"].is_duplicated().any() or ids.str.contains(r"[\s,;()]").any():
@@ -169,19 +167,16 @@ def _as_ncf(batch: Drawn) -> pl.DataFrame:
     return lines.select(pl.format("({},{})\t{}", "user_id", "item_id", "rest"))
 
 
-_EXAMPLES = 5
-
-
 @dataclass(frozen=True)
 class SuppliedLists:
-    """The negatives, and the testbed that they are meant for if there is one."""
+    """Audits a file of negatives, against the data that it is meant for if that is given."""
 
     file: Negatives
     data: EvaluationData | None = None
 
     @lazy
     def _cells(self) -> tuple[Array, Array]:
-        """Each negative's row and column in the testbed, or -1."""
+        """Each negative's row and column in the evaluation data, or -1."""
         assert self.data
         axes = self.data.axes
         rows = positions(self.file.users, axes.users.user_key)
@@ -189,6 +184,7 @@ class SuppliedLists:
 
     @lazy
     def _matched(self) -> Mask:
+        """Marks the negatives whose user and item are known. Refuses a file with none."""
         rows, columns = self._cells
         matched: Mask = (rows >= 0) & (columns >= 0)
         if not (self.data and np.isin(rows[matched], self.data.users).any()):
@@ -200,12 +196,12 @@ class SuppliedLists:
 
     @lazy
     def users(self) -> Array:
-        """The testbed's users who have a positive and a list."""
+        """The evaluated users who have a positive and a list."""
         assert self.data
         return np.intersect1d(self._cells[0][self._matched], self.data.users)
 
     def lists(self) -> Callable[[Array], Array]:
-        """The lists as they are, with their faults, less the items that no model can know."""
+        """A function from users to their lists: faults and all, but without unknown items."""
         assert self.data
         rows, columns = (part[self._matched] for part in self._cells)
         users, width = self.data.targets.shape
@@ -236,6 +232,7 @@ class SuppliedLists:
         )
 
     def summary(self) -> NegativesSummary:
+        """The lists' sizes, and how their items' popularity is spread."""
         lengths = np.unique_counts(self.file.lists).counts
         tenths = {
             name: np.histogram(self._percentiles, 10, (0, 1), weights=rows)[0] / rows.sum()
@@ -260,6 +257,7 @@ class SuppliedLists:
         )
 
     def _positives(self, data: EvaluationData) -> Share:
+        """The negatives that are a target of their user, or a filtered item."""
         flagged = self._is_target
         excluded = data.targets if data.seen is None else data.targets + data.seen
         rows, columns = (part[self._matched] for part in self._cells)
@@ -267,6 +265,7 @@ class SuppliedLists:
         return self._share(flagged)
 
     def _unmatched(self) -> Share:
+        """The users who lack a list or a target, or whose list does not fit the split."""
         assert self.data
         (rows, _), wrong = self._cells, ~self._matched
         if self.file.targets is not None:
@@ -289,6 +288,7 @@ class SuppliedLists:
 
     @lazy
     def _per_item(self) -> dict[str, Array]:
+        """How often each item is a negative, a target, and in the catalogue."""
         assert self.data
         width = self.data.targets.shape[1]
         return {
@@ -298,6 +298,7 @@ class SuppliedLists:
         }
 
     def _share(self, flagged: Mask) -> Share:
+        """The flagged negatives' share, with the first of their rows as examples."""
         rows = distinct(self.file.rows[flagged])[:_EXAMPLES].tolist()
         examples = [Example(file=self.file.name, row=row) for row in rows]
         return Share(int(flagged.sum()), len(flagged), examples)

@@ -12,11 +12,9 @@ import polars as pl
 from scipy.special import betaln, xlog1py, xlogy
 
 from splitaudit.data.arrays import Array
-from splitaudit.data.hashing import checksums, format_fingerprint
 from splitaudit.errors import ConfigError, InputError
+from splitaudit.evaluation.side_files import ROW, file_record, numbered_rows, open_side_file
 from splitaudit.reading.cells import numbers, tidied
-from splitaudit.reading.files import without_partition_values
-from splitaudit.reading.opening import open_tables
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.roles import candidates
 from splitaudit.reading.tables import RawTable, key_of
@@ -28,136 +26,22 @@ from splitaudit.studies.sampling.options import SamplingOptions
 from splitaudit.studies.sampling.result import Expectation, Setup
 from splitaudit.studies.sampling.samplers import FULL, SamplerSetting, sampler_settings
 
-
-@dataclass(frozen=True)
-class SampledRanks:
-    """The distribution of the sampled rank, for each of the true `ranks` from 1."""
-
-    ranks: Array
-    items: int
-    negatives: int
-    replacement: bool = False
-
-    @property
-    def _draws(self) -> int:
-        return self.negatives if self.replacement else min(self.negatives, self.items - 1)
-
-    def expected(self, gains: Array) -> Array:
-        """The mean of a metric that is `gains[..., i]` at rank i + 1, and 0 beyond."""
-        places = range(min(gains.shape[-1], self._draws + 1))
-        return np.asarray(sum(np.multiply.outer(self._chance(x), gains[..., x]) for x in places))
-
-    def reciprocal_rank(self) -> Array:
-        """The mean of 1 / (1 + X), whose sum over X telescopes."""
-        m, above = self._draws, self.ranks - 1
-        if not self.replacement:
-            # Factor by factor, since a difference of log-gammas cancels in a large catalogue.
-            shares = (np.minimum(self.ranks / (self.items - j), 1) for j in range(m + 1))
-            with np.errstate(divide="ignore"):
-                none = sum(np.log1p(-share) for share in shares)
-            return np.asarray(-np.expm1(none) * self.items / (self.ranks * (m + 1)))
-        share = np.maximum(above, 1) / (self.items - 1)
-        return np.where(above, -np.expm1(xlog1py(m + 1, -share)) / ((m + 1) * share), 1.0)
-
-    def _chance(self, x: int) -> Array:
-        m, above, others = self._draws, self.ranks - 1, self.items - 1
-        if self.replacement:
-            log = _log_choose(m, x) + xlogy(x, above / others) + xlog1py(m - x, -above / others)
-        else:
-            log = _log_choose(above, x) + _log_choose(others - above, m - x)
-            log -= _log_choose(others, m)
-        return np.asarray(np.exp(log))
-
-
-def _log_choose(n: Array | int, k: int) -> Array:
-    return np.where(n >= k, -np.log1p(n) - betaln(np.maximum(n - k, 0) + 1, k + 1), -np.inf)
-
-
 MOST_MODELS = 100
 _FORMS = "Give the columns user_id, model and rank, or a column of ranks named for each model."
+USUAL_CUTOFF = 10
+_SQUARE = "square"  # Of the main metric, whose mean gives its variance over draws.
 
 
 class TrueRanks(NamedTuple):
-    """`ranks` is targets × models, from 1."""
+    """A file of the targets' ranks among all items. `ranks` is targets × models, from 1."""
 
     record: InputFile
     models: list[str]
     ranks: Array
 
 
-def read_ranks(data: Any, items: int, options: DataOptions) -> TrueRanks:
-    table, *others = open_tables([data], DataOptions(encoding=options.encoding))[0]
-    if others or not table.header:
-        raise InputError(f"{table.name} is not one table with a header. {_FORMS}")
-    frame = pl.concat(table.read(table.columns), how="vertical_relaxed")
-    frame = pl.DataFrame([tidied(column, options.missing) for column in frame])
-    frame = frame.with_columns(_row=pl.int_range(1, pl.len() + 1))
-    frame = frame.filter(pl.any_horizontal(pl.exclude("_row").is_not_null()))
-    keys = [name for role in ("user", "item") for name in candidates(role, table.columns)[:1]]
-    by_model = _by_model(frame, table, keys)
-    if not frame.height or not 1 <= len(by_model) <= MOST_MODELS:
-        raise InputError(f"{table.name} must hold ranks for 1 to {MOST_MODELS} models. {_FORMS}")
-    (first, targets), *_ = by_model.items()
-    for model, own in by_model.items():
-        if own.height != targets.height or not own.select(keys).equals(targets.select(keys)):
-            raise InputError(
-                f"{table.name}: {model!r} and {first!r} are not ranked on the same targets "
-                f"({own.height:,} and {targets.height:,} rows). Give every model every target."
-            )
-    ranks = {model: _checked(own, model, table.name, items) for model, own in by_model.items()}
-    matrix = pl.DataFrame(ranks).to_numpy()
-    fingerprint = format_fingerprint(int(checksums(*matrix.T).sum()))
-    record = InputFile(
-        path=without_partition_values(table.name),
-        bytes=table.bytes,
-        rows=len(frame),
-        fingerprint=fingerprint,
-    )
-    return TrueRanks(record, list(ranks), matrix)
-
-
-def _by_model(frame: pl.DataFrame, table: RawTable, keys: list[str]) -> dict[str, pl.DataFrame]:
-    named = {key_of(column): column for column in table.columns}
-    if "model" not in named:
-        # pandas writes its index as a first column without a name.
-        skipped = [*keys, "column_1", named.get("unnamed0"), named.get("index")]
-        models = [c for c in table.columns if c not in skipped and _holds_any(frame, c)]
-        models = [named["rank"]] if "rank" in named else models
-        return {model: frame.select(*keys, "_row", _rank=frame[model]) for model in models}
-    if "rank" not in named:
-        raise InputError(f"{table.name} has a column model, but no column rank. {_FORMS}")
-    names = frame[named["model"]].cast(pl.String)
-    if names.has_nulls():
-        row = frame["_row"][names.is_null().arg_true()[0]]
-        raise InputError(f"{table.name}, row {row:,}: the model is missing. Name it on every row.")
-    frame = frame.select(*keys, "_row", _rank=frame[named["rank"]], _model=names)
-    parts = frame.partition_by("_model", maintain_order=True)
-    return {part["_model"][0]: part.sort(*keys, "_row") for part in parts}
-
-
-def _holds_any(frame: pl.DataFrame, column: str) -> bool:
-    """An empty column without a name is only what a trailing separator leaves."""
-    return not column.startswith("column_") or frame[column].count() > 0
-
-
-def _checked(own: pl.DataFrame, model: str, name: str, items: int) -> pl.Series:
-    ranks = numbers(own["_rank"])
-    good = (ranks.is_between(1, items) & (ranks == ranks.floor())).fill_null(False)
-    if not good.all():
-        row, cell = own.filter(~good).select("_row", "_rank").row(0)
-        raise InputError(
-            f"{name}, row {row:,}: the rank for {model!r} is "
-            f"{'missing' if cell is None else repr(cell)}. Give a whole number from 1, the best, "
-            f"to the {items:,} items that were ranked (--items)."
-        )
-    return ranks.cast(pl.Int64)
-
-
-USUAL_CUTOFF = 10
-_SQUARE = "square"  # Of the main metric, whose mean gives its variance over draws.
-
-
 def study_ranks(file: TrueRanks, items: int, options: SamplingOptions, seed: int) -> StudyOutcome:
+    """The models' expected metrics at each number of negatives, and whether their order holds."""
     if options.sampler != "random":
         raise ConfigError(
             f"sampling.sampler is {options.sampler}, but the closed form for --ranks holds only "
@@ -233,3 +117,112 @@ def _metrics(
     return dict(zip(gains, sampled.expected(table).T, strict=True)) | {
         "MRR": sampled.reciprocal_rank()
     }
+
+
+@dataclass(frozen=True)
+class SampledRanks:
+    """The distribution of the sampled rank, for each of the true `ranks` from 1."""
+
+    ranks: Array
+    items: int
+    negatives: int
+    replacement: bool = False
+
+    @property
+    def _draws(self) -> int:
+        return self.negatives if self.replacement else min(self.negatives, self.items - 1)
+
+    def expected(self, gains: Array) -> Array:
+        """The mean of a metric that is `gains[..., i]` at rank i + 1, and 0 beyond."""
+        places = range(min(gains.shape[-1], self._draws + 1))
+        return np.asarray(sum(np.multiply.outer(self._chance(x), gains[..., x]) for x in places))
+
+    def reciprocal_rank(self) -> Array:
+        """The mean of 1 / (1 + X), whose sum over X telescopes."""
+        m, above = self._draws, self.ranks - 1
+        if not self.replacement:
+            # Factor by factor, since a difference of log-gammas cancels in a large catalogue.
+            shares = (np.minimum(self.ranks / (self.items - j), 1) for j in range(m + 1))
+            with np.errstate(divide="ignore"):
+                none = sum(np.log1p(-share) for share in shares)
+            return np.asarray(-np.expm1(none) * self.items / (self.ranks * (m + 1)))
+        share = np.maximum(above, 1) / (self.items - 1)
+        return np.where(above, -np.expm1(xlog1py(m + 1, -share)) / ((m + 1) * share), 1.0)
+
+    def _chance(self, x: int) -> Array:
+        """The probability that exactly x negatives outrank the positive."""
+        m, above, others = self._draws, self.ranks - 1, self.items - 1
+        if self.replacement:
+            log = _log_choose(m, x) + xlogy(x, above / others) + xlog1py(m - x, -above / others)
+        else:
+            log = _log_choose(above, x) + _log_choose(others - above, m - x)
+            log -= _log_choose(others, m)
+        return np.asarray(np.exp(log))
+
+
+def _log_choose(n: Array | int, k: int) -> Array:
+    """The logarithm of the binomial coefficient."""
+    return np.where(n >= k, -np.log1p(n) - betaln(np.maximum(n - k, 0) + 1, k + 1), -np.inf)
+
+
+def read_ranks(data: Any, items: int, options: DataOptions) -> TrueRanks:
+    """Reads and validates ranks: a row for each target and model, or a column for each model."""
+    table, *others = open_side_file(data, options)
+    if others or not table.header:
+        raise InputError(f"{table.name} is not one table with a header. {_FORMS}")
+    frame = pl.concat(table.read(table.columns), how="vertical_relaxed")
+    frame = numbered_rows(pl.DataFrame([tidied(column, options.missing) for column in frame]))
+    keys = [name for role in ("user", "item") for name in candidates(role, table.columns)[:1]]
+    by_model = _by_model(frame, table, keys)
+    if not frame.height or not 1 <= len(by_model) <= MOST_MODELS:
+        raise InputError(f"{table.name} must hold ranks for 1 to {MOST_MODELS} models. {_FORMS}")
+    (first, targets), *_ = by_model.items()
+    for model, own in by_model.items():
+        if own.height != targets.height or not own.select(keys).equals(targets.select(keys)):
+            raise InputError(
+                f"{table.name}: {model!r} and {first!r} are not ranked on the same targets "
+                f"({own.height:,} and {targets.height:,} rows). Give every model every target."
+            )
+    ranks = {model: _checked(own, model, table.name, items) for model, own in by_model.items()}
+    matrix = pl.DataFrame(ranks).to_numpy()
+    record = file_record(table.name, table.bytes, len(frame), *matrix.T)
+    return TrueRanks(record, list(ranks), matrix)
+
+
+def _by_model(frame: pl.DataFrame, table: RawTable, keys: list[str]) -> dict[str, pl.DataFrame]:
+    """Each model's rows, with the columns `keys`, `ROW` and `_rank`."""
+    named = {key_of(column): column for column in table.columns}
+    if "model" not in named:
+        # pandas writes its index as a first column without a name.
+        skipped = [*keys, "column_1", named.get("unnamed0"), named.get("index")]
+        models = [c for c in table.columns if c not in skipped and _holds_any(frame, c)]
+        models = [named["rank"]] if "rank" in named else models
+        return {model: frame.select(*keys, ROW, _rank=frame[model]) for model in models}
+    if "rank" not in named:
+        raise InputError(f"{table.name} has a column model, but no column rank. {_FORMS}")
+    names = frame[named["model"]].cast(pl.String)
+    if names.has_nulls():
+        row = frame[ROW][names.is_null().arg_true()[0]]
+        raise InputError(f"{table.name}, row {row:,}: the model is missing. Name it on every row.")
+    frame = frame.select(*keys, ROW, _rank=frame[named["rank"]], _model=names)
+    parts = frame.partition_by("_model", maintain_order=True)
+    return {part["_model"][0]: part.sort(*keys, ROW) for part in parts}
+
+
+def _holds_any(frame: pl.DataFrame, column: str) -> bool:
+    """False for an empty column without a name, which a trailing separator leaves."""
+    return not column.startswith("column_") or frame[column].count() > 0
+
+
+def _checked(own: pl.DataFrame, model: str, name: str, items: int) -> pl.Series:
+    """A model's ranks as integers. Refuses any that is not a whole number from 1 to `items`."""
+    ranks = numbers(own["_rank"])
+    good = (ranks.is_between(1, items) & (ranks == ranks.floor())).fill_null(False)
+    if not good.all():
+        row, cell = own.filter(~good).select(ROW, "_rank").row(0)
+        raise InputError(
+            f"{name}, row {row:,}: the rank for {model!r} is "
+            f"{'missing' if cell is None else repr(cell)}. Give a whole number from 1, the best, "
+            f"to the {items:,} items that were ranked (--items)."
+        )
+    return ranks.cast(pl.Int64)

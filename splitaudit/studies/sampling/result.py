@@ -104,6 +104,7 @@ class Answer(Record):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def cheapest(self) -> Enough | None:
+        """The sampler that keeps the user's models in order with the fewest negatives."""
         return next((one for one in self.enough if one.n), None)
 
     @property
@@ -148,6 +149,7 @@ class NegativesSummary(Record):
 
 
 def as_counted(split_alert: CheckResult) -> CheckResult:
+    """A split's alert at the level at which it counts here: `TOLERATED` is only a warning."""
     tolerated = (split_alert.id, split_alert.status) == (TOLERATED, "error")
     return split_alert.model_copy(update={"status": "warning"}) if tolerated else split_alert
 
@@ -182,7 +184,7 @@ class SamplingAudit(JudgedFile):
     def scenario(
         self, sampler: str, n: int | None = None, logger: str | None = None, sparsity: float = 0
     ) -> Scenario:
-        """By default on the evaluated log itself."""
+        """The scenario of a sampler and n, by default on the evaluated log itself."""
         for one in self.scenarios:
             on_log = logger in (None, one.logger) and (one.sparsity or 0) == sparsity
             if on_log and (one.sampler, one.n) == (sampler, n):
