@@ -1,4 +1,4 @@
-"""Figures as people read them."""
+"""Formats shares, durations, counts and scores for people to read."""
 
 import math
 
@@ -16,7 +16,10 @@ _SPANS = [
 
 
 def percent(share: float) -> str:
-    """Two telling digits, and never 0% or 100% for a share that is neither."""
+    """A share as a percentage with about two significant digits.
+
+    Only 0 and 1 give 0% and 100%, so that a rare fault never looks like none.
+    """
     distance = min(abs(share), abs(1 - share))
     if distance == 0 or distance >= 0.0995 or (share > 0.5 and distance >= 0.01):
         return f"{share:,.0%}"
@@ -25,7 +28,7 @@ def percent(share: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    """Such as "3.2 days"."""
+    """Seconds in the largest unit that suits them, such as "3.2 days"."""
     if seconds == 0:
         return "0 seconds"
     unit, size = next((u, size) for u, size, least in _SPANS if abs(seconds) >= size * least)
@@ -35,12 +38,12 @@ def duration(seconds: float) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    """Such as "1 user" or "2,048 users"."""
+    """A count with its noun in the right number, such as "1 user" or "2,048 users"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def fixed(value: float | None, decimals: int = 4) -> str:
-    """A score or a correlation, with a true minus sign, and none before a zero."""
+    """A number with fixed decimals and a true minus sign, or a dash for None."""
     return "–" if value is None else f"{value:z.{decimals}f}".replace("-", "−")
 
 

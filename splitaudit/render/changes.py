@@ -14,6 +14,8 @@ _NOISE = 0.005  # A share that moves by less is no news, however small it was.
 
 
 class Change(NamedTuple):
+    """One difference from the baseline. Its `area` is data, config or figures."""
+
     area: str
     what: str
     before: str
@@ -21,11 +23,13 @@ class Change(NamedTuple):
 
 
 def changes(baseline: Baseline) -> list[Change]:
+    """Every difference between the baseline and this run that is worth showing."""
     old, new = baseline.audit, baseline.now
     return [*_data(old, new), *_config(old, new), *_figures(baseline)]
 
 
 def _data(old: Audit, new: Audit) -> Iterator[Change]:
+    """Changes in the rows that were read, and in the sizes of the main subsets."""
     if not same_rows(old, new):
         before, after = described(old), described(new)
         yield Change("data", "log", before, "other rows" if after == before else after)
@@ -36,11 +40,13 @@ def _data(old: Audit, new: Audit) -> Iterator[Change]:
 
 
 def _size(audit: Audit, subset: Any) -> str:
+    """A subset's numbers of events and users, as text."""
     stats = audit.stats.get(subset)
     return f"{stats.events:,} events, {stats.users:,} users" if stats else "none"
 
 
 def _config(old: Audit, new: Audit) -> Iterator[Change]:
+    """Changes in the config, key by key, and in splitaudit's version."""
     before, after = dict(_flat(old.config)), dict(_flat(new.config))
     # Another strategy or step has other keys, whose coming and going is no news.
     replaced = tuple(
@@ -57,6 +63,7 @@ def _config(old: Audit, new: Audit) -> Iterator[Change]:
 
 
 def _flat(value: Any, *path: str) -> Iterator[tuple[str, str]]:
+    """The dotted key and the value, as text, of each setting in a nested config."""
     if isinstance(value, dict) or (path == ("preprocess",) and isinstance(value, list)):
         for key, part in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _flat(part, *path, str(key))
@@ -65,6 +72,7 @@ def _flat(value: Any, *path: str) -> Iterator[tuple[str, str]]:
 
 
 def _figures(baseline: Baseline) -> Iterator[Change]:
+    """Changes in the results of checks, each taken in its worst fold."""
     now = baseline.now.worst
     for id, on in now | baseline.results:
         old, new = baseline.results.get((id, on)), now.get((id, on))
@@ -75,7 +83,7 @@ def _figures(baseline: Baseline) -> Iterator[Change]:
 def _is_news(
     old: CheckResult | None, new: CheckResult | None, tolerance: float, facts: bool
 ) -> bool:
-    """An alert that came, went or moved; with `facts`, also any share that moved far."""
+    """Whether an alert came, went or moved; with `facts`, also whether any share moved far."""
     watched = any(check and check.status in _WATCHED for check in (old, new))
     if not (old and new) or old.value is None or new.value is None:
         return watched
@@ -86,6 +94,7 @@ def _is_news(
 
 
 def _state(check: CheckResult | None) -> str:
+    """A result's value and status, as text."""
     if check is None or check.value is None:
         return "not checked"
     return f"{figure(check.value, check.unit)} ({check.status})"

@@ -17,10 +17,12 @@ _ACTIVE = re.compile(r"[\\`*_\[\]<>&|~#$@]|:(?=[^\s\d])|(?<=www)\.")
 
 
 def render_markdown(gate: Gate) -> str:
+    """The audit as Markdown, for a job's summary or a comment on a pull request."""
     return "\n\n".join(filter(None, _blocks(gate))) + "\n"
 
 
 def _blocks(gate: Gate) -> Iterator[str]:
+    """The Markdown's headings, paragraphs, lists and tables. Some may be empty."""
     audit = gate.audit
     yield f"## {_prose(outcome.verdict_sentence(audit))}"
     yield from (f"**{_plain(caution)}**" for caution in audit.untold_cautions)
@@ -43,6 +45,7 @@ def _blocks(gate: Gate) -> Iterator[str]:
 
 
 def _alerts(gate: Gate) -> Iterator[str]:
+    """List items for the alerts with their fixes, the waived checks and the unused waivers."""
     for problem in gate.problems:
         lead = problem.lead
         text = _prose(outcome.problem_sentence(gate, problem))
@@ -54,21 +57,24 @@ def _alerts(gate: Gate) -> Iterator[str]:
 
 
 def _table(heads: list[str], rows: Iterable[Iterable[str]], align: str = "---") -> str:
+    """A Markdown table. `align` applies to every column but the first."""
     cells = [heads, ["---", *[align] * (len(heads) - 1)], *(map(_plain, row) for row in rows)]
     return "\n".join(f"| {' | '.join(row)} |" for row in cells)
 
 
 def _plain(text: str) -> str:
+    """The text, escaped so that nothing in it is Markdown."""
     return _ACTIVE.sub(r"\\\g<0>", printable(text))
 
 
 def _prose(text: str) -> str:
-    """Code between backticks stays code, in which nothing is markup."""
+    """The text, escaped like `_plain`, except that code between backticks stays code."""
     parts = re.split(r"((?<!`)`[^`]+`(?!`))", printable(text))
     return "".join(part if number % 2 else _plain(part) for number, part in enumerate(parts))
 
 
 def render_junit(gate: Gate) -> str:
+    """The audit as JUnit XML, with a test case for each result of a check."""
     cases = [_case(gate, check) for check in gate.audit.checks]
     totals = {
         "name": "splitaudit",
@@ -85,7 +91,8 @@ def render_junit(gate: Gate) -> str:
 
 
 def _case(gate: Gate, check: CheckResult) -> Element:
-    case = Element("testcase", classname=f"splitaudit.{outcome.place(check)}", name=check.id)
+    """One result as a test case, which fails exactly if it fails the run."""
+    case = Element("testcase", classname=f"splitaudit.{outcome.scope_name(check)}", name=check.id)
     text = outcome.alert_sentence(gate, check) if check.status in SEVERITY else check.message
     text = printable(outcome.waiver_sentence(check) if check.status == "waived" else text)
     if gate.stops(check):
@@ -99,7 +106,10 @@ def _case(gate: Gate, check: CheckResult) -> Element:
 
 
 def annotations(gate: Gate) -> Iterator[str]:
-    """Only what fails the run is an error, so that a green job shows none."""
+    """GitHub workflow commands for the cautions, the alerts and the waived checks.
+
+    Only what fails the run is an error, so that a green job shows none.
+    """
     if gate.audit.untold_cautions:
         yield workflow_command("warning", "caution", *gate.audit.untold_cautions)
     for problem in gate.problems:

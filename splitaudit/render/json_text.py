@@ -9,7 +9,7 @@ _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 
 def json_text(value: Any) -> str:
-    """Indented, but with a list that holds no objects on one line."""
+    """The value as indented JSON, in which a list without objects stays on one line."""
     return _indented(value, "\n") + "\n"
 
 
@@ -22,6 +22,7 @@ def record_text(record: ResultFile) -> str:
 
 
 def _indented(value: Any, margin: str) -> str:
+    """The value as JSON. `margin` is the line break and indent of its closing bracket."""
     inner = margin + "  "
     if isinstance(value, dict) and value:
         parts = (f"{_encode(str(key))}: {_indented(part, inner)}" for key, part in value.items())

@@ -1,7 +1,8 @@
 """The figures and sentences about an audit that every form of output shares."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import PurePath
+from typing import TypeVar
 
 from splitaudit.audit.gate import INVALID, Gate, fails
 from splitaudit.phrases import counted, duration, percent
@@ -17,8 +18,17 @@ from splitaudit.results import (
     worst_of,
 )
 
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
+# What the reason for skipping a check may say, and how a list of all such checks is introduced.
+_COMMON_REASONS = {
+    "no split": "Checks skipped, as there is no split",
+    "no times": "Checks skipped, as there are no times",
+}
+
 
 def figure(value: float, unit: Unit) -> str:
+    """A check's value as text, in the form that suits its unit."""
     if unit == "share":
         return percent(value)
     if unit == "seconds":
@@ -27,11 +37,12 @@ def figure(value: float, unit: Unit) -> str:
 
 
 def amount(value: float) -> str:
+    """A count or a mean as text, with one decimal at most, and none from 100 up."""
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.1f}".removesuffix(".0")
 
 
 def fraction(result: CheckResult) -> str:
-    """What the value is a share of, or a count out of."""
+    """The count and total behind a result's value, such as "3 of 40", or "" if it has none."""
     if result.count is None or not result.total:
         return ""
     if result.unit == "count" and result.value == result.count:
@@ -41,19 +52,33 @@ def fraction(result: CheckResult) -> str:
 
 
 def limits(result: CheckResult) -> str:
-    def beyond(limit: float) -> str:
+    """A result's limits as text, such as "error above 5%, warning above 1%"."""
+
+    def describe(limit: float) -> str:
         if result.direction == "outside":
             return f"above {figure(limit, result.unit)} or below {figure(1 - limit, result.unit)}"
         return f"{result.direction} {figure(limit, result.unit)}"
 
-    return ", ".join(f"{level} {beyond(limit)}" for level, limit in result.limits.items())
+    return ", ".join(f"{level} {describe(limit)}" for level, limit in result.limits.items())
 
 
-def message_with_fold(result: CheckResult) -> str:
-    return f"Fold {result.fold}: {result.message}" if result.fold else result.message
+def scope_name(check: CheckResult) -> str:
+    """What a check ran on, such as "test, fold 2"."""
+    return check.on + (f", fold {check.fold}" if check.fold else "")
+
+
+def source_name(audit: Audit) -> str:
+    """A short name for what was read: the file, or the folder that holds all the files."""
+    paths = [PurePath(file.path) for file in audit.inputs]
+    folders = {path.parent.name for path in paths}
+    if len(paths) > 1 and len(folders) == 1 and (folder := folders.pop()):
+        return printable(folder)
+    more = f" and {counted(len(paths) - 1, 'more file')}" if len(paths) > 1 else ""
+    return printable(paths[0].name + more)
 
 
 def verdict_sentence(audit: Audit) -> str:
+    """The verdict in one sentence, with the worst finding or the number of warnings."""
     problems = audit.problems
     if audit.verdict == "error":
         return f"Fails: {problems[0].lead.headline}."
@@ -64,52 +89,6 @@ def verdict_sentence(audit: Audit) -> str:
     notes = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
     subject = "Passes" if audit.split else "No split was given. The log alone passes"
     return f"{subject} with {notes}." if notes else f"{subject}: no check raised an alert."
-
-
-def reach_sentences(reach: Reach | None) -> list[str]:
-    """What the verdict does not cover: a sentence for each kind of thing that was left out."""
-    if reach is None:
-        return []
-    files, columns = (_at_most(names) for names in (reach.unread_files, reach.unread_columns))
-    kinds = {
-        "Files not read": files,
-        "Columns not read": columns,
-        "Checks turned off": reach.off,
-        "Checks waived": reach.waived,
-        "Checks relaxed by the config's limits": reach.relaxed,
-        "Checks skipped": list(reach.skipped),
-    }
-    return [f"{kind}: {', '.join(names)}." for kind, names in kinds.items() if names]
-
-
-def _at_most(names: list[str], most: int = 12) -> list[str]:
-    if len(names) <= most + 1:
-        return names
-    return [*names[:most], f"and {len(names) - most:,} more in the JSON"]
-
-
-def kept_sentence(ledger: Sequence[LedgerEntry]) -> str:
-    """What reading and preprocessing kept, of how much."""
-    steps = [entry for entry in ledger if entry.step != "split"]
-    before, after = steps[0].before, steps[-1].after
-    if len(steps) == 1 and before == after:
-        return f"No preprocessing ran, so all {counted(after.events, 'event')} are kept."
-    users = f"{after.users:,} of {counted(before.users, 'user')}"
-    if any(entry.step == "sessionize" for entry in steps):
-        users = f"{counted(after.users, 'session')} made from {counted(before.users, 'user')}"
-    return (
-        f"{'Preprocessing' if steps[1:] else 'Reading'} kept {after.events:,} of "
-        f"{counted(before.events, 'event')} ({percent(after.events / before.events)}), {users} "
-        f"and {after.items:,} of {counted(before.items, 'item')}."
-    )
-
-
-def kept_sentences(audit: Audit) -> list[str]:
-    """As `kept_sentence`, and by event type where events were lost."""
-    raw, prepared = (audit.stats[subset].by_event for subset in ("raw", "prepared"))
-    types = [f"{prepared.get(name, 0):,} of {count:,} {name}" for name, count in raw.items()]
-    by_type = [f"By event type: {', '.join(_at_most(types))}."] if raw != prepared else []
-    return [kept_sentence(audit.ledger), *by_type]
 
 
 def gate_sentence(gate: Gate) -> str | None:
@@ -128,12 +107,40 @@ def gate_sentence(gate: Gate) -> str | None:
     return None
 
 
-def place(check: CheckResult) -> str:
-    return check.on + (f", fold {check.fold}" if check.fold else "")
+def split_verdict(alerts: Sequence[CheckResult]) -> tuple[str, str]:
+    """The verdict on a study's split, as its first words and the rest of the sentence.
+
+    There must be at least one alert.
+    """
+    lead = one_per_check(alerts)[0]
+    states = {
+        "error": "fails",
+        "unverified": "is unverified",
+        "waived": "is invalid, though waived",
+    }
+    return f"The split {states[lead.status]}:", f"{lead.headline}."
+
+
+def one_per_check(alerts: Sequence[CheckResult]) -> list[CheckResult]:
+    """One alert for each check: from its worst fold, in the scope where it first appears.
+
+    `alerts` must be sorted with the worst first.
+    """
+    places = {alert.id: alert.on for alert in reversed(alerts)}
+    return [
+        worst_of([alert for alert in alerts if (alert.id, alert.on) == (id, places[id])])
+        for id in dict.fromkeys(alert.id for alert in alerts)
+    ]
+
+
+def problem_sentence(gate: Gate, problem: Problem) -> str:
+    """The `alert_sentence` of a problem's leading alert, and the ids of its other alerts."""
+    others = dict.fromkeys(other.id for other in problem.others if other.id != problem.lead.id)
+    return alert_sentence(gate, problem.lead) + (f" Also: {', '.join(others)}." if others else "")
 
 
 def alert_sentence(gate: Gate, check: CheckResult) -> str:
-    """The message, with its fold and how it stands against the baseline."""
+    """An alert's message, with its fold and whether it is new or worse since the baseline."""
     text = message_with_fold(check)
     if not gate.baseline:
         return text
@@ -145,45 +152,92 @@ def alert_sentence(gate: Gate, check: CheckResult) -> str:
     return f"{text} {'New since' if status == 'new' else 'Known from'} the baseline."
 
 
-def problem_sentence(gate: Gate, problem: Problem) -> str:
-    others = dict.fromkeys(other.id for other in problem.others if other.id != problem.lead.id)
-    return alert_sentence(gate, problem.lead) + (f" Also: {', '.join(others)}." if others else "")
+def message_with_fold(result: CheckResult) -> str:
+    """A result's message, after the number of its fold if it has one."""
+    return f"Fold {result.fold}: {result.message}" if result.fold else result.message
 
 
 def waiver_sentence(check: CheckResult) -> str:
+    """A waived result's message, followed by its `waiver_note`."""
+    return f"{check.message} {waiver_note(check)}"
+
+
+def waiver_note(check: CheckResult) -> str:
+    """Until when and why a result is waived."""
     assert check.waiver
     until = f" until {check.waiver.until}" if check.waiver.until else ""
-    return f"{check.message} Waived{until}: {check.waiver.reason}"
+    return f"Waived{until}: {check.waiver.reason}"
 
 
 def unused_waiver_sentence(id: str) -> str:
     return f"The waiver for {id} covers no alert, so it can be removed."
 
 
-def one_per_check(alerts: Sequence[CheckResult]) -> list[CheckResult]:
-    """Each check where it first appears, in its worst fold. `alerts` are worst first."""
-    places = {alert.id: alert.on for alert in reversed(alerts)}
-    return [
-        worst_of([alert for alert in alerts if (alert.id, alert.on) == (id, places[id])])
-        for id in dict.fromkeys(alert.id for alert in alerts)
-    ]
+def reach_sentences(reach: Reach | None) -> list[str]:
+    """All that a verdict does not cover, as sentences of the form "Kind: names."."""
+    return [*left_out_sentences(reach), *_skipped_sentences(reach.skipped if reach else {})]
 
 
-def split_verdict(alerts: Sequence[CheckResult]) -> tuple[str, str]:
-    """The first words about a split that has alerts, and the rest of the sentence."""
-    lead = one_per_check(alerts)[0]
-    states = {
-        "error": "fails",
-        "unverified": "is unverified",
-        "waived": "is invalid, though waived",
+def left_out_sentences(reach: Reach | None) -> list[str]:
+    """The files and columns not read, and the checks that the config turned off or softened."""
+    if reach is None:
+        return []
+    files, columns = (_at_most(names) for names in (reach.unread_files, reach.unread_columns))
+    kinds = {
+        "Files not read": files,
+        "Columns not read": columns,
+        "Checks turned off": reach.off,
+        "Checks waived": reach.waived,
+        "Checks relaxed by the config's limits": reach.relaxed,
     }
-    return f"The split {states[lead.status]}:", f"{lead.headline}."
+    return [f"{kind}: {', '.join(names)}." for kind, names in kinds.items() if names]
 
 
-def source_name(audit: Audit) -> str:
-    paths = [PurePath(file.path) for file in audit.inputs]
-    folders = {path.parent.name for path in paths}
-    if len(paths) > 1 and len(folders) == 1 and (folder := folders.pop()):
-        return printable(folder)
-    more = f" and {counted(len(paths) - 1, 'more file')}" if len(paths) > 1 else ""
-    return printable(paths[0].name + more)
+def _skipped_sentences(skipped: dict[str, str]) -> list[str]:
+    """The ids of all skipped checks, with those apart that lack a split, and that lack times."""
+    groups = grouped(
+        (next((kind for words, kind in _COMMON_REASONS.items() if words in why.lower()), ""), id)
+        for id, why in skipped.items()
+    )
+    if others := groups.pop("", None):
+        groups["Other checks skipped" if groups else "Checks skipped"] = others
+    return [f"{kind}: {', '.join(ids)}." for kind, ids in groups.items()]
+
+
+def kept_sentences(audit: Audit) -> list[str]:
+    """The `kept_sentence`, and one by event type if events were lost."""
+    raw, prepared = (audit.stats[subset].by_event for subset in ("raw", "prepared"))
+    types = [f"{prepared.get(name, 0):,} of {count:,} {name}" for name, count in raw.items()]
+    by_type = [f"By event type: {', '.join(_at_most(types))}."] if raw != prepared else []
+    return [kept_sentence(audit.ledger), *by_type]
+
+
+def kept_sentence(ledger: Sequence[LedgerEntry]) -> str:
+    """A sentence on how many of the events, users and items reading and preprocessing kept."""
+    steps = [entry for entry in ledger if entry.step != "split"]
+    before, after = steps[0].before, steps[-1].after
+    if len(steps) == 1 and before == after:
+        return f"No preprocessing ran, so all {counted(after.events, 'event')} are kept."
+    users = f"{after.users:,} of {counted(before.users, 'user')}"
+    if any(entry.step == "sessionize" for entry in steps):
+        users = f"{counted(after.users, 'session')} made from {counted(before.users, 'user')}"
+    return (
+        f"{'Preprocessing' if steps[1:] else 'Reading'} kept {after.events:,} of "
+        f"{counted(before.events, 'event')} ({percent(after.events / before.events)}), {users} "
+        f"and {after.items:,} of {counted(before.items, 'item')}."
+    )
+
+
+def _at_most(names: list[str], most: int = 12) -> list[str]:
+    """The first names and a count of the rest, or all if at most one would be left out."""
+    if len(names) <= most + 1:
+        return names
+    return [*names[:most], f"and {len(names) - most:,} more in the JSON"]
+
+
+def grouped(pairs: Iterable[tuple[_Key, _Value]]) -> dict[_Key, list[_Value]]:
+    """The values of each key, with both in the order in which they come."""
+    groups: dict[_Key, list[_Value]] = {}
+    for key, value in pairs:
+        groups.setdefault(key, []).append(value)
+    return groups

@@ -1,4 +1,4 @@
-"""Results as lines for a terminal."""
+"""Results as lines for a terminal: those of `report`, and the kinds that all commands share."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -8,9 +8,8 @@ from splitaudit.audit.gate import Gate
 from splitaudit.audit.lineage import described
 from splitaudit.render import outcome
 from splitaudit.render.changes import changes
-from splitaudit.render.outcome import message_with_fold, one_per_check, split_verdict
 from splitaudit.render.text import printable
-from splitaudit.results import Audit, CheckResult, Problem
+from splitaudit.results import Audit, CheckResult, Reach, Verdict
 
 _COLOURS = {
     "error": "red",
@@ -22,60 +21,42 @@ _COLOURS = {
 _INDENT = " " * 8
 
 
-def note_lines(notes: Iterable[str]) -> list[str]:
-    return [style(printable(note), dim=True) for note in notes]
-
-
-def table_lines(rows: Iterable[Iterable[str]], gap: int = 3) -> list[str]:
-    """In columns, with the first row as their heads."""
-    cells = [list(map(printable, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    head, *rest = ((" " * gap).join(map(str.ljust, row, widths)).rstrip() for row in cells)
-    return [style(head, bold=True), *rest]
-
-
 def gate_lines(gate: Gate) -> Iterator[str]:
+    """What `report` prints: what was read, the verdict, alerts, reach and changes."""
     audit = gate.audit
     notes = (note for note in audit.notes if note not in audit.cautions)
-    yield from note_lines([f"Read {described(audit)}.", *notes])
+    yield from read_lines([described(audit)], notes)
     yield from map(printable, outcome.kept_sentences(audit))
     yield ""
     yield from _caution_lines(audit)
-    yield style(printable(outcome.verdict_sentence(audit)), fg=_COLOURS[audit.verdict], bold=True)
+    yield verdict_line(outcome.verdict_sentence(audit), audit.verdict)
     for problem in gate.problems:
-        yield from problem_lines(problem, outcome.problem_sentence(gate, problem))
+        yield alert_line(problem.lead, outcome.problem_sentence(gate, problem))
+        yield fix_line(problem.lead)
     for check in gate.waived:
-        yield _alert_line(check, outcome.waiver_sentence(check))
+        yield alert_line(check, outcome.waiver_sentence(check))
     yield from note_lines(map(outcome.unused_waiver_sentence, gate.idle_waivers))
-    yield from map(printable, outcome.reach_sentences(audit.reach))
+    yield from reach_lines(audit.reach)
     yield ""
     yield from _change_lines(gate)
     if sentence := outcome.gate_sentence(gate):
-        yield style(sentence, fg="green" if gate.passed else "red", bold=True)
+        yield verdict_line(sentence, "ok" if gate.passed else "error")
 
 
 def failure_lines(gate: Gate) -> list[str]:
-    """All that `--quiet` prints."""
+    """What `report --quiet` prints: the cautions, and the alerts that fail the run."""
     problems = (problem for problem in gate.problems if gate.stops(problem.lead))
-    lines = (_alert_line(p.lead, outcome.problem_sentence(gate, p)) for p in problems)
+    lines = (alert_line(p.lead, outcome.problem_sentence(gate, p)) for p in problems)
     return [*_caution_lines(gate.audit), *lines]
 
 
-def problem_lines(problem: Problem, text: str | None = None) -> Iterator[str]:
-    yield _alert_line(problem.lead, text or problem.lead.message)
-    yield style(f"{_INDENT}Fix: {printable(problem.lead.fix)}", dim=True)
-
-
 def _caution_lines(audit: Audit) -> list[str]:
-    return [style(printable(caution), fg="yellow", bold=True) for caution in audit.untold_cautions]
-
-
-def _alert_line(check: CheckResult, text: str) -> str:
-    level = style(f"{check.status} ".ljust(len(_INDENT)), fg=_COLOURS[check.status], bold=True)
-    return f"{level}{style(printable(check.id), bold=True)}: {printable(text)}"
+    """The warnings about the reading that no alert repeats, in the colour of a warning."""
+    return [verdict_line(caution, "warning") for caution in audit.untold_cautions]
 
 
 def _change_lines(gate: Gate) -> Iterator[str]:
+    """What changed since the baseline. Nothing without a baseline."""
     if gate.baseline:
         found = changes(gate.baseline)
         yield "Since the baseline:" if found else "Nothing has changed since the baseline."
@@ -86,6 +67,49 @@ def _change_lines(gate: Gate) -> Iterator[str]:
 def split_alert_lines(alerts: Sequence[CheckResult]) -> Iterator[str]:
     """The split's verdict, then each alert with its fix. Nothing for a split without alerts."""
     if alerts:
-        yield style(printable(" ".join(split_verdict(alerts))), bold=True)
-    for alert in one_per_check(alerts):
-        yield from problem_lines(Problem(lead=alert, others=[]), message_with_fold(alert))
+        yield bold_line(" ".join(outcome.split_verdict(alerts)))
+    for alert in outcome.one_per_check(alerts):
+        yield from [alert_line(alert, outcome.message_with_fold(alert)), fix_line(alert)]
+
+
+def alert_line(check: CheckResult, text: str) -> str:
+    """A result's status and id, followed by the text."""
+    level = style(f"{check.status} ".ljust(len(_INDENT)), fg=_COLOURS[check.status], bold=True)
+    return f"{level}{style(printable(check.id), bold=True)}: {printable(text)}"
+
+
+def fix_line(check: CheckResult) -> str:
+    """A result's fix, indented to stand under its `alert_line`."""
+    return style(f"{_INDENT}Fix: {printable(check.fix)}", dim=True)
+
+
+def read_lines(facts: Iterable[str], notes: Iterable[str]) -> list[str]:
+    """A study's first lines, dimmed: the facts about what it read, and then the notes."""
+    return note_lines([f"Read {', '.join(facts)}.", *notes])
+
+
+def reach_lines(reach: Reach | None) -> list[str]:
+    """What the verdict does not cover, with a line for each kind."""
+    return list(map(printable, outcome.reach_sentences(reach)))
+
+
+def note_lines(notes: Iterable[str]) -> list[str]:
+    """The notes as dimmed lines."""
+    return [style(printable(note), dim=True) for note in notes]
+
+
+def table_lines(rows: Iterable[Iterable[str]], gap: int = 3) -> list[str]:
+    """The rows in aligned columns that are `gap` spaces apart. The first row is the header."""
+    cells = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    head, *rest = ((" " * gap).join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    return [style(head, bold=True), *rest]
+
+
+def verdict_line(text: str, verdict: Verdict) -> str:
+    """The text in bold, in the colour of the verdict."""
+    return style(printable(text), fg=_COLOURS[verdict], bold=True)
+
+
+def bold_line(text: str) -> str:
+    return style(printable(text), bold=True)

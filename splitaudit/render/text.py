@@ -7,7 +7,7 @@ _UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\u
 
 
 def printable(text: object) -> str:
-    """One line, on which whatever could steer a terminal or break XML is spelt as an escape."""
+    """The text on one line, with characters that could steer a terminal or break XML escaped."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 

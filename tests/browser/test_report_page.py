@@ -177,6 +177,17 @@ def test_printing_draws_the_charts_that_were_never_scrolled_to(opened):
     assert page.evaluate("() => window.missing") == 0
 
 
+def test_skipped_checks_take_one_line_of_a_phone_but_are_all_printed(opened):
+    phone = {"width": 390, "height": 844}
+    page = opened(report("no times"), draw=False, viewport=phone)
+    skipped = page.locator("#skipped")
+
+    assert skipped.bounding_box()["height"] < 30
+    assert "future-training" not in skipped.inner_text()
+    page.emulate_media(media="print")
+    assert "future-training" in skipped.inner_text()
+
+
 def test_the_page_draws_inside_a_notebook(opened):
     page = opened(framed(report("three rows")), draw=False)
 

@@ -1,5 +1,6 @@
 import re
 from datetime import UTC, datetime
+from html import unescape
 from zoneinfo import ZoneInfo
 
 import polars as pl
@@ -8,11 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import splitaudit
+from splitaudit.audit.gate import Gate
+from splitaudit.render.ci import render_markdown
 from splitaudit.render.html.axis import Axis
 from splitaudit.render.html.charts import HistogramSeries, histograms_view
 from splitaudit.render.html.page import prose
 from splitaudit.render.html.recipe import methods
 from splitaudit.render.report.page import render_report
+from splitaudit.render.terminal import gate_lines
 from splitaudit.results import Histogram
 from tests.logs import audit, log, tie_heavy_logs
 from tests.pages import CORE, KINDS, LOO, charts_of, long_log, sample, shop, text_of
@@ -53,10 +57,55 @@ def test_the_page_opens_with_the_verdict_the_data_and_the_alerts():
     assert re.search(
         r"Fails: the model trains on the future of 50% of the test targets\. "
         r"table · 6 events · 2 users · 3 items · 16 Nov 2023 to 27 Nov 2023 · dates only "
-        r"Checks skipped: [^.]*cut-sessions[^.]*\. "
+        r"\d+ checks skipped .* No session column was given \(data.session\)\. cut-sessions .*"
         r"Train and the test overlap in time .* Error .*1 of 2 test targets .* global_time",
         first_screen,
     )
+
+
+@pytest.mark.parametrize("kind", ["sound", "no split", "no times"])
+def test_skipped_checks_are_folded_under_their_count_and_their_reasons(kind):
+    skipped = sample(kind).reach.skipped
+    html = render_report(sample(kind))
+    folded = re.search(r'<details class="reach" id="skipped">(.*?)</details>', html, re.S)[1]
+    groups = re.findall(r"<dt>(.*?)</dt>\s*<dd>(.*?)</dd>", folded)
+
+    assert f"<summary>{len(skipped)} checks skipped</summary>" in folded
+    assert len(groups) == len(set(skipped.values()))
+    assert {
+        id: unescape(re.sub("</?code>", "`", why)) for why, ids in groups for id in ids.split(", ")
+    } == skipped
+
+
+@pytest.mark.parametrize(
+    ("kind", "reason"), [("no split", "is no split"), ("no times", "are no times")]
+)
+def test_text_lists_every_skipped_check_and_says_which_lack_a_split_or_times(kind, reason):
+    gate = Gate(sample(kind))
+    for text in (render_markdown(gate), "\n".join(gate_lines(gate))):
+        lists = dict(re.findall(r"((?:Other c|C)hecks skipped[^:]*): ([^.]*)\.", text))
+
+        assert list(lists) == [f"Checks skipped, as there {reason}", "Other checks skipped"]
+        assert "future-training" in lists[f"Checks skipped, as there {reason}"]
+        assert "changed-export" in lists["Other checks skipped"]
+        assert sorted(", ".join(lists.values()).split(", ")) == sorted(gate.audit.reach.skipped)
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "counts"),
+    [
+        ("ok warning ok", "none of the 3 fails."),
+        ("ok unverified ok", "none of the 3 fails, but 1 is unverified."),
+        ("error unverified unverified", "1 of the 3 fails, and 2 are unverified."),
+        ("error error ok", "2 of the 3 fail."),
+    ],
+)
+def test_the_folds_lede_counts_the_failing_and_the_unverified(verdicts, counts):
+    found = audit(shop(), split={"strategy": "k_fold", "folds": 3})
+    pairs = zip(found.folds, verdicts.split(), strict=True)
+    folds = [fold.model_copy(update={"verdict": verdict}) for fold, verdict in pairs]
+
+    assert counts in text_of(render_report(found.model_copy(update={"folds": folds})))
 
 
 def test_one_cause_is_one_alert():

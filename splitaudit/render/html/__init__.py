@@ -1,1 +1,1 @@
-"""The frame that every HTML report shares, and the parts that go into it."""
+"""What all HTML pages share: the frame, the opening, tables, charts and the recipe."""

@@ -20,7 +20,7 @@ Rows = Iterable[Mapping[str, Any]]
 
 
 class Series(NamedTuple):
-    """Drawn as bars if `filled`, else as an outline."""
+    """Counts in bins, drawn as bars if `filled` and else as an outline."""
 
     name: str
     colour: str
@@ -29,6 +29,8 @@ class Series(NamedTuple):
 
 
 class HistogramSeries(NamedTuple):
+    """A histogram, drawn as bars if `filled` and else as an outline."""
+
     name: str
     colour: str
     histogram: Histogram
@@ -36,7 +38,7 @@ class HistogramSeries(NamedTuple):
 
 
 class Lane(NamedTuple):
-    """Its `subsets` share one scale, and a later one is drawn in front."""
+    """One row of a timeline. Its `subsets` share one scale, and a later one is drawn in front."""
 
     name: str
     colour: str
@@ -53,7 +55,10 @@ def bars_view(
     steps: Rows = (),
     limits: Rows = (),
 ) -> View:
-    """`bars` and `steps` have bin, amount and colour; `limits` have amount, colour and tip."""
+    """The data of a chart with the spec "columns". `tips` has each bin's tooltip.
+
+    `bars` and `steps` have bin, amount and colour; `limits` have amount, colour and tip.
+    """
     data = {"bars": columns(bars), "steps": columns(steps), "limits": columns(limits)}
     return View(data | {"tips": {"bin": list(tips), "tip": list(tips.values())}}, params, note)
 
@@ -61,13 +66,16 @@ def bars_view(
 def categories_view(
     names: Sequence[str], series: Sequence[Series], labels: Sequence[str] = (), note: str = ""
 ) -> View:
-    """Each series as shares of its own total, in bins that have a name."""
+    """A bar chart over named bins, with each series as shares of its own total."""
     ticks = [number + 0.5 for number in range(0, len(names), 3 if len(names) > 20 else 1)]
     return _shares_view(names, series, {"ticks": ticks, "labels": list(labels or names)}, note)
 
 
 def histograms_view(binned: Sequence[HistogramSeries], timed: bool, note: str = "") -> View:
-    """Histograms whose edges come from one list, of seconds if `timed` and else of counts."""
+    """A chart of histograms over each other, of seconds if `timed` and else of counts.
+
+    Their edges must all come from one list.
+    """
     filled = [
         {pair: count for pair, count in zip(pairwise(h.edges), h.counts, strict=True) if count}
         for h in (one.histogram for one in binned)
@@ -90,6 +98,7 @@ def histograms_view(binned: Sequence[HistogramSeries], timed: bool, note: str = 
 def _shares_view(
     names: Sequence[str], series: Sequence[Series], params: dict[str, Any], note: str
 ) -> View:
+    """A bar chart of each series as shares of its total, with the counts in the tooltips."""
     drawn: dict[bool, list[dict[str, Any]]] = {True: [], False: []}
     tips = [[name] for name in names]
     for one in series:
@@ -106,12 +115,14 @@ def _shares_view(
 
 @cache
 def _duration_label(seconds: float) -> str:
+    """A short label for the edge of a bin of durations, such as "5 min"."""
     number, unit = duration(seconds).replace("12 months", "1 year").split()
     unit = _ABBREVIATIONS.get(unit.removesuffix("s"), unit)
     return f"{float(number.replace(',', '')):,.0f} {unit}" if seconds else "0"
 
 
 def _count_label(low: float, high: float) -> str:
+    """A short label for a bin of counts, such as "5–9" or "1–2k"."""
     if low < 1000:
         return f"{low:.0f}" if high - low == 1 else f"{low:.0f}–{high - 1:.0f}"
     size, letter = (1e3, "k") if low < 1e6 else (1e6, "M")
@@ -120,12 +131,14 @@ def _count_label(low: float, high: float) -> str:
 
 @cache
 def _bin_name(low: float, high: float, timed: bool) -> str:
+    """A bin's range in full, for its tooltip."""
     if timed:
         return f"{duration(low)} to under {duration(high)}" if low else f"Under {duration(high)}"
     return f"{low:,.0f}" if high - low == 1 else f"{low:,.0f} to {high - 1:,.0f}"
 
 
 def subset_lanes(audit: Audit, axis: Axis, subsets: Iterable[Subset]) -> list[Lane]:
+    """A lane for each of these subsets that the audit has."""
     return [
         Lane(f"{SUBSETS[name]} ({stats.events:,})", colour(name), {name: stats}, axis)
         for name in subsets
@@ -140,6 +153,7 @@ def lanes_view(
     bands: Sequence[dict[str, Any]] = (),
     **params: Any,
 ) -> View:
+    """The data of a timeline with the spec "lanes", counting events by the named period."""
     finest = next(iter(lanes[0].axis.periods.values()))
     origin, unit = finest.starts[0].item(), finest.width
     counts: dict[str, list[Any]] = {"series": [], "at": [], "length": [], "count": []}
@@ -166,7 +180,7 @@ def lanes_view(
 def _period_bars(
     stats: Stats, axis: Axis, period: str
 ) -> tuple[list[float], list[float], list[int]]:
-    """The start, the end and the count of each period that has events."""
+    """The starts, the ends and the counts of the periods in which a subset has events."""
     if not stats.by_period or stats.first_time is None or stats.last_time is None:
         return [], [], []
     periods, counts = axis.periods[period], np.array(stats.by_period)
@@ -181,11 +195,12 @@ def _period_bars(
 
 
 def _compact(values: Any) -> list[float]:
+    """The numbers with whole ones as integers, which are shorter in JSON."""
     return [int(value) if value.is_integer() else value for value in values.tolist()]
 
 
 def whole_span(axis: Axis) -> tuple[float, float]:
-    """The bulk of the log, to the ends of its first and last periods."""
+    """The range of the axis that shows all plausible times, in whole periods."""
     first, last = axis.bulk
     finest = next(iter(axis.periods.values()))
     inside = (finest.ends > first) & (finest.starts <= last)
@@ -193,7 +208,7 @@ def whole_span(axis: Axis) -> tuple[float, float]:
 
 
 def busy_span(audit: Audit, axis: Axis) -> tuple[tuple[float, float], float]:
-    """The span without a long, thin start, and the share of the events that this leaves out."""
+    """The `whole_span` without a long, thin start, and the share of events thus left out."""
     first, last = whole_span(axis)
     starts = next(iter(axis.periods.values())).starts
     counts = np.array(audit.stats["prepared"].by_period) * (starts >= first)
@@ -205,10 +220,12 @@ def busy_span(audit: Audit, axis: Axis) -> tuple[tuple[float, float], float]:
 
 
 def mark(x: float, name: str, level: int = 0) -> dict[str, Any]:
+    """A named vertical line on a timeline. A higher `level` lifts its name above others."""
     return {"time": x, "name": name, "tip": name, "level": level}
 
 
 def band(start: float, end: float, lanes: range, paint: str, tip: str) -> dict[str, Any]:
+    """A shaded range of time across some lanes of a timeline."""
     rows = {"top": lanes.start + 0.34, "floor": lanes.stop}
     return {"start": start, "end": end, "colour": paint, "tip": tip} | rows
 

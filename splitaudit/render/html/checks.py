@@ -50,6 +50,8 @@ _LEAST_TARGETS = 40
 
 
 class ShareSeries(NamedTuple):
+    """A check's result to draw as a line over time, on the axis of its own audit."""
+
     name: str
     colour: str
     result: CheckResult
@@ -57,7 +59,7 @@ class ShareSeries(NamedTuple):
 
 
 class ResultIndex:
-    """One result for each check and scope: with folds, that of the worst fold."""
+    """An audit's results by check and scope. With folds, each is that of the worst fold."""
 
     def __init__(self, audit: Audit) -> None:
         self._audit = audit
@@ -69,10 +71,11 @@ class ResultIndex:
         return result if result and result.value is not None else None
 
     def on(self, id: str, scopes: Iterable[Scope]) -> list[CheckResult]:
+        """A check's results in those of the scopes in which it ran."""
         return [result for scope in scopes if (result := self.get(id, scope))]
 
     def table(self, id: str, title: str, *families: str) -> Table | None:
-        """The checks of some families that ran, with their scopes side by side."""
+        """A table of the checks of some families that ran, with a column for each scope."""
         checks = [check for check in all_checks().values() if check.family in families]
         log: list[Scope] = ["raw", "prepared"] if was_preprocessed(self._audit) else ["prepared"]
         scopes = [s for s in (*log, *HOLDOUTS) if any(self.get(c.id, s) for c in checks)]
@@ -92,24 +95,26 @@ class ResultIndex:
         return Table(id, title, head, [row[: len(head)] for row in rows]) if rows else None
 
     def message(self, id: str, on: Scope) -> str:
+        """The result's message, or "" if the check did not run."""
         result = self.get(id, on)
         return message_with_fold(result) if result else ""
 
 
 def was_preprocessed(audit: Audit) -> bool:
+    """Whether the prepared log differs from the raw one in its events, order or users."""
     return audit.stats["raw"].events != audit.stats["prepared"].events or any(
         entry.step in ("shuffle_ties", "sessionize") for entry in audit.ledger
     )
 
 
 def check_label(id: str) -> str:
-    """What a check measures. Its unit is left out, as durations are shown in words."""
+    """What a check measures, in words. The unit is left out, as durations name their own."""
     summary = check.summary if (check := all_checks().get(id)) else id
     return summary.replace("`", "").removesuffix(".").removesuffix(", in seconds")
 
 
 def result_cell(result: CheckResult | None) -> Cell:
-    """The figure with its denominator, and its status where that asks for attention."""
+    """A result's value with its denominator and fold, and its status if it is an alert."""
     if not result or result.value is None:
         return Cell("–")
     notes = [fraction(result), f"fold {result.fold}" if result.fold else ""]
@@ -122,7 +127,10 @@ def result_cell(result: CheckResult | None) -> Cell:
 
 
 def share_over_time(id: str, lines: Sequence[ShareSeries]) -> Chart | None:
-    """Nothing where no target is flagged, or where all fall in one stretch."""
+    """A line chart of the share of targets that a check flags, by the target's time.
+
+    None if no target is flagged, or if all fall into one period.
+    """
     lines = [
         line
         for line in lines
@@ -149,7 +157,11 @@ def share_over_time(id: str, lines: Sequence[ShareSeries]) -> Chart | None:
 
 
 def _share_points(line: ShareSeries, widest: float) -> Iterator[dict[str, float | str]]:
-    """Stretches are joined to the `widest` and to `ENOUGH` targets, to calm the noise."""
+    """The points of one line of `share_over_time`.
+
+    To calm the noise, periods are joined until they are `widest` wide and have `_LEAST_TARGETS`
+    targets on average, as long as three points remain.
+    """
     series, axis = line.result.details["over_time"], line.axis
     stretched = len(series["starts"])
     wanted = max(widest // series["width"], _LEAST_TARGETS * stretched // sum(series["totals"]))
@@ -170,7 +182,10 @@ def _share_points(line: ShareSeries, widest: float) -> Iterator[dict[str, float 
 
 
 def shift_chart(id: str, named: Sequence[tuple[str, str, CheckResult]], note: str) -> Chart:
-    """The targets of each (name, colour, result) as lines, over the last one's reference."""
+    """A chart of a shift check: the targets as lines over the bars of the reference.
+
+    `named` has a name, a colour and a result for each line. The reference is that of the last.
+    """
     title, reference, paint = SHIFTS[id]
     drawn = [(reference, colour(paint), named[-1][2].details, "reference")]
     drawn += [(name, own, result.details, "targets") for name, own, result in named]

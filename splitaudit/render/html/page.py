@@ -7,7 +7,7 @@ import marshal
 import sys
 import tempfile
 import zlib
-from collections.abc import Callable, Iterable, MutableMapping
+from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from contextlib import suppress
 from functools import cache
 from html import escape
@@ -22,13 +22,59 @@ from platformdirs import user_cache_path
 from splitaudit.bundled import TEMPLATES
 from splitaudit.phrases import counted, duration, upper_first
 from splitaudit.progress import announce
-from splitaudit.render.html.parts import Cell, Chart, Table
+from splitaudit.render.html.opening import Opening
+from splitaudit.render.html.parts import Cell, Chart, Section, Table
+from splitaudit.render.html.recipe import Recipe
+from splitaudit.render.outcome import message_with_fold
 from splitaudit.render.text import printable
+from splitaudit.results import Run
 from splitaudit.version import __version__
+
+_EXPOSE = "window.vegaEmbed = vegaEmbed;"
+
+
+def page(
+    template: str,
+    opening: Opening,
+    sections: Iterable[Section | None],
+    recipes: Sequence[Recipe],
+    run: Run,
+    **context: Any,
+) -> str:
+    """A whole HTML document: the opening, the sections, and how to reproduce the run.
+
+    `template` extends `frame/base.html`, and `context` has what its own blocks need. A section
+    that is None is left out.
+    """
+    shown = [section for section in sections if section]
+    context |= {"opening": opening, "sections": shown, "recipes": recipes, "run": run}
+    return _environment().get_template(template).render(context)
+
+
+def framed(page: str) -> str:
+    """A page inside a sandboxed iframe, so that its styles and scripts stay out of a notebook."""
+    # Without a base of its own, a link to a section would load the notebook into the frame.
+    page = page.replace("<head>", '<head><base href="about:srcdoc">', 1)
+    return (
+        f'<iframe srcdoc="{escape(page)}" sandbox="allow-scripts allow-downloads" '
+        'title="splitaudit" style="width: 100%; height: 720px; border: 0"></iframe>'
+    )
+
+
+def prose(text: str) -> Markup:
+    """The text as escaped HTML, with what stands between backticks as code."""
+    parts = text.split("`")
+    if len(parts) % 2 == 0:
+        parts[-2:] = ["`".join(parts[-2:])]
+    code = Markup("<code>{}</code>")
+    return Markup().join(code.format(part) if i % 2 else part for i, part in enumerate(parts))
 
 
 def cached(name: str, key: Iterable[str], make: Callable[[], bytes]) -> bytes:
-    """What `make` gives, which must depend on `key` alone. Without a cache it is made anew."""
+    """The bytes that `make` returns, from the user's cache folder if they were made before.
+
+    They must depend on `key` alone. If the cache is damaged or out of reach, they are made anew.
+    """
     digest = hashlib.sha256("\0".join(key).encode()).hexdigest()[:16]
     path = user_cache_path("splitaudit") / f"{name}-{digest}"
     with suppress(OSError):
@@ -49,27 +95,11 @@ def _checksum(content: bytes) -> bytes:
     return zlib.crc32(content).to_bytes(4)
 
 
-_EXPOSE = "window.vegaEmbed = vegaEmbed;"
-
-
-def page(template: str, **context: Any) -> str:
-    """The whole document, from a template that extends `frame/base.html`."""
-    return _environment().get_template(template).render(context)
-
-
-def prose(text: str) -> Markup:
-    """Text as it is, with what stands between backticks as code."""
-    parts = text.split("`")
-    if len(parts) % 2 == 0:
-        parts[-2:] = ["`".join(parts[-2:])]
-    code = Markup("<code>{}</code>")
-    return Markup().join(code.format(part) if i % 2 else part for i, part in enumerate(parts))
-
-
 @cache
 def _environment() -> jinja2.Environment:
+    """The Jinja environment, with the filters, styles and scripts that every page uses."""
     environment = jinja2.Environment(
-        loader=_CompiledOnce(TEMPLATES),
+        loader=_CachingLoader(TEMPLATES),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -83,25 +113,29 @@ def _environment() -> jinja2.Environment:
         "upper_first": upper_first,
         "duration": duration,
         "counted": counted,
+        "with_fold": message_with_fold,
         "cell": lambda cell: Cell(cell) if isinstance(cell, str) else cell,
     }
     environment.tests |= {
         "chart": lambda block: isinstance(block, Chart),
         "table": lambda block: isinstance(block, Table),
     }
-    scripts = [_vega(), _asset("charts.js"), _asset("downloads.js")]
+    scripts = [_vega_bundle(), _asset("charts.js"), _asset("downloads.js")]
     environment.globals |= {
         "version": __version__,
         "styles": _asset("styles.css"),
         "specs": _specs(),
         "scripts": scripts,
-        "script_hashes": " ".join(map(_hash, scripts)),
+        "script_hashes": " ".join(map(_script_hash, scripts)),
     }
     return environment
 
 
-class _CompiledOnce(jinja2.FileSystemLoader):
-    """Jinja's own bytecode cache loads a pickle, and fails where it cannot write."""
+class _CachingLoader(jinja2.FileSystemLoader):
+    """Loads templates, and keeps their compiled code in the cache.
+
+    Jinja's own bytecode cache loads a pickle, and fails where it cannot write.
+    """
 
     def load(
         self,
@@ -118,7 +152,9 @@ class _CompiledOnce(jinja2.FileSystemLoader):
         return environment.template_class.from_code(environment, marshal.loads(code), globals or {})
 
 
-def _vega() -> Markup:
+def _vega_bundle() -> Markup:
+    """The JavaScript that draws the charts."""
+
     def bundle() -> bytes:
         import vl_convert
 
@@ -129,6 +165,8 @@ def _vega() -> Markup:
 
 
 def _specs() -> Any:
+    """The shared Vega-Lite specs by name. They are cached, as Altair is slow to import."""
+
     def build() -> bytes:
         from splitaudit.render.html.specs import all_specs
 
@@ -139,22 +177,15 @@ def _specs() -> Any:
 
 @cache
 def _source(name: str) -> str:
+    """The source of a module in this folder, as a cache key that changes with the code."""
     return Path(__file__).with_name(name).read_text("utf-8")
 
 
 def _asset(name: str) -> Markup:
+    """A style sheet or script of the frame, marked as safe to embed."""
     return Markup((TEMPLATES / "frame" / name).read_text("utf-8"))
 
 
-def _hash(script: str) -> str:
+def _script_hash(script: str) -> str:
+    """The hash by which the page's Content Security Policy allows an inline script."""
     return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"
-
-
-def framed(page: str) -> str:
-    """In a sandbox, so that its styles and scripts and the notebook's never meet."""
-    # Without a base of its own, a link to a section would load the notebook into the frame.
-    page = page.replace("<head>", '<head><base href="about:srcdoc">', 1)
-    return (
-        f'<iframe srcdoc="{escape(page)}" sandbox="allow-scripts allow-downloads" '
-        'title="splitaudit" style="width: 100%; height: 720px; border: 0"></iframe>'
-    )

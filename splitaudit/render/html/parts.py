@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from splitaudit.phrases import fixed
 from splitaudit.results import Status, Subset
 
-Columns = Mapping[str, Sequence[Any]]
+if TYPE_CHECKING:
+    from splitaudit.evaluation.estimates import Estimate
 
 SUBSETS: dict[Subset, str] = {
     "raw": "Raw",
@@ -17,22 +19,7 @@ SUBSETS: dict[Subset, str] = {
     "test_input": "Test input",
     "test_target": "Test targets",
 }
-
-
-def colour(name: str) -> str:
-    """A colour of the style sheet, such as a subset's or a status's. It follows dark mode."""
-    return f"var(--{name})"
-
-
-def series_colour(index: int) -> str:
-    """For things that are not subsets, such as models or compared splits."""
-    return colour(f"series{index % 8}")
-
-
-def columns(rows: Iterable[Mapping[str, Any]]) -> Columns:
-    """Rows with the same keys, in the form in which a page holds them."""
-    rows = list(rows)
-    return {name: [row[name] for row in rows] for name in rows[0]} if rows else {}
+Columns = Mapping[str, Sequence[Any]]
 
 
 class View(NamedTuple):
@@ -44,6 +31,8 @@ class View(NamedTuple):
 
 
 class Key(NamedTuple):
+    """One entry in a chart's legend."""
+
     label: str
     colour: str
     symbol: str = "■"
@@ -51,7 +40,9 @@ class Key(NamedTuple):
 
 @dataclass(frozen=True)
 class Chart:
-    """`spec` names one in `specs.py`, or is a single or layered Altair chart's `to_dict()`.
+    """A chart with its title, note and legend.
+
+    `spec` names one in `specs.py`, or is a single or layered Altair chart's `to_dict()`.
 
     With several `views`, the reader chooses one by name under the label `choice`, starting from
     `chosen`. `zoom` is the widest range of a spec whose x axis follows the param `span`.
@@ -71,13 +62,17 @@ class Chart:
 
     @property
     def drawing(self) -> dict[str, Any]:
-        """What the page's script needs."""
+        """The JSON from which the page's script draws the chart."""
         views = {name: view._asdict() for name, view in self.views.items()}
         return {"spec": self.spec, "views": views, "height": self.height, "zoom": self.zoom}
 
 
 class Cell(NamedTuple):
-    """`value` is the exact figure, for CSV. `bar` is a share to draw, `tone` colours the text."""
+    """A table's cell, with `note` in small print below its text.
+
+    `value` is the exact figure, for CSV. `status` adds a badge, `tone` colours the text, and
+    `aside` mutes it. `bar` is a share to draw in `colour`, which is otherwise a swatch.
+    """
 
     text: str
     value: float | None = None
@@ -92,21 +87,16 @@ class Cell(NamedTuple):
     tone: Status | None = None
 
 
-def count_cell(count: int, note: str = "") -> Cell:
-    return Cell(f"{count:,}", count, note)
-
-
-def sentences(*parts: str) -> str:
-    """A note, of those sentences that apply."""
-    return " ".join(filter(None, parts))
-
-
 Row = Sequence[str | Cell]
 
 
 @dataclass(frozen=True)
 class Table:
-    """The first cell of a row heads it. Columns are aligned as figures, but for `words`."""
+    """A table in which the first cell of a row heads it.
+
+    Columns are aligned as figures, but for those numbered in `words`. A `folded` table shows only
+    its title until it is opened.
+    """
 
     id: str
     title: str
@@ -122,8 +112,51 @@ Block = Chart | Table | str | None
 
 @dataclass(frozen=True)
 class Section:
-    """Text among the `blocks` is a paragraph, with backticks around code. None is left out."""
+    """A titled part of a page, with a link in the navigation.
+
+    Text among the `blocks` is a paragraph, with backticks around code. None is left out.
+    """
 
     id: str
     title: str
     blocks: Sequence[Block]
+
+
+def colour(name: str) -> str:
+    """A colour of the style sheet, such as a subset's or a status's. It follows dark mode."""
+    return f"var(--{name})"
+
+
+def series_colour(index: int) -> str:
+    """The n-th colour for things that are not subsets, such as models or compared splits."""
+    return colour(f"series{index % 8}")
+
+
+def columns(rows: Iterable[Mapping[str, Any]]) -> Columns:
+    """Rows with the same keys as a list for each key, which takes less room in a page."""
+    rows = list(rows)
+    return {name: [row[name] for row in rows] for name in rows[0]} if rows else {}
+
+
+def count_cell(count: int, note: str = "") -> Cell:
+    return Cell(f"{count:,}", count, note)
+
+
+def decimal_cell(value: float | None, decimals: int = 4, strong: bool = False) -> Cell:
+    """A cell for a score or a correlation, with fixed decimals."""
+    return Cell(fixed(value, decimals), value, strong=strong)
+
+
+def estimate_cell(
+    estimate: "Estimate[Any] | None", decimals: int = 4, strong: bool = False, to: str = " to "
+) -> Cell:
+    """An estimate with its interval in small print, or a dash if it is undefined."""
+    if estimate is None or estimate.value is None:
+        return Cell("–")
+    interval = fixed(estimate.low, decimals) + to + fixed(estimate.high, decimals)
+    return decimal_cell(estimate.value, decimals, strong)._replace(note=interval)
+
+
+def sentences(*parts: str) -> str:
+    """The sentences that are not empty, joined by spaces."""
+    return " ".join(filter(None, parts))

@@ -11,16 +11,19 @@ from splitaudit.render.outcome import source_name
 from splitaudit.render.text import printable
 from splitaudit.results import Audit, CheckResult, InputFile, Stats, Subset
 
-MOST_FILES, LONGEST_CONFIG = 50, 20_000
+_MOST_FILES, _LONGEST_CONFIG = 50, 20_000
 _HOLDOUTS: dict[Subset, str] = {"validation_target": "the validation", "test_target": "the test"}
 _Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 
 class Recipe(NamedTuple):
+    """What it takes to repeat a run: the methods, the files and how they were read, the config."""
+
     methods: str
     notes: list[str]
     files: Table
     config: str
+    title: str = "Methods, to paste into a paper"
 
 
 class Recorded(Protocol):
@@ -34,29 +37,28 @@ class Recorded(Protocol):
     def inputs(self) -> list[InputFile]: ...
 
 
-def audit_recipe(audit: Audit, id: str = "inputs") -> Recipe:
-    return recipe(audit, methods(audit), id)
-
-
 def recipe(record: Recorded, methods: str, id: str = "inputs") -> Recipe:
+    """The recipe of any result. `id` is the anchor of its table of files."""
     config = yaml.dump(record.config, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
-    if len(config) > LONGEST_CONFIG:
-        config = f"{config[:LONGEST_CONFIG]}\n# The JSON has the rest."
-    return Recipe(methods, list(map(printable, record.notes)), _files(record, id), config)
+    if len(config) > _LONGEST_CONFIG:
+        config = f"{config[:_LONGEST_CONFIG]}\n# The JSON has the rest."
+    return Recipe(methods, list(map(printable, record.notes)), _files_table(record, id), config)
 
 
 def methods(audit: Audit) -> str:
-    return " ".join([*_preparation(audit), *_split(audit)])
+    """A paragraph for a paper on the log, its preprocessing and its split."""
+    return " ".join([*_preparation_sentences(audit), *_split_sentences(audit)])
 
 
-def procedure(audit: Audit) -> str:
-    """How the split was made. Folds that are cut in time each have their own description."""
+def split_procedure(audit: Audit) -> str:
+    """A sentence on how the split was made. For folds cut in time, it describes the last."""
     assert audit.split
     we = f"We made {len(audit.folds)} folds, and in the last" if audit.folds else "We"
     return f"{we if audit.split.cuts else 'We'} {audit.split.description}."
 
 
-def _preparation(audit: Audit) -> Iterator[str]:
+def _preparation_sentences(audit: Audit) -> Iterator[str]:
+    """The log's size, each step of preprocessing, what was left and how ties are ordered."""
     raw, prepared = audit.stats["raw"], audit.stats["prepared"]
     yield f"The log ({source_name(audit)}) has {_size(raw)}."
     steps = [entry for entry in audit.ledger if entry.step not in ("read", "split")]
@@ -81,10 +83,11 @@ def _preparation(audit: Audit) -> Iterator[str]:
         yield "The events have no times."
 
 
-def _split(audit: Audit) -> Iterator[str]:
+def _split_sentences(audit: Audit) -> Iterator[str]:
+    """How the split was made, the sizes of its subsets, and the main findings."""
     if not audit.split:
         return
-    yield procedure(audit)
+    yield split_procedure(audit)
     train = "In the last fold, train" if audit.folds else "Train"
     parts = [f"{train} has {counted(audit.stats['train'].events, 'event')}"]
     for subset, name in _HOLDOUTS.items():
@@ -92,11 +95,11 @@ def _split(audit: Audit) -> Iterator[str]:
             users = counted(stats.users, "user")
             parts.append(f"{name} {counted(stats.events, 'target')} of {users}")
     yield " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]])) + "."
-    yield from _findings(audit)
+    yield from _finding_sentences(audit)
 
 
-def _findings(audit: Audit) -> Iterator[str]:
-    """Of the last fold, like the sizes."""
+def _finding_sentences(audit: Audit) -> Iterator[str]:
+    """The test's cold items, cold users and leakage, in the last fold like the sizes."""
     own = audit.across_folds
     items, users, early = (
         own[id, "test"][-1].value if (id, "test") in own else None
@@ -122,11 +125,12 @@ def _casts_doubt(check: CheckResult) -> bool:
 
 
 def _size(stats: Stats) -> str:
+    """The numbers of events, users and items, as text."""
     events, users = counted(stats.events, "event"), counted(stats.users, "user")
     return f"{events} by {users} on {counted(stats.items, 'item')}"
 
 
-def _files(record: Recorded, id: str) -> Table:
+def _files_table(record: Recorded, id: str) -> Table:
     rows = [
         [
             Cell(printable(file.path), note=(file.subset or "").replace("_", " ")),
@@ -134,7 +138,7 @@ def _files(record: Recorded, id: str) -> Table:
             "–" if file.bytes is None else count_cell(file.bytes),
             file.fingerprint,
         ]
-        for file in record.inputs[:MOST_FILES]
+        for file in record.inputs[:_MOST_FILES]
     ]
     more = len(record.inputs) - len(rows)
     note = f"The JSON lists {counted(more, 'more file')}." if more else ""

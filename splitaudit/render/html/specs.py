@@ -8,21 +8,22 @@ from typing import Any
 
 import altair as alt
 
-INK, MUTED, LINE, PAPER = (f"var(--{name})" for name in ("ink", "muted", "line", "paper"))
+_INK, _MUTED, _LINE, _PAPER = (f"var(--{name})" for name in ("ink", "muted", "line", "paper"))
 COLOUR = alt.Color("colour:N", scale=None)
-TIP = alt.Tooltip("tip:N")
-LANE_TEXT = 0.36  # The share of a lane's height that its label takes.
+_TIP = alt.Tooltip("tip:N")
+_LANE_TEXT = 0.36  # The share of a lane's height that its label takes.
 
 
 def all_specs() -> dict[str, Any]:
-    timed = {"lanes": lanes, "shares": shares, "histories": histories}
-    charts = {"columns": columns()}
+    """Every shared spec by name. Those over time come in one for dates and one for steps."""
+    timed = {"lanes": _lanes, "shares": _shares, "histories": _histories}
+    charts = {"columns": _columns()}
     for name, draw in timed.items():
         charts |= {f"{name}-by-date": draw(True), f"{name}-by-step": draw(False)}
     return {name: chart.to_dict() for name, chart in charts.items()}
 
 
-def lanes(dated: bool) -> Any:
+def _lanes(dated: bool) -> Any:
     """Counts over time in `lanes`, each scaled to its peak within `span`, over shaded `bands`.
 
     `counts` has series, at, length and count, in `unit`s from `origin`, which keeps the page
@@ -38,17 +39,17 @@ def lanes(dated: bool) -> Any:
         .transform_filter("datum.end > span[0] && datum.start < span[1]")
         .transform_calculate(lane="series[datum.series].lane")
     )
-    box = {"x": _time("start", dated), "x2": "end", "y": top, "y2": "floor", "tooltip": TIP}
+    box = {"x": _time_axis("start", dated), "x2": "end", "y": top, "y2": "floor", "tooltip": _TIP}
     box |= {"color": COLOUR, "stroke": alt.Stroke("colour:N", scale=None)}
     bars = (
         counts.transform_joinaggregate(peak="max(count)", groupby=["lane"])
         .transform_calculate(
             floor="datum.lane + 1",
-            top=f"datum.lane + 1 - max(0.01, {1 - LANE_TEXT} * datum.count / datum.peak)",
+            top=f"datum.lane + 1 - max(0.01, {1 - _LANE_TEXT} * datum.count / datum.peak)",
             colour="series[datum.series].colour",
             tip=f"{when} + '\\n' + series[datum.series].name + ': ' + format(datum.count, ',')",
         )
-        # The stroke hides the seams between bars, and keeps a bar under a pixel wide in sight.
+        # The stroke hides the hairlines between bars, and keeps a bar under a pixel wide in sight.
         .mark_rect(clip=True, strokeWidth=0.7)
     )
     bands = dataset("bands").mark_rect(
@@ -73,7 +74,7 @@ def lanes(dated: bool) -> Any:
 
 
 def _lane_labels(counts: Any, top: alt.Y, floor: alt.Y) -> tuple[Any, list[Any]]:
-    """The line under each lane, and its name and peak."""
+    """The layer of the lines under the lanes, and the layers of their names and peaks."""
     line = {"top": "datum.lane + 0.21", "floor": "datum.lane + 1", "name": "names[datum.lane]"}
     names = dataset("lanes").transform_calculate(**line)
     # Text cannot be measured here, so the peak follows a copy of the name, which is then covered.
@@ -81,27 +82,27 @@ def _lane_labels(counts: Any, top: alt.Y, floor: alt.Y) -> tuple[Any, list[Any]]
     peaks = counts.transform_aggregate(peak="max(count)", groupby=["lane"])
     peaks = peaks.transform_calculate(**line | {"name": peak})
     font = {"align": "left", "x": 0, "fontSize": 12, "fontWeight": 500, "limit": _expr("width")}
-    halo = font | {"stroke": PAPER, "strokeWidth": 2, "strokeJoin": "round"}
+    halo = font | {"stroke": _PAPER, "strokeWidth": 2, "strokeJoin": "round"}
     label = {"y": top, "text": "name:N"}
-    return names.mark_rule(color=LINE).encode(y=floor), [
-        peaks.mark_text(**font, color=MUTED).encode(**label),
-        names.mark_text(**halo, color=PAPER).encode(**label),
+    return names.mark_rule(color=_LINE).encode(y=floor), [
+        peaks.mark_text(**font, color=_MUTED).encode(**label),
+        names.mark_text(**halo, color=_PAPER).encode(**label),
         names.mark_text(**font).encode(**label, color=COLOUR),
     ]
 
 
-def shares(dated: bool) -> Any:
-    """Shares over time. `points` has time and share, up to `top`."""
+def _shares(dated: bool) -> Any:
+    """A line chart of shares over time. `points` has time and share, up to `top`."""
     points = dataset("points").encode(
-        _time("time", dated), _amount("share", "~%"), color=COLOUR, detail="colour:N"
+        _time_axis("time", dated), _amount_axis("share", "~%"), color=COLOUR, detail="colour:N"
     )
     dots = points.mark_circle(size=22, opacity=1)
-    reach = points.mark_circle(size=250, opacity=0).encode(tooltip=TIP)
-    return layered(points.mark_line(strokeWidth=1.75), dots, reach, span=[0, 1], grain=1, top=1)
+    hover = points.mark_circle(size=250, opacity=0).encode(tooltip=_TIP)
+    return layered(points.mark_line(strokeWidth=1.75), dots, hover, span=[0, 1], grain=1, top=1)
 
 
-def histories(dated: bool) -> Any:
-    """A row of `events` for each of `users`; a row's `line` runs from its first to its last."""
+def _histories(dated: bool) -> Any:
+    """A row of `events` over time for each of `users`, on `lines` from a start to an end."""
     axis = alt.Axis(
         title=None,
         grid=False,
@@ -117,26 +118,26 @@ def histories(dated: bool) -> Any:
         dataset("events")
         .mark_point(filled=True, opacity=0.9, clip=True, yOffset=_expr("datum.lift"))
         .encode(
-            _time("time", dated),
+            _time_axis("time", dated),
             row,
             alt.Shape("shape:N", scale=None),
             alt.Size("size:Q", scale=None),
             color=COLOUR,
-            tooltip=TIP,
+            tooltip=_TIP,
         )
     )
     lines = lines.encode(
-        _time("start", dated),
+        _time_axis("start", dated),
         row,
         alt.StrokeWidth("size:Q", scale=None),
         x2="end",
         color=COLOUR,
-        tooltip=TIP,
+        tooltip=_TIP,
     )
     return layered(lines, *_marks(dated), events, span=[0, 1], grain=1, users=[])
 
 
-def columns() -> Any:
+def _columns() -> Any:
     """Amounts in numbered bins: `bars` are filled, `steps` are outlines laid over them.
 
     Both have bin and amount, up to `top`. The axis has `labels` at `ticks`, `tips` has a tooltip
@@ -153,7 +154,7 @@ def columns() -> Any:
         labelLimit=110,
     )
     scale = alt.Scale(domain=_expr("[0, bins]"), nice=False)
-    x, y = alt.X("left:Q", scale=scale, axis=axis), _amount("amount", _expr("spelling"))
+    x, y = alt.X("left:Q", scale=scale, axis=axis), _amount_axis("amount", _expr("spelling"))
     bars = (
         dataset("bars")
         .transform_calculate(left="datum.bin + 0.06", right="datum.bin + 0.94")
@@ -167,15 +168,15 @@ def columns() -> Any:
         .mark_line(strokeWidth=2, strokeJoin="round")
         .encode(x, y, color=COLOUR, detail="colour:N")
     )
-    reach = (
+    hover = (
         dataset("tips")
         .transform_calculate(left="datum.bin", right="datum.bin + 1")
         .mark_rect(color="transparent")
-        .encode(x, x2="right", tooltip=TIP)
+        .encode(x, x2="right", tooltip=_TIP)
     )
-    limits = dataset("limits").mark_rule(strokeDash=[4, 3]).encode(y, color=COLOUR, tooltip=TIP)
+    limits = dataset("limits").mark_rule(strokeDash=[4, 3]).encode(y, color=COLOUR, tooltip=_TIP)
     return layered(
-        bars, steps, reach, limits, fill=1, bins=1, top=1, ticks=[], labels=[], spelling="~%"
+        bars, steps, hover, limits, fill=1, bins=1, top=1, ticks=[], labels=[], spelling="~%"
     )
 
 
@@ -184,13 +185,13 @@ def _marks(dated: bool) -> list[Any]:
     marks = (
         dataset("marks")
         .transform_filter("datum.time >= span[0] && datum.time <= span[1]")
-        .encode(_time("time", dated), tooltip=TIP)
+        .encode(_time_axis("time", dated), tooltip=_TIP)
     )
     lift = _expr("-6 - 14 * datum.level")
     on_left = "scale('x', datum.time) > width / 2"
-    rules = marks.mark_rule(color=INK, strokeDash=[3, 3], opacity=0.6, y=lift, y2=_expr("height"))
+    rules = marks.mark_rule(color=_INK, strokeDash=[3, 3], opacity=0.6, y=lift, y2=_expr("height"))
     names = marks.mark_text(
-        color=INK,
+        color=_INK,
         fontSize=11,
         y=lift,
         align=_expr(f"{on_left} ? 'right' : 'left'"),
@@ -199,9 +200,10 @@ def _marks(dated: bool) -> list[Any]:
     return [rules, names.encode(text="name:N")]
 
 
-def _time(name: str, dated: bool) -> alt.X:
-    """Dates are wall-clock milliseconds, drawn as UTC so that the reader's zone has no say.
+def _time_axis(name: str, dated: bool) -> alt.X:
+    """An x axis of dates or of steps, over the range in the param `span`.
 
+    Dates are wall-clock milliseconds, drawn as UTC so that the reader's zone has no say.
     No two ticks are closer than the param `grain`.
     """
     count = "min(max(2, width / 110), max(1, (span[1] - span[0]) / grain))"
@@ -219,8 +221,9 @@ def _time(name: str, dated: bool) -> alt.X:
     return alt.X(f"{name}:T", scale=alt.Scale(type="utc", domain=_expr("span")), axis=axis)
 
 
-def _amount(name: str, spelling: Any) -> alt.Y:
-    pattern = spelling.expr if isinstance(spelling, alt.ExprRef) else repr(spelling)
+def _amount_axis(name: str, number_format: Any) -> alt.Y:
+    """A y axis from 0 to the param `top`, labelled in a D3 number format."""
+    pattern = number_format.expr if isinstance(number_format, alt.ExprRef) else repr(number_format)
     axis = alt.Axis(
         title=None,
         tickCount=3,
@@ -232,6 +235,7 @@ def _amount(name: str, spelling: Any) -> alt.Y:
 
 
 def dataset(name: str) -> Any:
+    """An Altair chart over the named dataset, whose rows a `View` supplies."""
     return alt.Chart(alt.NamedData(name))
 
 
@@ -240,6 +244,7 @@ def _expr(expression: str) -> Any:
 
 
 def layered(*layers: Any, **params: Any) -> Any:
+    """The layers as one chart, with params whose defaults a `View` can replace."""
     return alt.layer(*layers).add_params(
         *(alt.param(name, value) for name, value in params.items())
     )

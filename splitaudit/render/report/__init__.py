@@ -1,1 +1,1 @@
-"""The sections of the HTML report of an audit."""
+"""The page of `report`, with the sections that no other page has."""

@@ -34,6 +34,8 @@ _TALLEST = 220
 
 
 class _FoldSubset(NamedTuple):
+    """The size and the range of times of one subset, in the fold on this row of the chart."""
+
     row: int
     subset: Subset
     events: int
@@ -42,6 +44,7 @@ class _FoldSubset(NamedTuple):
 
 
 def folds_picture(audit: Audit, axis: Axis) -> Chart:
+    """The first screen's chart of when each fold's subsets begin and end."""
     height, spans = min(len(audit.folds) * 32, _TALLEST), _fold_subsets(audit)
     # Far enough back to show train, and near enough to tell the folds' tests apart.
     begin, end = axis.bulk
@@ -66,6 +69,7 @@ def folds_picture(audit: Audit, axis: Axis) -> Chart:
 
 
 def _fold_subsets(audit: Audit) -> list[_FoldSubset]:
+    """Train and the targets of every fold, where they have times."""
     return [
         _FoldSubset(row, name, stats.events, stats.first_time, stats.last_time)
         for row, fold in enumerate(audit.folds)
@@ -76,6 +80,7 @@ def _fold_subsets(audit: Audit) -> list[_FoldSubset]:
 
 
 def _subset_line(span: _FoldSubset, axis: Axis, room: float, shortest: float) -> dict[str, Any]:
+    """A subset as a line within its fold's row, which is `room` pixels high."""
     row, subset, events, first, last = span
     return {
         "row": row,
@@ -90,6 +95,7 @@ def _subset_line(span: _FoldSubset, axis: Axis, room: float, shortest: float) ->
 
 
 def _folds_key(audit: Audit) -> list[Key]:
+    """The legend: the subsets' colours, and the signs of the verdicts that occur."""
     verdicts = {fold.verdict for fold in audit.folds}
     return [
         *(Key(SUBSETS[name], colour(name)) for name in SPLIT if name in audit.stats),
@@ -98,6 +104,7 @@ def _folds_key(audit: Audit) -> list[Key]:
 
 
 def folds_section(audit: Audit, axis: Axis, index: ResultIndex) -> Section | None:
+    """A chart for each check that differs between the folds, and tables of all figures."""
     if not audit.folds:
         return None
     ran = {
@@ -106,38 +113,49 @@ def folds_section(audit: Audit, axis: Axis, index: ResultIndex) -> Section | Non
     }
     varied = {id: scopes for id, scopes in ran.items() if any(map(_varies, scopes.values()))}
     worst_first = sorted(varied, key=lambda id: -_severity(index, id))
-    failing = sum(fold.verdict == "error" for fold in audit.folds)
-    lede = (
-        f"The worst fold decides the verdict: {failing or 'none'} of the {len(audit.folds)} "
-        f"{'fails' if failing < 2 else 'fail'}. Below are the figures that differ, with a bar for "
-        "each fold and a dashed line for a limit. In the other sections a check shows its worst "
-        "fold, and the statistics are those of the last."
-    )
     count = len(audit.folds)
     charts = [_check_chart(id, varied[id], count) for id in worst_first]
     tests = [scopes["test"] for scopes in ran.values() if "test" in scopes]
     return Section(
         "folds",
         "Folds",
-        [lede, *charts, _verdicts_table(audit, axis), _figures_table(audit, tests)],
+        [_lede(audit.folds), *charts, _verdicts_table(audit, axis), _figures_table(audit, tests)],
+    )
+
+
+def _lede(folds: Sequence[Fold]) -> str:
+    """How many folds fail and how many are unverified, and how to read the section."""
+    verdicts = [fold.verdict for fold in folds]
+    failing, unverified = verdicts.count("error"), verdicts.count("unverified")
+    counts = f"{failing or 'none'} of the {len(folds)} {'fails' if failing < 2 else 'fail'}"
+    if unverified:
+        verb = "is" if unverified == 1 else "are"
+        counts += f", {'and' if failing else 'but'} {unverified} {verb} unverified"
+    return (
+        f"The worst fold decides the verdict: {counts}. Below are the figures that differ, with a "
+        "bar for each fold and a dashed line for a limit. In the other sections a check shows its "
+        "worst fold, and the statistics are those of the last."
     )
 
 
 def _measured(index: ResultIndex, id: str, on: Scope) -> list[CheckResult]:
+    """A check's results in the folds in which it has a value."""
     results = index.across_folds.get((id, on), [])
     return [result for result in results if result.value is not None]
 
 
 def _varies(results: Sequence[CheckResult]) -> bool:
+    """Whether the results differ as they are shown, after rounding."""
     return len({figure(result.value or 0, result.unit) for result in results}) > 1
 
 
 def _severity(index: ResultIndex, id: str) -> float:
-    """Alerts first, then what has limits, then facts."""
+    """A rank for ordering the charts: highest for alerts, then checks with limits, then facts."""
     return max(SEVERITY.get(r.status, 0.5 if r.limits else 0) for r in index.on(id, HOLDOUTS))
 
 
 def _check_chart(id: str, scopes: dict[Scope, list[CheckResult]], count: int) -> Chart:
+    """A chart of one check across `count` folds, with a view for each scope that varies."""
     views = {str(on): _fold_bars(own, count) for on, own in scopes.items() if _varies(own)}
     title = id.replace("-", " ").capitalize()
     if len(views) == 1 and "test" not in views:
@@ -155,6 +173,7 @@ def _check_chart(id: str, scopes: dict[Scope, list[CheckResult]], count: int) ->
 
 
 def _fold_bars(results: list[CheckResult], count: int) -> View:
+    """A bar for each fold's result, and a line for each limit that is near enough to show."""
     unit, highest = results[0].unit, max(result.value or 0 for result in results)
     scale, scale_name = _time_unit(highest) if unit == "seconds" else (1, "")
     by_bin = {(result.fold or 1) - 1: result for result in results}
@@ -179,17 +198,20 @@ def _bar_colour(result: CheckResult) -> str:
 
 
 def _tip(result: CheckResult) -> str:
+    """The tooltip of a fold's bar."""
     parts = fraction(result) and f"({fraction(result)})"
     return f"Fold {result.fold}: {figure(result.value or 0, result.unit)} {parts}"
 
 
 def _fold_axis(count: int) -> dict[str, Any]:
+    """The params of an x axis that numbers `count` folds, with fewer ticks if there are many."""
     step = 1 if count <= 12 else 5 if count <= 40 else 10
     ticks = [number - 0.5 for number in sorted({1, *range(step, count + 1, step)})]
     return {"ticks": ticks, "labels": list(range(1, count + 1)), "bins": count}
 
 
 def _note(results: list[CheckResult], scale_name: str) -> str:
+    """A chart's note: the median, the worst fold, and how many folds are beyond the limit."""
     worst, alerts = worst_of(results), sum(result.status in SEVERITY for result in results)
     middle = median(result.value or 0 for result in results)
     extreme = "lowest" if worst.direction == "below" else "highest"
@@ -202,11 +224,13 @@ def _note(results: list[CheckResult], scale_name: str) -> str:
 
 
 def _time_unit(seconds: float) -> tuple[float, str]:
+    """The seconds in the unit that suits an axis up to this duration, and a note naming it."""
     size = next((size for size in (86_400, 3600, 60) if seconds >= 2 * size), 1)
     return size, f"The axis is in {duration(size).split()[1]}s."
 
 
 def _verdicts_table(audit: Audit, axis: Axis) -> Table:
+    """A table of each fold's cut, verdict, alerts and sizes."""
     subsets, raised = [name for name in SPLIT if name in audit.stats], audit.alerts
 
     def row(fold: Fold) -> list[str | Cell]:
@@ -226,6 +250,7 @@ def _verdicts_table(audit: Audit, axis: Axis) -> Table:
 
 
 def _figures_table(audit: Audit, tests: list[list[CheckResult]]) -> Table:
+    """A folded table of every check's value on the test of each fold."""
     by_fold = [{result.fold: result for result in results} for results in tests]
     rows = [
         [

@@ -58,6 +58,7 @@ _EPISODES = {"logging-gaps": ("Gap", "warning"), "traffic-spikes": ("Spike", "li
 
 
 def data_section(audit: Audit, axis: Axis, index: ResultIndex) -> Section:
+    """What each step of preprocessing took away, and each subset's statistics."""
     blocks = [
         _data_lede(audit),
         _ledger_table(audit),
@@ -73,6 +74,7 @@ def data_section(audit: Audit, axis: Axis, index: ResultIndex) -> Section:
 
 
 def _data_lede(audit: Audit) -> str:
+    """The section's first sentence, on how much of the log preprocessing keeps."""
     raw, prepared = audit.stats["raw"], audit.stats["prepared"]
     if raw.events == prepared.events:
         given = {file.subset for file in audit.inputs}
@@ -87,6 +89,7 @@ def _data_lede(audit: Audit) -> str:
 
 
 def _ledger_table(audit: Audit) -> Table:
+    """A table of the events, users and items left after each step, for the last fold."""
     last = audit.folds[-1].fold if audit.folds else None
     entries = [entry for entry in audit.ledger if entry.fold in (None, last)]
     rows = max(entries[0].before.events, *(entry.after.events for entry in entries))
@@ -112,11 +115,13 @@ def _ledger_table(audit: Audit) -> Table:
 
 
 def _left_cell(before: Size, after: Size, kind: str) -> Cell:
+    """How many events, users or items a step left, with the change in small print."""
     old, new = getattr(before, kind), getattr(after, kind)
     return count_cell(new, f"{new - old:+,}".replace("-", "−") if new != old else "")
 
 
 def _statistics_table(audit: Audit, axis: Axis) -> Table:
+    """A table of the statistics, with a column for each subset."""
     subsets = _shown_subsets(audit)
     rows = [_size_row(name, subsets.values(), audit.stats["raw"]) for name in _COUNTS]
     for label, name, show in _statistics(axis):
@@ -129,12 +134,14 @@ def _statistics_table(audit: Audit, axis: Axis) -> Table:
 
 
 def _size_row(name: str, subsets: Iterable[Stats], raw: Stats) -> Row:
+    """A row with each subset's number of events, users or items, and its share of the log's."""
     own = [getattr(stats, name) for stats in subsets]
     shares = ["", *(percent(count / getattr(raw, name)) for count in own[1:])]
     return [name.capitalize(), *map(count_cell, own, shares)]
 
 
 def _statistics(axis: Axis) -> list[tuple[str, str, Callable[[Any], str]]]:
+    """The label, the field of `Stats` and the formatter of each row below the sizes."""
     return [
         ("Density", "density", percent),
         ("First event", "first_time", axis.day),
@@ -152,6 +159,7 @@ def _statistics(axis: Axis) -> list[tuple[str, str, Callable[[Any], str]]]:
 
 
 def _statistic_cell(stats: Stats, name: str, show: Callable[[Any], str]) -> Cell:
+    """One statistic of a subset, with the mean below a median and the hour below a date."""
     value = getattr(stats, name)
     if value is None:
         return Cell("–")
@@ -163,6 +171,7 @@ def _statistic_cell(stats: Stats, name: str, show: Callable[[Any], str]) -> Cell
 
 
 def _popularity_chart(index: ResultIndex) -> Chart | None:
+    """A chart of the share of events that fall on the most popular items."""
     skew = index.get("popularity-skew", "prepared")
     curve = skew.details.get("curve") if skew else None
     if not skew or not curve or len(set(curve)) < 10:
@@ -177,6 +186,7 @@ def _popularity_chart(index: ResultIndex) -> Chart | None:
 
 
 def _top(counts: dict[str, int]) -> dict[str, int]:
+    """The counts of the most frequent values, and one sum for all others."""
     top = set(sorted(counts, key=lambda value: -counts[value])[:_MOST_VALUES])
     rest = sum(count for value, count in counts.items() if value not in top)
     named = {printable(value)[:60]: count for value, count in counts.items() if value in top}
@@ -204,6 +214,7 @@ def _quantiles_table(audit: Audit) -> Table:
 
 
 def time_section(audit: Audit, axis: Axis, index: ResultIndex) -> Section | None:
+    """The events over time, by weekday and by hour, and the checks of the times."""
     if not axis.ordered:
         return None
     hours = _counts_chart(
@@ -229,6 +240,7 @@ def time_section(audit: Audit, axis: Axis, index: ResultIndex) -> Section | None
 
 
 def _timeline(audit: Audit, axis: Axis, index: ResultIndex) -> Chart:
+    """The zoomable chart of each subset's events over time, with cuts, gaps and spikes."""
     drawn = ("raw", "prepared", *(() if audit.folds else SPLIT))
     lanes = subset_lanes(audit, axis, [name for name in _shown_subsets(audit) if name in drawn])
     episodes = {id: _episode_bands(index, axis, id, len(lanes)) for id in _EPISODES}
@@ -263,6 +275,7 @@ def _timeline(audit: Audit, axis: Axis, index: ResultIndex) -> Chart:
 
 
 def _cut_marks(audit: Audit, axis: Axis) -> list[dict[str, Any]]:
+    """A vertical line for each time at which the split, or a fold, is cut."""
     if audit.folds:
         return [
             mark(axis.x_after(cut), f"Fold {fold.fold} is cut at {axis.day(cut)}") | {"name": ""}
@@ -277,6 +290,7 @@ def _cut_marks(audit: Audit, axis: Axis) -> list[dict[str, Any]]:
 
 
 def _episode_bands(index: ResultIndex, axis: Axis, id: str, lanes: int) -> list[dict[str, Any]]:
+    """A band across all lanes for each gap or spike in traffic that the check found."""
     result, (name, paint) = index.get(id, "prepared"), _EPISODES[id]
     return [
         band(
@@ -292,6 +306,7 @@ def _episode_bands(index: ResultIndex, axis: Axis, id: str, lanes: int) -> list[
 
 
 def repeats_section(audit: Audit, index: ResultIndex) -> Section | None:
+    """How often users repeat items, in the raw log if preprocessing removed every repeat."""
     found = index.on("repeat-events", ["raw", "prepared"])
     if not found:
         return None
@@ -310,6 +325,7 @@ def repeats_section(audit: Audit, index: ResultIndex) -> Section | None:
 
 
 def _distribution_chart(audit: Audit, name: str, chosen: Subset = "prepared") -> Chart | None:
+    """A histogram of one of `_DISTRIBUTIONS`, with a choice of the subset."""
     views = {
         SUBSETS[subset]: _distribution_view(audit, subset, name)
         for subset, stats in _shown_subsets(audit).items()
@@ -322,6 +338,7 @@ def _distribution_chart(audit: Audit, name: str, chosen: Subset = "prepared") ->
 
 
 def _distribution_view(audit: Audit, subset: Subset, name: str) -> View:
+    """One subset's histogram. That of the prepared log has the raw one as an outline."""
     spread, show = audit.stats[subset].distributions[name], _formatter(name)
     binned = [HistogramSeries(SUBSETS[subset], colour(subset), spread.histogram)]
     low, middle, high = (show(spread.quantiles[key]) for key in ("25", "50", "75"))
@@ -342,7 +359,7 @@ def _distribution_view(audit: Audit, subset: Subset, name: str) -> View:
 def _counts_chart(
     audit: Audit, id: str, title: str, counts: Callable[[Stats], dict[str, int]]
 ) -> Chart | None:
-    """Events in named bins, with a choice of the subset."""
+    """A bar chart of the events in the bins that `counts` names, with a choice of the subset."""
     views = {
         SUBSETS[name]: categories_view(
             list(own), [Series(SUBSETS[name], colour(name), [*own.values()])]
@@ -357,9 +374,10 @@ def _counts_chart(
 
 
 def _shown_subsets(audit: Audit) -> dict[Subset, Stats]:
-    """Without the raw log where it is the prepared one."""
+    """The statistics of each subset, without the raw log if it equals the prepared one."""
     return {n: s for n, s in audit.stats.items() if n != "raw" or was_preprocessed(audit)}
 
 
 def _formatter(name: str) -> Callable[[float], str]:
+    """The function that writes a distribution's values: as durations, or as amounts."""
     return duration if name.endswith("_s") else amount

@@ -7,17 +7,17 @@ from splitaudit.audit.registry import all_checks
 from splitaudit.phrases import counted
 from splitaudit.render.html.axis import Axis
 from splitaudit.render.html.checks import SCOPES, ResultIndex
-from splitaudit.render.html.opening import log_facts
+from splitaudit.render.html.opening import Brief, Opening, ShownReach, log_facts
 from splitaudit.render.html.page import page
 from splitaudit.render.html.parts import Cell, Row, Table, count_cell
-from splitaudit.render.html.recipe import audit_recipe
+from splitaudit.render.html.recipe import methods, recipe
 from splitaudit.render.outcome import (
     figure,
     limits,
     message_with_fold,
-    reach_sentences,
     source_name,
     verdict_sentence,
+    waiver_note,
 )
 from splitaudit.render.report.folds import folds_section
 from splitaudit.render.report.log import data_section, repeats_section, time_section
@@ -31,6 +31,8 @@ from splitaudit.render.report.split import (
 from splitaudit.render.text import printable
 from splitaudit.results import SEVERITY, Audit, CheckResult, Problem, Status
 
+_FIRST_ALERTS = 4  # How many the first screen shows.
+# Where an alert links to, by its check or else its family, if no chart bears its id.
 _CHARTS = {
     "chart-timeline": ("logging-gaps", "traffic-spikes", "unusual-period", "long-target-window"),
     "chart-gap-shift": ("tied-targets", "protocol-mismatch"),
@@ -49,7 +51,9 @@ _LISTS: dict[Status, str] = {
 }
 
 
-class Alert(NamedTuple):
+class _AlertCard(NamedTuple):
+    """One problem as the Alerts section shows it. `related` has the alerts of the same cause."""
+
     id: str
     lead: CheckResult
     message: str
@@ -60,26 +64,59 @@ class Alert(NamedTuple):
     link: str
 
 
-def alerts(audit: Audit, axis: Axis, index: ResultIndex, anchors: Collection[str]) -> list[Alert]:
-    """`anchors` are the ids on the page, among which each alert finds its chart."""
-    return [_alert(problem, axis, index, anchors) for problem in audit.problems]
-
-
-def other_checks(index: ResultIndex) -> list[Table]:
-    """Results on the raw log are listed only where the prepared log has none."""
-    results = [
-        result
-        for (id, on), result in index.worst.items()
-        if on != "raw" or (id, "prepared") not in index.worst
+def render_report(audit: Audit) -> str:
+    """The whole HTML page of an audit."""
+    axis, index = Axis(audit), ResultIndex(audit)
+    wanted = [
+        folds_section(audit, axis, index),
+        data_section(audit, axis, index),
+        time_section(audit, axis, index),
+        repeats_section(audit, index),
+        split_section(audit, axis, index),
+        leakage_section(axis, index),
+        cold_start_section(axis, index),
+        shift_section(index),
     ]
-    return [
-        _list(status, title, own)
-        for status, title in _LISTS.items()
-        if (own := [result for result in results if result.status == status])
-    ]
+    sections = [section for section in wanted if section]
+    anchors = {getattr(part, "id", "") for one in sections for part in (one, *one.blocks)}
+    alerts = [_alert_card(problem, axis, index, anchors) for problem in audit.problems]
+    briefs = [Brief(one.lead.status, one.message, one.lead.fix, f"#{one.id}") for one in alerts]
+    opening = Opening(
+        audit.verdict,
+        _headline(audit),
+        log_facts(audit),
+        ShownReach.of(audit.reach),
+        cautions=[audit.untold_cautions],
+        blocks=[overview_picture(audit, axis, index)],
+        briefs=briefs[:_FIRST_ALERTS],
+    )
+    return page(
+        "report.html",
+        opening,
+        sections,
+        [recipe(audit, methods(audit))],
+        audit.run,
+        subject=source_name(audit),
+        alerts=alerts,
+        other_checks=_other_checks(index),
+    )
 
 
-def _alert(problem: Problem, axis: Axis, index: ResultIndex, anchors: Collection[str]) -> Alert:
+def _headline(audit: Audit) -> tuple[str, str]:
+    """The verdict as its first words, and the rest of the sentence."""
+    sentence = verdict_sentence(audit).removeprefix("No split was given. ")
+    if problems := audit.problems:
+        lead = problems[0].lead
+        opening, fold = sentence.partition(":")[0].removesuffix("."), lead.fold
+        return f"{opening}:", f"{f'in fold {fold}, ' if fold else ''}{lead.headline}."
+    opening, colon, rest = sentence.partition(":")
+    return opening + colon, rest.strip()
+
+
+def _alert_card(
+    problem: Problem, axis: Axis, index: ResultIndex, anchors: Collection[str]
+) -> _AlertCard:
+    """A problem's card, linked to the most specific of `anchors`, the ids on the page."""
     lead, check = problem.lead, all_checks().get(problem.lead.id)
     id = f"alert-{lead.cause or lead.id}"
     others = {(other.id, other.on): other for other in reversed(problem.others)}
@@ -92,20 +129,21 @@ def _alert(problem: Problem, axis: Axis, index: ResultIndex, anchors: Collection
         *(chart for chart, ids in _CHARTS.items() if lead.id in ids),
         _SECTIONS.get(family, family.replace(" ", "-")),
     ]
-    return Alert(
+    return _AlertCard(
         id=id,
         lead=lead,
-        message=_in_folds(lead, index),
+        message=_message_across_folds(lead, index),
         limit=f"{limits(lead).capitalize()}. On {SCOPES[lead.on]}, `{lead.id}` is "
         f"{figure(lead.value or 0, lead.unit)}.",
         why=check.why if check else "",
-        related=[(result, _in_folds(result, index)) for result in related],
-        examples=_examples(f"{id}-examples", lead, axis),
+        related=[(result, _message_across_folds(result, index)) for result in related],
+        examples=_examples_table(f"{id}-examples", lead, axis),
         link=next((f"#{place}" for place in places if place in anchors), ""),
     )
 
 
-def _in_folds(result: CheckResult, index: ResultIndex) -> str:
+def _message_across_folds(result: CheckResult, index: ResultIndex) -> str:
+    """A result's message, and with folds, in how many of them it is an alert."""
     folds = index.across_folds[result.id, result.on]
     if len(folds) < 2:
         return message_with_fold(result)
@@ -113,7 +151,8 @@ def _in_folds(result: CheckResult, index: ResultIndex) -> str:
     return f"{message_with_fold(result)} The limit is exceeded in {raised} of {len(folds)} folds."
 
 
-def _examples(id: str, result: CheckResult, axis: Axis) -> Table | None:
+def _examples_table(id: str, result: CheckResult, axis: Axis) -> Table | None:
+    """A folded table of rows of the input that have the fault, if there are any."""
     rows: list[Row] = [
         [
             printable(example.file),
@@ -128,54 +167,32 @@ def _examples(id: str, result: CheckResult, axis: Axis) -> Table | None:
     return Table(id, title, head, rows, words=range(5), folded=True) if rows else None
 
 
-def _list(status: Status, title: str, results: list[CheckResult]) -> Table:
+def _other_checks(index: ResultIndex) -> list[Table]:
+    """A table for each status that is no alert: waived, passed, without a limit, skipped.
+
+    Results on the raw log are listed only where the prepared log has none.
+    """
+    results = [
+        result
+        for (id, on), result in index.worst.items()
+        if on != "raw" or (id, "prepared") not in index.worst
+    ]
+    return [
+        _status_table(status, title, own)
+        for status, title in _LISTS.items()
+        if (own := [result for result in results if result.status == status])
+    ]
+
+
+def _status_table(status: Status, title: str, results: list[CheckResult]) -> Table:
+    """A table of results that have one status. Only that of waived ones is unfolded."""
+
     def row(result: CheckResult) -> list[str | Cell]:
-        waiver, note = result.waiver, limits(result) and f"Limit: {limits(result)}."
-        if waiver:
-            note += f" Waived{f' until {waiver.until}' if waiver.until else ''}: {waiver.reason}"
+        note = limits(result) and f"Limit: {limits(result)}."
+        note += f" {waiver_note(result)}" if result.waiver else ""
         name = Cell(result.id, anchor=f"check-{result.id}-{result.on}")
         return [name, result.on, Cell(message_with_fold(result), note=note)]
 
     head, rows = ["Check", "On", "Finding"], list(map(row, results))
     title = f"{title} ({len(rows)})"
     return Table(f"checks-{status}", title, head, rows, words=range(3), folded=status != "waived")
-
-
-def render_report(audit: Audit) -> str:
-    axis, index = Axis(audit), ResultIndex(audit)
-    wanted = [
-        folds_section(audit, axis, index),
-        data_section(audit, axis, index),
-        time_section(audit, axis, index),
-        repeats_section(audit, index),
-        split_section(audit, axis, index),
-        leakage_section(axis, index),
-        cold_start_section(axis, index),
-        shift_section(index),
-    ]
-    sections = [section for section in wanted if section]
-    anchors = {getattr(part, "id", "") for one in sections for part in (one, *one.blocks)}
-    return page(
-        "report.html",
-        audit=audit,
-        name=source_name(audit),
-        verdict=verdict(audit),
-        facts=log_facts(audit),
-        reach=reach_sentences(audit.reach),
-        overview=overview_picture(audit, axis, index),
-        alerts=alerts(audit, axis, index, anchors),
-        other_checks=other_checks(index),
-        sections=sections,
-        recipe=audit_recipe(audit),
-    )
-
-
-def verdict(audit: Audit) -> tuple[str, str]:
-    """Its opening words, and the rest of the sentence."""
-    sentence = verdict_sentence(audit).removeprefix("No split was given. ")
-    if problems := audit.problems:
-        lead = problems[0].lead
-        opening, fold = sentence.partition(":")[0].removesuffix("."), lead.fold
-        return f"{opening}:", f"{f'in fold {fold}, ' if fold else ''}{lead.headline}."
-    opening, colon, rest = sentence.partition(":")
-    return opening + colon, rest.strip()

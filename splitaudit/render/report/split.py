@@ -37,7 +37,7 @@ from splitaudit.render.html.parts import (
     count_cell,
     sentences,
 )
-from splitaudit.render.html.recipe import procedure
+from splitaudit.render.html.recipe import split_procedure
 from splitaudit.render.outcome import message_with_fold
 from splitaudit.render.report.folds import folds_picture
 from splitaudit.render.text import printable
@@ -62,6 +62,7 @@ _DISTANCES = {
 
 
 def overview_picture(audit: Audit, axis: Axis, index: ResultIndex) -> Chart | Table | None:
+    """The first screen's picture: the subsets or the folds over time, or else their sizes."""
     if not axis.ordered:
         return _sizes_table(audit) if audit.split else None
     if audit.folds:
@@ -93,6 +94,7 @@ def overview_picture(audit: Audit, axis: Axis, index: ResultIndex) -> Chart | Ta
 
 
 def _overview_title(audit: Audit, index: ResultIndex) -> str:
+    """The picture's title, which says whether train and the test overlap if that is known."""
     early = index.get("future-training", "test")
     if not early or early.value is None:
         return "When the events of each subset happened" if audit.split else "When events happened"
@@ -102,6 +104,7 @@ def _overview_title(audit: Audit, index: ResultIndex) -> str:
 
 
 def _sizes_table(audit: Audit) -> Table:
+    """A table of the subsets' sizes, which takes the picture's place if there are no times."""
     whole = audit.stats["prepared"].events
     rows = [
         [
@@ -120,10 +123,11 @@ def _sizes_table(audit: Audit) -> Table:
 
 
 def split_section(audit: Audit, axis: Axis, index: ResultIndex) -> Section | None:
+    """How the split was made, what it does to some users, and the checks of its soundness."""
     if not audit.split:
         return None
     blocks = [
-        f"{procedure(audit)} A model learns from train. It is then shown a user's "
+        f"{split_procedure(audit)} A model learns from train. It is then shown a user's "
         "input, which is their history so far, and is scored on their targets.",
         _sample_chart(audit, axis, audit.split.sample),
         index.table("integrity-checks", "Are the subsets sound?", "integrity", "sizes"),
@@ -133,6 +137,7 @@ def split_section(audit: Audit, axis: Axis, index: ResultIndex) -> Section | Non
 
 
 def _sample_chart(audit: Audit, axis: Axis, sample: list[SampledUser]) -> Chart | None:
+    """A chart of some users' histories, with each event marked by its subset."""
     if not sample:
         return None
     drawn = {role for user in sample for held in user.subsets for role in _drawn_as(held)}
@@ -156,6 +161,7 @@ def _sample_chart(audit: Audit, axis: Axis, sample: list[SampledUser]) -> Chart 
 
 
 def _sample_view(audit: Audit, axis: Axis, sample: list[SampledUser]) -> View:
+    """The data of `_sample_chart`: the events, a line for each user and the end of training."""
     events = [
         _event_point(
             row, axis.x(time), role, axis.moment(time) if axis.ordered else f"Event {time}", held
@@ -179,6 +185,7 @@ def _sample_view(audit: Audit, axis: Axis, sample: list[SampledUser]) -> View:
 
 
 def _sample_span(axis: Axis, sample: list[SampledUser]) -> tuple[float, float]:
+    """The range of the axis that shows the sampled events, implausible times aside."""
     times = [axis.x(time) for user in sample for time in user.times]
     if axis.ordered:
         times = [time for time in times if axis.bulk[0] <= time <= axis.bulk[1]] or times
@@ -186,13 +193,14 @@ def _sample_span(axis: Axis, sample: list[SampledUser]) -> tuple[float, float]:
 
 
 def _drawn_as(held: Sequence[Subset]) -> list[Subset]:
-    """Train and the targets, or else the input that holds the event."""
+    """The subsets to draw an event as, of those that hold it: an input only if no other does."""
     return [name for name in held if not name.endswith("input")] or [*held[:1]]
 
 
 def _event_point(
     row: int, x: float, role: Subset, when: str, held: Sequence[Subset]
 ) -> dict[str, Any]:
+    """An event as a point with the symbol of `role`, and all its subsets in the tooltip."""
     _, shape, size, lift = _SYMBOLS[role]
     tip = f"{when}: {', '.join(SUBSETS[name].lower() for name in held)}"
     look = {"colour": colour(role), "shape": shape, "size": size, "lift": lift}
@@ -211,6 +219,10 @@ def cold_start_section(axis: Axis, index: ResultIndex) -> Section | None:
 def _over_time_section(
     id: str, title: str, ids: list[str], axis: Axis, index: ResultIndex
 ) -> Section | None:
+    """A section with a chart over time for each of `ids`, and a table of checks.
+
+    The table has the family of checks that the title names.
+    """
     table = index.table(f"{id}-checks", "", title.lower())
     if not table:
         return None
@@ -225,6 +237,7 @@ def _share_series(result: CheckResult, axis: Axis) -> ShareSeries:
 
 
 def shift_section(index: ResultIndex) -> Section | None:
+    """How the targets' distributions differ from the log's, as charts and tables."""
     table = index.table("shift-checks", "", "shift")
     if not table:
         return None
@@ -241,6 +254,7 @@ def shift_section(index: ResultIndex) -> Section | None:
 
 
 def _distances_table(index: ResultIndex) -> Table | None:
+    """A folded table of further distances between the gaps of targets and of all events."""
     found = index.on("gap-shift", HOLDOUTS)
     rows: list[Row] = [
         [name, *(Cell(f"{r.details[key]:.3f}", r.details[key]) for r in found)]
@@ -253,4 +267,5 @@ def _distances_table(index: ResultIndex) -> Table | None:
 
 
 def _holdout_name(result: CheckResult) -> str:
+    """A result's name in a legend, such as "Test, fold 2"."""
     return result.on.capitalize() + (f", fold {result.fold}" if result.fold else "")

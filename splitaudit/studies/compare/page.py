@@ -25,7 +25,7 @@ from splitaudit.render.html.checks import (
     share_over_time,
     shift_chart,
 )
-from splitaudit.render.html.opening import log_facts
+from splitaudit.render.html.opening import Opening, ShownReach, log_facts
 from splitaudit.render.html.page import page
 from splitaudit.render.html.parts import (
     SUBSETS,
@@ -39,12 +39,12 @@ from splitaudit.render.html.parts import (
     sentences,
     series_colour,
 )
-from splitaudit.render.html.recipe import audit_recipe
-from splitaudit.render.outcome import message_with_fold
+from splitaudit.render.html.recipe import methods, recipe
+from splitaudit.render.outcome import left_out_sentences
 from splitaudit.render.text import printable
-from splitaudit.results import SEVERITY, CheckResult, Scope
+from splitaudit.results import SEVERITY, CheckResult, Scope, Status
 from splitaudit.studies.compare.result import Compared, Comparison
-from splitaudit.studies.compare.text import reach_of_splits, summary
+from splitaudit.studies.compare.text import reach_of_splits, skipped_checks, summary
 
 MOST_BARS = 12_000  # For each choice of period, to keep the page under 2 MB.
 
@@ -123,21 +123,23 @@ def render_comparison(comparison: Comparison) -> str:
     opening, _, rest = printable(comparison.advice.sentence).partition(": ")
     lines = {tuple(log_facts(split.audit)) for split in splits}
     best = min((split.audit.verdict for split in splits), key=lambda own: SEVERITY.get(own, 0))
-    tone = best if best in ("error", "unverified") else "info"
-    return page(
-        "compare.html",
-        comparison=comparison,
-        splits=splits,
-        verdict=(f"{opening}:", rest),
-        tone="ok" if comparison.advice.prefer else tone,
-        facts=lines.pop() if len(lines) == 1 else [],
-        reach=reach_of_splits(comparison),
-        summary=summary(comparison),
-        timeline=timeline(splits, axes),
-        sections=[*sections, Section("checks", "Every check", [_every_check(splits)])],
-        recipes=[audit_recipe(split.audit, f"inputs-{n}") for n, split in enumerate(splits, 1)],
-        told=message_with_fold,
+    tone: Status = best if best in ("error", "unverified") else "info"
+    first_screen = Opening(
+        "ok" if comparison.advice.prefer else tone,
+        (f"{opening}:", rest),
+        lines.pop() if len(lines) == 1 else [],
+        ShownReach(reach_of_splits(comparison, left_out_sentences), skipped_checks(comparison)),
+        cautions=[split.audit.untold_cautions for split in splits],
+        blocks=[comparison.advice.cost, summary(comparison), timeline(splits, axes)],
     )
+    sections.append(Section("checks", "Every check", [_every_check(splits)]))
+    recipes = [
+        recipe(one.audit, methods(one.audit), f"inputs-{n}")._replace(
+            title=f"Methods of {one.name}"
+        )
+        for n, one in enumerate(splits, 1)
+    ]
+    return page("compare.html", first_screen, sections, recipes, comparison.run, splits=splits)
 
 
 def _results(splits: Sequence[Compared], id: str) -> list[tuple[str, str, CheckResult]]:

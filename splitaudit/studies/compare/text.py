@@ -3,16 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Literal
 
-from typer import style
-
 from splitaudit.audit.gate import FailOn, fails
 from splitaudit.phrases import counted
 from splitaudit.render.html.checks import result_cell
 from splitaudit.render.html.parts import Cell, Table, count_cell, series_colour
-from splitaudit.render.outcome import kept_sentences, reach_sentences
-from splitaudit.render.terminal import note_lines, table_lines
+from splitaudit.render.outcome import grouped, kept_sentences, reach_sentences
+from splitaudit.render.terminal import bold_line, note_lines, table_lines
 from splitaudit.render.text import printable
-from splitaudit.results import LEVELS, Audit
+from splitaudit.results import LEVELS, Audit, Reach
 from splitaudit.studies.compare.result import Compared, Comparison
 
 _ROWS = {
@@ -66,17 +64,30 @@ def comparison_lines(comparison: Comparison) -> list[str]:
         "",
         *table_lines(map(_plain, row) for row in (table.head, *table.rows)),
         "",
-        style(printable(advice.sentence), bold=True),
+        bold_line(advice.sentence),
         *filter(None, [printable(advice.cost)]),
         *map(printable, reach_of_splits(comparison)),
         "",
     ]
 
 
-def reach_of_splits(comparison: Comparison) -> list[str]:
+def reach_of_splits(
+    comparison: Comparison, sentences: Callable[[Reach | None], list[str]] = reach_sentences
+) -> list[str]:
     """What the verdicts do not cover, with the splits that each sentence is true of."""
-    shared = _shared(comparison, lambda audit: reach_sentences(audit.reach))
+    shared = _shared(comparison, lambda audit: sentences(audit.reach))
     return [sentence.replace(":", f" ({names}):", 1) for sentence, names in shared.items()]
+
+
+def skipped_checks(comparison: Comparison) -> list[tuple[str, str]]:
+    """The id of each skipped check, and the reason after the names of the splits it holds for."""
+    splits = grouped(
+        (skipped, split.name)
+        for split in comparison.splits
+        if split.audit.reach
+        for skipped in split.audit.reach.skipped.items()
+    )
+    return [(id, f"{', '.join(names)}: {why}") for (id, why), names in splits.items()]
 
 
 def failing_lines(comparison: Comparison, fail_on: FailOn) -> Iterator[str]:
@@ -93,10 +104,7 @@ def failing_lines(comparison: Comparison, fail_on: FailOn) -> Iterator[str]:
 
 def _shared(comparison: Comparison, sentences: Callable[[Audit], Iterable[str]]) -> dict[str, str]:
     """Each distinct sentence about an audit, with the names of the splits that it describes."""
-    names: dict[str, list[str]] = {}
-    for split in comparison.splits:
-        for sentence in sentences(split.audit):
-            names.setdefault(sentence, []).append(split.name)
+    names = grouped((text, one.name) for one in comparison.splits for text in sentences(one.audit))
     return {sentence: ", ".join(own) for sentence, own in names.items()}
 
 

@@ -1,12 +1,13 @@
 """The HTML report of `impact`."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import altair as alt
 
-from splitaudit.evaluation.estimates import Estimate
 from splitaudit.phrases import counted, percent
+from splitaudit.render.html.opening import Brief, Opening, ShownReach
 from splitaudit.render.html.page import page
 from splitaudit.render.html.parts import (
     Cell,
@@ -18,27 +19,59 @@ from splitaudit.render.html.parts import (
     View,
     colour,
     columns,
+    decimal_cell,
+    estimate_cell,
 )
 from splitaudit.render.html.recipe import recipe
-from splitaudit.render.outcome import reach_sentences
 from splitaudit.studies.impact import text as words
 from splitaudit.studies.impact.result import Effect, Impact, ModelResult, Shift, Slice
 
 _CLEAR, _NOISE, _GAP = colour("series0"), colour("muted"), colour("series1")
 _ROW_PIXELS = 40
+_score_cell = partial(estimate_cell, to="–")  # Narrower, as these tables have many columns.
 
 
-def picture(impact: Impact) -> Chart | None:
+def render_impact(impact: Impact) -> str:
+    """The whole HTML page of an `impact` study."""
+    findings = sorted(words.findings(impact), key=lambda finding: not finding[0])
+    briefs = [Brief("warning" if concern else "info", text) for concern, text in findings]
+    opening = Opening(
+        "error" if impact.invalidating else briefs[0].status if briefs else "info",
+        words.opening(impact),
+        words.facts(impact),
+        ShownReach.of(impact.reach),
+        split_alerts=words.split_alerts(impact),
+        blocks=[_effects_chart(impact)],
+        briefs=briefs,
+    )
+    return page(
+        "impact.html",
+        opening,
+        [
+            _effects_section(impact),
+            _leaderboard_section(impact),
+            _slices_section(impact),
+            _folds_section(impact),
+        ],
+        [recipe(impact, words.methods(impact))],
+        impact.run,
+        subject="impact",
+        meaningless=words.MEANINGLESS if impact.invalidating else "",
+    )
+
+
+def _effects_chart(impact: Impact) -> Chart | None:
+    """The first screen's chart of the size of each effect, clear and large ones first."""
     if not impact.effects or impact.invalidating:
         return None
-    rows = sorted(_rows(impact), key=lambda row: (row["colour"] == _NOISE, -row["size"]))
+    rows = sorted(_chart_rows(impact), key=lambda row: (row["colour"] == _NOISE, -row["size"]))
     rows = [row | {"y": y} for y, row in enumerate(rows)]
     gap = [{"size": impact.gap.difference.value}] if impact.gap else []
     right = max(row["high"] for row in rows) * 1.02 or 0.01
     return Chart(
         "effects-chart",
         f"How far each change moves {words.metric_name(impact.metric)}",
-        _spec(len(rows), right),
+        _chart_spec(len(rows), right),
         {"": View({"rows": columns(rows), "gap": columns(gap)})},
         note="Up or down, for the model that it moves most. Lines are 95% intervals.",
         key=[Key("Clear effect", _CLEAR), Key("Not clear", _NOISE)]
@@ -48,8 +81,9 @@ def picture(impact: Impact) -> Chart | None:
     )
 
 
-def _rows(impact: Impact) -> Iterator[dict[str, Any]]:
-    yield from map(_row, impact.effects)
+def _chart_rows(impact: Impact) -> Iterator[dict[str, Any]]:
+    """A bar for each effect, and one for the gap between the two best models."""
+    yield from map(_effect_bar, impact.effects)
     if gap := impact.gap:
         lead = gap.difference
         label = f"Model choice · {gap.first} over {gap.second}"
@@ -58,7 +92,8 @@ def _rows(impact: Impact) -> Iterator[dict[str, Any]]:
         yield ends | {"label": label, "tip": tip, "colour": _GAP}
 
 
-def _row(effect: Effect) -> dict[str, Any]:
+def _effect_bar(effect: Effect) -> dict[str, Any]:
+    """An effect's absolute size and interval, for the model that it moves most."""
     shift, change = effect.lead, effect.lead.change
     low, high = (change.low, change.high) if change.value >= 0 else (-change.high, -change.low)
     label = effect.label, f"{shift.model} {words.relative(shift)}", words.doubt(effect)
@@ -73,8 +108,11 @@ def _row(effect: Effect) -> dict[str, Any]:
     }
 
 
-def _spec(count: int, right: float) -> dict[str, Any]:
-    """Labels stand above their bars, which leaves a phone its whole width for both."""
+def _chart_spec(count: int, right: float) -> dict[str, Any]:
+    """The Vega-Lite spec for `count` horizontal bars, on an axis that ends at `right`.
+
+    Labels stand above their bars, which leaves a phone its whole width for both.
+    """
     axis = alt.Axis(title=None, tickCount=5, format="~f", grid=False)
     x = alt.X("size:Q", scale=alt.Scale(domain=[0, right], nice=False), axis=axis)
     y = alt.Y("y:Q", scale=alt.Scale(domain=[count - 0.6, -0.6], nice=False), axis=None)
@@ -95,24 +133,8 @@ def _spec(count: int, right: float) -> dict[str, Any]:
     return layers.to_dict(validate=False)
 
 
-def render_impact(impact: Impact) -> str:
-    builders = _effects, _leaderboard, _slices, _folds
-    return page(
-        "impact.html",
-        impact=impact,
-        opening=words.opening(impact),
-        split_alerts=words.split_alerts(impact),
-        meaningless=words.MEANINGLESS,
-        facts=words.facts(impact),
-        reach=reach_sentences(impact.reach),
-        findings=sorted(words.findings(impact), key=lambda finding: not finding[0]),
-        picture=picture(impact),
-        sections=[section for build in builders if (section := build(impact))],
-        recipe=recipe(impact, words.methods(impact)),
-    )
-
-
-def _effects(impact: Impact) -> Section:
+def _effects_section(impact: Impact) -> Section:
+    """Tables of each change's largest effect, its effect by model, and what was not tried."""
     metric = words.metric_name(impact.metric)
     head = ["Change", "Moves most", "Before", "After", "Difference", "Kendall's τ", "Winner"]
     note = (
@@ -121,12 +143,12 @@ def _effects(impact: Impact) -> Section:
         "interval rules out a quarter of the best score. τ is 1 where the order of the models is "
         "unchanged."
     )
-    leads = list(map(_summary, impact.effects))
+    leads = list(map(_effect_row, impact.effects))
     summary = Table("changes", f"{metric} under each change", head, leads, note, words=(0, 1, 6))
     moved = {shift.model for effect in impact.effects for shift in effect.shifts}
     models = [one.model for one in impact.leaderboard if one.model in moved]
     rows: list[Row] = [
-        [e.label, *(_change(e.of(model)) for model in models)] for e in impact.effects
+        [e.label, *(_change_cell(e.of(model)) for model in models)] for e in impact.effects
     ]
     title = f"The change in {metric} for every model"
     note = words.MEANINGLESS if impact.invalidating else "Clear effects are in bold."
@@ -137,7 +159,8 @@ def _effects(impact: Impact) -> Section:
     return Section("effects", "Effects", [table for table in tables if table.rows])
 
 
-def _summary(effect: Effect) -> Row:
+def _effect_row(effect: Effect) -> Row:
+    """A change as a row: the model that it moves most, by how much, and the winner after it."""
     shift = effect.lead
     users = counted(effect.users, "user")
     changed = "clearly new" if effect.upset else f"new, {words.TOO_FEW}"
@@ -148,24 +171,25 @@ def _summary(effect: Effect) -> Row:
             effect.label, note=" · ".join(filter(None, [effect.setting, users])), anchor=effect.id
         ),
         shift.model,
-        _figure(shift.before),
-        _figure(shift.after),
-        _change(shift)._replace(note=interval),
-        Cell(words.tau(effect), effect.tau),
+        decimal_cell(shift.before),
+        decimal_cell(shift.after),
+        _change_cell(shift)._replace(note=interval),
+        decimal_cell(effect.tau, 2),
         Cell(effect.winner, note=winner, strong=effect.upset),
     ]
 
 
-def _leaderboard(impact: Impact) -> Section:
-    standings = impact.leaderboard
-    metrics = list(dict.fromkeys(metric for one in standings for metric in one.metrics))
+def _leaderboard_section(impact: Impact) -> Section:
+    """Tables of the models' metrics, coverage and scores corrected for exposure."""
+    results = impact.leaderboard
+    metrics = list(dict.fromkeys(metric for one in results for metric in one.metrics))
     names = list(map(words.metric_name, metrics))
     rows: list[Row] = [
         [
             one.model,
-            *(_estimate(one.metrics.get(metric)) for metric in metrics),
+            *(_score_cell(one.metrics.get(metric)) for metric in metrics),
         ]
-        for one in standings
+        for one in results
     ]
     head = ["Model", *names]
     plain = Table("metrics", "Metrics under the config, with 95% intervals", head, rows)
@@ -175,28 +199,30 @@ def _leaderboard(impact: Impact) -> Section:
         else "Propensities are estimated from popularity, as the square root of an item's train "
         "count. They were not logged, so this only shows who gains from popular targets."
     )
-    seeded = any(one.seeds for one in standings)
+    seeded = any(one.seeds for one in results)
     metric = words.metric_name(impact.metric)
-    head = ["Model", *map(words.metric_name, standings[0].coverage), metric, "Inverse-propensity"]
+    head = ["Model", *map(words.metric_name, results[0].coverage), metric, "Inverse-propensity"]
     head += ["By training seed"] * seeded
-    rows = [_debiased(one, impact.metric)[: len(head)] for one in standings]
+    rows = [_debiased_row(one, impact.metric)[: len(head)] for one in results]
     weighted = Table("debiased", f"Coverage, and {metric} corrected for exposure", head, rows, note)
     return Section("leaderboard", "Leaderboard", [plain, weighted])
 
 
-def _debiased(one: ModelResult, metric: str) -> Row:
+def _debiased_row(one: ModelResult, metric: str) -> Row:
+    """A model's coverage, its plain and inverse-propensity scores, and its score by seed."""
     seeds = ", ".join(f"{value:.4f}" for value in one.seeds) or "–"
     coverage = [Cell(percent(share), share) for share in one.coverage.values()]
     return [
         one.model,
         *coverage,
-        _estimate(one.metrics[metric]),
-        _estimate(one.debiased[metric]),
+        _score_cell(one.metrics[metric]),
+        _score_cell(one.debiased[metric]),
         seeds,
     ]
 
 
-def _slices(impact: Impact) -> Section:
+def _slices_section(impact: Impact) -> Section:
+    """A table of each model's score on each kind of target."""
     models, total = [one.model for one in impact.leaderboard], impact.protocol.targets
     rows = [
         [
@@ -204,7 +230,7 @@ def _slices(impact: Impact) -> Section:
                 part.name.capitalize(),
                 note=f"{part.targets:,} of {total:,}{_if_too_few(part)}",
             ),
-            *(_estimate(part.models[model][impact.metric]) for model in models),
+            *(_score_cell(part.models[model][impact.metric]) for model in models),
         ]
         for part in impact.slices
     ]
@@ -217,35 +243,28 @@ def _slices(impact: Impact) -> Section:
     return Section("slices", "Slices", [Table("by-slice", title, ["Targets", *models], rows, note)])
 
 
-def _folds(impact: Impact) -> Section | None:
+def _folds_section(impact: Impact) -> Section | None:
+    """A table of each model's score in each fold, with their mean and spread."""
     if not impact.folds:
         return None
     own = {one.model: impact.folds[one.model][impact.metric] for one in impact.leaderboard}
     rows: list[Row] = [
-        ["Mean", *(_figure(across.mean)._replace(strong=True) for across in own.values())],
-        ["Standard deviation", *(_figure(across.std) for across in own.values())],
+        ["Mean", *(decimal_cell(across.mean, strong=True) for across in own.values())],
+        ["Standard deviation", *(decimal_cell(across.std) for across in own.values())],
     ]
     by_fold = zip(*(across.values for across in own.values()), strict=True)
-    rows += [[f"Fold {n}", *map(_figure, values)] for n, values in enumerate(by_fold, 1)]
+    rows += [[f"Fold {n}", *map(decimal_cell, values)] for n, values in enumerate(by_fold, 1)]
     title = f"{words.metric_name(impact.metric)} in each fold"
     return Section("folds", "Folds", [Table("by-fold", title, ["Fold", *own], rows)])
 
 
-def _figure(value: float) -> Cell:
-    return Cell(f"{value:.4f}", value)
-
-
-def _estimate(figure: Estimate | None) -> Cell:
-    if figure is None:
-        return Cell("–")
-    return _figure(figure.value)._replace(note=f"{figure.low:.4f}–{figure.high:.4f}")
-
-
-def _change(shift: Shift) -> Cell:
+def _change_cell(shift: Shift) -> Cell:
+    """The change in a model's score with the relative change below, in bold if it is clear."""
     change = shift.change.value
     note = words.relative(shift) + _if_too_few(shift)
     return Cell(words.signed(change), change, note, strong=shift.clear)
 
 
 def _if_too_few(figure: Shift | Slice) -> str:
+    """The words to append to a figure that rests on too few users, or ""."""
     return f", {words.TOO_FEW}" if figure.too_few_to_tell else ""

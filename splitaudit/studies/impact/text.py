@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from typer import style
-
 from splitaudit.evaluation.estimates import FEWEST_USERS, Estimate
 from splitaudit.phrases import counted, fixed, percent
-from splitaudit.render.outcome import one_per_check, reach_sentences, split_verdict
+from splitaudit.render.outcome import one_per_check, split_verdict
 from splitaudit.render.terminal import (
-    note_lines,
+    bold_line,
+    reach_lines,
+    read_lines,
     split_alert_lines,
     table_lines,
+    verdict_line,
 )
 from splitaudit.render.text import printable
 from splitaudit.results import CheckResult
@@ -23,54 +24,55 @@ _METRICS = {
     "precision": "Precision",
     "coverage": "Coverage",
 }
-LITTLE = 0.1
+_LITTLE = 0.1
 """The loss under shuffling below which order hardly matters."""
 TOO_FEW = "too few to tell"
 MEANINGLESS = "The scores mean nothing until the split is mended, so no effect is interpreted."
 
 
-def metric_name(metric: str) -> str:
-    name, at, k = metric.partition("@")
-    return _METRICS.get(name, name.upper()) + at + k
+def impact_lines(impact: Impact) -> Iterator[str]:
+    """What `impact` prints: what was read, the findings, the effects and the leaderboard."""
+    skipped = (f"Not tried: {one.label.lower()}. {one.reason}" for one in impact.skipped)
+    yield from read_lines(facts(impact), [*impact.notes, *skipped])
+    yield from reach_lines(impact.reach)
+    yield ""
+    if impact.split_alerts:
+        yield from [*alert_lines(impact), ""]
+    if not impact.invalidating:
+        yield bold_line(" ".join(opening(impact)))
+        yield from [*(printable(text) for _, text in findings(impact)), ""]
+    metric = metric_name(impact.metric)
+    if impact.effects and not impact.invalidating:
+        head = ["Change", "Moves most", metric, "", "τ", ""]
+        yield from [*table_lines([head, *map(_effect_row, impact.effects)], gap=2), ""]
+    scores = [(one.model, one.metrics[impact.metric]) for one in impact.leaderboard]
+    rows = [[model, f"{score.value:.4f}", span(score)] for model, score in scores]
+    yield from [*table_lines([["Model", metric, "95% interval"], *rows], gap=2), ""]
 
 
-def signed(value: float) -> str:
-    digits = 4 if round(value, 4) else 6
-    return f"{value:+.{digits}f}".replace("-", "−") if round(value, digits) else "0"
+def alert_lines(impact: Impact) -> Iterator[str]:
+    """What is wrong with the split, which is all that `--quiet` prints."""
+    yield from split_alert_lines(split_alerts(impact))
+    if impact.invalidating:
+        yield verdict_line(MEANINGLESS, "error")
 
 
-def relative(shift: Shift) -> str:
-    if not shift.relative:
-        return "0%" if shift.relative == 0 else "from 0"
-    return ("+" if shift.relative > 0 else "−") + percent(abs(shift.relative))
-
-
-def span(figure: Estimate) -> str:
-    return f"{fixed(figure.low)} to {fixed(figure.high)}"
-
-
-def tau(effect: Effect) -> str:
-    return fixed(effect.tau, 2)
-
-
-def doubt(effect: Effect) -> str:
-    """Why an effect is not clear, if it is not."""
-    return "" if effect.lead.clear else TOO_FEW if effect.too_few_to_tell else "within noise"
-
-
-def split_alerts(impact: Impact) -> list[CheckResult]:
-    """Those that invalidate the scores first."""
-    return one_per_check([*impact.invalidating, *impact.split_alerts])
+def _effect_row(effect: Effect) -> list[str]:
+    """A change as a row of the terminal's table, for the model that it moves most."""
+    shift = effect.lead
+    remark = f"{effect.winner} wins" if effect.upset else doubt(effect)
+    move = f"{shift.before:.4f} to {shift.after:.4f}"
+    return [effect.label, shift.model, move, relative(shift), tau(effect), remark]
 
 
 def headline(impact: Impact) -> str:
-    """The opening on one line, after what is wrong with the split."""
+    """The `opening` as one line, after the verdict on the split if that has alerts."""
     split = split_verdict(split_alerts(impact)) if impact.split_alerts else ()
     return " ".join([*split, *([MEANINGLESS] if impact.invalidating else opening(impact))])
 
 
 def opening(impact: Impact) -> tuple[str, str]:
-    """The first words, and the rest of the sentence."""
+    """The main finding as its first words, and the rest of the sentence."""
     metric, clear = metric_name(impact.metric), [e for e in impact.effects if e.lead.clear]
     if impact.invalidating:
         return split_verdict(impact.invalidating)
@@ -98,7 +100,13 @@ def opening(impact: Impact) -> tuple[str, str]:
     )
 
 
+def split_alerts(impact: Impact) -> list[CheckResult]:
+    """One alert for each check that the split fails, led by those that invalidate the scores."""
+    return one_per_check([*impact.invalidating, *impact.split_alerts])
+
+
 def facts(impact: Impact) -> list[str]:
+    """The phrases under the headline: the log's name, and how the models were evaluated."""
     protocol = impact.protocol
     sampled = f" of {protocol.population:,}" if protocol.users < protocol.population else ""
     return [
@@ -111,32 +119,21 @@ def facts(impact: Impact) -> list[str]:
 
 
 def findings(impact: Impact) -> Iterator[tuple[bool, str]]:
-    """Sentences, each with whether it is a cause for concern."""
+    """The findings below the headline, each after whether it is a cause for concern."""
     if impact.invalidating or impact.protocol.users < FEWEST_USERS:
         return
     if impact.gap:
-        yield from _on_the_gap(impact)
-    yield _on_the_leaderboard([e for e in impact.effects if e.choice != "order"])
+        yield _gap_finding(impact)
+    yield _winner_finding([e for e in impact.effects if e.choice != "order"])
     for effect in impact.effects:
         if effect.choice == "leakage":
-            yield effect.lead.clear, _on_leakage(effect)
+            yield effect.lead.clear, _leakage_finding(effect)
         elif effect.choice == "order":
-            yield False, _on_order(effect)
+            yield False, _order_finding(effect)
 
 
-def methods(impact: Impact) -> str:
-    protocol = impact.protocol
-    return (
-        f"The prepared log has {counted(protocol.prepared.events, 'event')}. "
-        f"We {protocol.description}. Each model ranked all {protocol.catalogue:,} train items, "
-        f"{'less' if protocol.filter_seen else 'including'} those in the user's input, for "
-        f"{counted(protocol.targets, 'target')} of {counted(protocol.users, 'user')}. "
-        "A cold target is a miss, and ties of scores are broken by a seeded lot for each item. "
-        "Intervals are 95% bootstrap intervals over users, paired for differences."
-    )
-
-
-def _on_the_gap(impact: Impact) -> Iterator[tuple[bool, str]]:
+def _gap_finding(impact: Impact) -> tuple[bool, str]:
+    """How many changes move a model further than the two best models are apart."""
     assert impact.gap
     gap, choices = impact.gap.difference, [e for e in impact.effects if e.choice != "order"]
     larger = sum(e.lead.clear and abs(e.lead.change.value) > gap.value for e in choices)
@@ -147,10 +144,11 @@ def _on_the_gap(impact: Impact) -> Iterator[tuple[bool, str]]:
         text += f"{'moves' if larger == 1 else 'move'} a model further than that"
         unsure = sum(bool(effect.too_few_to_tell) for effect in choices)
         text += f"; for {unsure} the users are {TOO_FEW}." if unsure else "."
-    yield bool(larger), text
+    return bool(larger), text
 
 
-def _on_the_leaderboard(effects: list[Effect]) -> tuple[bool, str]:
+def _winner_finding(effects: list[Effect]) -> tuple[bool, str]:
+    """Whether any change gives a new winner, or reorders the models."""
     if not effects:
         return False, f"No choice was varied, which is {TOO_FEW} whether one reorders the models."
     if len(effects[0].shifts) < 2:
@@ -172,11 +170,13 @@ def _on_the_leaderboard(effects: list[Effect]) -> tuple[bool, str]:
 
 
 def _may_reorder(effect: Effect) -> bool:
+    """Whether the data leaves it open that this change reorders the models."""
     undecided = effect.tau is None or effect.winner != effect.former_winner
     return undecided or any(shift.too_few_to_tell for shift in effect.shifts)
 
 
-def _on_leakage(effect: Effect) -> str:
+def _leakage_finding(effect: Effect) -> str:
+    """What training on the targets' future does to the scores."""
     shift = effect.lead
     if effect.too_few_to_tell:
         users = counted(effect.users, "user")
@@ -190,8 +190,9 @@ def _on_leakage(effect: Effect) -> str:
     )
 
 
-def _on_order(effect: Effect) -> str:
-    losses = [s for s in effect.shifts if s.clear and (s.relative or 0) <= -LITTLE]
+def _order_finding(effect: Effect) -> str:
+    """What shuffling each history does to the scores."""
+    losses = [s for s in effect.shifts if s.clear and (s.relative or 0) <= -_LITTLE]
     if not losses and any(shift.too_few_to_tell for shift in effect.shifts):
         return f"The users are {TOO_FEW} whether order carries signal."
     if not losses:
@@ -201,34 +202,48 @@ def _on_order(effect: Effect) -> str:
     return f"Order carries signal: with every history shuffled, {worst.model} loses {lost}."
 
 
-def impact_lines(impact: Impact) -> Iterator[str]:
-    skipped = (f"Not tried: {one.label.lower()}. {one.reason}" for one in impact.skipped)
-    yield from note_lines([f"Read {', '.join(facts(impact))}.", *impact.notes, *skipped])
-    yield from map(printable, reach_sentences(impact.reach))
-    yield ""
-    if impact.split_alerts:
-        yield from [*alert_lines(impact), ""]
-    if not impact.invalidating:
-        yield style(printable(" ".join(opening(impact))), bold=True)
-        yield from [*(printable(text) for _, text in findings(impact)), ""]
-    metric = metric_name(impact.metric)
-    if impact.effects and not impact.invalidating:
-        head = ["Change", "Moves most", metric, "", "τ", ""]
-        yield from [*table_lines([head, *map(_row, impact.effects)], gap=2), ""]
-    scores = [(one.model, one.metrics[impact.metric]) for one in impact.leaderboard]
-    rows = [[model, f"{score.value:.4f}", span(score)] for model, score in scores]
-    yield from [*table_lines([["Model", metric, "95% interval"], *rows], gap=2), ""]
+def methods(impact: Impact) -> str:
+    """A paragraph for a paper on how the models were evaluated."""
+    protocol = impact.protocol
+    return (
+        f"The prepared log has {counted(protocol.prepared.events, 'event')}. "
+        f"We {protocol.description}. Each model ranked all {protocol.catalogue:,} train items, "
+        f"{'less' if protocol.filter_seen else 'including'} those in the user's input, for "
+        f"{counted(protocol.targets, 'target')} of {counted(protocol.users, 'user')}. "
+        "A cold target is a miss, and ties of scores are broken by a seeded lot for each item. "
+        "Intervals are 95% bootstrap intervals over users, paired for differences."
+    )
 
 
-def alert_lines(impact: Impact) -> Iterator[str]:
-    """What is wrong with the split, which is all that `--quiet` prints."""
-    yield from split_alert_lines(split_alerts(impact))
-    if impact.invalidating:
-        yield style(MEANINGLESS, fg="red", bold=True)
+def metric_name(metric: str) -> str:
+    """A metric's key as papers write it, such as "NDCG@10" for `ndcg@10`."""
+    name, at, k = metric.partition("@")
+    return _METRICS.get(name, name.upper()) + at + k
 
 
-def _row(effect: Effect) -> list[str]:
-    shift = effect.lead
-    remark = f"{effect.winner} wins" if effect.upset else doubt(effect)
-    move = f"{shift.before:.4f} to {shift.after:.4f}"
-    return [effect.label, shift.model, move, relative(shift), tau(effect), remark]
+def signed(value: float) -> str:
+    """A difference with its sign, to four decimals, or six if four would show none."""
+    digits = 4 if round(value, 4) else 6
+    return f"{value:+.{digits}f}".replace("-", "−") if round(value, digits) else "0"
+
+
+def relative(shift: Shift) -> str:
+    """The relative change in a model's score, such as "−12%"."""
+    if not shift.relative:
+        return "0%" if shift.relative == 0 else "from 0"
+    return ("+" if shift.relative > 0 else "−") + percent(abs(shift.relative))
+
+
+def span(figure: Estimate) -> str:
+    """An estimate's interval as text."""
+    return f"{fixed(figure.low)} to {fixed(figure.high)}"
+
+
+def tau(effect: Effect) -> str:
+    """Kendall's τ between the models' orders before and after a change, as text."""
+    return fixed(effect.tau, 2)
+
+
+def doubt(effect: Effect) -> str:
+    """Why an effect is not clear, if it is not."""
+    return "" if effect.lead.clear else TOO_FEW if effect.too_few_to_tell else "within noise"

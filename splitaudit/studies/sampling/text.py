@@ -2,19 +2,21 @@
 
 from collections.abc import Iterator
 
-from typer import style
-
 from splitaudit.audit.gate import FailOn, fails
 from splitaudit.phrases import counted, fixed
-from splitaudit.render.outcome import one_per_check, reach_sentences
+from splitaudit.render.outcome import grouped, one_per_check
 from splitaudit.render.terminal import (
+    alert_line,
+    fix_line,
     note_lines,
-    problem_lines,
+    reach_lines,
+    read_lines,
     split_alert_lines,
     table_lines,
+    verdict_line,
 )
 from splitaudit.render.text import printable
-from splitaudit.results import CheckResult, Problem, Status
+from splitaudit.results import Status
 from splitaudit.studies.sampling.checks import protocol_name
 from splitaudit.studies.sampling.result import Answer, SamplingAudit, Setup, invalidating
 
@@ -32,8 +34,51 @@ _VERDICTS = {
 }
 
 
+def sampling_lines(audit: SamplingAudit) -> Iterator[str]:
+    """What `sampling` prints: what was read, the verdict, alerts, advice and leaderboard."""
+    yield from read_lines(facts(audit), audit.notes)
+    yield from note_lines(f"Skipped {what}. {why}" for what, why in skipped(audit).items())
+    unrun = [check for check in audit.checks if check.status == "skipped"]
+    yield from note_lines(f"Skipped {check.id}. {check.message}" for check in unrun)
+    yield ""
+    yield from [*split_alert_lines(audit.split_alerts), ""] if audit.split_alerts else []
+    yield verdict_line(" ".join(opening(audit)), audit.verdict)
+    advised = ""
+    for check in audit.alerts + [check for check in audit.checks if check.status == "waived"]:
+        yield alert_line(check, check.message)
+        if check.fix not in advised:
+            yield fix_line(check)
+        advised += check.fix
+    if text := advice(audit):
+        yield printable(text)
+    yield from reach_lines(audit.reach)
+    if answer := audit.answer:
+        yield from ["", *_leaderboard_lines(answer)]
+    yield ""
+
+
+def failure_lines(audit: SamplingAudit, fail_on: FailOn) -> list[str]:
+    """What `--quiet` prints: the alerts that fail the run, the split's first."""
+    split = [alert for alert in audit.split_alerts if fails(alert.status, fail_on)]
+    own = [alert_line(one, one.message) for one in audit.alerts if fails(one.status, fail_on)]
+    return [*split_alert_lines(split), *own]
+
+
+def _leaderboard_lines(answer: Answer) -> list[str]:
+    """A table of each model's score and place, on all items and under the protocol."""
+    rows = (
+        [
+            one.model,
+            f"{fixed(one.full.value)}  #{one.full_place}",
+            f"{fixed(one.sampled.value)}  #{one.sampled_place}",
+        ]
+        for one in answer.leaderboard
+    )
+    return table_lines([["", "all items", protocol_name(answer.sampler, answer.n)], *rows])
+
+
 def opening(audit: SamplingAudit) -> tuple[str, str]:
-    """The verdict as a word, and the answer. What is wrong with the split comes first."""
+    """The verdict as its first words, and the main finding, led by any fault of the split."""
     word = _VERDICTS[audit.verdict]
     if invalid := one_per_check(invalidating(audit.split_alerts)):
         word = word if audit.verdict in ("error", "unverified") else "Waived:"
@@ -44,21 +89,18 @@ def opening(audit: SamplingAudit) -> tuple[str, str]:
         word = "One model:"
     elif audit.verdict == "ok" and audit.answer and _rests_on_probes(audit.answer):
         word = "No harm seen:"
-    return word, f"{_split_clause(audit)}{_finding(audit)}."
-
-
-def _rests_on_probes(answer: Answer) -> bool:
-    """Whether the protocol samples, and no two of the user's own models were compared under it."""
-    return answer.sampler != "full" and len(answer.own_models) < 2
+    return word, f"{_split_clause(audit)}{_main_finding(audit)}."
 
 
 def _split_clause(audit: SamplingAudit) -> str:
+    """The start of a sentence that names the checks that the split fails, or ""."""
     states = {"error": "fails", "unverified": "is unverified by"}
-    told = [f"{states[alert.status]} `{alert.id}`" for alert in one_per_check(audit.split_alerts)]
-    return f"on a split that {' and '.join(told)}, " if told else ""
+    faults = [f"{states[alert.status]} `{alert.id}`" for alert in one_per_check(audit.split_alerts)]
+    return f"on a split that {' and '.join(faults)}, " if faults else ""
 
 
-def _finding(audit: SamplingAudit) -> str:
+def _main_finding(audit: SamplingAudit) -> str:
+    """The worst alert's headline, or else what the study could show."""
     answer, waived = audit.answer, [check for check in audit.checks if check.status == "waived"]
     if found := audit.alerts + waived:
         return found[0].headline
@@ -73,8 +115,31 @@ def _finding(audit: SamplingAudit) -> str:
     return "this is what sampled negatives make of its scores, with no order to check"
 
 
+def _rests_on_probes(answer: Answer) -> bool:
+    """Whether the protocol samples, and no two of the user's own models were compared under it."""
+    return answer.sampler != "full" and len(answer.own_models) < 2
+
+
+def briefs(audit: SamplingAudit) -> list[tuple[Status, str, str]]:
+    """The first screen's lines: a status, a message and a fix, which is said only once."""
+    checks = audit.alerts + [check for check in audit.checks if check.status in ("waived", "info")]
+    passed = [] if audit.split_alerts else [c for c in audit.checks if c.status == "ok"]
+    lines: list[tuple[Status, str, str]] = []
+    said = ""
+    for check in checks or passed:
+        fix = check.fix if check in audit.alerts and check.fix not in said else ""
+        lines.append((check.status, check.message, fix))
+        said += fix
+    if advised := advice(audit):
+        lines.append(("info", advised, ""))
+    return lines
+
+
 def advice(audit: SamplingAudit) -> str | None:
-    """Full ranking, unless a cheaper protocol was shown to keep the user's own models in order."""
+    """Which protocol to use, if the study can say.
+
+    It is full ranking, unless a cheaper one was shown to keep the user's own models in order.
+    """
     if invalidating(audit.split_alerts):
         return "Mend the split first: scores on it say nothing about a sampler."
     if not (answer := audit.answer) or not audit.setup:
@@ -96,40 +161,54 @@ def advice(audit: SamplingAudit) -> str | None:
     )
 
 
-def briefs(audit: SamplingAudit) -> list[tuple[Status, str, str]]:
-    """The first screen's lines: a status, a message and a fix, which is said only once."""
-    checks = audit.alerts + [check for check in audit.checks if check.status in ("waived", "info")]
-    passed = [] if audit.split_alerts else [c for c in audit.checks if c.status == "ok"]
-    lines: list[tuple[Status, str, str]] = []
-    said = ""
-    for check in checks or passed:
-        fix = check.fix if check in audit.alerts and check.fix not in said else ""
-        lines.append((check.status, check.message, fix))
-        said += fix
-    if advised := advice(audit):
-        lines.append(("info", advised, ""))
-    return lines
-
-
 def skipped(audit: SamplingAudit) -> dict[str, str]:
-    """What was skipped and why, with those together that have one reason."""
-    reasons: dict[str, list[str]] = {}
-    for one in audit.skipped:
-        reasons.setdefault(one.reason, []).append(one.what)
+    """The reason for each thing that was skipped, with things that share one joined by "and"."""
+    reasons = grouped((one.reason, one.what) for one in audit.skipped)
     return {" and ".join(whats): reason for reason, whats in reasons.items()}
 
 
+def facts(audit: SamplingAudit) -> list[str]:
+    """The phrases under the headline: the files, and the sizes of the study or of the lists."""
+    names = [file.path for file in audit.inputs]
+    found = [", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if names[3:] else "")]
+    if audit.setup:
+        found += _setup_facts(audit.setup)
+    elif lists := audit.negatives:
+        sizes = " to ".join(f"{n:,}" for n in sorted({lists.shortest, lists.longest}))
+        found += [
+            f"{counted(lists.lists, 'list')} of {sizes}",
+            counted(lists.items, "distinct item"),
+        ]
+    return list(filter(None, found))
+
+
+def _setup_facts(setup: Setup) -> list[str]:
+    """The numbers of users, items and models, the metric, and the kind of log."""
+    users = _users(setup)
+    seen = {True: "seen items filtered", False: "seen items kept", None: ""}[setup.filter_seen]
+    models = counted(len(setup.models), "model")
+    return [users, counted(setup.items, "item"), models, f"NDCG@{setup.k}", _LOGS[setup.kind], seen]
+
+
+def _users(setup: Setup) -> str:
+    """How many users were scored, and of how many if they are a sample."""
+    if setup.users < setup.population:
+        return f"a seeded sample of {setup.users:,} of {setup.population:,} users"
+    return counted(setup.users, "target" if setup.kind == "ranks" else "user")
+
+
 def methods(audit: SamplingAudit) -> str:
-    """A paragraph for a paper."""
+    """A paragraph for a paper: the split's faults, then what was computed and found."""
     faults = [
         f"The split {'could not be verified by' if alert.status == 'unverified' else 'failed'} "
         f"the check {alert.id}: {alert.headline}."
         for alert in one_per_check(audit.split_alerts)
     ]
-    return " ".join([*faults, _method(audit)])
+    return " ".join([*faults, _procedure(audit)])
 
 
-def _method(audit: SamplingAudit) -> str:
+def _procedure(audit: SamplingAudit) -> str:
+    """The sentences of `methods` on what was computed and found."""
     if not (setup := audit.setup):
         ran = [check.message for check in audit.checks if check.value is not None]
         checked = ["We checked the supplied negatives themselves.", *ran] if ran else []
@@ -154,75 +233,3 @@ def _method(audit: SamplingAudit) -> str:
         "standard errors to each side."
     )
     return " ".join([text, *found, intervals])
-
-
-def facts(audit: SamplingAudit) -> list[str]:
-    names = [file.path for file in audit.inputs]
-    found = [", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if names[3:] else "")]
-    if audit.setup:
-        found += _setup(audit.setup)
-    elif lists := audit.negatives:
-        sizes = " to ".join(f"{n:,}" for n in sorted({lists.shortest, lists.longest}))
-        found += [
-            f"{counted(lists.lists, 'list')} of {sizes}",
-            counted(lists.items, "distinct item"),
-        ]
-    return list(filter(None, found))
-
-
-def _users(setup: Setup) -> str:
-    if setup.users < setup.population:
-        return f"a seeded sample of {setup.users:,} of {setup.population:,} users"
-    return counted(setup.users, "target" if setup.kind == "ranks" else "user")
-
-
-def _setup(setup: Setup) -> list[str]:
-    users = _users(setup)
-    seen = {True: "seen items filtered", False: "seen items kept", None: ""}[setup.filter_seen]
-    models = counted(len(setup.models), "model")
-    return [users, counted(setup.items, "item"), models, f"NDCG@{setup.k}", _LOGS[setup.kind], seen]
-
-
-_COLOURS = {"error": "red", "unverified": "magenta", "warning": "yellow", "ok": "green"}
-
-
-def sampling_lines(audit: SamplingAudit) -> Iterator[str]:
-    yield from note_lines([f"Read {', '.join(facts(audit))}.", *audit.notes])
-    yield from note_lines(f"Skipped {what}. {why}" for what, why in skipped(audit).items())
-    unrun = [check for check in audit.checks if check.status == "skipped"]
-    yield from note_lines(f"Skipped {check.id}. {check.message}" for check in unrun)
-    yield ""
-    yield from [*split_alert_lines(audit.split_alerts), ""] if audit.split_alerts else []
-    yield style(printable(" ".join(opening(audit))), fg=_COLOURS[audit.verdict], bold=True)
-    advised = ""
-    for check in audit.alerts + [check for check in audit.checks if check.status == "waived"]:
-        alert, fix = _lines(check)
-        yield from [alert] if check.fix in advised else [alert, fix]
-        advised += check.fix
-    yield from map(printable, filter(None, [advice(audit), *reach_sentences(audit.reach)]))
-    if answer := audit.answer:
-        yield from ["", *_leaderboard(answer)]
-    yield ""
-
-
-def failure_lines(audit: SamplingAudit, fail_on: FailOn) -> list[str]:
-    """All that `--quiet` prints."""
-    split = [alert for alert in audit.split_alerts if fails(alert.status, fail_on)]
-    own = [_lines(alert)[0] for alert in audit.alerts if fails(alert.status, fail_on)]
-    return [*split_alert_lines(split), *own]
-
-
-def _lines(check: CheckResult) -> list[str]:
-    return list(problem_lines(Problem(lead=check, others=[])))
-
-
-def _leaderboard(answer: Answer) -> list[str]:
-    rows = (
-        [
-            one.model,
-            f"{fixed(one.full.value)}  #{one.full_place}",
-            f"{fixed(one.sampled.value)}  #{one.sampled_place}",
-        ]
-        for one in answer.leaderboard
-    )
-    return table_lines([["", "all items", protocol_name(answer.sampler, answer.n)], *rows])
