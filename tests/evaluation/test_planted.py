@@ -1,4 +1,4 @@
-"""Each planted effect is found with its sign, and none on its clean twin."""
+"""Each planted effect is found with its sign, and none on a log without it."""
 
 import numpy as np
 import polars as pl
@@ -19,7 +19,7 @@ def impact(data, *choices, **options):
 
 
 @pytest.mark.parametrize(
-    ("choice", "model", "effect", "twin"),
+    ("choice", "model", "effect", "control"),
     [
         ("ties", "markov", {"chain": 0.7, "tied": True}, {"tied": True, "tastes": 4}),
         ("repeats", "repeat-last", {"repeat": 0.4}, {"repeat": 0.002}),
@@ -27,10 +27,10 @@ def impact(data, *choices, **options):
         ("order", "markov", {"chain": 0.7}, {"tastes": 4}),
     ],
 )
-def test_a_planted_effect_is_found_and_none_on_its_twin(choice, model, effect, twin):
+def test_a_planted_effect_is_found_and_none_without_it(choice, model, effect, control):
     options = {"filter_seen": False, "tie_seeds": 3}
     [found] = impact(planted(**effect), choice, **options).effects
-    [clean] = impact(planted(**twin), choice, **options).effects
+    [clean] = impact(planted(**control), choice, **options).effects
 
     assert found.of(model).clear
     assert found.of(model).change.high < 0

@@ -62,8 +62,8 @@ def kuairec(folder, users=60, items=90):
             "watch_ratio": np.exp(liking.ravel() / 2).round(6),
         }
     )
-    small, lot = (user < users) & (item < items), random.random(len(user))
-    rows.filter(small & (lot < 0.996)).write_csv(folder / "small_matrix.csv")
-    rows.filter(~small & (lot < 0.5)).write_csv(folder / "big_matrix.csv")
+    small, drawn = (user < users) & (item < items), random.random(len(user))
+    rows.filter(small & (drawn < 0.996)).write_csv(folder / "small_matrix.csv")
+    rows.filter(~small & (drawn < 0.5)).write_csv(folder / "big_matrix.csv")
     (folder / "item_categories.csv").write_text("video_id,feat\n0,[8]\n")
     return folder

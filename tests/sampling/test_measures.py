@@ -17,7 +17,7 @@ from splitaudit.studies.sampling.samplers import FULL, POSITIVE, SamplerSetting,
 from splitaudit.studies.sampling.trial import SamplerTrial
 from tests.sampling.plain import exposure, ground_truth, keys, ndcg, noisy_ranks, tastes
 
-SCHEMES = sampler_settings(SamplingOptions().samplers, [1, 5, 20, 150])
+SETTINGS = sampler_settings(SamplingOptions().samplers, [1, 5, 20, 150])
 
 
 def test_the_three_users():
@@ -62,9 +62,9 @@ def test_ndcg_is_that_of_each_list_sorted_by_hand(labels, k, seed):
         SamplerTrial(keys(4), keys(9, 99), seed),
     )
 
-    [scores] = trial.ndcg(lambda batch: [r[batch] for r in ranks], users, [log], SCHEMES, k)
+    [scores] = trial.ndcg(lambda batch: [r[batch] for r in ranks], users, [log], SETTINGS, k)
 
-    for setting, found in list(zip(SCHEMES, scores, strict=True))[seed % 3 :: 3]:
+    for setting, found in list(zip(SETTINGS, scores, strict=True))[seed % 3 :: 3]:
         [(_, lists)] = trial.lists(users, log, setting)
         positives = [np.flatnonzero(own == POSITIVE).tolist() for own in labels]
         expected = [
@@ -92,15 +92,15 @@ def evaluated(sparsities):
     logs = [truth.whole, *(log for name in LOGGERS for log in truth.logs(name, sparsities, 0))]
     users = np.flatnonzero((truth.labels == POSITIVE).any(1))
     trial = SamplerTrial(truth.user_keys, truth.item_keys)
-    return logs, trial.ndcg(lambda batch: [r[batch] for r in ranks], users, logs, SCHEMES, 100)
+    return logs, trial.ndcg(lambda batch: [r[batch] for r in ranks], users, logs, SETTINGS, 100)
 
 
 @pytest.fixture(scope="module")
 def grid():
     logs, scores = evaluated([0, 0.5, 0.95])
-    measurer = ScenarioEstimator(SCHEMES, list("abcde"), 0, scores[0])
+    estimator = ScenarioEstimator(SETTINGS, list("abcde"), 0, scores[0])
     return {
-        (log.logger, log.sparsity): dict(zip(SCHEMES, measurer.scenarios(own), strict=True))
+        (log.logger, log.sparsity): dict(zip(SETTINGS, estimator.scenarios(own), strict=True))
         for log, own in zip(logs[1:], scores[1:], strict=True)
     }
 

@@ -160,7 +160,7 @@ def test_leaders_that_cannot_be_told_apart_exit_with_3(tmp_path):
     assert (result.exit_code, "more users" in result.output) == (3, True)
     assert "Passes" not in result.output
     assert command(*start, "--fail-on", "never").exit_code == 0
-    assert command(*start, "--set", "sampling.checks.unsettled-order.waive=Twins").exit_code == 0
+    assert command(*start, "--set", "sampling.checks.unsettled-order.waive=Equal").exit_code == 0
 
 
 def test_trailing_models_that_cannot_be_told_apart_are_a_warning():
