@@ -1,11 +1,13 @@
 """The JSON Schemas of a config and of the files that the commands write."""
 
+import re
+from inspect import cleandoc
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
 from splitaudit.audit.registry import all_checks
-from splitaudit.config.schema import STRATEGIES, Config
+from splitaudit.config.schema import STEPS, STRATEGIES, Config
 from splitaudit.results import LEVELS, Audit, ResultFile
 from splitaudit.studies import STUDIES
 
@@ -43,6 +45,8 @@ def config_schema() -> Schema:
             for form in field.get("anyOf", [field]):
                 if form.get("type") == "array" and key != "dates":  # One value needs no list.
                     form["type"] = ["array", "string", "number", "boolean"]
+    for options in (*STEPS.values(), *STRATEGIES.values()):
+        _describe(models[options.__name__], options)
     for strategy in STRATEGIES.values():
         models[strategy.__name__].pop("required", None)  # They may be inherited.
     keys["preprocess"]["items"]["required"] = ["step"]
@@ -59,3 +63,12 @@ def config_schema() -> Schema:
     keys["split"]["anyOf"].append({"const": "none"})
     keys["extends"] = {"type": "string", "description": "A preset, or a file beside this one."}
     return {"$schema": _Generator.schema_dialect, **schema, "title": "splitaudit config"}
+
+
+def _describe(model: Schema, options: type) -> None:
+    """Describe a step or strategy by its docstring's summary, and each key by its `Args` entry."""
+    model["description"] = model["description"].partition("\n")[0]
+    docstrings = "\n".join(cleandoc(base.__doc__ or "") for base in options.__mro__)
+    for key, field in model["properties"].items():
+        if entry := re.search(rf"^    {key}: (.*(\n {{8}}.*)*)", docstrings, re.MULTILINE):
+            field["description"] = " ".join(entry[1].split())

@@ -21,9 +21,9 @@ from splitaudit.preprocessing.steps import (
     TimeRange,
 )
 from splitaudit.reading.options import DataOptions
-from splitaudit.splitting.by_share import KFold, Random
+from splitaudit.splitting.by_share import KFold, Random, UserHoldout
 from splitaudit.splitting.by_time import GlobalTime, Replay, TimeSlices
-from splitaudit.splitting.by_user import LeaveOneOut, UserHoldout, UserRatio
+from splitaudit.splitting.by_user import LeaveOneOut, UserRatio
 from splitaudit.splitting.supplied import Supplied
 from splitaudit.studies import STUDIES
 

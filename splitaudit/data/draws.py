@@ -60,6 +60,13 @@ def portion(share: float, total: int) -> int:
     return max(math.floor(Fraction(str(share)) * total + Fraction(1, 2)), 1)
 
 
+def portions(share: float, totals: Array) -> Array:
+    """`portion` of each total."""
+    ratio = Fraction(str(share)).limit_denominator(10**9)
+    nearest = (2 * ratio.numerator * totals + ratio.denominator) // (2 * ratio.denominator)
+    return np.asarray(np.maximum(nearest, 1))
+
+
 def quantile_rank(quantile: float, count: int) -> int:
     """The index of a quantile among `count` sorted values: floor(q × (n − 1)).
 

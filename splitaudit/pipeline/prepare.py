@@ -22,7 +22,7 @@ from splitaudit.reading.layouts.exports import Exported, ExportedSource
 from splitaudit.reading.layouts.splits import is_split
 from splitaudit.reading.tables import key_of
 from splitaudit.results import Subset
-from splitaudit.splitting.supplied import Supplied, stand_in
+from splitaudit.splitting.supplied import Supplied, full_log_of
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,9 @@ class Loaded:
         self.source = source
         self.supplied = any(part.subset for part in source.parts)
         self.everything = (engine or Local()).load(source)
-        self._preparer = Preparer(stand_in(self.everything) if self.supplied else self.everything)
+        self._preparer = Preparer(
+            full_log_of(self.everything) if self.supplied else self.everything
+        )
         self._exported = None
         if isinstance(source, ExportedSource):
             matches, changes, notes = source.exported.compare(self.everything)

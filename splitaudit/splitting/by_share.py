@@ -1,7 +1,6 @@
 """Strategies that hold out a random share of the events or users."""
 
 from collections.abc import Mapping, Sequence
-from fractions import Fraction as Ratio
 from functools import partial
 from itertools import accumulate
 from typing import Annotated, Literal, Self
@@ -9,21 +8,26 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from splitaudit.data.arrays import Array
-from splitaudit.data.draws import Sampler, portion, random_event_keys, random_user_keys
+from splitaudit.data.draws import Sampler, portion, portions, random_event_keys, random_user_keys
 from splitaudit.data.events import Events
 from splitaudit.data.log import Log
 from splitaudit.data.split import HoldoutName
 from splitaudit.errors import ConfigError
 from splitaudit.options import MOST_FOLDS, Count, Fraction
-from splitaudit.splitting.splitter import Division, Plan, Splitter
-from splitaudit.splitting.targets import Candidates, Chooser
+from splitaudit.splitting.splitter import Candidates, Division, Plan, Splitter, TargetChooser
 
-Bands = dict[HoldoutName, tuple[int, int]]
-"""Per holdout, the lots that it takes: above the first bar, and at or below the second."""
+KeyRanges = dict[HoldoutName, tuple[int, int]]
+"""Per holdout, the random keys that it takes: above the first threshold, up to the second."""
 
 
 class ByShares(Splitter):
+    """The base of the strategies that hold out a given share.
+
+    Args:
+        test_share: The share that the test gets.
+        validation_share: The share that the validation gets; 0 for no validation.
+    """
+
     test_share: Fraction = 0.1
     validation_share: Annotated[float, Field(ge=0, lt=1)] = 0.1
 
@@ -35,92 +39,99 @@ class ByShares(Splitter):
 
     @property
     def shares(self) -> dict[HoldoutName, float]:
+        """The share of each holdout that there is."""
         both: dict[HoldoutName, float] = {
             "validation": self.validation_share,
             "test": self.test_share,
         }
         return {holdout: share for holdout, share in both.items() if share}
 
-    def bands(self, drawn: Sampler) -> Bands:
-        """The test takes the lowest lots, so that it stays the same whatever validation takes."""
+    def key_ranges(self, sampler: Sampler) -> KeyRanges:
+        """The random keys that give each holdout its share.
+
+        The test takes the lowest, so that it stays the same whatever the validation takes.
+        """
         names = list(reversed(self.shares))
-        counts = accumulate(portion(self.shares[name], drawn.count) for name in names)
-        ends = drawn.thresholds([0, *counts])
+        counts = accumulate(portion(self.shares[name], sampler.count) for name in names)
+        ends = sampler.thresholds([0, *counts])
         return {name: (ends[i], ends[i + 1]) for i, name in reversed(list(enumerate(names)))}
 
     def describe(self, which: str, whole: str) -> str:
+        """The shares in words, as in "tested on a random 10% of all events"."""
         test = f"tested on {which} {self.test_share * 100:g}% of {whole}"
         more = f" and validated on another {self.validation_share * 100:g}%"
         return test + (more if self.validation_share else "")
 
 
-def portions(share: float, totals: Array) -> Array:
-    """`portion` of each total."""
-    ratio = Ratio(str(share)).limit_denominator(10**9)
-    nearest = (2 * ratio.numerator * totals + ratio.denominator) // (2 * ratio.denominator)
-    return np.asarray(np.maximum(nearest, 1))
-
-
-def draw_users(log: Log, seed: int) -> Sampler:
-    """The lots by which `users_in` holds users out."""
-    return Sampler(log, lambda events: random_user_keys(events, seed, "draw")[events.users])
-
-
-def draw_events(log: Log, chooser: Chooser) -> Sampler:
-    """The lots by which `events_in` holds events out."""
-    return Sampler(log, lambda e: random_event_keys(chooser.eligible(e), chooser.seed, "draw"))
-
-
-def against_the_rest(events: Events, held: Mapping[HoldoutName, Events]) -> Division:
-    """All that is held out becomes targets, with their user's part of train as the input."""
-    train = events
-    for target in held.values():
-        train -= target
-    return Division(train, {name: Candidates(train, target) for name, target in held.items()})
-
-
-def events_in(bands: Bands, chooser: Chooser, events: Events) -> Division:
-    eligible = chooser.eligible(events)
-    random_keys = random_event_keys(eligible, chooser.seed, "draw")
-    held = {
-        name: eligible.where((random_keys > low) & (random_keys <= high))
-        for name, (low, high) in bands.items()
-    }
-    return against_the_rest(events, held)
-
-
-def users_in(bands: Bands, seed: int, input_share: float, events: Events) -> Division:
-    """Each held-out user gives at least one event to the input, and one to the targets."""
-    random_keys = random_user_keys(events, seed, "draw")
-    held = {
-        name: (random_keys > low) & (random_keys <= high) for name, (low, high) in bands.items()
-    }
-    holdouts = {}
-    for name, users in held.items():
-        own = events.of_users(users)
-        given = np.minimum(portions(input_share, own.lengths), np.maximum(own.lengths - 1, 1))
-        is_input = own.position < own.spread(given)
-        holdouts[name] = Candidates(own.where(is_input), own.where(~is_input), needs_input=True)
-    train = events.of_users(~np.logical_or.reduce(list(held.values())))
-    return Division(train, holdouts)
-
-
 class Random(ByShares):
-    """A random share of all events."""
+    """Holds out a random share of all events, whoever they belong to and whenever they were.
+
+    Its keys are those of `ByShares`.
+
+    Example:
+        >>> log = pl.DataFrame({"user": [1, 2] * 4, "item": [*"abcdefgh"], "time": range(8)})
+        >>> split = {"strategy": "random", "test_share": 0.25, "validation_share": 0}
+        >>> made = splitaudit.report(log, {"split": split})
+        >>> ["".join(made.table(s)["item"]) for s in ("train", "test_target")]
+        ['acebdh', 'gf']
+    """
 
     strategy: Literal["random"] = "random"
 
     def plans(self, log: Log, seed: int) -> Sequence[Plan]:
         chooser = self.chooser(seed)
-        bands = self.bands(draw_events(log, chooser))
+        ranges = self.key_ranges(_event_sampler(log, chooser))
         intent = self.intent(
-            self.describe("a random", "all events"), list(bands), shares=self.shares
+            self.describe("a random", "all events"), list(ranges), shares=self.shares
         )
-        return [Plan(partial(events_in, bands, chooser), intent)]
+        return [Plan(partial(_hold_out_events, ranges, chooser), intent)]
+
+
+class UserHoldout(ByShares):
+    """Holds out a random share of the users, whole (strong generalisation).
+
+    It takes the keys of `ByShares` too.
+
+    Args:
+        input_share: The first so much of a held-out user's events is the input, and the rest are
+            the targets. Each gets at least one.
+
+    Example:
+        >>> log = pl.DataFrame({"user": [1, 2] * 4, "item": [*"aAbBcCdD"], "time": range(8)})
+        >>> split = {"strategy": "user_holdout", "test_share": 0.5, "validation_share": 0}
+        >>> made = splitaudit.report(log, {"split": split})
+        >>> ["".join(made.table(s)["item"]) for s in ("train", "test_input", "test_target")]
+        ['ABCD', 'abc', 'd']
+    """
+
+    strategy: Literal["user_holdout"] = "user_holdout"
+    input_share: Fraction = 0.8
+
+    def plans(self, log: Log, seed: int) -> Sequence[Plan]:
+        ranges = self.key_ranges(_user_sampler(log, seed))
+        divide = partial(_hold_out_users, ranges, seed, self.input_share)
+        description = self.describe("a random", "the users") + (
+            f", given the first {self.input_share * 100:g}% of their events"
+        )
+        return [Plan(divide, self.intent(description, list(ranges), disjoint=tuple(ranges)))]
 
 
 class KFold(Splitter):
-    """Equal parts of the events or users, each the test once; the next may be the validation."""
+    """Divides the events or users into equal random parts, and tests on each in turn.
+
+    Args:
+        folds: The number of parts.
+        by: Whether parts are of the events, as in `random`, or of the users, as in `user_holdout`.
+        validation: `next_fold` validates on the part after the test's.
+        input_share: With `by: users`, how much of a held-out user's events is the input.
+
+    Example, whose tables are those of the last fold:
+        >>> log = pl.DataFrame({"user": [1, 2] * 3, "item": [*"abcdef"], "time": range(6)})
+        >>> split = {"strategy": "k_fold", "folds": 3}
+        >>> made = splitaudit.report(log, {"split": split})
+        >>> ["".join(made.table(s)["item"]) for s in ("train", "test_target")]
+        ['cedf', 'ab']
+    """
 
     strategy: Literal["k_fold"] = "k_fold"
     folds: Annotated[Count, Field(ge=2, le=MOST_FOLDS)] = 5
@@ -136,23 +147,68 @@ class KFold(Splitter):
 
     def plans(self, log: Log, seed: int) -> Sequence[Plan]:
         chooser, k = self.chooser(seed), self.folds
-        drawn = draw_users(log, seed) if self.by == "users" else draw_events(log, chooser)
-        if drawn.count < k:
+        sampler = _user_sampler(log, seed) if self.by == "users" else _event_sampler(log, chooser)
+        if sampler.count < k:
             raise ConfigError(
-                f"k_fold cannot make {k} folds of {drawn.count} {self.by}. Lower split.folds."
+                f"k_fold cannot make {k} folds of {sampler.count} {self.by}. Lower split.folds."
             )
-        ends = drawn.thresholds([fold * drawn.count // k for fold in range(k + 1)])
+        ends = sampler.thresholds([fold * sampler.count // k for fold in range(k + 1)])
         parts = [(ends[fold], ends[fold + 1]) for fold in range(k)]
         description = f"tested on each of {k} equal random parts of the {self.by} in turn"
         plans = []
         for fold in range(k):
-            bands: Bands = {"test": parts[fold]}
+            ranges: KeyRanges = {"test": parts[fold]}
             if self.validation == "next_fold":
-                bands = {"validation": parts[(fold + 1) % k], **bands}
+                ranges = {"validation": parts[(fold + 1) % k], **ranges}
             if self.by == "users":
-                intent = self.intent(description, list(bands), disjoint=tuple(bands))
-                plans.append(Plan(partial(users_in, bands, seed, self.input_share), intent))
+                intent = self.intent(description, list(ranges), disjoint=tuple(ranges))
+                plans.append(Plan(partial(_hold_out_users, ranges, seed, self.input_share), intent))
             else:
-                intent = self.intent(description, list(bands), shares=dict.fromkeys(bands, 1 / k))
-                plans.append(Plan(partial(events_in, bands, chooser), intent))
+                intent = self.intent(description, list(ranges), shares=dict.fromkeys(ranges, 1 / k))
+                plans.append(Plan(partial(_hold_out_events, ranges, chooser), intent))
         return plans
+
+
+def _user_sampler(log: Log, seed: int) -> Sampler:
+    """The sampler of the keys by which `_hold_out_users` chooses."""
+    return Sampler(log, lambda events: random_user_keys(events, seed, "draw")[events.users])
+
+
+def _event_sampler(log: Log, chooser: TargetChooser) -> Sampler:
+    """The sampler of the keys by which `_hold_out_events` chooses."""
+    return Sampler(log, lambda e: random_event_keys(chooser.eligible(e), chooser.seed, "draw"))
+
+
+def train_on_the_rest(events: Events, held: Mapping[HoldoutName, Events]) -> Division:
+    """Makes targets of all held events. The others are train, and their users' input."""
+    train = events
+    for target in held.values():
+        train -= target
+    return Division(train, {name: Candidates(train, target) for name, target in held.items()})
+
+
+def _hold_out_events(ranges: KeyRanges, chooser: TargetChooser, events: Events) -> Division:
+    """Holds out the eligible events whose random keys are in each holdout's range."""
+    eligible = chooser.eligible(events)
+    keys = random_event_keys(eligible, chooser.seed, "draw")
+    held = {
+        name: eligible.where((keys > low) & (keys <= high)) for name, (low, high) in ranges.items()
+    }
+    return train_on_the_rest(events, held)
+
+
+def _hold_out_users(ranges: KeyRanges, seed: int, input_share: float, events: Events) -> Division:
+    """Holds out the users whose random keys are in each holdout's range.
+
+    Each gives their first `input_share` to the input: at least one event, and one to the targets.
+    """
+    keys = random_user_keys(events, seed, "draw")
+    held = {name: (keys > low) & (keys <= high) for name, (low, high) in ranges.items()}
+    holdouts = {}
+    for name, users in held.items():
+        own = events.of_users(users)
+        given = np.minimum(portions(input_share, own.lengths), np.maximum(own.lengths - 1, 1))
+        is_input = own.position < own.spread(given)
+        holdouts[name] = Candidates(own.where(is_input), own.where(~is_input), needs_input=True)
+    train = events.of_users(~np.logical_or.reduce(list(held.values())))
+    return Division(train, holdouts)

@@ -24,7 +24,23 @@ from splitaudit.splitting.time_cut import Cut, TimeCut
 
 
 class GlobalTime(TimeCut):
-    """One cut, at a `quantile` of the times, at `test_from`, or `test_period` before the end."""
+    """Cuts all users at one moment, trains on the past and tests on the future.
+
+    Give one of the first three keys. It takes those of `TimeCut` too.
+
+    Args:
+        quantile: The past ends at this quantile of the events' times; 0.9 if no cut is given.
+        test_from: The future begins at this date.
+        test_period: The future is the last so long of the log.
+        test_window: Only the first so long of the future is used.
+
+    Example:
+        >>> log = pl.DataFrame({"user": [1, 2] * 4, "item": [*"aAbBcCdD"], "time": range(8)})
+        >>> split = {"strategy": "global_time", "quantile": 0.5, "validation": "none"}
+        >>> made = splitaudit.report(log, {"split": split})
+        >>> ["".join(made.table(s)["item"]) for s in ("train", "test_input", "test_target")]
+        ['abAB', 'abcABC', 'dD']
+    """
 
     strategy: Literal["global_time"] = "global_time"
     quantile: Fraction | None = None
@@ -64,7 +80,22 @@ class GlobalTime(TimeCut):
 
 
 class TimeSlices(TimeCut):
-    """Consecutive windows from the log's first day, each tested on its last `test_period`."""
+    """Makes a fold of each whole window from the log's first day, and tests on its end.
+
+    A fold sees nothing outside its window. It takes the keys of `TimeCut` too.
+
+    Args:
+        window: The length of each window.
+        test_period: How much of a window's end is its future.
+
+    Example, whose tables are those of the last fold:
+        >>> days = [f"2024-03-0{day}" for day in range(1, 9)]
+        >>> log = pl.DataFrame({"user": 1, "item": [*"abcdefgh"], "time": days})
+        >>> split = {"strategy": "time_slices", "window": "4d", "test_period": "1d"}
+        >>> made = splitaudit.report(log, {"split": split})
+        >>> ["".join(made.table(s)["item"]) for s in ("train", "validation_target", "test_target")]
+        ['ef', 'g', 'h']
+    """
 
     strategy: Literal["time_slices"] = "time_slices"
     window: Duration
@@ -96,7 +127,24 @@ class TimeSlices(TimeCut):
 
 
 class Replay(TimeCut):
-    """At each cut-off, train on all before it and test on the next `test_period`."""
+    """Makes a fold at each cut-off, which trains on all before it and tests on the period after.
+
+    Give `folds` or `dates`. It takes the keys of `TimeCut` too.
+
+    Args:
+        test_period: How long each test lasts.
+        folds: The number of cut-offs. The last test ends with the log's last day.
+        every: The time between those cut-offs; by default `test_period`.
+        dates: The cut-offs themselves.
+
+    Example, whose tables are those of the last fold:
+        >>> days = [f"2024-03-0{day}" for day in range(1, 9)]
+        >>> log = pl.DataFrame({"user": 1, "item": [*"abcdefgh"], "time": days})
+        >>> split = {"strategy": "replay", "folds": 2, "test_period": "1d"}
+        >>> made = splitaudit.report(log, {"split": split})
+        >>> ["".join(made.table(s)["item"]) for s in ("train", "validation_target", "test_target")]
+        ['abcdef', 'g', 'h']
+    """
 
     strategy: Literal["replay"] = "replay"
     test_period: Duration
@@ -140,6 +188,7 @@ def _span(log: Log) -> Span:
 
 
 def _local(log: Log, moment: datetime | int) -> datetime:
+    """A moment on the wall clock of the log's zone."""
     return log.clock.local(log.clock.tick_at(moment)).replace(tzinfo=None)
 
 
@@ -153,6 +202,8 @@ def _days(log: Log, strategy: str) -> tuple[datetime, datetime]:
 
 
 def _cut(log: Log, cut_off: datetime, period: timedelta, start: datetime | None = None) -> Cut:
+    """The cut for a test of one period from a wall-clock time, using no event before `start`."""
+
     def before(moment: datetime) -> int:
         return log.clock.tick_at(moment) - 1
 

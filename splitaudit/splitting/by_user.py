@@ -1,23 +1,35 @@
-"""Strategies that divide each user's events, or the users themselves."""
+"""Strategies that hold out some of each user's events."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Literal
 
 import numpy as np
 
 from splitaudit.data.arrays import Array, stable_order
-from splitaudit.data.draws import random_event_keys
+from splitaudit.data.draws import portions, random_event_keys
 from splitaudit.data.events import Events
 from splitaudit.data.log import Log
-from splitaudit.options import Count, Fraction
-from splitaudit.splitting.by_share import ByShares, against_the_rest, draw_users, portions, users_in
-from splitaudit.splitting.splitter import Division, Plan, Splitter, holdouts_under
-from splitaudit.splitting.targets import Candidates
+from splitaudit.options import Count
+from splitaudit.splitting.by_share import ByShares, train_on_the_rest
+from splitaudit.splitting.splitter import Candidates, Division, Plan, Splitter, holdouts_under
 
 
 class LeaveOneOut(Splitter):
-    """Each user's last `n` events are the test, and the `n` before them the validation."""
+    """Tests on each user's last events, and validates on those before them.
+
+    A user with too few events to keep one for train has no targets.
+
+    Args:
+        n: How many of a user's events each holdout gets.
+        validation: `none` leaves the validation out.
+
+    Example:
+        >>> log = pl.DataFrame({"user": [1, 2] * 4, "item": [*"aAbBcCdD"], "time": range(8)})
+        >>> split = {"strategy": "leave_one_out"}
+        >>> made = splitaudit.report(log, {"split": split})
+        >>> ["".join(made.table(s)["item"]) for s in ("train", "validation_target", "test_target")]
+        ['abAB', 'cC', 'dD']
+    """
 
     strategy: Literal["leave_one_out"] = "leave_one_out"
     n: Count = 1
@@ -47,7 +59,20 @@ class LeaveOneOut(Splitter):
 
 
 class UserRatio(ByShares):
-    """Every user gives up the same share of their events: the latest, or random ones."""
+    """Holds out the same share of every user's events. One event always stays in train.
+
+    It takes the keys of `ByShares` too.
+
+    Args:
+        order: `time` holds out each user's last events, and `random` any of them.
+
+    Example:
+        >>> log = pl.DataFrame({"user": [1, 2] * 4, "item": [*"aAbBcCdD"], "time": range(8)})
+        >>> split = {"strategy": "user_ratio", "test_share": 0.5, "validation_share": 0}
+        >>> made = splitaudit.report(log, {"split": split})
+        >>> ["".join(made.table(s)["item"]) for s in ("train", "test_target")]
+        ['abAB', 'cdCD']
+    """
 
     strategy: Literal["user_ratio"] = "user_ratio"
     order: Literal["time", "random"] = "time"
@@ -75,31 +100,17 @@ class UserRatio(ByShares):
             if in_order:
                 targets = eligible.where(rank < eligible.spread(taken))
                 events = events.before(targets) | events.of_users(~targets.present)
-            return against_the_rest(events, held)
+            return train_on_the_rest(events, held)
 
         which = "the last" if self.order == "time" else "a random"
         description = self.describe(which, "each user's events")
         return [Plan(divide, self.intent(description, list(shares), shares=shares))]
 
     def _ranks_from_the_end(self, events: Events, seed: int) -> Array:
+        """For each event, how many of its user's are held out before it is."""
         rank: Array = events.spread(events.lengths - 1) - events.position
         if self.order == "random":
-            # Thirty bits of the lot fit one sort, and equal ones keep the user's own order.
+            # Thirty bits of the key fit one sort, and equal ones keep the user's own order.
             order = stable_order(events.user, random_event_keys(events, seed, "user_ratio") >> 33)
             rank[order] = rank.copy()
         return rank
-
-
-class UserHoldout(ByShares):
-    """Strong generalisation: disjoint users, the first `input_share` of whose events are input."""
-
-    strategy: Literal["user_holdout"] = "user_holdout"
-    input_share: Fraction = 0.8
-
-    def plans(self, log: Log, seed: int) -> Sequence[Plan]:
-        bands = self.bands(draw_users(log, seed))
-        divide = partial(users_in, bands, seed, self.input_share)
-        description = self.describe("a random", "the users") + (
-            f", given the first {self.input_share * 100:g}% of their events"
-        )
-        return [Plan(divide, self.intent(description, list(bands), disjoint=tuple(bands)))]

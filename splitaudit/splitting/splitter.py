@@ -1,4 +1,10 @@
-"""What every strategy is: it decides membership, and the rest is done here."""
+"""The base of all strategies.
+
+A strategy only says which events are train and which are held out. Choosing the targets,
+filtering them and accounting for unused events is done here, once for all.
+"""
+
+from __future__ import annotations
 
 from abc import abstractmethod
 from collections import ChainMap
@@ -8,24 +14,44 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from splitaudit.data.arrays import Mask
 from splitaudit.data.events import Events, same_event
 from splitaudit.data.log import Log
+from splitaudit.data.schema import is_among
 from splitaudit.data.shards import Shard
 from splitaudit.data.split import INPUT, TARGET, HoldoutName, Intent, Selection, Split
 from splitaudit.data.summaries import Scatter
+from splitaudit.data.target_rules import RULES, HoldoutEvents, TargetRule
 from splitaudit.errors import ConfigError
 from splitaudit.options import Duration, Options, Values
 from splitaudit.progress import announce
 from splitaudit.results import LedgerEntry, Size, Subset
-from splitaudit.splitting.targets import Candidates, Chooser
+
+
+class Candidates(NamedTuple):
+    """What a strategy holds out: the `future` events among which the `rule` chooses targets.
+
+    With `needs_input`, a user without `history` has no targets. With `verbatim`, the history is
+    the input and the future the targets as they are, even for users who have only one of them.
+    """
+
+    history: Events
+    future: Events
+    rule: TargetRule = RULES["all"]
+    needs_input: bool = False
+    verbatim: bool = False
+
+    def tidy(self, held: HoldoutEvents) -> HoldoutEvents:
+        """Drops the inputs that serve no target, and the targets that lack a needed input."""
+        return held if self.verbatim else self.rule.tidy(held, self.needs_input)
 
 
 @dataclass(frozen=True)
 class Division:
-    """One shard's events, divided.
+    """One shard's events, divided into train and what each holdout has.
 
-    `excluded` names those that the strategy may leave unused. With `copies`, the subsets hold
-    rows of their own, which are matched with the log's by user, item and time.
+    `excluded` has the events that the strategy may leave unused, by reason. With `copies`, the
+    subsets hold rows of their own, which are matched with the log's by user, item and time.
     """
 
     train: Events
@@ -35,25 +61,25 @@ class Division:
 
 
 class Plan(NamedTuple):
-    """One fold: a pure function of a shard, once the facts about the whole log are in it."""
+    """How to make one fold. `divide` needs only its shard: facts about the whole log are in it."""
 
     divide: Callable[[Events], Division]
     intent: Intent
 
 
-class _Totals(NamedTuple):
-    selections: dict[HoldoutName, Selection]
-    lost: dict[str, int]
-    users: int
-    unused_items: Scatter
-    unlike_train: dict[Subset, int]
-
-
-def holdouts_under(validation: str) -> list[HoldoutName]:
-    return ["test"] if validation == "none" else ["validation", "test"]
-
-
 class Splitter(Options):
+    """The `split` section of a config. Each strategy is a subclass, and takes these keys too.
+
+    Args:
+        cold_items: `drop` removes items absent from train from inputs and targets, after the
+            targets are chosen. `drop_before_targets` does so first.
+        cold_users: `drop` removes the target users who are absent from train.
+        seen_items: `drop` removes the targets whose item is in their input.
+        target_events: The event types that can be targets; by default all.
+        retrain_every: How often the live model is retrained. It changes no subset.
+        encode_ids: Whether `splitaudit split` replaces the ids by numbers.
+    """
+
     strategy: str
     cold_items: Literal["keep", "drop", "drop_before_targets"] = "keep"
     cold_users: Literal["keep", "drop"] = "keep"
@@ -68,10 +94,11 @@ class Splitter(Options):
 
     @property
     def has_folds(self) -> bool:
+        """Whether the folds are numbered even if there is only one."""
         return False
 
     def splits(self, log: Log, seed: int = 0) -> Iterator[Split]:
-        """One fold after another, so that only one is held at a time."""
+        """Makes the folds one after another, so that only one is held at a time."""
         if self.target_events and "event" not in log.dataset.columns:
             raise ConfigError(
                 "split.target_events needs the column of event types. Name it with data.event."
@@ -80,12 +107,15 @@ class Splitter(Options):
         for fold, plan in enumerate(plans, 1):
             numbered = self.has_folds or len(plans) > 1
             announce(f"Splitting: fold {fold} of {len(plans)}" if numbered else "Splitting")
-            yield self._carry_out(plan, log, seed, fold if numbered else None)
+            yield self._split_by(plan, log, seed, fold if numbered else None)
 
-    def chooser(self, seed: int) -> Chooser:
-        return Chooser(seed, self.target_events, self.cold_items, self.cold_users, self.seen_items)
+    def chooser(self, seed: int) -> TargetChooser:
+        return TargetChooser(
+            seed, self.target_events, self.cold_items, self.cold_users, self.seen_items
+        )
 
     def intent(self, description: str, holdouts: Sequence[HoldoutName], **more: Any) -> Intent:
+        """A plan's intent, with the filters added to its description. `more` sets other fields."""
         filters = {
             "dropped items absent from train after choosing targets": self.cold_items == "drop",
             "dropped items absent from train before choosing targets": self.cold_items
@@ -105,7 +135,8 @@ class Splitter(Options):
             **more,
         )
 
-    def _carry_out(self, plan: Plan, log: Log, seed: int, fold: int | None) -> Split:
+    def _split_by(self, plan: Plan, log: Log, seed: int, fold: int | None) -> Split:
+        """Makes one fold's subsets and its ledger entry in one pass, or two to drop cold items."""
         divide, name, items = plan.divide, log.name, len(log.dataset.catalogue)
         chooser = self.chooser(seed)
         if self.cold_items != "keep":
@@ -139,14 +170,94 @@ class Splitter(Options):
         return Split(subsets, plan.intent, totals.selections, entry, fold)
 
 
+def holdouts_under(validation: str) -> list[HoldoutName]:
+    """The holdouts that a split has under this value of its `validation` key."""
+    return ["test"] if validation == "none" else ["validation", "test"]
+
+
+@dataclass(frozen=True)
+class TargetChooser:
+    """Makes a holdout's input and targets from its candidates, by the options of a `Splitter`.
+
+    `warm` marks the items that are in train. It is given only where cold items are dropped.
+    """
+
+    seed: int
+    target_events: Values | None = None
+    cold_items: str = "keep"
+    cold_users: str = "keep"
+    seen_items: str = "keep"
+    warm: Mask | None = None
+
+    def eligible(self, events: Events) -> Events:
+        """The events whose type allows them to be targets."""
+        if self.target_events is None:
+            return events
+        return events.where(is_among(events.column("event"), self.target_events).to_numpy())
+
+    def choose(self, candidates: Candidates) -> HoldoutEvents:
+        """The input and targets that the rule makes, before any filter."""
+        history, future, rule, needs_input, verbatim = candidates
+        eligible = self.eligible(future)
+        if verbatim:
+            return HoldoutEvents(history, eligible)
+        if needs_input:
+            eligible = eligible.of_users(history.present)
+        return rule.choose(history, future, eligible, self.seed)
+
+    def choose_and_filter(
+        self, candidates: Candidates, train: Events
+    ) -> tuple[HoldoutEvents, Selection, dict[str, Events]]:
+        """The input and targets after the cold and seen filters, with the counts of the choice.
+
+        It also gives, by each filter's reason, the events that there were before that filter.
+        """
+        chosen = unfiltered = self.choose(candidates)
+        removed: dict[str, Events] = {}
+        if self.warm is not None:
+            if self.cold_items == "drop":
+                warm = HoldoutEvents(self._warm(chosen.input), self._warm(chosen.target))
+                chosen = candidates.tidy(warm)
+            else:
+                history, future = self._warm(candidates.history), self._warm(candidates.future)
+                chosen = self.choose(candidates._replace(history=history, future=future))
+            removed["cold item, or no longer needed without one"] = unfiltered.both
+        if self.cold_users == "drop":
+            removed["cold user"] = chosen.both
+            chosen = HoldoutEvents(
+                chosen.input.of_users(train.present), chosen.target.of_users(train.present)
+            )
+        changed = 0 if chosen is unfiltered else len((unfiltered.target - chosen.target).users)
+        selection = Selection(len(candidates.future), len(unfiltered.target.users), changed)
+        if self.seen_items == "drop":
+            removed["item already seen, or no longer needed without one"] = chosen.both
+            chosen = candidates.tidy(candidates.rule.without_seen(chosen))
+        return chosen, selection, removed
+
+    def _warm(self, events: Events) -> Events:
+        assert self.warm is not None
+        return events.where(self.warm.take(events.item))
+
+
+class _Totals(NamedTuple):
+    """What a fold's ledger entry needs from a shard, and whether each subset differs from train."""
+
+    selections: dict[HoldoutName, Selection]
+    lost: dict[str, int]
+    users: int
+    unused_items: Scatter
+    unlike_train: dict[Subset, int]
+
+
 def _subsets(
-    events: Events, division: Division, chooser: Chooser, items: int
+    events: Events, division: Division, chooser: TargetChooser, items: int
 ) -> tuple[dict[Subset, Events], _Totals]:
+    """One shard's subsets, and its totals, which give a reason for every unused event."""
     subsets: dict[Subset, Events] = {"train": division.train}
     selections: dict[HoldoutName, Selection] = {}
     reasons: list[tuple[str, Events]] = []
     for holdout, candidates in division.holdouts.items():
-        chosen, selections[holdout], removed = chooser.finish(candidates, division.train)
+        chosen, selections[holdout], removed = chooser.choose_and_filter(candidates, division.train)
         subsets |= {INPUT[holdout]: chosen.input, TARGET[holdout]: chosen.target}
         reasons += reversed(removed.items())
     reasons += division.excluded.items()

@@ -13,14 +13,25 @@ from splitaudit.data.log import Log
 from splitaudit.data.split import INPUT, TARGET, HoldoutName
 from splitaudit.data.target_rules import RULES, RuleName
 from splitaudit.results import Subset
-from splitaudit.splitting.splitter import Division, Plan, Splitter
-from splitaudit.splitting.targets import Candidates
+from splitaudit.splitting.splitter import Candidates, Division, Plan, Splitter
 
 Rows = Mapping[Subset, range]
 
 
 class Supplied(Splitter):
-    """With `target`, each held-out sequence is divided into input and target by that rule."""
+    """Takes a split from the files of another tool, and repairs nothing.
+
+    Args:
+        target: The target rule that divides each held-out sequence into input and targets, where
+            the files hold whole sequences. By default all held-out events are targets.
+
+    Example:
+        >>> log = pl.DataFrame({"user": [1, 1, 2, 2, 2], "item": [*"abABC"], "time": range(5)})
+        >>> config = {"split": {"strategy": "supplied", "target": "last"}}
+        >>> made = splitaudit.report(config=config, train=log[:2], test=log[2:])
+        >>> ["".join(made.table(s)["item"]) for s in ("train", "test_input", "test_target")]
+        ['ab', 'AB', 'C']
+    """
 
     strategy: Literal["supplied"] = "supplied"
     target: RuleName | None = None
@@ -54,8 +65,8 @@ class Supplied(Splitter):
         return Plan(partial(_divide, rows, holdouts, self.target), intent)
 
 
-def stand_in(everything: Log) -> Log:
-    """The full log where one was given. Otherwise the subsets' union stands in for it."""
+def full_log_of(everything: Log) -> Log:
+    """The full log that was given beside a supplied split, or else the union of the subsets."""
     if rows := everything.dataset.full_log_rows:
         return everything.keep(lambda events: events.in_rows(rows))
     groups = [rows.start for fold in _folds(everything) for rows in fold.values()]
@@ -63,7 +74,7 @@ def stand_in(everything: Log) -> Log:
 
 
 def _folds(log: Log) -> list[Rows]:
-    """The positions of each subset's rows, which lie together however many files hold them."""
+    """For each fold, the positions of each subset's rows, which lie together in any files."""
     folds: dict[int | None, dict[Subset, range]] = {}
     for number, file in enumerate(log.dataset.files):
         assert file.subset
@@ -75,6 +86,10 @@ def _folds(log: Log) -> list[Rows]:
 def _divide(
     rows: Rows, holdouts: list[HoldoutName], rule: RuleName | None, log: Events
 ) -> Division:
+    """A shard's subsets, by the files that its rows came from.
+
+    A holdout without an input file is given train and any earlier holdout's targets.
+    """
     everything = Events(log.shard)
     subsets: dict[Subset, Events] = {
         name: everything.in_rows(own) for name, own in rows.items() if name != "raw"
@@ -89,13 +104,13 @@ def _divide(
 
 
 def _union(first_rows: Array, events: Events) -> Events:
-    """The subsets' rows without their copies of each other's.
+    """The subsets' rows without their copies of each other's. `first_rows` say where each begins.
 
     An event that train has twice and the input once is kept twice.
     """
-    duplicate_candidates = events.duplicate_candidates
-    subset = np.searchsorted(first_rows, duplicate_candidates.row, side="right")
-    order = stable_order(*duplicate_candidates.identity, subset)
-    event = np.cumsum(changes(*(key.take(order) for key in duplicate_candidates.identity)))
+    alike = events.duplicate_candidates
+    subset = np.searchsorted(first_rows, alike.row, side="right")
+    order = stable_order(*alike.identity, subset)
+    event = np.cumsum(changes(*(key.take(order) for key in alike.identity)))
     again = seen_before(event, places_in_runs(event, subset.take(order)))
-    return events - duplicate_candidates.take(np.sort(order[again]))
+    return events - alike.take(np.sort(order[again]))

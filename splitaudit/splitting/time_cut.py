@@ -1,5 +1,7 @@
 """What the strategies with a time cut share: their options, and how a cut divides a shard."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -12,17 +14,24 @@ from splitaudit.data.log import Log
 from splitaudit.data.split import HoldoutName
 from splitaudit.data.target_rules import RULES, RuleName, TargetRule
 from splitaudit.options import Count, Duration, Fraction, spell_duration
-from splitaudit.splitting.splitter import Division, Plan, Splitter, holdouts_under
-from splitaudit.splitting.targets import Candidates, Chooser
+from splitaudit.splitting.splitter import (
+    Candidates,
+    Division,
+    Plan,
+    Splitter,
+    TargetChooser,
+    holdouts_under,
+)
 
 Validation = Literal["by_time", "by_user", "last_train_item", "none"]
 
 
 @dataclass(frozen=True)
 class Cut:
-    """The past ends with `last`. Only events after `start` and up to `end` take part.
+    """Where one fold is cut, in ticks: the past ends with `last`.
 
-    Validation repeats the cut at the same `quantile` of the past, or `period` before its end.
+    Only events after `start` and up to `end` take part. Validation repeats the cut at the same
+    `quantile` of the past, or `period` before its end. `share` is what the test was asked to get.
     """
 
     last: int
@@ -33,108 +42,22 @@ class Cut:
     share: float | None = None
 
 
-@dataclass(frozen=True)
-class Divider:
-    """The gap comes out of train alone: a model that is served late still sees recent history."""
-
-    validation: Validation
-    rule: TargetRule
-    min_train_events: int
-    disjoint_users: bool
-    chooser: Chooser
-    cut: Cut
-    gap: int
-    window: int | None
-    validation_cut: int = 0
-    validation_threshold: int = -1
-
-    @property
-    def past_end(self) -> int:
-        return self.cut.last - self.gap
-
-    def past(self, events: Events) -> Events:
-        return self._established(events.between(self.cut.start, self.past_end))
-
-    def validation_keys(self, events: Events) -> Array:
-        """The lots of the users who could be validated on."""
-        past = self.past(events)
-        users = self.chooser.choose(_last_of(past)).target.users
-        return random_user_keys(events, self.chooser.seed, "validation_users").take(users)
-
-    @property
-    def train_end(self) -> int:
-        return self.validation_cut - self.gap if self.validation == "by_time" else self.past_end
-
-    def divide(self, events: Events) -> Division:
-        taking_part, past = events.between(self.cut.start, self.cut.end), self.past(events)
-        train, holdouts = self._validated(events, past)
-        holdouts["test"] = self._candidates(taking_part, self.cut.last)
-
-        # An unused event is put down to the first reason that covers it.
-        excluded = {} if taking_part is events else {"outside the window": events - taking_part}
-        if self.gap:
-            excluded["in the gap before a cut"] = self._in_gaps(events)
-        if self.window is not None:
-            opening = self.train_end - self.window
-            excluded["before the train window"] = events.between(None, opening)
-            train = train.between(opening, None)
-        if self.disjoint_users:
-            excluded["past of a target user"] = train
-            for candidates in holdouts.values():
-                train = self._without_users_of(candidates, train)
-        if self.min_train_events > 1:
-            excluded["user with too few past events"] = self._too_short(events, past)
-        return Division(train, holdouts, excluded)
-
-    def _validated(
-        self, events: Events, past: Events
-    ) -> tuple[Events, dict[HoldoutName, Candidates]]:
-        """The past, divided into train and the validation."""
-        if self.validation == "by_time":
-            train = self._established(past.between(None, self.train_end))
-            return train, {"validation": self._candidates(past, self.validation_cut)}
-        if self.validation == "by_user":
-            drawn = (
-                random_user_keys(events, self.chooser.seed, "validation_users")
-                <= self.validation_threshold
-            )
-            held = _last_of(past.of_users(drawn))
-            return self._without_users_of(held, past), {"validation": held}
-        if self.validation == "last_train_item":
-            last = self.chooser.choose(_last_of(past))
-            held = Candidates(last.input, last.target, needs_input=True)
-            return last.input | past.of_users(~last.target.present), {"validation": held}
-        return past, {}
-
-    def _without_users_of(self, candidates: Candidates, events: Events) -> Events:
-        return events.of_users(~self.chooser.choose(candidates).target.present)
-
-    def _in_gaps(self, events: Events) -> Events:
-        ends = self.train_end, self.past_end
-        first, second = (events.between(end, end + self.gap) for end in ends)
-        return first | second
-
-    def _too_short(self, events: Events, past: Events) -> Events:
-        short = events.between(None, self.past_end) - past
-        if self.validation == "by_time":  # What is left of its train has no other reason.
-            short |= past.between(None, self.train_end)
-        return short
-
-    def _candidates(self, events: Events, last: int) -> Candidates:
-        future = events.between(last, None)
-        history = events.of_users(future.present).between(None, last)
-        return Candidates(history, future, self.rule)
-
-    def _established(self, past: Events) -> Events:
-        least = self.min_train_events
-        return past.of_users(past.lengths >= least) if least > 1 else past
-
-
-def _last_of(past: Events) -> Candidates:
-    return Candidates(past, past, RULES["last"])
-
-
 class TimeCut(Splitter):
+    """The base of the strategies that divide past from future for all users at once.
+
+    Args:
+        validation: `by_time` cuts the past again, `by_user` takes some users out of train,
+            `last_train_item` takes each user's last past event, and `none` has no validation.
+        validation_quantile: Where `by_time` cuts the past's times; by default as the test's cut.
+        validation_users: The count or share of users that `by_user` takes; by default 0.1.
+        target: Which future events of a user are targets: the `last`, the `first`, a `random`
+            one, `all` at once, or each in turn (`successive`).
+        gap: How long before a cut training ends. Inputs still reach up to the cut.
+        train_window: Train keeps only the last so long before its end.
+        disjoint_users: Whether users with a target leave train.
+        min_train_events: The least events that a user needs before a cut to stay in train.
+    """
+
     validation: Validation = "by_time"
     validation_quantile: Fraction | None = None
     validation_users: Count | Fraction | None = None
@@ -152,6 +75,7 @@ class TimeCut(Splitter):
         return self
 
     def plan(self, log: Log, seed: int, cut: Cut) -> Plan:
+        """The plan of the fold with this cut, its validation included."""
         divider = self._divider(log, seed, cut)
         cuts: dict[HoldoutName, int] = {"test": cut.last}
         shares: dict[HoldoutName, float] = {"test": cut.share} if cut.share else {}
@@ -177,10 +101,10 @@ class TimeCut(Splitter):
         )
         return Plan(divider.divide, intent)
 
-    def _divider(self, log: Log, seed: int, cut: Cut) -> Divider:
+    def _divider(self, log: Log, seed: int, cut: Cut) -> _Divider:
         ticks = log.clock.ticks
         window = None if self.train_window is None else ticks(self.train_window)
-        return Divider(
+        return _Divider(
             self.validation,
             RULES[self.target],
             self.min_train_events,
@@ -191,13 +115,13 @@ class TimeCut(Splitter):
             window,
         )
 
-    def _validation_threshold(self, log: Log, divider: Divider) -> int:
-        """The highest lot of a user who is validated on."""
-        drawn, wanted = Sampler(log, divider.validation_keys), self.validation_users or 0.1
-        count = wanted if isinstance(wanted, int) else portion(wanted, drawn.count)
-        return drawn.thresholds([count])[0]
+    def _validation_threshold(self, log: Log, divider: _Divider) -> int:
+        """The highest random key of a user whom `by_user` validates on."""
+        sampler, wanted = Sampler(log, divider.validation_keys), self.validation_users or 0.1
+        count = wanted if isinstance(wanted, int) else portion(wanted, sampler.count)
+        return sampler.thresholds([count])[0]
 
-    def _validation_cut(self, log: Log, divider: Divider) -> tuple[int, float | None]:
+    def _validation_cut(self, log: Log, divider: _Divider) -> tuple[int, float | None]:
         """The cut inside the past, and the share of the log that it was asked to hold out."""
         cut = divider.cut
         quantile = self.validation_quantile or cut.quantile
@@ -214,6 +138,8 @@ class TimeCut(Splitter):
         return last, (1 - quantile) * events / log.size.events
 
     def _describe(self, log: Log, cuts: dict[HoldoutName, int]) -> str:
+        """The cuts and options in words, as they would stand in a paper."""
+
         # A cut just before midnight is better known by the day that it opens.
         def after(last: int) -> str:
             opening, closing = log.clock.format(last + 1), log.clock.format(last)
@@ -235,3 +161,114 @@ class TimeCut(Splitter):
             self.disjoint_users and "took the target users out of train",
         ]
         return "; ".join(clause for clause in clauses if isinstance(clause, str))
+
+
+@dataclass(frozen=True)
+class _Divider:
+    """Divides a shard at a cut, by the options of a `TimeCut` with durations in ticks.
+
+    The gap comes out of train alone: a model that is served late still sees recent history.
+    """
+
+    validation: Validation
+    rule: TargetRule
+    min_train_events: int
+    disjoint_users: bool
+    chooser: TargetChooser
+    cut: Cut
+    gap: int
+    window: int | None
+    validation_cut: int = 0
+    validation_threshold: int = -1
+
+    @property
+    def past_end(self) -> int:
+        return self.cut.last - self.gap
+
+    def past(self, events: Events) -> Events:
+        """The events from which train and the validation are made."""
+        return self._with_enough_events(events.between(self.cut.start, self.past_end))
+
+    def validation_keys(self, events: Events) -> Array:
+        """The random keys of the users whom `by_user` could validate on."""
+        past = self.past(events)
+        users = self.chooser.choose(_last_past_events(past)).target.users
+        return random_user_keys(events, self.chooser.seed, "validation_users").take(users)
+
+    @property
+    def train_end(self) -> int:
+        return self.validation_cut - self.gap if self.validation == "by_time" else self.past_end
+
+    def divide(self, events: Events) -> Division:
+        taking_part, past = events.between(self.cut.start, self.cut.end), self.past(events)
+        train, holdouts = self._train_and_validation(events, past)
+        holdouts["test"] = self._candidates(taking_part, self.cut.last)
+
+        # An unused event is put down to the first reason that covers it.
+        excluded = {} if taking_part is events else {"outside the window": events - taking_part}
+        if self.gap:
+            excluded["in the gap before a cut"] = self._in_gaps(events)
+        if self.window is not None:
+            opening = self.train_end - self.window
+            excluded["before the train window"] = events.between(None, opening)
+            train = train.between(opening, None)
+        if self.disjoint_users:
+            excluded["past of a target user"] = train
+            for candidates in holdouts.values():
+                train = self._without_users_of(candidates, train)
+        if self.min_train_events > 1:
+            excluded["user with too few past events"] = self._too_short(events, past)
+        return Division(train, holdouts, excluded)
+
+    def _train_and_validation(
+        self, events: Events, past: Events
+    ) -> tuple[Events, dict[HoldoutName, Candidates]]:
+        """The past, divided into train and the validation."""
+        if self.validation == "by_time":
+            train = self._with_enough_events(past.between(None, self.train_end))
+            return train, {"validation": self._candidates(past, self.validation_cut)}
+        if self.validation == "by_user":
+            drawn = (
+                random_user_keys(events, self.chooser.seed, "validation_users")
+                <= self.validation_threshold
+            )
+            held = _last_past_events(past.of_users(drawn))
+            return self._without_users_of(held, past), {"validation": held}
+        if self.validation == "last_train_item":
+            last = self.chooser.choose(_last_past_events(past))
+            held = Candidates(last.input, last.target, needs_input=True)
+            return last.input | past.of_users(~last.target.present), {"validation": held}
+        return past, {}
+
+    def _without_users_of(self, candidates: Candidates, events: Events) -> Events:
+        """The events of the users who get no target among the candidates."""
+        return events.of_users(~self.chooser.choose(candidates).target.present)
+
+    def _in_gaps(self, events: Events) -> Events:
+        """The events in the gap before the validation's cut or the test's."""
+        ends = self.train_end, self.past_end
+        first, second = (events.between(end, end + self.gap) for end in ends)
+        return first | second
+
+    def _too_short(self, events: Events, past: Events) -> Events:
+        """The events that `min_train_events` may have kept out of train."""
+        short = events.between(None, self.past_end) - past
+        if self.validation == "by_time":  # What is left of its train has no other reason.
+            short |= past.between(None, self.train_end)
+        return short
+
+    def _candidates(self, events: Events, last: int) -> Candidates:
+        """The events after the tick `last`, with their users' events up to it as history."""
+        future = events.between(last, None)
+        history = events.of_users(future.present).between(None, last)
+        return Candidates(history, future, self.rule)
+
+    def _with_enough_events(self, past: Events) -> Events:
+        """The past of the users who have at least `min_train_events` in it."""
+        least = self.min_train_events
+        return past.of_users(past.lengths >= least) if least > 1 else past
+
+
+def _last_past_events(past: Events) -> Candidates:
+    """Candidates whose target is each user's last past event."""
+    return Candidates(past, past, RULES["last"])

@@ -8,6 +8,7 @@ from splitaudit import Report, load_config, report
 from splitaudit.config.document import parse
 from splitaudit.config.json_schema import RESULTS, config_schema, schema_of
 from splitaudit.config.loading import presets
+from splitaudit.config.schema import STEPS, STRATEGIES
 from splitaudit.render.json_text import record_text
 from tests.commands import ROOT, run
 from tests.test_docs import PAGES, blocks
@@ -26,6 +27,16 @@ def configs():
 def audits():
     Draft202012Validator.check_schema(schema_of("alerts"))
     return Draft202012Validator(schema_of("alerts"))
+
+
+@pytest.mark.parametrize("options", [*STEPS.values(), *STRATEGIES.values()])
+def test_every_step_and_strategy_describes_its_keys_and_has_an_example(configs, options):
+    model = configs.schema["$defs"][options.__name__]
+    keys = {key for key, field in model["properties"].items() if "description" not in field}
+
+    assert keys <= {"step", "strategy"}
+    assert model["description"].endswith(".")
+    assert ">>>" in options.__doc__
 
 
 def test_the_presets_and_the_examples_fit_the_schema(configs):
