@@ -57,8 +57,8 @@ def delimited_table(file: DataFile, options: DataOptions) -> RawTable:
         if options.separator
         else [s for s in _SEPARATORS if s in file.beginning]
     )
-    tried = [_Candidate.at(file.beginning, separator, options) for separator in marks or [","]]
-    best = max(tried, key=lambda candidate: candidate.fit)
+    tried = [_SeparatorTrial.at(file.beginning, separator, options) for separator in marks or [","]]
+    best = max(tried, key=lambda trial: trial.fit)
     heading, titles = best.heading, best.lines_before[best.heading.titles]
     if len(heading.columns) < 2:
         raise InputError(
@@ -86,7 +86,7 @@ def delimited_table(file: DataFile, options: DataOptions) -> RawTable:
 
 
 @dataclass(frozen=True)
-class _Candidate:
+class _SeparatorTrial:
     """A separator, with the first rows as it divides them and the lines before each row."""
 
     separator: str
@@ -95,7 +95,7 @@ class _Candidate:
     heading: Heading
 
     @classmethod
-    def at(cls, beginning: str, separator: str, options: DataOptions) -> "_Candidate":
+    def at(cls, beginning: str, separator: str, options: DataOptions) -> "_SeparatorTrial":
         lines = "\n".join(beginning.split("\n", 4 * ROWS_SEEN)[: 4 * ROWS_SEEN])
         reader = csv_rows(with_simple_separator(lines.encode(), separator).decode(), separator)
         rows, ends = [], [0]
