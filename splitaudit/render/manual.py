@@ -7,6 +7,7 @@ from textwrap import fill
 from typer import style
 
 from splitaudit.audit.registry import Check
+from splitaudit.render.outcome import limits_text
 
 _WIDTH = 96
 _PREAMBLE = """\
@@ -24,6 +25,7 @@ limits from `sampling.checks`. A report offers only the fixes that suit its data
 
 
 def listing(checks: Iterable[Check]) -> Iterator[str]:
+    """What `explain` prints without an id: each check with its summary, by family."""
     for family, members in groupby(checks, lambda check: check.family):
         yield style(family.capitalize(), bold=True)
         yield from (f"  {check.id:<22} {check.summary}" for check in members)
@@ -32,6 +34,7 @@ def listing(checks: Iterable[Check]) -> Iterator[str]:
 
 
 def explanation(check: Check) -> Iterator[str]:
+    """What `explain CHECK` prints: what the check measures, why it matters and how to fix it."""
     yield f"{style(check.id, bold=True)} ({_facts(check)})"
     parts = {"What it measures": check.measures, "Why it matters": check.why}
     for heading, text in (parts | {"How to fix it": check.fix}).items():
@@ -39,6 +42,7 @@ def explanation(check: Check) -> Iterator[str]:
 
 
 def checks_page(checks: Iterable[Check]) -> str:
+    """The Markdown of docs/checks.md."""
     checks = list(checks)
     rows = [f"| [`{c.id}`](#{c.id}) | {c.summary} | {_limits(c)} |" for c in checks]
     blocks = [_PREAMBLE, "\n".join(["| Check | Value | Default |", "|---|---|---|", *rows])]
@@ -51,16 +55,12 @@ def checks_page(checks: Iterable[Check]) -> str:
 
 
 def _facts(check: Check) -> str:
+    """What a check runs on, and its default limits."""
     return f"on {' and '.join(check.scopes)}; {_limits(check)}"
 
 
 def _limits(check: Check) -> str:
-    def beyond(limit: float) -> str:
-        if check.direction == "outside":
-            return f"above {limit:g} or below {1 - limit:g}"
-        return f"{check.direction} {limit:,g}"
-
-    return ", ".join(f"{level} {beyond(limit)}" for level, limit in check.limits.items()) or "info"
+    return limits_text(check.limits, check.direction, "{:,g}".format) or "info"
 
 
 def _wrapped(text: str) -> str:

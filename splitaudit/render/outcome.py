@@ -1,6 +1,6 @@
 """The figures and sentences about an audit that every form of output shares."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import PurePath
 from typing import TypeVar
 
@@ -10,7 +10,9 @@ from splitaudit.render.text import printable
 from splitaudit.results import (
     Audit,
     CheckResult,
+    Direction,
     LedgerEntry,
+    Level,
     Problem,
     Reach,
     Unit,
@@ -54,12 +56,20 @@ def fraction(result: CheckResult) -> str:
 def limits(result: CheckResult) -> str:
     """A result's limits as text, such as "error above 5%, warning above 1%"."""
 
-    def describe(limit: float) -> str:
-        if result.direction == "outside":
-            return f"above {figure(limit, result.unit)} or below {figure(1 - limit, result.unit)}"
-        return f"{result.direction} {figure(limit, result.unit)}"
+    return limits_text(result.limits, result.direction, lambda limit: figure(limit, result.unit))
 
-    return ", ".join(f"{level} {describe(limit)}" for level, limit in result.limits.items())
+
+def limits_text(
+    by_level: Mapping[Level, float], direction: Direction | None, show: Callable[[float], str]
+) -> str:
+    """Each level with the values at which it applies, written by `show`."""
+
+    def beyond(limit: float) -> str:
+        if direction == "outside":
+            return f"above {show(limit)} or below {show(1 - limit)}"
+        return f"{direction} {show(limit)}"
+
+    return ", ".join(f"{level} {beyond(limit)}" for level, limit in by_level.items())
 
 
 def scope_name(check: CheckResult) -> str:

@@ -168,7 +168,7 @@ def test_a_split_that_was_checked_less_never_wins_for_having_fewer_alerts(change
 
 
 @pytest.mark.parametrize("setting", ["off", {"waive": "As published"}, {"error": "off"}])
-def test_lifting_the_check_that_a_twin_fails_wins_nothing(setting):
+def test_lifting_the_check_that_an_equal_split_fails_wins_nothing(setting):
     lifted = {"extends": "loo", "checks": {"future-training": setting}}
 
     assert splitaudit.compare("log.csv", {"lifted": lifted, "loo": "loo"}).advice.prefer is None
