@@ -1,1 +1,1 @@
-"""The Python interface, and the only place where the layers are put together."""
+"""The Python functions that are not studies."""

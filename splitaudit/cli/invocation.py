@@ -15,9 +15,10 @@ _MAY_LIST_USERS = r"(?s)preprocess.*\b(not_)?in\b"
 
 
 def command_line(arguments: Sequence[str] | None = None) -> str:
-    """A path outside the working folder is its name alone, and so is a URL.
+    """This run's command line, without what could name a person or a machine.
 
-    A folder such as user_id=ann loses its value, since any key may be the user's column.
+    A path outside the working folder becomes its name alone, and so does a URL. A folder such as
+    user_id=ann loses its value, since any key may be the user's column.
     """
     words, previous = ["splitaudit"], ""
     for word in sys.argv[1:] if arguments is None else arguments:
@@ -30,7 +31,7 @@ def command_line(arguments: Sequence[str] | None = None) -> str:
 
 
 def _divided(word: str) -> tuple[str, str]:
-    """`--config=a` and `-ca` hold a value too."""
+    """A word as its flag and its value, which `--config=a` and `-ca` hold in one."""
     if word.startswith("--"):
         flag, equals, value = word.partition("=")
         return flag + equals, value
@@ -38,12 +39,14 @@ def _divided(word: str) -> tuple[str, str]:
 
 
 def _safe_setting(word: str) -> str:
+    """A KEY=VALUE word with its value made safe, or left out if it may list users' ids."""
     if setting := re.fullmatch(r"([\w.-]+=)(.*)", word, re.DOTALL):
         return setting[1] + ("..." if re.match(_MAY_LIST_USERS, word) else _safe(setting[2]))
     return _safe(word)
 
 
 def _safe(word: str) -> str:
+    """A word without the private parts of a path or URL."""
     path = Path(word)
     if "://" in word:
         word = name_of_url(word)

@@ -1,4 +1,4 @@
-"""Reads the small files that steer a run, and YAML as values that know where they were written."""
+"""Reads configs and stored results, within limits on size, keeping where each YAML value stood."""
 
 import math
 import re
@@ -15,27 +15,6 @@ from splitaudit.errors import ConfigError
 from splitaudit.reading.files import shown
 
 MOST_YAML_MB, MOST_JSON_MB = 1, 64
-
-
-def read_bytes(path: Path, most_mb: int, remedy: str) -> bytes:
-    try:
-        with path.open("rb") as file:
-            content = file.read(most_mb * 2**20 + 1)
-    except OSError as error:
-        raise ConfigError(f"{shown(path)} cannot be read: {error.strerror}. {remedy}") from error
-    if len(content) > most_mb * 2**20:
-        raise ConfigError(f"{shown(path)} is over the limit of {most_mb} MB. {remedy}")
-    return content
-
-
-def read_json(path: Path, remedy: str) -> Any:
-    content = read_bytes(path, MOST_JSON_MB, remedy)
-    try:
-        return from_json(content.decode("utf-8-sig"), allow_inf_nan=False)
-    except ValueError as error:
-        raise ConfigError(f"{shown(path)} is not JSON ({error}). {remedy}") from error
-
-
 MOST_VALUES = 100_000
 DEEPEST = 20
 
@@ -57,13 +36,17 @@ _HINTS = {
 
 @dataclass(frozen=True)
 class Node:
-    """`value` is a dict or list of nodes, or a scalar."""
+    """A value of a config, and the `place` where it was written, such as a file and line.
+
+    `value` is a dict or list of nodes, or a scalar.
+    """
 
     value: Any
     place: str
 
     @classmethod
     def of(cls, value: Any, place: str, depth: int = 0) -> "Node":
+        """The tree of nodes for a Python value, all of them at one place."""
         if depth > DEEPEST:
             raise ConfigError(f"{place}: {_TOO_DEEP}")
         if isinstance(value, Mapping):
@@ -74,12 +57,15 @@ class Node:
 
     @property
     def entries(self) -> dict[str, "Node"]:
+        """The nodes of a mapping by key; none for a list or a scalar."""
         return self.value if isinstance(self.value, dict) else {}
 
     def get(self, key: str) -> Any:
+        """The plain value of a mapping's key, or None."""
         return self.entries[key].plain() if key in self.entries else None
 
     def plain(self) -> Any:
+        """The value as ordinary dicts, lists and scalars."""
         if isinstance(self.value, dict):
             return {key: node.plain() for key, node in self.value.items()}
         if isinstance(self.value, list):
@@ -87,12 +73,37 @@ class Node:
         return self.value
 
 
+def read_bytes(path: Path, most_mb: int, remedy: str) -> bytes:
+    """A file's content. If it is unreadable or too large, the error ends with `remedy`."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(most_mb * 2**20 + 1)
+    except OSError as error:
+        raise ConfigError(f"{shown(path)} cannot be read: {error.strerror}. {remedy}") from error
+    if len(content) > most_mb * 2**20:
+        raise ConfigError(f"{shown(path)} is over the limit of {most_mb} MB. {remedy}")
+    return content
+
+
+def read_json(path: Path, remedy: str) -> Any:
+    """The value in a JSON file. If there is none, the error ends with `remedy`."""
+    content = read_bytes(path, MOST_JSON_MB, remedy)
+    try:
+        return from_json(content.decode("utf-8-sig"), allow_inf_nan=False)
+    except ValueError as error:
+        raise ConfigError(f"{shown(path)} is not JSON ({error}). {remedy}") from error
+
+
 def parse(text: bytes, name: str, *, lines: bool = True) -> Node:
+    """Parse YAML into nodes. Their places are `name` and, with `lines`, the line."""
     return _Parser(name, lines).parse(text)
 
 
 def scalar(text: str) -> object:
-    """Unlike in YAML 1.1, `007`, `no`, `off` and `12:30` stay the text that they are."""
+    """The Boolean, null, number or text that an unquoted YAML scalar stands for.
+
+    Unlike in YAML 1.1, `007`, `no`, `off` and `12:30` stay the text that they are.
+    """
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     if re.fullmatch(_WHOLE, text):
@@ -101,6 +112,8 @@ def scalar(text: str) -> object:
 
 
 class _Parser:
+    """Builds the nodes of one YAML text, counting them against the limit."""
+
     def __init__(self, name: str, lines: bool) -> None:
         self._name, self._lines, self._values = name, lines, 0
 
@@ -113,7 +126,10 @@ class _Parser:
         return Node(None, self._name) if root is None else self._node(root, 0)
 
     def _refuse_too_much(self, text: bytes) -> None:
-        """On the events, as the composer recurses in C and would overflow the stack."""
+        """Refuse text that nests too deeply or holds too many values.
+
+        It reads the events, since the composer recurses in C and would overflow the stack.
+        """
         steps = (
             isinstance(event, yaml.CollectionStartEvent)
             - isinstance(event, yaml.CollectionEndEvent)
@@ -137,6 +153,7 @@ class _Parser:
         return Node([self._node(part, depth + 1) for part in node.value], place)
 
     def _entries(self, mapping: yaml.MappingNode, depth: int) -> dict[str, Node]:
+        """A mapping's nodes by key, with those that `<<` merges in."""
         entries: dict[str, Node] = {}
         for key, value in mapping.value:
             place = self._place(key.start_mark)
@@ -159,6 +176,7 @@ class _Parser:
         return f"{self._name}, line {mark.line + 1}" if mark and self._lines else self._name
 
     def _unreadable(self, error: yaml.YAMLError, text: bytes) -> ConfigError:
+        """The error for text that is not YAML: the line, the fault and a hint."""
         hint = next((hint for sign, hint in _HINTS.items() if sign in str(error)), None)
         problem = getattr(error, "problem", None) or getattr(error, "reason", error)
         mark = getattr(error, "problem_mark", None)

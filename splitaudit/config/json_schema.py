@@ -20,15 +20,18 @@ RESULTS: dict[str, type[ResultFile]] = {
 
 
 class _Generator(GenerateJsonSchema):
+    """Pydantic's generator, without the titles that only repeat the fields' names."""
+
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
     def tagged_union_schema(self, schema: Any) -> Schema:
-        """A split need not name its strategy, so it may fit several."""
+        """A union as `anyOf`: a split need not name its strategy, so it may fit several."""
         return {"anyOf": super().tagged_union_schema(schema)["oneOf"]}
 
 
 def schema_of(name: str) -> Schema:
+    """The JSON Schema of the config, or of the file NAME.json."""
     if name == "config":
         return config_schema()
     schema = RESULTS[name].model_json_schema(mode="serialization", schema_generator=_Generator)
@@ -37,7 +40,7 @@ def schema_of(name: str) -> Schema:
 
 
 def config_schema() -> Schema:
-    """What people may write, which is more than the models hold: short forms, and `extends`."""
+    """The schema of what people may write: the models, their short forms, and `extends`."""
     schema = Config.model_json_schema(schema_generator=_Generator)
     keys, models = schema["properties"], schema["$defs"]
     for model in models.values():

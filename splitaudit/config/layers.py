@@ -11,6 +11,7 @@ Overrides = Sequence[str] | Mapping[str, Any]
 """`["split.quantile=0.95"]` or `{"split.quantile": 0.95}`."""
 
 _CUTS = ("quantile", "test_from", "test_period")
+# By strategy: setting a key drops these inherited ones, which would contradict it.
 _DISPLACES: dict[str, dict[str, tuple[str, ...]]] = {
     "global_time": dict.fromkeys(_CUTS, _CUTS),
     "replay": {"dates": ("folds", "every"), "folds": ("dates",)},
@@ -18,7 +19,7 @@ _DISPLACES: dict[str, dict[str, tuple[str, ...]]] = {
 
 
 def merged(base: Node, top: Node, path: tuple[str, ...] = ()) -> Node:
-    """Mappings merge key by key; anything else on top replaces what is below."""
+    """`top` laid over `base`: mappings merge key by key, and anything else replaces."""
     if not (isinstance(base.value, dict) and isinstance(top.value, dict)):
         return top
     entries = _inherited(base, top) if path == ("split",) else dict(base.entries)
@@ -28,6 +29,7 @@ def merged(base: Node, top: Node, path: tuple[str, ...] = ()) -> Node:
 
 
 def overridden(tree: Node, overrides: Overrides) -> Node:
+    """The tree with each override set in it."""
     # The strategy goes first, so that it drops inherited keys and never those given beside it.
     for keys, value in sorted(_parsed(overrides), key=lambda o: o[0] != ["split", "strategy"]):
         tree = _set(tree, keys, value, ())
@@ -35,7 +37,7 @@ def overridden(tree: Node, overrides: Overrides) -> Node:
 
 
 def _inherited(base: Node, top: Node) -> dict[str, Node]:
-    """What stays of a split section: not the keys that the new ones contradict."""
+    """The keys of a split section that stay under `top`: those that it does not contradict."""
     before = str(base.get("strategy") or "global_time")
     strategy = str(top.get("strategy") or before)
     displaces = _DISPLACES.get(strategy, {})
@@ -48,6 +50,7 @@ def _inherited(base: Node, top: Node) -> dict[str, Node]:
 
 
 def _takes(strategy: str, key: str, value: object) -> bool:
+    """Whether a strategy has this key, and allows this value where it lists the choices."""
     field = STRATEGIES[strategy].model_fields.get(key)
     if field and get_origin(field.annotation) is Literal:
         return value in get_args(field.annotation)
@@ -55,6 +58,7 @@ def _takes(strategy: str, key: str, value: object) -> bool:
 
 
 def _parsed(overrides: Overrides) -> Iterator[tuple[list[str], Node]]:
+    """Each override as the keys of its path and its value."""
     if isinstance(overrides, Mapping):
         for key, value in overrides.items():
             yield _keys(key, "overrides"), Node.of(value, "overrides")
@@ -68,6 +72,7 @@ def _parsed(overrides: Overrides) -> Iterator[tuple[list[str], Node]]:
 
 
 def _keys(key: str, place: str) -> list[str]:
+    """The parts of a dotted key. `a[0].b` is the same as `a.0.b`."""
     keys = key.strip().replace("[", ".").replace("]", "").split(".")
     if not all(keys) or len(keys) > DEEPEST:
         raise ConfigError(f"{place}: write a key such as split.quantile or preprocess.0.users.")
@@ -75,13 +80,17 @@ def _keys(key: str, place: str) -> list[str]:
 
 
 def _value(text: str, place: str) -> Node:
-    """The shell has eaten the quotes, so `%d/%m %H:%M` or `see #12` is text as it stands."""
+    """The value of a `--set`, which is parsed as YAML only if it opens a list, mapping or quote.
+
+    The shell has removed the quotes, so `%d/%m %H:%M` or `see #12` is text as it stands.
+    """
     if text[0] in "[{\"'":
         return parse(text.encode(errors="surrogatepass"), place, lines=False)
     return Node(scalar(text), place)
 
 
 def _set(node: Node, keys: list[str], value: Node, path: tuple[str, ...]) -> Node:
+    """`node` with `value` set at `keys` below it. `path` leads from the root to `node`."""
     if not keys:
         return merged(node, value, path)
     key, *rest = keys

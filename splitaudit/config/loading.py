@@ -26,7 +26,20 @@ _log = logging.getLogger(__name__)
 def load_config(
     config: ConfigLike = None, overrides: Overrides = (), *, supplied: bool = False
 ) -> Config:
-    """With `supplied` the data is already split, which a split section then need not say."""
+    """Read and validate a config, with what it extends. A fault raises `AuditError`.
+
+    Args:
+        config: A YAML file, an alerts.json whose run is to be repeated, a preset's name, a mapping
+            or a `Config`. None gives the defaults.
+        overrides: Changes to its keys, as `{"split.quantile": 0.8}` or `["split.quantile=0.8"]`.
+        supplied: Whether the data is already split. A split section that names no strategy is then
+            `supplied`, and otherwise `global_time`.
+
+    Example:
+        >>> config = splitaudit.load_config("gts", {"split.quantile": 0.8})
+        >>> config.split.strategy, config.split.quantile
+        ('global_time', 0.8)
+    """
     if isinstance(config, Config):
         if not overrides:
             return config
@@ -47,19 +60,25 @@ def load_config(
 
 
 def presets() -> dict[str, Path]:
+    """The files of the bundled configs, by name."""
     return {path.stem: path for path in sorted(PRESETS.glob("*.yaml"))}
 
 
 def _read(name: str, folder: Path, place: str, chain: tuple[Path, ...]) -> Node:
+    """The tree of a file or preset, with what it extends.
+
+    `place` is where it was named, and `chain` holds the files that extend it.
+    """
     path = _find(name, folder, place, chain)
     if path.resolve() in chain or len(chain) >= LONGEST_CHAIN:
         fault = "in a circle" if path.resolve() in chain else f"more than {LONGEST_CHAIN} deep"
         names = " > ".join(step.name for step in (*chain, path))
         raise ConfigError(f"{place}: configs extend each other {fault} ({names}). Remove a link.")
-    return _extended(_tree(path), path.parent, (*chain, path.resolve()))
+    return _extended(_parse_file(path), path.parent, (*chain, path.resolve()))
 
 
-def _tree(path: Path) -> Node:
+def _parse_file(path: Path) -> Node:
+    """The config in one file: all of it, or the `config` of a stored run."""
     remedy = "Name a config, or an alerts.json to repeat its run."
     tree = _config_of_a_run(path, remedy) if path.suffix == ".json" else None
     tree = tree or parse(read_bytes(path, MOST_YAML_MB, remedy), shown(path))
@@ -69,12 +88,14 @@ def _tree(path: Path) -> Node:
 
 
 def _config_of_a_run(path: Path, remedy: str) -> Node | None:
+    """The config that a JSON file of ours records, or None for any other JSON."""
     stored = read_json(path, remedy)
     is_run = isinstance(stored, dict) and {"schema_version", "config"} <= stored.keys()
     return Node.of(stored["config"], shown(path)) if is_run else None
 
 
 def _find(name: str, folder: Path, place: str, chain: tuple[Path, ...]) -> Path:
+    """The file of this name in `folder`, or else the preset."""
     path = folder / local_path(name)
     preset = presets().get(name.removesuffix(".yaml").removesuffix(".yml"))
     exists = os.path.exists(path) and not path.is_dir()  # noqa: PTH110 - And for a long name.
@@ -91,6 +112,7 @@ def _find(name: str, folder: Path, place: str, chain: tuple[Path, ...]) -> Path:
 
 
 def _extended(tree: Node, folder: Path, chain: tuple[Path, ...]) -> Node:
+    """The tree laid over the config that its `extends` names, if any."""
     if not (base := tree.entries.get("extends")):
         return tree
     if not isinstance(base.value, str | os.PathLike):
@@ -100,7 +122,7 @@ def _extended(tree: Node, folder: Path, chain: tuple[Path, ...]) -> Node:
 
 
 def _completed(tree: Node, strategy: str) -> Node:
-    """Without sections that were left empty, and with the strategy that was left unsaid."""
+    """The tree without its empty sections, and with `strategy` if its split names none."""
     if not isinstance(tree.value, dict):
         return tree
     entries = {

@@ -30,6 +30,7 @@ _NOT_A_SECTION = ("model_type", "model_attributes_type", "dict_type", "tuple_typ
 
 
 def explained(error: ValidationError, tree: Node) -> ConfigError:
+    """The error to show for a failed validation of `tree`: its most telling fault."""
     # A misspelt key is also a missing one, and the misspelling is the better news.
     details = sorted(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
     first = details[0]
@@ -58,6 +59,7 @@ def _trail(tree: Node, location: Sequence[str | int]) -> tuple[list[str], list[N
 
 
 def _unknown_key(keys: list[str], section: Node) -> str:
+    """The message for an unknown key: where it belongs, or what may have been meant."""
     *path, key = keys
     models = _models_at(path)
     name = section.get("strategy" if path == ["split"] else "step") if len(models) > 1 else None
@@ -81,7 +83,7 @@ def _unknown_key(keys: list[str], section: Node) -> str:
 
 
 def _models_at(path: list[str]) -> list[type[Options]]:
-    """What may stand at a path. A list's index or a check's id is no field, and leads on."""
+    """The models that may stand at a path of keys. A list's index or a check's id is skipped."""
     models: list[type[Options]] = [Config]
     for key in path:
         if fields := [model.model_fields[key] for model in models if key in model.model_fields]:
@@ -90,6 +92,7 @@ def _models_at(path: list[str]) -> list[type[Options]]:
 
 
 def _models_in(annotation: Any) -> list[type[Options]]:
+    """The config models that a type annotation mentions."""
     if isinstance(annotation, type) and issubclass(annotation, Options):
         return [annotation]
     return [model for part in get_args(annotation) for model in _models_in(part)]
@@ -100,7 +103,7 @@ def _keys_of(model: type[Options]) -> list[str]:
 
 
 def _wrong_value(errors: list[ErrorDetails], keys: list[str], node: Node) -> str:
-    """`errors` are those of one value: one for each form that it could have had."""
+    """The message for a wrong value. `errors` has one entry for each form it could have had."""
     key, kind, last = ".".join(keys) or "the config", errors[0]["type"], errors[0]["loc"][-1:]
     if kind == "missing":
         return f"{key} needs the key {last[0]}. Add it."
@@ -116,6 +119,7 @@ def _wrong_value(errors: list[ErrorDetails], keys: list[str], node: Node) -> str
 
 
 def _remedy(error: ErrorDetails, keys: list[str], node: Node) -> str:
+    """What to write in a value's place, as a clause in plain words."""
     kind, message = error["type"], error["msg"].removeprefix("Value error, ")
     if kind == "literal_error":
         return did_you_mean(str(node.plain()), re.findall(r"'(\w+)'", error["ctx"]["expected"]))
@@ -127,5 +131,6 @@ def _remedy(error: ErrorDetails, keys: list[str], node: Node) -> str:
 
 
 def _shown(node: Node) -> str:
+    """A value as a message quotes it, cut to 80 characters."""
     text = json.dumps(node.plain(), ensure_ascii=False, default=str)
     return "empty" if node.value is None else text if len(text) <= 80 else f"{text[:80]}..."

@@ -55,6 +55,7 @@ AnySplitter = Annotated[
 
 
 def _by_name(union: Any, tag: str) -> dict[str, type[Options]]:
+    """The models of a tagged union, by the value of their `tag` field."""
     return {model.model_fields[tag].default: model for model in get_args(get_args(union)[0])}
 
 

@@ -31,9 +31,116 @@ from splitaudit.reading.options import DataOptions
 from splitaudit.render.outcome import verdict_sentence
 from splitaudit.results import Audit, Stats, Subset
 
+_REMEDY = "Name an alerts.json that `splitaudit report` wrote, or write it again."
+
+
+@dataclass(frozen=True, repr=False)
+class Report(JudgedResult[Audit]):
+    """An audit, and the rows that it was made from. With folds they are the last fold's."""
+
+    html_name, json_name = "report.html", "alerts.json"
+
+    _rows: Rows | None = field(default=None, compare=False)
+
+    @classmethod
+    def load(cls, path: Place) -> Report:
+        """Open a saved report. It has the figures, but no rows.
+
+        Args:
+            path: The report's folder, or its alerts.json.
+
+        Example:
+            >>> _ = splitaudit.report("log.csv", "loo").save("audit")
+            >>> splitaudit.Report.load("audit").verdict
+            'error'
+        """
+        return cls(_read_audit(path))
+
+    def html(self) -> str:
+        from splitaudit.render.report.page import render_report
+
+        return render_report(self.audit)
+
+    @property
+    def stats(self) -> dict[Subset, Stats]:
+        """The statistics of the raw log, the prepared log and each subset."""
+        return self.audit.stats
+
+    def gate(
+        self,
+        fail_on: FailOn = "error",
+        *,
+        baseline: Report | Place | None = None,
+        tolerance: float = TOLERANCE,
+        trust_baseline: bool = False,
+    ) -> Gate:
+        """Decide as the command does: the result has `passed`, `exit_status` and `failing`.
+
+        Args:
+            fail_on: The least alert that fails: `error`, `warning` or `never`.
+            baseline: An earlier report, or its path. Only alerts that are new or worse then fail.
+            tolerance: The share of its value by which a baseline's alert may grow.
+            trust_baseline: Whether to accept a baseline that seems to be of other data.
+
+        Example:
+            >>> result = splitaudit.report("log.csv", "loo")
+            >>> result.gate().passed, result.gate(baseline=result).passed
+            (False, True)
+        """
+        if not 0 <= tolerance < math.inf:
+            raise ConfigError(f"The tolerance is {tolerance}. Write a share, such as 0.1 for 10%.")
+        if baseline is None:
+            return Gate(self.audit, fail_on)
+        old = baseline.audit if isinstance(baseline, Report) else _read_audit(baseline)
+        against = Baseline(old, self.audit, tolerance)
+        if not trust_baseline:
+            _refuse_unrelated(old, self.audit)
+        return Gate(self.audit, fail_on, against)
+
+    def table(self, subset: Subset) -> pl.DataFrame:
+        """A subset's events, each user's in the audited order, with their file and row from 1.
+
+        Args:
+            subset: `raw`, `prepared`, `train`, `validation_input`, `validation_target`,
+                `test_input` or `test_target`.
+
+        Example:
+            >>> splitaudit.report("log.csv", "loo").table("train").columns
+            ['user', 'item', 'time', 'file', 'row', 'rating', 'event']
+        """
+        return self._kept_rows.table(subset)
+
+    def targets(self, on: HoldoutName = "test") -> pl.DataFrame:
+        """The targets, with a Boolean column for each check that flags single targets.
+
+        Args:
+            on: `test` or `validation`.
+
+        Example:
+            >>> result = splitaudit.report("log.csv", "loo")
+            >>> result.targets()["future-training"].sum() == result.check("future-training").count
+            True
+        """
+        return self._kept_rows.targets(on)
+
+    @property
+    def _kept_rows(self) -> Rows:
+        if self._rows is None:
+            raise AuditError("A loaded report holds no rows. Run splitaudit.report on the data.")
+        return self._rows
+
+    def __reduce__(self) -> tuple[type[Report], tuple[Audit]]:
+        """Pickle the figures alone, so that a copy is like a loaded report."""
+        return type(self), (self.audit,)
+
+    def _headline(self) -> str:
+        return verdict_sentence(self.audit)
+
 
 @dataclass(frozen=True)
 class Rows:
+    """The events behind a report, from which `table` and `targets` are made on demand."""
+
     pipeline: Pipeline
     examined: Examined
 
@@ -60,13 +167,14 @@ class Rows:
 def _require(
     name: str, known: Mapping[Subset, object] | Mapping[HoldoutName, object], noun: str
 ) -> None:
+    """Raise unless the audit has a subset or holdout of this name."""
     if name not in known:
         advice = did_you_mean(name, known) if known else "Give the config a split."
         raise AuditError(f"This audit has no {noun} {name!r}. {advice}")
 
 
 def _readable(frame: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:
-    """Users in the order of their ids, with real times, and each row's place in its file."""
+    """Events as users get them: sorted by user id, with real times and each row's file."""
     frame = frame.sort("user", maintain_order=True)
     position = frame["row"].to_numpy()
     starts = np.cumsum([0, *(file.rows for file in dataset.files[:-1])])
@@ -76,14 +184,15 @@ def _readable(frame: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:
     return frame.select(
         "user",
         "item",
-        *([_times(dataset.clock)] if dataset.clock.ordered else []),
+        *([_real_times(dataset.clock)] if dataset.clock.ordered else []),
         pl.Series("file", [file.path for file in dataset.files]).gather(number),
         pl.Series("row", position - starts.take(number) + 1),
         pl.exclude("user", "item", "time", "row"),
     ).rename({long: short for long, short in extra.items() if short not in own})
 
 
-def _times(clock: Clock) -> pl.Expr:
+def _real_times(clock: Clock) -> pl.Expr:
+    """The column of ticks as datetimes in the log's zone, or as the counter's own values."""
     ticks = pl.col("time")
     if not clock.dated:
         return ticks if clock.per_second == 1 else ticks / clock.per_second
@@ -92,15 +201,13 @@ def _times(clock: Clock) -> pl.Expr:
     return ticks.cast(pl.Datetime("ns" if fine else "us", "UTC")).dt.convert_time_zone(clock.zone)
 
 
-_REMEDY = "Name an alerts.json that `splitaudit report` wrote, or write it again."
-
-
 def alerts_file(path: str | os.PathLike[str]) -> Path:
-    """A report's folder stands for the alerts.json in it."""
+    """The alerts.json that a path names: the file itself, or the one in the folder."""
     return Path(path, "alerts.json") if os.path.isdir(path) else Path(path)  # noqa: PTH112
 
 
-def read_audit(path: str | os.PathLike[str]) -> Audit:
+def _read_audit(path: str | os.PathLike[str]) -> Audit:
+    """The audit in an alerts.json, refusing one that is damaged or of a newer version."""
     file = alerts_file(path)
     stored, name = read_json(file, _REMEDY), shown(file)
     version = stored.get("schema_version") if isinstance(stored, dict) else None
@@ -122,7 +229,8 @@ def read_audit(path: str | os.PathLike[str]) -> Audit:
     return audit
 
 
-def check_related(baseline: Audit, audit: Audit) -> None:
+def _refuse_unrelated(baseline: Audit, audit: Audit) -> None:
+    """Raise if the baseline seems to be of other data than the audit."""
     if reason := why_unrelated(baseline, audit):
         raise InputError(
             f"The baseline is of other data ({described(baseline)}) than this run "
@@ -132,7 +240,7 @@ def check_related(baseline: Audit, audit: Audit) -> None:
 
 
 def _inconsistency(audit: Audit, verdict: object) -> str | None:
-    """What the types allow, but no run writes."""
+    """What is wrong with a stored audit that fits the types, or None if nothing is."""
     timeline = audit.timeline
     if not (audit.checks and audit.inputs and "raw" in audit.stats):
         return "its checks, inputs or statistics are missing"
@@ -147,66 +255,3 @@ def _inconsistency(audit: Audit, verdict: object) -> str | None:
     except ValidationError:
         return f"its time zone {timeline.zone!r} is unknown"
     return None
-
-
-@dataclass(frozen=True, repr=False)
-class Report(JudgedResult[Audit]):
-    """An audit, and the rows that it was made from. With folds they are the last fold's."""
-
-    html_name, json_name = "report.html", "alerts.json"
-
-    _rows: Rows | None = field(default=None, compare=False)
-
-    @classmethod
-    def load(cls, path: Place) -> Report:
-        """A saved report, from its folder or its alerts.json. It has the figures but no rows."""
-        return cls(read_audit(path))
-
-    def html(self) -> str:
-        from splitaudit.render.report.page import render_report
-
-        return render_report(self.audit)
-
-    @property
-    def stats(self) -> dict[Subset, Stats]:
-        return self.audit.stats
-
-    def gate(
-        self,
-        fail_on: FailOn = "error",
-        *,
-        baseline: Report | Place | None = None,
-        tolerance: float = TOLERANCE,
-        trust_baseline: bool = False,
-    ) -> Gate:
-        """Whether the audit `passed`, and the alerts `failing` it, as the command decides."""
-        if not 0 <= tolerance < math.inf:
-            raise ConfigError(f"The tolerance is {tolerance}. Write a share, such as 0.1 for 10%.")
-        if baseline is None:
-            return Gate(self.audit, fail_on)
-        old = baseline.audit if isinstance(baseline, Report) else read_audit(baseline)
-        against = Baseline(old, self.audit, tolerance)
-        if not trust_baseline:
-            check_related(old, self.audit)
-        return Gate(self.audit, fail_on, against)
-
-    def table(self, subset: Subset) -> pl.DataFrame:
-        """A subset's events, each user's in the audited order, with their file and row from 1."""
-        return self._held.table(subset)
-
-    def targets(self, on: HoldoutName = "test") -> pl.DataFrame:
-        """The targets, with a Boolean column for each check that flags single targets."""
-        return self._held.targets(on)
-
-    @property
-    def _held(self) -> Rows:
-        if self._rows is None:
-            raise AuditError("A loaded report holds no rows. Run splitaudit.report on the data.")
-        return self._rows
-
-    def __reduce__(self) -> tuple[type[Report], tuple[Audit]]:
-        """A copy sent to another process has the figures alone, like a loaded report."""
-        return type(self), (self.audit,)
-
-    def _headline(self) -> str:
-        return verdict_sentence(self.audit)

@@ -37,7 +37,7 @@ def test_the_demo_finds_each_planted_fault_and_its_second_config_mends_them():
     assert left <= {"tied-targets", "timestamp-collisions", "logging-gaps"}
 
 
-def test_the_shop_without_planted_faults_raises_no_alert():
+def test_the_demo_data_without_planted_faults_raises_no_alert():
     sound_log().write_parquet("sound.parquet")
 
     assert run("report sound.parquet -c gts --fail-on warning").exit_code == 0

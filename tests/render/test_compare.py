@@ -10,7 +10,8 @@ import splitaudit
 from splitaudit.preprocessing.core import Core
 from splitaudit.results import TURNED_OFF, Audit, CheckResult, Stats
 from splitaudit.studies.compare import run as module
-from splitaudit.studies.compare.result import Compared, Comparison, advise
+from splitaudit.studies.compare.advice import advise
+from splitaudit.studies.compare.result import Compared, Comparison
 from tests.commands import ROOT, run
 from tests.pages import CORE, GTS, LOO, charts_of, long_log, shop, text_of
 

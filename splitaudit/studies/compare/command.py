@@ -10,14 +10,14 @@ from splitaudit.cli.running import Printout, command
 Data = Annotated[
     list[str], Argument(metavar="DATA", help="The log, the folders of supplied splits, or both.")
 ]
-Configs = Annotated[
+ConfigNames = Annotated[
     list[str] | None,
     Option("--config", "-c", metavar="FILE", help="A YAML file or a preset, for each split."),
 ]
 
 
 @command(*PREPARING, "fail_on", "checks", own_after="data")
-def compare(flags: Flags, data: Data, config: Configs = None) -> Printout:
+def compare(flags: Flags, data: Data, config: ConfigNames = None) -> Printout:
     """Audit several splits side by side, and say which to prefer."""
     from splitaudit.audit.gate import exit_status
     from splitaudit.cli.invocation import command_line

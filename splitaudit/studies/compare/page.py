@@ -46,11 +46,42 @@ from splitaudit.results import SEVERITY, CheckResult, Scope, Status
 from splitaudit.studies.compare.result import Compared, Comparison
 from splitaudit.studies.compare.text import reach_of_splits, skipped_checks, summary
 
-MOST_BARS = 12_000  # For each choice of period, to keep the page under 2 MB.
+_MOST_BARS = 12_000  # For each choice of period, to keep the page under 2 MB.
 
 
-def timeline(splits: Sequence[Compared], axes: dict[str, Axis]) -> Chart | None:
-    """The splits whose times can share an axis, each in one lane."""
+def render_comparison(comparison: Comparison) -> str:
+    """The text of compare.html."""
+    splits = [s.model_copy(update={"name": printable(s.name)}) for s in comparison.splits]
+    axes = {split.name: Axis(split.audit) for split in splits}
+    charted = {
+        "over-time": ("Over time", _over_time(splits, axes)),
+        "shift": ("Shift", _shifts(splits)),
+    }
+    sections = [Section(id, title, own) for id, (title, own) in charted.items() if any(own)]
+    opening, _, rest = printable(comparison.advice.sentence).partition(": ")
+    lines = {tuple(log_facts(split.audit)) for split in splits}
+    best = min((split.audit.verdict for split in splits), key=lambda own: SEVERITY.get(own, 0))
+    tone: Status = best if best in ("error", "unverified") else "info"
+    first_screen = Opening(
+        "ok" if comparison.advice.prefer else tone,
+        (f"{opening}:", rest),
+        lines.pop() if len(lines) == 1 else [],
+        ShownReach(reach_of_splits(comparison, left_out_sentences), skipped_checks(comparison)),
+        cautions=[split.audit.untold_cautions for split in splits],
+        blocks=[comparison.advice.cost, summary(comparison), _timeline(splits, axes)],
+    )
+    sections.append(Section("checks", "Every check", [_every_check(splits)]))
+    recipes = [
+        recipe(one.audit, methods(one.audit), f"inputs-{n}")._replace(
+            title=f"Methods of {one.name}"
+        )
+        for n, one in enumerate(splits, 1)
+    ]
+    return page("compare.html", first_screen, sections, recipes, comparison.run, splits=splits)
+
+
+def _timeline(splits: Sequence[Compared], axes: dict[str, Axis]) -> Chart | None:
+    """The chart of events over time, with a lane for each split that can share its axis."""
     timed = [split for split in splits if axes[split.name].ordered]
     if not timed:
         return None
@@ -91,17 +122,18 @@ def timeline(splits: Sequence[Compared], axes: dict[str, Axis]) -> Chart | None:
 def _views(
     lanes: Sequence[Lane], chosen: str, bands: list[dict[str, Any]], span: tuple[float, float]
 ) -> dict[str, View]:
-    """For each period that all lanes have, unless it makes too many bars."""
+    """The chart's data for each period that all lanes have, unless it makes too many bars."""
     shared = [
         name for name in lanes[0].axis.periods if all(name in one.axis.periods for one in lanes)
     ]
     views = {name: lanes_view(lanes, name, bands=bands, span=span) for name in shared}
     return {
-        n: v for n, v in views.items() if n == chosen or len(v.data["counts"]["at"]) < MOST_BARS
+        n: v for n, v in views.items() if n == chosen or len(v.data["counts"]["at"]) < _MOST_BARS
     }
 
 
 def _lane(split: Compared, number: int, axis: Axis) -> Lane:
+    """A split's lane of the timeline; with folds, that of the last."""
     audit = split.audit
     name = split.name + (f", fold {audit.folds[-1].fold}" if audit.folds else "")
     subsets = {subset: audit.stats[subset] for subset in SPLIT if subset in audit.stats}
@@ -109,40 +141,12 @@ def _lane(split: Compared, number: int, axis: Axis) -> Lane:
 
 
 def _covering(spans: Sequence[tuple[float, float]]) -> tuple[float, float]:
+    """The shortest span that holds all the spans."""
     return min(span[0] for span in spans), max(span[1] for span in spans)
 
 
-def render_comparison(comparison: Comparison) -> str:
-    splits = [s.model_copy(update={"name": printable(s.name)}) for s in comparison.splits]
-    axes = {split.name: Axis(split.audit) for split in splits}
-    charted = {
-        "over-time": ("Over time", _over_time(splits, axes)),
-        "shift": ("Shift", _shifts(splits)),
-    }
-    sections = [Section(id, title, own) for id, (title, own) in charted.items() if any(own)]
-    opening, _, rest = printable(comparison.advice.sentence).partition(": ")
-    lines = {tuple(log_facts(split.audit)) for split in splits}
-    best = min((split.audit.verdict for split in splits), key=lambda own: SEVERITY.get(own, 0))
-    tone: Status = best if best in ("error", "unverified") else "info"
-    first_screen = Opening(
-        "ok" if comparison.advice.prefer else tone,
-        (f"{opening}:", rest),
-        lines.pop() if len(lines) == 1 else [],
-        ShownReach(reach_of_splits(comparison, left_out_sentences), skipped_checks(comparison)),
-        cautions=[split.audit.untold_cautions for split in splits],
-        blocks=[comparison.advice.cost, summary(comparison), timeline(splits, axes)],
-    )
-    sections.append(Section("checks", "Every check", [_every_check(splits)]))
-    recipes = [
-        recipe(one.audit, methods(one.audit), f"inputs-{n}")._replace(
-            title=f"Methods of {one.name}"
-        )
-        for n, one in enumerate(splits, 1)
-    ]
-    return page("compare.html", first_screen, sections, recipes, comparison.run, splits=splits)
-
-
 def _results(splits: Sequence[Compared], id: str) -> list[tuple[str, str, CheckResult]]:
+    """The name, colour and test result of each split in which a check ran."""
     return [
         (split.name, series_colour(number), result)
         for number, split in enumerate(splits)
@@ -151,6 +155,7 @@ def _results(splits: Sequence[Compared], id: str) -> list[tuple[str, str, CheckR
 
 
 def _over_time(splits: Sequence[Compared], axes: dict[str, Axis]) -> list[Chart | None]:
+    """A chart over time for each check that has one, with a line for each split."""
     dated = any(axis.dated for axis in axes.values())
     return [
         share_over_time(
@@ -166,6 +171,7 @@ def _over_time(splits: Sequence[Compared], axes: dict[str, Axis]) -> list[Chart 
 
 
 def _shifts(splits: Sequence[Compared]) -> list[Chart | None]:
+    """A chart for each shift check, with a line for each split's test targets."""
     return [
         shift_chart(id, found, f"Lines are test targets. The bars are those of {found[-1][0]}.")
         for id in SHIFTS
@@ -174,6 +180,7 @@ def _shifts(splits: Sequence[Compared]) -> list[Chart | None]:
 
 
 def _every_check(splits: Sequence[Compared]) -> Table:
+    """The table of all checks that found something, with a column for each split."""
     index = [ResultIndex(split.audit) for split in splits]
     scopes: list[Scope] = ["test", "prepared"]
     rows = [

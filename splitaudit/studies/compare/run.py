@@ -24,97 +24,19 @@ from splitaudit.pipeline.result import Result, input_paths
 from splitaudit.reading.layouts.splits import is_split
 from splitaudit.results import Verdict
 from splitaudit.splitting.supplied import Supplied
-from splitaudit.studies.compare.result import Advice, Compared, Comparison, advise
+from splitaudit.studies.compare.advice import advise
+from splitaudit.studies.compare.result import Advice, Compared, Comparison
+
+Configs = Sequence[ConfigLike] | Mapping[str, ConfigLike]
 
 MOST_SPLITS = 8
 _USAGE = "as in: compare log.csv -c loo -c gts, or compare FOLDER1 FOLDER2"
 
 
-class Candidate(NamedTuple):
+class _SplitToAudit(NamedTuple):
     name: str
     data: Any
     config: Config
-
-
-def candidates(
-    data: Any, configs: Sequence[ConfigLike] | Mapping[str, ConfigLike], overrides: Overrides
-) -> list[Candidate]:
-    given = list(data) if isinstance(data, list | tuple) else [] if data is None else [data]
-    folders = [one for one in given if is_split(one)]
-    parts = [one for one in given if not is_split(one)]
-    loaded = [
-        (name, load_config(config, overrides, supplied=not parts))
-        for name, config in _named(configs)
-    ]
-    # Beside a log, a config is for the folders only if it says that the split is supplied.
-    supplied = [
-        (name, config)
-        for name, config in loaded
-        if not parts or (folders and isinstance(config.split, Supplied))
-    ]
-    log = parts[0] if len(parts) == 1 else parts
-    found = [Candidate(name, log, c) for name, c in loaded if (name, c) not in supplied]
-    if parts and not found:
-        raise ConfigError(
-            f"{_name(parts[0], 'The data')} is not the folder of a split, "
-            f"and no config says how to split it. Name one for each split, {_USAGE}."
-        )
-    if unsplit := next((one.name for one in found if not one.config.split), None):
-        raise ConfigError(f"The config {unsplit} has no split section to compare. Add one.")
-    supplied = supplied or [("", load_config(None, _for_folders(overrides), supplied=True))]
-    for folder, place in zip(folders, _distinct(folders), strict=True):
-        for name, config in supplied:
-            found.append(Candidate(f"{place}, {name}" if supplied[1:] else place, folder, config))
-    if not 2 <= len(found) <= MOST_SPLITS:
-        raise ConfigError(
-            f"compare takes 2 to {MOST_SPLITS} splits, and was given {len(found)}. "
-            f"Name a config or a folder for each, {_USAGE}."
-        )
-    return _numbered(found)
-
-
-def _named(
-    configs: Sequence[ConfigLike] | Mapping[str, ConfigLike],
-) -> list[tuple[str, ConfigLike]]:
-    if isinstance(configs, Mapping):
-        return [(str(name), config) for name, config in configs.items()]
-    listed = [configs] if isinstance(configs, str | os.PathLike | Config) else list(configs)
-    names = [name.removesuffix(".yaml").removesuffix(".yml") for name in _distinct(listed)]
-    return list(zip(names, listed, strict=True))
-
-
-def _distinct(things: Sequence[Any]) -> list[str]:
-    """Their own names, or with the folder above where two are alike, as in a/split and b/split."""
-    names = [_name(thing, f"config {number}") for number, thing in enumerate(things, 1)]
-    return [
-        f"{Path(thing).absolute().parent.name}/{name}" if alike and Path(thing).parts[1:] else name
-        for thing, name in zip(things, names, strict=True)
-        for alike in [names.count(name) > 1]
-    ]
-
-
-def _name(thing: Any, otherwise: str) -> str:
-    is_path = isinstance(thing, str | os.PathLike)
-    return Path(str(thing).partition("?")[0]).absolute().name if is_path else otherwise
-
-
-def _numbered(found: list[Candidate]) -> list[Candidate]:
-    names = [one.name for one in found]
-    return [
-        one._replace(name=f"{one.name} ({number})") if names.count(one.name) > 1 else one
-        for number, one in enumerate(found, 1)
-    ]
-
-
-def _for_folders(overrides: Overrides) -> Overrides:
-    """Without those that say how to prepare and split the log, which a folder has behind it."""
-
-    def applies(key: str) -> bool:
-        return not key.strip().startswith(("split", "preprocess"))
-
-    if isinstance(overrides, Mapping):
-        return {key: value for key, value in overrides.items() if applies(key)}
-    return list(filter(applies, [overrides] if isinstance(overrides, str) else overrides))
 
 
 class CompareReport(Result[Comparison]):
@@ -129,11 +51,12 @@ class CompareReport(Result[Comparison]):
 
     @property
     def verdict(self) -> Verdict:
-        """That of the worst split."""
+        """The verdict of the worst split."""
         return self.comparison.verdict
 
     @property
     def advice(self) -> Advice:
+        """Which split to prefer, why, and at what cost."""
         return self.comparison.advice
 
     @property
@@ -153,7 +76,7 @@ class CompareReport(Result[Comparison]):
 @with_shared_arguments
 def compare(
     data: Any,
-    configs: Sequence[ConfigLike] | Mapping[str, ConfigLike] = (),
+    configs: Configs = (),
     **shared: Unpack[RecordedArguments],
 ) -> CompareReport:
     """Audit several splits side by side, and say which to prefer. Nothing is written.
@@ -171,8 +94,8 @@ def compare(
         ('gts', 'error')
     """
     started, command = datetime.now(UTC), shared["command"]
-    wanted = candidates(data, configs, shared["overrides"])
-    groups: dict[tuple[int, str], list[Candidate]] = {}
+    wanted = _splits_to_audit(data, configs, shared["overrides"])
+    groups: dict[tuple[int, str], list[_SplitToAudit]] = {}
     for one in wanted:
         groups.setdefault((id(one.data), one.config.data.model_dump_json()), []).append(one)
     with engine_for(shared) as chosen:
@@ -190,9 +113,94 @@ def compare(
 
 
 def _audited(
-    source: Source, group: list[Candidate], engine: Engine, auditor: Auditor
+    source: Source, group: list[_SplitToAudit], engine: Engine, auditor: Auditor
 ) -> Iterator[Compared]:
-    """One read and one sort for the group, and one run of the steps that its configs share."""
+    """Audit splits of one source, which is read and sorted once, and shares equal steps."""
     loaded = Loaded(source, engine)
     for one in group:
         yield Compared(name=one.name, audit=auditor.examine(loaded.pipeline(one.config)).audit)
+
+
+def _splits_to_audit(data: Any, configs: Configs, overrides: Overrides) -> list[_SplitToAudit]:
+    """Pair the log and each folder of a split with the configs that are meant for it."""
+    given = list(data) if isinstance(data, list | tuple) else [] if data is None else [data]
+    folders = [one for one in given if is_split(one)]
+    parts = [one for one in given if not is_split(one)]
+    loaded = [
+        (name, load_config(config, overrides, supplied=not parts))
+        for name, config in _named(configs)
+    ]
+    # Beside a log, a config is for the folders only if it says that the split is supplied.
+    supplied = [
+        (name, config)
+        for name, config in loaded
+        if not parts or (folders and isinstance(config.split, Supplied))
+    ]
+    log = parts[0] if len(parts) == 1 else parts
+    found = [_SplitToAudit(name, log, c) for name, c in loaded if (name, c) not in supplied]
+    if parts and not found:
+        raise ConfigError(
+            f"{_name(parts[0], 'The data')} is not the folder of a split, "
+            f"and no config says how to split it. Name one for each split, {_USAGE}."
+        )
+    if unsplit := next((one.name for one in found if not one.config.split), None):
+        raise ConfigError(f"The config {unsplit} has no split section to compare. Add one.")
+    supplied = supplied or [("", load_config(None, _for_folders(overrides), supplied=True))]
+    for folder, place in zip(folders, _distinct_names(folders), strict=True):
+        for name, config in supplied:
+            found.append(
+                _SplitToAudit(f"{place}, {name}" if supplied[1:] else place, folder, config)
+            )
+    if not 2 <= len(found) <= MOST_SPLITS:
+        raise ConfigError(
+            f"compare takes 2 to {MOST_SPLITS} splits, and was given {len(found)}. "
+            f"Name a config or a folder for each, {_USAGE}."
+        )
+    return _numbered(found)
+
+
+def _named(
+    configs: Configs,
+) -> list[tuple[str, ConfigLike]]:
+    """Each config with its name: its key in a mapping, or else that of its file or preset."""
+    if isinstance(configs, Mapping):
+        return [(str(name), config) for name, config in configs.items()]
+    listed = [configs] if isinstance(configs, str | os.PathLike | Config) else list(configs)
+    names = [name.removesuffix(".yaml").removesuffix(".yml") for name in _distinct_names(listed)]
+    return list(zip(names, listed, strict=True))
+
+
+def _distinct_names(things: Sequence[Any]) -> list[str]:
+    """A name for each path, with the folder above where two are alike: a/split and b/split."""
+    names = [_name(thing, f"config {number}") for number, thing in enumerate(things, 1)]
+    return [
+        f"{Path(thing).absolute().parent.name}/{name}" if alike and Path(thing).parts[1:] else name
+        for thing, name in zip(things, names, strict=True)
+        for alike in [names.count(name) > 1]
+    ]
+
+
+def _name(thing: Any, otherwise: str) -> str:
+    """The last part of a path or URL, or `otherwise` for a table or a mapping."""
+    is_path = isinstance(thing, str | os.PathLike)
+    return Path(str(thing).partition("?")[0]).absolute().name if is_path else otherwise
+
+
+def _numbered(found: list[_SplitToAudit]) -> list[_SplitToAudit]:
+    """The splits, with a number after each name that occurs twice."""
+    names = [one.name for one in found]
+    return [
+        one._replace(name=f"{one.name} ({number})") if names.count(one.name) > 1 else one
+        for number, one in enumerate(found, 1)
+    ]
+
+
+def _for_folders(overrides: Overrides) -> Overrides:
+    """The overrides without `split` and `preprocess`, which a finished split is past."""
+
+    def applies(key: str) -> bool:
+        return not key.strip().startswith(("split", "preprocess"))
+
+    if isinstance(overrides, Mapping):
+        return {key: value for key, value in overrides.items() if applies(key)}
+    return list(filter(applies, [overrides] if isinstance(overrides, str) else overrides))

@@ -1,4 +1,4 @@
-"""The one table of a comparison, for the page and for the terminal."""
+"""A comparison in words: the summary table that the page shares, and what the command prints."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Literal
@@ -27,6 +27,7 @@ _NOUNS = {"error": "error", "unverified": "unverified check", "warning": "warnin
 
 
 def summary(comparison: Comparison) -> Table:
+    """The table of each split's verdict, main checks and sizes."""
     splits = comparison.splits
     head = [
         Cell(
@@ -53,6 +54,7 @@ def summary(comparison: Comparison) -> Table:
 
 
 def comparison_lines(comparison: Comparison) -> list[str]:
+    """What the command prints: the notes, the summary table and the advice."""
     table, advice = summary(comparison), comparison.advice
     notes = dict.fromkeys(note for split in comparison.splits for note in split.audit.notes)
     return [
@@ -109,17 +111,19 @@ def _shared(comparison: Comparison, sentences: Callable[[Audit], Iterable[str]])
 
 
 def _has_a_row(id: str, splits: Sequence[Compared]) -> bool:
-    """Copies are left out where all splits were found free of them, and leakage never is."""
+    """Whether the summary shows a check: leakage always, copies unless no split has any."""
     if id == "target-in-train":
         return any(split.value(id) != 0 for split in splits)
     return id == "future-training" or any(split.on_test(id) for split in splits)
 
 
 def _figure(split: Compared, id: str) -> Cell:
+    """The cell with a split's value of a check."""
     return result_cell(result) if (result := split.on_test(id)) else Cell("not checked")
 
 
 def _verdict(split: Compared) -> Cell:
+    """The cell with a split's verdict and its counts of alerts."""
     levels = [problem.lead.status for problem in split.audit.problems]
     counts = [counted(levels.count(level), _NOUNS[level]) for level in LEVELS if level in levels]
     verdict = split.audit.verdict
@@ -136,11 +140,13 @@ def _sizes(
     subset: Literal["train", "test_target"],
     of: Literal["events", "users"],
 ) -> list[Cell]:
+    """The row with each split's number of events or users in a subset."""
     sizes = [split.size(subset, of) for split in splits]
     return [Cell(name, strong=True), *map(count_cell, sizes)]
 
 
 def _plain(cell: str | Cell) -> str:
+    """A cell as text for the terminal."""
     if isinstance(cell, str):
         return cell
     remark = cell.note if cell.tone else cell.status

@@ -16,12 +16,7 @@ from splitaudit.evaluation.models.registry import DEFAULT, Entry, model_entries
 from splitaudit.evaluation.models.sar import items_per_user
 from splitaudit.evaluation.split_alerts import split_alerts
 from splitaudit.pipeline.auditor import Auditor
-from splitaudit.pipeline.call import (
-    AuditArguments,
-    Call,
-    engine_for,
-    with_shared_arguments,
-)
+from splitaudit.pipeline.call import AuditArguments, Call, engine_for, with_shared_arguments
 from splitaudit.pipeline.prepare import Loaded, Pipeline, open_source
 from splitaudit.pipeline.result import Result
 from splitaudit.preprocessing.step import Prepared, Step
@@ -120,11 +115,9 @@ def _measure(
     lists: Mapping[str, Predictions],
     auditor: Auditor,
 ) -> Impact:
-    options, seed, log = (
-        pipeline.config.section(ImpactOptions),
-        pipeline.config.seed,
-        pipeline.prepared.log,
-    )
+    """Audit the split, evaluate the models on each fold, and try the variants on the last."""
+    options = pipeline.config.section(ImpactOptions)
+    seed, log = pipeline.config.seed, pipeline.prepared.log
     hide_seen, folds = options.filter_seen, []
     last = deque[tuple[Split, Evaluator, Leaderboard, list[str]]](maxlen=1)
 
@@ -168,6 +161,7 @@ def _measure(
 
 
 def _protocol(pipeline: Pipeline, split: Split, evaluator: Evaluator) -> Protocol:
+    """The record of what was evaluated: users, targets and catalogue."""
     test = evaluator.base.test
     return Protocol(
         description=split.intent.description,
@@ -189,27 +183,23 @@ def _effects(
     board: Leaderboard,
     seeds: Mapping[str, list[float]],
 ) -> tuple[list[Effect], list[Skipped]]:
-    def prepare(steps: Sequence[Step]) -> Prepared:
-        return loaded.pipeline(
-            pipeline.config.model_copy(update={"preprocess": tuple(steps)})
-        ).prepared
+    """The effect of each variant and control, and those that could not be tried."""
+    config = pipeline.config
 
-    assert pipeline.config.split
+    def prepare(steps: Sequence[Step]) -> Prepared:
+        return loaded.pipeline(config.model_copy(update={"preprocess": tuple(steps)})).prepared
+
+    assert config.split
     names = [entry.name for entry in evaluator.entries]
     before = evaluator.scores(evaluator.base.test, [board.ranked[name].ranks for name in names])
-    runs = VariantRunner(
-        evaluator,
-        before,
-        pipeline.prepared,
-        pipeline.config.split,
-        prepare,
-        pipeline.config.section(ImpactOptions),
-    )
+    options = config.section(ImpactOptions)
+    runs = VariantRunner(evaluator, before, pipeline.prepared, config.split, prepare, options)
     seed_std = deviations(seeds, names)
     return effects(list(runs.contrasts()), names, seed_std, evaluator.seed), runs.skipped
 
 
 def _notes(pipeline: Pipeline, split: Split, evaluator: Evaluator) -> Iterator[str]:
+    """Sentences on where the evaluation was cut short or is weak."""
     test = evaluator.base.test
     if len(test.histories) < test.population:
         yield (

@@ -10,7 +10,6 @@ import polars as pl
 
 from splitaudit.audit.judging import judge_study
 from splitaudit.config.loading import ConfigLike
-from splitaudit.config.schema import Config
 from splitaudit.data.log import Log
 from splitaudit.data.schema import Source
 from splitaudit.data.split import Split
@@ -21,13 +20,7 @@ from splitaudit.evaluation.models.predictions import read_predictions
 from splitaudit.evaluation.models.registry import Entry, model_entries
 from splitaudit.evaluation.split_alerts import split_alerts
 from splitaudit.exporting.output import check_writable, replacing
-from splitaudit.pipeline.auditor import Auditor
-from splitaudit.pipeline.call import (
-    AuditArguments,
-    Call,
-    engine_for,
-    with_shared_arguments,
-)
+from splitaudit.pipeline.call import AuditArguments, Call, engine_for, with_shared_arguments
 from splitaudit.pipeline.prepare import Loaded, Pipeline, open_source
 from splitaudit.pipeline.privacy import with_private_names
 from splitaudit.pipeline.result import FOLDER, JudgedResult, Place
@@ -39,10 +32,10 @@ from splitaudit.reading.files import (
     without_partition_values,
 )
 from splitaudit.reading.layouts.folders import subset_of
-from splitaudit.reading.options import NONE, DataOptions
+from splitaudit.reading.options import NONE
 from splitaudit.reading.sources import open_log
 from splitaudit.render.outcome import kept_sentence
-from splitaudit.results import CheckResult, InputFile, Reach, Skipped, Subset
+from splitaudit.results import CheckResult, InputFile, Reach, Skipped
 from splitaudit.studies.sampling.evaluation_data import (
     EvaluationData,
     from_ground_truth,
@@ -67,78 +60,21 @@ from splitaudit.studies.sampling.rank_study import read_ranks, study_ranks
 from splitaudit.studies.sampling.result import Answer, SamplingAudit, invalidating
 from splitaudit.studies.sampling.text import opening
 
-
-@dataclass(frozen=True)
-class Materials:
-    """`unread` names what is left in a folder from which single files were picked."""
-
-    data: Any
-    ground_truth: Any = None
-    random_sample: Any = None
-    negatives: Any = None
-    unread: Sequence[str] = ()
-
-    def __post_init__(self) -> None:
-        if self.ground_truth is not None and self.random_sample is not None:
-            raise ConfigError(
-                "A tenth of the ground truth serves as the random sample. Remove --random-sample."
-            )
-
-    def placed(self, names: InFolder | None) -> "Materials":
-        """With the files of a data set's folder in their roles, unless others were named."""
-        if not (folder := folder_of(self.data)):
-            return self
-        found = _named(folder, names) if names else _ncf(folder)
-        unnamed = {role: p for role, p in found.items() if getattr(self, role) is None}
-        placed = replace(self, **unnamed | {"data": found.get("data", self.data)})
-        if "data" not in found:
-            return placed
-        read = [Path(file) for file in vars(placed).values() if isinstance(file, str | Path)]
-        return replace(placed, unread=[*map(without_partition_values, unread_files(folder, read))])
-
-
-def _named(folder: Path, names: InFolder) -> dict[str, Any]:
-    files = {role: folder / name for role, name in names.model_dump(exclude_none=True).items()}
-    if missing := [path.name for path in files.values() if not path.exists()]:
-        raise InputError(
-            f"The folder {shown(folder)} has no {missing[0]}, which sampling.in_folder names. "
-            "Give the data set's folder, or the log itself."
-        )
-    return {"data": files.pop("log"), **files}
-
-
-def _ncf(folder: Path) -> dict[str, Any]:
-    """NCF keeps the lists beside the split. Without a train file they are all there is to audit."""
-    paths = entries(folder)
-    lists = [path for path in paths if ".test.negative" in path.name]
-    if len(lists) != 1:
-        return {}
-    return {"negatives": lists[0]} | ({} if "train" in map(subset_of, paths) else {"data": None})
-
-
-def load_cells(data: Any, options: DataOptions, engine: Engine, columns: list[str]) -> Log:
-    """A file in the log's form, without its times, so that no row is lost for lacking one."""
-    untimed = options.model_copy(update={"time": NONE, "order_by": ()})
-    return engine.load(with_private_names(open_log(data, untimed, columns=columns)))
-
-
-FORMS = (".csv", ".parquet", NCF)
-
-
-def export_format(path: Place) -> str:
-    if (suffix := Path(path).suffix.lower()) not in FORMS:
-        raise ConfigError(f"The export {Path(path).name} must end in one of {', '.join(FORMS)}.")
-    return suffix
+_EXPORT_FORMATS = (".csv", ".parquet", NCF)
+_STUDY = "the models and the samplers"
 
 
 @dataclass(frozen=True, repr=False)
 class SamplingReport(JudgedResult[SamplingAudit]):
+    """What `splitaudit.sampling` returns."""
+
     html_name, json_name = "sampling.html", "sampling.json"
 
     _drawn: Callable[[], Iterator[Drawn]] | None = field(default=None, compare=False)
 
     @property
     def answer(self) -> Answer | None:
+        """How the protocol's order of models compares with that on all items, if it was studied."""
         return self.audit.answer
 
     def negatives(self) -> pl.DataFrame:
@@ -146,7 +82,12 @@ class SamplingReport(JudgedResult[SamplingAudit]):
         return pl.concat(batch.negatives for batch in self._lists())
 
     def save(self, folder: Place = FOLDER, export: Place | None = None) -> list[Path]:
-        """Write sampling.html and sampling.json, and the negatives to the file `export`."""
+        """Write sampling.html and sampling.json, and return their paths.
+
+        Args:
+            folder: Where to write.
+            export: A .csv, .parquet or .negative file, to which the negatives are also written.
+        """
         texts = self.files(folder)
         paths = [Path(export), *texts] if export else list(texts)
         check_writable(paths, self._inputs)
@@ -169,9 +110,6 @@ class SamplingReport(JudgedResult[SamplingAudit]):
 
     def _headline(self) -> str:
         return " ".join(opening(self.audit))
-
-
-_STUDY = "the models and the samplers"
 
 
 @with_shared_arguments
@@ -211,67 +149,111 @@ def sampling(
         ('sharp', 'steady')
     """
     call = Call(data, config, shared)
-    settings, files, auditor, started = call.config, call.files, call.auditor, call.started
-    given = Materials(data, ground_truth, random_sample, negatives)
-    given = given.placed(settings.section(SamplingOptions).in_folder)
-    with engine_for(shared) as chosen:
-        # No step runs without a log, and a filter's list may hold users' ids.
-        recorded = settings.model_copy(update={"preprocess": ()}).model_dump(mode="json")
-        run = _Run(settings, given, files, chosen, auditor, recorded)
+    given = _Inputs(data, ground_truth, random_sample, negatives)
+    given = given.with_folder_files(call.config.section(SamplingOptions).in_folder)
+    with engine_for(shared) as engine:
+        run = _SamplingRun(call, given, engine)
         if ranks is not None:
             outcome = run.of_ranks(ranks, items, bool(models or predictions))
         elif items is not None:
             raise ConfigError("--items is the size of the catalogue for --ranks. Remove it.")
-        elif given.data is None and not files and given.negatives is not None:
+        elif given.data is None and not call.files and given.negatives is not None:
             outcome = run.of_lists()
         else:
             outcome = run.of_models(models or {}, predictions or {})
-    if outcome.answer and invalidating(run.split_alerts):
-        outcome = replace(outcome, answer=outcome.answer.model_copy(update={"enough": []}))
-    parts = {name: part for name, part in vars(outcome).items() if name != "subjects"}
-    checks = judge_study(
-        "sampling", outcome.subjects, settings.section(SamplingOptions).checks, started.date()
-    )
-    audit = SamplingAudit(
-        **parts | {"notes": run.notes + outcome.notes, "skipped": outcome.skipped + run.skipped},
-        checks=checks,
-        reach=run.reach(checks),
-        split_alerts=run.split_alerts,
-        config=run.resolved,
-        inputs=run.inputs,
-        run=auditor.run(),
-    )
     others = [ground_truth, random_sample, negatives, ranks, *(predictions or {}).values()]
-    inputs = call.inputs(*others)
-    return SamplingReport(audit, run.drawn, _inputs=inputs)
+    return SamplingReport(run.record(outcome), run.drawn, _inputs=call.inputs(*others))
 
 
-@dataclass
-class _Run:
-    """Opens what a study needs, and keeps the record of it."""
+def export_format(path: Place) -> str:
+    """The suffix of a file to export negatives to, which must be one that can be written."""
+    if (suffix := Path(path).suffix.lower()) not in _EXPORT_FORMATS:
+        raise ConfigError(
+            f"The export {Path(path).name} must end in one of {', '.join(_EXPORT_FORMATS)}."
+        )
+    return suffix
 
-    config: Config
-    given: Materials
-    files: Mapping[Subset, Any]
-    engine: Engine
-    auditor: Auditor
-    resolved: dict[str, Any]
-    inputs: list[InputFile] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    skipped: list[Skipped] = field(default_factory=list)
-    split_alerts: list[CheckResult] = field(default_factory=list)
-    split_checks: list[CheckResult] = field(default_factory=list)
-    source: Source | None = None
-    drawn: Callable[[], Iterator[Drawn]] | None = None
+
+@dataclass(frozen=True)
+class _Inputs:
+    """The log and the files that are read beside it.
+
+    `unread` names what is left in a folder from which single files were picked.
+    """
+
+    data: Any
+    ground_truth: Any = None
+    random_sample: Any = None
+    negatives: Any = None
+    unread: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.ground_truth is not None and self.random_sample is not None:
+            raise ConfigError(
+                "A tenth of the ground truth serves as the random sample. Remove --random-sample."
+            )
+
+    def with_folder_files(self, names: InFolder | None) -> "_Inputs":
+        """With the files of a data set's folder in their roles, unless others were named."""
+        if not (folder := folder_of(self.data)):
+            return self
+        found = _files_named(folder, names) if names else _ncf_files(folder)
+        unnamed = {role: p for role, p in found.items() if getattr(self, role) is None}
+        placed = replace(self, **unnamed | {"data": found.get("data", self.data)})
+        if "data" not in found:
+            return placed
+        read = [Path(file) for file in vars(placed).values() if isinstance(file, str | Path)]
+        return replace(placed, unread=[*map(without_partition_values, unread_files(folder, read))])
+
+
+def _files_named(folder: Path, names: InFolder) -> dict[str, Any]:
+    """The files of a data set's folder by role, as `sampling.in_folder` names them."""
+    files = {role: folder / name for role, name in names.model_dump(exclude_none=True).items()}
+    if missing := [path.name for path in files.values() if not path.exists()]:
+        raise InputError(
+            f"The folder {shown(folder)} has no {missing[0]}, which sampling.in_folder names. "
+            "Give the data set's folder, or the log itself."
+        )
+    return {"data": files.pop("log"), **files}
+
+
+def _ncf_files(folder: Path) -> dict[str, Any]:
+    """The negatives that NCF keeps beside its split, if the folder has them.
+
+    Without a train file, they are all there is to audit.
+    """
+    paths = entries(folder)
+    lists = [path for path in paths if ".test.negative" in path.name]
+    if len(lists) != 1:
+        return {}
+    return {"negatives": lists[0]} | ({} if "train" in map(subset_of, paths) else {"data": None})
+
+
+class _SamplingRun:
+    """Runs one of the three kinds of study, noting on the way what its record must say."""
+
+    def __init__(self, call: Call, given: _Inputs, engine: Engine) -> None:
+        self.call, self.given, self.engine = call, given, engine
+        self.config, self.options = call.config, call.config.section(SamplingOptions)
+        # No step runs without a log, and a filter's list may hold users' ids.
+        self.resolved = call.config.model_copy(update={"preprocess": ()}).model_dump(mode="json")
+        self.inputs: list[InputFile] = []
+        self.notes: list[str] = []
+        self.skipped: list[Skipped] = []
+        self.split_alerts: list[CheckResult] = []
+        self.split_checks: list[CheckResult] = []
+        self.source: Source | None = None
+        self.drawn: Callable[[], Iterator[Drawn]] | None = None
 
     def of_ranks(self, ranks: Any, items: int | None, has_models: bool) -> StudyOutcome:
+        """Study the user's own true ranks, by the closed form."""
         others = self.given.ground_truth, self.given.random_sample, self.given.negatives
         if has_models or any(other is not None for other in others):
             raise ConfigError(
                 "--ranks trains and draws nothing. Give it with only --items or a log."
             )
-        if self.given.data is not None or self.files:
-            pipeline = self._study()
+        if self.given.data is not None or self.call.files:
+            pipeline = self._prepared()
             self._audit(pipeline)
             items = pipeline.prepared.log.size.items if items is None else items
         if items is None:
@@ -280,23 +262,25 @@ class _Run:
             raise ConfigError(f"--items is {items}. Give the size of the catalogue, from 2.")
         file = read_ranks(ranks, items, self.config.data)
         self.inputs.append(file.record)
-        return study_ranks(file, items, self.config.section(SamplingOptions), self.config.seed)
+        return study_ranks(file, items, self.options, self.config.seed)
 
     def of_lists(self) -> StudyOutcome:
+        """Audit supplied lists of negatives alone, without a log to train on."""
         lists = self._lists(None)
         reason = "They need a training log. Give the split's train file too."
         skipped = [Skipped(what=_STUDY, reason=reason)]
         return StudyOutcome([lists.faults()], negatives=lists.summary(), skipped=skipped)
 
     def of_models(self, objects: Mapping[str, Any], predictions: Mapping[str, Any]) -> StudyOutcome:
-        options, seed = self.config.section(SamplingOptions), self.config.seed
-        chosen = self._entries(objects, predictions)
+        """Train the models, and compare their order under each sampler with that on all items."""
+        options, seed = self.options, self.config.seed
+        chosen = self._chosen_models(objects, predictions)
         if self.given.ground_truth is not None and not options.positive:
             raise ConfigError(
                 "Say which cells of the ground truth are positive, as in "
                 "`sampling: {positive: {column: rating, min: 4}}`, or use --config kuairec."
             )
-        pipeline = self._study(needs_split=self.given.ground_truth is None)
+        pipeline = self._prepared(needs_split=self.given.ground_truth is None)
         split = self._audit(pipeline) if self.given.ground_truth is None else _last_split(pipeline)
         if split and self.given.ground_truth is None:
             is_empty = not (split.train.size.events and split.target("test").size.events)
@@ -315,8 +299,26 @@ class _Run:
         fitted = FittedModels(chosen, data, seed, validation_cases(split, seed) if split else None)
         return plan.outcome(fitted, [entry.name for entry in chosen], {*objects, *predictions})
 
-    def reach(self, checks: list[CheckResult]) -> Reach:
-        """A file beside the log may have been read in another role, as NCF's lists are."""
+    def record(self, outcome: StudyOutcome) -> SamplingAudit:
+        """Judge the outcome, and gather it with all that was noted."""
+        if outcome.answer and invalidating(self.split_alerts):
+            outcome = replace(outcome, answer=outcome.answer.model_copy(update={"enough": []}))
+        today = self.call.started.date()
+        checks = judge_study("sampling", outcome.subjects, self.options.checks, today)
+        parts = {name: part for name, part in vars(outcome).items() if name != "subjects"}
+        parts |= {"notes": self.notes + outcome.notes, "skipped": outcome.skipped + self.skipped}
+        return SamplingAudit(
+            **parts,
+            checks=checks,
+            reach=self._reach(checks),
+            split_alerts=self.split_alerts,
+            config=self.resolved,
+            inputs=self.inputs,
+            run=self.call.auditor.run(),
+        )
+
+    def _reach(self, checks: list[CheckResult]) -> Reach:
+        """What the verdict leaves out, but for files that were read in another role."""
         if not self.source:
             return Reach.of(checks, self.given.unread)
         read = {PurePath(file.path).name for file in self.inputs if not file.subset}
@@ -328,12 +330,13 @@ class _Run:
         """Audits every fold, and returns the last."""
         if not pipeline.config.split:
             return None
-        examined = self.auditor.examine(pipeline)
+        examined = self.call.auditor.examine(pipeline)
         self.split_checks, self.split_alerts = examined.audit.checks, split_alerts(examined.audit)
         return examined.split
 
-    def _entries(self, objects: Mapping[str, Any], lists: Mapping[str, Any]) -> list[Entry]:
-        names = self.config.section(SamplingOptions).models
+    def _chosen_models(self, objects: Mapping[str, Any], lists: Mapping[str, Any]) -> list[Entry]:
+        """The probe models and the user's own, of which there must be two."""
+        names = self.options.models
         if names is None:
             names = usual_models()
             if absent := [name for name in STUDIED if name not in names]:
@@ -349,8 +352,9 @@ class _Run:
             raise ConfigError("An order needs two models or more. Add one to sampling.models.")
         return found
 
-    def _study(self, needs_split: bool = False) -> Pipeline:
-        source = open_source(self.given.data, [self.config], self.files, columns=self._columns)
+    def _prepared(self, needs_split: bool = False) -> Pipeline:
+        """Read and preprocess the log."""
+        source = open_source(self.given.data, [self.config], self.call.files, columns=self._columns)
         if needs_split and not self.config.split and not any(p.subset for p in source.parts):
             raise ConfigError(
                 "The log has no test targets to rank. Give a config with a split, such as "
@@ -364,13 +368,14 @@ class _Run:
         return pipeline
 
     def _evaluation_data(self, pipeline: Pipeline, split: Split | None) -> EvaluationData:
-        options, whole = self.config.section(SamplingOptions), pipeline.prepared.log
+        """What the models train on and are scored against: the ground truth, or else the split."""
+        options, whole = self.options, pipeline.prepared.log
         if split and split.fold:
             self.notes.append(f"Only the last fold, number {split.fold}, is evaluated.")
         if options.positive and self.given.ground_truth is not None:
             if split:
                 self.notes.append("The ground truth takes the place of the split's test targets.")
-            matrix = self._cells(self.given.ground_truth, self._columns)
+            matrix = self._load_untimed(self.given.ground_truth, self._columns)
             train, filtered = split.train if split else whole, options.filter_seen is not False
             return from_ground_truth(matrix, train, options.positive, filtered, self.config.seed)
         assert split
@@ -378,23 +383,28 @@ class _Run:
         data = from_split(split, whole, options.positive, filtered)
         if self.given.random_sample is None:
             return data
-        return data.with_random_sample(self._cells(self.given.random_sample, []))
+        return data.with_random_sample(self._load_untimed(self.given.random_sample, []))
 
-    def _cells(self, data: Any, columns: list[str]) -> Log:
-        log = load_cells(data, self.config.data, self.engine, columns)
+    def _load_untimed(self, data: Any, columns: list[str]) -> Log:
+        """Load a file in the log's form without its times, so that no row is lost for one."""
+        untimed = self.config.data.model_copy(update={"time": NONE, "order_by": ()})
+        log = self.engine.load(with_private_names(open_log(data, untimed, columns=columns)))
         self.inputs += log.dataset.files
         return log
 
     def _lists(self, data: EvaluationData | None) -> SuppliedLists:
+        """Read the supplied lists of negatives."""
         file = read_negatives(self.given.negatives, self.config.data)
         self.inputs.append(file.record)
         return SuppliedLists(file, data)
 
     @property
     def _columns(self) -> list[str]:
-        positive = self.config.section(SamplingOptions).positive
+        """The columns that say which rows are positive."""
+        positive = self.options.positive
         return positive.columns if positive else []
 
 
 def _last_split(pipeline: Pipeline) -> Split | None:
+    """The last fold, or None if the config has no split."""
     return next(iter(deque(pipeline.splits(), maxlen=1)), None)
