@@ -63,7 +63,7 @@ class ToyReport(JudgedResult[Toy]):
 
     def html(self):
         opening = Opening(self.verdict, ("A toy:", "it counts."), [], ShownReach.of(None))
-        return page("toy.html", opening, [], [], self.record.run, toy=self.record)
+        return page("toy.html", opening, [], [], self.record.run, subject="toy", toy=self.record)
 
     def _headline(self):
         return self.verdict

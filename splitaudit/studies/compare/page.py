@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from splitaudit.audit.registry import all_checks
 from splitaudit.render.html.axis import Axis
 from splitaudit.render.html.charts import (
     LEAKAGE_NOTE,
@@ -186,7 +185,7 @@ def _every_check(splits: Sequence[Compared]) -> Table:
     rows = [
         [Cell(check_label(id), note=f"{id}, on {SCOPES[on]}"), *map(result_cell, found)]
         for on in scopes
-        for id in all_checks()
+        for id in dict.fromkeys(id for one in index for id, scope in one.worst if scope == on)
         for found in [[one.get(id, on) for one in index]]
         if any(result and (result.value or result.status in SEVERITY) for result in found)
     ]

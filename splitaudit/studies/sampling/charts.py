@@ -18,8 +18,13 @@ from splitaudit.render.html.parts import (
 )
 from splitaudit.render.html.specs import COLOUR, dataset, layered
 from splitaudit.render.outcome import grouped
-from splitaudit.studies.sampling.checks import protocol_name
-from splitaudit.studies.sampling.result import Answer, Measure, SamplingAudit, Scenario
+from splitaudit.studies.sampling.result import (
+    Answer,
+    Measure,
+    SamplingAudit,
+    Scenario,
+    protocol_name,
+)
 
 _SAMPLERS = ("random", "popularity", "positivity", "skew", "wtd", "wtdh", "exposed", "random-e")
 _SAMPLER_COLOURS = {name: series_colour(number) for number, name in enumerate(_SAMPLERS)}

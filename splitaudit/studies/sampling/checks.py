@@ -13,7 +13,7 @@ from splitaudit.audit.remedies import Remedy
 from splitaudit.evaluation.estimates import UserMean
 from splitaudit.phrases import counted, fixed, percent
 from splitaudit.results import Level
-from splitaudit.studies.sampling.result import Answer, Setup
+from splitaudit.studies.sampling.result import Answer, Setup, protocol_name
 
 MOST_UNRANKED = 0.1
 """The share of the items that a file of predictions may lack, and still be sampled from."""
@@ -255,13 +255,6 @@ def skewed_negatives(lists: NegativeLists) -> Finding:
         details={"targets": targets},
         cases=lists.duplicates.total,
     )
-
-
-def protocol_name(sampler: str, n: int | None) -> str:
-    """A sampler and its size in words, such as "100 random negatives"."""
-    if n is not None:
-        return counted(n, f"{sampler} negative")
-    return {"full": "all negatives"}.get(sampler, f"the {sampler} negatives")
 
 
 def _gap(gap: UserMean) -> str:

@@ -24,8 +24,7 @@ from splitaudit.studies.sampling.charts import (
     on_whole_log,
     places_chart,
 )
-from splitaudit.studies.sampling.checks import protocol_name
-from splitaudit.studies.sampling.result import Answer, SamplingAudit
+from splitaudit.studies.sampling.result import Answer, SamplingAudit, protocol_name
 from splitaudit.studies.sampling.text import briefs, facts, methods, opening, skipped
 
 

@@ -6,6 +6,7 @@ from pydantic import Field, computed_field
 
 from splitaudit.evaluation.estimates import UserMean
 from splitaudit.evaluation.split_alerts import voiding
+from splitaudit.phrases import counted
 from splitaudit.results import (
     CheckResult,
     Figure,
@@ -146,6 +147,13 @@ class NegativesSummary(Record):
     shortest: int
     longest: int
     deciles: dict[str, list[Figure]] = Field(default_factory=dict)
+
+
+def protocol_name(sampler: str, n: int | None) -> str:
+    """A sampler and its size in words, such as "100 random negatives"."""
+    if n is not None:
+        return counted(n, f"{sampler} negative")
+    return {"full": "all negatives"}.get(sampler, f"the {sampler} negatives")
 
 
 def as_counted(split_alert: CheckResult) -> CheckResult:

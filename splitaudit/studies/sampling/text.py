@@ -17,8 +17,13 @@ from splitaudit.render.terminal import (
 )
 from splitaudit.render.text import printable
 from splitaudit.results import Status
-from splitaudit.studies.sampling.checks import protocol_name
-from splitaudit.studies.sampling.result import Answer, SamplingAudit, Setup, invalidating
+from splitaudit.studies.sampling.result import (
+    Answer,
+    SamplingAudit,
+    Setup,
+    invalidating,
+    protocol_name,
+)
 
 _LOGS = {
     "positives": "",
