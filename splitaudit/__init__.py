@@ -20,6 +20,7 @@ if TYPE_CHECKING:  # Type checkers run no code, so they need the names of `_HOME
     from splitaudit.audit.registry import check as check
     from splitaudit.config.loading import load_config as load_config
     from splitaudit.config.schema import Config as Config
+    from splitaudit.data.schema import Role as Role
     from splitaudit.errors import AuditError as AuditError
     from splitaudit.pipeline.report import Report as Report
     from splitaudit.results import Audit as Audit
@@ -38,6 +39,7 @@ _HOMES = {
     "Holdout": "audit.measuring.holdout",
     "Profile": "audit.measuring.profile",
     "Report": "pipeline.report",
+    "Role": "data.schema",
     "Share": "audit.measuring.shares",
     "Skip": "audit.findings",
     "check": "audit.registry",

@@ -13,18 +13,16 @@ from splitaudit.config.loading import ConfigLike, load_config
 from splitaudit.engines.choice import choose_engine
 from splitaudit.errors import ConfigError, InputError, did_you_mean
 from splitaudit.exporting import recbole
-from splitaudit.exporting.columns import Columns
+from splitaudit.exporting.columns import ExportedColumns, ExportedIds
 from splitaudit.exporting.destination import Destination
 from splitaudit.exporting.export import Export
 from splitaudit.exporting.formats import FORMATS
-from splitaudit.exporting.labels import Labels
-from splitaudit.exporting.origin import Origin
 from splitaudit.exporting.output import check_writable, replacing
 from splitaudit.pipeline.prepare import Loaded, Pipeline, open_source
 from splitaudit.preprocessing.core import Core
 from splitaudit.reading.files import files_of, folder_of, is_url, local_path
 from splitaudit.reading.formats.spark import spark_frame
-from splitaudit.reading.layouts.exports import Exported
+from splitaudit.reading.layouts.exports import ExportedFolder
 from splitaudit.reading.layouts.manifest import NAME, ExportedFold, Format, Manifest, digests
 from splitaudit.reading.layouts.splits import is_split
 from splitaudit.reading.options import DataOptions
@@ -59,11 +57,27 @@ def split(
     engine: str = "local",
     spark_master: str | None = None,
 ) -> Written:
-    """Preprocess and split a log, and write the subsets to the folder `out`. No check runs.
+    """Preprocess and split a log, and write the subsets to a folder. No check runs.
 
-    `data`, `config` and `overrides` are as for `report`. Without `force`, the folder may hold
-    nothing but the same split. `history` is the length of the lists that RecBole's sequential
-    models get; 0 writes none. If anything fails, the folder stays as it was.
+    If anything fails, the folder stays as it was.
+
+    Args:
+        data: The log: a path, glob or URL, or a Polars, pandas or Arrow table.
+        config: A file, a preset's name or a mapping. It must have a `split`.
+        out: The folder to write to.
+        format: `parquet`, `csv` or `recbole`.
+        force: Whether the folder may hold anything but the same split.
+        encode_ids: Whether to number users and items from 1, and write the maps back to their ids.
+        history: The length of the lists that RecBole's sequential models get; 0 writes none.
+        overrides: Changes to the config's keys, as in `{"split.quantile": 0.95}`.
+        memory: A cap on the memory of the local engine, such as `4GB`.
+        engine: `local` or `spark`.
+        spark_master: Where to start a Spark session, if none is active.
+
+    Example:
+        >>> written = splitaudit.split("log.csv", "loo", out="subsets", format="csv")
+        >>> written.manifest.folds[0].subsets["train"].path
+        'train.csv'
     """
     settings = load_config(config, overrides)
     if format not in FORMATS:
@@ -72,7 +86,7 @@ def split(
         raise ConfigError(f"The history is {history:,}. Give 0 to {LONGEST_HISTORY:,} items.")
     if settings.split is None:
         raise ConfigError("The config has no split. Name one that has, as in --config gts.")
-    if is_split(data) or Exported.at(data):
+    if is_split(data) or ExportedFolder.at(data):
         raise InputError("The folder is already split. Name the full log, or audit it with report.")
     if encode_ids:
         settings = load_config(settings, {"split.encode_ids": True})
@@ -82,35 +96,39 @@ def split(
         source = open_source(data, [settings], everything=True)
         destination = Destination(folder, _local_inputs(data), force)
         destination.earlier()  # Refuse before the long read, not after it.
-        origin = Origin.of(data, settings.data, source)
-        pipeline = Loaded(origin.lightened(source), chosen).pipeline(settings)
-        export = _export(pipeline, origin, format, destination.folder.resolve().name, history)
+        pipeline = Loaded(source, chosen).pipeline(settings)
+        export = _export(pipeline, format, destination.folder.resolve().name, history)
         return _write(pipeline, export, format, destination, [*source.notes, *export.columns.notes])
 
 
-def _export(pipeline: Pipeline, origin: Origin, format: Format, name: str, history: int) -> Export:
+def _export(pipeline: Pipeline, format: Format, name: str, history: int) -> Export:
+    """Makes the splits, and decides on the columns, ids and files that will hold them."""
     log, splitter, files = pipeline.prepared.log, pipeline.config.split, FORMATS[format]
     assert splitter
     splits = list(pipeline.splits())
-    columns, labels = Columns.of(origin, log, _as_read(pipeline), files), Labels.own(log)
-    # Then input and targets alternate, and equal times could not say how.
+    columns, ids = (
+        ExportedColumns.of(log, _as_read(pipeline), files),
+        ExportedIds(log.dataset.catalogue.ids),
+    )
+    # Where input and targets alternate, equal times could not say how.
     in_turn = not splits[0].intent.rule.one_input_per_user
     if in_turn and (splitter.target_events or splitter.seen_items == "drop"):
         columns = columns.with_positions()
     if splitter.encode_ids:
         types = {role: columns.type_of(role) for role in ("user", "item")}
-        labels = Labels.numbers(log, pipeline.config.seed, types)
+        ids = ExportedIds.numbered(log, pipeline.config.seed, types)
         columns = columns.retyped(pl.Int64(), "user", "item")
     if format != "recbole":
-        return Export(log, splits, columns, labels, files, name, history=0)
-    if not labels.encoded:
-        recbole.refuse_lost_ids(log, history)
-    return Export(log, splits, columns, labels, recbole.atomic_files(columns), name, history)
+        return Export(log, splits, columns, ids, files, name, history=0)
+    if not ids.are_numbered:
+        recbole.refuse_misread_ids(log, history)
+    return Export(log, splits, columns, ids, recbole.atomic_files(columns), name, history)
 
 
 def _write(
     pipeline: Pipeline, export: Export, format: Format, destination: Destination, notes: list[str]
 ) -> Written:
+    """Writes the files and then their manifest, and removes what an earlier export left."""
     names = export.paths
     paths = [destination.folder / name for name in [*names, NAME]]
     check_writable(paths, destination.inputs)
@@ -134,6 +152,7 @@ def _manifest(
     folds: list[ExportedFold],
     files: Mapping[str, str],
 ) -> Manifest:
+    """The manifest of an export, given its written folds and each file's SHA-256."""
     dataset = pipeline.everything.dataset
     return Manifest(
         splitaudit_version=__version__,
@@ -146,7 +165,7 @@ def _manifest(
             (step.users, step.items) for step in pipeline.prepared.steps if isinstance(step, Core)
         ],
         order_by=pipeline.order_by,
-        data=export.columns.reading(_as_read(pipeline), export.format),
+        data=export.columns.data_options(_as_read(pipeline), export.format),
         clock=dataset.clock.kind,
         ticks_per_second=dataset.clock.per_second,
         folds=folds,
@@ -155,6 +174,7 @@ def _manifest(
 
 
 def _as_read(pipeline: Pipeline) -> DataOptions:
+    """The `data` section with which the log was read, every guess filled in."""
     return DataOptions.model_validate(pipeline.resolved["data"])
 
 

@@ -9,17 +9,20 @@ import re
 import runpy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from traceback import extract_tb
 from typing import Any, NamedTuple, get_type_hints
 
-from splitaudit.audit.findings import Finding, share_finding
+from splitaudit.audit.findings import Finding, need, share_finding
 from splitaudit.audit.measuring.holdout import Holdout
 from splitaudit.audit.measuring.profile import Profile
 from splitaudit.audit.measuring.shares import Share
 from splitaudit.audit.remedies import Remedy
+from splitaudit.data.events import UndeclaredColumnError
+from splitaudit.data.schema import Role
+from splitaudit.data.shards import declaring
 from splitaudit.errors import AuditError, ConfigError, did_you_mean
 from splitaudit.results import Direction, Level, Scope
 from splitaudit.studies import STUDIES
@@ -69,6 +72,7 @@ class Check:
     why: str
     remedies: Sequence[Remedy]
     function: Measure
+    columns: Sequence[str] = ()
 
     @property
     def fix(self) -> str:
@@ -76,7 +80,14 @@ class Check:
         return " ".join(map(str, self.remedies))
 
     def measure(self, subject: Any) -> Finding:
-        found = self.function(subject)
+        """Runs the check with its columns at hand, or raises `Skip` if the data lacks one."""
+        for column in self.columns:
+            need(subject.dataset.schema.has(column), _lacking(column, len(subject.dataset.files)))
+        try:
+            with declaring(self.columns):
+                found = self.function(subject)
+        except UndeclaredColumnError as error:
+            raise ConfigError(f"The check {self.id} cannot run. {error}") from error
         if isinstance(found, Share):
             things = _things(found, subject)
             return share_finding(found, things, f"[is|are] flagged by {self.id}", self.summary)
@@ -94,18 +105,21 @@ def check(
     unverified: Limit | None = None,
     error: Limit | None = None,
     on: Scope | None = None,
+    columns: Sequence[str | Role] = (),
     remedies: Sequence[Remedy] = (),
 ) -> Callable[[Measure], Check]:
     """Register a function of a `Profile` or a `Holdout`. Without limits it reports a fact.
 
     Its docstring says what it measures, and then `## Why it matters`. How to fix the finding is
-    told by `remedies`, or by a last section `## How to fix`.
+    told by `remedies`, or by a last section `## How to fix`. `columns` are those that it reads
+    with `column`, by name or by `Role`; where the data lacks one, the check is skipped.
     """
 
     def register(function: Measure) -> Check:
         limits: dict[Level, Limit | None]
         limits = {"warning": warning, "unverified": unverified, "error": error}
         made = _described(function, limits, on, remedies)
+        made = replace(made, columns=(columns,) if isinstance(columns, str) else tuple(columns))
         known = REGISTRY.get((made.study, made.id))
         if known and known.function.__module__ != function.__module__:
             raise TypeError(
@@ -147,6 +161,12 @@ def _described(
         remedies=[Remedy(fix), *remedies] if fix else remedies,
         function=function,
     )
+
+
+def _lacking(column: str, files: int) -> str:
+    """Why a check that declared this column is skipped."""
+    what = f"{column} column (data.{column})" if isinstance(column, Role) else f"column {column!r}"
+    return f"The data has no {what}{', or not in every file' if files > 1 else ''}."
 
 
 def _things(share: Share, subject: Profile | Holdout) -> str:

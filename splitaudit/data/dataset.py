@@ -1,4 +1,4 @@
-"""What is known of a log as a whole: its items, its clock and its files."""
+"""What is known of a log as a whole: its items, its clock, its files and their schema."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -10,6 +10,7 @@ import polars as pl
 from splitaudit.data.arrays import Array, distinct, lazy
 from splitaudit.data.clock import Clock
 from splitaudit.data.hashing import as_integers, id_keys
+from splitaudit.data.schema import Schema
 from splitaudit.data.summaries import Span
 from splitaudit.results import InputFile
 
@@ -40,6 +41,7 @@ class Catalogue:
 
     @lazy
     def numeric(self) -> bool:
+        """Whether every id is an integer, with leading zeros or not."""
         return not self._numbers.has_nulls()
 
     @property
@@ -47,7 +49,7 @@ class Catalogue:
         return self.ids if self.ids.dtype.is_integer() else self.ids.cast(pl.Int128, strict=False)
 
     def _make_table(self) -> Array | None:
-        """Codes by id, where ids are integers in a range that is not much wider than need be."""
+        """A lookup table from id to code, if the ids are integers in a narrow enough range."""
         if self.ids.dtype == pl.String or self.ids[-1] - self.ids[0] > (1 << 22) + 8 * len(self):
             return None
         table = np.zeros(self.ids[-1] - self.ids[0] + 1, dtype=np.uint32)
@@ -55,6 +57,7 @@ class Catalogue:
         return table
 
     def encode(self, ids: pl.Series) -> Array:
+        """The code of each id."""
         ids = ids.cast(self.ids.dtype)
         if self._table is not None:
             return np.asarray(self._table.take(ids.to_numpy() - self.ids[0]))
@@ -104,18 +107,23 @@ class ItemsSeen:
 
 @dataclass(frozen=True)
 class Dataset:
-    """`unusable` counts the rows left out, by what they lack; `unusable_rows` are the first."""
+    """The facts that all subsets of a loaded log share.
+
+    A row's position counts from 0 through all the files. `unusable` counts the rows that were left
+    out, by what they lack, and `unusable_rows` are the positions of the first few.
+    """
 
     catalogue: Catalogue
     clock: Clock
     span: Span
     files: Sequence[InputFile]
-    columns: frozenset[str]
+    schema: Schema
     unusable: dict[str, int]
     unusable_rows: Sequence[int]
 
     @property
     def rows(self) -> int:
+        """How many rows all files have, usable or not."""
         return sum(file.rows for file in self.files)
 
     def rows_of(self, number: int) -> range:
@@ -136,7 +144,7 @@ class Dataset:
 
     @property
     def grain(self) -> int:
-        """The ticks in which events are counted over time."""
+        """The width, in ticks, of the bins in which events are counted over time."""
         if not self.clock.dated:
             return self.span.length // 1000 + 1
         if self.span.length <= self.clock.ticks(2 * 86_400):

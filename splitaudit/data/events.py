@@ -18,11 +18,16 @@ from splitaudit.data.arrays import (
     seen_before,
     stable_order,
 )
-from splitaudit.data.schema import CARRIED
+from splitaudit.data.schema import Role, declared_key, is_carried, verbatim_key
 from splitaudit.data.shards import Shard
+from splitaudit.errors import ConfigError
 
 NO_MATCH = np.iinfo(np.int64).max
-_PER_EVENT = ("item", "time", "row", "kind", "tiebreak")
+_PER_EVENT = ("item", "time", "row", "kind", "tiebreak", "slot")
+
+
+class UndeclaredColumnError(ConfigError):
+    """A pass asked for a column that its check did not declare."""
 
 
 class Events:
@@ -32,6 +37,8 @@ class Events:
     columns per event; `user_id` and `user_key` per user; `bounds`, where each user starts;
     and `duplicate_candidates`. With event types or labels, each event has a `kind`,
     and where `data.order_by` orders ties, a `tiebreak`.
+    Declared columns stay in the order in which they were read, so that reordering events never
+    touches them; `slot` is each event's index into them.
     Per-user arrays cover all the shard's users, so those of two selections line up.
 
     It is given by indices (`at`), which suit a few events, or by a `mask`, which suits many. The
@@ -96,9 +103,30 @@ class Events:
 
     # Columns
 
-    def column(self, name: str) -> Any:
+    def column(self, name: str) -> pl.Series:
+        """Each event's value in a column that the check declared, or in one with a further role.
+
+        Without `sessionize`, the `real_user` is the user.
+        """
+        if (key := declared_key(name)) in self.shard:
+            values: pl.Series = self.shard[key].gather(self._stored("slot"))
+            return values.alias(name)
+        if is_carried(name) and name in self.shard:
+            return pl.Series(name, self._stored(name))
+        if name == Role.REAL_USER:
+            return pl.Series(name, self.shard["user_id"]).gather(self.user)
+        raise UndeclaredColumnError(
+            f"The column '{name}' was not declared. "
+            f'Declare it on the check that reads it: @check(columns=["{name}"]).'
+        )
+
+    def verbatim(self, name: str) -> pl.Series:
+        """Each event's cell, as the file has it, in a column that a step or a study asked for."""
+        return self.column(verbatim_key(name))
+
+    def _stored(self, key: str) -> Any:
         """These events' values in one of the shard's per-event columns."""
-        return self._of(self.shard[name])
+        return self._of(self.shard[key])
 
     def _of(self, whole: Any) -> Any:
         """These events' entries of an array or series that covers the whole shard."""
@@ -110,15 +138,15 @@ class Events:
 
     @lazy
     def item(self) -> Array:
-        return np.asarray(self.column("item").astype(np.int64))
+        return np.asarray(self._stored("item").astype(np.int64))
 
     @lazy
     def time(self) -> Array:
-        return np.asarray(self.column("time"))
+        return np.asarray(self._stored("time"))
 
     @lazy
     def row(self) -> Array:
-        return np.asarray(self.column("row"))
+        return np.asarray(self._stored("row"))
 
     @lazy
     def kind(self) -> Array:
@@ -135,7 +163,7 @@ class Events:
 
     def _optional(self, name: str) -> Array:
         """A column, or zeros if the shard lacks it."""
-        return self.column(name) if name in self.shard else np.zeros(len(self), dtype=np.uint8)
+        return self._stored(name) if name in self.shard else np.zeros(len(self), dtype=np.uint8)
 
     @lazy
     def user(self) -> Array:
@@ -292,7 +320,7 @@ class Events:
         """
         at, tie = self.ties
         is_candidate = np.zeros(len(self), dtype=bool)
-        is_candidate[at.take(recurring(tie, self.column("item").take(at)))] = True
+        is_candidate[at.take(recurring(tie, self._stored("item").take(at)))] = True
         return np.packbits(is_candidate)
 
     # Selections
@@ -365,9 +393,9 @@ class Events:
     def rearranged(self, order: Array | None = None) -> dict[str, Any]:
         """The per-event columns of a new shard that holds these events alone."""
         chosen = self if order is None else self.take(order)
-        names = [name for name in self.shard if name in _PER_EVENT or name.startswith(CARRIED)]
+        names = [name for name in self.shard if name in _PER_EVENT or is_carried(name)]
         duplicate_candidates = np.packbits(chosen._of(self._is_candidate))
-        return {name: chosen.column(name) for name in names} | {
+        return {name: chosen._stored(name) for name in names} | {
             "duplicate_candidates": duplicate_candidates
         }
 

@@ -11,7 +11,7 @@ from splitaudit.data.clock import Clock
 from splitaudit.data.dataset import Dataset
 from splitaudit.data.distribution import Distribution, Revisit, Sketch
 from splitaudit.data.events import Events
-from splitaudit.data.schema import CARRIED
+from splitaudit.data.schema import is_carried
 from splitaudit.data.shards import Shard, Shards
 from splitaudit.data.summaries import Scatter, Span, ValueCounts
 from splitaudit.results import Size
@@ -171,7 +171,7 @@ def labelled(events: Events, dataset: Dataset) -> pl.DataFrame:
 
     It has `user`, `item`, `time` (ticks), `row` (position from 0) and the carried columns.
     """
-    carried = [name for name in events.shard if name.startswith(CARRIED)]
+    carried = filter(is_carried, events.shard)
     return pl.DataFrame(
         {
             "user": events.shard["user_id"].gather(events.user),

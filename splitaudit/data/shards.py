@@ -4,10 +4,13 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import numpy as np
 
+from splitaudit.data.schema import declared_key
 from splitaudit.data.summaries import merge, merge_all
 
 S = TypeVar("S")
@@ -15,6 +18,22 @@ T = TypeVar("T")
 
 Shard = Mapping[str, Any]
 """Named NumPy arrays and Polars series that describe some whole users. See `Events`."""
+
+DECLARED: ContextVar[frozenset[str]] = ContextVar("declared", default=frozenset())
+"""The keys of the declared columns that a pass sees, if it begins now."""
+
+
+@contextmanager
+def declaring(names: Iterable[str]) -> Iterator[None]:
+    """Gives these declared columns to the passes that begin in the block.
+
+    No other pass sees them, so they cost it nothing, wherever the shards live.
+    """
+    token = DECLARED.set(frozenset(map(declared_key, names)))
+    try:
+        yield
+    finally:
+        DECLARED.reset(token)
 
 
 class Shards(ABC):

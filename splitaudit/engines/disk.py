@@ -14,7 +14,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import polars as pl
 
-from splitaudit.data.shards import Shard, Shards, Workers
+from splitaudit.data.schema import is_declared
+from splitaudit.data.shards import DECLARED, Shard, Shards, Workers
 from splitaudit.engines.budget import format_size
 from splitaudit.engines.partitioning import pack, unpack
 from splitaudit.errors import AuditError
@@ -188,16 +189,19 @@ class StoredShards(Shards):
         self._shards, self._workers, self._store = shards, workers, store
 
     def summarise(self, function: Callable[[Shard], S]) -> S:
-        return self._workers.fold(lambda shard: function(_OpenShard(shard)), self._shards)
+        declared = DECLARED.get()
+        return self._workers.fold(lambda shard: function(_OpenShard(shard, declared)), self._shards)
 
     def each(self, function: Callable[[Shard], S]) -> Iterator[S]:
-        return self._workers.map(lambda shard: function(_OpenShard(shard)), self._shards)
+        declared = DECLARED.get()
+        return self._workers.map(lambda shard: function(_OpenShard(shard, declared)), self._shards)
 
     def derive(self, function: Callable[[Shard], tuple[Shard, S]]) -> tuple[Shards, S]:
         derived, file = list(self._shards), self._store.scratch.file()
+        declared = DECLARED.get()
 
         def extend(number: int) -> S:
-            columns, summary = function(_OpenShard(derived[number]))
+            columns, summary = function(_OpenShard(derived[number], declared))
             derived[number] = {**derived[number], **self._store.keep(columns, file)}
             return summary
 
@@ -208,8 +212,8 @@ class StoredShards(Shards):
 class _OpenShard(Mapping[str, Any]):
     """A shard during one pass, which loads only the columns that the pass asks for."""
 
-    def __init__(self, shard: Shard) -> None:
-        self._columns = dict(shard)
+    def __init__(self, shard: Shard, declared: frozenset[str]) -> None:
+        self._columns = {k: c for k, c in shard.items() if k in declared or not is_declared(k)}
 
     def __getitem__(self, name: str) -> Any:
         if isinstance(column := self._columns[name], StoredColumn):

@@ -11,7 +11,7 @@ from splitaudit.data.arrays import Array
 from splitaudit.data.dataset import Catalogue, Dataset, ItemsSeen
 from splitaudit.data.hashing import format_fingerprint
 from splitaudit.data.log import Log
-from splitaudit.data.schema import CARRIED, ORDER, Source
+from splitaudit.data.schema import Source, common_type
 from splitaudit.data.shards import Shards, Workers
 from splitaudit.data.summaries import Span, merge
 from splitaudit.engines.partitioning import BatchSummary, ShardMaker, hash_partition, usable_rows
@@ -35,14 +35,13 @@ class Stream:
         self._source, self._batch_rows = source, batch_rows
         self._items = ItemsSeen()
         self._rows = [0] * len(source.parts)
-        self._columns: set[str] = set()
         self._summary: BatchSummary | None = None
 
     def partitioned(self, partitions: int, workers: Workers) -> Iterator[list[pl.DataFrame]]:
         """Each batch's usable rows, hash-partitioned by user into a piece for every partition."""
 
         def take_in(numbered: tuple[pl.DataFrame, int]) -> tuple[list[pl.DataFrame], BatchSummary]:
-            batch, summary = usable_rows(*numbered, self._source.clock)
+            batch, summary = usable_rows(*numbered, self._source.clock, self._source.schema)
             return hash_partition(
                 batch.with_columns(self._items.shorten(batch["item"])), partitions
             ), summary
@@ -53,7 +52,7 @@ class Stream:
 
     def finish(self, sort: Callable[[ShardMaker], tuple[Shards, Array]]) -> Log:
         """The log, once every batch has been read. See `SourceSummary.log` for `sort`."""
-        seen = SourceSummary(self._source, self._rows, self._columns, self._summary)
+        seen = SourceSummary(self._source, self._rows, self._summary)
         return seen.log(self._items.finish, sort)
 
     def _batches(self) -> Iterator[tuple[pl.DataFrame, int]]:
@@ -65,7 +64,6 @@ class Stream:
                 yield batch, position
                 position += len(batch)
                 self._rows[number] += len(batch)
-                self._columns.update(batch.columns)
                 announce(f"Reading {part.name}: {position:,} rows")
 
 
@@ -75,7 +73,6 @@ class SourceSummary:
 
     source: Source
     rows: Sequence[int]
-    columns: set[str]
     summary: BatchSummary | None
 
     def log(
@@ -103,7 +100,13 @@ class SourceSummary:
         announce("Sorting")
         catalogue, encode = items()
         first_rows = np.cumsum([0, *self.rows[:-1]])
-        shards, fingerprints = sort(ShardMaker(catalogue, encode, clock, unit, first_rows))
+        schema = source.schema
+        types = {name: common_type(seen) for name, seen in summary.types.items()}
+        shards, fingerprints = sort(
+            ShardMaker(catalogue, encode, clock, unit, first_rows, schema, types)
+        )
+        found = {schema.declared[name]: dtype for name, dtype in types.items()}
+        schema = replace(schema, columns={**schema.columns, **found})
         files = [
             InputFile(
                 path=part.name,
@@ -115,10 +118,9 @@ class SourceSummary:
             )
             for part, rows, fingerprint in zip(source.parts, self.rows, fingerprints, strict=True)
         ]
-        columns = frozenset(name for name in self.columns if name.startswith((*CARRIED, ORDER)))
         unusable = dict(sorted(summary.unusable.items()))
         examples = summary.unusable_rows.entries
-        return Log(shards, Dataset(catalogue, clock, span, files, columns, unusable, examples))
+        return Log(shards, Dataset(catalogue, clock, span, files, schema, unusable, examples))
 
     def _nothing_usable(self) -> str:
         """The message for a source that gave no event."""

@@ -1,6 +1,6 @@
 """Hash-partitions batches of rows by user, and sorts each partition into a shard."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -13,11 +13,19 @@ from splitaudit.data.clock import Clock
 from splitaudit.data.dataset import Catalogue
 from splitaudit.data.events import Events
 from splitaudit.data.hashing import as_integers, checksums, id_keys, splitmix64
-from splitaudit.data.schema import CARRIED, ORDER
+from splitaudit.data.schema import (
+    REQUIRED,
+    Role,
+    Schema,
+    declared_key,
+    is_carried,
+    is_declared,
+    narrowest_type,
+    order_key,
+)
 from splitaudit.data.shards import Shard
 from splitaudit.data.summaries import Least, Span
 
-REQUIRED = ("user", "item", "time")
 BATCH_ROWS = 1 << 20
 
 
@@ -46,16 +54,18 @@ class BatchSummary(NamedTuple):
     """The range and unit of a batch's times, and the rows that it had to leave out.
 
     `unusable` counts those by the first column that they lack; `unusable_rows` are the first few.
+    `types` has the narrowest type of each declared column that the schema has none for.
     """
 
     span: Span | None
     unit: TimeUnit
     unusable: dict[str, int]
     unusable_rows: Least
+    types: dict[str, list[pl.DataType]]
 
 
 def usable_rows(
-    batch: pl.DataFrame, first_row: int, clock: Clock
+    batch: pl.DataFrame, first_row: int, clock: Clock, schema: Schema
 ) -> tuple[pl.DataFrame, BatchSummary]:
     """The rows that have a user, item and time, numbered from `first_row`, and their summary."""
     end = first_row + len(batch)
@@ -67,13 +77,14 @@ def usable_rows(
     examples: list[int] = []
     for name in REQUIRED:
         if count := batch[name].null_count():
-            unusable[name] = count
+            unusable[str(name)] = count
             examples += batch["row"].filter(batch[name].is_null()).head(5).to_list()
             batch = batch.drop_nulls(name)
     batch = batch.with_columns(batch["time"].rechunk())
     times = batch["time"].to_numpy()
     lost = Least(sorted(examples)[:5], 5)
-    return batch, BatchSummary(Span.of(times), TimeUnit.of(times, clock), unusable, lost)
+    types = {name: [narrowest_type(batch[declared_key(name)])] for name in schema.untyped}
+    return batch, BatchSummary(Span.of(times), TimeUnit.of(times, clock), unusable, lost, types)
 
 
 def _partition_numbers(users: pl.Series, partitions: int, salt: int = 0) -> Array:
@@ -100,7 +111,8 @@ def hash_partition(batch: pl.DataFrame, partitions: int, salt: int = 0) -> list[
     """
     if partitions == 1:
         return [batch]
-    partition = _partition_numbers(batch["user"], partitions, salt)
+    users = batch[Role.REAL_USER if Role.REAL_USER in batch else Role.USER]
+    partition = _partition_numbers(users, partitions, salt)
     order = np.argsort(partition, kind="stable")
     bounds = np.searchsorted(
         partition.take(order), np.arange(partitions + 1, dtype=partition.dtype)
@@ -125,7 +137,8 @@ def _gather(column: pl.Series, order: Array) -> pl.Series:
 class ShardMaker:
     """Sorts some users' rows into a shard, once the facts about the whole log are known.
 
-    `first_rows` has the position of each file's first row; `unit` divides every time.
+    `first_rows` has the position of each file's first row; `unit` divides every time. `types` are
+    those that the declared columns were found to have, where the files did not say.
     """
 
     catalogue: Catalogue
@@ -133,6 +146,8 @@ class ShardMaker:
     clock: Clock
     unit: int
     first_rows: Array
+    schema: Schema
+    types: Mapping[str, pl.DataType]
 
     def __call__(self, pieces: Sequence[pl.DataFrame]) -> tuple[Shard, Array]:
         """The shard, and its share of each file's fingerprint."""
@@ -141,9 +156,7 @@ class ShardMaker:
         user, row = _numbers(rows["user"]), rows["row"].to_numpy()
         time = rows["time"].to_numpy()
         time = time.astype(np.int64) // self.unit if self.unit > 1 else time
-        ties = [
-            _ranks(rows[name]) for name in sorted(rows.columns, key=len) if name.startswith(ORDER)
-        ]
+        ties = [_ranks(rows[order_key(index)]) for index in range(len(self.schema.order_by))]
         in_order = not ties and (time[1:] >= time[:-1]).all()
         order = stable_order(user) if in_order else stable_order(user, time, *ties)
 
@@ -158,7 +171,11 @@ class ShardMaker:
             "row": row.take(order),
         }
         shard["duplicate_candidates"] = Events(shard).find_duplicate_candidates()
-        shard |= {c.name: c.gather(order) for c in rows if c.name.startswith(CARRIED)}
+        shard |= {c.name: c.gather(order) for c in rows if is_carried(c.name)}
+        if self.schema.declared:
+            rows = rows.cast({declared_key(name): dtype for name, dtype in self.types.items()})
+            shard |= {c.name: c for c in rows if is_declared(c.name)}
+            shard["slot"] = order.astype(np.uint32)
         if roles := [shard[role] for role in ("event", "label") if role in shard]:
             shard["kind"] = _kinds(roles)
         if ties:
@@ -177,6 +194,8 @@ class ShardMaker:
 
     def _fingerprints(self, shard: Shard) -> Array:
         """For each file, the sum of the checksums of its rows in this shard."""
+        # What checks declare is left out, so that adding a check changes no fingerprint.
+        further = sorted(key for key in shard if is_carried(key) and key != Role.REAL_USER)
         row = shard["row"]
         part = np.searchsorted(self.first_rows, row, "right") - 1 if len(self.first_rows) > 1 else 0
         sums = checksums(
@@ -184,7 +203,7 @@ class ShardMaker:
             self.catalogue.keys.take(shard["item"]),
             shard["time"] * (10**9 // self.clock.per_second),
             row - self.first_rows[part],
-            *(_keys(shard[name]) for name in sorted(shard) if name.startswith(CARRIED)),
+            *(_keys(shard[name]) for name in further),
         )
         totals = np.zeros(len(self.first_rows), dtype=np.uint64)
         if isinstance(part, int):

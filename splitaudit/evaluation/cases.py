@@ -21,7 +21,7 @@ from splitaudit.data.draws import Sampler, random_event_keys, random_user_keys
 from splitaudit.data.events import Events
 from splitaudit.data.hashing import random_keys
 from splitaudit.data.log import Log
-from splitaudit.data.schema import EXTRA, as_numbers
+from splitaudit.data.schema import as_numbers
 from splitaudit.data.split import INPUT, HoldoutName, Split
 from splitaudit.data.target_rules import HoldoutEvents, TargetRule
 from splitaudit.errors import InputError
@@ -54,7 +54,7 @@ class Histories:
             events.shard["user_id"].gather(users),
             events.shard["user_key"].take(users),
             bounds_of(events.lengths.take(users)),
-            events.column("item").astype(np.int32),
+            events.item.astype(np.int32),
             events.time,
         )
 
@@ -232,7 +232,7 @@ def _target_table(held: HoldoutEvents, rule: TargetRule, propensity: str | None)
         "tied": held.both.tied.take(held.target_indices),
     }
     if propensity:
-        columns["propensity"] = _propensities(target.column(EXTRA + propensity), propensity)
+        columns["propensity"] = _propensities(target.verbatim(propensity), propensity)
     return pl.DataFrame(columns)
 
 

@@ -19,14 +19,14 @@ class OccupiedError(AuditError):
 
 @dataclass(frozen=True)
 class Destination:
-    """`inputs` are the files and folders that the run reads."""
+    """The output folder. `inputs` are the files and folders that the run reads."""
 
     folder: Path
     inputs: Sequence[Path]
     force: bool
 
     def earlier(self) -> Manifest | None:
-        """The export that is there. Without `force`, there may be nothing else."""
+        """The manifest of the export that is there. Without `force`, raises if more is there."""
         try:
             manifest = read_manifest(self.folder)
         except InputError:
@@ -36,7 +36,7 @@ class Destination:
         return manifest
 
     def superseded(self, manifest: Manifest) -> list[Path]:
-        """The earlier export's files that this one does not replace, if it may take its place."""
+        """The earlier export's files that this one leaves stale. Raises if they must stay."""
         if not (earlier := self.earlier()):
             return []
         if not self.force:
@@ -50,13 +50,14 @@ class Destination:
         ]
 
     def remove(self, files: Sequence[Path]) -> None:
-        """Also the folders inside that this leaves empty."""
+        """Deletes the files, and the folders inside that this leaves empty."""
         for file in files:
             with suppress(OSError):
                 file.unlink()
         self.prune(files)
 
     def prune(self, files: Sequence[Path]) -> None:
+        """Deletes those folders between the destination and these files that are empty."""
         folders = {
             folder for file in files for folder in file.parents if self.folder in folder.parents
         }
@@ -65,6 +66,7 @@ class Destination:
                 folder.rmdir()
 
     def _refuse_other_things(self, manifest: Manifest | None) -> None:
+        """Raises if the folder holds an input or a foreign file, or lies inside an input."""
         folder = self.folder.resolve()
         for path in self.inputs:
             if path.resolve().is_relative_to(folder):
@@ -85,6 +87,7 @@ class Destination:
             )
 
     def _refuse_different(self, earlier: Manifest, manifest: Manifest) -> None:
+        """Raises if the earlier export is another split, or one of its files was changed."""
         if _essence(earlier) != _essence(manifest):
             raise OccupiedError(f"{self.folder} holds a different split. {_REMEDY} to replace it.")
         for path, known in earlier.files.items():
@@ -95,6 +98,7 @@ class Destination:
                 )
 
     def _files(self) -> Iterator[str]:
+        """The relative path of every file and link in the folder, but for harmless ones."""
         for parent, folders, files in os.walk(self.folder):
             links = [name for name in folders if Path(parent, name).is_symlink()]
             for name in sorted([*files, *links]):
@@ -103,6 +107,9 @@ class Destination:
 
 
 def _essence(manifest: Manifest) -> object:
-    """The inputs' fingerprints stand for the columns that no subset's fingerprint covers."""
+    """What two exports of the same split agree on.
+
+    The inputs' fingerprints stand for the columns that no subset's fingerprint covers.
+    """
     inputs = [file.fingerprint for file in manifest.inputs]
     return [fold.subsets for fold in manifest.folds], inputs, set(manifest.files), manifest.history

@@ -16,14 +16,14 @@ from splitaudit.data.summaries import merge
 from splitaudit.reading.layouts.manifest import Format
 from splitaudit.results import Subset
 
-Schema = Mapping[str, pl.DataType]
+Types = Mapping[str, pl.DataType]
 Write = Callable[[Any], object]
 
 
-class FileFormat(ABC):
-    """`encode` may run anywhere and side by side; its results go to the function from `open`.
+class ExportFormat(ABC):
+    """A file format that subsets can be written in.
 
-    A format is `typed` if it tells numbers from text. `options` are those that read it back.
+    It is `typed` if it tells numbers from text. `options` are those that read it back.
     """
 
     suffix: ClassVar[str]
@@ -32,35 +32,39 @@ class FileFormat(ABC):
     has_dates = True
 
     def name(self, subset: Subset, folder: str) -> str:
+        """The name of a subset's file, in a folder of this name."""
         return f"{subset}.{self.suffix}"
 
     def field(self, column: str) -> str:
+        """What the file's header calls a column."""
         return column
 
     @abstractmethod
-    def encode(self, frame: pl.DataFrame) -> Any: ...
+    def encode(self, frame: pl.DataFrame) -> Any:
+        """The rows as a chunk of the file. It may run anywhere, and on several threads."""
 
     @abstractmethod
-    def open(self, path: Path, schema: Schema) -> AbstractContextManager[Write]: ...
+    def open(self, path: Path, types: Types) -> AbstractContextManager[Write]:
+        """Begins a file with these columns, and gives the function that appends a chunk."""
 
 
-class Csv(FileFormat):
+class Csv(ExportFormat):
     suffix = "csv"
     separator = ","
     typed = False
     options: ClassVar[Mapping[str, Any]] = {"format": "csv", "separator": ",", "header": True}
 
     def encode(self, frame: pl.DataFrame) -> Any:
-        return self._lines(pl.DataFrame(map(_flat, frame)), header=False)
+        return self._lines(pl.DataFrame(map(_as_text_cells, frame)), header=False)
 
     @contextmanager
-    def open(self, path: Path, schema: Schema) -> Iterator[Write]:
+    def open(self, path: Path, types: Types) -> Iterator[Write]:
         with path.open("wb") as file:
-            file.write(self._header(schema))
+            file.write(self._header(types))
             yield file.write
 
-    def _header(self, schema: Schema) -> bytes:
-        return self._lines(pl.DataFrame(schema=[*schema]), header=True)
+    def _header(self, types: Types) -> bytes:
+        return self._lines(pl.DataFrame(schema=[*types]), header=True)
 
     def _lines(self, frame: pl.DataFrame, header: bool) -> bytes:
         lines = io.BytesIO()
@@ -69,7 +73,10 @@ class Csv(FileFormat):
 
 
 class RecBole(Csv):
-    """Atomic files, named as RecBole looks for them: `FOLDER/FOLDER.train.inter`."""
+    """RecBole's atomic files, named as it looks for them: `FOLDER/FOLDER.train.inter`.
+
+    `types` has RecBole's type for the fields that are not simply `float` or `token` by their own.
+    """
 
     suffix = "tsv"
     separator = "\t"
@@ -86,13 +93,13 @@ class RecBole(Csv):
     def field(self, column: str) -> str:
         return re.sub(r'[:"\t\r\n]', "_", column)
 
-    def _header(self, schema: Schema) -> bytes:
-        types = {name: "float" if dtype.is_numeric() else "token" for name, dtype in schema.items()}
-        fields = (f"{self.field(name)}:{self._types.get(name, types[name])}" for name in schema)
+    def _header(self, types: Types) -> bytes:
+        usual = {name: "float" if dtype.is_numeric() else "token" for name, dtype in types.items()}
+        fields = (f"{self.field(name)}:{self._types.get(name, usual[name])}" for name in types)
         return "\t".join(fields).encode() + b"\n"
 
 
-class Parquet(FileFormat):
+class Parquet(ExportFormat):
     suffix = "parquet"
     options: ClassVar[Mapping[str, Any]] = {"format": "parquet"}
 
@@ -100,28 +107,28 @@ class Parquet(FileFormat):
         return frame.to_arrow(compat_level=pl.CompatLevel.oldest())
 
     @contextmanager
-    def open(self, path: Path, schema: Schema) -> Iterator[Write]:
+    def open(self, path: Path, types: Types) -> Iterator[Write]:
         from pyarrow.parquet import ParquetWriter
 
-        fields = self.encode(pl.DataFrame(schema=schema)).schema
-        texts = [name for name, dtype in schema.items() if dtype == pl.String]
+        fields = self.encode(pl.DataFrame(schema=types)).schema
+        texts = [name for name, dtype in types.items() if dtype == pl.String]
         # A user's rows lie together, so packed differences beat a codec in both time and size.
-        whole = [n for n, dtype in schema.items() if dtype.is_integer() or dtype == pl.Datetime]
+        whole = [n for n, dtype in types.items() if dtype.is_integer() or dtype == pl.Datetime]
         options = {
             "use_dictionary": texts,
             "column_encoding": dict.fromkeys(whole, "DELTA_BINARY_PACKED"),
-            "compression": {name: "none" if name in whole else "snappy" for name in schema},
+            "compression": {name: "none" if name in whole else "snappy" for name in types},
             "write_batch_size": 1 << 14,
         }
         with path.open("wb") as file, ParquetWriter(file, fields, **options) as writer:
             yield lambda table: table.num_rows and writer.write_table(table)
 
 
-FORMATS: Mapping[Format, FileFormat] = {"parquet": Parquet(), "csv": Csv(), "recbole": RecBole()}
+FORMATS: Mapping[Format, ExportFormat] = {"parquet": Parquet(), "csv": Csv(), "recbole": RecBole()}
 
 
-def _flat(cells: pl.Series) -> pl.Series:
-    """What a cell of text cannot hold as it is: JSON for lists and records, hex for bytes."""
+def _as_text_cells(cells: pl.Series) -> pl.Series:
+    """The cells as a text file can hold them: JSON for lists and records, hex for bytes."""
     if cells.dtype.is_nested():
         wrapped = cells.to_frame("v").to_struct(cells.name).struct.json_encode()
         return wrapped.str.strip_prefix('{"v":').str.strip_suffix("}").set(cells.is_null(), None)
@@ -131,18 +138,18 @@ def _flat(cells: pl.Series) -> pl.Series:
 
 
 class ExportedTable(NamedTuple):
-    """`rows` gives a shard's share of the file, and a summary of it. It may run anywhere."""
+    """One file. `rows` gives a shard's share of it and a summary of that, and may run anywhere."""
 
     path: str
-    format: FileFormat
-    schema: Schema
+    format: ExportFormat
+    types: Types
     rows: Callable[[Shard], tuple[pl.DataFrame, Any]]
 
 
 def write_tables(
     shards: Shards, tables: Sequence[ExportedTable], drafts: Mapping[str, Path]
 ) -> list[Any]:
-    """Each table's merged summary."""
+    """Writes all tables to their drafts in one pass, and returns each one's merged summary."""
 
     def piece(table: ExportedTable, shard: Shard) -> tuple[Any, Any]:
         frame, summary = table.rows(shard)
@@ -150,7 +157,7 @@ def write_tables(
 
     totals: list[Any] = [None] * len(tables)
     with ExitStack() as stack:
-        writes = [stack.enter_context(t.format.open(drafts[t.path], t.schema)) for t in tables]
+        writes = [stack.enter_context(t.format.open(drafts[t.path], t.types)) for t in tables]
         writers = stack.enter_context(ThreadPoolExecutor(len(tables)))
         for pieces in shards.each(lambda shard: [piece(table, shard) for table in tables]):
             chunks, summaries = zip(*pieces, strict=True)

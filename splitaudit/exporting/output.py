@@ -30,7 +30,7 @@ def check_writable(paths: Iterable[Path], inputs: Iterable[object] = ()) -> None
     places = set(map(_real, named))
     taken: set[Path] = set()
     for path in paths:
-        with _explaining([path]):
+        with _as_output_error([path]):
             real = _real(path)
             read = real in places or (real.exists() and _identity(real) in files())
             if read or real in taken:
@@ -45,7 +45,7 @@ def check_writable(paths: Iterable[Path], inputs: Iterable[object] = ()) -> None
 
 
 def write_together(files: Mapping[Path, str | bytes]) -> list[Path]:
-    """Text is UTF-8 with Unix line ends on every system."""
+    """Writes all the files or none. Text is UTF-8 with Unix line ends on every system."""
     with replacing(list(files)) as drafts:
         for draft, content in zip(drafts, files.values(), strict=True):
             draft.write_bytes(
@@ -64,20 +64,21 @@ def replacing(paths: Sequence[Path]) -> Iterator[list[Path]]:
     check_writable(paths)
     targets = [_real(path) for path in paths]
     drafts = [path.with_name(f".splitaudit-{os.urandom(8).hex()}.new") for path in targets]
-    with _explaining(paths), ExitStack() as stack:
+    with _as_output_error(paths), ExitStack() as stack:
         for folder in sorted({path.parent for path in targets}):
             folder.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(_turn_in(folder))
+            stack.enter_context(_locked(folder))
         for draft in drafts:
             stack.callback(draft.unlink, missing_ok=True)
             stack.callback(draft.with_suffix(".old").unlink, missing_ok=True)
         yield drafts
         for draft, target in zip(drafts, targets, strict=True):
-            _make_ready(draft, target)
+            _flush_and_back_up(draft, target)
         _swap(drafts, targets)
 
 
-def _make_ready(draft: Path, target: Path) -> None:
+def _flush_and_back_up(draft: Path, target: Path) -> None:
+    """Flushes the draft to disk, and keeps the target's mode and a backup of its content."""
     with draft.open("ab") as file:
         os.fsync(file.fileno())  # A full disk may show only now.
     if target.exists():
@@ -90,6 +91,7 @@ def _make_ready(draft: Path, target: Path) -> None:
 
 
 def _swap(drafts: list[Path], targets: list[Path]) -> None:
+    """Moves each draft onto its target. If one move fails, the earlier ones are undone."""
     with ExitStack() as undo:
         for draft, target in zip(drafts, targets, strict=True):
             undo.callback(_restore, draft, target)
@@ -98,6 +100,7 @@ def _swap(drafts: list[Path], targets: list[Path]) -> None:
 
 
 def _restore(draft: Path, target: Path) -> None:
+    """Undoes the move of a draft, if it took place."""
     if draft.exists():
         return
     if (old := draft.with_suffix(".old")).exists():
@@ -107,8 +110,8 @@ def _restore(draft: Path, target: Path) -> None:
 
 
 @contextmanager
-def _turn_in(folder: Path) -> Iterator[None]:
-    """Whoever holds the lock is the only writer, so other drafts are those of a killed run."""
+def _locked(folder: Path) -> Iterator[None]:
+    """Locks the folder against other runs, and deletes the drafts that killed ones left."""
     with ExitStack() as stack:
         if sys.platform != "win32":
             import fcntl
@@ -124,7 +127,8 @@ def _turn_in(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _explaining(paths: Sequence[Path]) -> Iterator[None]:
+def _as_output_error(paths: Sequence[Path]) -> Iterator[None]:
+    """Turns an error of the system into a message that names the paths."""
     try:
         yield
     except OSError as error:
@@ -135,7 +139,7 @@ def _explaining(paths: Sequence[Path]) -> Iterator[None]:
 
 
 def _identity(path: Path) -> tuple[int, int] | None:
-    """The same for every name of a file, also where the file system ignores case."""
+    """The file's device and inode, the same under every name of it; None if there is no file."""
     with suppress(OSError):
         status = path.stat()
         return status.st_dev, status.st_ino
@@ -143,4 +147,5 @@ def _identity(path: Path) -> tuple[int, int] | None:
 
 
 def _real(path: str | os.PathLike[str]) -> Path:
+    """The absolute path, with links followed as far as they exist."""
     return Path(os.path.realpath(path))

@@ -16,9 +16,8 @@ from splitaudit.data.shards import Shard
 from splitaudit.data.split import INPUT, TARGET, Intent
 from splitaudit.data.target_rules import RULES, HoldoutEvents
 from splitaudit.errors import ConfigError
-from splitaudit.exporting.columns import Columns
+from splitaudit.exporting.columns import ExportedColumns, ExportedIds
 from splitaudit.exporting.formats import ExportedTable, RecBole
-from splitaudit.exporting.labels import Labels
 from splitaudit.results import Subset
 
 SEQUENTIAL = "sequential"
@@ -33,16 +32,17 @@ _NO_TOKENS = (
 )
 
 
-def atomic_files(columns: Columns) -> RecBole:
-    labels = [columns.roles.get(role) for role in ("user", "item", "event", "session")]
-    return RecBole(dict.fromkeys(filter(None, labels), "token"))
+def atomic_files(columns: ExportedColumns) -> RecBole:
+    """The format of the subsets, in which ids and event types are tokens even if numbers."""
+    tokens = [columns.roles.get(role) for role in ("user", "item", "event", "session")]
+    return RecBole(dict.fromkeys(filter(None, tokens), "token"))
 
 
-def refuse_lost_ids(log: Log, history: int) -> None:
-    """RecBole would load such ids without a word, as padding or as several items."""
+def refuse_misread_ids(log: Log, history: int) -> None:
+    """Raises for ids that RecBole would silently load as padding, or as several items."""
     items = log.dataset.catalogue.ids.filter(log.item_counts > 0)
-    users = log.summarise(lambda events: _lost(events.shard["user_id"].gather(events.users)))
-    for role, lost in {"user": users, "item": _lost(items)}.items():
+    users = log.summarise(lambda events: _misread(events.shard["user_id"].gather(events.users)))
+    for role, lost in {"user": users, "item": _misread(items)}.items():
         if lost:
             raise ConfigError(
                 f"RecBole reads the {role} id {min(lost)!r} as no id at all. Add --encode-ids."
@@ -54,7 +54,8 @@ def refuse_lost_ids(log: Log, history: int) -> None:
         )
 
 
-def general_config(columns: Columns, intent: Intent) -> str:
+def general_config(columns: ExportedColumns, intent: Intent) -> str:
+    """The YAML with which RecBole's general models load the subsets as they are."""
     field = {role: RecBole().field(name) for role, name in columns.roles.items()}
     keys = {"user": "USER_ID", "item": "ITEM_ID", "time": "TIME", "rating": "RATING"}
     named = {f"{key}_FIELD": field[role] for role, key in keys.items() if role in field}
@@ -62,19 +63,21 @@ def general_config(columns: Columns, intent: Intent) -> str:
 
 
 def sequential_config(history: int, intent: Intent) -> str:
+    """The YAML with which RecBole's sequential models load the files of `Sequences`."""
     lists = {"alias_of_item_id": ["item_id_list"], "MAX_ITEM_LIST_LENGTH": history}
     return _config(intent, {"load_col": {"inter": [*_FIELDS]}, **lists})
 
 
 @dataclass(frozen=True)
 class Sequences:
-    """A row for each event that has any before it, with the last `history` items of its input."""
+    """The files for sequential models: a row for each event, with its last `history` inputs."""
 
-    labels: Labels
+    ids: ExportedIds
     history: int
     intent: Intent
 
     def tables(self, folder: str) -> list[ExportedTable]:
+        """A table for train, and one for each holdout's targets."""
         format = RecBole(_FIELDS)
         inputs: dict[Subset, Subset] = {"train": "train"}
         inputs |= {TARGET[holdout]: INPUT[holdout] for holdout in self.intent.holdouts}
@@ -89,7 +92,7 @@ class Sequences:
         ]
 
     def _rows(self, subset: Subset, given: Subset, shard: Shard) -> tuple[pl.DataFrame, int]:
-        """Also how many targets have no input, and so no row."""
+        """A shard's rows, and how many targets have no input and so no row."""
         targets = Events.named(shard, subset)
         held = HoldoutEvents(Events.named(shard, given), targets)
         rule = RULES["successive"] if subset == "train" else self.intent.rule
@@ -97,27 +100,32 @@ class Sequences:
         ends = targets.spread(earlier.bounds[:-1]) + lengths
         starts = ends - np.minimum(lengths, self.history)
         kept = np.flatnonzero(starts < ends)
-        names = self.labels.items.gather(earlier.item).cast(pl.String)
+        names = self.ids.items.gather(earlier.item).cast(pl.String)
         rows = {
-            "user_id": self.labels.users(targets).gather(targets.user[kept]),
+            "user_id": self.ids.users(targets).gather(targets.user[kept]),
             "item_id_list": self._lists(names, starts[kept], ends[kept]),
-            "item_id": self.labels.items.gather(targets.item[kept]),
+            "item_id": self.ids.items.gather(targets.item[kept]),
         }
         return pl.DataFrame(rows), 0 if subset == "train" else len(targets) - len(kept)
 
     def _lists(self, names: pl.Series, starts: Array, ends: Array) -> pl.Series:
-        """As pieces of one text, in which each item is spelt out only once."""
+        """The names from each start to its end, joined by spaces.
+
+        They are cut from one text, so that each name is formatted only once.
+        """
         offsets = np.append(0, np.cumsum(names.str.len_bytes().to_numpy() + 1, dtype=np.int64))
         text = names.str.join(" ").item().encode()
         spans = zip(offsets[starts].tolist(), (offsets[ends] - 1).tolist(), strict=True)
         return pl.Series([text[start:end] for start, end in spans], dtype=pl.Binary).cast(pl.String)
 
 
-def _lost(ids: pl.Series) -> list[str]:
+def _misread(ids: pl.Series) -> list[str]:
+    """The ids that RecBole takes for padding or for a missing cell."""
     return ids.filter(ids.is_in(_NO_TOKENS.split("|"))).to_list() if ids.dtype == pl.String else []
 
 
 def _config(intent: Intent, settings: Mapping[str, Any]) -> str:
+    """The settings as YAML, after those that make RecBole use the files as the split."""
     files: dict[str, Any] = {"benchmark_filename": ["train", "valid", "test"], "encoding": "utf-8"}
     if "validation" not in intent.holdouts:  # RecBole needs three files, and none may be empty.
         files |= {"benchmark_filename": ["train", "train", "test"], "eval_step": 0}

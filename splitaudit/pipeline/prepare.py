@@ -1,25 +1,43 @@
-"""From data and a config to a prepared log and its splits."""
+"""From data and a config to a prepared log and its splits: open, load, then preprocess.
 
-from collections.abc import Iterator, Mapping, Sequence
+An exported folder is reopened in the same three stages:
+
+1. `open_source` reads its files as the manifest says. If the config is the one that made the
+   export, its steps and split have done their work, and only its checks and report remain.
+2. `Loaded` compares the events with the manifest's fingerprints.
+3. If they match, the pipeline takes the ledger and the split's intent from the manifest.
+   Otherwise the folder is a supplied split like any other.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any
 
 import polars as pl
 
+from splitaudit.audit.registry import all_checks
 from splitaudit.config.schema import Config
 from splitaudit.data.log import Log
-from splitaudit.data.schema import Source, is_among
+from splitaudit.data.schema import Role, Source, is_among
 from splitaudit.data.split import Split
 from splitaudit.engines.loading import Engine
 from splitaudit.engines.local import Local
 from splitaudit.errors import ConfigError, InputError, did_you_mean
-from splitaudit.pipeline.privacy import recorded, with_private_ledger, with_private_names
+from splitaudit.pipeline.privacy import (
+    id_columns,
+    recorded,
+    with_private_ledger,
+    with_private_names,
+)
 from splitaudit.preprocessing.core import Core
 from splitaudit.preprocessing.step import Prepared, Preparer
 from splitaudit.preprocessing.steps import Filter, Sessionize, ShuffleTies
-from splitaudit.reading.layouts.exports import Exported, ExportedSource
-from splitaudit.reading.layouts.splits import is_split
+from splitaudit.reading.layouts.exports import ExportedFolder, ExportedSource
+from splitaudit.reading.layouts.folders import refuse_split_among
+from splitaudit.reading.layouts.splits import is_split, open_split
+from splitaudit.reading.opening import paths_of
+from splitaudit.reading.sources import open_log
 from splitaudit.reading.tables import key_of
 from splitaudit.results import Subset
 from splitaudit.splitting.supplied import Supplied, full_log_of
@@ -36,9 +54,10 @@ class Pipeline:
     source: Source
     everything: Log
     prepared: Prepared
-    exported: Exported | None = None
+    exported: ExportedFolder | None = None
 
     def splits(self) -> Iterator[Split]:
+        """Each fold's split, made when it is asked for. There are none if the config has none."""
         splitter = self.config.split
         splits = splitter.splits(self.prepared.log, self.config.seed) if splitter else iter(())
         return self.exported.restored(splits) if self.exported else splits
@@ -51,19 +70,58 @@ class Pipeline:
 
     @property
     def event_filters(self) -> list[Filter]:
+        """The `filter` steps on the column of event types."""
         return _event_filters(self.config, self.source)
 
     @property
+    def recipe(self) -> dict[str, Any]:
+        """The config as plain values, with every default and every guess filled in."""
+        config = self.config.model_dump(mode="json")
+        return config | {"data": config["data"] | self.source.resolved}
+
+    @property
     def resolved(self) -> dict[str, Any]:
-        """The recipe as reports record it."""
+        """The recipe as reports record it, without the user ids that its filters list."""
         hidden = _hidden_columns(self.config, self.source)
         return self.recipe | {"preprocess": [recorded(s, hidden) for s in self.config.preprocess]}
 
-    @property
-    def recipe(self) -> dict[str, Any]:
-        """The config with every default and every guess spelled out."""
-        config = self.config.model_dump(mode="json")
-        return config | {"data": config["data"] | self.source.resolved}
+
+def open_source(
+    data: Any,
+    configs: Sequence[Config],
+    files: Mapping[Subset, Any] | None = None,
+    *,
+    everything: bool = False,
+    columns: Sequence[str] = (),
+) -> Source:
+    """Opens the log, or the supplied split in `files` or in the folder `data`.
+
+    It will read the columns that the configs' steps and checks need, and a study's own `columns`.
+    With `everything` it is for an export, which runs no check and needs all columns.
+    """
+    options = configs[0].data
+    steps = [step for config in configs for step in config.preprocess]
+    columns = sorted({*columns, *(column for step in steps for column in step.columns)})
+    declared = [] if everything else _declared(configs, is_supplied=True)
+    source: Source
+    if files:
+        source = open_split(files, options, log=data, columns=columns, declared=declared)
+    elif data is None:
+        raise InputError("There is nothing to audit. Name a log, or --train and --test.")
+    elif exported := ExportedFolder.at(data):
+        source = exported.open(_for_export(configs[0], exported).data, columns, declared)
+    elif is_split(data):
+        source = open_split(data, options, columns=columns, declared=declared)
+    else:
+        joined = refuse_split_among(paths_of(data), to_split=all(c.split for c in configs))
+        declared = declared and _declared(configs, is_supplied=False)
+        source = open_log(data, options, columns=columns, declared=declared, everything=everything)
+        source = replace(
+            source, notes=[*joined, *source.notes], cautions=[*joined, *source.cautions]
+        )
+    for config in configs:
+        _config_to_run(config, source)  # Refuse before the long read, not after it.
+    return source if all(c.report.show_ids for c in configs) else with_private_names(source)
 
 
 class Loaded:
@@ -76,33 +134,35 @@ class Loaded:
         self._preparer = Preparer(
             full_log_of(self.everything) if self.supplied else self.everything
         )
-        self._exported = None
+        self._intact_export = None
         if isinstance(source, ExportedSource):
-            matches, changes, notes = source.exported.compare(self.everything)
+            matches, changes, notes = source.folder.compare(self.everything)
             self.source = replace(source, notes=[*notes, *source.notes], export_changes=changes)
-            self._exported = source.exported if matches else None
+            self._intact_export = source.folder if matches else None
 
     def pipeline(self, config: Config) -> Pipeline:
-        config = fitted(config, self.source)
+        """Runs the config's steps, but not those that an earlier config began with too."""
+        config = _config_to_run(config, self.source)
         self._refuse_unknown_event_types(config)
         prepared = self._preparer.prepare(config.preprocess, config.seed)
         prepared = with_private_ledger(prepared, _hidden_columns(config, self.source))
-        if not self._exported or getattr(config.split, "target", None):
-            return Pipeline(config, self.source, self.everything, prepared)
-        prepared = _as_made(prepared.raw, self._exported)
-        return Pipeline(config, self.source, self.everything, prepared, self._exported)
+        # A config that chooses other targets makes another split than the manifest describes.
+        exported = None if getattr(config.split, "target", None) else self._intact_export
+        if exported:
+            prepared = _as_exported(prepared.raw, exported)
+        return Pipeline(config, self.source, self.everything, prepared, exported)
 
     def _refuse_unknown_event_types(self, config: Config) -> None:
-        """A misspelt type would silently lose its events.
+        """Raises if the config lists a misspelt event type, whose events it would silently lose.
 
         One filter may serve several logs, so it may list a type that is absent, unless that looks
         like a misspelling of one that it leaves out.
         """
         targets = (config.split and config.split.target_events) or []
         lists = [step.among for step in _event_filters(config, self.source) if step.among]
-        if not (targets or lists) or "event" not in self.everything.dataset.columns:
+        if not (targets or lists) or Role.EVENT not in self.source.schema.roles:
             return
-        found = self.everything.summarise(lambda e: e.column("event").unique().to_list())
+        found = self.everything.summarise(lambda e: e.column(Role.EVENT).unique().to_list())
         types = pl.Series(found, dtype=pl.String).drop_nulls().unique().sort()
         for listed in (targets, *lists):
             left_out = types.filter(~is_among(types, listed)).str.to_lowercase()
@@ -116,55 +176,22 @@ class Loaded:
                     )
 
 
-def _event_filters(config: Config, source: Source) -> list[Filter]:
-    """The `filter` steps on the column of event types."""
-    names = {"event", key_of(str(source.resolved.get("event")))}
-    filters = (step for step in config.preprocess if isinstance(step, Filter))
-    return [step for step in filters if key_of(str(step.column)) in names]
+def _declared(configs: Sequence[Config], *, is_supplied: bool) -> list[str]:
+    """The columns of the checks that will run: those that are on, and have something to check."""
+    return [
+        column
+        for config in configs
+        for check in all_checks().values()
+        if not ((setting := config.checks.get(check.id)) and setting.off)
+        if is_supplied or config.split or {"raw", "prepared"} & {*check.scopes}
+        for column in check.columns
+    ]
 
 
-def open_source(
-    data: Any,
-    configs: Sequence[Config],
-    files: Mapping[Subset, Any] | None = None,
-    *,
-    everything: bool = False,
-    columns: Sequence[str] = (),
-) -> Source:
-    """The log, or the supplied split in `files` or in the folder `data`, as the configs need it."""
-    from splitaudit.reading.layouts.folders import refuse_split_among
-    from splitaudit.reading.layouts.splits import open_split
-    from splitaudit.reading.opening import paths_of
-    from splitaudit.reading.sources import open_log
-
-    options = configs[0].data
-    steps = [step for config in configs for step in config.preprocess]
-    columns = sorted({*columns, *(column for step in steps for column in step.columns)})
-    source: Source
-    if files:
-        source = open_split(files, options, log=data, columns=columns)
-    elif data is None:
-        raise InputError("There is nothing to audit. Name a log, or --train and --test.")
-    elif exported := Exported.at(data):
-        options = _for_export(configs[0], exported).data
-        source = exported.open(options, columns)
-    elif is_split(data):
-        source = open_split(data, options, columns=columns)
-    else:
-        joined = refuse_split_among(paths_of(data), to_split=all(c.split for c in configs))
-        source = open_log(data, options, columns=columns, everything=everything)
-        source = replace(
-            source, notes=[*joined, *source.notes], cautions=[*joined, *source.cautions]
-        )
-    for config in configs:
-        fitted(config, source)  # Refuse before the long read, not after it.
-    return source if all(c.report.show_ids for c in configs) else with_private_names(source)
-
-
-def fitted(config: Config, source: Source) -> Config:
-    """The config with the strategy that supplied files imply, if it fits them."""
+def _config_to_run(config: Config, source: Source) -> Config:
+    """The config with the strategy that supplied files imply. Raises if it does not fit them."""
     if isinstance(source, ExportedSource):
-        config = _for_export(config, source.exported)
+        config = _for_export(config, source.folder)
     subsets = {part.subset for part in source.parts if part.subset}
     if not subsets:
         if isinstance(config.split, Supplied):
@@ -187,23 +214,30 @@ def fitted(config: Config, source: Source) -> Config:
     return config.model_copy(update={"split": config.split or Supplied()})
 
 
-def _hidden_columns(config: Config, source: Source) -> Sequence[str]:
-    return () if config.report.show_ids else source.id_columns
-
-
-def _for_export(config: Config, exported: Exported) -> Config:
-    """The config that made an export has done its work, but for its checks and report."""
+def _for_export(config: Config, exported: ExportedFolder) -> Config:
+    """The config with the export's way of reading, and without the steps and split that made it."""
     if exported.was_made_by(config.model_dump(mode="json")):
         return config.model_copy(
             update={"data": exported.manifest.data, "preprocess": (), "split": None}
         )
-    return config.model_copy(update={"data": exported.reading(config.data)})
+    return config.model_copy(update={"data": exported.data_options(config.data)})
 
 
-def _as_made(union: Log, exported: Exported) -> Prepared:
-    """The union of an export's subsets, with the steps that led to them."""
+def _as_exported(union: Log, exported: ExportedFolder) -> Prepared:
+    """The union of an export's subsets, with the ledger and the `core` steps that led to them."""
     manifest = exported.manifest
     cores = tuple(Core(users=users, items=items) for users, items in manifest.core)
     # The checks know a prepared log from the raw one by its being another log.
     log = Log(union.shards, union.dataset, union.name) if len(manifest.ledger) > 1 else union
     return Prepared(union, log, cores, tuple(manifest.ledger))
+
+
+def _event_filters(config: Config, source: Source) -> list[Filter]:
+    names = {"event", key_of(str(source.resolved.get("event")))}
+    filters = (step for step in config.preprocess if isinstance(step, Filter))
+    return [step for step in filters if key_of(str(step.column)) in names]
+
+
+def _hidden_columns(config: Config, source: Source) -> Collection[str]:
+    """The columns whose values the run must not record."""
+    return () if config.report.show_ids else id_columns(source)

@@ -20,7 +20,8 @@ from splitaudit.config.document import read_json
 from splitaudit.data.clock import Clock
 from splitaudit.data.dataset import Dataset
 from splitaudit.data.log import Log, labelled
-from splitaudit.data.schema import EXTRA
+from splitaudit.data.schema import Role, verbatim_key
+from splitaudit.data.shards import declaring
 from splitaudit.data.split import HoldoutName
 from splitaudit.errors import AuditError, ConfigError, InputError, did_you_mean
 from splitaudit.pipeline.auditor import Examined
@@ -161,7 +162,8 @@ class Rows:
             columns = (pl.Series(id, flag(targets), pl.Boolean) for id, flag in flags.items())
             return labelled(targets.events(), dataset).with_columns(columns)
 
-        return _readable(pl.concat(holdout.each(flagged), how="vertical_relaxed"), dataset)
+        with declaring(dataset.schema.declared):
+            return _readable(pl.concat(holdout.each(flagged), how="vertical_relaxed"), dataset)
 
 
 def _require(
@@ -179,8 +181,8 @@ def _readable(frame: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:
     position = frame["row"].to_numpy()
     starts = np.cumsum([0, *(file.rows for file in dataset.files[:-1])])
     number = np.searchsorted(starts, position, side="right") - 1
-    own = {"user", "item", "time", "file", "row", "rating", "event", "label", "session"}
-    extra = {name: name.removeprefix(EXTRA) for name in frame.columns if name.startswith(EXTRA)}
+    own = {*Role, "file", "row"}
+    names = {verbatim_key(name): name for name in dataset.schema.verbatim if name not in own}
     return frame.select(
         "user",
         "item",
@@ -188,7 +190,7 @@ def _readable(frame: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:
         pl.Series("file", [file.path for file in dataset.files]).gather(number),
         pl.Series("row", position - starts.take(number) + 1),
         pl.exclude("user", "item", "time", "row"),
-    ).rename({long: short for long, short in extra.items() if short not in own})
+    ).rename(names)
 
 
 def _real_times(clock: Clock) -> pl.Expr:

@@ -17,7 +17,7 @@ from splitaudit.data.draws import (
 from splitaudit.data.events import Events
 from splitaudit.data.hashing import splitmix64
 from splitaudit.data.log import Log
-from splitaudit.data.schema import EXTRA, as_numbers, is_among
+from splitaudit.data.schema import Role, as_numbers, is_among
 from splitaudit.data.shards import Shard
 from splitaudit.errors import ConfigError
 from splitaudit.options import (
@@ -96,7 +96,7 @@ class Filter(Step):
         return StepOutcome(log.keep(self._passing))
 
     def _passing(self, events: Events) -> Events:
-        cells = events.column(f"{EXTRA}{self.column}")
+        cells = events.verbatim(str(self.column))
         passes = pl.repeat(True, len(cells), eager=True)
         if self.among is not None:
             passes &= is_among(cells, self.among)
@@ -387,7 +387,7 @@ class Sessionize(Step):
             number = firsts.position + 1
             users["user_key"] = splitmix64(users["user_key"] + number.astype(np.uint64))
             users["user_id"] = users["user_id"].cast(pl.String) + "#" + pl.Series(number).cast(str)
-            return events.rearranged() | users
+            return events.rearranged() | users | {"real_user": events.column(Role.REAL_USER)}
 
         return StepOutcome(log.rebuild(sessions))
 

@@ -1,11 +1,12 @@
-"""Turns a table's raw cells into the typed columns that the core takes."""
+"""Turns a table's raw cells into the typed columns that the engines take."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import polars as pl
 
-from splitaudit.data.schema import EXTRA
+from splitaudit.data.schema import Role, is_verbatim
 from splitaudit.errors import InputError
 from splitaudit.reading.cells import (
     BadCellError,
@@ -26,16 +27,24 @@ MAX_ID_BYTES = 1 << 16
 Convert = Callable[[pl.Series], pl.Series]
 
 
+class Field(NamedTuple):
+    """A table's column, and the function that converts its cells unless they stay as they are."""
+
+    column: str
+    convert: Convert | None = None
+
+
 @dataclass(frozen=True)
 class Conversion:
-    """`fields` gives each delivered column its column in the table and the way to convert it."""
+    """Reads a table as typed batches when called. `fields` has each column of the batches."""
 
     table: RawTable
-    fields: Mapping[str, tuple[str, Convert]]
+    fields: Mapping[str, Field]
 
     @property
     def columns(self) -> list[str]:
-        return self.table.stored(column for column, _ in self.fields.values())
+        """The only columns of the table that are read."""
+        return self.table.stored(field.column for field in self.fields.values())
 
     def __call__(self) -> Iterator[pl.DataFrame]:
         before = 0
@@ -45,22 +54,24 @@ class Conversion:
             before += raw.height
 
     def typed(self, raw: pl.DataFrame, before: int) -> pl.DataFrame:
-        """A batch that has `before` rows above it in the table."""
+        """Converts a raw batch that has `before` rows above it in the table."""
         raw = self.table.completed(raw)
         return pl.DataFrame({name: self._converted(name, raw, before) for name in self.fields})
 
     def _raw(self) -> Iterator[pl.DataFrame]:
+        """The raw batches. The reader may parse integers, except in verbatim columns."""
         columns = self.columns
         if not self.table.read_quickly:
             return self.table.read(columns)
-        kept = {column for name, (column, _) in self.fields.items() if name.startswith(EXTRA)}
+        kept = {field.column for key, field in self.fields.items() if is_verbatim(key)}
         kept |= set(self.table.joined)
         return self.table.read_quickly(columns, [c for c in columns if c not in kept])
 
     def _converted(self, name: str, raw: pl.DataFrame, before: int) -> pl.Series:
+        """One column of the batch. A bad cell is refused with its file, row and column."""
         column, convert = self.fields[name]
         try:
-            return convert(raw[column])
+            return convert(raw[column]) if convert else raw[column]
         except BadCellError as bad:
             cells = raw[column].slice(bad.index, 1)
             # A date outside the calendar can only be shown as its number.
@@ -72,19 +83,21 @@ class Conversion:
 
 
 def to_id(missing: Sequence[str], decimals: bool, cells: pl.Series) -> pl.Series:
-    labels = ids(cells, missing, decimals=decimals)
-    if labels.dtype == pl.String and (long := labels.str.len_bytes() > MAX_ID_BYTES).any():
+    """The cells as ids, of which none may be longer than the limit."""
+    found = ids(cells, missing, decimals=decimals)
+    if found.dtype == pl.String and (long := found.str.len_bytes() > MAX_ID_BYTES).any():
         raise BadCellError(
             long,
             f"is longer than the limit of {MAX_ID_BYTES >> 10} KiB for an id. Look for a quote "
             "that does not close, or name another column.",
         )
-    return labels
+    return found
 
 
 def to_ticks(
     time_format: TimeFormat | None, per_second: int, options: DataOptions, cells: pl.Series
 ) -> pl.Series:
+    """Times as ticks, `per_second` of them a second. A table without any time has no format."""
     if time_format is None:
         return pl.repeat(None, len(cells), dtype=pl.Int64, eager=True)
     present = values(cells, options.missing)
@@ -95,45 +108,42 @@ def to_ticks(
         )
     else:
         problem = "is not a time that can be read. If all are spelt so, set data.time_format."
-    return _complete(ticks, present, options, f"{problem} To leave such rows out, set")
+    return _checked(ticks, present, options, f"{problem} To leave such rows out, set")
 
 
-def to_rating(options: DataOptions, cells: pl.Series) -> pl.Series:
+def to_number(role: Role, options: DataOptions, cells: pl.Series) -> pl.Series:
+    """The cells of a role that holds numbers or flags, as Float64. True is 1, and false 0."""
     present = tidied(cells, options.missing)
-    problem = "is not a number. To ignore it, set data.rating: none or"
-    return _complete(numbers(present), present, options, problem)
+    parse, what = (
+        (truths, "a number, true or false") if role.content == "flags" else (numbers, "a number")
+    )
+    problem = f"is not {what}. To ignore it, set data.{role}: none or"
+    return _checked(parse(present), present, options, problem)
 
 
-def to_label(options: DataOptions, cells: pl.Series) -> pl.Series:
-    present = tidied(cells, options.missing)
-    problem = "is not a number, true or false. To ignore it, set data.label: none or"
-    return _complete(truths(present), present, options, problem)
-
-
-def to_event(missing: Sequence[str], cells: pl.Series) -> pl.Series:
+def to_category(missing: Sequence[str], cells: pl.Series) -> pl.Series:
+    """The cells as text, in which 1 and 1.0 are one category."""
     return ids(cells, missing).cast(pl.String)
 
 
-def to_order(dtype: type[pl.DataType], options: DataOptions, cells: pl.Series) -> pl.Series:
+def to_sort_key(dtype: type[pl.DataType], options: DataOptions, cells: pl.Series) -> pl.Series:
+    """The cells of an `order_by` column, in a type that sorts them."""
     present = tidied(cells, options.missing)
     if dtype == pl.String:  # So that 9:05 sorts before 10:05.
         return present.cast(pl.String).str.replace(r"^(\d:\d\d)", "0$1")
     keys = numbers(present) if dtype == pl.Float64 else present.cast(dtype, strict=False)
     problem = "is not a number, as the other rows of data.order_by are. To ignore such cells, set"
-    return _complete(keys, present, options, problem)
+    return _checked(keys, present, options, problem)
 
 
-def to_extra(missing: Sequence[str], numeric: bool, cells: pl.Series) -> pl.Series:
+def to_cells(missing: Sequence[str], numeric: bool, cells: pl.Series) -> pl.Series:
+    """The tidied cells in their own type. In a `numeric` column, the text 1.234,5 is 1234.5."""
     present = tidied(cells, missing)
     return plain_numbers(present) if numeric and present.dtype == pl.String else present
 
 
-def as_it_came(cells: pl.Series) -> pl.Series:
-    return cells
-
-
-def _complete(read: pl.Series, present: pl.Series, options: DataOptions, problem: str) -> pl.Series:
-    """Refuses what could not be read. Unlike an id, `n/a` here can only mean `N/A`."""
+def _checked(read: pl.Series, present: pl.Series, options: DataOptions, problem: str) -> pl.Series:
+    """What was `read`, unless a `present` cell could not be. Here `n/a` can only mean `N/A`."""
     if options.bad_rows == "error" and read.null_count() > present.null_count():
         bad = read.is_null() & present.is_not_null()
         if present.dtype == pl.String:

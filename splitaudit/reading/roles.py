@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import polars as pl
 
+from splitaudit.data.schema import OPTIONAL, REQUIRED
 from splitaudit.errors import InputError, did_you_mean
 from splitaudit.reading.cells import has_decimals, mostly, numbers, tidied, truths
 from splitaudit.reading.options import NONE, DataOptions
@@ -58,8 +59,6 @@ _EVENT_WORDS = (
     r"|like|share|play|skip|watch)(item|s|e?d)?$"
 )
 _GROUPS = {role: [set(group.split()) for group in groups] for role, groups in _NAMES.items()}
-REQUIRED = ("user", "item", "time")
-OPTIONAL = ("rating", "event", "label", "session")
 _SHOWN_COLUMNS = 12
 _MOST_EVENT_TYPES = 20
 _ASIN = r"^B0[0-9A-Z]{8}$"
@@ -75,7 +74,7 @@ def find_roles(table: RawTable, options: DataOptions, *, time_optional: bool = F
     only if one of them looks like times.
     """
     given = {role: getattr(options, role) for role in (*REQUIRED, *OPTIONAL)}
-    roles = {
+    roles: Roles = {
         role: find_column(table, reference, f"data.{role}")
         for role, reference in given.items()
         if reference is not None and (role in ("user", "item") or str(reference).lower() != NONE)

@@ -1,6 +1,7 @@
 """Opens a log as one source, whose tables agree on columns, ids and the clock."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -8,117 +9,204 @@ from typing import Any
 import polars as pl
 
 from splitaudit.data.clock import Clock
-from splitaudit.data.schema import EXTRA, ORDER, Part, Source
+from splitaudit.data.schema import (
+    OPTIONAL,
+    REQUIRED,
+    Part,
+    Role,
+    Schema,
+    Source,
+    declared_key,
+    order_key,
+    verbatim_key,
+)
 from splitaudit.errors import InputError
 from splitaudit.reading import conversion
 from splitaudit.reading.cells import has_decimals, mostly, numbers, tidied
-from splitaudit.reading.conversion import Conversion, Convert
-from splitaudit.reading.files import partition_keys, unread_files
+from splitaudit.reading.conversion import Conversion, Convert, Field
+from splitaudit.reading.files import unread_files
 from splitaudit.reading.layouts.folders import missing_shards
 from splitaudit.reading.opening import open_tables
 from splitaudit.reading.options import NONE, DataOptions
-from splitaudit.reading.roles import (
-    OPTIONAL,
-    REQUIRED,
-    Roles,
-    candidates,
-    find_column,
-    find_roles,
-    reference_to,
-)
+from splitaudit.reading.roles import Roles, candidates, find_column, find_roles, reference_to
 from splitaudit.reading.tables import RawTable, key_of
 from splitaudit.reading.times.inference import TimeColumn, Times, infer_times, looks_like_times
+from splitaudit.reading.times.numeric import PER_SECOND
 
-# What an export calls the columns of a file without a header, unless by their role.
-EXPORTED_AS = {"user": "user_id", "item": "item_id", "time": "timestamp", "session": "session_id"}
+HISTORY = "item_id_list"
+# What the schema calls the columns of a file without a header, unless by their role.
+_USUAL_NAMES = {"user": "user_id", "item": "item_id", "time": "timestamp", "session": "session_id"}
+_TYPED_FORMATS = ("parquet", "ipc", None)
 _SEPARATORS = {"\t": "tabs", " ": "spaces", ",": "commas", ";": "semicolons"}
 _TABLES_SAMPLED = 20
 
-Field = tuple[str, Convert]
+Fields = list[Field]
+"""How each table gives one column of the batches."""
 
 
 @dataclass(frozen=True)
 class ColumnMapping:
-    """A table whose columns have their roles."""
+    """A table, and which of its columns has which role."""
 
     table: RawTable
     roles: Roles
 
     def column(self, name: str) -> str:
-        """The column that a step names, which may be by its role."""
-        if name.lower() in self.roles and key_of(name) not in map(key_of, self.table.columns):
+        """The column that a step or a check asks for, by its name, its number or its role."""
+        if name.lower() in self.roles and key_of(name) not in _keys(self.table):
             return self.roles[name.lower()]
         return find_column(self.table, name, "A filter step")
 
     @property
     def by_session(self) -> bool:
+        """Whether the column of users is named as one of sessions."""
         return bool(candidates("session", [self.roles["user"]]))
 
 
-def by_session_if_guests(
-    casts: Sequence[ColumnMapping], options: DataOptions
+Mappings = Sequence[ColumnMapping]
+
+
+def open_log(
+    data: Any,
+    options: DataOptions,
+    *,
+    columns: Sequence[str] = (),
+    declared: Sequence[str] = (),
+    everything: bool = False,
+) -> Source:
+    """The log as a stream of typed rows. `assemble` says which columns they have."""
+    [tables] = open_tables([data], options)
+    if sequences := [table for table in tables if HISTORY in table.columns]:
+        raise InputError(
+            f"{sequences[0].name} is one file of a RecBole split, with a history in each row. "
+            "Name the folder that holds its train and test files."
+        )
+    mappings = by_session_if_guests(map_columns(tables, options), options)
+    refuse_no_rows(mappings)
+    source = assemble(mappings, options, Clock("position"), columns, declared, everything)
+    return with_files(source, data, mappings)
+
+
+def map_columns(
+    tables: Sequence[RawTable], options: DataOptions, *, time_optional: bool = False
 ) -> list[ColumnMapping]:
-    """Sessions are the users of all tables if going by user would lose most of their rows."""
+    """Finds the roles in each table of one log. The tables must agree on user, item and time."""
+    odd = next((table for table in tables if _keys(table) != _keys(tables[0])), None)
+    found: dict[tuple[str, ...], ColumnMapping] = {}
+    try:
+        for table in tables:
+            if table.columns not in found:
+                roles = find_roles(table, options, time_optional=time_optional)
+                found[table.columns] = ColumnMapping(table, roles)
+    except InputError as error:
+        if odd is None or (not found and not _has_roles(odd, options)):
+            raise
+        raise different_columns(tables[0], table if found else odd) from error
+    for mapping in found.values():
+        unnamed = not mapping.table.header and _keys(mapping.table) != _keys(tables[0])
+        if unnamed or _required_keys(mapping) != _required_keys(found[tables[0].columns]):
+            raise different_columns(tables[0], mapping.table)
+    each = [found[table.columns].roles for table in tables]
+    return [ColumnMapping(t.with_time(r.get("time")), r) for t, r in zip(tables, each, strict=True)]
+
+
+def by_session_if_guests(mappings: Mappings, options: DataOptions) -> list[ColumnMapping]:
+    """Makes sessions the users of all tables, if most rows have a session but no user."""
 
     def guests_lead(rows: pl.DataFrame) -> int:
         users, sessions = (tidied(cells, options.missing).count() for cells in rows)
         return sessions - 2 * users
 
-    both = [(c.table, [c.roles["user"], c.roles["session"]]) for c in casts if "session" in c.roles]
+    both = [
+        (m.table, [m.roles["user"], m.roles["session"]]) for m in mappings if "session" in m.roles
+    ]
     if not (
         options.user is None
         and options.session is None
-        and all("session" in cast.roles or cast.by_session for cast in casts)
+        and all("session" in mapping.roles or mapping.by_session for mapping in mappings)
         and any(guests_lead(table.first_rows(ids)) > 0 for table, ids in both[:_TABLES_SAMPLED])
         # The first rows cannot settle it: sorting by user puts every guest first.
         and sum(guests_lead(rows[ids]) for table, ids in both for rows in table.read(ids)) > 0
     ):
-        return list(casts)
-    each = [dict(cast.roles) for cast in casts]
-    for roles in each:
+        return list(mappings)
+    changed = [ColumnMapping(mapping.table, dict(mapping.roles)) for mapping in mappings]
+    for roles in (mapping.roles for mapping in changed):
         roles["user"] = roles.pop("session", roles["user"])
-    return [ColumnMapping(cast.table, roles) for cast, roles in zip(casts, each, strict=True)]
+    return changed
+
+
+def refuse_no_rows(mappings: Mappings) -> None:
+    """Raises if none of the tables has a row."""
+    if not any(m.table.first_rows([m.roles["user"]]).height for m in mappings):
+        raise InputError(
+            f"{mappings[0].table.name} has a header but no rows. Give a file with one event a row."
+        )
 
 
 def assemble(
-    casts: Sequence[ColumnMapping],
+    mappings: Mappings,
     options: DataOptions,
     untimed: Clock,
     columns: Sequence[str] = (),
+    declared: Sequence[str] = (),
     everything: bool = False,
 ) -> Source:
-    """A part for each table. `untimed` is the clock if they have no times."""
-    shared = [role for role in (*REQUIRED, *OPTIONAL) if all(role in c.roles for c in casts)]
+    """A source with a part for each table. `untimed` is the clock if they have no times.
+
+    Beside the roles it reads the `columns` verbatim, which all tables must have, and those of the
+    `declared` columns that all tables have. With `everything` it reads all that an export writes.
+    """
+    shared = [role for role in Role if all(role in mapping.roles for mapping in mappings)]
     if untimed.kind == "position":  # A split's test file may well lack them.
-        _refuse_partial(casts, shared)
-    casts = [
-        ColumnMapping(cast.table, {role: cast.roles[role] for role in shared}) for cast in casts
-    ]
+        _refuse_partial_roles(mappings, shared)
+    mappings = [ColumnMapping(m.table, {role: m.roles[role] for role in shared}) for m in mappings]
     times = Times(untimed, ())
-    fields = {role: _role_fields(casts, role, options) for role in shared if role != "time"}
-    if "time" in shared:
-        times, fields["time"] = _time_fields(casts, [cast.roles["time"] for cast in casts], options)
-    order_by = _usual_order(casts) if options.order_by is None else options.order_by
-    for index, reference in enumerate(order_by):
-        fields[f"{ORDER}{index}"] = _order_fields(casts, reference, options)
-    extra = {f"{EXTRA}{name}": _extra_fields(casts, name, options) for name in columns}
-    unread = _unread(casts, [*fields.values(), *extra.values()])
-    fields |= (_other_fields(casts) if everything else {}) | extra
-    parts = [
-        _part(cast.table, {name: each[index] for name, each in fields.items()})
-        for index, cast in enumerate(casts)
-    ]
-    resolved = options.model_dump(mode="json") | _agreed(casts) | times.resolved
+    fields: dict[str, Fields] = {
+        role: _role_fields(mappings, role, options) for role in shared if role != Role.TIME
+    }
+    if Role.TIME in shared:
+        times, fields["time"] = _time_fields(mappings, [m.roles["time"] for m in mappings], options)
+    order_by = _usual_order(mappings) if options.order_by is None else options.order_by
+    order = [_order_fields(mappings, reference, options) for reference in order_by]
+    verbatim = {name: _named_fields(mappings, name, options) for name in columns}
+    typed = _declared_fields(mappings, declared, options)
+    unread = _unread_columns(
+        mappings, [*fields.values(), *order, *verbatim.values(), *typed.values()]
+    )
+    resolved = options.model_dump(mode="json") | _agreed_guesses(mappings) | times.resolved
     resolved["order_by"] = [*order_by]
-    notes = [*_notes(casts), *times.notes]
+
+    schema = _schema(mappings, order, typed, verbatim)
+    if everything:
+        schema, others = _for_export(mappings, schema, times.clock, resolved)
+        verbatim = others | verbatim
+    fields |= {order_key(index): each for index, each in enumerate(order)}
+    fields |= {declared_key(name): each for name, each in typed.items()}
+    fields |= {verbatim_key(name): each for name, each in verbatim.items()}
+    parts = [
+        _part(mapping.table, {key: each[index] for key, each in fields.items()})
+        for index, mapping in enumerate(mappings)
+    ]
+    notes = [*_notes(mappings), *times.notes]
     if order_by and options.order_by is None:
         notes.append(f"Events of equal time are ordered by {' and '.join(map(repr, order_by))}.")
-    people = {casts[0].roles.get(role) for role in ("user", "session")}
-    id_columns = [name for name in columns if casts[0].column(name) in people]
-    return Source(parts, times.clock, resolved, notes, id_columns, unread_columns=unread)
+    return Source(parts, schema, times.clock, resolved, notes, unread_columns=unread)
+
+
+def with_files(source: Source, data: Any, mappings: Mappings) -> Source:
+    """Adds the files that lie beside the tables unread, and a caution if parts seem missing."""
+    paths = [mapping.table.path for mapping in mappings if mapping.table.path]
+    missing = missing_shards(paths)
+    return replace(
+        source,
+        notes=[*missing, *source.notes],
+        cautions=[*missing, *source.cautions],
+        unread_files=unread_files(data, paths),
+    )
 
 
 def different_columns(one: RawTable, other: RawTable) -> InputError:
+    """The error for two tables that cannot be parts of one log."""
     return InputError(
         f"{one.name} and {other.name} have different columns ({', '.join(one.columns[:12])} "
         f"against {', '.join(other.columns[:12])}). Name only the files that belong together, "
@@ -126,11 +214,34 @@ def different_columns(one: RawTable, other: RawTable) -> InputError:
     )
 
 
-def _refuse_partial(casts: Sequence[ColumnMapping], shared: Sequence[str]) -> None:
-    """Without its event type or label, a purchase would pass for a duplicate of a view."""
-    for role in ("event", "label"):
-        if role not in shared and (has := [cast for cast in casts if role in cast.roles]):
-            lacks = next(cast for cast in casts if role not in cast.roles)
+# Roles
+
+
+def _keys(table: RawTable) -> set[str]:
+    return set(map(key_of, table.columns))
+
+
+def _required_keys(mapping: ColumnMapping) -> list[str]:
+    """The names of the user, item and time columns, without case or punctuation."""
+    return [key_of(mapping.roles.get(role, "")) for role in REQUIRED]
+
+
+def _has_roles(table: RawTable, options: DataOptions) -> bool:
+    """Whether the table could be read as a log on its own."""
+    try:
+        return bool(find_roles(table, options))
+    except InputError:
+        return False
+
+
+def _refuse_partial_roles(mappings: Mappings, shared: Sequence[Role]) -> None:
+    """Raises if only some tables have event types or labels.
+
+    Without them, a purchase would pass for a duplicate of a view.
+    """
+    for role in (Role.EVENT, Role.LABEL):
+        if role not in shared and (has := [m for m in mappings if role in m.roles]):
+            lacks = next(m for m in mappings if role not in m.roles)
             raise InputError(
                 f"{has[0].table.name} has the {role} column {has[0].roles[role]!r}, but "
                 f"{lacks.table.name} has none. Give them the same columns, or ignore it with "
@@ -138,23 +249,204 @@ def _refuse_partial(casts: Sequence[ColumnMapping], shared: Sequence[str]) -> No
             )
 
 
-def _usual_order(casts: Sequence[ColumnMapping]) -> tuple[str, ...]:
-    """Diginetica has dates alone, and in `timeframe` the milliseconds since the session began."""
-    name, first = "timeframe", casts[0]
+def _usual_order(mappings: Mappings) -> tuple[str, ...]:
+    """The columns that order events of equal time where the config names none.
+
+    Diginetica has dates alone, and in `timeframe` the milliseconds since the session began.
+    """
+    name, first = "timeframe", mappings[0]
     if "time" not in first.roles or not all(
-        name in cast.table.columns and name not in cast.roles.values() for cast in casts
+        name in m.table.columns and name not in m.roles.values() for m in mappings
     ):
         return ()
-    if not mostly(numbers(first.table.first_rows([name])[:, 0]).is_not_null()):
+    if not _are_numbers(first.table.first_rows([name])[:, 0]):
         return ()
     return (first.roles["session"], name) if "session" in first.roles else (name,)
 
 
-def _unread(casts: Sequence[ColumnMapping], fields: Sequence[Sequence[Field]]) -> list[str]:
-    """The columns that none of the `fields` comes from."""
+# Fields
+
+
+def _part(table: RawTable, fields: Mapping[str, Field]) -> Part:
+    return Part(table.name, table.bytes, table.rows, Conversion(table, fields))
+
+
+def _role_fields(mappings: Mappings, role: Role, options: DataOptions) -> Fields:
+    """Reads a role other than the time, as what the role holds."""
+    columns = [mapping.roles[role] for mapping in mappings]
+    convert: Convert
+    if role.content == "ids":
+        decimals = any(map(has_decimals, _samples(mappings, columns, options)))
+        convert = partial(conversion.to_id, options.missing, decimals)
+    elif role.content == "categories":
+        convert = partial(conversion.to_category, options.missing)
+    else:
+        convert = partial(conversion.to_number, role, options)
+    return [Field(column, convert) for column in columns]
+
+
+def _time_fields(
+    mappings: Mappings, columns: Sequence[str], options: DataOptions
+) -> tuple[Times, Fields]:
+    """Infers the format of each table's times, and reads them as ticks of one clock."""
+    each = [TimeColumn(m.table, name, options) for m, name in zip(mappings, columns, strict=True)]
+    times = infer_times(each, options)
+    return times, [
+        Field(column, partial(conversion.to_ticks, time_format, times.clock.per_second, options))
+        for column, time_format in zip(columns, times.formats, strict=True)
+    ]
+
+
+def _order_fields(mappings: Mappings, reference: int | str, options: DataOptions) -> Fields:
+    """Reads an `order_by` column as numbers, times or text, so that it sorts as it is meant."""
+    columns = [find_column(mapping.table, reference, "data.order_by") for mapping in mappings]
+    samples = list(_samples(mappings, columns, options))
+    dtype: type[pl.DataType] = pl.String
+    if all(map(_are_numbers, samples)):
+        dtype = pl.Int64 if any((numbers(c).abs() > 2**50).any() for c in samples) else pl.Float64
+    elif all(map(looks_like_times, samples)):
+        return _time_fields(mappings, columns, options)[1]
+    elif all(cells.dtype.is_temporal() for cells in samples):
+        dtype = pl.Int64
+    return [Field(column, partial(conversion.to_sort_key, dtype, options)) for column in columns]
+
+
+def _named_fields(mappings: Mappings, name: str, options: DataOptions) -> Fields:
+    """Reads a column that was asked for by name, without spaces and markers of missing cells."""
+    columns = [mapping.column(name) for mapping in mappings]
+    numeric = all(map(_are_numbers, _samples(mappings, columns, options)))
+    convert = partial(conversion.to_cells, options.missing, numeric)
+    return [Field(column, convert) for column in columns]
+
+
+def _declared_fields(
+    mappings: Mappings, declared: Sequence[str], options: DataOptions
+) -> dict[str, Fields]:
+    """Reads each declared column that every table has, unless it is read as a role already."""
+    # As in a column of ratings, `n/a` must not turn a column of numbers into text.
+    lenient = (*options.missing, *map(str.lower, options.missing))
+    options = options.model_copy(update={"missing": lenient})
+    found = {}
+    for name in declared:
+        if not (name in OPTIONAL and (isinstance(name, Role) or name in mappings[0].roles)):
+            with suppress(InputError):
+                found[str(name)] = _named_fields(mappings, name, options)
+    return found
+
+
+def _samples(
+    mappings: Mappings, columns: Sequence[str], options: DataOptions
+) -> Iterator[pl.Series]:
+    """The first cells of each table's column that are not missing, for the first few tables."""
+    for mapping, column in zip(mappings[:_TABLES_SAMPLED], columns, strict=False):
+        cells = tidied(mapping.table.first_rows([column])[:, 0], options.missing).drop_nulls()
+        if len(cells):
+            yield cells
+
+
+def _are_numbers(cells: pl.Series) -> bool:
+    return mostly(numbers(cells).is_not_null())
+
+
+# The schema
+
+
+def _schema(
+    mappings: Mappings,
+    order: Sequence[Fields],
+    declared: Mapping[str, Fields],
+    verbatim: Mapping[str, Fields],
+) -> Schema:
+    """Describes these fields by the first table's names."""
+    names = _names(mappings[0])
+    types = dict.fromkeys(names.values())
+    if declared and _are_typed(mappings):
+        for each, seen in zip(
+            declared.values(), _stored_types(mappings, [*declared.values()]), strict=True
+        ):
+            types[names[each[0].column]] = _agreed_type(seen)
+    return Schema(
+        types,
+        roles={role: names[column] for role, column in mappings[0].roles.items()},
+        order_by=[names[each[0].column] for each in order],
+        declared={name: names[each[0].column] for name, each in declared.items()},
+        verbatim={name: names[each[0].column] for name, each in verbatim.items()},
+    )
+
+
+def _for_export(
+    mappings: Mappings, schema: Schema, clock: Clock, resolved: Mapping[str, Any]
+) -> tuple[Schema, dict[str, Fields]]:
+    """The schema with every column's type, and the fields of all that an export must copy.
+
+    The events themselves give it the user and the item, and the time if that is an integer or
+    has to be converted anyway.
+    """
+    first = mappings[0]
+    for mapping in mappings:
+        if sorted(map(key_of, mapping.table.columns)) != sorted(map(key_of, first.table.columns)):
+            raise different_columns(first.table, mapping.table)
+    fields = {
+        name: [Field(find_column(m.table, column, "The export")) for m in mappings]
+        for column, name in _names(first).items()
+    }
+    seen = dict(zip(fields, _stored_types(mappings, [*fields.values()]), strict=True))
+    types = {
+        name: _agreed_type(own) if _are_typed(mappings) else None for name, own in seen.items()
+    }
+    per_second, mixed = None, False
+    if time := schema.roles.get(Role.TIME):
+        if (dtype := types[time]) is not None and dtype.is_integer():
+            per_second = PER_SECOND.get(resolved["time_unit"])
+        if any(dtype.is_temporal() for dtype in seen[time]):
+            mixed = len(seen[time]) > 1
+        else:
+            mixed = clock.dated and not (resolved["time_unit"] or resolved["time_format"])
+    for role in REQUIRED if per_second or mixed else (Role.USER, Role.ITEM):
+        del fields[schema.roles[role]]
+    verbatim = {name: name for name in fields} | {**schema.verbatim}
+    return replace(
+        schema, columns=types, verbatim=verbatim, epochs_per_second=per_second, mixed_times=mixed
+    ), fields
+
+
+def _names(mapping: ColumnMapping) -> dict[str, str]:
+    """The schema's name for each column: its own, or without a header the usual one of its role."""
+    names = {column: column for column in mapping.table.columns}
+    if not mapping.table.header:
+        roles = reversed(mapping.roles.items())
+        names |= {column: _USUAL_NAMES.get(role, str(role)) for role, column in roles}
+    return names
+
+
+def _are_typed(mappings: Mappings) -> bool:
+    """Whether all tables are in formats that store types."""
+    return all(mapping.table.format in _TYPED_FORMATS for mapping in mappings)
+
+
+def _stored_types(mappings: Mappings, fields: Sequence[Fields]) -> list[set[pl.DataType]]:
+    """For each of the fields, the types that its column has in the tables with any rows."""
+    seen: list[set[pl.DataType]] = [set() for _ in fields]
+    for index, mapping in enumerate(mappings):
+        columns = [each[index].column for each in fields]
+        if len(rows := mapping.table.first_rows([*dict.fromkeys(columns)])):
+            for types, column in zip(seen, columns, strict=True):
+                types.add(rows[column].dtype)
+    return seen
+
+
+def _agreed_type(types: set[pl.DataType]) -> pl.DataType | None:
+    return next(iter(types)) if len(types) == 1 else None
+
+
+# What is recorded
+
+
+def _unread_columns(mappings: Mappings, fields: Sequence[Fields]) -> list[str]:
+    """The columns of any table that none of the `fields` comes from."""
     names = []
-    for index, table in enumerate(cast.table for cast in casts):
-        used = {*table.joined, *(each[index][0] for each in fields)}
+    for index, table in enumerate(mapping.table for mapping in mappings):
+        used = {*table.joined, *(each[index].column for each in fields)}
         names += [
             column if table.header else f"column {number}"
             for number, column in enumerate(table.columns, 1)
@@ -163,92 +455,9 @@ def _unread(casts: Sequence[ColumnMapping], fields: Sequence[Sequence[Field]]) -
     return [*dict.fromkeys(names)]
 
 
-def _part(table: RawTable, fields: dict[str, Field]) -> Part:
-    return Part(table.name, table.bytes, table.rows, Conversion(table, fields))
-
-
-def _samples(
-    casts: Sequence[ColumnMapping], columns: Sequence[str], options: DataOptions
-) -> Iterator[pl.Series]:
-    for cast, column in zip(casts[:_TABLES_SAMPLED], columns, strict=False):
-        cells = tidied(cast.table.first_rows([column])[:, 0], options.missing).drop_nulls()
-        if len(cells):
-            yield cells
-
-
-def _role_fields(casts: Sequence[ColumnMapping], role: str, options: DataOptions) -> list[Field]:
-    columns = [cast.roles[role] for cast in casts]
-    convert: Convert = partial(conversion.to_rating, options)
-    if role == "event":
-        convert = partial(conversion.to_event, options.missing)
-    elif role == "label":
-        convert = partial(conversion.to_label, options)
-    elif role != "rating":
-        decimals = any(map(has_decimals, _samples(casts, columns, options)))
-        convert = partial(conversion.to_id, options.missing, decimals)
-    return [(column, convert) for column in columns]
-
-
-def _time_fields(
-    casts: Sequence[ColumnMapping], columns: Sequence[str], options: DataOptions
-) -> tuple[Times, list[Field]]:
-    each = [TimeColumn(c.table, name, options) for c, name in zip(casts, columns, strict=True)]
-    times = infer_times(each, options)
-    return times, [
-        (column, partial(conversion.to_ticks, time_format, times.clock.per_second, options))
-        for column, time_format in zip(columns, times.formats, strict=True)
-    ]
-
-
-def _order_fields(
-    casts: Sequence[ColumnMapping], reference: int | str, options: DataOptions
-) -> list[Field]:
-    columns = [find_column(cast.table, reference, "data.order_by") for cast in casts]
-    samples = list(_samples(casts, columns, options))
-    dtype: type[pl.DataType] = pl.String
-    if all(mostly(numbers(cells).is_not_null()) for cells in samples):
-        dtype = pl.Int64 if any((numbers(c).abs() > 2**50).any() for c in samples) else pl.Float64
-    elif all(map(looks_like_times, samples)):
-        return _time_fields(casts, columns, options)[1]
-    elif all(cells.dtype.is_temporal() for cells in samples):
-        dtype = pl.Int64
-    return [(column, partial(conversion.to_order, dtype, options)) for column in columns]
-
-
-def _extra_fields(casts: Sequence[ColumnMapping], name: str, options: DataOptions) -> list[Field]:
-    columns = [cast.column(name) for cast in casts]
-    numeric = all(mostly(numbers(c).is_not_null()) for c in _samples(casts, columns, options))
-    return [(column, partial(conversion.to_extra, options.missing, numeric)) for column in columns]
-
-
-def _other_fields(casts: Sequence[ColumnMapping]) -> dict[str, list[Field]]:
-    """Every column but the user and the item. A headerless file's are named for their roles."""
-    first, fields = casts[0], {}
-    for cast in casts:
-        if sorted(map(key_of, cast.table.columns)) != sorted(map(key_of, first.table.columns)):
-            raise different_columns(first.table, cast.table)
-    roles = {column: role for role, column in reversed(first.roles.items())}
-    for column in first.table.columns:
-        if (role := roles.get(column)) not in ("user", "item"):
-            name = EXPORTED_AS.get(role, role) if role and not first.table.header else column
-            fields[f"{EXTRA}{name}"] = [
-                (find_column(cast.table, column, "The export"), conversion.as_it_came)
-                for cast in casts
-            ]
-    return fields  # type: ignore[return-value]
-
-
-def _guesses(cast: ColumnMapping) -> dict[str, Any]:
-    table = cast.table
-    roles = {role: reference_to(table, column) for role, column in cast.roles.items()}
-    absent = dict.fromkeys(("time", *OPTIONAL), NONE)
-    found = {"format": table.format, "separator": None, "header": None, **table.found}
-    return absent | roles | found
-
-
-def _agreed(casts: Sequence[ColumnMapping]) -> dict[str, Any]:
+def _agreed_guesses(mappings: Mappings) -> dict[str, Any]:
     """The guesses that hold for every table. The others are guessed again for each."""
-    first, *others = map(_guesses, casts)
+    first, *others = map(_guesses, mappings)
     return {
         key: value
         for key, value in first.items()
@@ -256,105 +465,27 @@ def _agreed(casts: Sequence[ColumnMapping]) -> dict[str, Any]:
     }
 
 
-def _notes(casts: Sequence[ColumnMapping]) -> list[str]:
+def _guesses(mapping: ColumnMapping) -> dict[str, Any]:
+    """The keys of the `data` config that would read the table as it was read."""
+    table = mapping.table
+    roles = {role: reference_to(table, column) for role, column in mapping.roles.items()}
+    absent = dict.fromkeys(("time", *OPTIONAL), NONE)
+    found = {"format": table.format, "separator": None, "header": None, **table.found}
+    return absent | roles | found
+
+
+def _notes(mappings: Mappings) -> list[str]:
+    """Sentences that tell the user how the tables were read."""
     notes = []
-    for cast in casts:
-        table, roles = cast.table, cast.roles
+    for table, roles in ((mapping.table, mapping.roles) for mapping in mappings):
         if mark := table.found.get("separator"):
             header = "" if table.header else ", with no header"
             notes.append(f"Cells are divided by {_SEPARATORS.get(mark, repr(mark))}{header}.")
-        named = (f"{role} is {_called(table, column)}" for role, column in roles.items())
+        named = (
+            f"{role} is {repr(c) if table.header else f'column {reference_to(table, c)}'}"
+            for role, c in roles.items()
+        )
         notes += [*table.notes, f"The {', '.join(named)}."]
         if "time" not in roles:
             notes.append("There are no times, so file order is the order.")
     return [*dict.fromkeys(notes)]
-
-
-def _called(table: RawTable, column: str) -> str:
-    return repr(column) if table.header else f"column {reference_to(table, column)}"
-
-
-HISTORY = "item_id_list"
-
-
-def open_log(
-    data: Any, options: DataOptions, *, columns: Sequence[str] = (), everything: bool = False
-) -> Source:
-    """The log as a stream of typed rows.
-
-    `columns` are delivered too, for the steps that name them; with `everything`, so are all others.
-    """
-    [tables] = open_tables([data], options)
-    if sequences := [table for table in tables if HISTORY in table.columns]:
-        raise InputError(
-            f"{sequences[0].name} is one file of a RecBole split, with a history in each row. "
-            "Name the folder that holds its train and test files."
-        )
-    casts = by_session_if_guests(cast_alike(tables, options), options)
-    refuse_no_rows(casts)
-    return with_files(assemble(casts, options, Clock("position"), columns, everything), data, casts)
-
-
-def with_files(source: Source, data: Any, casts: Sequence[ColumnMapping]) -> Source:
-    """Adds the files that were not read, and the keys of folders that are named for people."""
-    paths = [cast.table.path for cast in casts if cast.table.path]
-    unread, missing = unread_files(data, paths), missing_shards(paths)
-    roles = ("user", "session")
-    people = {key_of(cast.roles[role]) for cast in casts for role in roles if role in cast.roles}
-    keys = [
-        key
-        for key in sorted(partition_keys([*unread, *(cast.table.name for cast in casts)]))
-        if key_of(key) in people or any(candidates(role, [key]) for role in roles)
-    ]
-    return replace(
-        source,
-        notes=[*missing, *source.notes],
-        cautions=[*missing, *source.cautions],
-        unread_files=unread,
-        id_columns=[*source.id_columns, *keys],
-    )
-
-
-def cast_alike(
-    tables: Sequence[RawTable], options: DataOptions, *, time_optional: bool = False
-) -> list[ColumnMapping]:
-    """The parts of one log. They may differ only in columns that the audit does not need."""
-    odd = next((table for table in tables if _keys(table) != _keys(tables[0])), None)
-    casts: dict[tuple[str, ...], ColumnMapping] = {}
-    try:
-        for table in tables:
-            if table.columns not in casts:
-                roles = find_roles(table, options, time_optional=time_optional)
-                casts[table.columns] = ColumnMapping(table, roles)
-    except InputError as error:
-        if odd is None or (not casts and not _readable(odd, options)):
-            raise
-        raise different_columns(tables[0], table if casts else odd) from error
-    for cast in casts.values():
-        unnamed = not cast.table.header and _keys(cast.table) != _keys(tables[0])
-        if unnamed or _needed(cast) != _needed(casts[tables[0].columns]):
-            raise different_columns(tables[0], cast.table)
-    each = [casts[table.columns].roles for table in tables]
-    return [ColumnMapping(t.with_time(r.get("time")), r) for t, r in zip(tables, each, strict=True)]
-
-
-def refuse_no_rows(casts: Sequence[ColumnMapping]) -> None:
-    if not any(cast.table.first_rows([cast.roles["user"]]).height for cast in casts):
-        raise InputError(
-            f"{casts[0].table.name} has a header but no rows. Give a file with one event a row."
-        )
-
-
-def _keys(table: RawTable) -> set[str]:
-    return set(map(key_of, table.columns))
-
-
-def _needed(cast: ColumnMapping) -> list[str]:
-    return [key_of(cast.roles.get(role, "")) for role in REQUIRED]
-
-
-def _readable(table: RawTable, options: DataOptions) -> bool:
-    try:
-        return bool(find_roles(table, options))
-    except InputError:
-        return False

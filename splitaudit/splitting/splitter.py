@@ -99,7 +99,7 @@ class Splitter(Options):
 
     def splits(self, log: Log, seed: int = 0) -> Iterator[Split]:
         """Makes the folds one after another, so that only one is held at a time."""
-        if self.target_events and "event" not in log.dataset.columns:
+        if self.target_events and "event" not in log.dataset.schema.roles:
             raise ConfigError(
                 "split.target_events needs the column of event types. Name it with data.event."
             )

@@ -271,7 +271,7 @@ def cut_sessions(holdout: Holdout) -> Finding:
     The model was trained on the first half of the visit whose second half it must predict.
     No system retrains that fast.
     """
-    need("session" in holdout.dataset.columns, "No session column was given (data.session).")
+    need("session" in holdout.dataset.schema.roles, "No session column was given (data.session).")
     return share_finding(
         holdout.share_of_targets(lambda t: t.session_in_train, among=lambda t: t.opens_session),
         f"sessions with a {holdout.name} target",

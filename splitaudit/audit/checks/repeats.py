@@ -19,7 +19,7 @@ from splitaudit.preprocessing.steps import collapse
 
 def _has_one_kind_of_event(situation: Situation) -> bool:
     """With several kinds, the purchase after a view is a repeat too, and must not be dropped."""
-    return len(situation.log.event_types) < 2 and "label" not in situation.log.dataset.columns
+    return len(situation.log.event_types) < 2 and "label" not in situation.log.dataset.schema.roles
 
 
 @check(warning=Above(0.001), remedies=DUPLICATES)

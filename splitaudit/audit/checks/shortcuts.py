@@ -120,7 +120,10 @@ def funnel_targets(holdout: Holdout) -> Finding:
     not that it can recommend.
     """
     need_order(holdout.clock)
-    need({"event", "label"} & holdout.dataset.columns, "The data has no event types or labels.")
+    need(
+        {"event", "label"} & holdout.dataset.schema.roles.keys(),
+        "The data has no event types or labels.",
+    )
     found = share_finding(
         holdout.share_of_handovers(lambda t: (t.item == t.last_item) & ~t.like_last),
         _name_of_handovers(holdout),

@@ -14,7 +14,6 @@ from splitaudit.data.arrays import Array, Mask, lazy
 from splitaudit.data.distribution import Distribution, Sketch
 from splitaudit.data.events import Events
 from splitaudit.data.log import Log, Marginals, TimeCounts
-from splitaudit.data.schema import ORDER
 from splitaudit.data.summaries import Divisor, Scatter, Span, ValueCounts
 from splitaudit.results import LedgerEntry
 
@@ -174,7 +173,7 @@ class Profile:
     @property
     def lacks_tiebreaks(self) -> bool:
         """Whether `data.order_by` told rows apart by columns that were not read this time."""
-        return self.provenance.ties_ordered and f"{ORDER}0" not in self.dataset.columns
+        return self.provenance.ties_ordered and not self.dataset.schema.order_by
 
     @property
     def events(self) -> int:
@@ -298,7 +297,7 @@ class Profile:
     def _survey(self) -> _Survey:
         items, grain = len(self.dataset.catalogue), self.dataset.grain
         marks, known = duration_marks(self.clock), vars(self.log)
-        roles = [role for role in ("event", "rating") if role in self.dataset.columns]
+        roles = [role for role in ("event", "rating") if role in self.dataset.schema.roles]
         counted, timed = "marginals" in known, "time_counts" in known
 
         def survey(events: Events) -> _Survey:

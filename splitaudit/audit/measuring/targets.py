@@ -62,6 +62,10 @@ class Targets:
     def __len__(self) -> int:
         return len(self.at)
 
+    def column(self, name: str) -> Array:
+        """Each target's value in a column that the check declared. A missing number is NaN."""
+        return self.events().column(name).to_numpy()
+
     def events(self, mask: Mask | None = None) -> Events:
         """The targets as events: all of them, or those that the mask flags."""
         return Events(self.shard, self.at if mask is None else self.at.take(np.flatnonzero(mask)))

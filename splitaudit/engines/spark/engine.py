@@ -19,7 +19,7 @@ from splitaudit.data.arrays import Array
 from splitaudit.data.clock import Clock
 from splitaudit.data.dataset import Catalogue
 from splitaudit.data.log import Log
-from splitaudit.data.schema import Part, Source
+from splitaudit.data.schema import Part, Schema, Source, declared_key
 from splitaudit.data.shards import Shards
 from splitaudit.engines.loading import SHARD_EVENTS, SourceSummary
 from splitaudit.engines.partitioning import (
@@ -34,6 +34,7 @@ from splitaudit.engines.partitioning import (
 from splitaudit.engines.spark.shards import (
     SCHEMA,
     Caches,
+    DeclaredColumns,
     Output,
     Records,
     SparkRecord,
@@ -116,7 +117,7 @@ class OnSpark:
         announce("Reading on Spark")
         with explained():
             batches, positions, rows = _read(source, _own_session(self.session), self.caches)
-            summary, items, columns = (
+            summary, items = (
                 batches.map(partial(_summarise_batches, positions)).summary() or _NOTHING
             )
 
@@ -125,7 +126,7 @@ class OnSpark:
                 return catalogue, catalogue.encode
 
             sort = partial(self._sort, batches, positions, sum(rows))
-            return SourceSummary(source, rows, set(columns), summary).log(catalogued, sort)
+            return SourceSummary(source, rows, summary).log(catalogued, sort)
 
     def close(self) -> None:
         self.caches.close()
@@ -143,11 +144,14 @@ class OnSpark:
             partitioned = partitioned.regrouped(buckets, buckets).map(
                 partial(_partition_again, ways)
             )
-        sorted_out = partitioned.regrouped(buckets * ways, partitions).map(
-            partial(_make_shards, make)
-        )
-        base = self.caches.keep(sorted_out)
-        return SparkShards(base, base, self.caches), base.summary()
+        places = {declared_key(name): n for n, name in enumerate(make.schema.declared, 1)}
+        grouped = partitioned.regrouped(buckets * ways, partitions)
+        base = whole = self.caches.keep(grouped.map(partial(_make_shards, make, places)))
+        fingerprints = whole.summary()
+        if places:
+            base = self.caches.keep(whole.at_places([0]))
+        columns = DeclaredColumns(whole, places, buckets * ways)
+        return SparkShards(base, base, columns, self.caches), fingerprints
 
 
 def _own_session(session: Any) -> Any:
@@ -169,6 +173,7 @@ class _Positions:
     first_rows: Sequence[int]
     conversions: Mapping[int, Conversion]
     clock: Clock
+    schema: Schema
 
     def usable(self, record: SparkRecord) -> tuple[pl.DataFrame, BatchSummary, int]:
         """A batch's usable rows, their summary, and its first row's position."""
@@ -176,7 +181,7 @@ class _Positions:
         position = self.starts[record.key] + record.place
         if conversion := self.conversions.get(part):
             batch = conversion.typed(batch, position - self.first_rows[part])
-        return *usable_rows(batch, position, self.clock), position
+        return *usable_rows(batch, position, self.clock, self.schema), position
 
 
 def _read(source: Source, session: Any, caches: Caches) -> tuple[Records, _Positions, list[int]]:
@@ -209,7 +214,7 @@ def _read(source: Source, session: Any, caches: Caches) -> tuple[Records, _Posit
         counts[key >> _PARTITION_BITS] += count
     starts = dict(zip(runs, accumulate(runs.values(), initial=0), strict=False))
     first_rows = list(accumulate(counts, initial=0))
-    return batches, _Positions(starts, first_rows, conversions, source.clock), counts
+    return batches, _Positions(starts, first_rows, conversions, source.clock, source.schema), counts
 
 
 def _partition_count(parts: Sequence[Part], cores: int) -> int:
@@ -259,14 +264,14 @@ class _Items(NamedTuple):
         return _Items(both.to_series().unique())
 
 
-_NOTHING = None, _Items(pl.Series()), dict[str, int]()
+_NOTHING = None, _Items(pl.Series())
 
 
 def _summarise_batches(positions: _Positions, records: Iterator[SparkRecord]) -> Output:
-    """Each batch's summary, distinct items and columns."""
+    """Each batch's summary and distinct items."""
     for record in records:
         batch, summary, _ = positions.usable(record)
-        yield Summary((summary, _Items(batch["item"].unique()), dict.fromkeys(batch.columns, 1)))
+        yield Summary((summary, _Items(batch["item"].unique())))
 
 
 def _partition(positions: _Positions, buckets: int, records: Iterator[SparkRecord]) -> Output:
@@ -294,9 +299,15 @@ def _records_of_pieces(pieces: list[pl.DataFrame], first_key: int, place: int) -
     )
 
 
-def _make_shards(make: ShardMaker, records: Iterator[SparkRecord]) -> Output:
-    """Sorts each bucket into a shard, with its share of the files' fingerprints as the summary."""
+def _make_shards(
+    make: ShardMaker, places: Mapping[str, int], records: Iterator[SparkRecord]
+) -> Output:
+    """Sorts each bucket into a shard, with its share of the files' fingerprints as the summary.
+
+    Each declared column gets a record of its own, at its one of the `places`.
+    """
     for key, own in groupby(records, attrgetter("key")):
         shard, fingerprints = make([*joined(unpack(record.data) for record in own)])
-        yield SparkRecord(key, 0, serialise(shard))
+        yield SparkRecord(key, 0, serialise({k: c for k, c in shard.items() if k not in places}))
+        yield from (SparkRecord(key, n, serialise({k: shard[k]})) for k, n in places.items())
         yield Summary(fingerprints)

@@ -3,18 +3,19 @@
 import queue
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import chain
+from itertools import chain, groupby
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 from pyspark import TaskContext, cloudpickle
 from pyspark.sql import types
 
-from splitaudit.data.shards import Shard, Shards
+from splitaudit.data.shards import DECLARED, Shard, Shards
 from splitaudit.data.summaries import merge, merge_all
 from splitaudit.errors import AuditError
 from splitaudit.reading.formats.spark import explained, map_in_arrow
@@ -87,6 +88,10 @@ class Records:
         own = self.frame.where("data is not null")
         shuffled = own.repartitionById(partitions, (own.key * partitions / keys).cast("int"))
         return Records(shuffled.sortWithinPartitions("key", "place"), partitions)
+
+    def at_places(self, places: Sequence[int]) -> "Records":
+        """Only the records whose `place` is one of these."""
+        return Records(self.frame.where(self.frame.place.isin(places)), self.partitions)
 
     def summary(self) -> Any:
         """Runs the job and merges its summaries, or raises the first partition's `AuditError`."""
@@ -178,26 +183,51 @@ def _uncache_queue() -> "queue.SimpleQueue[Any]":
     return frames
 
 
+class DeclaredColumns(NamedTuple):
+    """Each shard's declared columns, a record for each, so that no other pass has to ship them.
+
+    `places` has each column's `place` among the `records` of one of the `shards`.
+    """
+
+    records: Records
+    places: Mapping[str, int]
+    shards: int
+
+    def beside(self, shards: Records, keys: Collection[str]) -> Records:
+        """The shards, each followed by its records for the columns with these keys."""
+        if not (places := [place for key, place in self.places.items() if key in keys]):
+            return shards
+        both = shards.frame.union(self.records.at_places(places).frame)
+        return Records(both, shards.partitions).regrouped(self.shards, shards.partitions)
+
+
 @dataclass(frozen=True)
 class SparkShards(Shards):
-    """Shards cached on Spark: `records` are the `base` after the functions of the `lineage`."""
+    """Shards cached on Spark: `records` are the `base` after the functions of the `lineage`.
+
+    `used` are the declared columns that any of those functions was given.
+    """
 
     records: Records
     base: Records
+    columns: DeclaredColumns
     caches: Caches
     lineage: tuple[bytes, ...] = ()
+    used: frozenset[str] = frozenset()
 
     def summarise(self, function: Callable[[Shard], S]) -> S:
         def work(records: Iterator[SparkRecord]) -> Output:
-            return (Summary(function(deserialise(record.data))) for record in records)
+            return (Summary(function(shard | columns)) for _, shard, columns in _opened(records))
 
-        return self.records.map(work).summary()  # type: ignore[no-any-return]
+        source = self.columns.beside(self.records, DECLARED.get())
+        return source.map(work).summary()  # type: ignore[no-any-return]
 
     def each(self, function: Callable[[Shard], S]) -> Iterator[S]:
         def work(records: Iterator[SparkRecord]) -> Output:
-            return (r._replace(data=serialise(function(deserialise(r.data)))) for r in records)
+            for key, shard, columns in _opened(records):
+                yield SparkRecord(key, 0, serialise(function(shard | columns)))
 
-        results = self.caches.keep(self.records.map(work))
+        results = self.caches.keep(self.columns.beside(self.records, DECLARED.get()).map(work))
         results.summary()  # All executors work at once; fetching alone would ask one at a time.
         return map(deserialise, results.data())
 
@@ -213,18 +243,27 @@ class SparkShards(Shards):
 
     def _then(self, function: Callable[[Shard], tuple[Shard, S]]) -> tuple[Shards, S]:
         """The shards that the function makes of these, cached, and its merged summary."""
-        lineage = (*self.lineage, serialise(function))
-        anew = len(lineage) % LONGEST_CHAIN == 0
-        source, steps = (self.base, lineage) if anew else (self.records, lineage[-1:])
+        lineage, used = (*self.lineage, serialise(function)), self.used | DECLARED.get()
+        source, steps = self.columns.beside(self.records, DECLARED.get()), lineage[-1:]
+        if len(lineage) % LONGEST_CHAIN == 0:
+            source, steps = self.columns.beside(self.base, used), lineage
 
         def work(records: Iterator[SparkRecord]) -> Output:
             functions = [deserialise(step) for step in steps]
-            for record in records:
-                shard, summary = deserialise(record.data), None
+            for key, shard, columns in _opened(records):
+                summary = None
                 for step in functions:
-                    shard, summary = step(shard)
-                yield record._replace(data=serialise(shard))
+                    shard, summary = step(shard | columns)
+                own = {name: column for name, column in shard.items() if name not in columns}
+                yield SparkRecord(key, 0, serialise(own))
                 yield Summary(summary)
 
         derived = self.caches.keep(source.map(work))
-        return replace(self, records=derived, lineage=lineage), derived.summary()
+        return replace(self, records=derived, lineage=lineage, used=used), derived.summary()
+
+
+def _opened(records: Iterator[SparkRecord]) -> Iterator[tuple[int, dict[str, Any], dict[str, Any]]]:
+    """Each shard's key, the shard, and the declared columns that came with it."""
+    for key, own in groupby(records, attrgetter("key")):
+        shard, *columns = (deserialise(record.data) for record in own)
+        yield key, shard, {name: cells for column in columns for name, cells in column.items()}

@@ -1,19 +1,21 @@
 """Reads an exported folder as its manifest says, and trusts the manifest while the files match."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from splitaudit.data.events import Events
 from splitaudit.data.log import Log
-from splitaudit.data.schema import Source
+from splitaudit.data.schema import Role, Source
 from splitaudit.data.split import Split
 from splitaudit.errors import InputError
 from splitaudit.phrases import counted
+from splitaudit.reading.cells import values
 from splitaudit.reading.files import folder_of, shown, unread_files
 from splitaudit.reading.layouts.manifest import (
     NAME,
@@ -27,7 +29,6 @@ from splitaudit.reading.layouts.manifest import (
 )
 from splitaudit.reading.layouts.splits import is_split
 from splitaudit.reading.options import NONE, DataOptions
-from splitaudit.reading.roles import OPTIONAL
 from splitaudit.reading.sources import open_log
 from splitaudit.results import Subset
 
@@ -35,7 +36,7 @@ _AS_SUPPLIED = "The folder is audited as any supplied split, without its manifes
 
 
 @dataclass(frozen=True)
-class Exported:
+class ExportedFolder:
     """An exported folder. `folds` are all of the manifest's, or the one whose folder was named."""
 
     folder: Path
@@ -43,15 +44,16 @@ class Exported:
     folds: list[ExportedFold]
 
     @staticmethod
-    def at(data: Any) -> "Exported | None":
+    def at(data: Any) -> "ExportedFolder | None":
+        """The export that `data` names, as a whole or by one fold's folder; else None."""
         if not (path := folder_of(data)):
             return None
         if manifest := _manifest_in(path):
-            return Exported(path, manifest, manifest.folds)
+            return ExportedFolder(path, manifest, manifest.folds)
         folder = path.resolve()
         if folder.name.isdecimal() and (manifest := _manifest_in(folder.parent)):
             folds = [fold for fold in manifest.folds if str(fold.fold) == folder.name]
-            return Exported(folder.parent, manifest, folds) if folds else None
+            return ExportedFolder(folder.parent, manifest, folds) if folds else None
         return None
 
     def was_made_by(self, config: Mapping[str, Any]) -> bool:
@@ -63,23 +65,34 @@ class Exported:
 
         return recipe(config) == recipe(self.manifest.config)
 
-    def reading(self, given: DataOptions) -> DataOptions:
-        """The manifest's options, but for those given that do not describe its source."""
+    def data_options(self, given: DataOptions) -> DataOptions:
+        """The manifest's way to read the files, changed by those `given` options that are new.
+
+        An option that the export's own config had describes the original log, and is ignored.
+        """
         of_the_log = self.manifest.config.get("data")
         of_the_log = of_the_log if isinstance(of_the_log, dict) else {}
         own = given.model_dump(mode="json", exclude_defaults=True)
         changed = {key: getattr(given, key) for key in own if own[key] != of_the_log.get(key)}
         return self.manifest.data.model_copy(update=changed)
 
-    def open(self, options: DataOptions, columns: Sequence[str] = ()) -> "ExportedSource":
+    def open(
+        self, options: DataOptions, columns: Sequence[str], declared: Sequence[str]
+    ) -> "ExportedSource":
+        """Opens the subsets' files as a supplied split, with the further columns asked for."""
         placed = [(fold, subset) for fold in self.folds for subset in self._present(fold)]
         paths = [self.folder / fold.subsets[subset].path for fold, subset in placed]
-        source = open_log(paths, options, columns=columns)
+        source = open_log(paths, options, columns=columns, declared=declared)
         parts = [
             replace(part, subset=subset, fold=fold.fold)
             for part, (fold, subset) in zip(source.parts, placed, strict=True)
         ]
-        clock, notes = source.clock, source.notes
+        schema, clock, notes = source.schema, source.clock, source.notes
+        if suffix := self._session_suffix:
+            parts = [
+                replace(p, batches=partial(_with_real_users, p.batches, suffix)) for p in parts
+            ]
+            schema = replace(schema, roles={**schema.roles, Role.REAL_USER: schema.roles["user"]})
         if self.manifest.clock == "position" and options.time == self.manifest.data.time:
             clock = replace(clock, kind="position")
             notes = [f"There are no times; {options.time!r} orders each user's events."]
@@ -89,16 +102,20 @@ class Exported:
         unread = unread_files(named, [self.folder / path for path in (NAME, *self._files())])
         return ExportedSource(
             parts,
+            schema,
             clock,
             source.resolved,
             notes,
             unread_files=unread,
             unread_columns=source.unread_columns,
-            exported=self,
+            folder=self,
         )
 
     def compare(self, everything: Log) -> tuple[bool, list[str], list[str]]:
-        """Whether the subsets are what was exported, how any file differs, and further notes."""
+        """Compares the files with the manifest.
+
+        Returns whether the subsets have the exported events, how files differ, and notes to show.
+        """
         changed = dict(self._changed_events(everything))
         subsets = {file.path for fold in self.folds for file in fold.subsets.values()}
         notes = []
@@ -120,7 +137,10 @@ class Exported:
         return matches, changes, [*changes, *notes, closing]
 
     def restored(self, splits: Iterator[Split]) -> Iterator[Split]:
-        """The splits as their maker meant them. The files' ticks may be coarser than the log's."""
+        """The splits with the intent and the ledger that they were exported with.
+
+        The cuts are converted, since the files' ticks may be coarser than the log's.
+        """
         for split, fold in zip(splits, self.folds, strict=True):
             now, then = split.train.clock.per_second, self.manifest.ticks_per_second
             cuts = {holdout: cut * now // then for holdout, cut in fold.intent.cuts.items()}
@@ -128,7 +148,15 @@ class Exported:
             intent = replace(fold.intent, cuts=cuts, retrain_every=every)
             yield Split(split.subsets, intent, fold.selections, fold.ledger, fold.fold)
 
+    @property
+    def _session_suffix(self) -> str | None:
+        """A pattern for what `sessionize` added to the users' ids, unless they were numbered."""
+        times = sum(entry.step == "sessionize" for entry in self.manifest.ledger)
+        numbered = any(path.startswith("user_map.") for path in self.manifest.files)
+        return rf"(#\d+){{{times}}}$" if times and not numbered else None
+
     def _present(self, fold: ExportedFold) -> list[Subset]:
+        """The fold's subsets that can be read. Raises if train or the test targets are missing."""
         present = [s for s, file in fold.subsets.items() if (self.folder / file.path).is_file()]
         for subset in ("train", "test_target"):
             if subset not in present:
@@ -139,12 +167,14 @@ class Exported:
         return [s for s in present if s != "validation_input" or "validation_target" in present]
 
     def _files(self) -> dict[str, str]:
+        """The SHA-256 of each file that belongs to these folds, or to all."""
         others = tuple(f"{fold.fold}/" for fold in self.manifest.folds if fold not in self.folds)
         return {p: known for p, known in self.manifest.files.items() if not p.startswith(others)}
 
     def _changed_events(self, everything: Log) -> Iterator[tuple[str, str]]:
+        """The path of each subset whose events are not the exported ones, and how it differs."""
         dataset, data = everything.dataset, self.manifest.data
-        roles = tuple(r for r in OPTIONAL if getattr(data, r) != NONE and r in dataset.columns)
+        roles = tuple(r for r in dataset.schema.optional_roles if getattr(data, r) != NONE)
         fingerprint = Fingerprinter(dataset.catalogue.keys, dataset.clock, roles)
         files = [dataset.rows_of(number) for number in range(len(dataset.files))]
         found = everything.summarise(partial(_contents, fingerprint, files))
@@ -163,16 +193,28 @@ class Exported:
 
 @dataclass(frozen=True, kw_only=True)
 class ExportedSource(Source):
-    exported: Exported
+    """A source that remembers the export which it reads."""
+
+    folder: ExportedFolder
 
 
 def _manifest_in(folder: Path) -> Manifest | None:
+    """The folder's manifest, if it has one of ours."""
     try:
         return read_manifest(folder)
     except DamagedManifestError:
         if is_split(folder):
             raise
         return None  # It lies beside the parts of a log, and is some other program's.
+
+
+def _with_real_users(
+    batches: Callable[[], Iterator[pl.DataFrame]], suffix: str
+) -> Iterator[pl.DataFrame]:
+    """The batches with each session's real user, which is its name without the suffix."""
+    for batch in batches():
+        users = values(batch["user"].cast(pl.String).str.replace(suffix, ""), ())
+        yield batch.with_columns(users.alias(Role.REAL_USER))
 
 
 def _contents(

@@ -23,8 +23,16 @@ from splitaudit.reading.files import shown
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.results import ClockKind, InputFile, LedgerEntry, Record, Subset
 
+NAME = "manifest.json"
+VERSION = 1
+MAX_BYTES = 1 << 26
+
+Format = Literal["parquet", "csv", "recbole"]
+
 
 class Content(NamedTuple):
+    """How many events a file has, and the sum of their checksums."""
+
     events: int = 0
     total: int = 0
 
@@ -35,14 +43,17 @@ class Content(NamedTuple):
 
 @dataclass(frozen=True)
 class Fingerprinter:
-    """`item_keys` are of the ids that the file has for the catalogue's items."""
+    """Sums checksums of events, which cover their ids, order, times and further `roles`.
+
+    `item_keys` are the hashes of the ids that the file has for the catalogue's items.
+    """
 
     item_keys: Array
     clock: Clock
     roles: tuple[str, ...]
 
     def __call__(self, events: Events, users: pl.Series) -> Content:
-        """`users` are the ids that the file has for the shard's users."""
+        """The content of one shard's events. `users` are the file's ids for the shard's users."""
         if not len(events):
             return Content()
         user_keys = id_keys(users.gather(events.users))
@@ -53,11 +64,12 @@ class Fingerprinter:
         columns = [places, self.item_keys.take(events.item)]
         if self.clock.ordered:
             columns.append(events.time * (10**9 // self.clock.per_second))
-        columns += [_keys(events.column(role)) for role in self.roles]
+        columns += [_hash_keys(events.column(role)) for role in self.roles]
         return Content(len(events), int(checksums(*columns).sum()))
 
 
-def _keys(cells: pl.Series) -> Array:
+def _hash_keys(cells: pl.Series) -> Array:
+    """An integer for each cell that is the same in every file format."""
     if cells.dtype.is_float():  # A 32-bit rating comes back from text with 64.
         return cells.cast(pl.Float32).fill_null(np.inf).to_numpy().view(np.uint32)
     texts = cells.cast(pl.String).fill_null("")
@@ -65,14 +77,8 @@ def _keys(cells: pl.Series) -> Array:
     return texts.replace_strict(kinds, pl.Series(id_keys(kinds))).to_numpy()
 
 
-NAME = "manifest.json"
-VERSION = 1
-MAX_BYTES = 1 << 26
-
-Format = Literal["parquet", "csv", "recbole"]
-
-
 def _inside_the_folder(path: str) -> str:
+    """Validates a path in a manifest, which must not lead out of its folder."""
     if PurePosixPath(path).is_absolute() or {"", ".", ".."} & set(path.split("/")):
         raise ValueError("a file must lie inside the folder")
     if "\\" in path or ":" in path or not path.isprintable():
@@ -81,7 +87,10 @@ def _inside_the_folder(path: str) -> str:
 
 
 def _with_no_guessed_label(data: DataOptions) -> DataOptions:
-    """Version 0.1.0 had no such role, so its fingerprints leave a column of labels out."""
+    """Turns the guessing of a label off, unless the manifest names one.
+
+    Version 0.1.0 had no such role, so its fingerprints leave a column of labels out.
+    """
     return data.model_copy(update={"label": data.label or NONE})
 
 
@@ -89,7 +98,7 @@ Relative = Annotated[str, AfterValidator(_inside_the_folder)]
 
 
 class SubsetFile(Record):
-    """`fingerprint` is of the events, so it is the same in every format and on every machine."""
+    """One subset's file. `fingerprint` is of its events, and so the same in every format."""
 
     path: Relative
     events: int
@@ -97,6 +106,8 @@ class SubsetFile(Record):
 
 
 class ExportedFold(Record):
+    """One fold's files, what its split meant, and what it lost."""
+
     fold: int | None
     subsets: dict[Subset, SubsetFile]
     intent: Intent
@@ -141,11 +152,14 @@ class Manifest(Record):
     files: dict[Relative, str]
 
     def text(self) -> str:
+        """The file's JSON, with its checksum."""
         content = self.model_dump(mode="json", by_alias=True)
         return json.dumps(content | {"checksum": checksum(content)}, indent=2) + "\n"
 
 
 class DamagedManifestError(InputError):
+    """A manifest of ours that cannot be trusted."""
+
     def __init__(self, path: Path, cause: str) -> None:
         super().__init__(
             f"{shown(path)} is damaged: {cause}. Export the split again, "
@@ -154,7 +168,7 @@ class DamagedManifestError(InputError):
 
 
 def read_manifest(folder: Path) -> Manifest | None:
-    """None if the folder has no manifest, or another program's."""
+    """The folder's validated manifest. None if it has none, or another program's."""
     path = folder / NAME
     if not path.is_file():
         return None
@@ -179,21 +193,24 @@ def read_manifest(folder: Path) -> Manifest | None:
 
 
 def checksum(content: dict[str, Any]) -> str:
-    """Of the values alone, so that other line ends or indents do no harm."""
+    """The SHA-256 of the values alone, so that other line ends or indents do no harm."""
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 def digest(path: Path) -> str:
+    """The SHA-256 of a file."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def digests(paths: Mapping[str, Path]) -> dict[str, str]:
+    """The SHA-256 of each file, computed side by side."""
     with ThreadPoolExecutor() as pool:
         return dict(zip(paths, pool.map(digest, paths.values()), strict=True))
 
 
 def _content(path: Path) -> Any:
+    """The file's parsed JSON."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise DamagedManifestError(path, f"it is above the limit of {MAX_BYTES >> 20} MiB")

@@ -13,12 +13,11 @@ from itertools import pairwise
 import polars as pl
 
 from splitaudit.data.clock import Clock
-from splitaudit.data.schema import Part, Source
+from splitaudit.data.schema import REQUIRED, Part, Source
 from splitaudit.errors import InputError
 from splitaudit.reading.cells import ids
 from splitaudit.reading.layouts.folders import INPUT_OF
 from splitaudit.reading.options import DataOptions
-from splitaudit.reading.roles import REQUIRED
 from splitaudit.reading.sources import HISTORY, ColumnMapping, assemble, different_columns
 from splitaudit.reading.tables import BATCH_ROWS
 from splitaudit.results import Subset
@@ -57,7 +56,8 @@ def sequence_source(
     notes = [note for note in source.notes if "no times" not in note]
     resolved = options.model_dump(mode="json") if logs else source.resolved
     resolved["order_by"] = source.resolved["order_by"]
-    return Source(parts, source.clock, resolved, [*notes, _NOTE], unread_columns=unread)
+    schema = replace(source.schema, order_by=(), verbatim={})
+    return Source(parts, schema, source.clock, resolved, [*notes, _NOTE], unread_columns=unread)
 
 
 class SequenceIndex:

@@ -21,8 +21,8 @@ from splitaudit.reading.sources import (
     ColumnMapping,
     assemble,
     by_session_if_guests,
-    cast_alike,
     different_columns,
+    map_columns,
     refuse_no_rows,
     with_files,
 )
@@ -38,7 +38,12 @@ def is_split(data: Any) -> bool:
 
 
 def open_split(
-    folder_or_files: Any, options: DataOptions, *, log: Any = None, columns: Sequence[str] = ()
+    folder_or_files: Any,
+    options: DataOptions,
+    *,
+    log: Any = None,
+    columns: Sequence[str] = (),
+    declared: Sequence[str] = (),
 ) -> Source:
     """Opens a split as one source, with a part for each file.
 
@@ -48,7 +53,7 @@ def open_split(
     given |= _placed(folder_or_files)
     tables = dict(zip(given, _opened(list(given.values()), options), strict=True))
     groups = {
-        place: cast_alike([_in_usual_order(t) for t in group], options, time_optional=True)
+        place: map_columns([_in_usual_order(t) for t in group], options, time_optional=True)
         for place, group in tables.items()
     }
     refuse_no_rows([cast for (s, _), casts in groups.items() if s != "raw" for cast in casts])
@@ -58,7 +63,7 @@ def open_split(
     named = [folder_or_files, *given.values()]
     if any(HISTORY in cast.table.columns for cast in casts):
         return with_files(sequence_source(casts, places, options), named, casts)
-    source = assemble(casts, options, Clock("none"), columns)
+    source = assemble(casts, options, Clock("none"), columns, declared)
     parts = [replace(p, subset=s, fold=f) for p, (s, f) in zip(source.parts, places, strict=True)]
     return with_files(replace(source, parts=parts), named, casts)
 
