@@ -5,12 +5,7 @@ from typing import Any, Unpack
 from splitaudit.config.layers import Overrides
 from splitaudit.config.loading import ConfigLike, load_config
 from splitaudit.errors import ConfigError, InputError
-from splitaudit.pipeline.call import (
-    AuditArguments,
-    Call,
-    engine_for,
-    with_shared_arguments,
-)
+from splitaudit.pipeline.call import AuditArguments, Call, engine_for, with_shared_arguments
 from splitaudit.pipeline.prepare import Loaded, open_source
 from splitaudit.pipeline.report import Report, Rows
 from splitaudit.reading.starter import starter_config

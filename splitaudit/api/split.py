@@ -4,13 +4,11 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import polars as pl
 
-from splitaudit.config.layers import Overrides
 from splitaudit.config.loading import ConfigLike, load_config
-from splitaudit.engines.choice import choose_engine
 from splitaudit.errors import ConfigError, InputError, did_you_mean
 from splitaudit.exporting import recbole
 from splitaudit.exporting.columns import ExportedColumns, ExportedIds
@@ -18,6 +16,7 @@ from splitaudit.exporting.destination import Destination
 from splitaudit.exporting.export import Export
 from splitaudit.exporting.formats import FORMATS
 from splitaudit.exporting.output import check_writable, replacing
+from splitaudit.pipeline.call import CommonArguments, engine_for, with_shared_arguments
 from splitaudit.pipeline.prepare import Loaded, Pipeline, open_source
 from splitaudit.preprocessing.core import Core
 from splitaudit.reading.files import files_of, folder_of, is_url, local_path
@@ -43,6 +42,7 @@ class Written:
         return f"<split in {self.folder}: {', '.join(self.manifest.files)}>"
 
 
+@with_shared_arguments
 def split(
     data: Any,
     config: ConfigLike = None,
@@ -52,10 +52,7 @@ def split(
     force: bool = False,
     encode_ids: bool = False,
     history: int = 50,
-    overrides: Overrides = (),
-    memory: str | None = None,
-    engine: str = "local",
-    spark_master: str | None = None,
+    **shared: Unpack[CommonArguments],
 ) -> Written:
     """Preprocess and split a log, and write the subsets to a folder. No check runs.
 
@@ -69,17 +66,14 @@ def split(
         force: Whether the folder may hold anything but the same split.
         encode_ids: Whether to number users and items from 1, and write the maps back to their ids.
         history: The length of the lists that RecBole's sequential models get; 0 writes none.
-        overrides: Changes to the config's keys, as in `{"split.quantile": 0.95}`.
-        memory: A cap on the memory of the local engine, such as `4GB`.
-        engine: `local` or `spark`.
-        spark_master: Where to start a Spark session, if none is active.
+        overrides, memory, engine, spark_master: As for `report`.
 
     Example:
         >>> written = splitaudit.split("log.csv", "loo", out="subsets", format="csv")
         >>> written.manifest.folds[0].subsets["train"].path
         'train.csv'
     """
-    settings = load_config(config, overrides)
+    settings = load_config(config, shared["overrides"])
     if format not in FORMATS:
         raise ConfigError(f"There is no format {format!r}. {did_you_mean(format, FORMATS)}")
     if not 0 <= history <= LONGEST_HISTORY:
@@ -92,7 +86,7 @@ def split(
         settings = load_config(settings, {"split.encode_ids": True})
     folder = local_path(out)
     check_writable([folder / NAME])
-    with choose_engine(memory, engine, spark_master) as chosen:
+    with engine_for(shared) as chosen:
         source = open_source(data, [settings], everything=True)
         destination = Destination(folder, _local_inputs(data), force)
         destination.earlier()  # Refuse before the long read, not after it.

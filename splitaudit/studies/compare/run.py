@@ -13,11 +13,7 @@ from splitaudit.data.schema import Source
 from splitaudit.engines.loading import Engine
 from splitaudit.errors import ConfigError
 from splitaudit.pipeline.auditor import Auditor
-from splitaudit.pipeline.call import (
-    RecordedArguments,
-    engine_for,
-    with_shared_arguments,
-)
+from splitaudit.pipeline.call import RecordedArguments, engine_for, with_shared_arguments
 from splitaudit.pipeline.prepare import Loaded, open_source
 from splitaudit.pipeline.report import Report
 from splitaudit.pipeline.result import Result, input_paths
