@@ -1,7 +1,7 @@
 """What a reader gives to the engines: a schema of columns, and their rows in file order."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Literal, Self
 
@@ -75,6 +75,15 @@ class Schema:
         if column in self.roles or column == Role.REAL_USER:
             return True
         return column in self.declared and not isinstance(column, Role)
+
+    @property
+    def sessionized(self) -> bool:
+        """Whether the users are sessions whose events know their `REAL_USER`."""
+        return Role.REAL_USER in self.roles
+
+    def with_real_users(self) -> "Schema":
+        """The schema once the users have become sessions."""
+        return replace(self, roles={**self.roles, Role.REAL_USER: self.roles[Role.USER]})
 
     @property
     def optional_roles(self) -> tuple[Role, ...]:

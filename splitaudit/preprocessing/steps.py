@@ -1,5 +1,6 @@
 """The steps that filter rows, drop repeats or users, and reorder events."""
 
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -389,7 +390,8 @@ class Sessionize(Step):
             users["user_id"] = users["user_id"].cast(pl.String) + "#" + pl.Series(number).cast(str)
             return events.rearranged() | users | {"real_user": events.column(Role.REAL_USER)}
 
-        return StepOutcome(log.rebuild(sessions))
+        dataset = replace(log.dataset, schema=log.dataset.schema.with_real_users())
+        return StepOutcome(Log(log.rebuild(sessions).shards, dataset))
 
 
 def _users(events: Events, owners: Array, starts: Array) -> dict[str, Any]:

@@ -26,11 +26,9 @@ def test_cold_users():
 def test_users_who_are_meant_to_be_new_are_only_reported():
     past, future = crowd([1, 2]), crowd([11, 12], first_user=200)
     visits = together(crowd([1, 1.01]), crowd([11, 11.01], first_user=200))
-    sessions = [{"step": "sessionize", "gap": "2d"}]
     for found in (
         audit(past, split={"strategy": "user_holdout"}),
         audit(crowd([1, 11, 12]), split=BY_TIME | {"disjoint_users": True}),
-        audit(crowd([1, 11, 12]), preprocess=sessions, split=BY_TIME),
         audit(visits, split=BY_TIME),
         supplied(train=past, test_target=future),
     ):

@@ -12,12 +12,21 @@ import pytest
 
 import splitaudit
 from splitaudit.config.schema import Config
+from splitaudit.data.shards import DECLARED, declaring
 from splitaudit.engines.choice import choose_engine
 from splitaudit.engines.local import Local
 from splitaudit.errors import AuditError, ConfigError, InputError
+from splitaudit.pipeline.auditor import Auditor
 from splitaudit.pipeline.prepare import open_source
 from splitaudit.progress import listening
 from tests.engines.cases import CONFIGS, Audits, compared
+from tests.engines.declared import (
+    REORDERED,
+    assert_prices_follow_their_events,
+    price_checks,
+    wide_log,
+)
+from tests.logs import study
 
 pytestmark = pytest.mark.extras
 
@@ -241,3 +250,24 @@ def test_a_result_gives_its_flagged_targets_from_the_executors(spark, parts):
 
 def test_a_comparison_is_the_same_on_spark(spark, parts):
     assert compared(parts, engine="spark") == compared(parts)
+
+
+def test_a_pass_is_sent_only_the_columns_that_it_declared(spark, tmp_path, monkeypatch):
+    from splitaudit.engines.spark import shards
+
+    def bytes_sent(log):
+        records = log.shards.columns.beside(log.shards.records, DECLARED.get())
+        return sum(map(len, records.data()))
+
+    monkeypatch.setattr(shards, "LONGEST_CHAIN", 4)  # So that the targets start from the base.
+    wide_log().write_csv(tmp_path / "log.csv")
+    engine = on_spark(spark, shard_events=200)
+    narrow = bytes_sent(study(tmp_path / "log.csv", engine=engine, **REORDERED).prepared.log)
+    with price_checks():
+        made = study(tmp_path / "log.csv", engine=engine, **REORDERED)
+        assert_prices_follow_their_events(Auditor().examine(made))
+
+    one_column = 8 * len(wide_log())
+    assert bytes_sent(made.prepared.log) < narrow + one_column
+    with declaring(["f7"]):
+        assert narrow + one_column < bytes_sent(made.prepared.log) < narrow + 3 * one_column

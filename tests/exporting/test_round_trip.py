@@ -19,6 +19,7 @@ MATCHES = "The subsets match their fingerprints in manifest.json."
 NEED_THE_LOG = {"gap-shift", "position-shift", "activity-shift", "unusual-period"}
 NEED_THE_LOG |= {"long-target-window", "small-sample"}
 NEED_THE_IDS = {"next-id-targets"}
+NEED_THE_REAL_USERS = {"cold-users", "shared-users"}
 NEED_THE_ORDER = {"target-in-train", "target-in-input", "validation-in-test"}
 LOO = {"split": {"strategy": "leave_one_out"}}
 
@@ -58,6 +59,8 @@ def assert_comes_back(table, config, format, *, encode_ids=False, shard_events=1
         recipe, back = audit(table, **config), audit(folder, engine=engine)
         ignored = NEED_THE_LOG | (NEED_THE_IDS if encode_ids else set())
         ignored |= NEED_THE_ORDER if config.get("data", {}).get("order_by") else set()
+        sessionized = any(entry.step == "sessionize" for entry in recipe.ledger)
+        ignored |= NEED_THE_REAL_USERS if encode_ids and sessionized else set()
         assert back.notes[0] == MATCHES
         assert subsets(back) == subsets(recipe)
         assert findings(back, ignored) == findings(recipe, ignored)

@@ -1,6 +1,8 @@
 """How events are spread over users and items, and what preprocessing took."""
 
 import math
+from dataclasses import replace
+from operator import itemgetter
 
 import numpy as np
 
@@ -138,7 +140,8 @@ def filter_loss(log: Profile) -> Finding:
 
     An event type takes the users' place if it lost over half of its 20 or more events, and more
     than they did. Types that a `filter` step on their column leaves out do not count. Where it is
-    `sample_users` or `time_range` that takes the share over half, it is only reported.
+    `sample_users` or `time_range` that takes the share over half, it is only reported. After
+    `sessionize` it counts the real users who have no session left.
 
     ## Why it matters
     The metric then describes the most active users, and not the audience.
@@ -148,14 +151,19 @@ def filter_loss(log: Profile) -> Finding:
     need(steps or not is_split, "What was filtered out before these files were written is unknown.")
     before, after = steps[0].before if steps else log.log.size, log.log.size
     events, items = 1 - after.events / before.events, 1 - after.items / before.items
-    # Sessions take the users' place, so from that step on it is they who are counted.
     start = max((n + 1 for n, entry in enumerate(steps) if entry.step == "sessionize"), default=0)
-    users, steps = steps[start - 1].after.users if start else before.users, steps[start:]
+    users, left, things = before.users, log.real_users, "real users" if start else "users"
+    sessions = steps[start - 1].after.users if start else 0
+    if (
+        start and not log.dataset.schema.sessionized
+    ):  # An export's numbered ids hide the real users.
+        users, things, steps = sessions, "sessions", steps[start:]
+    steps = [entry for entry in steps if entry.step != "sessionize"]
     filters = [entry for entry in steps if entry.step not in _SAMPLING_STEPS]
     kept = math.prod(entry.after.users / entry.before.users for entry in filters)
-    most = max(steps, key=lambda entry: entry.before.users - entry.after.users, default=None)
+    most = _costliest_step(log)
     name, lost = _hardest_hit_type(log)
-    if lost.count > lost.total * max(0.5, 1 - after.users / users):
+    if lost.count > lost.total * max(0.5, 1 - left / users):
         return share_finding(
             lost,
             f"events of the type `{name}`",
@@ -163,15 +171,36 @@ def filter_loss(log: Profile) -> Finding:
             f"Of all events, {percent(events)} are gone.",
             details={"events": events, "items": items, "event_type": name},
         )
-    return share_finding(
-        Share(users - after.users, users),
-        "sessions" if start else "users",
+    found = share_finding(
+        Share(users - left, users),
+        things,
         "[was|were] removed by preprocessing",
-        f"The `{most and most.step}` step took the most. In all, {percent(events)} of the events "
+        f"The `{most}` step took the most. In all, {percent(events)} of the events "
         f"and {percent(items)} of the items are gone, so the result speaks for the rest alone.",
         details={"events": events, "items": items},
-        limits={} if kept >= 0.5 > after.users / users else None,
+        limits={} if kept >= 0.5 > left / users else None,
     )
+    if start and log.dataset.schema.sessionized:
+        gone = f"{sessions - after.users:,} of the {sessions:,} sessions are gone."
+        return replace(found, message=f"{found.message} {gone}")
+    return found
+
+
+def _costliest_step(log: Profile) -> str | None:
+    """The step that removed the most users.
+
+    After `sessionize` the ledger counts sessions, so the users who went from then on are put down
+    to the step that removed the most sessions.
+    """
+    steps = log.provenance.ledger[1:]
+    losses = [(entry.before.users - entry.after.users, entry.step) for entry in steps]
+    if (
+        start := next((n for n, e in enumerate(steps) if e.step == "sessionize"), None)
+    ) is not None:
+        step = max(losses[start:], key=itemgetter(0))[1]
+        later = [(steps[start].before.users - log.real_users, step)]
+        losses = losses[:start] + later if log.dataset.schema.sessionized else later
+    return max(losses, key=itemgetter(0), default=(0, None))[1]
 
 
 def _hardest_hit_type(log: Profile) -> tuple[str, Share]:

@@ -15,6 +15,7 @@ from splitaudit.audit.measuring.histograms import DAY
 from splitaudit.audit.measuring.holdout import Flag, Holdout
 from splitaudit.audit.measuring.profile import Profile
 from splitaudit.audit.measuring.shares import Share
+from splitaudit.audit.measuring.targets import Targets
 from splitaudit.audit.registry import Above, check
 from splitaudit.audit.remedies import (
     Remedy,
@@ -26,6 +27,7 @@ from splitaudit.audit.remedies import (
     spares_most_targets,
     split,
 )
+from splitaudit.data.arrays import Mask
 from splitaudit.options import parse_duration
 
 NEARLY_ALL = 0.9
@@ -69,6 +71,11 @@ def _most_of_train_would_stay(situation: Situation) -> bool:
     return isinstance(holdout, Holdout) and 4 * holdout.target.users < holdout.train.users
 
 
+def _users_are_real(situation: Situation) -> bool:
+    """False after `sessionize`, when a strategy can hold out only sessions."""
+    return not situation.subject.dataset.schema.sessionized
+
+
 def _targets_are_sequences(situation: Situation) -> bool:
     """Whether the target users have two or more targets on average."""
     holdout = situation.subject
@@ -95,12 +102,15 @@ def cold_users(holdout: Holdout) -> Finding:
 
     They are only reported where they are meant: where the strategy holds out whole users, where
     the users are sessions, and where a supplied split has 100 or more and shares none with train.
+    After `sessionize` it counts the real users who have no session in train.
 
     ## Why it matters
     A model that learns a vector for each user has none for them, while one that reads the
     input does well. The metric then compares kinds of model more than their quality.
     """
     cold = holdout.share_of_users(_of_cold_user(holdout))
+    if holdout.dataset.schema.sessionized:
+        return _of_real_users(holdout, cold, in_train=False)
     meant = _why_users_are_new(holdout, cold)
     return share_finding(
         cold,
@@ -111,6 +121,32 @@ def cold_users(holdout: Holdout) -> Finding:
         limits={} if meant else None,
         cause=causes.of_emptiness(holdout),
     )
+
+
+def _of_real_users(holdout: Holdout, sessions: Share, *, in_train: bool) -> Finding:
+    """Reports the real users who are in train, or who are not, and the like `sessions`."""
+
+    def first(targets: Targets) -> Mask:
+        return targets.first_of_real_user
+
+    users = holdout.share_of_targets(lambda t: np.equal(t.real_user_in_train, in_train), first)
+    where = "also in train" if in_train else "absent from train"
+    found = share_finding(
+        users,
+        f"real {holdout.name} users",
+        f"[is|are] {where}",
+        details={
+            "sessions": sessions.count,
+            "target_sessions": sessions.total,
+            **({} if in_train else holdout.over_time(users, first)),
+        },
+        limits={},
+        cause=None if in_train else causes.of_emptiness(holdout),
+    )
+    seen_as = (
+        f"The model sees sessions as users, with {sessions.count:,} of {sessions.total:,} {where}."
+    )
+    return replace(found, message=f"{found.message} {seen_as}")
 
 
 def _why_users_are_new(holdout: Holdout, cold: Share) -> str | None:
@@ -145,7 +181,7 @@ def _users_are_sessions(log: Profile) -> bool:
         Remedy(
             "To test on new users under a time cut",
             split(disjoint_users=True),
-            [_most_of_train_would_stay],
+            [_most_of_train_would_stay, _users_are_real],
         ),
         Remedy(
             "To hold out users at random",
@@ -157,15 +193,19 @@ def _users_are_sessions(log: Profile) -> bool:
 def shared_users(holdout: Holdout) -> Finding:
     """Target users who are also in train.
 
-    Where the strategy holds out whole users, any is an error.
+    Where the strategy holds out whole users, any is an error. After `sessionize` it counts the real
+    users who have any session in train; then only a held-out session in train is an error.
 
     ## Why it matters
     It tells weak generalisation, to known users, from strong generalisation, to new ones.
     Scores under the two cannot be compared.
     """
     disjoint = holdout.name in holdout.intent.disjoint
+    shared = holdout.share_of_users(lambda targets: targets.user_in_train)
+    if holdout.dataset.schema.sessionized and not (disjoint and shared.count):
+        return _of_real_users(holdout, shared, in_train=True)
     return share_finding(
-        holdout.share_of_users(lambda targets: targets.user_in_train),
+        shared,
         f"{holdout.name} users",
         "[is|are] also in train",
         "They were meant to be new to the model." if disjoint else "",

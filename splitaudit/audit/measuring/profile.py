@@ -14,6 +14,7 @@ from splitaudit.data.arrays import Array, Mask, lazy
 from splitaudit.data.distribution import Distribution, Sketch
 from splitaudit.data.events import Events
 from splitaudit.data.log import Log, Marginals, TimeCounts
+from splitaudit.data.schema import Role
 from splitaudit.data.summaries import Divisor, Scatter, Span, ValueCounts
 from splitaudit.results import LedgerEntry
 
@@ -182,6 +183,13 @@ class Profile:
     @property
     def users(self) -> int:
         return self.log.size.users
+
+    @lazy
+    def real_users(self) -> int:
+        """How many people have events, where `users` counts their sessions after `sessionize`."""
+        if not self.dataset.schema.sessionized:
+            return self.users
+        return self.log.summarise(lambda events: events.first.column(Role.REAL_USER).n_unique())
 
     @property
     def user_events(self) -> ValueCounts:

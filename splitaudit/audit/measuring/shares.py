@@ -9,6 +9,7 @@ import numpy as np
 from splitaudit.data.arrays import Array, Mask
 from splitaudit.data.dataset import Dataset
 from splitaudit.data.events import Events
+from splitaudit.data.schema import Role
 from splitaudit.data.summaries import Least
 from splitaudit.results import Example
 
@@ -40,6 +41,8 @@ class Flagged(NamedTuple):
             chosen = flagged.take(_least(flagged.row))
             owners = np.searchsorted(chosen.shard["bounds"], chosen.at, side="right") - 1
             users = [str(chosen.shard["user_id"][owner]) for owner in owners.tolist()]
+            if Role.REAL_USER in chosen.shard:
+                users = [*map(str, chosen.column(Role.REAL_USER))]
             columns = (chosen.row.tolist(), users, chosen.item.tolist(), chosen.time.tolist())
             entries = sorted(zip(*columns, strict=True))
         return Flagged(len(flagged), total, Least(entries, EXAMPLES))

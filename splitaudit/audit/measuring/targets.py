@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from splitaudit.data.arrays import Array, Mask, among, seen_before
+from splitaudit.data.arrays import Array, Mask, among, changes, seen_before, stable_order
 from splitaudit.data.events import Events, lags, same_event
+from splitaudit.data.schema import Role
 from splitaudit.data.shards import Shard
 from splitaudit.data.split import INPUT, TARGET, HoldoutName, Intent
 from splitaudit.data.target_rules import HoldoutEvents, TargetRule
@@ -50,6 +51,9 @@ class Targets:
     opens_session: Mask
     """The first target of its session, where sessions are given."""
     session_in_train: Mask
+    first_of_real_user: Mask
+    """After `sessionize`, as `first`, for the real user with all their sessions."""
+    real_user_in_train: Mask
 
     def __init__(self, shard: Shard) -> None:
         self.shard = shard
@@ -103,6 +107,8 @@ class Tabulator:
             columns |= {f"{name}_lag": lags(target, events) for name, events in others.items()}
         if "session" in shard:
             columns |= _sessions(target, train.of_users(target.present))
+        if Role.REAL_USER in shard:
+            columns |= _real_users(target, train)
         return {PREFIX + name: column for name, column in columns.items()}, None
 
 
@@ -140,3 +146,13 @@ def _sessions(target: Events, train: Events) -> dict[str, Array]:
         "opens_session": ~seen_before(own) & (codes[: len(target)] > 0),
         "session_in_train": among(own, in_train),
     }
+
+
+def _real_users(target: Events, train: Events) -> dict[str, Array]:
+    """The columns on the real users behind sessions. All sessions of one are in the same shard."""
+    ids = pl.concat([target.column(Role.REAL_USER), train.first.column(Role.REAL_USER)])
+    codes = ids.rank("dense").to_numpy().astype(np.int64)
+    own, in_train = codes[: len(target)], codes[len(target) :]
+    order, first = stable_order(own, target.time), np.empty(len(target), dtype=bool)
+    first[order] = changes(own.take(order))
+    return {"first_of_real_user": first, "real_user_in_train": among(own, in_train)}

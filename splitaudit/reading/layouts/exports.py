@@ -92,7 +92,7 @@ class ExportedFolder:
             parts = [
                 replace(p, batches=partial(_with_real_users, p.batches, suffix)) for p in parts
             ]
-            schema = replace(schema, roles={**schema.roles, Role.REAL_USER: schema.roles["user"]})
+            schema = schema.with_real_users()
         if self.manifest.clock == "position" and options.time == self.manifest.data.time:
             clock = replace(clock, kind="position")
             notes = [f"There are no times; {options.time!r} orders each user's events."]
