@@ -186,7 +186,7 @@ def filter_loss(log: Profile) -> Finding:
     return found
 
 
-def _costliest_step(log: Profile) -> str | None:
+def _costliest_step(log: Profile) -> str:
     """The step that removed the most users.
 
     After `sessionize` the ledger counts sessions, so the users who went from then on are put down
@@ -194,13 +194,11 @@ def _costliest_step(log: Profile) -> str | None:
     """
     steps = log.provenance.ledger[1:]
     losses = [(entry.before.users - entry.after.users, entry.step) for entry in steps]
-    if (
-        start := next((n for n, e in enumerate(steps) if e.step == "sessionize"), None)
-    ) is not None:
-        step = max(losses[start:], key=itemgetter(0))[1]
-        later = [(steps[start].before.users - log.real_users, step)]
-        losses = losses[:start] + later if log.dataset.schema.sessionized else later
-    return max(losses, key=itemgetter(0), default=(0, None))[1]
+    start = next((n for n, entry in enumerate(steps) if entry.step == "sessionize"), len(steps))
+    earlier, later = losses[:start], losses[start + 1 :]
+    if later and log.dataset.schema.sessionized:
+        later = [(steps[start].before.users - log.real_users, max(later, key=itemgetter(0))[1])]
+    return max(earlier + later, key=itemgetter(0), default=(0, "split"))[1]
 
 
 def _hardest_hit_type(log: Profile) -> tuple[str, Share]:
