@@ -10,8 +10,8 @@ from splitaudit.audit.measuring.holdout import Flag, Holdout
 from splitaudit.audit.measuring.profile import Profile
 from splitaudit.options import parse_duration
 from splitaudit.preprocessing.step import Step
+from splitaudit.splitting.by_time import TimeCut
 from splitaudit.splitting.splitter import Splitter
-from splitaudit.splitting.time_cut import TimeCut
 
 Patch = Mapping[str, Any]
 """One section of a config, as plain values. Steps go after the config's own, and keys over them."""

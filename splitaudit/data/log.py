@@ -9,11 +9,10 @@ import polars as pl
 from splitaudit.data.arrays import Array, lazy
 from splitaudit.data.clock import Clock
 from splitaudit.data.dataset import Dataset
-from splitaudit.data.distribution import Distribution, Revisit, Sketch
 from splitaudit.data.events import Events
 from splitaudit.data.schema import is_carried
 from splitaudit.data.shards import Shard, Shards
-from splitaudit.data.summaries import Scatter, Span, ValueCounts
+from splitaudit.data.summaries import Distribution, Revisit, Scatter, Sketch, Span, ValueCounts
 from splitaudit.results import Size
 
 S = TypeVar("S")

@@ -8,7 +8,6 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from splitaudit.audit.gate import Gate
 from splitaudit.audit.lineage import described
 from splitaudit.render import outcome
-from splitaudit.render.changes import changes
 from splitaudit.render.text import printable, workflow_command
 from splitaudit.results import SEVERITY, CheckResult
 
@@ -34,7 +33,7 @@ def _blocks(gate: Gate) -> Iterator[str]:
         yield f"**{_plain(sentence)}**"
     yield "\n".join(_alerts(gate))
     if gate.baseline:
-        found = changes(gate.baseline)
+        found = outcome.changes(gate.baseline)
         yield "### Since the baseline"
         yield _table(["", "What", "Before", "Now"], found) if found else "Nothing has changed."
     yield "### Subsets"

@@ -7,7 +7,6 @@ from typer import style
 from splitaudit.audit.gate import Gate
 from splitaudit.audit.lineage import described
 from splitaudit.render import outcome
-from splitaudit.render.changes import changes
 from splitaudit.render.text import printable
 from splitaudit.results import Audit, CheckResult, Reach, Verdict
 
@@ -58,7 +57,7 @@ def _caution_lines(audit: Audit) -> list[str]:
 def _change_lines(gate: Gate) -> Iterator[str]:
     """What changed since the baseline. Nothing without a baseline."""
     if gate.baseline:
-        found = changes(gate.baseline)
+        found = outcome.changes(gate.baseline)
         yield "Since the baseline:" if found else "Nothing has changed since the baseline."
         for area, what, before, after in found:
             yield printable(f"{area:<8}{what}: {before} -> {after}")

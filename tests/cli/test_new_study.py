@@ -52,7 +52,7 @@ from splitaudit.audit.judging import judge_study
 from splitaudit.pipeline.call import AuditArguments, Call, engine_for, with_shared_arguments
 from splitaudit.pipeline.prepare import open_source
 from splitaudit.pipeline.result import JudgedResult
-from splitaudit.render.html.opening import Opening, ShownReach
+from splitaudit.render.html.page import Opening, ShownReach
 from splitaudit.render.html.page import page
 from splitaudit.studies.toy.checks import Events
 from splitaudit.studies.toy.options import ToyOptions

@@ -9,9 +9,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from splitaudit.data import distribution
-from splitaudit.data.distribution import Distribution, Sketch
-from splitaudit.data.summaries import Divisor, Least, Scatter, Span, ValueCounts, merge_all
+from splitaudit.data import summaries
+from splitaudit.data.summaries import (
+    Distribution,
+    Divisor,
+    Least,
+    Scatter,
+    Sketch,
+    Span,
+    ValueCounts,
+    merge_all,
+)
 
 
 def parts(values):
@@ -65,7 +73,7 @@ def test_a_distribution_over_shards_has_the_figures_of_the_whole(second_pass, ar
     whole = sorted(np.concatenate(arrays).tolist())
     sketch = merge_all(map(Sketch.of, arrays))
     if second_pass:
-        sketch = sketch._replace(cached=distribution._CachedCounts(None, 0))
+        sketch = sketch._replace(cached=summaries._CachedCounts(None, 0))
     found = Distribution(
         sketch, lambda function: merge_all(function(ValueCounts.of(a)) for a in arrays)
     )

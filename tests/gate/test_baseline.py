@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from splitaudit import AuditError, Report, report
 from splitaudit.api.demo import DAY, START
-from splitaudit.render.changes import changes
 from splitaudit.render.ci import render_markdown
 from splitaudit.render.json_text import record_text
+from splitaudit.render.outcome import changes
 from tests.commands import run
 from tests.workspace import contents, shop, write
 

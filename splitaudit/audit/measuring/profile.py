@@ -11,11 +11,10 @@ from splitaudit.audit.measuring.histograms import DAY, duration_marks
 from splitaudit.audit.measuring.shares import Flagged, Share
 from splitaudit.audit.measuring.traffic import Traffic, wall_clock
 from splitaudit.data.arrays import Array, Mask, lazy
-from splitaudit.data.distribution import Distribution, Sketch
 from splitaudit.data.events import Events
 from splitaudit.data.log import Log, Marginals, TimeCounts
 from splitaudit.data.schema import Role
-from splitaudit.data.summaries import Divisor, Scatter, Span, ValueCounts
+from splitaudit.data.summaries import Distribution, Divisor, Scatter, Sketch, Span, ValueCounts
 from splitaudit.results import LedgerEntry
 
 

@@ -9,12 +9,11 @@ from splitaudit.audit.measuring.histograms import COUNTS, SECONDS, duration_mark
 from splitaudit.audit.measuring.profile import Profile
 from splitaudit.audit.measuring.traffic import Calendar
 from splitaudit.data.arrays import Array
-from splitaudit.data.distribution import Distribution, Sketch
 from splitaudit.data.draws import random_user_keys
 from splitaudit.data.events import Events
 from splitaudit.data.shards import Shard
 from splitaudit.data.split import Split
-from splitaudit.data.summaries import Least, ValueCounts
+from splitaudit.data.summaries import Distribution, Least, Sketch, ValueCounts
 from splitaudit.results import SampledUser, Spread, Stats, Subset
 
 PERCENTILES = (1, 5, 25, 50, 75, 95, 99)

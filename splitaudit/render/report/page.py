@@ -7,8 +7,7 @@ from splitaudit.audit.registry import all_checks
 from splitaudit.phrases import counted
 from splitaudit.render.html.axis import Axis
 from splitaudit.render.html.checks import SCOPES, ResultIndex
-from splitaudit.render.html.opening import Brief, Opening, ShownReach, log_facts
-from splitaudit.render.html.page import page
+from splitaudit.render.html.page import Brief, Opening, ShownReach, log_facts, page
 from splitaudit.render.html.parts import Cell, Row, Table, count_cell
 from splitaudit.render.html.recipe import methods, recipe
 from splitaudit.render.outcome import (

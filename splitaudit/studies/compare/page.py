@@ -24,8 +24,7 @@ from splitaudit.render.html.checks import (
     share_over_time,
     shift_chart,
 )
-from splitaudit.render.html.opening import Opening, ShownReach, log_facts
-from splitaudit.render.html.page import page
+from splitaudit.render.html.page import Opening, ShownReach, log_facts, page
 from splitaudit.render.html.parts import (
     SUBSETS,
     Cell,

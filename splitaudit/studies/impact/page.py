@@ -7,8 +7,7 @@ from typing import Any
 import altair as alt
 
 from splitaudit.phrases import counted, percent
-from splitaudit.render.html.opening import Brief, Opening, ShownReach
-from splitaudit.render.html.page import page
+from splitaudit.render.html.page import Brief, Opening, ShownReach, page
 from splitaudit.render.html.parts import (
     Cell,
     Chart,

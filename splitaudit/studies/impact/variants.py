@@ -15,11 +15,10 @@ from splitaudit.preprocessing.core import Core
 from splitaudit.preprocessing.step import Prepared, Step
 from splitaudit.preprocessing.steps import DropConsecutiveRepeats, ShuffleTies
 from splitaudit.results import Skipped
-from splitaudit.splitting.by_time import GlobalTime
+from splitaudit.splitting.by_time import GlobalTime, TimeCut
 from splitaudit.splitting.by_user import LeaveOneOut
 from splitaudit.splitting.splitter import Splitter
 from splitaudit.splitting.supplied import Supplied
-from splitaudit.splitting.time_cut import TimeCut
 from splitaudit.studies.impact.effects import Contrast
 from splitaudit.studies.impact.options import Choice, ImpactOptions
 from splitaudit.studies.impact.trials import (

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 
 from splitaudit.phrases import upper_first
-from splitaudit.render.html.opening import Brief, Opening, ShownReach
-from splitaudit.render.html.page import page
+from splitaudit.render.html.page import Brief, Opening, ShownReach, page
 from splitaudit.render.html.parts import (
     Cell,
     Section,
