@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from splitaudit.about import __version__ as __version__
 from splitaudit.studies import STUDIES
-from splitaudit.version import __version__ as __version__
 
 if TYPE_CHECKING:  # Type checkers run no code, so they need the names of `_HOMES` spelt out.
     from splitaudit.api.report import init as init

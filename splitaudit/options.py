@@ -19,7 +19,7 @@ MOST_FOLDS = 100
 UNITS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
 HIDDEN = "ids_hidden"
 _O = TypeVar("_O")
-_SPELLINGS = {
+_UNIT_NAMES = {
     **dict.fromkeys(["w", "week", "weeks"], UNITS["w"]),
     **dict.fromkeys(["d", "day", "days"], UNITS["d"]),
     **dict.fromkeys(["h", "hr", "hour", "hours"], UNITS["h"]),
@@ -60,13 +60,13 @@ def parse_duration(value: object) -> float:
         # A capital M may mean months, which have no fixed length.
         terms = re.findall(_TERM, value)
         if all(unit != "M" for _, unit in terms):
-            seconds = sum(float(n) * _SPELLINGS.get(unit.lower(), math.nan) for n, unit in terms)
+            seconds = sum(float(n) * _UNIT_NAMES.get(unit.lower(), math.nan) for n, unit in terms)
     if not 0 < seconds <= _LONGEST:
         raise ValueError("write a duration such as 90s, 30m, 12h, 7d or 2w, of at most 250 years")
     return float(seconds)
 
 
-def spell_duration(seconds: float) -> str | float:
+def format_duration(seconds: float) -> str | float:
     """Seconds as a config writes them, such as `7d`."""
     for unit in "dhms":
         if seconds % UNITS[unit] == 0:
@@ -86,7 +86,7 @@ def parse_moment(value: object) -> datetime | int:
     raise ValueError("write the year first, as in 2024-03-01 or 2024-03-01 12:00")
 
 
-def spell_moment(moment: datetime | int) -> str | int:
+def format_moment(moment: datetime | int) -> str | int:
     """A moment as a config writes it."""
     return moment if isinstance(moment, int) else moment.isoformat(" ").removesuffix(" 00:00:00")
 
@@ -108,13 +108,13 @@ def _not_a_truth_value(value: object) -> object:
 Duration = Annotated[
     float,
     PlainValidator(parse_duration),
-    PlainSerializer(spell_duration),
+    PlainSerializer(format_duration),
     WithJsonSchema({"type": ["string", "number"], "examples": ["7d", "12h"]}),
 ]
 Moment = Annotated[
     datetime | int,
     PlainValidator(parse_moment),
-    PlainSerializer(spell_moment),
+    PlainSerializer(format_moment),
     WithJsonSchema({"type": ["string", "integer"], "examples": ["2024-03-01"]}),
 ]
 ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])

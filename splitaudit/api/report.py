@@ -2,8 +2,7 @@
 
 from typing import Any, Unpack
 
-from splitaudit.config.layers import Overrides
-from splitaudit.config.loading import ConfigLike, load_config
+from splitaudit.config.loading import ConfigLike, Overrides, load_config
 from splitaudit.errors import ConfigError, InputError
 from splitaudit.pipeline.call import AuditArguments, Call, engine_for, with_shared_arguments
 from splitaudit.pipeline.prepare import Loaded, open_source

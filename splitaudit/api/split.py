@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 import polars as pl
 
+from splitaudit.about import __version__
 from splitaudit.config.loading import ConfigLike, load_config
 from splitaudit.errors import ConfigError, InputError, did_you_mean
 from splitaudit.exporting import recbole
@@ -25,7 +26,6 @@ from splitaudit.reading.layouts.exports import ExportedFolder
 from splitaudit.reading.layouts.manifest import NAME, ExportedFold, Format, Manifest, digests
 from splitaudit.reading.layouts.splits import is_split
 from splitaudit.reading.options import DataOptions
-from splitaudit.version import __version__
 
 LONGEST_HISTORY = 10_000
 

@@ -1,14 +1,14 @@
 """Finds the targets that another subset also holds, and whether they could be mere repeats."""
 
 from typing import Literal, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from splitaudit.audit.findings import FEW, beyond_chance
-from splitaudit.audit.measuring.holdout import Holdout
+from splitaudit.audit.measuring.holdout import Flag, Holdout, Targets
 from splitaudit.audit.measuring.profile import Profile
 from splitaudit.audit.measuring.shares import Share
-from splitaudit.audit.measuring.targets import Targets
 from splitaudit.data.arrays import Array, Mask, seen_before
 from splitaudit.data.events import Events
 from splitaudit.phrases import duration, percent
@@ -28,8 +28,19 @@ class Copies(NamedTuple):
     may_be_repeats: bool = False
 
 
+_FOUND = WeakKeyDictionary[Holdout, dict[Other, Copies]]()
+
+
 def find_copies(holdout: Holdout, other: Other) -> Copies:
-    """The targets that the other subset also holds.
+    """The targets that the other subset also holds. Several checks ask, so the answer is kept."""
+    found = _FOUND.setdefault(holdout, {})
+    if other not in found:
+        found[other] = _match(holdout, other)
+    return found[other]
+
+
+def _match(holdout: Holdout, other: Other) -> Copies:
+    """Matches the targets with the other subset's events.
 
     Our own subsets are rows of one log, and match exactly. In supplied files a copy may have a
     rounded or shifted time, or another value in an `order_by` column.
@@ -84,7 +95,10 @@ def _profile(holdout: Holdout, other: Other) -> Profile:
 
 
 def rounding_of_targets(holdout: Holdout) -> int:
-    """A day where supplied targets are many, and all at midnight. A few may be there by design."""
+    """The ticks to which supplied targets' times were rounded: a day, or else 1.
+
+    It is a day if many are all at midnight. A few may be there by design.
+    """
     targets = holdout.target
     if holdout.intent.separate_rows:
         return 1
@@ -92,7 +106,7 @@ def rounding_of_targets(holdout: Holdout) -> int:
 
 
 def _zone_shift(holdout: Holdout, other: Other) -> int:
-    """The time by which many targets follow a like event, if it is an offset between time zones.
+    """The time by which many targets follow their match, if it is an offset between time zones.
 
     It is 0 if there is none, or if that time is a usual gap of the log, as a heartbeat's is.
     """
@@ -124,14 +138,8 @@ def _explaining_repeats(holdout: Holdout, alike: Share, exact: int) -> float:
     def look_alike(events: Events) -> int:
         if not timed:
             return int(np.count_nonzero(events.repeats_of_kind))
-        duplicate_candidates = events.duplicate_candidates
-        return int(
-            np.count_nonzero(
-                seen_before(
-                    duplicate_candidates.pairs, duplicate_candidates.time, duplicate_candidates.kind
-                )
-            )
-        )
+        rows = events.duplicate_candidates
+        return int(np.count_nonzero(seen_before(rows.pairs, rows.time, rows.kind)))
 
     subsets = holdout.train, holdout.target
     repeats = sum(subset.log.summarise(look_alike) for subset in subsets)
@@ -140,3 +148,35 @@ def _explaining_repeats(holdout: Holdout, alike: Share, exact: int) -> float:
     if (timed and exact and repeats < 20) or alike.count == alike.total >= FEW:
         return 0
     return 0 if beyond_chance(alike.count, _LATE_REPEATS * rate * alike.total) else rate
+
+
+def cause_of_input_copies(holdout: Holdout) -> str:
+    """The check that explains why targets are in their own input."""
+    if holdout.intent.separate_rows:
+        return "duplicate-events"
+
+    def copied_in(other: Other) -> Flag:
+        flag = find_copies(holdout, other).share.flag
+        assert flag
+        return flag
+
+    in_input, in_train = copied_in("input"), copied_in("train")
+    supplied = holdout.name in holdout.intent.supplied_inputs
+    if supplied and holdout.count(lambda t: in_input(t) & ~in_train(t)):
+        return "target-in-input"
+    if holdout.count(lambda t: in_input(t) & in_train(t)):
+        return "target-in-train"
+    if holdout.validation:
+        in_validation = copied_in("validation")
+        if holdout.count(lambda t: in_input(t) & in_validation(t)):
+            return "validation-in-test"
+    # What is left of the input was cut from the targets' own file, by `split.target`.
+    return "duplicate-events"
+
+
+def cause_if_copies(holdout: Holdout, share: Share) -> str | None:
+    """As `cause_of_input_copies` if most of the flagged targets are in their input, else None."""
+    flag = share.flag
+    if flag and share.count and 2 * holdout.count(lambda t: flag(t) & t.in_input) > share.count:
+        return cause_of_input_copies(holdout)
+    return None

@@ -18,6 +18,7 @@ from splitaudit.phrases import percent, upper_first
 from splitaudit.results import Example, Level, Unit
 
 FEW = 100
+"""Under this many cases, a share is too noisy to judge."""
 
 
 class Skip(Exception):  # noqa: N818
@@ -158,3 +159,15 @@ def need_unusual_periods(log: Profile) -> UnusualPeriods:
     if unusual and (unusual.gaps or 2 * unusual.judged_events >= log.events):
         return unusual
     raise Skip("The log is too short or too sparse to tell what traffic is usual.")
+
+
+def ties_follow_ids(log: Profile) -> bool:
+    """Whether over nine in ten of many tied events are in one order of item id, up or down."""
+    order = log.tie_order
+    return order.total >= FEW and not order.total <= 10 * order.count <= 9 * order.total
+
+
+def overlap_cause(holdout: Holdout) -> str | None:
+    """`future-training`, as a finding's cause, if any target is older than the end of train."""
+    train, targets = holdout.train.log.span, holdout.target.log.span
+    return "future-training" if train and targets and targets.first < train.last else None

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from typer import Argument, Option
 
+from splitaudit.about import __version__
 from splitaudit.cli.options import (
     AUDITING,
     PREPARING,
@@ -23,7 +24,6 @@ from splitaudit.cli.running import Printout, command, on_github, say, written_li
 from splitaudit.errors import AuditError, did_you_mean
 from splitaudit.render.text import printable
 from splitaudit.studies import STUDIES
-from splitaudit.version import __version__
 
 if TYPE_CHECKING:
     from splitaudit.api.split import Written

@@ -150,7 +150,7 @@ class Flags:
 
     def audit_arguments(self) -> "AuditArguments":
         """The `AUDITING` flags, and the command line, as keyword arguments of a Python function."""
-        from splitaudit.cli.invocation import command_line
+        from splitaudit.pipeline.privacy import command_line
 
         return {
             **self.common_arguments(),

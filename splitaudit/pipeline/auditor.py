@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import TypeVar
 
+from splitaudit.about import __version__
 from splitaudit.audit.findings import Finding, Skip
 from splitaudit.audit.judging import Setting, attempt, judge
 from splitaudit.audit.measuring.holdout import Holdout, holdouts
@@ -34,7 +35,6 @@ from splitaudit.results import (
     Subset,
     verdict_of,
 )
-from splitaudit.version import __version__
 
 NO_SPLIT = "No split was given."
 

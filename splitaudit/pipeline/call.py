@@ -8,8 +8,7 @@ from inspect import Parameter, signature
 from pathlib import Path
 from typing import Any, ParamSpec, TypedDict, TypeVar, get_args
 
-from splitaudit.config.layers import Overrides
-from splitaudit.config.loading import ConfigLike, load_config
+from splitaudit.config.loading import ConfigLike, Overrides, load_config
 from splitaudit.engines.choice import choose_engine
 from splitaudit.engines.loading import Engine
 from splitaudit.pipeline.auditor import Auditor

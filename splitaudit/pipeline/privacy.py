@@ -1,8 +1,11 @@
-"""Keeps user ids out of what a run records: out of filters' lists and folders' names."""
+"""Keeps user ids and private paths out of what a run records: filters, folders, the command."""
 
 import re
-from collections.abc import Collection
+import shlex
+import sys
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -11,13 +14,17 @@ from splitaudit.options import HIDDEN
 from splitaudit.phrases import counted
 from splitaudit.preprocessing.step import Prepared, Step
 from splitaudit.preprocessing.steps import Filter
-from splitaudit.reading.files import partition_keys
+from splitaudit.reading.files import name_of_url, partition_keys, shown, without_partition_values
 from splitaudit.reading.roles import candidates
 from splitaudit.reading.tables import key_of
 
 _PERSONAL = (Role.USER, Role.SESSION)
 # A filter's lists: their keys in the config, and their fields in the step.
 _LISTS = {"in": "among", "not_in": "not_in"}
+# These flags change where the work runs or goes, never what it finds.
+_UNRECORDED = ("--out", "-o", "--spark-master", "--junit", "--markdown")
+_NAMED_VALUES = ("--set", "--predictions")
+_MAY_LIST_USERS = r"(?s)preprocess.*\b(not_)?in\b"
 
 
 def id_columns(source: Source) -> set[str]:
@@ -42,7 +49,7 @@ def recorded(step: Step, hidden: Collection[str]) -> dict[str, Any]:
 
 
 def with_private_ledger(prepared: Prepared, hidden: Collection[str]) -> Prepared:
-    """The ledger says "3 listed ids" where a filter lists ids of a `hidden` column."""
+    """Rewrites the ledger to say "3 listed ids" where a filter lists ids of a `hidden` column."""
     ledger = list(prepared.ledger)
     for number, step in enumerate(prepared.steps, 1):
         if counts := _ids_listed(step, hidden):
@@ -53,7 +60,7 @@ def with_private_ledger(prepared: Prepared, hidden: Collection[str]) -> Prepared
 
 
 def with_private_names(source: Source) -> Source:
-    """Numbers stand for the ids in the names of folders: user_id=ann becomes user_id=#1."""
+    """Replaces the ids in the names of folders with numbers: user_id=ann becomes user_id=#1."""
     if not (keys := {form for key in id_columns(source) for form in (key, quote(key, safe=""))}):
         return source
     folders = re.compile(rf"(?<![^\s/])({'|'.join(map(re.escape, keys))})=([^/]*)")
@@ -76,3 +83,46 @@ def _ids_listed(step: Step, hidden: Collection[str]) -> dict[str, int]:
     if not (isinstance(step, Filter) and str(step.column) in hidden):
         return {}
     return {key: len(ids) for key, field in _LISTS.items() if (ids := getattr(step, field))}
+
+
+def command_line(arguments: Sequence[str] | None = None) -> str:
+    """This run's command line, without what could name a person or a machine.
+
+    A path outside the working folder becomes its name alone, and so does a URL. A folder such as
+    user_id=ann loses its value, since any key may be the user's column.
+    """
+    words, previous = ["splitaudit"], ""
+    for word in sys.argv[1:] if arguments is None else arguments:
+        flag, value = _flag_and_value(word)
+        option = flag.rstrip("=") or previous
+        if option not in _UNRECORDED:
+            clean = _without_private_value if option in _NAMED_VALUES else _without_private_parts
+            words.append(flag + clean(value))
+        previous = word
+    return shlex.join(words).encode(errors="replace").decode()
+
+
+def _flag_and_value(word: str) -> tuple[str, str]:
+    """A word as its flag and its value, which `--config=a` and `-ca` hold in one."""
+    if word.startswith("--"):
+        flag, equals, value = word.partition("=")
+        return flag + equals, value
+    return (word[:2], word[2:]) if word.startswith("-") else ("", word)
+
+
+def _without_private_value(word: str) -> str:
+    """A KEY=VALUE word without the value's private parts, or without a value that may list ids."""
+    if setting := re.fullmatch(r"([\w.-]+=)(.*)", word, re.DOTALL):
+        key, value = setting.groups()
+        return key + ("..." if re.match(_MAY_LIST_USERS, word) else _without_private_parts(value))
+    return _without_private_parts(word)
+
+
+def _without_private_parts(word: str) -> str:
+    """A word without the private parts of a path or URL."""
+    path = Path(word)
+    if "://" in word:
+        word = name_of_url(word)
+    elif path.is_absolute() or word.startswith("~") or ".." in path.parts:
+        word = shown(path)
+    return without_partition_values(word)

@@ -13,9 +13,8 @@ import numpy as np
 import polars as pl
 from pydantic import ValidationError
 
-from splitaudit.audit.gate import TOLERANCE, Baseline, FailOn, Gate
-from splitaudit.audit.lineage import described, why_unrelated
-from splitaudit.audit.measuring.targets import Targets
+from splitaudit.audit.gate import TOLERANCE, Baseline, FailOn, Gate, described, why_unrelated
+from splitaudit.audit.measuring.holdout import Targets
 from splitaudit.config.document import read_json
 from splitaudit.data.clock import Clock
 from splitaudit.data.dataset import Dataset

@@ -28,8 +28,8 @@ from splitaudit.options import (
     Moment,
     Values,
     exactly_one,
-    spell_duration,
-    spell_moment,
+    format_duration,
+    format_moment,
 )
 from splitaudit.phrases import counted
 from splitaudit.preprocessing.step import Step, StepOutcome
@@ -148,7 +148,7 @@ class TimeRange(Step):
     def description(self) -> str:
         ends = {"from": self.start, "before": self.until}
         return "kept events " + " and ".join(
-            f"{word} {spell_moment(end)}" for word, end in ends.items() if end is not None
+            f"{word} {format_moment(end)}" for word, end in ends.items() if end is not None
         )
 
     @property
@@ -372,7 +372,7 @@ class Sessionize(Step):
     @property
     def description(self) -> str:
         return (
-            f"treated sessions, which end after a pause over {spell_duration(self.gap)}, as users"
+            f"treated sessions, which end after a pause over {format_duration(self.gap)}, as users"
         )
 
     def apply(self, log: Log, seed: int) -> StepOutcome:

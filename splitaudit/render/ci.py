@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from splitaudit.audit.gate import Gate
-from splitaudit.audit.lineage import described
+from splitaudit.audit.gate import Gate, described
 from splitaudit.render import outcome
 from splitaudit.render.text import printable, workflow_command
 from splitaudit.results import SEVERITY, CheckResult

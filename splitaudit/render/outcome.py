@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple, TypeVar
 
-from splitaudit.audit.gate import INVALID, Baseline, Gate, fails
-from splitaudit.audit.lineage import described, same_rows
+from splitaudit.audit.gate import INVALID, Baseline, Gate, described, fails, same_rows
 from splitaudit.phrases import counted, duration, percent
 from splitaudit.render.text import printable
 from splitaudit.results import (

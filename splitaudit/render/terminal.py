@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from typer import style
 
-from splitaudit.audit.gate import Gate
-from splitaudit.audit.lineage import described
+from splitaudit.audit.gate import Gate, described
 from splitaudit.render import outcome
 from splitaudit.render.text import printable
 from splitaudit.results import Audit, CheckResult, Reach, Verdict

@@ -24,7 +24,7 @@ from splitaudit.options import (
     Fraction,
     Moment,
     exactly_one,
-    spell_duration,
+    format_duration,
 )
 from splitaudit.splitting.splitter import (
     Candidates,
@@ -166,8 +166,8 @@ class TimeCut(Splitter):
             f"tested on events {after(cuts['test'])}"
             + (f" and validated {validation}" if validation else "")
             + f", with {RULES[self.target].description}",
-            self.gap and f"ended training {spell_duration(self.gap)} before the cut",
-            self.train_window and f"trained on the last {spell_duration(self.train_window)}",
+            self.gap and f"ended training {format_duration(self.gap)} before the cut",
+            self.train_window and f"trained on the last {format_duration(self.train_window)}",
             self.min_train_events > 1
             and f"trained on users with at least {self.min_train_events} past events",
             self.disjoint_users and "took the target users out of train",
@@ -381,7 +381,7 @@ class TimeSlices(TimeCut):
         if not 1 <= folds <= MOST_FOLDS:
             raise ConfigError(
                 f"From {first:%Y-%m-%d} to {end:%Y-%m-%d} the log has {folds:,} whole windows of "
-                f"{spell_duration(self.window)}, and time_slices needs 1 to {MOST_FOLDS}. "
+                f"{format_duration(self.window)}, and time_slices needs 1 to {MOST_FOLDS}. "
                 "Change split.window, or choose the period with a time_range step."
             )
         starts = [first + fold * window for fold in range(folds)]

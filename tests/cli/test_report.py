@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from splitaudit.cli.invocation import command_line
+from splitaudit.pipeline.privacy import command_line
 from tests.commands import run, shell
 from tests.workspace import alerts, contents, shop, write
 

@@ -13,11 +13,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import splitaudit
-from splitaudit.cli.invocation import command_line
 from splitaudit.config.loading import load_config
 from splitaudit.errors import InputError
 from splitaudit.exporting.output import OutputError, check_writable
 from splitaudit.pipeline.prepare import open_source
+from splitaudit.pipeline.privacy import command_line
 from tests.commands import run
 
 HEADER = "user_id,item_id,timestamp\n"

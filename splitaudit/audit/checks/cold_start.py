@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from splitaudit.audit import causes
 from splitaudit.audit.findings import (
     FEW,
     Finding,
@@ -12,10 +11,9 @@ from splitaudit.audit.findings import (
     share_finding,
 )
 from splitaudit.audit.measuring.histograms import DAY
-from splitaudit.audit.measuring.holdout import Flag, Holdout
+from splitaudit.audit.measuring.holdout import Flag, Holdout, Targets
 from splitaudit.audit.measuring.profile import Profile
 from splitaudit.audit.measuring.shares import Share
-from splitaudit.audit.measuring.targets import Targets
 from splitaudit.audit.registry import Above, check
 from splitaudit.audit.remedies import (
     Remedy,
@@ -119,7 +117,7 @@ def cold_users(holdout: Holdout) -> Finding:
         meant or "A model that learns a vector for each user cannot score them.",
         details=holdout.over_time(cold, among=lambda targets: targets.first),
         limits={} if meant else None,
-        cause=causes.of_emptiness(holdout),
+        cause=_empty_train_cause(holdout),
     )
 
 
@@ -141,7 +139,7 @@ def _of_real_users(holdout: Holdout, sessions: Share, *, in_train: bool) -> Find
             **({} if in_train else holdout.over_time(users, first)),
         },
         limits={},
-        cause=None if in_train else causes.of_emptiness(holdout),
+        cause=None if in_train else _empty_train_cause(holdout),
     )
     seen_as = (
         f"The model sees sessions as users, with {sessions.count:,} of {sessions.total:,} {where}."
@@ -239,7 +237,7 @@ def no_history(holdout: Holdout) -> Finding:
     )
     cold = Share(holdout.count(lambda t: t.first & ~t.user_in_train), holdout.target.users)
     cause = None if _why_users_are_new(holdout, cold) or not cold.count else "cold-users"
-    return replace(found, cause=causes.of_emptiness(holdout) or cause)
+    return replace(found, cause=_empty_train_cause(holdout) or cause)
 
 
 @check(
@@ -281,7 +279,7 @@ def cold_items(holdout: Holdout) -> Finding:
         "A model that knows items by id misses [it|every one].",
         values={"test_window": _shorter_test(holdout)},
         limits={"warning": 0.05} if cold.total < FEW else None,
-        cause=causes.of_emptiness(holdout),
+        cause=_empty_train_cause(holdout),
         details={
             "items": items,
             "target_items": len(holdout.target.items),
@@ -314,5 +312,10 @@ def cold_filter_effect(holdout: Holdout) -> Finding:
         f"{holdout.name} users",
         "had a target removed or replaced by the cold filters",
         "What remains is easier than what a deployed model meets.",
-        cause=causes.of_emptiness(holdout),
+        cause=_empty_train_cause(holdout),
     )
+
+
+def _empty_train_cause(holdout: Holdout) -> str | None:
+    """`empty-subset` if train is empty, which makes every user and item cold."""
+    return None if holdout.train.events else "empty-subset"

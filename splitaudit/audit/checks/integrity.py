@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from splitaudit.audit import causes
-from splitaudit.audit.copies import Copies, find_copies
+from splitaudit.audit.copies import Copies, cause_of_input_copies, find_copies
 from splitaudit.audit.findings import (
     Finding,
     Skip,
@@ -126,7 +125,7 @@ def target_in_input(holdout: Holdout) -> Finding:
     """
     copies = find_copies(holdout, "input")
     has_cause = copies.share.count or holdout.intent.separate_rows
-    cause = causes.of_copies(holdout) if has_cause else None
+    cause = cause_of_input_copies(holdout) if has_cause else None
     found = share_finding(
         copies.share,
         f"{holdout.name} targets",

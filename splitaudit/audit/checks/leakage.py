@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from splitaudit.audit import causes
 from splitaudit.audit.copies import rounding_of_targets
 from splitaudit.audit.findings import (
     FEW,
@@ -13,6 +12,7 @@ from splitaudit.audit.findings import (
     need_spans,
     need_times,
     need_validation,
+    overlap_cause,
     share_finding,
 )
 from splitaudit.audit.measuring.holdout import Holdout
@@ -149,7 +149,7 @@ def input_after_target(holdout: Holdout) -> Finding:
     The model is asked for a user's next step while it is shown what they did after it.
     """
     need_times(holdout)
-    intent, cause = holdout.intent, causes.of_overlap(holdout)
+    intent, cause = holdout.intent, overlap_cause(holdout)
     has_no_file = intent.strategy == "supplied" and holdout.name not in intent.supplied_inputs
     rounding = rounding_of_targets(holdout)
     found = share_finding(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from splitaudit.audit import causes
+from splitaudit.audit.copies import cause_if_copies
 from splitaudit.audit.findings import (
     Finding,
     need,
@@ -13,6 +13,7 @@ from splitaudit.audit.findings import (
     need_targets,
     need_unusual_periods,
     need_validation,
+    overlap_cause,
     share_finding,
 )
 from splitaudit.audit.measuring.histograms import (
@@ -87,7 +88,7 @@ def gap_shift(holdout: Holdout) -> Finding:
     )
     if _skips_the_validation(holdout):
         return replace(found, cause="protocol-mismatch", remedies=_CLOSE_THE_HOLE)
-    return replace(found, cause=causes.of_gaps(holdout))
+    return replace(found, cause=_cause_of_gaps(holdout))
 
 
 @check(
@@ -109,15 +110,15 @@ def protocol_mismatch(holdout: Holdout) -> Finding:
         kolmogorov_smirnov(test, Reference.of(validation)),
         min(test.total, validation.total),
         "validation and test pose different tasks",
-        f"The median gap is {_signed_duration(own)} before {counted(test.total, 'test target')} and "
-        f"{_signed_duration(other)} before {counted(validation.total, 'validation target')}",
+        f"The median gap is {_signed_duration(own)} before {counted(test.total, 'test target')} "
+        f"and {_signed_duration(other)} before {counted(validation.total, 'validation target')}",
         {"median_s": own, "reference_median_s": other},
     )
     if _skips_the_validation(holdout):
         return replace(found, remedies=_CLOSE_THE_HOLE)
     # A validation that alone is not cut by time has its own alert, with the same fix.
-    uncut = None if causes.of_overlap(holdout) else causes.of_overlap(earlier)
-    return replace(found, cause=causes.of_gaps(holdout) or uncut)
+    uncut = None if overlap_cause(holdout) else overlap_cause(earlier)
+    return replace(found, cause=_cause_of_gaps(holdout) or uncut)
 
 
 @check(
@@ -295,3 +296,12 @@ def _shift_finding(
         cases=cases,
         fraction=True,
     )
+
+
+def _cause_of_gaps(holdout: Holdout) -> str | None:
+    """The check that explains odd gaps before targets: inputs that hold them or run past them."""
+    if holdout.handover_gaps.values[0] < 0:
+        return overlap_cause(holdout) or "input-after-target"
+    if holdout.handover_gaps.median:
+        return None
+    return cause_if_copies(holdout, holdout.share_of_handovers(lambda targets: targets.handover))

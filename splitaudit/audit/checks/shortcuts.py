@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from splitaudit.audit import causes
+from splitaudit.audit.copies import cause_if_copies
 from splitaudit.audit.findings import (
     Finding,
     beyond_chance,
@@ -13,9 +13,9 @@ from splitaudit.audit.findings import (
     need_order,
     need_time_column,
     share_finding,
+    ties_follow_ids,
 )
-from splitaudit.audit.measuring.holdout import Holdout
-from splitaudit.audit.measuring.targets import Targets
+from splitaudit.audit.measuring.holdout import Holdout, Targets
 from splitaudit.audit.registry import Above, check
 from splitaudit.audit.remedies import (
     NAME_THE_ORDER,
@@ -62,12 +62,13 @@ def tied_targets(holdout: Holdout) -> Finding:
         tied,
         _name_of_handovers(holdout),
         f"[has|have] the same {same} as the event before [it|them]"
-        + (", and item id decides the order" if tied.count and causes.ties_follow_ids(log) else ""),
+        + (", and item id decides the order" if tied.count and ties_follow_ids(log) else ""),
         "`data.order_by` chose [it|them]."
         if log.provenance.ties_ordered
         else "A tie-break chose [it|them], not the user.",
         limits={} if log.provenance.ties_ordered else None,
-        cause=causes.of_handovers(holdout, tied) or causes.of_ties(log),
+        cause=cause_if_copies(holdout, tied)
+        or ("duplicate-events" if log.ties_are_duplicates else "timestamp-collisions"),
     )
 
 
@@ -96,7 +97,7 @@ def repeat_targets(holdout: Holdout) -> Finding:
         _name_of_handovers(holdout),
         "[repeats|repeat] the item before [it|them]",
         "That is the hit rate of merely returning the latest item.",
-        cause=causes.of_handovers(holdout, repeats) or "consecutive-repeats",
+        cause=cause_if_copies(holdout, repeats) or "consecutive-repeats",
     )
     return _unless_by_chance(found, holdout, lambda targets: targets.last_item)
 

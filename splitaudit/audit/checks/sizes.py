@@ -2,8 +2,15 @@
 
 import math
 
-from splitaudit.audit import causes
-from splitaudit.audit.findings import Finding, agreeing, need, need_dates, need_spans, need_targets
+from splitaudit.audit.findings import (
+    Finding,
+    agreeing,
+    need,
+    need_dates,
+    need_spans,
+    need_targets,
+    overlap_cause,
+)
 from splitaudit.audit.measuring.holdout import Holdout
 from splitaudit.audit.registry import Above, Below, check
 from splitaudit.audit.remedies import (
@@ -13,7 +20,7 @@ from splitaudit.audit.remedies import (
     split,
     split_sets,
 )
-from splitaudit.options import spell_duration
+from splitaudit.options import format_duration
 from splitaudit.phrases import counted, duration, percent
 
 
@@ -104,6 +111,7 @@ def long_target_window(holdout: Holdout) -> Finding:
     targets, span = need_spans(holdout)[1].length, holdout.prepared.log.span
     whole = need(span.length if span else 0, "All events have the same time.")
     value = targets / whole
+    stray = need_spans(holdout)[1].last > holdout.prepared.traffic.bulk.last
     own, all_ = (duration(ticks / holdout.clock.per_second) for ticks in (targets, whole))
     return Finding(
         value=value,
@@ -112,7 +120,7 @@ def long_target_window(holdout: Holdout) -> Finding:
         "all scored with one model.",
         fraction=True,
         values={"test_window": part_of(holdout.prepared, 0.1)},
-        cause=causes.of_length(holdout),
+        cause=overlap_cause(holdout) or ("implausible-times" if stray else None),
     )
 
 
@@ -140,7 +148,7 @@ def stale_model(holdout: Holdout) -> Finding:
     ages = [time - end for time in holdout.middle_times]
     age, every = max(sum(ages) / 2, 0) / holdout.clock.per_second, holdout.intent.retrain_every
     message = f"The median {holdout.name} target comes {duration(age)} after the end of train"
-    period = spell_duration(every) if every else part_of(holdout.prepared, 0.05)
+    period = format_duration(every) if every else part_of(holdout.prepared, 0.05)
     if not age:
         message = f"The median {holdout.name} target comes no later than the end of train"
     return Finding(

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from splitaudit.audit import causes
 from splitaudit.audit.findings import (
     FEW,
     Finding,
@@ -12,6 +11,7 @@ from splitaudit.audit.findings import (
     need_time_column,
     need_unusual_periods,
     share_finding,
+    ties_follow_ids,
 )
 from splitaudit.audit.measuring.histograms import DAY
 from splitaudit.audit.measuring.profile import Profile
@@ -84,7 +84,7 @@ def timestamp_collisions(log: Profile) -> Finding:
         if log.provenance.ties_ordered
         else "The true order is unknown.",
         limits={} if log.provenance.ties_ordered else None,
-        cause="duplicate-events" if causes.of_ties(log) == "duplicate-events" else None,
+        cause="duplicate-events" if log.ties_are_duplicates else None,
     )
 
 
@@ -109,7 +109,7 @@ def ties_ordered_by_item(log: Profile) -> Finding:
         cause="timestamp-collisions",
         cases=order.total,
     )
-    so = ", so a model can learn the order" if causes.ties_follow_ids(log) else ""
+    so = ", so a model can learn the order" if ties_follow_ids(log) else ""
     return replace(found, message=f"{found.message} Chance would give half{so}.")
 
 

@@ -292,6 +292,11 @@ class Profile:
         """Of neighbouring events of equal time and different items, those in ascending id order."""
         return Share(self.patterns.rising, self.patterns.rising + self.patterns.falling)
 
+    @property
+    def ties_are_duplicates(self) -> bool:
+        """Whether duplicate rows make up most of the events with tied times."""
+        return 2 * self.patterns.doubled > self.gaps.zeros
+
     def share_of_events(self, flag: Callable[[Events], Mask]) -> Share:
         """The flagged events, of all, with the first few as examples."""
         return self.log.summarise(lambda e: Flagged.where(e, flag(e))).share(self.dataset)

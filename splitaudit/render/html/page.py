@@ -20,7 +20,7 @@ import jinja2
 from markupsafe import Markup
 from platformdirs import user_cache_path
 
-from splitaudit.bundled import TEMPLATES
+from splitaudit.about import TEMPLATES, __version__
 from splitaudit.phrases import counted, duration, upper_first
 from splitaudit.progress import announce
 from splitaudit.render.html.axis import Axis
@@ -29,7 +29,6 @@ from splitaudit.render.html.recipe import Recipe
 from splitaudit.render.outcome import grouped, left_out_sentences, message_with_fold, source_name
 from splitaudit.render.text import printable
 from splitaudit.results import Audit, CheckResult, Reach, Run, Status
-from splitaudit.version import __version__
 
 _EXPOSE = "window.vegaEmbed = vegaEmbed;"
 

@@ -20,7 +20,7 @@ ConfigNames = Annotated[
 def compare(flags: Flags, data: Data, config: ConfigNames = None) -> Printout:
     """Audit several splits side by side, and say which to prefer."""
     from splitaudit.audit.gate import exit_status
-    from splitaudit.cli.invocation import command_line
+    from splitaudit.pipeline.privacy import command_line
     from splitaudit.studies.compare.run import CompareReport, compare
     from splitaudit.studies.compare.text import comparison_lines, failing_lines
 

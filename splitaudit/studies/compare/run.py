@@ -6,8 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
-from splitaudit.config.layers import Overrides
-from splitaudit.config.loading import ConfigLike, load_config
+from splitaudit.config.loading import ConfigLike, Overrides, load_config
 from splitaudit.config.schema import Config
 from splitaudit.data.schema import Source
 from splitaudit.engines.loading import Engine

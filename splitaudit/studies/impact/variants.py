@@ -9,7 +9,7 @@ import numpy as np
 
 from splitaudit.data.log import Log
 from splitaudit.errors import ConfigError
-from splitaudit.options import UNITS, spell_duration
+from splitaudit.options import UNITS, format_duration
 from splitaudit.phrases import duration
 from splitaudit.preprocessing.core import Core
 from splitaudit.preprocessing.step import Prepared, Step
@@ -147,7 +147,7 @@ class Variants:
         seconds -= seconds % next(unit for unit in list(UNITS.values())[1:] if unit <= seconds)
         length = duration(seconds) if self.log.clock.dated else f"{seconds:,} steps"
         variant = self._with_split("window", f"Training on the last {length}", train_window=seconds)
-        yield variant._replace(setting=f"split.train_window: {spell_duration(seconds)}")
+        yield variant._replace(setting=f"split.train_window: {format_duration(seconds)}")
 
     def _without(self, kind: type[Step]) -> tuple[Step, ...]:
         """The config's steps but those of this kind."""
