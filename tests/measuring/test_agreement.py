@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from splitaudit.data import distribution
+from splitaudit.data import summaries
 from splitaudit.engines.local import Local
 from tests.naive import figures
 from tests.naive.strategies import split
@@ -73,6 +73,6 @@ def test_neither_shards_nor_threads_nor_a_second_pass_change_a_byte(sample, data
     assert written(threads=3, shard_events=20) == whole
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            distribution._CachedCounts, "merge", lambda *_: distribution._CachedCounts(None, 0)
+            summaries._CachedCounts, "merge", lambda *_: summaries._CachedCounts(None, 0)
         )
         assert written(threads=1, shard_events=35) == whole
