@@ -13,8 +13,7 @@ from splitaudit.config.loading import ConfigLike, load_config
 from splitaudit.errors import ConfigError, InputError, did_you_mean
 from splitaudit.exporting import recbole
 from splitaudit.exporting.columns import ExportedColumns, ExportedIds
-from splitaudit.exporting.destination import Destination
-from splitaudit.exporting.export import Export
+from splitaudit.exporting.export import Destination, Export
 from splitaudit.exporting.formats import FORMATS
 from splitaudit.exporting.output import check_writable, replacing
 from splitaudit.pipeline.call import CommonArguments, engine_for, with_shared_arguments
@@ -22,8 +21,14 @@ from splitaudit.pipeline.prepare import Loaded, Pipeline, open_source
 from splitaudit.preprocessing.core import Core
 from splitaudit.reading.files import files_of, folder_of, is_url, local_path
 from splitaudit.reading.formats.spark import spark_frame
-from splitaudit.reading.layouts.exports import ExportedFolder
-from splitaudit.reading.layouts.manifest import NAME, ExportedFold, Format, Manifest, digests
+from splitaudit.reading.layouts.exports import (
+    NAME,
+    ExportedFold,
+    ExportedFolder,
+    Format,
+    Manifest,
+    digests,
+)
 from splitaudit.reading.layouts.splits import is_split
 from splitaudit.reading.options import DataOptions
 

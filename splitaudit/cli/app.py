@@ -177,7 +177,7 @@ def split(
 def _export_lines(written: "Written") -> Iterator[str]:
     """What `split` prints: its notes, each file with its events, and how to audit them."""
     from splitaudit.phrases import counted
-    from splitaudit.reading.layouts.manifest import NAME
+    from splitaudit.reading.layouts.exports import NAME
     from splitaudit.render.outcome import kept_sentence
     from splitaudit.render.terminal import note_lines
 

@@ -13,7 +13,7 @@ import polars as pl
 
 from splitaudit.data.shards import Shard, Shards
 from splitaudit.data.summaries import merge
-from splitaudit.reading.layouts.manifest import Format
+from splitaudit.reading.layouts.exports import Format
 from splitaudit.results import Subset
 
 Types = Mapping[str, pl.DataType]

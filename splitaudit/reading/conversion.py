@@ -19,8 +19,7 @@ from splitaudit.reading.cells import (
 )
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.tables import RawTable
-from splitaudit.reading.times.inference import TimeFormat
-from splitaudit.reading.times.numeric import UNIT_NAMES, Epochs
+from splitaudit.reading.times.parsing import UNIT_NAMES, Epochs, TimeFormat
 
 MAX_ID_BYTES = 1 << 16
 

@@ -31,7 +31,7 @@ from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.roles import Roles, candidates, find_column, find_roles, reference_to
 from splitaudit.reading.tables import RawTable, key_of
 from splitaudit.reading.times.inference import TimeColumn, Times, infer_times, looks_like_times
-from splitaudit.reading.times.numeric import PER_SECOND
+from splitaudit.reading.times.parsing import PER_SECOND
 
 HISTORY = "item_id_list"
 # What the schema calls the columns of a file without a header, unless by their role.

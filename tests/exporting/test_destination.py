@@ -16,7 +16,7 @@ FOLDS = {"split": {"strategy": "k_fold", "folds": 2}}
 SMALL = log(ann="tea@1 jam@2 pie@3 tea@4", bob="jam@1 pie@2 tea@3")
 KILLED = """
 import os, splitaudit
-from splitaudit.exporting.destination import Destination
+from splitaudit.exporting.export import Destination
 Destination.superseded = lambda *_: os._exit(9)
 splitaudit.split("log.csv", {"split": {"strategy": "random"}}, out="out", format="csv", force=True)
 """

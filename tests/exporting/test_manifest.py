@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from splitaudit.errors import AuditError
-from splitaudit.reading.layouts.manifest import checksum, read_manifest
+from splitaudit.reading.layouts.exports import checksum, read_manifest
 from tests.logs import audit
 
 STORED = Path(__file__).parent / "version_1"

@@ -13,27 +13,8 @@ from splitaudit.errors import InputError
 from splitaudit.reading.cells import BadCellError, mostly, numbers, tidied
 from splitaudit.reading.options import DataOptions, TimeUnit
 from splitaudit.reading.tables import FIRST_ROWS, NO_DAY, RawTable
-from splitaudit.reading.times import dates
-from splitaudit.reading.times.dates import (
-    DAY_ORDERS,
-    MICRO,
-    NANO,
-    DateText,
-    Datetimes,
-    DayOrder,
-    format_of,
-    order_of,
-)
-from splitaudit.reading.times.numeric import (
-    UNIT_NAMES,
-    Epochs,
-    Magnitudes,
-    SheetDays,
-    StepCounter,
-    are_recent,
-)
-
-TimeFormat = Datetimes | DateText | Epochs | StepCounter | SheetDays
+from splitaudit.reading.times import parsing
+from splitaudit.reading.times.parsing import DAY_ORDERS, UNIT_NAMES, DateText, DayOrder, TimeFormat
 
 _TIME_OF_DAY = rf"(?i)^({NO_DAY})?\d\d?:\d\d[\d:.,]*( ?[ap]m)?(Z|[+-]\d\d:?\d\d)?$"
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
@@ -69,7 +50,7 @@ class TimeColumn:
         first = self.table.sample(self.name, self.options.missing)
         return (first if len(first) else next(self.batches(), first)).head(FIRST_ROWS)
 
-    def infer_format(self, order: DayOrder | None) -> TimeFormat | Magnitudes | None:
+    def infer_format(self, order: DayOrder | None) -> TimeFormat | parsing.Magnitudes | None:
         """The column's format, or None if it holds no time.
 
         A counter gives only its `Magnitudes`, since all files must agree that it is one.
@@ -78,7 +59,7 @@ class TimeColumn:
         if sample.is_empty():
             return None
         if sample.dtype in (pl.Date, pl.Datetime):
-            return Datetimes.of(sample.dtype, self._zone)
+            return parsing.Datetimes.of(sample.dtype, self._zone)
         if are_times_of_day(sample):
             raise InputError(
                 f"{self} holds times of day, such as {_shown(sample)}. Name the column of dates "
@@ -99,30 +80,36 @@ class TimeColumn:
 
     def _format_of_cells(
         self, sample: pl.Series, order: DayOrder | None
-    ) -> TimeFormat | Magnitudes:
+    ) -> TimeFormat | parsing.Magnitudes:
         """The format of text or numbers: `data.time_format` if it fits, or else a guess."""
         format = self.options.time_format
-        if not (format and dates.fits(sample, format).any()):
+        if not (format and parsing.fits(sample, format).any()):
             if mostly(numbers(sample).is_not_null()):
                 return self._format_of_numbers(sample)
-            formats = (format_of(" ".join(cell.split()), order) for cell in sample.cast(pl.String))
+            formats = (
+                parsing.format_of(" ".join(cell.split()), order) for cell in sample.cast(pl.String)
+            )
             format = next(filter(None, formats), format or "%Y-%m-%d")
-        fine = sample.dtype == pl.String and dates.nanoseconds(sample) is not None
+        fine = sample.dtype == pl.String and parsing.nanoseconds(sample) is not None
         return DateText(
-            format, order, NANO if fine else MICRO, self._zone, not self.options.time_zone
+            format,
+            order,
+            parsing.NANO if fine else parsing.MICRO,
+            self._zone,
+            not self.options.time_zone,
         )
 
-    def _format_of_numbers(self, sample: pl.Series) -> TimeFormat | Magnitudes:
+    def _format_of_numbers(self, sample: pl.Series) -> TimeFormat | parsing.Magnitudes:
         """The format of numbers: compact dates, epochs in the unit that fits, or a counter."""
         given, format = self.options.time_unit, self.options.time_format
         if given == "excel":
-            return SheetDays(self._zone)
+            return parsing.SheetDays(self._zone)
         if not given and (compact := compact_format(sample)) and format in (None, compact):
-            return DateText(compact, None, MICRO, self._zone)
-        sizes = Magnitudes.of([sample])
+            return DateText(compact, None, parsing.MICRO, self._zone)
+        sizes = parsing.Magnitudes.of([sample])
         if given == "counter" or (not given and sizes.unit not in UNIT_NAMES):
-            sizes = Magnitudes.of(self.batches())
-        if format and not given and (sizes.unit not in UNIT_NAMES or dates.digits_in(format)):
+            sizes = parsing.Magnitudes.of(self.batches())
+        if format and not given and (sizes.unit not in UNIT_NAMES or parsing.digits_in(format)):
             raise InputError(f"{self}: {_shown(sample)} does not fit data.time_format {format!r}.")
         if (unit := given or sizes.unit) == "counter":
             return sizes
@@ -136,7 +123,7 @@ class TimeColumn:
                 f"{self}: as {UNIT_NAMES[unit]}, times such as {_shown(sample)} are absurd dates. "
                 f"They look like {UNIT_NAMES[sizes.unit]}: set data.time_unit: {sizes.unit}."
             )
-        return Epochs.of(unit, sample, whole=sample.dtype.is_integer())
+        return parsing.Epochs.of(unit, sample)
 
 
 @dataclass(frozen=True)
@@ -150,7 +137,7 @@ class Times:
     def resolved(self) -> dict[str, Any]:
         """The options that would settle what was guessed, where all files agree."""
         units = {_unit(form) for form in self.formats} - {None}
-        patterns = {s.format for s in self.formats if isinstance(s, DateText)}
+        patterns = {form.format for form in self.formats if isinstance(form, DateText)}
         settled: dict[str, Any] = {"time_zone": self.clock.zone} if self.clock.dated else {}
         if len(units) + len(patterns) == 1:
             settled |= {"time_unit": units.pop()} if units else {"time_format": patterns.pop()}
@@ -159,7 +146,7 @@ class Times:
     @property
     def notes(self) -> list[str]:
         """Sentences that tell the user how the times were read."""
-        return [*dict.fromkeys(_note(s) for s in self.formats if s)]
+        return [*dict.fromkeys(_note(form) for form in self.formats if form)]
 
 
 def infer_times(columns: Sequence[TimeColumn], options: DataOptions) -> Times:
@@ -170,12 +157,12 @@ def infer_times(columns: Sequence[TimeColumn], options: DataOptions) -> Times:
             return Times(first.clock, [first.formats[0]] * len(columns))
     if not (options.time_unit or options.time_format):
         _refuse_compact_dates(columns)
-    order = order_of(options.time_format or "") or _day_order(columns)
+    order = parsing.order_of(options.time_format or "") or _day_order(columns)
     formats = _settle_counters(columns, [column.infer_format(order) for column in columns], options)
     if not options.time_zone:
         _refuse_local_beside_instants(columns, formats)
     _refuse_new_year(columns, formats)
-    counted = any(isinstance(form, StepCounter) for form in formats)
+    counted = any(isinstance(form, parsing.StepCounter) for form in formats)
     per_second = max((form.per_second for form in formats if form), default=1)
     clock = Clock("counter" if counted else "dates", per_second, options.time_zone or "UTC")
     return Times(clock, formats)
@@ -187,9 +174,9 @@ def looks_like_times(cells: pl.Series) -> bool:
     if cells.dtype in (pl.Date, pl.Datetime):
         return True
     if mostly(numbers(cells).is_not_null()):
-        return mostly(are_recent(numbers(cells))) or compact_format(cells) is not None
+        return mostly(parsing.are_recent(numbers(cells))) or compact_format(cells) is not None
     return cells.dtype == pl.String and mostly(
-        pl.Series([format_of(cell, "mdy") is not None for cell in cells], dtype=pl.Boolean)
+        pl.Series([parsing.format_of(cell, "mdy") is not None for cell in cells], dtype=pl.Boolean)
     )
 
 
@@ -211,7 +198,7 @@ def compact_format(sample: pl.Series) -> str | None:
     if digits.is_empty() or not (format := _COMPACT.get(len(digits[len(digits) // 2]))):
         return None
     modern = digits.str.contains("^(19|20)")
-    return format if mostly(modern) and mostly(dates.fits(digits, format) & modern) else None
+    return format if mostly(modern) and mostly(parsing.fits(digits, format) & modern) else None
 
 
 def _refuse_compact_dates(columns: Sequence[TimeColumn]) -> None:
@@ -233,7 +220,7 @@ def _refuse_compact_dates(columns: Sequence[TimeColumn]) -> None:
         raise InputError(
             f"{columns[0]}: every number, such as {sample[0]}, spells a date. If they are dates, "
             f"say how with {flags}; if not, use "
-            f"--set data.time_unit={Magnitudes.of([sample]).unit or 'counter'}."
+            f"--set data.time_unit={parsing.Magnitudes.of([sample]).unit or 'counter'}."
         )
 
 
@@ -247,7 +234,7 @@ def _fitting_formats(cells: pl.Series, formats: Sequence[str]) -> list[str]:
     return [
         format
         for format in formats
-        if lengths <= {dates.digits_in(format) - 1, dates.digits_in(format)}
+        if lengths <= {parsing.digits_in(format) - 1, parsing.digits_in(format)}
         and _are_close_dates(digits, format)
     ]
 
@@ -257,8 +244,8 @@ def _are_close_dates(digits: pl.Series, format: str) -> bool:
 
     A counter's last two digits would fit as years, but run through a century.
     """
-    ticks = dates.DateText(format, None, MICRO, "UTC").ticks(digits, MICRO)
-    return not ticks.has_nulls() and bool((ticks.max() - ticks < _LONGEST_S * MICRO).all())
+    ticks = DateText(format, None, parsing.MICRO, "UTC").ticks(digits, parsing.MICRO)
+    return not ticks.has_nulls() and bool((ticks.max() - ticks < _LONGEST_S * parsing.MICRO).all())
 
 
 def _day_order(columns: Sequence[TimeColumn]) -> DayOrder | None:
@@ -266,20 +253,23 @@ def _day_order(columns: Sequence[TimeColumn]) -> DayOrder | None:
 
     It reads on, through all files, until the dates leave one order, and refuses them otherwise.
     """
-    evidence = _DayOrderEvidence()
-    ambiguous = [column for column in columns if evidence.rule_out(_outside_given_format(column))]
+    samples = [_orders_that_fit(_outside_given_format(column)) for column in columns]
+    ambiguous = [column for column, fits in zip(columns, samples, strict=True) if fits.height]
+    if not ambiguous:
+        return None
+    fits = pl.concat(samples)
     batches = (batch for column in ambiguous for batch in column.batches())
-    while ambiguous and len(evidence.orders) > 1:
+    while len(orders := [order for order in DAY_ORDERS if fits[order].all()]) > 1:
         if (batch := next(batches, None)) is None:
-            raise InputError(f"{ambiguous[0]}: {evidence.question}")
-        evidence.rule_out(batch)
-    if ambiguous and not evidence.orders:
+            raise InputError(f"{ambiguous[0]}: {_ask_for_order(fits['date'][0], orders)}")
+        fits = pl.concat([fits, _orders_that_fit(batch)])
+    if not orders:
+        not_mdy, not_dmy = (fits["date"].filter(~fits[order])[0] for order in ("mdy", "dmy"))
         raise InputError(
-            f"{ambiguous[0]}: {evidence.against['mdy']!r} cannot have the month first, and "
-            f"{evidence.against['dmy']!r} cannot have the day first. Spell all dates one way, "
-            "and name it in data.time_format."
+            f"{ambiguous[0]}: {not_mdy!r} cannot have the month first, and {not_dmy!r} cannot "
+            "have the day first. Spell all dates one way, and name it in data.time_format."
         )
-    return evidence.orders[0] if ambiguous else None
+    return orders[0]
 
 
 def _outside_given_format(column: TimeColumn) -> pl.Series:
@@ -287,48 +277,30 @@ def _outside_given_format(column: TimeColumn) -> pl.Series:
     sample, format = column.sample(), column.options.time_format
     if sample.dtype != pl.String:
         return pl.Series(dtype=pl.String)
-    return sample.filter(~dates.fits(sample, format)) if format else sample
+    return sample.filter(~parsing.fits(sample, format)) if format else sample
 
 
-class _DayOrderEvidence:
-    """Collects, `against` each order of day, month and year, a date that does not fit it."""
+def _orders_that_fit(text: pl.Series) -> pl.DataFrame:
+    """Each `date` like 01/02/03, with a column for each order that says whether it fits.
 
-    def __init__(self) -> None:
-        self.against: dict[DayOrder, str] = {}
-        self._example = ""
+    Of the dates that fit the same orders, only the first is kept.
+    """
+    dates = text.filter(text.str.contains(_AMBIGUOUS_DATE)).unique(maintain_order=True)
+    if dates.is_empty():
+        return pl.DataFrame(schema=[("date", pl.String), *((o, pl.Boolean) for o in DAY_ORDERS)])
+    fits = {order: parsing.parse_any_format(dates, order).is_not_null() for order in DAY_ORDERS}
+    real = pl.DataFrame({"date": dates, **fits}).filter(pl.any_horizontal(DAY_ORDERS))
+    return real.unique(DAY_ORDERS, keep="first", maintain_order=True)
 
-    @property
-    def orders(self) -> list[DayOrder]:
-        """The orders that are still possible."""
-        return [order for order in DAY_ORDERS if order not in self.against]
 
-    @property
-    def question(self) -> str:
-        """The message that asks the user to choose among the possible orders."""
-        example, orders = " ".join(self._example.split()), self.orders
-        flags = (
-            f"--set 'data.time_format={format_of(example, o)}' ({_ORDER_NAMES[o]})" for o in orders
-        )
-        ways = " or ".join(_ORDER_NAMES[order] for order in orders)
-        return (
-            f"every date, such as {example!r}, can be read {ways}. "
-            f"Say which with {' or '.join(flags)}."
-        )
-
-    def rule_out(self, text: pl.Series) -> bool:
-        """Rules out the orders that some date does not fit. False if no date needs an order."""
-        ambiguous = text.filter(text.str.contains(_AMBIGUOUS_DATE)).unique(maintain_order=True)
-        if ambiguous.is_empty():
-            return False
-        fits = {
-            order: dates.parse_any_format(ambiguous, order).is_not_null() for order in DAY_ORDERS
-        }
-        real = fits["dmy"] | fits["mdy"] | fits["ymd"]
-        for order in self.orders:
-            if len(misfits := ambiguous.filter(real & ~fits[order])):
-                self.against[order] = misfits[0]
-        self._example = self._example or next(iter(ambiguous.filter(real)), "")
-        return real.any()
+def _ask_for_order(date: str, orders: Sequence[DayOrder]) -> str:
+    """The message that asks the user to choose among the orders that fit every date."""
+    date = " ".join(date.split())
+    ways = " or ".join(_ORDER_NAMES[order] for order in orders)
+    flags = " or ".join(
+        f"--set 'data.time_format={parsing.format_of(date, o)}' ({_ORDER_NAMES[o]})" for o in orders
+    )
+    return f"every date, such as {date!r}, can be read {ways}. Say which with {flags}."
 
 
 def _shown(sample: pl.Series, index: int = 0) -> str:
@@ -338,11 +310,13 @@ def _shown(sample: pl.Series, index: int = 0) -> str:
 
 def _settle_counters(
     columns: Sequence[TimeColumn],
-    guesses: Sequence[TimeFormat | Magnitudes | None],
+    guesses: Sequence[TimeFormat | parsing.Magnitudes | None],
     options: DataOptions,
 ) -> list[TimeFormat | None]:
     """The formats, with a counter for each `Magnitudes`. Refuses counters beside dates."""
-    counters = {i: guess for i, guess in enumerate(guesses) if isinstance(guess, Magnitudes)}
+    counters = {
+        i: guess for i, guess in enumerate(guesses) if isinstance(guess, parsing.Magnitudes)
+    }
     dated = [i for i, guess in enumerate(guesses) if guess and i not in counters]
     if counters and dated:
         raise InputError(
@@ -355,7 +329,7 @@ def _settle_counters(
             "a spreadsheet's dates or a counter. Say which with --set data.time_unit=excel or "
             "--set data.time_unit=counter."
         )
-    return [guess.steps if isinstance(guess, Magnitudes) else guess for guess in guesses]
+    return [guess.counter if isinstance(guess, parsing.Magnitudes) else guess for guess in guesses]
 
 
 def _refuse_local_beside_instants(
@@ -383,10 +357,10 @@ def _is_instant(form: TimeFormat) -> bool:
     """Whether the format's times are the same moments in any `data.time_zone`."""
     match form:
         case DateText(format):
-            return dates.names_zone(format)
-        case Datetimes(zoned=zoned):
+            return parsing.names_zone(format)
+        case parsing.Datetimes(zoned=zoned):
             return zoned
-    return isinstance(form, Epochs)
+    return isinstance(form, parsing.Epochs)
 
 
 def _refuse_new_year(columns: Sequence[TimeColumn], formats: Sequence[TimeFormat | None]) -> None:
@@ -395,16 +369,14 @@ def _refuse_new_year(columns: Sequence[TimeColumn], formats: Sequence[TimeFormat
     They are all put in one year, which is right only if their longest pause is at New Year.
     """
     days: set[int] = set()
-    for column, s in zip(columns, formats, strict=True):
-        if (
-            isinstance(s, DateText)
-            and dates.lacks_year(s.format)
-            and re.search("%-?[mbBj]", s.format)
-        ):
+    for column, form in zip(columns, formats, strict=True):
+        if not (isinstance(form, DateText) and parsing.lacks_year(form.format)):
+            continue
+        if re.search("%-?[mbBj]", form.format):
             yearless = column
             for batch in column.batches():
-                ticks = replace(s, zone="UTC").ticks(batch.unique(), s.per_second)
-                days.update((ticks // (s.per_second * _DAY_S)).drop_nulls().unique())
+                ticks = replace(form, zone="UTC").ticks(batch.unique(), form.per_second)
+                days.update((ticks // (form.per_second * _DAY_S)).drop_nulls().unique())
     pauses = [later - earlier for earlier, later in pairwise(sorted(days))]
     if pauses and 366 - sum(pauses) <= max(pauses):
         raise InputError(
@@ -416,23 +388,23 @@ def _refuse_new_year(columns: Sequence[TimeColumn], formats: Sequence[TimeFormat
 def _unit(form: TimeFormat | None) -> TimeUnit | None:
     """The `data.time_unit` that stands for a format of numbers; None for dates."""
     match form:
-        case Epochs(unit):
+        case parsing.Epochs(unit):
             return unit
-        case StepCounter():
+        case parsing.StepCounter():
             return "counter"
-    return "excel" if isinstance(form, SheetDays) else None
+    return "excel" if isinstance(form, parsing.SheetDays) else None
 
 
 def _note(form: TimeFormat) -> str:
     """The sentence that tells the user how times in this format were read."""
     match form:
-        case Epochs(unit):
+        case parsing.Epochs(unit):
             return f"Times are {UNIT_NAMES[unit]} since 1970."
-        case StepCounter():
+        case parsing.StepCounter():
             return "Times are a counter: they order events, but are not dates."
         case DateText(format, zone=zone):
-            year = f" in the year {dates.ASSUMED_YEAR}" if dates.lacks_year(format) else ""
+            year = f" in the year {parsing.ASSUMED_YEAR}" if parsing.lacks_year(format) else ""
             return f"Times are spelt {format}{year}{'' if 'z' in format else f', in {zone}'}."
-        case Datetimes(zone=zone):
+        case parsing.Datetimes(zone=zone):
             return f"Times are dates; those without a zone are in {zone}."
     return "Times are a spreadsheet's day numbers."
