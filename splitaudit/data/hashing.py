@@ -27,9 +27,8 @@ def random_keys(identities: Array, seed: int, purpose: str) -> Array:
     )
     drawn = np.empty(len(identities), dtype=np.uint64)
     for block in _blocks(len(drawn)):
-        drawn[block] = splitmix64(identities[block].astype(np.uint64) * GOLDEN + salt) >> np.uint64(
-            1
-        )
+        bits = splitmix64(identities[block].astype(np.uint64) * GOLDEN + salt)
+        drawn[block] = bits >> np.uint64(1)
     return drawn.view(np.int64)
 
 

@@ -38,7 +38,7 @@ class Marginals(NamedTuple):
 
 
 class TimeCounts(NamedTuple):
-    """The first and last time, and the number of events in each of the dataset's `grain`s."""
+    """The first and last time, and the number of events in each time bin of width `grain`."""
 
     span: Span | None
     grains: ValueCounts
@@ -82,7 +82,7 @@ class Log:
         return Log(shards, self.dataset, "kept"), summary
 
     def keep(self, function: Callable[[Events], Events]) -> "Log":
-        """A log of the events that the function keeps; this one, with its cached facts, if all."""
+        """A log of the events that the function keeps. If it keeps all, this same log."""
 
         def kept(events: Events) -> tuple[Events, int]:
             chosen = function(events)
@@ -133,7 +133,7 @@ class Log:
         return self.time_counts.span
 
     def times_at(self, ranks: Sequence[int]) -> list[int]:
-        """The times at these indices of all times sorted, found by searching only their grains."""
+        """The times at these indices of all times sorted. Only their time bins are searched."""
         grains, grain = self.time_counts.grains, self.dataset.grain
         wanted = grains.at_rank(np.array(ranks))
         starts = (np.unique(wanted) * grain).tolist()
@@ -162,6 +162,7 @@ class Log:
         return self.each(lambda events: labelled(events, dataset))
 
     def frame(self) -> pl.DataFrame:
+        """All `frames` as one table in memory."""
         return pl.concat(self.frames(), how="vertical_relaxed")
 
 

@@ -55,9 +55,9 @@ class Shards(ABC):
         """The function's result on one shard after another, always in the same order."""
 
     def narrowed(self, function: Callable[[Shard], Shard]) -> "Shards":
-        """These shards, or smaller ones that the function makes, which must serve later passes too.
+        """Shards that hold only what the function keeps, which must be all that later passes read.
 
-        Only an engine whose passes cost by a shard's whole size takes up the offer.
+        Only Spark, whose passes ship whole shards, applies the function. Others return themselves.
         """
         return self
 

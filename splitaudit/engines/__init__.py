@@ -1,1 +1,1 @@
-"""Engines for logs that outgrow memory: from scratch disk, and on Spark."""
+"""Engines load a source into shards: in memory, on scratch disk, or on Spark."""

@@ -6,7 +6,8 @@ import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import UserDict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -209,22 +210,13 @@ class StoredShards(Shards):
         return StoredShards(derived, self._workers, self._store), summary
 
 
-class _OpenShard(Mapping[str, Any]):
+class _OpenShard(UserDict[str, Any]):
     """A shard during one pass, which loads only the columns that the pass asks for."""
 
     def __init__(self, shard: Shard, declared: frozenset[str]) -> None:
-        self._columns = {k: c for k, c in shard.items() if k in declared or not is_declared(k)}
+        self.data = {k: c for k, c in shard.items() if k in declared or not is_declared(k)}
 
     def __getitem__(self, name: str) -> Any:
-        if isinstance(column := self._columns[name], StoredColumn):
-            column = self._columns[name] = column.load()
+        if isinstance(column := self.data[name], StoredColumn):
+            column = self.data[name] = column.load()
         return column
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._columns
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._columns)
-
-    def __len__(self) -> int:
-        return len(self._columns)

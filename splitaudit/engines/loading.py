@@ -40,13 +40,14 @@ class Stream:
     def partitioned(self, partitions: int, workers: Workers) -> Iterator[list[pl.DataFrame]]:
         """Each batch's usable rows, hash-partitioned by user into a piece for every partition."""
 
-        def take_in(numbered: tuple[pl.DataFrame, int]) -> tuple[list[pl.DataFrame], BatchSummary]:
+        def partition(
+            numbered: tuple[pl.DataFrame, int],
+        ) -> tuple[list[pl.DataFrame], BatchSummary]:
             batch, summary = usable_rows(*numbered, self._source.clock, self._source.schema)
-            return hash_partition(
-                batch.with_columns(self._items.shorten(batch["item"])), partitions
-            ), summary
+            batch = batch.with_columns(self._items.shorten(batch["item"]))
+            return hash_partition(batch, partitions), summary
 
-        for pieces, summary in workers.map(take_in, self._batches()):
+        for pieces, summary in workers.map(partition, self._batches()):
             self._summary = merge(self._summary, summary)
             yield pieces
 
@@ -88,7 +89,7 @@ class SourceSummary:
         source, summary = self.source, self.summary
         if summary is None or summary.span is None:
             raise InputError(self._nothing_usable())
-        unit = summary.unit.ticks
+        unit = summary.unit.value
         clock = replace(source.clock, per_second=source.clock.per_second // unit)
         span = Span(summary.span.first // unit, summary.span.last // unit)
         if span.length >= 2**63 - 1:

@@ -102,11 +102,10 @@ class Local:
         for first in range(0, count, step):
             shards: list[list[pl.DataFrame]] = [[] for _ in range(min(step, count - first))]
             for batch in joined(partition.pieces()):
-                for shard, piece in zip(
-                    shards, hash_partition(batch, count, salt=1)[first:], strict=False
-                ):
-                    # A slice would keep its whole batch, the other readings' rows included.
-                    shard += [_copy(piece) if count > step else piece] if len(piece) else []
+                pieces = hash_partition(batch, count, salt=1)[first:]
+                for shard, piece in zip(shards, pieces, strict=False):
+                    # Copied, as a slice would keep its whole batch, later shards' rows included.
+                    shard += [unpack(pack(piece)) if count > step else piece] if len(piece) else []
                     _refuse_huge_user(shard, partition, budget, name)
             yield from filter(None, (shards.pop(0) for _ in range(len(shards))))
 
@@ -179,11 +178,6 @@ def _bytes_of(pieces: Sequence[pl.DataFrame]) -> int:
     """The memory that rows take. Polars' estimate leaves out the 16 bytes that point to a text."""
     texts = pieces[0].dtypes.count(pl.String())
     return int(sum(piece.estimated_size() + 16 * texts * len(piece) for piece in pieces))
-
-
-def _copy(piece: pl.DataFrame) -> pl.DataFrame:
-    """The same rows in buffers of their own."""
-    return unpack(pack(piece))
 
 
 def _refuse_huge_user(

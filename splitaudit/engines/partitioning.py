@@ -24,26 +24,17 @@ from splitaudit.data.schema import (
     order_key,
 )
 from splitaudit.data.shards import Shard
-from splitaudit.data.summaries import Least, Span
+from splitaudit.data.summaries import Divisor, Least, Span
 
 BATCH_ROWS = 1 << 20
 
 
-@dataclass(frozen=True)
-class TimeUnit:
+def _time_unit(times: Array, clock: Clock) -> Divisor:
     """The coarsest unit that holds all times: a power of 1000 ticks, up to a second."""
-
-    ticks: int
-
-    @staticmethod
-    def of(times: Array, clock: Clock) -> "TimeUnit":
-        ticks = clock.per_second
-        while ticks > 1 and not all(_divides(ticks, some) for some in (times[:99], times)):
-            ticks //= 1000
-        return TimeUnit(ticks)
-
-    def merge(self, other: "TimeUnit") -> "TimeUnit":
-        return TimeUnit(min(self.ticks, other.ticks))
+    ticks = clock.per_second
+    while ticks > 1 and not all(_divides(ticks, some) for some in (times[:99], times)):
+        ticks //= 1000
+    return Divisor(ticks)
 
 
 def _divides(divisor: int, values: Array) -> bool:
@@ -58,7 +49,7 @@ class BatchSummary(NamedTuple):
     """
 
     span: Span | None
-    unit: TimeUnit
+    unit: Divisor
     unusable: dict[str, int]
     unusable_rows: Least
     types: dict[str, list[pl.DataType]]
@@ -84,7 +75,7 @@ def usable_rows(
     times = batch["time"].to_numpy()
     lost = Least(sorted(examples)[:5], 5)
     types = {name: [narrowest_type(batch[declared_key(name)])] for name in schema.untyped}
-    return batch, BatchSummary(Span.of(times), TimeUnit.of(times, clock), unusable, lost, types)
+    return batch, BatchSummary(Span.of(times), _time_unit(times, clock), unusable, lost, types)
 
 
 def _partition_numbers(users: pl.Series, partitions: int, salt: int = 0) -> Array:
@@ -114,9 +105,8 @@ def hash_partition(batch: pl.DataFrame, partitions: int, salt: int = 0) -> list[
     users = batch[Role.REAL_USER if Role.REAL_USER in batch else Role.USER]
     partition = _partition_numbers(users, partitions, salt)
     order = np.argsort(partition, kind="stable")
-    bounds = np.searchsorted(
-        partition.take(order), np.arange(partitions + 1, dtype=partition.dtype)
-    ).tolist()
+    numbers = np.arange(partitions + 1, dtype=partition.dtype)
+    bounds = np.searchsorted(partition.take(order), numbers).tolist()
     partitioned = pl.DataFrame([_gather(column, order) for column in batch])
     return [partitioned.slice(start, end - start) for start, end in pairwise(bounds)]
 
@@ -153,7 +143,7 @@ class ShardMaker:
         """The shard, and its share of each file's fingerprint."""
         item = self._items(pieces)
         rows = pl.concat([piece.drop("item") for piece in pieces], how="diagonal_relaxed").rechunk()
-        user, row = _numbers(rows["user"]), rows["row"].to_numpy()
+        user, row = _id_codes(rows["user"]), rows["row"].to_numpy()
         time = rows["time"].to_numpy()
         time = time.astype(np.int64) // self.unit if self.unit > 1 else time
         ties = [_ranks(rows[order_key(index)]) for index in range(len(self.schema.order_by))]
@@ -203,7 +193,7 @@ class ShardMaker:
             self.catalogue.keys.take(shard["item"]),
             shard["time"] * (10**9 // self.clock.per_second),
             row - self.first_rows[part],
-            *(_keys(shard[name]) for name in further),
+            *(_cell_hashes(shard[name]) for name in further),
         )
         totals = np.zeros(len(self.first_rows), dtype=np.uint64)
         if isinstance(part, int):
@@ -212,7 +202,7 @@ class ShardMaker:
         return totals
 
 
-def _numbers(ids: pl.Series) -> Array:
+def _id_codes(ids: pl.Series) -> Array:
     """Integers that are equal where the ids are."""
     if ids.dtype == pl.String:
         ids = ids.cast(pl.Categorical(pl.Categories.random())).to_physical()
@@ -237,7 +227,7 @@ def _ranks(column: pl.Series) -> Array:
     return column.rank("dense").fill_null(len(column) + 1).to_numpy()
 
 
-def _keys(column: pl.Series) -> Array:
+def _cell_hashes(column: pl.Series) -> Array:
     """A 64-bit value for each cell, to go into its row's checksum. Nested cells do not count."""
     if column.dtype.is_float():
         return column.cast(pl.Float64).fill_null(float("inf")).to_numpy()
@@ -246,7 +236,7 @@ def _keys(column: pl.Series) -> Array:
     if column.dtype.is_integer() or column.dtype.is_temporal():
         return id_keys(column.to_physical().cast(pl.Int64, strict=False))
     texts = column.cast(pl.String).fill_null("")
-    codes = _numbers(texts)
+    codes = _id_codes(texts)
     keys = np.zeros(int(codes.max(initial=0)) + 1, dtype=np.int64)
     keys[codes] = np.arange(len(codes))
     return id_keys(texts.gather(keys)).take(codes) if len(codes) else keys[:0]

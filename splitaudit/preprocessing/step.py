@@ -14,10 +14,10 @@ from splitaudit.results import LedgerEntry, Size
 
 
 class StepOutcome(NamedTuple):
-    """The log that a step leaves, and the events `lost` by reason, if it has several reasons."""
+    """The log that a step leaves, and why it `lost` events: one reason, or a count for each."""
 
     log: Log
-    lost: dict[str, int] | None = None
+    lost: str | dict[str, int] = ""
 
 
 class Step(Options):
@@ -34,11 +34,6 @@ class Step(Options):
     @abstractmethod
     def description(self) -> str:
         """What it does, worded to follow "We" in a paper."""
-
-    @property
-    def reason(self) -> str:
-        """What the ledger lists the dropped events under."""
-        return self.description
 
     @abstractmethod
     def apply(self, log: Log, seed: int) -> StepOutcome:
@@ -78,7 +73,8 @@ class Prepared:
                 f"by {counted(before.users, 'user')} on {counted(before.items, 'item')}. "
                 "Loosen the step or remove it."
             )
-        lost = lost or {step.reason: before.events - log.size.events}
+        if isinstance(lost, str):
+            lost = {lost or step.description: before.events - log.size.events}
         entry = LedgerEntry(
             step=step.step,
             description=step.description,

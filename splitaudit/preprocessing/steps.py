@@ -86,15 +86,11 @@ class Filter(Step):
         return f"kept rows whose {self._name} is {' and '.join(self._conditions)}"
 
     @property
-    def reason(self) -> str:
-        return f"{self._name} filtered out"
-
-    @property
     def _name(self) -> str:
         return f"column {self.column}" if isinstance(self.column, int) else self.column
 
     def apply(self, log: Log, seed: int) -> StepOutcome:
-        return StepOutcome(log.keep(self._passing))
+        return StepOutcome(log.keep(self._passing), f"{self._name} filtered out")
 
     def _passing(self, events: Events) -> Events:
         cells = events.verbatim(str(self.column))
@@ -151,16 +147,13 @@ class TimeRange(Step):
             f"{word} {format_moment(end)}" for word, end in ends.items() if end is not None
         )
 
-    @property
-    def reason(self) -> str:
-        return "outside the time range"
-
     def apply(self, log: Log, seed: int) -> StepOutcome:
         log.clock.require_order("The time_range step")
         whole = log.dataset.span
         start = whole.first if self.start is None else log.clock.tick_at(self.start)
         until = whole.last + 1 if self.until is None else log.clock.tick_at(self.until)
-        return StepOutcome(log.keep(lambda e: e.where((e.time >= start) & (e.time < until))))
+        kept = log.keep(lambda e: e.where((e.time >= start) & (e.time < until)))
+        return StepOutcome(kept, "outside the time range")
 
 
 def collapse(events: Events) -> Events:
@@ -184,15 +177,15 @@ class DropDuplicates(Step):
     def description(self) -> str:
         return "dropped duplicate rows"
 
-    @property
-    def reason(self) -> str:
-        return "duplicate"
-
     def apply(self, log: Log, seed: int) -> StepOutcome:
         # Without times, the position stands in for one, and would hide every duplicate.
         if log.clock.ordered:
-            return StepOutcome(log.keep(lambda events: events.where(~events.duplicates)))
-        return StepOutcome(log.keep(lambda events: events.where(~events.repeats_of_kind)))
+            return StepOutcome(
+                log.keep(lambda events: events.where(~events.duplicates)), "duplicate"
+            )
+        return StepOutcome(
+            log.keep(lambda events: events.where(~events.repeats_of_kind)), "duplicate"
+        )
 
 
 class DropConsecutiveRepeats(Step):
@@ -211,12 +204,8 @@ class DropConsecutiveRepeats(Step):
     def description(self) -> str:
         return "collapsed consecutive repeats"
 
-    @property
-    def reason(self) -> str:
-        return "consecutive repeat"
-
     def apply(self, log: Log, seed: int) -> StepOutcome:
-        return StepOutcome(log.keep(collapse))
+        return StepOutcome(log.keep(collapse), "consecutive repeat")
 
 
 class DropRepeats(Step):
@@ -239,13 +228,10 @@ class DropRepeats(Step):
     def description(self) -> str:
         return f"kept each user's {self.keep} event on an item"
 
-    @property
-    def reason(self) -> str:
-        return "repeat"
-
     def apply(self, log: Log, seed: int) -> StepOutcome:
         way = 1 if self.keep == "first" else -1
-        return StepOutcome(log.keep(lambda e: e.where(~seen_before(e.pairs[::way])[::way])))
+        kept = log.keep(lambda e: e.where(~seen_before(e.pairs[::way])[::way]))
+        return StepOutcome(kept, "repeat")
 
 
 class DropHeavyUsers(Step):
@@ -276,15 +262,11 @@ class DropHeavyUsers(Step):
             return f"dropped users with over {counted(self.above, 'event')}"
         return f"dropped users above the {self.quantile} quantile of activity"
 
-    @property
-    def reason(self) -> str:
-        return "heavy user"
-
     def apply(self, log: Log, seed: int) -> StepOutcome:
         most = self.above
         if self.quantile:
             most = int(log.marginals.lengths.at_rank(quantile_rank(self.quantile, log.size.users)))
-        return StepOutcome(log.keep(lambda events: events.of_users(events.lengths <= most)))
+        return StepOutcome(log.keep(lambda e: e.of_users(e.lengths <= most)), "heavy user")
 
 
 class SampleUsers(Step):
@@ -315,16 +297,13 @@ class SampleUsers(Step):
             return f"sampled {self.share * 100:g}% of the users"
         return f"sampled {counted(self.count or 0, 'user')}"
 
-    @property
-    def reason(self) -> str:
-        return "user not sampled"
-
     def apply(self, log: Log, seed: int) -> StepOutcome:
-        drawn = Sampler(log, lambda e: random_user_keys(e, seed, "sample_users")[e.users])
-        [threshold] = drawn.thresholds([self.count or portion(self.share or 1, drawn.count)])
-        return StepOutcome(
-            log.keep(lambda e: e.of_users(random_user_keys(e, seed, "sample_users") <= threshold))
-        )
+        def keys(events: Events) -> Array:
+            return random_user_keys(events, seed, "sample_users")
+
+        sampler = Sampler(log, lambda e: keys(e)[e.users])
+        [threshold] = sampler.thresholds([self.count or portion(self.share or 1, sampler.count)])
+        return StepOutcome(log.keep(lambda e: e.of_users(keys(e) <= threshold)), "user not sampled")
 
 
 class ShuffleTies(Step):
@@ -348,7 +327,7 @@ class ShuffleTies(Step):
             at, tie = events.ties
             order = np.arange(len(events))
             order[at] = at.take(stable_order(tie, random_event_keys(events.take(at), seed, "ties")))
-            return events.rearranged(order) | _users(events, events.users, events.starts)
+            return events.rearranged(order) | _user_columns(events, events.users, events.starts)
 
         return StepOutcome(log.rebuild(shuffled))
 
@@ -384,7 +363,7 @@ class Sessionize(Step):
             opens[1:] |= np.diff(events.time) > gap
             starts = np.flatnonzero(opens)
             firsts = events.take(starts)
-            users = _users(events, firsts.user, starts)
+            users = _user_columns(events, firsts.user, starts)
             number = firsts.position + 1
             users["user_key"] = splitmix64(users["user_key"] + number.astype(np.uint64))
             users["user_id"] = users["user_id"].cast(pl.String) + "#" + pl.Series(number).cast(str)
@@ -394,7 +373,7 @@ class Sessionize(Step):
         return StepOutcome(Log(log.rebuild(sessions).shards, dataset))
 
 
-def _users(events: Events, owners: Array, starts: Array) -> dict[str, Any]:
+def _user_columns(events: Events, owners: Array, starts: Array) -> dict[str, Any]:
     """The per-user columns of a shard whose runs begin at `starts` and belong to `owners`."""
     return {
         "bounds": np.append(starts, len(events)),

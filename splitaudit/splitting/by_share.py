@@ -79,7 +79,7 @@ class Random(ByShares):
     strategy: Literal["random"] = "random"
 
     def plans(self, log: Log, seed: int) -> Sequence[Plan]:
-        chooser = self.chooser(seed)
+        chooser = TargetChooser(self, seed)
         ranges = self.key_ranges(_event_sampler(log, chooser))
         intent = self.intent(
             self.describe("a random", "all events"), list(ranges), shares=self.shares
@@ -146,7 +146,7 @@ class KFold(Splitter):
         return self
 
     def plans(self, log: Log, seed: int) -> Sequence[Plan]:
-        chooser, k = self.chooser(seed), self.folds
+        chooser, k = TargetChooser(self, seed), self.folds
         sampler = _user_sampler(log, seed) if self.by == "users" else _event_sampler(log, chooser)
         if sampler.count < k:
             raise ConfigError(

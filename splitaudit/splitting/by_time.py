@@ -15,7 +15,7 @@ from splitaudit.data.events import Events
 from splitaudit.data.log import Log
 from splitaudit.data.split import HoldoutName
 from splitaudit.data.summaries import Span
-from splitaudit.data.target_rules import RULES, RuleName, TargetRule
+from splitaudit.data.target_rules import RULES, RuleName
 from splitaudit.errors import ConfigError
 from splitaudit.options import (
     MOST_FOLDS,
@@ -32,10 +32,8 @@ from splitaudit.splitting.splitter import (
     Plan,
     Splitter,
     TargetChooser,
-    holdouts_under,
+    holdout_names,
 )
-
-Validation = Literal["by_time", "by_user", "last_train_item", "none"]
 
 
 @dataclass(frozen=True)
@@ -70,7 +68,7 @@ class TimeCut(Splitter):
         min_train_events: The least events that a user needs before a cut to stay in train.
     """
 
-    validation: Validation = "by_time"
+    validation: Literal["by_time", "by_user", "last_train_item", "none"] = "by_time"
     validation_quantile: Fraction | None = None
     validation_users: Count | Fraction | None = None
     target: RuleName = "last"
@@ -88,7 +86,9 @@ class TimeCut(Splitter):
 
     def plan(self, log: Log, seed: int, cut: Cut) -> Plan:
         """The plan of the fold with this cut, its validation included."""
-        divider = self._divider(log, seed, cut)
+        gap = log.clock.ticks(self.gap or 0)
+        window = None if self.train_window is None else log.clock.ticks(self.train_window)
+        divider = _Divider(self, TargetChooser(self, seed), cut, gap, window)
         cuts: dict[HoldoutName, int] = {"test": cut.last}
         shares: dict[HoldoutName, float] = {"test": cut.share} if cut.share else {}
         if self.validation == "by_time":
@@ -97,11 +97,10 @@ class TimeCut(Splitter):
             if share and cut.share:
                 shares["validation"] = share
         elif self.validation == "by_user":
-            divider = replace(
-                divider, validation_threshold=self._validation_threshold(log, divider)
-            )
+            threshold = self._validation_threshold(log, divider)
+            divider = replace(divider, validation_threshold=threshold)
 
-        holdouts = holdouts_under(self.validation)
+        holdouts = holdout_names(self.validation)
         disjoint = holdouts if self.disjoint_users else holdouts[: self.validation == "by_user"]
         intent = self.intent(
             self._describe(log, cuts),
@@ -109,23 +108,9 @@ class TimeCut(Splitter):
             cuts=cuts,
             shares=shares,
             disjoint=tuple(disjoint),
-            rule=divider.rule,
+            rule=RULES[self.target],
         )
         return Plan(divider.divide, intent)
-
-    def _divider(self, log: Log, seed: int, cut: Cut) -> _Divider:
-        ticks = log.clock.ticks
-        window = None if self.train_window is None else ticks(self.train_window)
-        return _Divider(
-            self.validation,
-            RULES[self.target],
-            self.min_train_events,
-            self.disjoint_users,
-            self.chooser(seed),
-            cut,
-            ticks(self.gap or 0),
-            window,
-        )
 
     def _validation_threshold(self, log: Log, divider: _Divider) -> int:
         """The highest random key of a user whom `by_user` validates on."""
@@ -177,15 +162,12 @@ class TimeCut(Splitter):
 
 @dataclass(frozen=True)
 class _Divider:
-    """Divides a shard at a cut, by the options of a `TimeCut` with durations in ticks.
+    """Divides a shard at a cut. `gap` and `window` are the options' durations in ticks.
 
     The gap comes out of train alone: a model that is served late still sees recent history.
     """
 
-    validation: Validation
-    rule: TargetRule
-    min_train_events: int
-    disjoint_users: bool
+    options: TimeCut
     chooser: TargetChooser
     cut: Cut
     gap: int
@@ -209,7 +191,11 @@ class _Divider:
 
     @property
     def train_end(self) -> int:
-        return self.validation_cut - self.gap if self.validation == "by_time" else self.past_end
+        return (
+            self.validation_cut - self.gap
+            if self.options.validation == "by_time"
+            else self.past_end
+        )
 
     def divide(self, events: Events) -> Division:
         taking_part, past = events.between(self.cut.start, self.cut.end), self.past(events)
@@ -224,11 +210,11 @@ class _Divider:
             opening = self.train_end - self.window
             excluded["before the train window"] = events.between(None, opening)
             train = train.between(opening, None)
-        if self.disjoint_users:
+        if self.options.disjoint_users:
             excluded["past of a target user"] = train
             for candidates in holdouts.values():
                 train = self._without_users_of(candidates, train)
-        if self.min_train_events > 1:
+        if self.options.min_train_events > 1:
             excluded["user with too few past events"] = self._too_short(events, past)
         return Division(train, holdouts, excluded)
 
@@ -236,17 +222,14 @@ class _Divider:
         self, events: Events, past: Events
     ) -> tuple[Events, dict[HoldoutName, Candidates]]:
         """The past, divided into train and the validation."""
-        if self.validation == "by_time":
+        if self.options.validation == "by_time":
             train = self._with_enough_events(past.between(None, self.train_end))
             return train, {"validation": self._candidates(past, self.validation_cut)}
-        if self.validation == "by_user":
-            drawn = (
-                random_user_keys(events, self.chooser.seed, "validation_users")
-                <= self.validation_threshold
-            )
-            held = _last_past_events(past.of_users(drawn))
+        if self.options.validation == "by_user":
+            keys = random_user_keys(events, self.chooser.seed, "validation_users")
+            held = _last_past_events(past.of_users(keys <= self.validation_threshold))
             return self._without_users_of(held, past), {"validation": held}
-        if self.validation == "last_train_item":
+        if self.options.validation == "last_train_item":
             last = self.chooser.choose(_last_past_events(past))
             held = Candidates(last.input, last.target, needs_input=True)
             return last.input | past.of_users(~last.target.present), {"validation": held}
@@ -265,7 +248,7 @@ class _Divider:
     def _too_short(self, events: Events, past: Events) -> Events:
         """The events that `min_train_events` may have kept out of train."""
         short = events.between(None, self.past_end) - past
-        if self.validation == "by_time":  # What is left of its train has no other reason.
+        if self.options.validation == "by_time":  # What is left of its train has no other reason.
             short |= past.between(None, self.train_end)
         return short
 
@@ -273,11 +256,11 @@ class _Divider:
         """The events after the tick `last`, with their users' events up to it as history."""
         future = events.between(last, None)
         history = events.of_users(future.present).between(None, last)
-        return Candidates(history, future, self.rule)
+        return Candidates(history, future, RULES[self.options.target])
 
     def _with_enough_events(self, past: Events) -> Events:
         """The past of the users who have at least `min_train_events` in it."""
-        least = self.min_train_events
+        least = self.options.min_train_events
         return past.of_users(past.lengths >= least) if least > 1 else past
 
 
@@ -364,15 +347,13 @@ class TimeSlices(TimeCut):
     window: Duration
     test_period: Duration
 
+    has_folds = True
+
     @model_validator(mode="after")
     def _leaves_time_to_train(self) -> Self:
         if self.test_period >= self.window:
             raise ValueError("test_period must be shorter than window")
         return self
-
-    @property
-    def has_folds(self) -> bool:
-        return True
 
     def plans(self, log: Log, seed: int) -> Sequence[Plan]:
         first, end = _days(log, self.strategy)
@@ -415,15 +396,13 @@ class Replay(TimeCut):
     every: Duration | None = None
     dates: Annotated[list[Moment], Field(min_length=1, max_length=MOST_FOLDS)] | None = None
 
+    has_folds = True
+
     @model_validator(mode="after")
     def _has_cut_offs(self) -> Self:
         if self.dates and self.every:
             raise ValueError("every goes with folds, not with dates")
         return exactly_one(self, "folds", "dates")
-
-    @property
-    def has_folds(self) -> bool:
-        return True
 
     def plans(self, log: Log, seed: int) -> Sequence[Plan]:
         first, end = _days(log, self.strategy)

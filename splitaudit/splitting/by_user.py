@@ -11,7 +11,14 @@ from splitaudit.data.events import Events
 from splitaudit.data.log import Log
 from splitaudit.options import Count
 from splitaudit.splitting.by_share import ByShares, train_on_the_rest
-from splitaudit.splitting.splitter import Candidates, Division, Plan, Splitter, holdouts_under
+from splitaudit.splitting.splitter import (
+    Candidates,
+    Division,
+    Plan,
+    Splitter,
+    TargetChooser,
+    holdout_names,
+)
 
 
 class LeaveOneOut(Splitter):
@@ -36,8 +43,8 @@ class LeaveOneOut(Splitter):
     validation: Literal["last_train_item", "none"] = "last_train_item"
 
     def plans(self, log: Log, seed: int) -> Sequence[Plan]:
-        n, chooser = min(self.n, 2**40), self.chooser(seed)
-        holdouts = holdouts_under(self.validation)
+        n, chooser = min(self.n, 2**40), TargetChooser(self, seed)
+        holdouts = holdout_names(self.validation)
 
         def divide(events: Events) -> Division:
             eligible = chooser.eligible(events) - events.first  # Train needs an event.
@@ -78,7 +85,7 @@ class UserRatio(ByShares):
     order: Literal["time", "random"] = "time"
 
     def plans(self, log: Log, seed: int) -> Sequence[Plan]:
-        chooser, shares = self.chooser(seed), self.shares
+        chooser, shares = TargetChooser(self, seed), self.shares
         # Events that cannot be targets may follow the targets, and must not be trained on.
         in_order = self.order == "time" and self.target_events is not None
 

@@ -9,8 +9,8 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -88,14 +88,12 @@ class Splitter(Options):
     retrain_every: Duration | None = None
     encode_ids: bool = False
 
+    has_folds: ClassVar[bool] = False
+    """Whether the folds are numbered even if there is only one."""
+
     @abstractmethod
     def plans(self, log: Log, seed: int) -> Sequence[Plan]:
         """A plan for each fold."""
-
-    @property
-    def has_folds(self) -> bool:
-        """Whether the folds are numbered even if there is only one."""
-        return False
 
     def splits(self, log: Log, seed: int = 0) -> Iterator[Split]:
         """Makes the folds one after another, so that only one is held at a time."""
@@ -108,11 +106,6 @@ class Splitter(Options):
             numbered = self.has_folds or len(plans) > 1
             announce(f"Splitting: fold {fold} of {len(plans)}" if numbered else "Splitting")
             yield self._split_by(plan, log, seed, fold if numbered else None)
-
-    def chooser(self, seed: int) -> TargetChooser:
-        return TargetChooser(
-            seed, self.target_events, self.cold_items, self.cold_users, self.seen_items
-        )
 
     def intent(self, description: str, holdouts: Sequence[HoldoutName], **more: Any) -> Intent:
         """A plan's intent, with the filters added to its description. `more` sets other fields."""
@@ -138,10 +131,11 @@ class Splitter(Options):
     def _split_by(self, plan: Plan, log: Log, seed: int, fold: int | None) -> Split:
         """Makes one fold's subsets and its ledger entry in one pass, or two to drop cold items."""
         divide, name, items = plan.divide, log.name, len(log.dataset.catalogue)
-        chooser = self.chooser(seed)
+        warm = None
         if self.cold_items != "keep":
             in_train = log.summarise(lambda e: Scatter(np.add, items, divide(e).train.item))
-            chooser = replace(chooser, warm=in_train.dense > 0)
+            warm = in_train.dense > 0
+        chooser = TargetChooser(self, seed, warm)
 
         def subsets_of(shard: Shard) -> tuple[Shard, _Totals]:
             events = Events.named(shard, name)
@@ -170,7 +164,7 @@ class Splitter(Options):
         return Split(subsets, plan.intent, totals.selections, entry, fold)
 
 
-def holdouts_under(validation: str) -> list[HoldoutName]:
+def holdout_names(validation: str) -> list[HoldoutName]:
     """The holdouts that a split has under this value of its `validation` key."""
     return ["test"] if validation == "none" else ["validation", "test"]
 
@@ -182,18 +176,15 @@ class TargetChooser:
     `warm` marks the items that are in train. It is given only where cold items are dropped.
     """
 
+    options: Splitter
     seed: int
-    target_events: Values | None = None
-    cold_items: str = "keep"
-    cold_users: str = "keep"
-    seen_items: str = "keep"
     warm: Mask | None = None
 
     def eligible(self, events: Events) -> Events:
         """The events whose type allows them to be targets."""
-        if self.target_events is None:
+        if (types := self.options.target_events) is None:
             return events
-        return events.where(is_among(events.column("event"), self.target_events).to_numpy())
+        return events.where(is_among(events.column("event"), types).to_numpy())
 
     def choose(self, candidates: Candidates) -> HoldoutEvents:
         """The input and targets that the rule makes, before any filter."""
@@ -215,26 +206,27 @@ class TargetChooser:
         chosen = unfiltered = self.choose(candidates)
         removed: dict[str, Events] = {}
         if self.warm is not None:
-            if self.cold_items == "drop":
-                warm = HoldoutEvents(self._warm(chosen.input), self._warm(chosen.target))
+            if self.options.cold_items == "drop":
+                warm = HoldoutEvents(*map(self._without_cold_items, (chosen.input, chosen.target)))
                 chosen = candidates.tidy(warm)
             else:
-                history, future = self._warm(candidates.history), self._warm(candidates.future)
+                history = self._without_cold_items(candidates.history)
+                future = self._without_cold_items(candidates.future)
                 chosen = self.choose(candidates._replace(history=history, future=future))
             removed["cold item, or no longer needed without one"] = unfiltered.both
-        if self.cold_users == "drop":
+        if self.options.cold_users == "drop":
             removed["cold user"] = chosen.both
             chosen = HoldoutEvents(
                 chosen.input.of_users(train.present), chosen.target.of_users(train.present)
             )
         changed = 0 if chosen is unfiltered else len((unfiltered.target - chosen.target).users)
         selection = Selection(len(candidates.future), len(unfiltered.target.users), changed)
-        if self.seen_items == "drop":
+        if self.options.seen_items == "drop":
             removed["item already seen, or no longer needed without one"] = chosen.both
             chosen = candidates.tidy(candidates.rule.without_seen(chosen))
         return chosen, selection, removed
 
-    def _warm(self, events: Events) -> Events:
+    def _without_cold_items(self, events: Events) -> Events:
         assert self.warm is not None
         return events.where(self.warm.take(events.item))
 

@@ -84,13 +84,13 @@ def _folds(log: Log) -> list[Rows]:
 
 
 def _divide(
-    rows: Rows, holdouts: list[HoldoutName], rule: RuleName | None, log: Events
+    rows: Rows, holdouts: list[HoldoutName], rule: RuleName | None, events: Events
 ) -> Division:
     """A shard's subsets, by the files that its rows came from.
 
     A holdout without an input file is given train and any earlier holdout's targets.
     """
-    everything = Events(log.shard)
+    everything = Events(events.shard)
     subsets: dict[Subset, Events] = {
         name: everything.in_rows(own) for name, own in rows.items() if name != "raw"
     }

@@ -72,7 +72,5 @@ def test_neither_shards_nor_threads_nor_a_second_pass_change_a_byte(sample, data
     whole = written(threads=1, shard_events=1000)
     assert written(threads=3, shard_events=20) == whole
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            summaries._CachedCounts, "merge", lambda *_: summaries._CachedCounts(None, 0)
-        )
+        patch.setattr(summaries._CachedCounts, "merge", lambda *_: summaries._CachedCounts(None, 0))
         assert written(threads=1, shard_events=35) == whole

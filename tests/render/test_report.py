@@ -12,12 +12,11 @@ import splitaudit
 from splitaudit.audit.gate import Gate
 from splitaudit.render.ci import render_markdown
 from splitaudit.render.html.axis import Axis
-from splitaudit.render.html.charts import HistogramSeries, histograms_view
+from splitaudit.render.html.charts import Series, histograms_view
 from splitaudit.render.html.page import prose
 from splitaudit.render.html.recipe import methods
 from splitaudit.render.report.page import render_report
 from splitaudit.render.terminal import gate_lines
-from splitaudit.results import Histogram
 from tests.logs import audit, log, tie_heavy_logs
 from tests.pages import CORE, KINDS, LOO, charts_of, long_log, sample, shop, text_of
 
@@ -163,9 +162,7 @@ def test_weeks_start_on_monday_in_the_zone_of_the_log():
 
 def test_durations_on_an_axis_are_words_and_empty_bins_are_one():
     edges = [0, 1, 60, 3600, 86_400, 31_557_600]
-    view = histograms_view(
-        [HistogramSeries("Train", "", Histogram(edges=edges, counts=[1, 0, 0, 0, 3]))], True
-    )
+    view = histograms_view([Series("Train", "", [1, 0, 0, 0, 3], edges=edges)], True)
 
     assert view.params["labels"] == ["0", "1 s", "1 day", "1 year"]
     assert view.data["bars"]["amount"] == [0.25, 0, 0.75]

@@ -121,12 +121,12 @@ class OnSpark:
                 batches.map(partial(_summarise_batches, positions)).summary() or _NOTHING
             )
 
-            def catalogued() -> tuple[Catalogue, Any]:
+            def make_catalogue() -> tuple[Catalogue, Any]:
                 catalogue = Catalogue(items.ids)
                 return catalogue, catalogue.encode
 
             sort = partial(self._sort, batches, positions, sum(rows))
-            return SourceSummary(source, rows, summary).log(catalogued, sort)
+            return SourceSummary(source, rows, summary).log(make_catalogue, sort)
 
     def close(self) -> None:
         self.caches.close()
@@ -191,18 +191,16 @@ def _read(source: Source, session: Any, caches: Caches) -> tuple[Records, _Posit
     for number, part in enumerate(source.parts):
         if rows := rows_in_spark(part):
             assert isinstance(part.batches, Conversion)
-            pieces.append(
-                _read_table(number, rows, part.batches.columns, _partition_count([part], cores))
-            )
+            partitions = _partition_count([part], cores)
+            pieces.append(_read_table(number, rows, part.batches.columns, partitions))
             # A DataFrame cannot travel to the executors, and they need only the table's name.
             table = replace(part.batches.table, read=lambda columns: iter(()))
             conversions[number] = replace(part.batches, table=table)
         else:
             files[number] = part
     if files:
-        pieces.append(
-            _read_files(files, session, min(_partition_count([*files.values()], cores), len(files)))
-        )
+        partitions = min(_partition_count([*files.values()], cores), len(files))
+        pieces.append(_read_files(files, session, partitions))
     # A union belongs to the session of its first frame, which puts the user's frames in ours.
     nothing = session.createDataFrame([], SCHEMA).limit(0)
     frame = reduce(lambda a, b: a.union(b.frame), pieces, nothing)
@@ -218,6 +216,7 @@ def _read(source: Source, session: Any, caches: Caches) -> tuple[Records, _Posit
 
 
 def _partition_count(parts: Sequence[Part], cores: int) -> int:
+    """How many Spark partitions to read the parts in: at least one for each core."""
     return max(math.ceil(sum(part.rows for part in parts) / PARTITION_ROWS), cores)
 
 
@@ -246,7 +245,7 @@ def _read_table(number: int, rows: SparkRows, columns: Sequence[str], partitions
 
 
 def _records_of_run(key: int, batches: Iterator[pl.DataFrame]) -> Output:
-    """A record for each batch of one run, and then the run's number of rows."""
+    """A record for each batch of one file or table partition, then its number of rows."""
     before = 0
     for batch in filter(len, batches):
         yield SparkRecord(key, before, pack(batch))
@@ -285,18 +284,15 @@ def _partition_again(ways: int, records: Iterator[SparkRecord]) -> Output:
     """Divides each bucket by user into so many smaller ones."""
     for bucket, own in groupby(records, attrgetter("key")):
         for batch in joined(unpack(record.data) for record in own):
-            yield from _records_of_pieces(
-                hash_partition(batch, ways, salt=1), bucket * ways, batch["row"][0]
-            )
+            pieces = hash_partition(batch, ways, salt=1)
+            yield from _records_of_pieces(pieces, bucket * ways, batch["row"][0])
 
 
 def _records_of_pieces(pieces: list[pl.DataFrame], first_key: int, place: int) -> Output:
     """A record for each piece that has rows, with keys that count up from `first_key`."""
-    return (
-        SparkRecord(k, place, pack(piece))
-        for k, piece in enumerate(pieces, first_key)
-        if len(piece)
-    )
+    for key, piece in enumerate(pieces, first_key):
+        if len(piece):
+            yield SparkRecord(key, place, pack(piece))
 
 
 def _make_shards(
@@ -304,7 +300,7 @@ def _make_shards(
 ) -> Output:
     """Sorts each bucket into a shard, with its share of the files' fingerprints as the summary.
 
-    Each declared column gets a record of its own, at its one of the `places`.
+    Each declared column gets a record of its own, whose `place` is given by `places`.
     """
     for key, own in groupby(records, attrgetter("key")):
         shard, fingerprints = make([*joined(unpack(record.data) for record in own)])

@@ -97,7 +97,7 @@ class Axis:
 
         One that fits into the log three times or fewer is left out, unless it is the finest.
         """
-        choices = self._calendar() if self.dated else _step_periods(self._timeline.periods)
+        choices = self._calendar_periods() if self.dated else _step_periods(self._timeline.periods)
         finest = next(iter(choices))
         return {
             name: periods
@@ -116,10 +116,16 @@ class Axis:
         fit = (name for name, p in self.periods.items() if span[1] - span[0] <= most * p.width)
         return next(fit, list(self.periods)[-1])
 
-    def _calendar(self) -> dict[str, Periods]:
+    def _calendar_periods(self) -> dict[str, Periods]:
+        """The calendar periods by name, from the timeline's own up to years."""
         starts = self._timeline.periods
         wall = np.array(starts) * 1000 if self._clock.zone == "UTC" else list(map(self.x, starts))
-        return _calendar_periods(np.asarray(wall), self._timeline.period or "day", self.dates_only)
+        names = list(_PERIODS)[list(_PERIODS).index(self._timeline.period or "day") :]
+        if self.dates_only:
+            names = [name for name in names if name not in ("minute", "hour")]
+        if names[0] == "week":  # Weeks do not add up to months.
+            names = ["week"]
+        return {name: _widened(np.asarray(wall), name) for name in names}
 
     def _local(self, time: Instant) -> datetime:
         return self._clock.local(math.floor(time))
@@ -131,19 +137,6 @@ def padded(first: float, last: float, share: float = 0.012) -> tuple[float, floa
     return first - margin, last + margin
 
 
-def _calendar_periods(wall: NDArray[Any], finest: str, dates_only: bool) -> dict[str, Periods]:
-    """The calendar periods by name, from `finest` up to years.
-
-    `wall` has the starts of the finest periods, as milliseconds on the wall clock.
-    """
-    names = list(_PERIODS)[list(_PERIODS).index(finest) :]
-    if dates_only:
-        names = [name for name in names if name not in ("minute", "hour")]
-    if names[0] == "week":  # Weeks do not add up to months.
-        names = ["week"]
-    return {name: _widened(wall, name) for name in names}
-
-
 def _widened(wall: NDArray[Any], name: str) -> Periods:
     """The calendar period of this name, such as the month, that holds each wall-clock time."""
     unit, date_format = _PERIODS[name]
@@ -152,7 +145,7 @@ def _widened(wall: NDArray[Any], name: str) -> Periods:
     following = opening + np.timedelta64(1, unit)  # type: ignore[call-overload]
     starts, ends = (edge.astype("M8[ms]").view(np.int64) - shift for edge in (opening, following))
     per = "an hour" if name == "hour" else f"a {name}"
-    return Periods(starts, ends, {"per": per, "spelling": date_format})
+    return Periods(starts, ends, {"per": per, "format": date_format})
 
 
 def _step_periods(first_steps: Sequence[int]) -> dict[str, Periods]:

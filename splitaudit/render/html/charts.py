@@ -10,7 +10,7 @@ import numpy as np
 from splitaudit.phrases import duration, percent
 from splitaudit.render.html.axis import Axis, padded
 from splitaudit.render.html.parts import SUBSETS, View, colour, columns
-from splitaudit.results import Audit, Histogram, Stats, Subset
+from splitaudit.results import Audit, Stats, Subset
 
 LANE_HEIGHT = 68
 LEAKAGE_NOTE = "Shaded: targets before the end of training."
@@ -20,21 +20,13 @@ Rows = Iterable[Mapping[str, Any]]
 
 
 class Series(NamedTuple):
-    """Counts in bins, drawn as bars if `filled` and else as an outline."""
+    """Counts in bins, drawn as bars if `filled` and else as an outline. A histogram has `edges`."""
 
     name: str
     colour: str
     counts: Sequence[int]
     filled: bool = True
-
-
-class HistogramSeries(NamedTuple):
-    """A histogram, drawn as bars if `filled` and else as an outline."""
-
-    name: str
-    colour: str
-    histogram: Histogram
-    filled: bool = True
+    edges: Sequence[float] = ()
 
 
 class Lane(NamedTuple):
@@ -71,20 +63,20 @@ def categories_view(
     return _shares_view(names, series, {"ticks": ticks, "labels": list(labels or names)}, note)
 
 
-def histograms_view(binned: Sequence[HistogramSeries], timed: bool, note: str = "") -> View:
+def histograms_view(binned: Sequence[Series], timed: bool, note: str = "") -> View:
     """A chart of histograms over each other, of seconds if `timed` and else of counts.
 
     Their edges must all come from one list.
     """
     filled = [
         {pair: count for pair, count in zip(pairwise(h.edges), h.counts, strict=True) if count}
-        for h in (one.histogram for one in binned)
+        for h in binned
     ]
     # Neighbouring empty bins become one, which spares a log of dates 14 bins under a day.
     edges = sorted({edge for own in filled for pair in own for edge in pair})
     bins = list(pairwise(edges))
     series = [
-        Series(one.name, one.colour, [own.get(pair, 0) for pair in bins], one.filled)
+        one._replace(counts=[own.get(pair, 0) for pair in bins])
         for one, own in zip(binned, filled, strict=True)
     ]
     labels = [_count_label(*pair) if any(pair in own for own in filled) else "" for pair in bins]

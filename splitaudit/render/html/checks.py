@@ -7,23 +7,10 @@ from typing import NamedTuple
 from splitaudit.audit.registry import all_checks
 from splitaudit.phrases import duration, percent
 from splitaudit.render.html.axis import Axis, padded
-from splitaudit.render.html.charts import (
-    HistogramSeries,
-    Series,
-    categories_view,
-    histograms_view,
-)
-from splitaudit.render.html.parts import (
-    Cell,
-    Chart,
-    Key,
-    Table,
-    View,
-    colour,
-    columns,
-)
+from splitaudit.render.html.charts import Series, categories_view, histograms_view
+from splitaudit.render.html.parts import Cell, Chart, Key, Table, View, colour, columns
 from splitaudit.render.outcome import figure, fraction, limits, message_with_fold
-from splitaudit.results import SEVERITY, Audit, CheckResult, Histogram, Scope, Subset
+from splitaudit.results import SEVERITY, Audit, CheckResult, Scope, Subset
 
 HOLDOUTS: tuple[Scope, ...] = ("validation", "test")
 SCOPES: dict[Scope, str] = {
@@ -187,21 +174,18 @@ def shift_chart(id: str, named: Sequence[tuple[str, str, CheckResult]], note: st
     `named` has a name, a colour and a result for each line. The reference is that of the last.
     """
     title, reference, paint = SHIFTS[id]
-    drawn = [(reference, colour(paint), named[-1][2].details, "reference")]
-    drawn += [(name, own, result.details, "targets") for name, own, result in named]
+    last = named[-1][2].details
+    series = [Series(reference, colour(paint), last["reference"], edges=last.get("edges", ()))]
+    series += [
+        Series(name, own, r.details["targets"], filled=False, edges=r.details.get("edges", ()))
+        for name, own, r in named
+    ]
     if id == "popularity-shift":
-        series = [Series(name, own, d[key], key == "reference") for name, own, d, key in drawn]
         names = [f"Train's items by popularity: {tenth}" for tenth in _TENTHS]
         view = categories_view(
             [*names, "Items that train lacks"], series, ["top", *_TENTHS[1:], "cold"]
         )
     else:
-        binned = [
-            HistogramSeries(
-                name, own, Histogram(edges=d["edges"], counts=d[key]), key == "reference"
-            )
-            for name, own, d, key in drawn
-        ]
-        view = histograms_view(binned, timed=id == "gap-shift")
-    key = [Key(name, own, "■" if kind == "reference" else "━") for name, own, _, kind in drawn]
+        view = histograms_view(series, timed=id == "gap-shift")
+    key = [Key(one.name, one.colour, "■" if one.filled else "━") for one in series]
     return Chart(f"chart-{id}", title, "columns", {"": view}, note, key)

@@ -1,7 +1,7 @@
 """What it takes to repeat a run, and to describe it in a paper."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
 import yaml
 
@@ -9,7 +9,7 @@ from splitaudit.phrases import counted, percent
 from splitaudit.render.html.parts import Cell, Table, count_cell
 from splitaudit.render.outcome import source_name
 from splitaudit.render.text import printable
-from splitaudit.results import Audit, CheckResult, InputFile, Stats, Subset
+from splitaudit.results import Audit, CheckResult, MeasuredFile, Stats, Subset
 
 _MOST_FILES, _LONGEST_CONFIG = 50, 20_000
 _HOLDOUTS: dict[Subset, str] = {"validation_target": "the validation", "test_target": "the test"}
@@ -26,19 +26,8 @@ class Recipe(NamedTuple):
     title: str = "Methods, to paste into a paper"
 
 
-class Recorded(Protocol):
-    """Any result that records its run, such as an `Audit`."""
-
-    @property
-    def config(self) -> dict[str, Any]: ...
-    @property
-    def notes(self) -> list[str]: ...
-    @property
-    def inputs(self) -> list[InputFile]: ...
-
-
-def recipe(record: Recorded, methods: str, id: str = "inputs") -> Recipe:
-    """The recipe of any result. `id` is the anchor of its table of files."""
+def recipe(record: MeasuredFile, methods: str, id: str = "inputs") -> Recipe:
+    """A result's methods, notes, files and config. `id` is the anchor of its table of files."""
     config = yaml.dump(record.config, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
     if len(config) > _LONGEST_CONFIG:
         config = f"{config[:_LONGEST_CONFIG]}\n# The JSON has the rest."
@@ -112,14 +101,14 @@ def _finding_sentences(audit: Audit) -> Iterator[str]:
         )
     if early:
         yield f"{percent(early)} of the test targets precede the end of training."
-    elif early is None or any(map(_casts_doubt, audit.checks)):
+    elif early is None or any(map(_doubts_the_times, audit.checks)):
         yield "That training precedes the test could not be verified."
     else:
         yield "No test target precedes the end of training."
 
 
-def _casts_doubt(check: CheckResult) -> bool:
-    """Whether the result, waived or not, says that the times cannot be taken at their word."""
+def _doubts_the_times(check: CheckResult) -> bool:
+    """Whether the result, waived or not, means that the times may not show the true order."""
     doubts = "unverified" in check.limits or check.id == "target-in-train"
     return doubts and check.status in ("error", "unverified", "waived")
 
@@ -130,7 +119,7 @@ def _size(stats: Stats) -> str:
     return f"{events} by {users} on {counted(stats.items, 'item')}"
 
 
-def _files_table(record: Recorded, id: str) -> Table:
+def _files_table(record: MeasuredFile, id: str) -> Table:
     rows = [
         [
             Cell(printable(file.path), note=(file.subset or "").replace("_", " ")),

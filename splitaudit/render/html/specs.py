@@ -31,7 +31,7 @@ def _lanes(dated: bool) -> Any:
     """
     scale = alt.Scale(domain=_expr("[0, length(names)]"), reverse=True, nice=False)
     top, floor = (alt.Y(f"{edge}:Q", scale=scale, axis=None) for edge in ("top", "floor"))
-    when = "utcFormat(datum.start, spelling)" if dated else "'Step ' + format(datum.start, ',')"
+    when = "utcFormat(datum.start, format)" if dated else "'Step ' + format(datum.start, ',')"
     counts = (
         dataset("counts")
         .transform_calculate(start="round(origin + datum.at * unit)")
@@ -68,7 +68,7 @@ def _lanes(dated: bool) -> Any:
         unit=1,
         names=[],
         series=[],
-        spelling="",
+        format="",
         per="",
     )
 
@@ -94,7 +94,7 @@ def _lane_labels(counts: Any, top: alt.Y, floor: alt.Y) -> tuple[Any, list[Any]]
 def _shares(dated: bool) -> Any:
     """A line chart of shares over time. `points` has time and share, up to `top`."""
     points = dataset("points").encode(
-        _time_axis("time", dated), _amount_axis("share", "~%"), color=COLOUR, detail="colour:N"
+        _time_axis("time", dated), _amount_axis("share", "'~%'"), color=COLOUR, detail="colour:N"
     )
     dots = points.mark_circle(size=22, opacity=1)
     hover = points.mark_circle(size=250, opacity=0).encode(tooltip=_TIP)
@@ -154,7 +154,7 @@ def _columns() -> Any:
         labelLimit=110,
     )
     scale = alt.Scale(domain=_expr("[0, bins]"), nice=False)
-    x, y = alt.X("left:Q", scale=scale, axis=axis), _amount_axis("amount", _expr("spelling"))
+    x, y = alt.X("left:Q", scale=scale, axis=axis), _amount_axis("amount", "format")
     bars = (
         dataset("bars")
         .transform_calculate(left="datum.bin + 0.06", right="datum.bin + 0.94")
@@ -176,7 +176,7 @@ def _columns() -> Any:
     )
     limits = dataset("limits").mark_rule(strokeDash=[4, 3]).encode(y, color=COLOUR, tooltip=_TIP)
     return layered(
-        bars, steps, hover, limits, fill=1, bins=1, top=1, ticks=[], labels=[], spelling="~%"
+        bars, steps, hover, limits, fill=1, bins=1, top=1, ticks=[], labels=[], format="~%"
     )
 
 
@@ -221,15 +221,14 @@ def _time_axis(name: str, dated: bool) -> alt.X:
     return alt.X(f"{name}:T", scale=alt.Scale(type="utc", domain=_expr("span")), axis=axis)
 
 
-def _amount_axis(name: str, number_format: Any) -> alt.Y:
-    """A y axis from 0 to the param `top`, labelled in a D3 number format."""
-    pattern = number_format.expr if isinstance(number_format, alt.ExprRef) else repr(number_format)
+def _amount_axis(name: str, number_format: str) -> alt.Y:
+    """A y axis from 0 to the param `top`, labelled by a Vega expression for a D3 format."""
     axis = alt.Axis(
         title=None,
         tickCount=3,
         ticks=False,
         domain=False,
-        labelExpr=f"format(datum.value, {pattern})",
+        labelExpr=f"format(datum.value, {number_format})",
     )
     return alt.Y(f"{name}:Q", axis=axis, scale=alt.Scale(domain=_expr("[0, top]")))
 

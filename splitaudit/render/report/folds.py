@@ -7,10 +7,7 @@ from typing import Any, NamedTuple
 from splitaudit.audit.registry import all_checks
 from splitaudit.phrases import counted, duration
 from splitaudit.render.html.axis import Axis, padded
-from splitaudit.render.html.charts import (
-    SPLIT,
-    bars_view,
-)
+from splitaudit.render.html.charts import SPLIT, bars_view
 from splitaudit.render.html.checks import HOLDOUTS, ResultIndex, check_label
 from splitaudit.render.html.parts import (
     SUBSETS,
@@ -79,15 +76,15 @@ def _fold_subsets(audit: Audit) -> list[_FoldSubset]:
     ]
 
 
-def _subset_line(span: _FoldSubset, axis: Axis, room: float, shortest: float) -> dict[str, Any]:
-    """A subset as a line within its fold's row, which is `room` pixels high."""
+def _subset_line(span: _FoldSubset, axis: Axis, height: float, shortest: float) -> dict[str, Any]:
+    """A subset as a line within its fold's row, which is `height` pixels high."""
     row, subset, events, first, last = span
     return {
         "row": row,
         "start": axis.x(first),
         "end": max(axis.x_after(last), axis.x(first) + shortest),
-        "lift": round((SPLIT.index(subset) - 1) * room / 4.5, 2),
-        "size": round(max(room / 4.5, 1), 2),
+        "lift": round((SPLIT.index(subset) - 1) * height / 4.5, 2),
+        "size": round(max(height / 4.5, 1), 2),
         "colour": colour(subset),
         "tip": f"Fold {row + 1}, {SUBSETS[subset].lower()}: {counted(events, 'event')}, "
         f"{axis.day(first)} to {axis.day(last)}",
@@ -119,11 +116,16 @@ def folds_section(audit: Audit, axis: Axis, index: ResultIndex) -> Section | Non
     return Section(
         "folds",
         "Folds",
-        [_lede(audit.folds), *charts, _verdicts_table(audit, axis), _figures_table(audit, tests)],
+        [
+            _introduction(audit.folds),
+            *charts,
+            _verdicts_table(audit, axis),
+            _figures_table(audit, tests),
+        ],
     )
 
 
-def _lede(folds: Sequence[Fold]) -> str:
+def _introduction(folds: Sequence[Fold]) -> str:
     """How many folds fail and how many are unverified, and how to read the section."""
     verdicts = [fold.verdict for fold in folds]
     failing, unverified = verdicts.count("error"), verdicts.count("unverified")
@@ -183,7 +185,7 @@ def _fold_bars(results: list[CheckResult], count: int) -> View:
     )
     near = [limit for limit in results[-1].limits.values() if 0 < limit <= 3 * highest]
     line = {"colour": colour("ink"), "tip": limits(results[-1])}
-    params = {"spelling": _NUMBER_FORMATS[unit], "top": max(highest, *near, 0) / scale}
+    params = {"format": _NUMBER_FORMATS[unit], "top": max(highest, *near, 0) / scale}
     return bars_view(
         bars,
         {number: _tip(result) for number, result in by_bin.items()},

@@ -8,7 +8,6 @@ from splitaudit.render.html.axis import Axis
 from splitaudit.render.html.charts import (
     LANE_HEIGHT,
     SPLIT,
-    HistogramSeries,
     Series,
     band,
     bars_view,
@@ -60,20 +59,24 @@ _EPISODES = {"logging-gaps": ("Gap", "warning"), "traffic-spikes": ("Spike", "li
 def data_section(audit: Audit, axis: Axis, index: ResultIndex) -> Section:
     """What each step of preprocessing took away, and each subset's statistics."""
     blocks = [
-        _data_lede(audit),
+        _data_introduction(audit),
         _ledger_table(audit),
         _statistics_table(audit, axis),
         *(_distribution_chart(audit, name) for name in _DRAWN),
         _popularity_chart(index),
-        _counts_chart(audit, "chart-by-event", "Events by type", lambda s: _top(s.by_event)),
-        _counts_chart(audit, "chart-by-rating", "Events by rating", lambda s: _top(s.by_rating)),
+        _counts_chart(
+            audit, "chart-by-event", "Events by type", lambda s: _most_frequent(s.by_event)
+        ),
+        _counts_chart(
+            audit, "chart-by-rating", "Events by rating", lambda s: _most_frequent(s.by_rating)
+        ),
         index.table("activity-checks", "Activity and popularity", "activity"),
         _quantiles_table(audit),
     ]
     return Section("data", "Data", blocks)
 
 
-def _data_lede(audit: Audit) -> str:
+def _data_introduction(audit: Audit) -> str:
     """The section's first sentence, on how much of the log preprocessing keeps."""
     raw, prepared = audit.stats["raw"], audit.stats["prepared"]
     if raw.events == prepared.events:
@@ -99,7 +102,7 @@ def _ledger_table(audit: Audit) -> Table:
             f"{counted(count, 'event')} ({reason})" for reason, count in entry.lost.items()
         )
         name = entry.step + (f", fold {entry.fold}" if entry.fold else "")
-        cells = [_left_cell(entry.before, entry.after, kind) for kind in _COUNTS]
+        cells = [_remaining_cell(entry.before, entry.after, kind) for kind in _COUNTS]
         return [
             Cell(
                 name, note=f"We {entry.description}.{lost and f' Left out: {lost}.'}", strong=True
@@ -114,7 +117,7 @@ def _ledger_table(audit: Audit) -> Table:
     )
 
 
-def _left_cell(before: Size, after: Size, kind: str) -> Cell:
+def _remaining_cell(before: Size, after: Size, kind: str) -> Cell:
     """How many events, users or items a step left, with the change in small print."""
     old, new = getattr(before, kind), getattr(after, kind)
     return count_cell(new, f"{new - old:+,}".replace("-", "−") if new != old else "")
@@ -124,7 +127,7 @@ def _statistics_table(audit: Audit, axis: Axis) -> Table:
     """A table of the statistics, with a column for each subset."""
     subsets = _shown_subsets(audit)
     rows = [_size_row(name, subsets.values(), audit.stats["raw"]) for name in _COUNTS]
-    for label, name, show in _statistics(axis):
+    for label, name, show in _statistic_rows(axis):
         cells = [_statistic_cell(stats, name, show) for stats in subsets.values()]
         rows += [[label, *cells]] if any(cell.text != "–" for cell in cells) else []
     head: Row = ["Statistic", *(Cell(SUBSETS[name], colour=colour(name)) for name in subsets)]
@@ -140,7 +143,7 @@ def _size_row(name: str, subsets: Iterable[Stats], raw: Stats) -> Row:
     return [name.capitalize(), *map(count_cell, own, shares)]
 
 
-def _statistics(axis: Axis) -> list[tuple[str, str, Callable[[Any], str]]]:
+def _statistic_rows(axis: Axis) -> list[tuple[str, str, Callable[[Any], str]]]:
     """The label, the field of `Stats` and the formatter of each row below the sizes."""
     return [
         ("Density", "density", percent),
@@ -185,7 +188,7 @@ def _popularity_chart(index: ResultIndex) -> Chart | None:
     return Chart("chart-popularity-skew", title, "columns", {"": view}, skew.message, height=120)
 
 
-def _top(counts: dict[str, int]) -> dict[str, int]:
+def _most_frequent(counts: dict[str, int]) -> dict[str, int]:
     """The counts of the most frequent values, and one sum for all others."""
     top = set(sorted(counts, key=lambda value: -counts[value])[:_MOST_VALUES])
     rest = sum(count for value, count in counts.items() if value not in top)
@@ -340,18 +343,16 @@ def _distribution_chart(audit: Audit, name: str, chosen: Subset = "prepared") ->
 def _distribution_view(audit: Audit, subset: Subset, name: str) -> View:
     """One subset's histogram. That of the prepared log has the raw one as an outline."""
     spread, show = audit.stats[subset].distributions[name], _formatter(name)
-    binned = [HistogramSeries(SUBSETS[subset], colour(subset), spread.histogram)]
+    own = spread.histogram
+    binned = [Series(SUBSETS[subset], colour(subset), own.counts, edges=own.edges)]
     low, middle, high = (show(spread.quantiles[key]) for key in ("25", "50", "75"))
     note = f"Share of {spread.count:,} {_DISTRIBUTIONS[name][1]}. Median {middle}"
     note += f", middle half {low} to {high}" if low != high else ""
     note += f", most {show(spread.max)}."
-    if (
-        subset == "prepared"
-        and was_preprocessed(audit)
-        and name in audit.stats["raw"].distributions
-    ):
-        raw = audit.stats["raw"].distributions[name]
-        binned.append(HistogramSeries("Raw", colour("raw"), raw.histogram, filled=False))
+    raw_spread = audit.stats["raw"].distributions.get(name)
+    if subset == "prepared" and was_preprocessed(audit) and raw_spread:
+        raw = raw_spread.histogram
+        binned.append(Series("Raw", colour("raw"), raw.counts, filled=False, edges=raw.edges))
         note += " The line is the raw log."
     return histograms_view(binned, name.endswith("_s"), note)
 
