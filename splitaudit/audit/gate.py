@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -222,3 +222,34 @@ def _same_past(pairs: list[tuple[int, int]], drift: float) -> bool:
     lost = sum(max(before - after, 0) for before, after in pairs)
     kept = sum(map(min, pairs))
     return min(gained, lost) <= CHURN * kept and max(gained, lost) <= drift * kept
+
+
+_COPIES = ("target-in-train", "target-in-input")
+
+
+def has_copied_targets(check: CheckResult) -> bool:
+    """Whether the test has more copied targets than the limit allows, waived or not.
+
+    A waiver lets a run pass, but the models have still been given the answers.
+    """
+    is_over = badness(check) > check.limits.get("error", float("inf"))
+    return check.id in _COPIES and check.on == "test" and is_over
+
+
+def split_alerts(audit: Audit) -> list[CheckResult]:
+    """What a study reports of its split: errors, unverified results, then waived copies."""
+    waived = [c for c in audit.checks if c.status == "waived" and has_copied_targets(c)]
+    return [alert for alert in audit.alerts if alert.status != "warning"] + waived
+
+
+def invalidating_alerts(
+    alerts: Sequence[CheckResult], tolerated: Collection[str]
+) -> list[CheckResult]:
+    """The errors among `split_alerts` that void the test's scores, less the `tolerated` checks."""
+    return [
+        alert
+        for alert in alerts
+        if alert.status in ("error", "waived")
+        and alert.on != "validation"
+        and alert.id not in tolerated
+    ]

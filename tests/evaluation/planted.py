@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from splitaudit.evaluation.cases import cases_of
-from splitaudit.evaluation.train import Train, histories_of
+from splitaudit.evaluation.data import Train, cases_of, histories_of
 from tests.logs import study, table
 
 ITEMS, LENGTH = 200, 10

@@ -9,8 +9,8 @@ from scipy import stats
 
 import splitaudit
 from splitaudit.evaluation.estimates import interval, kendall_tau, resampled_means
-from splitaudit.evaluation.metrics import Hits
 from splitaudit.evaluation.rankings import MISS
+from splitaudit.evaluation.scoring import Hits
 from tests.evaluation.planted import ITEMS, planted, prepared
 from tests.logs import log, study
 

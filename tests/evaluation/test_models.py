@@ -6,10 +6,9 @@ import pytest
 from hypothesis import given
 
 from splitaudit.errors import ConfigError
-from splitaudit.evaluation.metrics import mean_ndcg
-from splitaudit.evaluation.models import registry, sar
+from splitaudit.evaluation.models import counting, registry
 from splitaudit.evaluation.options import ModelOptions
-from splitaudit.evaluation.scoring import Fitted
+from splitaudit.evaluation.scoring import Fitted, mean_ndcg
 from tests.evaluation.planted import planted, prepared
 from tests.logs import log, tie_heavy_logs
 
@@ -65,7 +64,7 @@ def test_sar_agrees_with_the_dense_textbook_computation(data):
 
 
 def test_sar_keeps_the_strongest_neighbours_in_blocks_of_any_size(monkeypatch):
-    monkeypatch.setattr(sar, "BLOCK_PAIRS", 1)
+    monkeypatch.setattr(counting, "BLOCK_PAIRS", 1)
     train, _ = prepared(planted(users=200))
     b = train.matrix.toarray()
     k = b.T @ b
@@ -78,8 +77,8 @@ def test_sar_keeps_the_strongest_neighbours_in_blocks_of_any_size(monkeypatch):
 def test_sar_thins_users_only_past_its_budget_of_pairs():
     train, cases = prepared(planted(users=200, tastes=4))
 
-    assert sar.items_per_user(train, 200 * 8**2) is None
-    assert sar.items_per_user(train, 200 * 6**2 - 1) == 5
+    assert counting.items_per_user(train, 200 * 8**2) is None
+    assert counting.items_per_user(train, 200 * 6**2 - 1) == 5
     assert ndcg("sar-cosine", train, cases, sar={"pairs": 5000}) > ndcg("random", train, cases)
 
 

@@ -8,10 +8,9 @@ from typer.testing import CliRunner
 import splitaudit
 from splitaudit.api.demo import sound_log
 from splitaudit.cli.app import app
-from splitaudit.evaluation.cases import cases_of
+from splitaudit.evaluation.data import Train, cases_of, histories_of
 from splitaudit.evaluation.models.registry import DEFAULT, builtin
 from splitaudit.evaluation.scoring import Fitted
-from splitaudit.evaluation.train import Train, histories_of
 from splitaudit.studies.sampling import model_study
 from splitaudit.studies.sampling.result import SamplingAudit
 from tests.logs import study

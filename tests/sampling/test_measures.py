@@ -9,12 +9,17 @@ from scipy.stats import kendalltau
 
 from splitaudit.evaluation.estimates import preferences, tau_b, tie_rate, user_means
 from splitaudit.evaluation.rankings import MISS
-from splitaudit.studies.sampling import trial as trial_module
+from splitaudit.studies.sampling import samplers
 from splitaudit.studies.sampling.answer import ScenarioEstimator, answer
 from splitaudit.studies.sampling.evaluation_data import LOGGERS
 from splitaudit.studies.sampling.options import SamplingOptions
-from splitaudit.studies.sampling.samplers import FULL, POSITIVE, SamplerSetting, sampler_settings
-from splitaudit.studies.sampling.trial import SamplerTrial
+from splitaudit.studies.sampling.samplers import (
+    FULL,
+    POSITIVE,
+    SamplerSetting,
+    SamplerTrial,
+    sampler_settings,
+)
 from tests.sampling.plain import exposure, ground_truth, keys, ndcg, noisy_ranks, tastes
 
 SETTINGS = sampler_settings(SamplingOptions().samplers, [1, 5, 20, 150])
@@ -134,7 +139,7 @@ def test_the_expected_directions(grid, logger):
 
 def test_the_size_of_a_batch_changes_nothing(monkeypatch):
     _, together = evaluated([0.7])
-    monkeypatch.setattr(trial_module, "BATCH_CELLS", 7000)
+    monkeypatch.setattr(samplers, "BATCH_CELLS", 7000)
 
     np.testing.assert_allclose(evaluated([0.7])[1], together, rtol=1e-12)
 

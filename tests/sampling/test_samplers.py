@@ -9,10 +9,10 @@ from splitaudit.studies.sampling.samplers import (
     POSITIVE,
     WEIGHTS,
     SamplerSetting,
+    SamplerTrial,
     popularity_ranks,
     why_unusable,
 )
-from splitaudit.studies.sampling.trial import SamplerTrial
 from tests.sampling.plain import exposure, keys
 
 FIRST_DRAW = {

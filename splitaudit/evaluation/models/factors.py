@@ -8,9 +8,8 @@ from scipy.sparse import csr_matrix
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from splitaudit.data.arrays import Array
-from splitaudit.evaluation.cases import Histories
+from splitaudit.evaluation.data import Histories, Train
 from splitaudit.evaluation.options import FactorOptions
-from splitaudit.evaluation.train import Train
 
 _THREADS = ThreadpoolController()
 

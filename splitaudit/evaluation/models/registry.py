@@ -10,10 +10,9 @@ from typing import Any, Protocol
 
 from splitaudit.data.arrays import Array
 from splitaudit.errors import ConfigError, did_you_mean
-from splitaudit.evaluation.cases import Histories
+from splitaudit.evaluation.data import Histories, Train
 from splitaudit.evaluation.options import ModelOptions
 from splitaudit.evaluation.rankings import Ranking
-from splitaudit.evaluation.train import Train
 
 
 class Model(Protocol):
@@ -66,8 +65,8 @@ _BUILTIN = {
     "recent-popularity": _Builtin("counting.RecentPopularity", lambda o: (o.recent_window,)),
     "repeat-last": _Builtin("counting.RepeatLast", sequential=True),
     "markov": _Builtin("counting.Markov", sequential=True),
-    "sar-cosine": _Builtin("sar.Sar", lambda o: ("cosine", o.sar)),
-    "sar-jaccard": _Builtin("sar.Sar", lambda o: ("jaccard", o.sar)),
+    "sar-cosine": _Builtin("counting.Sar", lambda o: ("cosine", o.sar)),
+    "sar-jaccard": _Builtin("counting.Sar", lambda o: ("jaccard", o.sar)),
     "als": _Builtin("factors.Als", lambda o: (o.als,), library="implicit", extra="models"),
     "bpr": _Builtin("factors.Bpr", lambda o: (o.bpr,), library="implicit", extra="models"),
     "lightfm": _Builtin("factors.Warp", lambda o: (o.lightfm,), library="lightfm", extra="lightfm"),

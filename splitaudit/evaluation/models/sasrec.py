@@ -13,11 +13,9 @@ from torch.utils.checkpoint import checkpoint
 
 from splitaudit.data.arrays import Array
 from splitaudit.errors import ConfigError
-from splitaudit.evaluation.cases import Histories
-from splitaudit.evaluation.metrics import mean_ndcg
+from splitaudit.evaluation.data import Histories, Train
 from splitaudit.evaluation.options import SasrecOptions
-from splitaudit.evaluation.scoring import Fitted
-from splitaudit.evaluation.train import Train
+from splitaudit.evaluation.scoring import Fitted, mean_ndcg
 from splitaudit.progress import announce
 
 MOST_LOGITS = 2**26

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from splitaudit.audit.gate import has_copied_targets
 from splitaudit.evaluation.estimates import FEWEST_USERS
-from splitaudit.evaluation.split_alerts import gives_answers_away
 from splitaudit.phrases import counted, percent
 from splitaudit.studies.compare.result import Advice, Compared
 
@@ -50,7 +50,7 @@ def _obstacle(split: Compared, splits: Sequence[Compared]) -> str:
     """Why a split cannot be recommended. Empty if it can."""
     if split.audit.verdict in ("error", "unverified"):
         return split.audit.problems[0].lead.headline
-    if copies := next(filter(gives_answers_away, split.audit.checks), None):
+    if copies := next(filter(has_copied_targets, split.audit.checks), None):
         return copies.headline
     if split.users < FEWEST_USERS:
         where = "a fold" if split.audit.folds else "the test"

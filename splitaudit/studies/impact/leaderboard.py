@@ -8,10 +8,9 @@ import numpy as np
 
 from splitaudit.audit.measuring.traffic import wall_clock, weekday
 from splitaudit.data.arrays import Array, Mask
-from splitaudit.evaluation.cases import Cases
+from splitaudit.evaluation.data import Cases, Train
 from splitaudit.evaluation.estimates import FEWEST_USERS, Estimate, estimate, ratios, resampled_sums
-from splitaudit.evaluation.metrics import AT_K, Hits
-from splitaudit.evaluation.train import Train
+from splitaudit.evaluation.scoring import AT_K, Hits
 from splitaudit.progress import announce
 from splitaudit.studies.impact.result import AcrossFolds, Gap, ModelResult, Slice
 from splitaudit.studies.impact.trials import Evaluator

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
+from splitaudit.audit.gate import invalidating_alerts
 from splitaudit.evaluation.estimates import Estimate
-from splitaudit.evaluation.split_alerts import voiding
 from splitaudit.results import CheckResult, Figure, MeasuredFile, Record, Size, Skipped
 from splitaudit.studies.impact.options import Choice
 
@@ -138,7 +138,7 @@ class Impact(MeasuredFile):
     @property
     def invalidating(self) -> list[CheckResult]:
         """The errors that leave the test's scores without meaning, such as targets in train."""
-        return voiding(self.split_alerts, _MEASURED_LEAKS)
+        return invalidating_alerts(self.split_alerts, _MEASURED_LEAKS)
 
     def effect(self, id: str) -> Effect:
         return {effect.id: effect for effect in self.effects}[id]

@@ -6,15 +6,15 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from splitaudit.audit.gate import split_alerts
 from splitaudit.config.loading import ConfigLike
 from splitaudit.data.split import Split
 from splitaudit.errors import ConfigError
-from splitaudit.evaluation.cases import MOST_SUCCESSIVE, filters_seen
+from splitaudit.evaluation.data import MOST_SUCCESSIVE, filters_seen
 from splitaudit.evaluation.estimates import FEWEST_USERS
-from splitaudit.evaluation.models.predictions import Predictions, read_predictions
+from splitaudit.evaluation.models.counting import items_per_user
 from splitaudit.evaluation.models.registry import DEFAULT, Entry, model_entries
-from splitaudit.evaluation.models.sar import items_per_user
-from splitaudit.evaluation.split_alerts import split_alerts
+from splitaudit.evaluation.side_files import Predictions, read_predictions
 from splitaudit.pipeline.auditor import Auditor
 from splitaudit.pipeline.call import AuditArguments, Call, engine_for, with_shared_arguments
 from splitaudit.pipeline.prepare import Loaded, Pipeline, open_source

@@ -12,12 +12,17 @@ from splitaudit.data.dataset import Dataset
 from splitaudit.data.hashing import checksums, random_keys
 from splitaudit.data.split import Split
 from splitaudit.errors import ConfigError, InputError
-from splitaudit.evaluation.cases import Cases, Histories, cases_of, validation_cases
-from splitaudit.evaluation.metrics import ndcg_by_user
-from splitaudit.evaluation.models.predictions import Predictions
+from splitaudit.evaluation.data import (
+    Cases,
+    Histories,
+    Train,
+    cases_of,
+    histories_of,
+    validation_cases,
+)
 from splitaudit.evaluation.models.registry import Entry
-from splitaudit.evaluation.scoring import Fitted
-from splitaudit.evaluation.train import Train, histories_of
+from splitaudit.evaluation.scoring import Fitted, ndcg_by_user
+from splitaudit.evaluation.side_files import Predictions
 from splitaudit.phrases import counted
 from splitaudit.progress import announce
 from splitaudit.studies.impact.options import ImpactOptions

@@ -15,19 +15,18 @@ from splitaudit.data.hashing import random_keys, splitmix64
 from splitaudit.data.log import Log
 from splitaudit.data.split import TARGET, Split
 from splitaudit.errors import InputError
-from splitaudit.evaluation.cases import Histories
-from splitaudit.evaluation.train import histories_of
+from splitaudit.evaluation.data import Histories, histories_of
 from splitaudit.phrases import percent
 from splitaudit.preprocessing.steps import Filter
 from splitaudit.studies.sampling.samplers import (
     POSITIVE,
     UNSEEN,
     Exposure,
+    SamplerTrial,
     exponentials,
     sampling_keys,
     zipf,
 )
-from splitaudit.studies.sampling.trial import SamplerTrial
 
 HELD_OUT = 0.1
 _BATCH_CELLS = 1 << 18

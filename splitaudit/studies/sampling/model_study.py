@@ -12,11 +12,10 @@ import polars as pl
 from splitaudit.data.arrays import Array, positions
 from splitaudit.data.hashing import random_keys
 from splitaudit.errors import ConfigError, InputError
-from splitaudit.evaluation.cases import Cases, Histories
+from splitaudit.evaluation.data import Cases, Histories, Train, histories_of
 from splitaudit.evaluation.models.registry import DEFAULT, Entry, installed
 from splitaudit.evaluation.rankings import MISS
 from splitaudit.evaluation.scoring import Fitted
-from splitaudit.evaluation.train import Train, histories_of
 from splitaudit.progress import announce
 from splitaudit.results import Skipped
 from splitaudit.studies.sampling.answer import ScenarioEstimator, answer

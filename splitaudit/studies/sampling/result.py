@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field, computed_field
 
+from splitaudit.audit.gate import invalidating_alerts
 from splitaudit.evaluation.estimates import UserMean
-from splitaudit.evaluation.split_alerts import voiding
 from splitaudit.phrases import counted
 from splitaudit.results import (
     CheckResult,
@@ -164,7 +164,7 @@ def as_counted(split_alert: CheckResult) -> CheckResult:
 
 def invalidating(split_alerts: list[CheckResult]) -> list[CheckResult]:
     """The errors of a split on which scores say nothing about a sampler."""
-    return voiding(split_alerts, [TOLERATED])
+    return invalidating_alerts(split_alerts, [TOLERATED])
 
 
 class SamplingAudit(JudgedFile):

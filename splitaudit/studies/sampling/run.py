@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 import polars as pl
 
+from splitaudit.audit.gate import split_alerts
 from splitaudit.audit.judging import judge_study
 from splitaudit.config.loading import ConfigLike
 from splitaudit.data.log import Log
@@ -15,10 +16,9 @@ from splitaudit.data.schema import Source
 from splitaudit.data.split import Split
 from splitaudit.engines.loading import Engine
 from splitaudit.errors import ConfigError, InputError
-from splitaudit.evaluation.cases import filters_seen, validation_cases
-from splitaudit.evaluation.models.predictions import read_predictions
+from splitaudit.evaluation.data import filters_seen, validation_cases
 from splitaudit.evaluation.models.registry import Entry, model_entries
-from splitaudit.evaluation.split_alerts import split_alerts
+from splitaudit.evaluation.side_files import read_predictions
 from splitaudit.exporting.output import check_writable, replacing
 from splitaudit.pipeline.call import AuditArguments, Call, engine_for, with_shared_arguments
 from splitaudit.pipeline.prepare import Loaded, Pipeline, open_source
