@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from splitaudit.about import __version__ as __version__
 from splitaudit.studies import STUDIES
 
-if TYPE_CHECKING:  # Type checkers run no code, so they need the names of `_HOMES` spelt out.
+if TYPE_CHECKING:  # Type checkers run no code, so they need the names of `_HOMES` written out.
     from splitaudit.api.report import init as init
     from splitaudit.api.report import report as report
     from splitaudit.api.split import split as split

@@ -263,7 +263,7 @@ class Reach(Record):
 
 
 class Problem(Record):
-    """Alerts with one cause, which people are shown as one. `lead` speaks for them."""
+    """Alerts with one cause, which people are shown as one. `lead` is the one shown first."""
 
     lead: CheckResult
     others: list[CheckResult]
@@ -275,14 +275,18 @@ def verdict_of(checks: list[CheckResult]) -> Verdict:
     return next((level for level in LEVELS if level in statuses), "ok")
 
 
+def oriented(value: float, direction: Direction) -> float:
+    """The value on a scale where more is worse."""
+    return {"above": value, "below": -value, "outside": max(value, 1 - value)}[direction]
+
+
 def badness(check: CheckResult) -> float:
-    """A check's value, turned so that more is worse."""
-    value = check.value or 0
-    return {"above": value, "below": -value, "outside": max(value, 1 - value)}[check.direction]
+    """A check's value on a scale where more is worse."""
+    return oriented(check.value or 0, check.direction)
 
 
 def worst_of(folds: list[CheckResult]) -> CheckResult:
-    """Of one check's results in several folds, the one that speaks for all."""
+    """Of one check's results in several folds, the worst."""
 
     def rank(check: CheckResult) -> tuple[int, bool, bool, float]:
         ran = check.value is not None

@@ -6,7 +6,7 @@ from splitaudit.config.loading import ConfigLike, Overrides, load_config
 from splitaudit.errors import ConfigError, InputError
 from splitaudit.pipeline.call import AuditArguments, Call, engine_for, with_shared_arguments
 from splitaudit.pipeline.prepare import Loaded, open_source
-from splitaudit.pipeline.report import Report, Rows
+from splitaudit.pipeline.report import Report
 from splitaudit.reading.starter import starter_config
 
 
@@ -40,9 +40,8 @@ def report(data: Any = None, config: ConfigLike = None, **shared: Unpack[AuditAr
     call = Call(data, config, shared)
     with engine_for(shared) as engine:
         source = open_source(data, [call.config], call.files)
-        pipeline = Loaded(source, engine).pipeline(call.config)
-        examined = call.auditor.examine(pipeline)
-    return Report(examined.audit, Rows(pipeline, examined), _inputs=call.inputs())
+        examined = call.auditor.examine(Loaded(source, engine).pipeline(call.config))
+    return Report(examined.audit, examined, _inputs=call.inputs())
 
 
 def init(data: Any, *, overrides: Overrides = ()) -> str:

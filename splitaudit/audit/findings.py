@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from splitaudit.audit.measuring.holdout import Holdout
@@ -29,9 +29,9 @@ class Skip(Exception):  # noqa: N818
 class Finding:
     """A measured value, in words.
 
-    `limits` and `remedies` replace the check's own where the protocol calls for it, and `values`
-    the examples in the remedies' patches. `cause` is the check whose alert explains this
-    one. With fewer than 100 `cases` the value is not judged. A `fraction` is never above 1.
+    `limits` and `remedies`, if given, replace the check's own. `values` replace the example values
+    in the remedies' patches, by key. `cause` is the check whose alert explains this one. With fewer
+    than 100 `cases` the value is not judged. `fraction` says that the value is never above 1.
     """
 
     value: float
@@ -49,6 +49,10 @@ class Finding:
     cases: int | None = None
     fraction: bool = False
     flag: Callable[[Any], Mask] | None = None
+
+    def followed_by(self, sentence: str, **changes: Any) -> "Finding":
+        """A copy with one more sentence in its message, and any `changes` to other fields."""
+        return replace(self, message=f"{self.message} {sentence}".strip(), **changes)
 
 
 def share_finding(

@@ -32,7 +32,7 @@ CHURN = 0.02  # One log's past grows or shrinks. Two logs differ in both directi
 
 @dataclass(frozen=True)
 class Baseline:
-    """The earlier `audit`, as the audit of `now` sees it.
+    """An earlier `audit`, with which the current one, `now`, is compared.
 
     `tolerance` is the share of its old value by which an alert may grow and still be known.
     """

@@ -22,14 +22,14 @@ from splitaudit.results import (
     Scope,
     Status,
     Waiver,
+    oriented,
     rounded,
 )
 
-_SWITCH = {"off": True, "false": True, "on": False, "true": False}
 
-
-def _word(given: object) -> str:
-    return str(given).lower()
+def _means_off(given: object) -> bool | None:
+    """True for `off` or false, False for `on` or true, and None for anything else."""
+    return {"off": True, "false": True, "on": False, "true": False}.get(str(given).lower())
 
 
 class Setting(Options):
@@ -44,10 +44,10 @@ class Setting(Options):
 
     @model_validator(mode="before")
     @classmethod
-    def _words(cls, given: Any) -> Any:
+    def _read_on_and_off(cls, given: Any) -> Any:
         if isinstance(given, dict):
-            return given | dict.fromkeys(k for k in SEVERITY if _SWITCH.get(_word(given.get(k))))
-        return {"off": _SWITCH[_word(given)]} if _word(given) in _SWITCH else given
+            return given | dict.fromkeys(k for k in SEVERITY if _means_off(given.get(k)))
+        return given if (off := _means_off(given)) is None else {"off": off}
 
     @model_validator(mode="after")
     def _a_waiver_has_a_reason(self) -> Self:
@@ -56,10 +56,11 @@ class Setting(Options):
         return self
 
     def limits(self, defaults: dict[Level, float]) -> dict[Level, float]:
+        """The check's default limits, with those that the config gives or lifts."""
         levels = LEVELS[::-1]
         given = {level: getattr(self, level) for level in levels if level in self.model_fields_set}
         if "warning" in defaults.keys() & given.keys() and "error" in defaults:
-            # What the config allows without a warning, it has asked for.
+            # A value that the config allows without a warning must not be an error either.
             allowed = given["warning"] is None or given["warning"] >= defaults["error"]
             given.setdefault("error", None if allowed else defaults["error"])
         merged = {level: given.get(level, defaults.get(level)) for level in levels}
@@ -91,6 +92,7 @@ def judge_study(
 
 
 def attempt(check: Check, subject: object, setting: Setting) -> Finding | Skip:
+    """Runs a check, and returns its finding or the reason why it was skipped."""
     if setting.off:
         return Skip(TURNED_OFF)
     try:
@@ -173,8 +175,9 @@ def _default_limits(
 
 
 def _status(value: float, limits: dict[Level, float], direction: Direction) -> Status:
-    # As it is written, so that the file never shows a value on the limit that exceeds it.
-    value = rounded({"above": value, "below": -value, "outside": max(value, 1 - value)}[direction])
+    """The worst level whose limit the value exceeds, else `ok`, or `info` without limits."""
+    # Rounded as in the JSON, which must never show a value on the limit as exceeding it.
+    value = rounded(oriented(value, direction))
     for level in LEVELS:
         if level in limits and value > (-limits[level] if direction == "below" else limits[level]):
             return level

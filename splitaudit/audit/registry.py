@@ -9,13 +9,13 @@ import re
 import runpy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from traceback import extract_tb
 from typing import Any, NamedTuple, get_type_hints
 
-from splitaudit.audit.findings import Finding, need, share_finding
+from splitaudit.audit.findings import Finding, Skip, share_finding
 from splitaudit.audit.measuring.holdout import Holdout
 from splitaudit.audit.measuring.profile import Profile
 from splitaudit.audit.measuring.shares import Share
@@ -58,7 +58,7 @@ def Outside(value: float) -> Limit:  # noqa: N802
 
 @dataclass(frozen=True)
 class Check:
-    """`summary` is the docstring's first line, and `measures` all of it before the headings."""
+    """A registered check. `measures` is its docstring up to `why`, and `summary` the first line."""
 
     id: str
     subject: type
@@ -80,16 +80,17 @@ class Check:
         return " ".join(map(str, self.remedies))
 
     def measure(self, subject: Any) -> Finding:
-        """Runs the check with its columns at hand, or raises `Skip` if the data lacks one."""
+        """Runs the check with its declared columns, or raises `Skip` if the data lacks one."""
         for column in self.columns:
-            need(subject.dataset.schema.has(column), _lacking(column, len(subject.dataset.files)))
+            if not subject.dataset.schema.has(column):
+                raise Skip(_missing_column_reason(column, len(subject.dataset.files)))
         try:
             with declaring(self.columns):
                 found = self.function(subject)
         except UndeclaredColumnError as error:
             raise ConfigError(f"The check {self.id} cannot run. {error}") from error
         if isinstance(found, Share):
-            things = _things(found, subject)
+            things = _counted_noun(found, subject)
             return share_finding(found, things, f"[is|are] flagged by {self.id}", self.summary)
         if not isinstance(found, Finding):
             raise ConfigError(
@@ -106,71 +107,62 @@ def check(
     error: Limit | None = None,
     on: Scope | None = None,
     columns: Sequence[str | Role] = (),
-    remedies: Sequence[Remedy] = (),
+    remedies: str | Sequence[str | Remedy] = (),
 ) -> Callable[[Measure], Check]:
     """Register a function of a `Profile` or a `Holdout`. Without limits it reports a fact.
 
     Its docstring says what it measures, and then `## Why it matters`. How to fix the finding is
-    told by `remedies`, or by a last section `## How to fix`. `columns` are those that it reads
-    with `column`, by name or by `Role`; where the data lacks one, the check is skipped.
+    told by `remedies`, each a sentence or a `Remedy`, or by a last section `## How to fix`.
+    `columns` are those that it reads with `column`, by name or by `Role`; where the data lacks one,
+    the check is skipped.
     """
+    given: dict[Level, Limit | None]
+    given = {"warning": warning, "unverified": unverified, "error": error}
+    limits = {level: limit for level, limit in given.items() if limit}
 
     def register(function: Measure) -> Check:
-        limits: dict[Level, Limit | None]
-        limits = {"warning": warning, "unverified": unverified, "error": error}
-        made = _described(function, limits, on, remedies)
-        made = replace(made, columns=(columns,) if isinstance(columns, str) else tuple(columns))
-        known = REGISTRY.get((made.study, made.id))
+        name = function.__name__
+        subject: Any = next(iter(get_type_hints(function).values()), None)
+        study = getattr(subject, "study", None)
+        if subject not in _SCOPES and not study:
+            raise TypeError(f"Annotate the parameter of {name} as Profile or Holdout.")
+        doc = _SECTIONS.fullmatch(inspect.getdoc(function) or "")
+        if not doc or not (doc[3] or remedies):
+            raise TypeError(f"The docstring of {name} needs '## Why it matters', '## How to fix'.")
+        measures, why, fix = (re.sub(r"(?<!\n)\n(?!\n)", " ", part) for part in doc.groups(""))
+        fixes = [fix, remedies] if isinstance(remedies, str) else [fix, *remedies]
+        made = Check(
+            id=name.replace("_", "-"),
+            subject=subject,
+            study=study,
+            family=study or function.__module__.rpartition(".")[2].replace("_", " "),
+            scopes=(on,) if on else _SCOPES.get(subject, ("test",)),
+            limits={level: limit.value for level, limit in limits.items()},
+            direction=next((limit.direction for limit in limits.values()), "above"),
+            measures=measures,
+            why=why,
+            remedies=[Remedy(one) if isinstance(one, str) else one for one in fixes if one],
+            function=function,
+            summary=measures.partition("\n")[0],
+            columns=(columns,) if isinstance(columns, str) else tuple(columns),
+        )
+        known = REGISTRY.get((study, made.id))
         if known and known.function.__module__ != function.__module__:
-            raise TypeError(
-                f"There is already a check called {made.id}. Rename {function.__name__}."
-            )
-        REGISTRY[made.study, made.id] = made
+            raise TypeError(f"There is already a check called {made.id}. Rename {name}.")
+        REGISTRY[study, made.id] = made
         return made
 
     return register
 
 
-def _described(
-    function: Measure,
-    given: dict[Level, Limit | None],
-    on: Scope | None,
-    remedies: Sequence[Remedy],
-) -> Check:
-    name = function.__name__
-    subject: Any = next(iter(get_type_hints(function).values()), None)
-    study = getattr(subject, "study", None)
-    if subject not in _SCOPES and not study:
-        raise TypeError(f"Annotate the parameter of {name} as Profile or Holdout.")
-    doc = _SECTIONS.fullmatch(inspect.getdoc(function) or "")
-    if not doc or not (doc[3] or remedies):
-        raise TypeError(f"The docstring of {name} needs '## Why it matters', '## How to fix'.")
-    measures, why, fix = (re.sub(r"(?<!\n)\n(?!\n)", " ", part) for part in doc.groups(""))
-    limits = {level: limit for level, limit in given.items() if limit}
-    return Check(
-        id=name.replace("_", "-"),
-        subject=subject,
-        study=study,
-        family=study or function.__module__.rpartition(".")[2].replace("_", " "),
-        scopes=(on,) if on else _SCOPES.get(subject, ("test",)),
-        limits={level: limit.value for level, limit in limits.items()},
-        direction=next((limit.direction for limit in limits.values()), "above"),
-        summary=measures.partition("\n")[0],
-        measures=measures,
-        why=why,
-        remedies=[Remedy(fix), *remedies] if fix else remedies,
-        function=function,
-    )
-
-
-def _lacking(column: str, files: int) -> str:
+def _missing_column_reason(column: str, files: int) -> str:
     """Why a check that declared this column is skipped."""
     what = f"{column} column (data.{column})" if isinstance(column, Role) else f"column {column!r}"
     return f"The data has no {what}{', or not in every file' if files > 1 else ''}."
 
 
-def _things(share: Share, subject: Profile | Holdout) -> str:
-    """What a bare share counts, as far as its total tells."""
+def _counted_noun(share: Share, subject: Profile | Holdout) -> str:
+    """The noun for what a bare `Share` counts, such as "users", guessed from its total."""
     if isinstance(subject, Profile):
         return {subject.users: "users", subject.events: "events"}.get(share.total, "cases")
     names = {subject.target.users: "users", subject.target.events: "targets"}
@@ -213,6 +205,7 @@ def known_id(id: str, *, study: str | None = None) -> str:
 
 
 def load_checks(paths: Iterable[Path] | None) -> None:
+    """Runs the Python files of `--checks`, each of which must register a check."""
     for path in paths or ():
         if path.suffix != ".py" or not path.is_file():
             raise ConfigError(f"--checks {path}: there is no such Python file. Check the path.")
@@ -225,7 +218,7 @@ def load_checks(paths: Iterable[Path] | None) -> None:
 
 @contextmanager
 def blaming(paths: Iterable[Path] | None) -> Iterator[None]:
-    """An error that comes through one of these files is theirs to mend, and no crash of ours."""
+    """Turns an exception from one of the user's check files into a `ConfigError` with its line."""
     names = set(map(str, paths or ()))
     try:
         yield

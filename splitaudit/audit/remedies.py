@@ -53,7 +53,7 @@ class Remedy:
     when: Sequence[Condition] = ()
 
     def __str__(self) -> str:
-        quoted = (f": `{section}: {_flow(value)}`." for section, value in self.patch.items())
+        quoted = (f": `{section}: {_inline_yaml(value)}`." for section, value in self.patch.items())
         return self.sentence + "".join(quoted)
 
     def with_values(self, values: Mapping[str, object]) -> "Remedy":
@@ -67,16 +67,16 @@ def has_times(situation: Situation) -> bool:
 
 
 def has_dates(situation: Situation) -> bool:
-    """Whether the times are sound dates."""
+    """Whether the times are usable dates."""
     return has_times(situation) and situation.log.clock.dated
 
 
 def has_times_of_day(situation: Situation) -> bool:
-    """Whether the times are sound, and finer than dates."""
+    """Whether the times are usable, and finer than dates."""
     return has_times(situation) and not situation.log.dates_only
 
 
-def ties_are_unordered(situation: Situation) -> bool:
+def _ties_are_unordered(situation: Situation) -> bool:
     """Whether the log has times, and no `data.order_by` for its ties."""
     return situation.log.clock.ordered and not situation.log.provenance.ties_ordered
 
@@ -87,9 +87,9 @@ def flags_a_minority(situation: Situation) -> bool:
 
 
 def spares_most_targets(flag_of: Callable[[Holdout], Flag]) -> Condition:
-    """A filter that removes the flagged targets would leave most of the validation and the test.
+    """The condition that dropping the flagged targets would leave most of each holdout.
 
-    It acts on both, and only the test knows of the other, so it is offered there alone.
+    A filter acts on both, and only the test can see both, so it never holds on validation.
     """
 
     def spares(situation: Situation) -> bool:
@@ -117,31 +117,28 @@ def split(**options: object) -> Patch:
     return {"split": options}
 
 
+def name_order_column(sentence: str) -> Remedy:
+    """The remedy that sets `data.order_by`, offered where no column orders the ties yet."""
+    return Remedy(sentence, {"data": {"order_by": ["position"]}}, [_ties_are_unordered])
+
+
 CUT_IN_TIME = Remedy(
     "Cut every user at the same moment", split(strategy="global_time", quantile=0.9), [has_times]
 )
 CUT_VALIDATION_IN_TIME = Remedy(
     "Cut the validation at one moment too", split(validation="by_time"), [has_times]
 )
-NAME_THE_ORDER = Remedy(
-    "If a finer column has the true order, name it",
-    {"data": {"order_by": ["position"]}},
-    [ties_are_unordered],
-)
+NAME_THE_ORDER = name_order_column("If a finer column has the true order, name it")
 SHUFFLE_TIES = Remedy(
     "To keep any pattern from deciding, order ties at random",
     step("shuffle_ties"),
-    [ties_are_unordered],
+    [_ties_are_unordered],
 )
 DUPLICATES = (
     Remedy(
         "If the copies are real, such as two of an item in one order, say so beside the result."
     ),
-    Remedy(
-        "If a column tells them apart, name it",
-        {"data": {"order_by": ["position"]}},
-        [ties_are_unordered],
-    ),
+    name_order_column("If a column tells them apart, name it"),
     # Rows that share no more than a date may well be separate clicks.
     Remedy(
         "If they were logged twice, keep one of each", step("drop_duplicates"), [has_times_of_day]
@@ -168,8 +165,8 @@ def advice(remedies: Sequence[Remedy], situation: Situation) -> str:
     return " ".join(map(str, [*now, *opening, *later]))
 
 
-def part_of(log: Profile, share: float) -> str:
-    """A round duration, as a config spells it, of at most this share of the log's time."""
+def round_duration(log: Profile, share: float) -> str:
+    """A round duration, such as `7d`, of at most this share of the log's time."""
     most = log.log.span.length * share / log.clock.per_second if log.log.span else 0
     return next((d for d in _ROUND_DURATIONS if parse_duration(d) <= most), _ROUND_DURATIONS[-1])
 
@@ -207,10 +204,10 @@ def _replaced(patch: Any, values: Mapping[str, object]) -> Any:
     return [_replaced(part, values) for part in patch] if isinstance(patch, list) else patch
 
 
-def _flow(value: object) -> str:
+def _inline_yaml(value: object) -> str:
     """The value as YAML on one line."""
     if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{key}: {_flow(part)}" for key, part in value.items()) + "}"
+        return "{" + ", ".join(f"{key}: {_inline_yaml(part)}" for key, part in value.items()) + "}"
     if isinstance(value, list):
-        return f"[{', '.join(map(_flow, value))}]"
+        return f"[{', '.join(map(_inline_yaml, value))}]"
     return str(value).lower() if isinstance(value, bool) else str(value)

@@ -122,7 +122,7 @@ class _Parser:
             self._refuse_too_much(text)
             root = yaml.compose(text, _LOADER)
         except yaml.YAMLError as error:
-            raise self._unreadable(error, text) from error
+            raise self._syntax_error(error, text) from error
         return Node(None, self._name) if root is None else self._node(root, 0)
 
     def _refuse_too_much(self, text: bytes) -> None:
@@ -175,7 +175,7 @@ class _Parser:
     def _place(self, mark: Any) -> str:
         return f"{self._name}, line {mark.line + 1}" if mark and self._lines else self._name
 
-    def _unreadable(self, error: yaml.YAMLError, text: bytes) -> ConfigError:
+    def _syntax_error(self, error: yaml.YAMLError, text: bytes) -> ConfigError:
         """The error for text that is not YAML: the line, the fault and a hint."""
         hint = next((hint for sign, hint in _HINTS.items() if sign in str(error)), None)
         problem = getattr(error, "problem", None) or getattr(error, "reason", error)

@@ -31,10 +31,10 @@ _NOT_A_SECTION = ("model_type", "model_attributes_type", "dict_type", "tuple_typ
 
 def explained(error: ValidationError, tree: Node) -> ConfigError:
     """The error to show for a failed validation of `tree`: its most telling fault."""
-    # A misspelt key is also a missing one, and the misspelling is the better news.
+    # A misspelt key is also a missing one, and the misspelling is the more useful to report.
     details = sorted(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
     first = details[0]
-    keys, nodes = _trail(tree, first["loc"])
+    keys, nodes = _path_to_error(tree, first["loc"])
     if first["type"] == "extra_forbidden":
         return ConfigError(f"{nodes[-1].place}: {_unknown_key(keys, nodes[-2])}")
     if first["type"] == "union_tag_invalid":
@@ -42,11 +42,11 @@ def explained(error: ValidationError, tree: Node) -> ConfigError:
         node, known = nodes[-1].entries[tag], STRATEGIES if tag == "strategy" else STEPS
         advice = did_you_mean(str(node.plain()), known)
         return ConfigError(f"{node.place}: {'.'.join([*keys, tag])} is {_shown(node)}. {advice}")
-    errors = [detail for detail in details[:10] if _trail(tree, detail["loc"])[0] == keys]
+    errors = [detail for detail in details[:10] if _path_to_error(tree, detail["loc"])[0] == keys]
     return ConfigError(f"{nodes[-1].place}: {_wrong_value(errors, keys, nodes[-1])}")
 
 
-def _trail(tree: Node, location: Sequence[str | int]) -> tuple[list[str], list[Node]]:
+def _path_to_error(tree: Node, location: Sequence[str | int]) -> tuple[list[str], list[Node]]:
     """The keys and nodes on the way to an error, without the labels that unions add."""
     keys, nodes = list[str](), [tree]
     for part in location:

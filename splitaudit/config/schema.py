@@ -8,18 +8,8 @@ from splitaudit.audit.judging import SettingAsGiven
 from splitaudit.audit.registry import known_id
 from splitaudit.evaluation.options import ModelOptions
 from splitaudit.options import Options
+from splitaudit.preprocessing import steps
 from splitaudit.preprocessing.core import Core
-from splitaudit.preprocessing.steps import (
-    DropConsecutiveRepeats,
-    DropDuplicates,
-    DropHeavyUsers,
-    DropRepeats,
-    Filter,
-    SampleUsers,
-    Sessionize,
-    ShuffleTies,
-    TimeRange,
-)
 from splitaudit.reading.options import DataOptions
 from splitaudit.splitting.by_share import KFold, Random, UserHoldout
 from splitaudit.splitting.by_time import GlobalTime, Replay, TimeSlices
@@ -28,16 +18,16 @@ from splitaudit.splitting.supplied import Supplied
 from splitaudit.studies import STUDIES
 
 AnyStep = Annotated[
-    Filter
-    | TimeRange
-    | DropDuplicates
-    | DropConsecutiveRepeats
-    | DropRepeats
+    steps.Filter
+    | steps.TimeRange
+    | steps.DropDuplicates
+    | steps.DropConsecutiveRepeats
+    | steps.DropRepeats
     | Core
-    | DropHeavyUsers
-    | SampleUsers
-    | ShuffleTies
-    | Sessionize,
+    | steps.DropHeavyUsers
+    | steps.SampleUsers
+    | steps.ShuffleTies
+    | steps.Sessionize,
     Field(discriminator="step"),
 ]
 AnySplitter = Annotated[

@@ -1,4 +1,4 @@
-"""Measures a study, judges the findings and gathers them in an `Audit`."""
+"""Measures a log and its split, judges the findings and gathers them in an `Audit`."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -43,16 +43,17 @@ Named = TypeVar("Named", Example, SampledUser)
 
 @dataclass(frozen=True)
 class Examined:
-    """An audit, with the last fold's holdouts and findings for those who dig further."""
+    """An audit, with the events, holdouts and findings behind it. Of folds it keeps the last."""
 
     audit: Audit
+    logs: Mapping[Subset, Log]
     split: Split | None
     holdouts: Mapping[HoldoutName, Holdout]
     findings: Mapping[tuple[Scope, str], Finding]
 
 
 class Auditor:
-    """Audits studies of one loaded source, and measures each log that they share only once."""
+    """Audits pipelines of one loaded source, and measures each log that they share only once."""
 
     def __init__(self, started: datetime | None = None, command: str | None = None) -> None:
         self._started, self._command = started or datetime.now(UTC), command
@@ -103,9 +104,11 @@ class Auditor:
         )
         judged += last.judged if last else []
         findings = {(r.on, r.id): found for r, found in judged if isinstance(found, Finding)}
-        return Examined(
-            audit, last.split if last else None, last.holdouts if last else {}, findings
-        )
+        logs: dict[Subset, Log] = {"raw": raw.log, "prepared": prepared.log}
+        if not last:
+            return Examined(audit, logs, None, {}, findings)
+        logs |= last.split.subsets
+        return Examined(audit, logs, last.split, last.holdouts, findings)
 
     def run(self) -> Run:
         """The record of this run, with the time that it has taken so far."""
@@ -163,7 +166,7 @@ class Auditor:
         for check in all_checks().values():
             if on not in check.scopes:
                 continue
-            setting = pipeline.config.checks.get(check.id) or Setting()
+            setting = config.checks.get(check.id) or Setting()
             if isinstance(subject, Holdout):
                 found = attempt(check, subject, setting)
             else:
@@ -207,7 +210,7 @@ class _ExaminedSplit:
 
 
 class _Aliases:
-    """Calls users by number, in order of mention, unless their ids are to be shown."""
+    """Replaces ids with "user 1", "user 2" in order of mention, unless they are to be shown."""
 
     def __init__(self, show_ids: bool) -> None:
         self._show_ids = show_ids

@@ -24,12 +24,7 @@ from splitaudit.data.split import Split
 from splitaudit.engines.loading import Engine
 from splitaudit.engines.local import Local
 from splitaudit.errors import ConfigError, InputError, did_you_mean
-from splitaudit.pipeline.privacy import (
-    id_columns,
-    recorded,
-    with_private_ledger,
-    with_private_names,
-)
+from splitaudit.pipeline import privacy
 from splitaudit.preprocessing.core import Core
 from splitaudit.preprocessing.step import Prepared, Preparer
 from splitaudit.preprocessing.steps import Filter, Sessionize, ShuffleTies
@@ -83,7 +78,9 @@ class Pipeline:
     def resolved(self) -> dict[str, Any]:
         """The recipe as reports record it, without the user ids that its filters list."""
         hidden = _hidden_columns(self.config, self.source)
-        return self.recipe | {"preprocess": [recorded(s, hidden) for s in self.config.preprocess]}
+        return self.recipe | {
+            "preprocess": [privacy.recorded(s, hidden) for s in self.config.preprocess]
+        }
 
 
 def open_source(
@@ -102,7 +99,7 @@ def open_source(
     options = configs[0].data
     steps = [step for config in configs for step in config.preprocess]
     columns = sorted({*columns, *(column for step in steps for column in step.columns)})
-    declared = [] if everything else _declared(configs, is_supplied=True)
+    declared = [] if everything else _columns_of_checks(configs, is_supplied=True)
     source: Source
     if files:
         source = open_split(files, options, log=data, columns=columns, declared=declared)
@@ -114,18 +111,18 @@ def open_source(
         source = open_split(data, options, columns=columns, declared=declared)
     else:
         joined = refuse_split_among(paths_of(data), to_split=all(c.split for c in configs))
-        declared = declared and _declared(configs, is_supplied=False)
+        declared = declared and _columns_of_checks(configs, is_supplied=False)
         source = open_log(data, options, columns=columns, declared=declared, everything=everything)
         source = replace(
             source, notes=[*joined, *source.notes], cautions=[*joined, *source.cautions]
         )
     for config in configs:
         _config_to_run(config, source)  # Refuse before the long read, not after it.
-    return source if all(c.report.show_ids for c in configs) else with_private_names(source)
+    return source if all(c.report.show_ids for c in configs) else privacy.with_private_names(source)
 
 
 class Loaded:
-    """A source, read and sorted once, to be studied under any number of configs."""
+    """A source, read and sorted once, to be prepared under any number of configs."""
 
     def __init__(self, source: Source, engine: Engine | None = None) -> None:
         self.source = source
@@ -141,11 +138,11 @@ class Loaded:
             self._intact_export = source.folder if matches else None
 
     def pipeline(self, config: Config) -> Pipeline:
-        """Runs the config's steps, but not those that an earlier config began with too."""
+        """Runs the config's steps, reusing the result of those that an earlier one began with."""
         config = _config_to_run(config, self.source)
         self._refuse_unknown_event_types(config)
         prepared = self._preparer.prepare(config.preprocess, config.seed)
-        prepared = with_private_ledger(prepared, _hidden_columns(config, self.source))
+        prepared = privacy.with_private_ledger(prepared, _hidden_columns(config, self.source))
         # A config that chooses other targets makes another split than the manifest describes.
         exported = None if getattr(config.split, "target", None) else self._intact_export
         if exported:
@@ -176,7 +173,7 @@ class Loaded:
                     )
 
 
-def _declared(configs: Sequence[Config], *, is_supplied: bool) -> list[str]:
+def _columns_of_checks(configs: Sequence[Config], *, is_supplied: bool) -> list[str]:
     """The columns of the checks that will run: those that are on, and have something to check."""
     return [
         column
@@ -240,4 +237,4 @@ def _event_filters(config: Config, source: Source) -> list[Filter]:
 
 def _hidden_columns(config: Config, source: Source) -> Collection[str]:
     """The columns whose values the run must not record."""
-    return () if config.report.show_ids else id_columns(source)
+    return () if config.report.show_ids else privacy.id_columns(source)

@@ -18,13 +18,12 @@ from splitaudit.audit.measuring.holdout import Targets
 from splitaudit.config.document import read_json
 from splitaudit.data.clock import Clock
 from splitaudit.data.dataset import Dataset
-from splitaudit.data.log import Log, labelled
+from splitaudit.data.log import labelled
 from splitaudit.data.schema import Role, verbatim_key
 from splitaudit.data.shards import declaring
 from splitaudit.data.split import HoldoutName
 from splitaudit.errors import AuditError, ConfigError, InputError, did_you_mean
 from splitaudit.pipeline.auditor import Examined
-from splitaudit.pipeline.prepare import Pipeline
 from splitaudit.pipeline.result import JudgedResult, Place
 from splitaudit.reading.files import shown
 from splitaudit.reading.options import DataOptions
@@ -40,7 +39,7 @@ class Report(JudgedResult[Audit]):
 
     html_name, json_name = "report.html", "alerts.json"
 
-    _rows: Rows | None = field(default=None, compare=False)
+    _examined: Examined | None = field(default=None, compare=False)
 
     @classmethod
     def load(cls, path: Place) -> Report:
@@ -108,7 +107,9 @@ class Report(JudgedResult[Audit]):
             >>> splitaudit.report("log.csv", "loo").table("train").columns
             ['user', 'item', 'time', 'file', 'row', 'rating', 'event']
         """
-        return self._kept_rows.table(subset)
+        logs = self._with_rows().logs
+        _require(subset, logs, "subset")
+        return _readable(logs[subset].frame(), logs[subset].dataset)
 
     def targets(self, on: HoldoutName = "test") -> pl.DataFrame:
         """The targets, with a Boolean column for each check that flags single targets.
@@ -121,39 +122,9 @@ class Report(JudgedResult[Audit]):
             >>> result.targets()["future-training"].sum() == result.check("future-training").count
             True
         """
-        return self._kept_rows.targets(on)
-
-    @property
-    def _kept_rows(self) -> Rows:
-        if self._rows is None:
-            raise AuditError("A loaded report holds no rows. Run splitaudit.report on the data.")
-        return self._rows
-
-    def __reduce__(self) -> tuple[type[Report], tuple[Audit]]:
-        """Pickle the figures alone, so that a copy is like a loaded report."""
-        return type(self), (self.audit,)
-
-    def _headline(self) -> str:
-        return verdict_sentence(self.audit)
-
-
-@dataclass(frozen=True)
-class Rows:
-    """The events behind a report, from which `table` and `targets` are made on demand."""
-
-    pipeline: Pipeline
-    examined: Examined
-
-    def table(self, subset: Subset) -> pl.DataFrame:
-        prepared, split = self.pipeline.prepared, self.examined.split
-        logs: dict[Subset, Log] = {"raw": prepared.raw, "prepared": prepared.log}
-        logs |= split.subsets if split else {}
-        _require(subset, logs, "subset")
-        return _readable(logs[subset].frame(), logs[subset].dataset)
-
-    def targets(self, on: HoldoutName) -> pl.DataFrame:
-        _require(on, self.examined.holdouts, "holdout")
-        holdout, findings = self.examined.holdouts[on], self.examined.findings
+        examined = self._with_rows()
+        _require(on, examined.holdouts, "holdout")
+        holdout, findings = examined.holdouts[on], examined.findings
         flags = {id: f.flag for (scope, id), f in findings.items() if scope == on and f.flag}
         dataset = holdout.dataset
 
@@ -163,6 +134,18 @@ class Rows:
 
         with declaring(dataset.schema.declared):
             return _readable(pl.concat(holdout.each(flagged), how="vertical_relaxed"), dataset)
+
+    def _with_rows(self) -> Examined:
+        if self._examined is None:
+            raise AuditError("A loaded report holds no rows. Run splitaudit.report on the data.")
+        return self._examined
+
+    def __reduce__(self) -> tuple[type[Report], tuple[Audit]]:
+        """Pickle the figures alone, so that a copy is like a loaded report."""
+        return type(self), (self.audit,)
+
+    def _headline(self) -> str:
+        return verdict_sentence(self.audit)
 
 
 def _require(

@@ -1,7 +1,6 @@
 """How events are spread over users and items, and what preprocessing took."""
 
 import math
-from dataclasses import replace
 from operator import itemgetter
 
 import numpy as np
@@ -11,21 +10,13 @@ from splitaudit.audit.measuring.histograms import DAY, SECONDS
 from splitaudit.audit.measuring.profile import Profile
 from splitaudit.audit.measuring.shares import Flagged, Share
 from splitaudit.audit.registry import Above, check
-from splitaudit.audit.remedies import (
-    Remedy,
-    flags_a_minority,
-    step,
-)
+from splitaudit.audit.remedies import Remedy, flags_a_minority, step
 from splitaudit.phrases import counted, duration, percent
 
 _SAMPLING_STEPS = ("sample_users", "time_range")
 
 
-@check(
-    remedies=[
-        Remedy("Treat the log as sessions, or do not rest a claim about long-term interest on it.")
-    ]
-)
+@check(remedies="Treat the log as sessions, or do not rest a claim about long-term interest on it.")
 def one_day_users(log: Profile) -> Finding:
     """Users whose events all lie within 24 hours.
 
@@ -49,7 +40,7 @@ def one_day_users(log: Profile) -> Finding:
 
 @check(
     remedies=[
-        Remedy("State whether they are kept."),
+        "State whether they are kept.",
         Remedy("To compare with those papers", step("core", users=5, items=5), [flags_a_minority]),
     ]
 )
@@ -67,7 +58,7 @@ def short_histories(log: Profile) -> Finding:
 @check(
     warning=Above(0.1),
     remedies=[
-        Remedy("Look at the example rows to see who they are."),
+        "Look at the example rows to see who they are.",
         Remedy("If they are no people, drop them", step("drop_heavy_users", above=1000)),
     ],
 )
@@ -100,12 +91,8 @@ def heavy_users(log: Profile) -> Finding:
 
 
 @check(
-    remedies=[
-        Remedy(
-            "Report a popularity baseline, and the head and the tail apart: `splitaudit impact` "
-            "does both."
-        )
-    ]
+    remedies="Report a popularity baseline, and the head and the tail apart: `splitaudit impact` "
+    "does both."
 )
 def popularity_skew(log: Profile) -> Finding:
     """Events on the most popular 1% of the items.
@@ -133,7 +120,7 @@ def popularity_skew(log: Profile) -> Finding:
 @check(
     warning=Above(0.5),
     on="prepared",
-    remedies=[Remedy("Loosen the step that removes the most, or state whom the result is about.")],
+    remedies="Loosen the step that removes the most, or state whom the result is about.",
 )
 def filter_loss(log: Profile) -> Finding:
     """Users whom preprocessing removed, or the events of the type that it hit hardest.
@@ -154,9 +141,8 @@ def filter_loss(log: Profile) -> Finding:
     start = max((n + 1 for n, entry in enumerate(steps) if entry.step == "sessionize"), default=0)
     users, left, things = before.users, log.real_users, "real users" if start else "users"
     sessions = steps[start - 1].after.users if start else 0
-    if (
-        start and not log.dataset.schema.sessionized
-    ):  # An export's numbered ids hide the real users.
+    if start and not log.dataset.schema.sessionized:
+        # An export's numbered ids hide the real users.
         users, things, steps = sessions, "sessions", steps[start:]
     steps = [entry for entry in steps if entry.step != "sessionize"]
     filters = [entry for entry in steps if entry.step not in _SAMPLING_STEPS]
@@ -182,7 +168,7 @@ def filter_loss(log: Profile) -> Finding:
     )
     if start and log.dataset.schema.sessionized:
         gone = f"{sessions - after.users:,} of the {sessions:,} sessions are gone."
-        return replace(found, message=f"{found.message} {gone}")
+        return found.followed_by(gone)
     return found
 
 

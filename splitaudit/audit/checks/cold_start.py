@@ -4,12 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from splitaudit.audit.findings import (
-    FEW,
-    Finding,
-    need,
-    share_finding,
-)
+from splitaudit.audit.findings import FEW, Finding, need, share_finding
 from splitaudit.audit.measuring.histograms import DAY
 from splitaudit.audit.measuring.holdout import Flag, Holdout, Targets
 from splitaudit.audit.measuring.profile import Profile
@@ -21,7 +16,7 @@ from splitaudit.audit.remedies import (
     flags_a_minority,
     has_dates,
     has_times,
-    part_of,
+    round_duration,
     spares_most_targets,
     split,
 )
@@ -42,11 +37,11 @@ def _on_cold_item(holdout: Holdout) -> Flag:
 
 def _shorter_test(holdout: Holdout) -> str:
     """A round duration of about a third of the test, for a fix to propose."""
-    return part_of(holdout.target, 1 / 3)
+    return round_duration(holdout.target, 1 / 3)
 
 
 def _a_shorter_test_helps(situation: Situation) -> bool:
-    """It would keep enough targets, and a clearly smaller share of them would be cold."""
+    """Whether a shorter test would keep enough targets, with a clearly lower cold share."""
     holdout = situation.subject
     if not isinstance(holdout, Holdout) or not (span := holdout.target.log.span):
         return False
@@ -122,7 +117,7 @@ def cold_users(holdout: Holdout) -> Finding:
 
 
 def _of_real_users(holdout: Holdout, sessions: Share, *, in_train: bool) -> Finding:
-    """Reports the real users who are in train, or who are not, and the like `sessions`."""
+    """The finding on real users who are in train, or are not. `sessions` is the same by session."""
 
     def first(targets: Targets) -> Mask:
         return targets.first_of_real_user
@@ -141,10 +136,9 @@ def _of_real_users(holdout: Holdout, sessions: Share, *, in_train: bool) -> Find
         limits={},
         cause=None if in_train else _empty_train_cause(holdout),
     )
-    seen_as = (
+    return found.followed_by(
         f"The model sees sessions as users, with {sessions.count:,} of {sessions.total:,} {where}."
     )
-    return replace(found, message=f"{found.message} {seen_as}")
 
 
 def _why_users_are_new(holdout: Holdout, cold: Share) -> str | None:
@@ -175,7 +169,7 @@ def _users_are_sessions(log: Profile) -> bool:
 
 @check(
     remedies=[
-        Remedy("State which of the two the result is about."),
+        "State which of the two the result is about.",
         Remedy(
             "To test on new users under a time cut",
             split(disjoint_users=True),
@@ -214,7 +208,7 @@ def shared_users(holdout: Holdout) -> Finding:
 @check(
     warning=Above(0.05),
     remedies=[
-        Remedy("State whether they are scored."),
+        "State whether they are scored.",
         Remedy(
             "If a user's held-out events are one sequence, let its start be the input",
             split(target="successive"),
@@ -250,7 +244,7 @@ def no_history(holdout: Holdout) -> Finding:
             {"checks": {"cold-items": {"error": "off"}}},
             [lambda situation: situation.value > NEARLY_ALL],
         ),
-        Remedy("Count them as misses, and state their share."),
+        "Count them as misses, and state their share.",
         Remedy(
             "A shorter test has fewer", split(test_window="7d"), [has_dates, _a_shorter_test_helps]
         ),
@@ -291,7 +285,7 @@ def cold_items(holdout: Holdout) -> Finding:
 @check(
     warning=Above(0.05),
     remedies=[
-        Remedy("State how many were removed."),
+        "State how many were removed.",
         Remedy(
             "To keep cold cases and count them as misses",
             split(cold_items="keep", cold_users="keep"),

@@ -23,9 +23,9 @@ from splitaudit.audit.remedies import (
     DUPLICATES,
     Remedy,
     flags_a_minority,
+    name_order_column,
     split,
     split_sets,
-    ties_are_unordered,
 )
 from splitaudit.data.events import Events
 from splitaudit.data.split import TARGET
@@ -38,11 +38,7 @@ _CHECK_THE_COLUMNS = Remedy(
 )
 _TELL_COPIES_FROM_REPEATS = (
     Remedy("Give the files with their real times, at full precision."),
-    Remedy(
-        "If a column tells the rows apart, name it",
-        {"data": {"order_by": ["position"]}},
-        [ties_are_unordered],
-    ),
+    name_order_column("If a column tells the rows apart, name it"),
     ACCEPT_UNVERIFIED,
 )
 
@@ -50,7 +46,7 @@ _TELL_COPIES_FROM_REPEATS = (
 @check(
     error=Above(0),
     remedies=[
-        Remedy("See in the ledger where the events went, and loosen what took them."),
+        "See in the ledger where the events went, and loosen what took them.",
         Remedy("Move the cut with `split.quantile`.", when=[split_sets("quantile")]),
         Remedy("Choose a `split.test_from` inside the log.", when=[split_sets("test_from")]),
         Remedy(
@@ -89,9 +85,7 @@ def empty_subset(holdout: Holdout) -> Finding:
 
 @check(
     error=Above(0),
-    remedies=[
-        Remedy("Remove the targets from train, or let `splitaudit split` write the subsets.")
-    ],
+    remedies="Remove the targets from train, or let `splitaudit split` write the subsets.",
 )
 def target_in_train(holdout: Holdout) -> Finding:
     """Targets that are also a row of train: the same user, item, time, event type and label.
@@ -114,7 +108,7 @@ def target_in_train(holdout: Holdout) -> Finding:
     return _judged_as_copies(found, copies, holdout, holdout.intent.separate_rows)
 
 
-@check(error=Above(0), remedies=[Remedy("End each user's input before their first target.")])
+@check(error=Above(0), remedies="End each user's input before their first target.")
 def target_in_input(holdout: Holdout) -> Finding:
     """Targets that are also a row of the input.
 
@@ -139,7 +133,7 @@ def target_in_input(holdout: Holdout) -> Finding:
 @check(
     error=Above(0),
     on="test",
-    remedies=[Remedy("Hold out different events for the two, validation the earlier ones.")],
+    remedies="Hold out different events for the two, validation the earlier ones.",
 )
 def validation_in_test(holdout: Holdout) -> Finding:
     """Test targets that are also validation targets.
@@ -164,7 +158,7 @@ def validation_in_test(holdout: Holdout) -> Finding:
 def _judged_as_copies(
     found: Finding, copies: Copies, holdout: Holdout, separate_rows: bool
 ) -> Finding:
-    """Rows that look alike are a fault of the log where they are known to be separate."""
+    """Softens the finding if the matches are the log's own duplicates, or may be repeats."""
     more = copies.note
     if separate_rows:
         told_apart = found.count and holdout.prepared.lacks_tiebreaks
@@ -180,12 +174,12 @@ def _judged_as_copies(
             message=found.message.partition(". ")[0] + ".",
             remedies=_TELL_COPIES_FROM_REPEATS,
         )
-    return replace(found, message=f"{found.message} {more}".strip()) if found.count else found
+    return found.followed_by(more) if found.count else found
 
 
 @check(
     error=Above(0),
-    remedies=[Remedy("Give the log that the split was made from, with the same ids and times.")],
+    remedies="Give the log that the split was made from, with the same ids and times.",
 )
 def target_not_in_log(holdout: Holdout) -> Finding:
     """Targets that the full log, given beside a supplied split, does not have.
@@ -206,11 +200,7 @@ def target_not_in_log(holdout: Holdout) -> Finding:
     )
 
 
-@check(
-    error=Above(0),
-    on="raw",
-    remedies=[Remedy("Export the split again, or restore its files.")],
-)
+@check(error=Above(0), on="raw", remedies="Export the split again, or restore its files.")
 def changed_export(log: Profile) -> Finding:
     """Files of an export that are missing, or no longer match its manifest.
 
@@ -232,9 +222,7 @@ def changed_export(log: Profile) -> Finding:
 
 @check(
     warning=Above(0),
-    remedies=[
-        Remedy("Sort the file by user and time, with a stable sort so that ties keep their order.")
-    ],
+    remedies="Sort the file by user and time, with a stable sort so that ties keep their order.",
 )
 def unordered_input(holdout: Holdout) -> Finding:
     """Users whose history is out of time order in a supplied input file.
@@ -289,7 +277,7 @@ def unusable_rows(log: Profile) -> Finding:
     )
 
 
-@check(unverified=Above(0.5), remedies=[_CHECK_THE_COLUMNS, Remedy("Fill in what the rows lack.")])
+@check(unverified=Above(0.5), remedies=[_CHECK_THE_COLUMNS, "Fill in what the rows lack."])
 def unusable_subset(holdout: Holdout) -> Finding:
     """Rows of a supplied train or target file that have no user, item or time: the larger share.
 

@@ -67,7 +67,7 @@ def future_training(holdout: Holdout) -> Finding:
 @check(
     unverified=Above(0.5),
     remedies=[
-        Remedy("Export the times at full precision, or cut between two of them."),
+        "Export the times at full precision, or cut between two of them.",
         CUT_IN_TIME,
         ACCEPT_UNVERIFIED,
     ],
@@ -83,22 +83,22 @@ def tied_cut(holdout: Holdout) -> Finding:
     the same as a cut at noon.
     """
     train, span = need_spans(holdout)
-    is_stamped = _has_one_stamp(holdout) and span.first > train.last
-    end = span.first if is_stamped else train.last
+    one_instant = _targets_share_one_instant(holdout) and span.first > train.last
+    end = span.first if one_instant else train.last
     before = end - rounding_of_targets(holdout)
     tied = holdout.share_of_targets(lambda targets: (targets.time > before) & (targets.time <= end))
     return share_finding(
         tied,
         f"{holdout.name} targets",
         "[has|have] one and the same time"
-        if is_stamped
+        if one_instant
         else "[has|have] the same time as the end of training",
         "Whether the model saw what came after [it|them] cannot be told.",
         cases=tied.total,
     )
 
 
-def _has_one_stamp(holdout: Holdout) -> bool:
+def _targets_share_one_instant(holdout: Holdout) -> bool:
     """Whether many supplied targets all have one instant, although train's times are fine."""
     targets, clock = holdout.target, holdout.clock
     if holdout.intent.strategy != "supplied" or not clock.dated or targets.users < FEW:
@@ -110,7 +110,7 @@ def _has_one_stamp(holdout: Holdout) -> bool:
 @check(
     error=Above(0.9),
     on="test",
-    remedies=[Remedy("Let the earlier period be the validation, and the later one the test.")],
+    remedies="Let the earlier period be the validation, and the later one the test.",
 )
 def late_validation(holdout: Holdout) -> Finding:
     """Validation targets that are newer than the median test target.
@@ -135,10 +135,7 @@ def late_validation(holdout: Holdout) -> Finding:
     )
 
 
-@check(
-    error=Above(0),
-    remedies=[Remedy("End each user's input before their first target."), CUT_IN_TIME],
-)
+@check(error=Above(0), remedies=["End each user's input before their first target.", CUT_IN_TIME])
 def input_after_target(holdout: Holdout) -> Finding:
     """Targets that are older than the newest event of their own input.
 
@@ -160,8 +157,8 @@ def input_after_target(holdout: Holdout) -> Finding:
         cause=cause,
     )
     if found.count and has_no_file and holdout.validation and not cause:
-        message = f"{found.message} That is so if its input has the validation targets, as assumed."
-        return replace(found, message=message, limits={"warning": 0}, remedies=[_NAME_THE_INPUT])
+        doubt = "That is so if its input has the validation targets, as assumed."
+        return found.followed_by(doubt, limits={"warning": 0}, remedies=[_NAME_THE_INPUT])
     return found
 
 
@@ -222,12 +219,8 @@ def time_overlap(holdout: Holdout) -> Finding:
 
 
 @check(
-    remedies=[
-        Remedy(
-            "State that the filter ran before the split, or lower `users` and `items` in the "
-            "`core` step."
-        )
-    ]
+    remedies="State that the filter ran before the split, or lower `users` and `items` in the "
+    "`core` step."
 )
 def hindsight_filtering(holdout: Holdout) -> Finding:
     """Train events of users or items that would fail the `core` step on train alone.

@@ -6,13 +6,7 @@ from splitaudit.audit.findings import Finding, need, need_order, share_finding
 from splitaudit.audit.measuring.profile import Profile
 from splitaudit.audit.measuring.shares import Share
 from splitaudit.audit.registry import Above, check
-from splitaudit.audit.remedies import (
-    DUPLICATES,
-    Remedy,
-    Situation,
-    flags_a_minority,
-    step,
-)
+from splitaudit.audit.remedies import DUPLICATES, Remedy, Situation, flags_a_minority, step
 from splitaudit.phrases import counted, duration
 from splitaudit.preprocessing.steps import collapse
 
@@ -46,7 +40,7 @@ def duplicate_events(log: Profile) -> Finding:
 
 @check(
     remedies=[
-        Remedy("State whether repeats are part of the task."),
+        "State whether repeats are part of the task.",
         Remedy(
             "If only new items are of interest",
             step("drop_repeats", keep="first"),

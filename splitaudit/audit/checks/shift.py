@@ -16,16 +16,8 @@ from splitaudit.audit.findings import (
     overlap_cause,
     share_finding,
 )
-from splitaudit.audit.measuring.histograms import (
-    COUNTS,
-    SECONDS,
-    Reference,
-    duration_marks,
-    histogram_distances,
-    kolmogorov_smirnov,
-    occupied,
-    total_variation,
-)
+from splitaudit.audit.measuring import histograms
+from splitaudit.audit.measuring.histograms import COUNTS, SECONDS, Reference, kolmogorov_smirnov
 from splitaudit.audit.measuring.holdout import Flag, Holdout
 from splitaudit.audit.measuring.profile import Profile
 from splitaudit.audit.measuring.traffic import Episode, wall_clock, weekday
@@ -34,7 +26,7 @@ from splitaudit.audit.remedies import (
     CUT_VALIDATION_IN_TIME,
     Remedy,
     has_dates,
-    part_of,
+    round_duration,
     split,
 )
 from splitaudit.data.arrays import Array
@@ -50,7 +42,7 @@ _CLOSE_THE_HOLE = (
 @check(
     warning=Above(0.2),
     remedies=[
-        Remedy("Report the metric by the length of the gap."),
+        "Report the metric by the length of the gap.",
         Remedy(
             "Score each held-out event in turn, so that the cut does not pick the target",
             split(target="successive"),
@@ -71,7 +63,7 @@ def gap_shift(holdout: Holdout) -> Finding:
     need(everyone.count, "No user has two events.")
     value = kolmogorov_smirnov(gaps, Reference(everyone.count, everyone.around))
     own, usual = (t / holdout.clock.per_second for t in (gaps.median, everyone.median))
-    below = gaps.below(duration_marks(holdout.clock))
+    below = gaps.below(histograms.duration_marks(holdout.clock))
     below[0] = 0  # A target before its input goes into the first bin.
     details = _histograms(SECONDS, below, everyone.below_marks)
     logs = np.log1p(details["edges"])
@@ -83,7 +75,7 @@ def gap_shift(holdout: Holdout) -> Finding:
         f"The median gap before {counted(gaps.total, f'{holdout.name} target')} is "
         f"{_signed_duration(own)}, against {duration(usual)} in the whole log",
         details
-        | histogram_distances(sample, reference, (logs[:-1] + logs[1:]) / 2)
+        | histograms.histogram_distances(sample, reference, (logs[:-1] + logs[1:]) / 2)
         | {"median_s": own, "reference_median_s": usual},
     )
     if _skips_the_validation(holdout):
@@ -94,7 +86,7 @@ def gap_shift(holdout: Holdout) -> Finding:
 @check(
     warning=Above(0.2),
     on="test",
-    remedies=[Remedy("Make the validation the way the test is made."), CUT_VALIDATION_IN_TIME],
+    remedies=["Make the validation the way the test is made.", CUT_VALIDATION_IN_TIME],
 )
 def protocol_mismatch(holdout: Holdout) -> Finding:
     """The Kolmogorov–Smirnov distance between the gaps before validation and test targets.
@@ -123,7 +115,7 @@ def protocol_mismatch(holdout: Holdout) -> Finding:
 
 @check(
     remedies=[
-        Remedy("Report the metric by position."),
+        "Report the metric by position.",
         Remedy("Score every held-out event in turn", split(target="successive")),
     ]
 )
@@ -147,11 +139,7 @@ def position_shift(holdout: Holdout) -> Finding:
     )
 
 
-@check(
-    remedies=[
-        Remedy("Report the metric by length of history, or average over events and not users.")
-    ]
-)
+@check(remedies="Report the metric by length of history, or average over events and not users.")
 def activity_shift(holdout: Holdout) -> Finding:
     """The Kolmogorov–Smirnov distance between the history lengths of target users and all users.
 
@@ -159,10 +147,8 @@ def activity_shift(holdout: Holdout) -> Finding:
     Active users are more likely to have an event after a cut, so the metric leans towards them.
     """
     need_targets(holdout)
-    own, everyone = (
-        holdout.value_counts(lambda t: t.activity[t.first]),
-        holdout.prepared.user_events,
-    )
+    own = holdout.value_counts(lambda targets: targets.activity[targets.first])
+    everyone = holdout.prepared.user_events
     return _shift_finding(
         kolmogorov_smirnov(own, Reference.of(everyone)),
         own.total,
@@ -175,7 +161,7 @@ def activity_shift(holdout: Holdout) -> Finding:
 
 @check(
     remedies=[
-        Remedy("Compare with a baseline of recent popularity."),
+        "Compare with a baseline of recent popularity.",
         Remedy("Test closer to the end of training", split(test_window="7d"), [has_dates]),
         Remedy("Train on recent events", split(train_window="90d"), [has_dates]),
     ]
@@ -202,21 +188,21 @@ def popularity_shift(holdout: Holdout) -> Finding:
     train = by_decile(values, values * ranking.counts)
     targets = by_decile(counts.take(items), holdout.target.log.item_counts.take(items))
     found = _shift_finding(
-        total_variation(targets, train),
+        histograms.total_variation(targets, train),
         holdout.target.events,
         f"{holdout.name} targets are on more or less popular items than train",
         f"The most popular tenth of train's items has {percent(train[0] / train.sum())} of its "
         f"events and {percent(targets[0] / targets.sum())} of the {holdout.name} targets",
         {"targets": targets.tolist(), "reference": train.tolist()},
     )
-    test, recent = part_of(holdout.target, 1 / 3), part_of(holdout.train, 1 / 3)
+    test, recent = round_duration(holdout.target, 1 / 3), round_duration(holdout.train, 1 / 3)
     return replace(found, values={"test_window": test, "train_window": recent})
 
 
 @check(
     warning=Above(0.25),
     remedies=[
-        Remedy("Report the unusual period apart, or move the cut away from it."),
+        "Report the unusual period apart, or move the cut away from it.",
         Remedy("Test on several periods", split(strategy="replay", folds=4, test_period="7d")),
     ],
 )
@@ -234,7 +220,7 @@ def unusual_period(holdout: Holdout) -> Finding:
     own, train = _weekdays(holdout.target), _weekdays(holdout.train)
     details: dict[str, Any] = {"weekdays": own.tolist(), "train_weekdays": train.tolist()}
     if own.any() and train.any():
-        details["weekday_distance"] = total_variation(own, train)
+        details["weekday_distance"] = histograms.total_variation(own, train)
     return share_finding(
         share,
         f"{holdout.name} targets",
@@ -242,7 +228,7 @@ def unusual_period(holdout: Holdout) -> Finding:
         "The winner there need not win at ordinary times.",
         details=details,
         cases=share.total,
-        values={"test_period": part_of(holdout.prepared, 0.05)},
+        values={"test_period": round_duration(holdout.prepared, 0.05)},
         cause="logging-gaps" if 2 * in_gaps > share.count else None,
     )
 
@@ -273,7 +259,7 @@ def _signed_duration(seconds: float) -> str:
 
 def _histograms(edges: Array, targets: Array, reference: Array) -> dict[str, Any]:
     """Two histograms for a chart, from the counts below each edge, without empty outer bins."""
-    used = occupied(targets, reference)
+    used = histograms.occupied(targets, reference)
     return {
         "edges": edges[used].tolist(),
         "targets": np.diff(targets[used]).tolist(),
@@ -282,10 +268,10 @@ def _histograms(edges: Array, targets: Array, reference: Array) -> dict[str, Any
 
 
 def _shift_finding(
-    value: float, cases: int, headline: str, reading: str, details: dict[str, Any]
+    value: float, cases: int, headline: str, comparison: str, details: dict[str, Any]
 ) -> Finding:
-    """A finding whose value is a distance between two distributions. `reading` compares them."""
-    message = f"{reading} (distance {value:.2f}, where 0 is alike and 1 is apart)."
+    """A finding whose value is a distance between two distributions. `comparison` is a clause."""
+    message = f"{comparison} (distance {value:.2f}, where 0 is alike and 1 is apart)."
     return Finding(
         value,
         headline,

@@ -1,7 +1,6 @@
 """Ways to hit a target without learning anything about the user."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -33,7 +32,7 @@ from splitaudit.data.summaries import Scatter
 _SHORTCUT = Above(0.05)
 
 
-def _name_of_handovers(holdout: Holdout) -> str:
+def _first_targets_noun(holdout: Holdout) -> str:
     """What a message calls the targets that directly follow their input, such as "test targets"."""
     rule, targets = holdout.intent.rule, holdout.target
     several = rule.one_input_per_user and targets.events > targets.users
@@ -43,7 +42,7 @@ def _name_of_handovers(holdout: Holdout) -> str:
 
 @check(
     warning=Above(0.1),
-    remedies=[NAME_THE_ORDER, SHUFFLE_TIES, Remedy("Report the metric without these targets too.")],
+    remedies=[NAME_THE_ORDER, SHUFFLE_TIES, "Report the metric without these targets too."],
 )
 def tied_targets(holdout: Holdout) -> Finding:
     """Targets with the same time as the last event of their input.
@@ -60,7 +59,7 @@ def tied_targets(holdout: Holdout) -> Finding:
     same = "date" if log.dates_only else "time"
     return share_finding(
         tied,
-        _name_of_handovers(holdout),
+        _first_targets_noun(holdout),
         f"[has|have] the same {same} as the event before [it|them]"
         + (", and item id decides the order" if tied.count and ties_follow_ids(log) else ""),
         "`data.order_by` chose [it|them]."
@@ -75,7 +74,7 @@ def tied_targets(holdout: Holdout) -> Finding:
 @check(
     warning=_SHORTCUT,
     remedies=[
-        Remedy("If repeats are part of the task, report repeated and new targets apart."),
+        "If repeats are part of the task, report repeated and new targets apart.",
         Remedy(
             "If they are not, collapse them", step("drop_consecutive_repeats"), [flags_a_minority]
         ),
@@ -94,7 +93,7 @@ def repeat_targets(holdout: Holdout) -> Finding:
     repeats = holdout.share_of_handovers(lambda t: (t.item == t.last_item) & t.like_last)
     found = share_finding(
         repeats,
-        _name_of_handovers(holdout),
+        _first_targets_noun(holdout),
         "[repeats|repeat] the item before [it|them]",
         "That is the hit rate of merely returning the latest item.",
         cause=cause_if_copies(holdout, repeats) or "consecutive-repeats",
@@ -104,12 +103,8 @@ def repeat_targets(holdout: Holdout) -> Finding:
 
 @check(
     warning=_SHORTCUT,
-    remedies=[
-        Remedy(
-            "Keep these events: they are no leak. Report them apart from the other targets, beside "
-            "a baseline that returns the latest item."
-        )
-    ],
+    remedies="Keep these events: they are no leak. Report them apart from the other targets, "
+    "beside a baseline that returns the latest item.",
 )
 def funnel_targets(holdout: Holdout) -> Finding:
     """Targets on the item of their last input event, but of another event type or label.
@@ -127,7 +122,7 @@ def funnel_targets(holdout: Holdout) -> Finding:
     )
     found = share_finding(
         holdout.share_of_handovers(lambda t: (t.item == t.last_item) & ~t.like_last),
-        _name_of_handovers(holdout),
+        _first_targets_noun(holdout),
         "[follows|follow] another kind of event on the same item",
         "Returning the latest item gets [it|them] right.",
     )
@@ -144,13 +139,12 @@ def _unless_by_chance(
     hits = holdout.summarise(lambda t: int(counts.take(guess(t)[t.handover], mode="clip").sum()))
     if beyond_chance(found.count or 0, 1.5 * hits / holdout.target.events):
         return found
-    message = f"{found.message} Chance could give as many, so this is only reported."
-    return replace(found, limits={}, message=message)
+    return found.followed_by("Chance could give as many, so this is only reported.", limits={})
 
 
 @check(
     remedies=[
-        Remedy("State whether seen items are filtered."),
+        "State whether seen items are filtered.",
         Remedy(
             "If they are, leave these targets out",
             split(seen_items="drop"),
@@ -176,7 +170,7 @@ def seen_targets(holdout: Holdout) -> Finding:
 @check(
     warning=_SHORTCUT,
     remedies=[
-        Remedy("Keep the ids from any model that could read their order."),
+        "Keep the ids from any model that could read their order.",
         SHUFFLE_TIES,
         Remedy(
             "Export the items under numbers that say nothing about time", split(encode_ids=True)
@@ -205,7 +199,7 @@ def next_id_targets(holdout: Holdout) -> Finding:
     tied = holdout.count(lambda t: t.handover & is_next(t) & (t.time == t.last_time))
     found = share_finding(
         share,
-        _name_of_handovers(holdout),
+        _first_targets_noun(holdout),
         "[has|have] the id of the item before [it|them] plus one",
         "Recommending the next id scores this hit rate.",
         cause="timestamp-collisions" if 2 * tied > share.count else None,
@@ -213,7 +207,7 @@ def next_id_targets(holdout: Holdout) -> Finding:
     return _unless_by_chance(found, holdout, lambda targets: targets.last_item + 1)
 
 
-@check(remedies=[Remedy("Compare with a Markov baseline, which `splitaudit impact` runs.")])
+@check(remedies="Compare with a Markov baseline, which `splitaudit impact` runs.")
 def memorised_targets(holdout: Holdout) -> Finding:
     """Targets that follow the same item somewhere in train as they do in their own input.
 
@@ -234,7 +228,7 @@ def memorised_targets(holdout: Holdout) -> Finding:
     known = KeySet(asked.keys[holdout.train.log.summarise(answered).dense > 0])
     return share_finding(
         holdout.share_of_handovers(lambda t: known.holds(_transition(t.last_item, t.item))),
-        _name_of_handovers(holdout),
+        _first_targets_noun(holdout),
         "[follows|follow] the same item somewhere in train",
     )
 

@@ -13,13 +13,7 @@ from splitaudit.audit.findings import (
 )
 from splitaudit.audit.measuring.holdout import Holdout
 from splitaudit.audit.registry import Above, Below, check
-from splitaudit.audit.remedies import (
-    CUT_IN_TIME,
-    Remedy,
-    part_of,
-    split,
-    split_sets,
-)
+from splitaudit.audit.remedies import CUT_IN_TIME, Remedy, round_duration, split, split_sets
 from splitaudit.options import format_duration
 from splitaudit.phrases import counted, duration, percent
 
@@ -27,7 +21,7 @@ from splitaudit.phrases import counted, duration, percent
 @check(
     warning=Below(1000),
     remedies=[
-        Remedy("Report intervals with the scores."),
+        "Report intervals with the scores.",
         Remedy("Hold out more, with a lower `split.quantile`.", when=[split_sets("quantile")]),
         Remedy("Hold out more, with a higher `split.test_share`.", when=[split_sets("test_share")]),
         Remedy(
@@ -60,7 +54,7 @@ def small_sample(holdout: Holdout) -> Finding:
 @check(
     warning=Above(0.5),
     remedies=[
-        Remedy("Report the share that was achieved."),
+        "Report the share that was achieved.",
         Remedy(
             "In place of `split.quantile`, a `test_from` date says exactly where the cut is.",
             when=[split_sets("quantile")],
@@ -95,7 +89,7 @@ def size_drift(holdout: Holdout) -> Finding:
 @check(
     warning=Above(0.25),
     remedies=[
-        Remedy("Report the metric period by period."),
+        "Report the metric period by period.",
         CUT_IN_TIME,
         Remedy("Limit the test", split(test_window="30d")),
     ],
@@ -119,14 +113,14 @@ def long_target_window(holdout: Holdout) -> Finding:
         message=f"The {holdout.name} targets span {own} of the log's {all_} ({percent(value)}), "
         "all scored with one model.",
         fraction=True,
-        values={"test_window": part_of(holdout.prepared, 0.1)},
+        values={"test_window": round_duration(holdout.prepared, 0.1)},
         cause=overlap_cause(holdout) or ("implausible-times" if stray else None),
     )
 
 
 @check(
     remedies=[
-        Remedy("State the model's age beside the result."),
+        "State the model's age beside the result.",
         Remedy("Test only until the next retraining", split(test_window="7d")),
         Remedy(
             "Or retrain at each of several cuts",
@@ -148,7 +142,7 @@ def stale_model(holdout: Holdout) -> Finding:
     ages = [time - end for time in holdout.middle_times]
     age, every = max(sum(ages) / 2, 0) / holdout.clock.per_second, holdout.intent.retrain_every
     message = f"The median {holdout.name} target comes {duration(age)} after the end of train"
-    period = format_duration(every) if every else part_of(holdout.prepared, 0.05)
+    period = format_duration(every) if every else round_duration(holdout.prepared, 0.05)
     if not age:
         message = f"The median {holdout.name} target comes no later than the end of train"
     return Finding(

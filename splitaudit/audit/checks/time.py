@@ -1,7 +1,5 @@
 """What the log's times can and cannot tell."""
 
-from dataclasses import replace
-
 from splitaudit.audit.findings import (
     FEW,
     Finding,
@@ -32,9 +30,7 @@ from splitaudit.phrases import counted, duration, upper_first
 @check(
     unverified=Above(0),
     remedies=[
-        Remedy(
-            "Go back to the log with its real times, and name their column: `--time timestamp`."
-        ),
+        "Go back to the log with its real times, and name their column: `--time timestamp`.",
         ACCEPT_UNVERIFIED,
     ],
 )
@@ -63,7 +59,7 @@ def no_timestamps(log: Profile) -> Finding:
 
 @check(
     warning=Above(0.05),
-    remedies=[NAME_THE_ORDER, SHUFFLE_TIES, Remedy("State the order of ties beside the result.")],
+    remedies=[NAME_THE_ORDER, SHUFFLE_TIES, "State the order of ties beside the result."],
 )
 def timestamp_collisions(log: Profile) -> Finding:
     """Events after the first with the same user and time.
@@ -90,7 +86,7 @@ def timestamp_collisions(log: Profile) -> Finding:
 
 @check(
     warning=Outside(0.9),
-    remedies=[Remedy("Export the log again in the order in which it was recorded."), SHUFFLE_TIES],
+    remedies=["Export the log again in the order in which it was recorded.", SHUFFLE_TIES],
 )
 def ties_ordered_by_item(log: Profile) -> Finding:
     """Of neighbouring events with equal times and different items, those with ascending ids.
@@ -110,10 +106,10 @@ def ties_ordered_by_item(log: Profile) -> Finding:
         cases=order.total,
     )
     so = ", so a model can learn the order" if ties_follow_ids(log) else ""
-    return replace(found, message=f"{found.message} Chance would give half{so}.")
+    return found.followed_by(f"Chance would give half{so}.")
 
 
-@check(remedies=[Remedy("Export the times again at full precision, as 64-bit integers.")])
+@check(remedies="Export the times again at full precision, as 64-bit integers.")
 def coarse_timestamps(log: Profile) -> Finding:
     """The resolution of the times: the greatest common divisor of the gaps, in seconds.
 
@@ -141,7 +137,7 @@ def coarse_timestamps(log: Profile) -> Finding:
 @check(
     warning=Above(0),
     remedies=[
-        Remedy("Look at the example rows, and mend their times or leave them out."),
+        "Look at the example rows, and mend their times or leave them out.",
         Remedy(
             "Keep the real period",
             step("time_range", **{"from": "2020-01-01", "until": "2025-01-01"}),
@@ -160,15 +156,15 @@ def implausible_times(log: Profile) -> Finding:
     always trained on or always the target.
     """
     need_dates(log)
-    bulk, spell = log.traffic.bulk, log.clock.format
+    bulk, formatted = log.traffic.bulk, log.clock.format
     share = Share(0, log.events)
     if bulk != log.log.span:
         share = log.share_of_events(lambda e: (e.time < bulk.first) | (e.time > bulk.last))
-    first, until = (spell(time)[:10] for time in (bulk.first, bulk.last + log.clock.ticks(DAY)))
+    first, until = (formatted(time)[:10] for time in (bulk.first, bulk.last + log.clock.ticks(DAY)))
     return share_finding(
         share,
         "events",
-        f"[lies|lie] far outside the bulk of the log, {first} to {spell(bulk.last)[:10]}",
+        f"[lies|lie] far outside the bulk of the log, {first} to {formatted(bulk.last)[:10]}",
         "Such an event sorts to the very start or end of its user's history.",
         values={"from": first, "until": until},
     )
@@ -176,9 +172,7 @@ def implausible_times(log: Profile) -> Finding:
 
 @check(
     warning=Above(0),
-    remedies=[
-        Remedy("Check that no file is missing, and keep the cuts of a split away from the gap.")
-    ],
+    remedies="Check that no file is missing, and keep the cuts of a split away from the gap.",
 )
 def logging_gaps(log: Profile) -> Finding:
     """Periods with under a tenth of the traffic of their neighbours.
@@ -197,11 +191,7 @@ def logging_gaps(log: Profile) -> Finding:
     return _episode_finding(log, unusual, unusual.gaps, are, f"Events may be missing{closed}.")
 
 
-@check(
-    remedies=[
-        Remedy("Keep the test clear of a spike, or test on several periods and compare them.")
-    ]
-)
+@check(remedies="Keep the test clear of a spike, or test on several periods and compare them.")
 def traffic_spikes(log: Profile) -> Finding:
     """Periods with over three times the traffic of their neighbours.
 
@@ -240,5 +230,5 @@ def _episode_finding(
     found = share_finding(share, f"{unusual.period}s", are, so, details={"episodes": listed})
     if quiet := unusual.periods - unusual.judged:
         rest = agreeing(f"{counted(quiet, f'more {unusual.period}')} [is|are] too quiet", quiet)
-        return replace(found, message=f"{found.message} {rest} to judge.")
+        return found.followed_by(f"{rest} to judge.")
     return found

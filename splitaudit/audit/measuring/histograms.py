@@ -43,7 +43,7 @@ def histogram(edges: Array, below: Array) -> Histogram:
 
 
 class Reference(NamedTuple):
-    """A distribution to hold a sample against, which need not fit in memory.
+    """A distribution to compare a sample with, which need not fit in memory.
 
     `around` counts the values below, and at or below, each of some ascending values.
     """
@@ -85,7 +85,7 @@ def total_variation(a: Array, b: Array) -> float:
 
 
 def histogram_distances(a: Array, b: Array, centres: Array) -> dict[str, float]:
-    """Between two histograms whose bins stand at `centres`. Jensen–Shannon is in base 2."""
+    """Five distances between histograms with these bin `centres`. Jensen–Shannon is in base 2."""
     p, q = a / a.sum(), b / b.sum()
     apart, widths = np.abs(np.cumsum(p - q))[:-1], np.diff(centres)
     mean = (p + q) / 2

@@ -49,7 +49,10 @@ FEWEST_USERS = 20  # Fewer may start or end together by chance.
 
 
 def time_fault(log: Log, gaps: Distribution, bulk: Span) -> str | None:
-    """Why it cannot, as a clause, or None if it can. `bulk` is the span of plausible times."""
+    """Why the times cannot order different users' events, as a clause, or None if they can.
+
+    `bulk` is the span of the plausible times.
+    """
     if not log.clock.ordered:
         return "the data has no times"
     if _mostly_one_time(log, bulk):
@@ -66,7 +69,7 @@ def time_fault(log: Log, gaps: Distribution, bulk: Span) -> str | None:
 
 
 def _mostly_one_time(log: Log, bulk: Span) -> bool:
-    """Nine in ten events share a time, or over half have a placeholder.
+    """Whether nine in ten events share a time, or over half have a placeholder.
 
     That is a date such as 1970-01-01, or a counter that only numbers the subsets: 0, 1 and 2.
     """
@@ -81,7 +84,7 @@ def _mostly_one_time(log: Log, bulk: Span) -> bool:
 
 
 def _restarts_for_each_user(log: Log, gaps: Distribution) -> bool:
-    """Most users' times count up from one value, or down to one.
+    """Whether most users' times count up from one value, or down to one.
 
     Users of a shared but coarse clock, such as week numbers, also begin together. But they have
     ties, and end together too. Dates count only if they are a second apart, as made-up ones are.
@@ -95,22 +98,20 @@ def _restarts_for_each_user(log: Log, gaps: Distribution) -> bool:
     def ends(events: Events) -> tuple[ValueCounts, ValueCounts]:
         return ValueCounts.of(events.first.time), ValueCounts.of(events.last.time)
 
-    starts_alike, ends_alike = (
-        2 * np.max(value_counts.counts) > users for value_counts in log.summarise(ends)
-    )
+    starts_alike, ends_alike = (2 * np.max(times.counts) > users for times in log.summarise(ends))
     has_ties = gaps.zeros * 10 > gaps.count
     return bool(starts_alike and not ends_alike if has_ties else starts_alike or ends_alike)
 
 
 def _numbers_rows_by_user(log: Log, gaps: Distribution) -> bool:
-    """A user's times rise by one, and the users follow each other without ever overlapping."""
+    """Whether a user's times rise by one, and the users follow each other without overlapping."""
     if not (log.span and gaps.count and gaps.median == 1 and not gaps.zeros):
         return False
     return log.summarise(lambda events: int(events.lifetimes.sum())) <= log.span.length
 
 
 def _restarts_for_each_file(log: Log) -> bool:
-    """Every time is its row's number in its own file, from 0 or 1, in more files than one."""
+    """Whether every time is its row's number in its own file, from 0 or 1, in several files."""
     if len(log.dataset.files) < 2:
         return False
     starts = np.cumsum([0, *(file.rows for file in log.dataset.files)])
@@ -302,7 +303,7 @@ class Profile:
         return self.log.summarise(lambda e: Flagged.where(e, flag(e))).share(self.dataset)
 
     def survey(self) -> None:
-        """Make the pass now, so that the log need make none of its own for its sizes and times."""
+        """Runs the main pass now. It also yields the log's sizes and times, which saves two."""
         _ = self._survey
 
     @lazy

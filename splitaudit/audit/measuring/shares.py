@@ -18,7 +18,7 @@ EXAMPLES = 5
 
 @dataclass(frozen=True)
 class Share:
-    """`count` of `total`. `flag` says of which targets it holds, for those who want the rows."""
+    """`count` of `total`. `flag` marks the counted targets, for `Report.targets`."""
 
     count: int
     total: int
@@ -27,7 +27,7 @@ class Share:
 
 
 class Flagged(NamedTuple):
-    """A share within one shard. `first` has (row, user id, item, time)."""
+    """A `Share` that merges across shards. `first` has examples as (row, user id, item, time)."""
 
     hits: int
     total: int

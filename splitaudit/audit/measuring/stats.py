@@ -17,7 +17,13 @@ from splitaudit.data.summaries import Distribution, Least, Sketch, ValueCounts
 from splitaudit.results import SampledUser, Spread, Stats, Subset
 
 PERCENTILES = (1, 5, 25, 50, 75, 95, 99)
-_HEADLINED = ("user_events", "item_events", "gap_s", "user_lifetime_s", "item_lifetime_s")
+_WITH_MEAN_AND_MEDIAN = (
+    "user_events",
+    "item_events",
+    "gap_s",
+    "user_lifetime_s",
+    "item_lifetime_s",
+)
 
 
 def stats(profile: Profile, calendar: Calendar) -> Stats:
@@ -52,7 +58,7 @@ def stats(profile: Profile, calendar: Calendar) -> Stats:
             "by_hour": calendar.by_hour(grains),
             "by_weekday": calendar.by_weekday(grains),
         }
-    for name in spreads.keys() & _HEADLINED:
+    for name in spreads.keys() & _WITH_MEAN_AND_MEDIAN:
         spread = spreads[name]
         figures |= {f"mean_{name}": spread.mean, f"median_{name}": spread.quantiles["50"]}
     return Stats(
@@ -67,12 +73,10 @@ def stats(profile: Profile, calendar: Calendar) -> Stats:
     )
 
 
-def gini(value_counts: ValueCounts) -> float:
+def gini(counts: ValueCounts) -> float:
     """The Gini coefficient: the mean difference between two values, over twice their mean."""
-    size, before, weighted, total = value_counts.total, 0, 0, 0
-    for value, count in zip(
-        value_counts.values.tolist(), value_counts.counts.tolist(), strict=True
-    ):
+    size, before, weighted, total = counts.total, 0, 0, 0
+    for value, count in zip(counts.values.tolist(), counts.counts.tolist(), strict=True):
         weighted += value * count * (2 * before + count - size)
         before, total = before + count, total + value * count
     return weighted / (size * total)
@@ -107,7 +111,7 @@ def _spread(values: Distribution, edges: Array, unit: int) -> Spread:
     )
 
 
-TESTED, OTHERS, EVENTS = 14, 6, 60
+_TEST_USERS, _OTHER_USERS, _MOST_EVENTS = 14, 6, 60
 
 
 def sample_users(split: Split, seed: int) -> list[SampledUser]:
@@ -122,9 +126,9 @@ def sample_users(split: Split, seed: int) -> list[SampledUser]:
         random_keys = random_user_keys(subsets[0], seed, "sample")
         tested = subsets[-1].present
         others = np.logical_or.reduce([subset.present for subset in subsets]) & ~tested
-        return _lowest(random_keys[tested], TESTED), _lowest(random_keys[others], OTHERS)
+        return _lowest(random_keys[tested], _TEST_USERS), _lowest(random_keys[others], _OTHER_USERS)
 
-    drawn = [lot for least in split.train.shards.summarise(draw) for lot in least.entries]
+    drawn = [key for least in split.train.shards.summarise(draw) for key in least.entries]
 
     def fetch(shard: Shard) -> list[tuple[int, int, str, int, list[int], list[list[Subset]]]]:
         random_keys = random_user_keys(Events(shard), seed, "sample")
@@ -132,7 +136,7 @@ def sample_users(split: Split, seed: int) -> list[SampledUser]:
         masks = {name: Events.named(shard, name).mask for name in names} if users else {}
         found = []
         for user in users:
-            at, total = _shown(np.arange(*shard["bounds"][user : user + 2]), masks)
+            at, total = _events_to_draw(np.arange(*shard["bounds"][user : user + 2]), masks)
             times = shard["time"][at].tolist() if clock.ordered else list(range(1, len(at) + 1))
             held = [[name for name in names if masks[name][index]] for index in at]
             found.append(
@@ -151,7 +155,7 @@ def _lowest(random_keys: Array, count: int) -> Least:
     return Least(np.sort(random_keys)[:count].tolist(), count)
 
 
-def _shown(at: Array, masks: Mapping[Subset, Array]) -> tuple[Array, int]:
+def _events_to_draw(at: Array, masks: Mapping[Subset, Array]) -> tuple[Array, int]:
     """Which of a user's events to draw, and how many the subsets hold in all.
 
     They are evenly spaced, and include the ends of every subset, so that no target is missed.
@@ -159,5 +163,5 @@ def _shown(at: Array, masks: Mapping[Subset, Array]) -> tuple[Array, int]:
     own = [at[mask[at]] for mask in masks.values()]
     used = np.unique(np.concatenate(own))
     ends = [subset[end] for subset in own if len(subset) for end in (0, -1)]
-    spaced = np.linspace(0, len(used) - 1, EVENTS - 10).astype(np.int64)
-    return (used if len(used) <= EVENTS else np.union1d(used[spaced], ends)), len(used)
+    spaced = np.linspace(0, len(used) - 1, _MOST_EVENTS - 10).astype(np.int64)
+    return (used if len(used) <= _MOST_EVENTS else np.union1d(used[spaced], ends)), len(used)

@@ -156,7 +156,7 @@ class Traffic:
     def unusual_periods(self) -> UnusualPeriods | None:
         """The gaps and spikes in traffic, or None if the log is too short or sparse to tell.
 
-        Days are held against the same weekday, or in a short log hours against the same hour.
+        Days are compared with the same weekday, or in a short log hours with the same hour.
         """
         clock, grain = self._log.clock, self._log.dataset.grain
         days = self.bulk.length / clock.ticks(DAY)
@@ -211,7 +211,7 @@ def _expected(counts: Array, cycle: int, pick: np.ufunc = np.minimum) -> Array:
     """The usual count at the same point of the cycle, on the quieter (or busier) side.
 
     Judging by one side keeps growth and decline from counting. Whole cycles of silence are
-    skipped, so that a long outage is held against the traffic around it and not against itself.
+    skipped, so that a long outage is compared with the traffic around it and not with itself.
     """
     cycles = np.pad(counts, (0, -len(counts) % cycle), constant_values=np.nan).reshape(-1, cycle)
     live = np.flatnonzero(np.nansum(cycles, axis=1) > 0)
