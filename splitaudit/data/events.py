@@ -394,10 +394,8 @@ class Events:
         """The per-event columns of a new shard that holds these events alone."""
         chosen = self if order is None else self.take(order)
         names = [name for name in self.shard if name in _PER_EVENT or is_carried(name)]
-        duplicate_candidates = np.packbits(chosen._of(self._is_candidate))
-        return {name: chosen._stored(name) for name in names} | {
-            "duplicate_candidates": duplicate_candidates
-        }
+        columns = {name: chosen._stored(name) for name in names}
+        return columns | {"duplicate_candidates": np.packbits(chosen._of(self._is_candidate))}
 
 
 def same_item(events: Events, others: Events) -> Mask:

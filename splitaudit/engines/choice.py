@@ -31,7 +31,7 @@ def choose_engine(
     if engine == "spark" or spark_master:
         from splitaudit.engines.spark.engine import find_session
 
-        _refuse_cap(budget)
+        _refuse_memory_cap(budget)
         session = find_session(spark_master)
     with ExitStack() as on_failure:
         yield _ChosenEngine(budget, session, on_failure)
@@ -52,7 +52,7 @@ class _ChosenEngine:
         if session := next((rows.frame.sparkSession for rows in tables), self._session):
             from splitaudit.engines.spark.engine import OnSpark
 
-            _refuse_cap(self._budget)
+            _refuse_memory_cap(self._budget)
             engine: Local | OnSpark = OnSpark(session)
         else:
             engine = Local(self._budget)
@@ -60,7 +60,7 @@ class _ChosenEngine:
         return engine.load(source)
 
 
-def _refuse_cap(budget: Budget | None) -> None:
+def _refuse_memory_cap(budget: Budget | None) -> None:
     if budget:
         raise ConfigError(
             "--memory caps the local engine only. Leave it out, and set spark.executor.memory."

@@ -53,13 +53,12 @@ def fraction(result: CheckResult) -> str:
         return ""
     if result.unit == "count" and result.value == result.count:
         return f"of {result.total:,}"
-    is_it = result.value == rounded(result.count / result.total)
-    return f"{result.count:,} of {result.total:,}" if is_it else ""
+    is_their_ratio = result.value == rounded(result.count / result.total)
+    return f"{result.count:,} of {result.total:,}" if is_their_ratio else ""
 
 
 def limits(result: CheckResult) -> str:
     """A result's limits as text, such as "error above 5%, warning above 1%"."""
-
     return limits_text(result.limits, result.direction, lambda limit: figure(limit, result.unit))
 
 
@@ -219,7 +218,7 @@ def _skipped_sentences(skipped: dict[str, str]) -> list[str]:
 
 
 def kept_sentences(audit: Audit) -> list[str]:
-    """The `kept_sentence`, and one by event type if events were lost."""
+    """What preprocessing kept, in all and, if events were lost, by event type."""
     raw, prepared = (audit.stats[subset].by_event for subset in ("raw", "prepared"))
     types = [f"{prepared.get(name, 0):,} of {count:,} {name}" for name, count in raw.items()]
     by_type = [f"By event type: {', '.join(_at_most(types))}."] if raw != prepared else []
@@ -320,21 +319,21 @@ def _figure_changes(baseline: Baseline) -> Iterator[Change]:
     now = baseline.now.worst
     for id, on in now | baseline.results:
         old, new = baseline.results.get((id, on)), now.get((id, on))
-        if _is_news(old, new, baseline.tolerance, facts=on == "test"):
+        if _is_worth_showing(old, new, baseline.tolerance, any_share=on == "test"):
             yield Change("figures", f"{id} on {on}", _state(old), _state(new))
 
 
-def _is_news(
-    old: CheckResult | None, new: CheckResult | None, tolerance: float, facts: bool
+def _is_worth_showing(
+    old: CheckResult | None, new: CheckResult | None, tolerance: float, any_share: bool
 ) -> bool:
-    """Whether an alert came, went or moved; with `facts`, also whether any share moved far."""
+    """Whether an alert came, went or moved; with `any_share`, also whether a share moved far."""
     watched = any(check and check.status in _WATCHED for check in (old, new))
     if not (old and new) or old.value is None or new.value is None:
         return watched
     if watched:
         return _state(old) != _state(new)
     moved = abs(new.value - old.value) > max(tolerance * abs(old.value), _NOISE)
-    return facts and moved and new.unit == "share"
+    return any_share and moved and new.unit == "share"
 
 
 def _state(check: CheckResult | None) -> str:

@@ -40,11 +40,9 @@ class ByShares(Splitter):
     @property
     def shares(self) -> dict[HoldoutName, float]:
         """The share of each holdout that there is."""
-        both: dict[HoldoutName, float] = {
-            "validation": self.validation_share,
-            "test": self.test_share,
-        }
-        return {holdout: share for holdout, share in both.items() if share}
+        if not self.validation_share:
+            return {"test": self.test_share}
+        return {"validation": self.validation_share, "test": self.test_share}
 
     def key_ranges(self, sampler: Sampler) -> KeyRanges:
         """The random keys that give each holdout its share.

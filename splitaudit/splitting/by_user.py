@@ -99,9 +99,8 @@ class UserRatio(ByShares):
             taken, held = np.zeros_like(room), {}
             for holdout in reversed(shares):
                 reserve = (room > 1) if holdout == "test" and len(shares) > 1 else 0
-                more = np.minimum(
-                    portions(shares[holdout], eligible.lengths), room - taken - reserve
-                )
+                wanted = portions(shares[holdout], eligible.lengths)
+                more = np.minimum(wanted, room - taken - reserve)
                 inside = (rank >= eligible.spread(taken)) & (rank < eligible.spread(taken + more))
                 held[holdout], taken = eligible.where(inside), taken + more
             if in_order:

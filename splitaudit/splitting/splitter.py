@@ -102,17 +102,16 @@ class Splitter(Options):
                 "split.target_events needs the column of event types. Name it with data.event."
             )
         plans = self.plans(log, seed)
+        numbered = self.has_folds or len(plans) > 1
         for fold, plan in enumerate(plans, 1):
-            numbered = self.has_folds or len(plans) > 1
             announce(f"Splitting: fold {fold} of {len(plans)}" if numbered else "Splitting")
             yield self._split_by(plan, log, seed, fold if numbered else None)
 
     def intent(self, description: str, holdouts: Sequence[HoldoutName], **more: Any) -> Intent:
         """A plan's intent, with the filters added to its description. `more` sets other fields."""
+        when = "after" if self.cold_items == "drop" else "before"
         filters = {
-            "dropped items absent from train after choosing targets": self.cold_items == "drop",
-            "dropped items absent from train before choosing targets": self.cold_items
-            == "drop_before_targets",
+            f"dropped items absent from train {when} choosing targets": self.cold_items != "keep",
             "dropped users absent from train": self.cold_users == "drop",
             "dropped targets that the user had already seen": self.seen_items == "drop",
         }

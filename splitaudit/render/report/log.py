@@ -4,20 +4,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from splitaudit.phrases import counted, duration, percent
+from splitaudit.render.html import charts
 from splitaudit.render.html.axis import Axis
-from splitaudit.render.html.charts import (
-    LANE_HEIGHT,
-    SPLIT,
-    Series,
-    band,
-    bars_view,
-    categories_view,
-    histograms_view,
-    lanes_view,
-    mark,
-    subset_lanes,
-    whole_span,
-)
+from splitaudit.render.html.charts import LANE_HEIGHT, SPLIT, Series
 from splitaudit.render.html.checks import ResultIndex, was_preprocessed
 from splitaudit.render.html.parts import (
     SUBSETS,
@@ -183,7 +172,7 @@ def _popularity_chart(index: ResultIndex) -> Chart | None:
     bars = ({"bin": n, "amount": s, "colour": colour("prepared")} for n, s in enumerate(curve))
     labels = [f"top {n}%" for n in range(len(curve) + 1)]
     params = {"bins": len(curve), "ticks": [10, 30, 50, 70, 90], "labels": labels}
-    view = bars_view(bars, tips, params)
+    view = charts.bars_view(bars, tips, params)
     title = "Share of events on the most popular items"
     return Chart("chart-popularity-skew", title, "columns", {"": view}, skew.message, height=120)
 
@@ -245,24 +234,25 @@ def time_section(audit: Audit, axis: Axis, index: ResultIndex) -> Section | None
 def _timeline(audit: Audit, axis: Axis, index: ResultIndex) -> Chart:
     """The zoomable chart of each subset's events over time, with cuts, gaps and spikes."""
     drawn = ("raw", "prepared", *(() if audit.folds else SPLIT))
-    lanes = subset_lanes(audit, axis, [name for name in _shown_subsets(audit) if name in drawn])
+    lanes = charts.subset_lanes(
+        audit, axis, [name for name in _shown_subsets(audit) if name in drawn]
+    )
     episodes = {id: _episode_bands(index, axis, id, len(lanes)) for id in _EPISODES}
     marks, bands = _cut_marks(audit, axis), [one for own in episodes.values() for one in own]
     outside = index.get("implausible-times", "raw")
+    hidden = outside.count if outside else 0
     note = sentences(
         "Each row has its own scale." if len(lanes) > 1 else "",
         "Dashed lines are the folds' cuts." if audit.folds and marks else "",
-        f"Implausible times ({outside.count:,}) are not drawn."
-        if outside and outside.count
-        else "",
+        f"Implausible times ({hidden:,}) are not drawn." if hidden else "",
         "Drag across the chart to zoom.",
     )
-    span = whole_span(axis)
+    span = charts.whole_span(axis)
     return Chart(
         "chart-timeline",
         "Events over time",
         axis.spec("lanes"),
-        {period: lanes_view(lanes, period, marks, bands) for period in axis.periods},
+        {period: charts.lanes_view(lanes, period, marks, bands) for period in axis.periods},
         note=note,
         key=[
             Key(f"{name} in traffic", colour(paint), "░")
@@ -281,13 +271,16 @@ def _cut_marks(audit: Audit, axis: Axis) -> list[dict[str, Any]]:
     """A vertical line for each time at which the split, or a fold, is cut."""
     if audit.folds:
         return [
-            mark(axis.x_after(cut), f"Fold {fold.fold} is cut at {axis.day(cut)}") | {"name": ""}
+            charts.mark(axis.x_after(cut), f"Fold {fold.fold} is cut at {axis.day(cut)}")
+            | {"name": ""}
             for fold in audit.folds
             if (cut := fold.cuts.get("test")) is not None
         ]
     cuts = sorted(audit.split.cuts.items()) if audit.split else []
     return [
-        mark(axis.x_after(cut), f"{name.capitalize()} cut {axis.day(cut)}", len(cuts) - number)
+        charts.mark(
+            axis.x_after(cut), f"{name.capitalize()} cut {axis.day(cut)}", len(cuts) - number
+        )
         for number, (name, cut) in enumerate(cuts, 1)
     ]
 
@@ -296,7 +289,7 @@ def _episode_bands(index: ResultIndex, axis: Axis, id: str, lanes: int) -> list[
     """A band across all lanes for each gap or spike in traffic that the check found."""
     result, (name, paint) = index.get(id, "prepared"), _EPISODES[id]
     return [
-        band(
+        charts.band(
             axis.x(episode["start"]),
             axis.x(episode["end"]),
             range(lanes),
@@ -354,7 +347,7 @@ def _distribution_view(audit: Audit, subset: Subset, name: str) -> View:
         raw = raw_spread.histogram
         binned.append(Series("Raw", colour("raw"), raw.counts, filled=False, edges=raw.edges))
         note += " The line is the raw log."
-    return histograms_view(binned, name.endswith("_s"), note)
+    return charts.histograms_view(binned, name.endswith("_s"), note)
 
 
 def _counts_chart(
@@ -362,7 +355,7 @@ def _counts_chart(
 ) -> Chart | None:
     """A bar chart of the events in the bins that `counts` names, with a choice of the subset."""
     views = {
-        SUBSETS[name]: categories_view(
+        SUBSETS[name]: charts.categories_view(
             list(own), [Series(SUBSETS[name], colour(name), [*own.values()])]
         )
         for name, stats in _shown_subsets(audit).items()

@@ -5,19 +5,12 @@ from typing import NamedTuple
 
 from splitaudit.audit.registry import all_checks
 from splitaudit.phrases import counted
+from splitaudit.render import outcome
 from splitaudit.render.html.axis import Axis
 from splitaudit.render.html.checks import SCOPES, ResultIndex
 from splitaudit.render.html.page import Brief, Opening, ShownReach, log_facts, page
 from splitaudit.render.html.parts import Cell, Row, Table, count_cell
 from splitaudit.render.html.recipe import methods, recipe
-from splitaudit.render.outcome import (
-    figure,
-    limits,
-    message_with_fold,
-    source_name,
-    verdict_sentence,
-    waiver_note,
-)
 from splitaudit.render.report.folds import folds_section
 from splitaudit.render.report.log import data_section, repeats_section, time_section
 from splitaudit.render.report.split import (
@@ -95,7 +88,7 @@ def render_report(audit: Audit) -> str:
         sections,
         [recipe(audit, methods(audit))],
         audit.run,
-        subject=source_name(audit),
+        subject=outcome.source_name(audit),
         alerts=alerts,
         other_checks=_other_checks(index),
     )
@@ -103,7 +96,7 @@ def render_report(audit: Audit) -> str:
 
 def _headline(audit: Audit) -> tuple[str, str]:
     """The verdict as its first words, and the rest of the sentence."""
-    sentence = verdict_sentence(audit).removeprefix("No split was given. ")
+    sentence = outcome.verdict_sentence(audit).removeprefix("No split was given. ")
     if problems := audit.problems:
         lead = problems[0].lead
         opening, fold = sentence.partition(":")[0].removesuffix("."), lead.fold
@@ -132,8 +125,8 @@ def _alert_card(
         id=id,
         lead=lead,
         message=_message_across_folds(lead, index),
-        limit=f"{limits(lead).capitalize()}. On {SCOPES[lead.on]}, `{lead.id}` is "
-        f"{figure(lead.value or 0, lead.unit)}.",
+        limit=f"{outcome.limits(lead).capitalize()}. On {SCOPES[lead.on]}, `{lead.id}` is "
+        f"{outcome.figure(lead.value or 0, lead.unit)}.",
         why=check.why if check else "",
         related=[(result, _message_across_folds(result, index)) for result in related],
         examples=_examples_table(f"{id}-examples", lead, axis),
@@ -143,11 +136,11 @@ def _alert_card(
 
 def _message_across_folds(result: CheckResult, index: ResultIndex) -> str:
     """A result's message, and with folds, in how many of them it is an alert."""
-    folds = index.across_folds[result.id, result.on]
+    folds, message = index.across_folds[result.id, result.on], outcome.message_with_fold(result)
     if len(folds) < 2:
-        return message_with_fold(result)
+        return message
     raised = sum(fold.status in SEVERITY for fold in folds)
-    return f"{message_with_fold(result)} The limit is exceeded in {raised} of {len(folds)} folds."
+    return f"{message} The limit is exceeded in {raised} of {len(folds)} folds."
 
 
 def _examples_table(id: str, result: CheckResult, axis: Axis) -> Table | None:
@@ -187,10 +180,10 @@ def _status_table(status: Status, title: str, results: list[CheckResult]) -> Tab
     """A table of results that have one status. Only that of waived ones is unfolded."""
 
     def row(result: CheckResult) -> list[str | Cell]:
-        note = limits(result) and f"Limit: {limits(result)}."
-        note += f" {waiver_note(result)}" if result.waiver else ""
+        note = outcome.limits(result) and f"Limit: {outcome.limits(result)}."
+        note += f" {outcome.waiver_note(result)}" if result.waiver else ""
         name = Cell(result.id, anchor=f"check-{result.id}-{result.on}")
-        return [name, result.on, Cell(message_with_fold(result), note=note)]
+        return [name, result.on, Cell(outcome.message_with_fold(result), note=note)]
 
     head, rows = ["Check", "On", "Finding"], list(map(row, results))
     title = f"{title} ({len(rows)})"

@@ -4,17 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from splitaudit.phrases import percent
+from splitaudit.render.html import charts
 from splitaudit.render.html.axis import Axis, padded
-from splitaudit.render.html.charts import (
-    LANE_HEIGHT,
-    LEAKAGE_NOTE,
-    SPLIT,
-    busy_span,
-    lanes_view,
-    leakage_bands,
-    mark,
-    subset_lanes,
-)
+from splitaudit.render.html.charts import LANE_HEIGHT, LEAKAGE_NOTE, SPLIT
 from splitaudit.render.html.checks import (
     HOLDOUTS,
     SHIFTS,
@@ -68,15 +60,15 @@ def overview_picture(audit: Audit, axis: Axis, index: ResultIndex) -> Chart | Ta
     if audit.folds:
         return folds_picture(audit, axis)
     subsets: tuple[Subset, ...] = SPLIT if audit.split else ("prepared",)
-    lanes = subset_lanes(audit, axis, subsets)
-    span, left_out = busy_span(audit, axis)
+    lanes = charts.subset_lanes(audit, axis, subsets)
+    span, left_out = charts.busy_span(audit, axis)
     period, end = axis.fitting(span), audit.stats[subsets[0]].last_time
     marks = []
-    bands = leakage_bands(
+    bands = charts.leakage_bands(
         audit, axis, {name: n for n, lane in enumerate(lanes) for name in lane.subsets}
     )
     if audit.split and end is not None:
-        marks = [mark(axis.x_after(end), f"Training ends {axis.day(end)}")]
+        marks = [charts.mark(axis.x_after(end), f"Training ends {axis.day(end)}")]
     note = sentences(
         f"Events by {period}{', each row on its own scale' if audit.split else ''}.",
         LEAKAGE_NOTE if bands else "",
@@ -86,7 +78,7 @@ def overview_picture(audit: Audit, axis: Axis, index: ResultIndex) -> Chart | Ta
         "overview",
         _overview_title(audit, index),
         axis.spec("lanes"),
-        {"": lanes_view(lanes, period, marks, bands, span=span)},
+        {"": charts.lanes_view(lanes, period, marks, bands, span=span)},
         note=note,
         height=max(LANE_HEIGHT * len(lanes), 130),
         width="full",
@@ -178,7 +170,7 @@ def _sample_view(audit: Audit, axis: Axis, sample: list[SampledUser]) -> View:
         for row, user in enumerate(sample)
     ]
     end = audit.stats["train"].last_time
-    marks = [] if end is None else [mark(axis.x(end), f"Training ends {axis.day(end)}")]
+    marks = [] if end is None else [charts.mark(axis.x(end), f"Training ends {axis.day(end)}")]
     data = {"events": columns(events), "lines": columns(lines), "marks": columns(marks)}
     users = [printable(user.user)[:60] for user in sample]
     return View(data, {"users": users, "grain": axis.grain})
@@ -226,10 +218,10 @@ def _over_time_section(
     table = index.table(f"{id}-checks", "", title.lower())
     if not table:
         return None
-    charts = [
+    drawn = [
         share_over_time(id, [_share_series(r, axis) for r in index.on(id, HOLDOUTS)]) for id in ids
     ]
-    return Section(id, title, [index.message(ids[0], "test"), *charts, table])
+    return Section(id, title, [index.message(ids[0], "test"), *drawn, table])
 
 
 def _share_series(result: CheckResult, axis: Axis) -> ShareSeries:
@@ -241,16 +233,16 @@ def shift_section(index: ResultIndex) -> Section | None:
     table = index.table("shift-checks", "", "shift")
     if not table:
         return None
-    charts = []
+    drawn = []
     for id in SHIFTS:
         found = index.on(id, HOLDOUTS)
         named = [(_holdout_name(r), colour(f"{r.on}_target"), r) for r in found]
-        charts.append(shift_chart(id, named, message_with_fold(found[-1])) if found else None)
+        drawn.append(shift_chart(id, named, message_with_fold(found[-1])) if found else None)
     lede = (
         "A metric speaks for real traffic only if the targets resemble it. "
         "The further a line is from the bars, the less they do."
     )
-    return Section("shift", "Shift", [lede, *charts, table, _distances_table(index)])
+    return Section("shift", "Shift", [lede, *drawn, table, _distances_table(index)])
 
 
 def _distances_table(index: ResultIndex) -> Table | None:
