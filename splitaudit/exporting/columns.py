@@ -58,9 +58,8 @@ class ExportedColumns:
         if schema.epochs_per_second:
             return replace(columns, per_tick=schema.epochs_per_second // log.clock.per_second)
         time = columns.type_of("time")
-        if not schema.mixed_times and (
-            format.has_dates or time.is_numeric() or not log.clock.dated
-        ):
+        storable = format.has_dates or time.is_numeric() or not log.clock.dated
+        if storable and not schema.mixed_times:
             return replace(columns, time_options={}) if time.is_temporal() else columns
         digits = len(str(log.clock.per_second)) - 1
         columns = replace(

@@ -54,7 +54,7 @@ class Export:
 
     @property
     def paths(self) -> list[str]:
-        """Every file's path in the folder, in the order in which they get their names.
+        """Every file's path in the folder, in the order in which they are moved into place.
 
         Train comes last, so that a folder which has only some of them is no split.
         """
@@ -62,7 +62,7 @@ class Export:
         return [*self._configs, *self._maps.values(), *reversed(paths)]
 
     def write(self, drafts: Mapping[str, Path]) -> tuple[list[ExportedFold], list[str]]:
-        """Writes the drafts. Returns what each fold holds, and notes for the user."""
+        """Writes each of `paths` to its draft file. Returns the folds' entries, and notes."""
         for path, text in self._configs.items():
             drafts[path].write_bytes(text.encode())
         if self.ids.are_numbered:
@@ -72,7 +72,7 @@ class Export:
             announce("Writing" + (f": fold {split.fold}" if split.fold else ""))
             tables, count = self._tables(split), len(split.subsets)
             totals = write_tables(split.train.shards, tables, drafts)
-            folds.append(_fold(split, tables[:count], totals[:count]))
+            folds.append(_manifest_entry(split, tables[:count], totals[:count]))
             without_input += sum(totals[count:])
         lacking = counted(without_input, "target")
         note = f"The files for sequential models lack {lacking} with no input."
@@ -81,7 +81,7 @@ class Export:
 
     def _tables(self, split: Split) -> list[ExportedTable]:
         """The fold's tables: its subsets, then any for RecBole's sequential models."""
-        folder, columns, ids = _folder(split), self.columns, self.ids
+        folder, columns, ids = f"{split.fold}/" if split.fold else "", self.columns, self.ids
         roles = tuple(role for role in OPTIONAL if role in columns.roles)
         fingerprint = Fingerprinter(id_keys(ids.items), self.log.clock, roles)
         items = ids.items.cast(columns.type_of("item"))
@@ -132,12 +132,7 @@ class Export:
                     write(format.encode(piece.cast(pl.Schema(schema))))
 
 
-def _folder(split: Split) -> str:
-    """The prefix of a fold's paths, which is empty without folds."""
-    return f"{split.fold}/" if split.fold else ""
-
-
-def _fold(
+def _manifest_entry(
     split: Split, tables: Sequence[ExportedTable], contents: Sequence[Content]
 ) -> ExportedFold:
     """The manifest's entry for a fold, given what was written for each subset."""
@@ -229,7 +224,7 @@ class Destination:
 
     def _refuse_different(self, earlier: Manifest, manifest: Manifest) -> None:
         """Raises if the earlier export is another split, or one of its files was changed."""
-        if _essence(earlier) != _essence(manifest):
+        if _split_identity(earlier) != _split_identity(manifest):
             raise OccupiedError(f"{self.folder} holds a different split. {_REMEDY} to replace it.")
         for path, known in earlier.files.items():
             if (self.folder / path).is_file() and digest(self.folder / path) != known:
@@ -247,7 +242,7 @@ class Destination:
                     yield Path(parent, name).relative_to(self.folder).as_posix()
 
 
-def _essence(manifest: Manifest) -> object:
+def _split_identity(manifest: Manifest) -> object:
     """What two exports of the same split agree on.
 
     The inputs' fingerprints stand for the columns that no subset's fingerprint covers.

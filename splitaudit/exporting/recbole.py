@@ -92,7 +92,7 @@ class Sequences:
         ]
 
     def _rows(self, subset: Subset, given: Subset, shard: Shard) -> tuple[pl.DataFrame, int]:
-        """A shard's rows, and how many targets have no input and so no row."""
+        """A shard's rows for `subset`, with inputs from `given`, and how many targets have none."""
         targets = Events.named(shard, subset)
         held = HoldoutEvents(Events.named(shard, given), targets)
         rule = RULES["successive"] if subset == "train" else self.intent.rule
@@ -103,20 +103,21 @@ class Sequences:
         names = self.ids.items.gather(earlier.item).cast(pl.String)
         rows = {
             "user_id": self.ids.users(targets).gather(targets.user[kept]),
-            "item_id_list": self._lists(names, starts[kept], ends[kept]),
+            "item_id_list": _joined_spans(names, starts[kept], ends[kept]),
             "item_id": self.ids.items.gather(targets.item[kept]),
         }
         return pl.DataFrame(rows), 0 if subset == "train" else len(targets) - len(kept)
 
-    def _lists(self, names: pl.Series, starts: Array, ends: Array) -> pl.Series:
-        """The names from each start to its end, joined by spaces.
 
-        They are cut from one text, so that each name is formatted only once.
-        """
-        offsets = np.append(0, np.cumsum(names.str.len_bytes().to_numpy() + 1, dtype=np.int64))
-        text = names.str.join(" ").item().encode()
-        spans = zip(offsets[starts].tolist(), (offsets[ends] - 1).tolist(), strict=True)
-        return pl.Series([text[start:end] for start, end in spans], dtype=pl.Binary).cast(pl.String)
+def _joined_spans(names: pl.Series, starts: Array, ends: Array) -> pl.Series:
+    """The names from each start to its end, joined by spaces.
+
+    They are cut from one text, so that each name is formatted only once.
+    """
+    offsets = np.append(0, np.cumsum(names.str.len_bytes().to_numpy() + 1, dtype=np.int64))
+    text = names.str.join(" ").item().encode()
+    spans = zip(offsets[starts].tolist(), (offsets[ends] - 1).tolist(), strict=True)
+    return pl.Series([text[start:end] for start, end in spans], dtype=pl.Binary).cast(pl.String)
 
 
 def _misread(ids: pl.Series) -> list[str]:

@@ -25,7 +25,7 @@ def tidied(cells: pl.Series, missing: Sequence[str]) -> pl.Series:
     if cells.dtype in (pl.Categorical, pl.Enum, pl.Null):
         cells = cells.cast(pl.String)
     elif cells.dtype == pl.Binary:
-        cells = _binary_as_text(cells)
+        cells = pl.Series(cells.name, [_text_or_hex(cell or b"") for cell in cells], pl.String)
     if cells.dtype == pl.String:
         cells = cells.str.strip_chars()
         return _without(cells, pl.Series([*missing, ""]))
@@ -36,8 +36,8 @@ def tidied(cells: pl.Series, missing: Sequence[str]) -> pl.Series:
     return cells
 
 
-def values(cells: pl.Series, missing: Sequence[str]) -> pl.Series:
-    """The cells trimmed as by `tidied`, and as Int64 where that loses nothing of how they look."""
+def integers_or_tidied(cells: pl.Series, missing: Sequence[str]) -> pl.Series:
+    """The cells as Int64 if all are plain integers (7, but not 007), and else as `tidied`."""
     whole = _integers(cells)
     if whole is not None:
         return tidied(whole, missing)
@@ -53,7 +53,7 @@ def ids(cells: pl.Series, missing: Sequence[str], *, decimals: bool = False) -> 
         raise BadCellError(pl.Series([True]), "is not one id. Give one event a row.")
     if cells.dtype == pl.String and not _starts_with_integers(cells) and _are_plain(cells):
         return _as_integers(_without(cells, pl.Series([*missing, ""])))
-    labels = values(cells, missing)
+    labels = integers_or_tidied(cells, missing)
     if labels.dtype.is_float():
         labels = _exact_floats(labels)
         if not decimals and (labels == labels.floor()).all():
@@ -65,7 +65,7 @@ def ids(cells: pl.Series, missing: Sequence[str], *, decimals: bool = False) -> 
         return labels
     if not cells.dtype.is_decimal():
         labels = _without_exponents(labels)
-    return labels if decimals else values(labels.str.replace(_WHOLE, "$1"), missing)
+    return labels if decimals else integers_or_tidied(labels.str.replace(_WHOLE, "$1"), missing)
 
 
 def has_decimals(cells: pl.Series) -> bool:
@@ -111,7 +111,7 @@ def numbers(cells: pl.Series) -> pl.Series:
     return null_where(floats, ~floats.is_finite())
 
 
-def truths(cells: pl.Series) -> pl.Series:
+def flags(cells: pl.Series) -> pl.Series:
     """The cells as numbers, with 1 for true or yes and 0 for false or no."""
     floats = numbers(cells)
     if cells.dtype == pl.String and floats.null_count() > cells.null_count():
@@ -122,6 +122,11 @@ def truths(cells: pl.Series) -> pl.Series:
 def mostly(fits: pl.Series) -> bool:
     """Whether there are any values, and at least half of them are true."""
     return bool(fits.sum() * 2 >= len(fits) > 0)
+
+
+def are_numbers(cells: pl.Series) -> bool:
+    """Whether there are any cells, and at least half of them are numbers."""
+    return mostly(numbers(cells).is_not_null())
 
 
 def null_where(cells: pl.Series, mask: pl.Series) -> pl.Series:
@@ -143,6 +148,7 @@ def _are_plain(text: pl.Series) -> bool:
 
 
 def _starts_with_integers(text: pl.Series) -> bool:
+    """Whether the first few cells are integers, which is a quick test before casting all."""
     first = text.head(8)
     return first.cast(pl.Int64, strict=False).null_count() == first.null_count()
 
@@ -197,12 +203,8 @@ def _without_exponents(text: pl.Series) -> pl.Series:
     return whole.cast(pl.String).fill_null(text)
 
 
-def _binary_as_text(binary: pl.Series) -> pl.Series:
+def _text_or_hex(cell: bytes) -> str:
     """Bytes as the text that older Parquet writers store so; others, such as UUIDs, as hex."""
-    return pl.Series(binary.name, [_decoded(cell or b"") for cell in binary], pl.String)
-
-
-def _decoded(cell: bytes) -> str:
     text = cell.decode(errors="surrogateescape")
     # Read as text, the numbers 9 and 10 would be a tab and a new line, which are both trimmed.
     return text if text.isprintable() else cell.hex()

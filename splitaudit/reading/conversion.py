@@ -10,12 +10,12 @@ from splitaudit.data.schema import Role, is_verbatim
 from splitaudit.errors import InputError
 from splitaudit.reading.cells import (
     BadCellError,
+    flags,
     ids,
+    integers_or_tidied,
     numbers,
     plain_numbers,
     tidied,
-    truths,
-    values,
 )
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.tables import RawTable
@@ -43,7 +43,7 @@ class Conversion:
     @property
     def columns(self) -> list[str]:
         """The only columns of the table that are read."""
-        return self.table.stored(field.column for field in self.fields.values())
+        return self.table.stored_columns(field.column for field in self.fields.values())
 
     def __call__(self) -> Iterator[pl.DataFrame]:
         before = 0
@@ -54,7 +54,7 @@ class Conversion:
 
     def typed(self, raw: pl.DataFrame, before: int) -> pl.DataFrame:
         """Converts a raw batch that has `before` rows above it in the table."""
-        raw = self.table.completed(raw)
+        raw = self.table.add_joined_time(raw)
         return pl.DataFrame({name: self._converted(name, raw, before) for name in self.fields})
 
     def _raw(self) -> Iterator[pl.DataFrame]:
@@ -99,23 +99,22 @@ def to_ticks(
     """Times as ticks, `per_second` of them a second. A table without any time has no format."""
     if time_format is None:
         return pl.repeat(None, len(cells), dtype=pl.Int64, eager=True)
-    present = values(cells, options.missing)
+    present = integers_or_tidied(cells, options.missing)
     ticks = time_format.ticks(present, per_second)
+    problem = "is not a time that can be read. If all are spelt so, set data.time_format."
     if isinstance(time_format, Epochs):
-        problem = (
-            f"is not a time in {UNIT_NAMES[time_format.unit]} since 1970, as the other rows are."
-        )
-    else:
-        problem = "is not a time that can be read. If all are spelt so, set data.time_format."
+        unit = UNIT_NAMES[time_format.unit]
+        problem = f"is not a time in {unit} since 1970, as the other rows are."
     return _checked(ticks, present, options, f"{problem} To leave such rows out, set")
 
 
 def to_number(role: Role, options: DataOptions, cells: pl.Series) -> pl.Series:
     """The cells of a role that holds numbers or flags, as Float64. True is 1, and false 0."""
     present = tidied(cells, options.missing)
-    parse, what = (
-        (truths, "a number, true or false") if role.content == "flags" else (numbers, "a number")
-    )
+    if role.content == "flags":
+        parse, what = flags, "a number, true or false"
+    else:
+        parse, what = numbers, "a number"
     problem = f"is not {what}. To ignore it, set data.{role}: none or"
     return _checked(parse(present), present, options, problem)
 
@@ -142,7 +141,10 @@ def to_cells(missing: Sequence[str], numeric: bool, cells: pl.Series) -> pl.Seri
 
 
 def _checked(read: pl.Series, present: pl.Series, options: DataOptions, problem: str) -> pl.Series:
-    """What was `read`, unless a `present` cell could not be. Here `n/a` can only mean `N/A`."""
+    """Returns `read`. A `present` cell that became null is refused, unless bad rows are skipped.
+
+    Markers of missing cells count in any case here, since `n/a` is no number and no time.
+    """
     if options.bad_rows == "error" and read.null_count() > present.null_count():
         bad = read.is_null() & present.is_not_null()
         if present.dtype == pl.String:

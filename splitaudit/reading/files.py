@@ -128,7 +128,7 @@ def absolute(path: Path) -> Path:
     return Path(os.path.abspath(local_path(path)))  # noqa: PTH100
 
 
-def natural(path: Path) -> tuple[list[str], Path]:
+def natural_key(path: Path) -> tuple[list[str], Path]:
     """A key that sorts by name, with numbers by their value: part-2 comes before part-10."""
     return [re.sub("[0-9]+", lambda number: number[0].zfill(DIGITS), p) for p in path.parts], path
 
@@ -258,7 +258,7 @@ def _matches(path: Path) -> list[Path]:
     """The path itself if it exists, or else what it matches as a glob."""
     if os.path.exists(path):  # noqa: PTH110 - Path's own raises for a name that is too long.
         return [path]
-    return sorted(map(Path, glob.glob(str(path), recursive=True)), key=natural)  # noqa: PTH207
+    return sorted(map(Path, glob.glob(str(path), recursive=True)), key=natural_key)  # noqa: PTH207
 
 
 def _is_wanted(match: Path, pattern: Path) -> bool:
@@ -277,7 +277,7 @@ def _is_wanted(match: Path, pattern: Path) -> bool:
 def _listed(folder: Path) -> list[Path]:
     """All that a folder holds, in natural order."""
     try:
-        return [folder / name for name in sorted(map(Path, os.listdir(folder)), key=natural)]  # noqa: PTH208
+        return [folder / name for name in sorted(map(Path, os.listdir(folder)), key=natural_key)]  # noqa: PTH208
     except OSError as error:
         raise InputError(f"The folder {shown(folder)} cannot be read: {error.strerror}.") from error
 

@@ -13,18 +13,7 @@ from typing import Any
 import polars as pl
 
 from splitaudit.errors import InputError
-from splitaudit.reading.files import (
-    absolute,
-    committed,
-    files_of,
-    files_under,
-    is_url,
-    local_names,
-    names_of,
-    natural,
-    partitions,
-    shown,
-)
+from splitaudit.reading import files
 from splitaudit.reading.formats.frames import table_of
 from splitaudit.reading.formats.registry import format_of_file, format_with_suffix
 from splitaudit.reading.formats.spark import SparkFrame, spark_frame, spark_table
@@ -42,23 +31,23 @@ def open_tables(groups: Sequence[Any], options: DataOptions) -> list[list[RawTab
         _committed_only(_in_numeric_order(list(_expanded(data, options)))) for data in groups
     ]
     paths = [item for group in expanded for item in group if isinstance(item, Path)]
-    names = dict(zip(paths, names_of(paths), strict=True))
+    names = dict(zip(paths, files.names_of(paths), strict=True))
     seen: Counter[str] = Counter()
 
-    def table(item: Any) -> RawTable:
+    def open_with_unique_name(item: Any) -> RawTable:
         name = names[item] if isinstance(item, Path) else "table"
         name = item.name if isinstance(item, SparkFrame | Remote) else name
         seen[name] += 1
         return _open(item, name if seen[name] == 1 else f"{name} ({seen[name]})", options)
 
-    return [_without_empty_parts(group, table) for group in expanded]
+    return [_without_empty_parts(group, open_with_unique_name) for group in expanded]
 
 
 def paths_of(data: Any) -> list[Path]:
     """The files on a disk that the data stands for, and the paths of its URLs."""
-    urls = filter(is_url, data if isinstance(data, list | tuple) else [data])
-    files = [file for path in local_names(data) for file in files_under(path)]
-    return files + [Remote(url).path for url in urls]
+    urls = filter(files.is_url, data if isinstance(data, list | tuple) else [data])
+    local = [file for path in files.local_names(data) for file in files.files_under(path)]
+    return local + [Remote(url).path for url in urls]
 
 
 def _expanded(data: Any, options: DataOptions) -> Iterator[Any]:
@@ -70,10 +59,10 @@ def _expanded(data: Any, options: DataOptions) -> Iterator[Any]:
             raise InputError("No data was given. Name a file, a folder or a table.")
         for item in data:
             yield from _expanded(item, options)
-    elif is_url(data):
+    elif files.is_url(data):
         yield from remote_files(data, options)
     elif isinstance(data, str | os.PathLike):
-        yield from files_of(data)
+        yield from files.files_of(data)
     else:
         yield data
 
@@ -88,20 +77,20 @@ def _in_numeric_order(items: list[Any]) -> list[Any]:
     for _, alike in groupby(items, lambda item: re.sub("[0-9]+", "0", str(path(item)))):
         run = list(alike)
         uneven = len({len(str(path(item))) for item in run}) > 1
-        ordered += sorted(run, key=lambda item: natural(path(item))) if uneven else run
+        ordered += sorted(run, key=lambda item: files.natural_key(path(item))) if uneven else run
     return ordered
 
 
 def _committed_only(items: list[Any]) -> list[Any]:
     """The items without the files that a Databricks job replaced or never committed."""
-    kept = committed([item for item in items if isinstance(item, Path)])
+    kept = files.committed([item for item in items if isinstance(item, Path)])
     _refuse_repeated_files(kept)
     known = set(kept)
     if left := [item for item in items if not isinstance(item, Path) or item in known]:
         return left
     raise InputError(
-        f"{shown(items[0])} was replaced or never committed, as the _committed_ and _started_ "
-        "files beside it say. Name the folder of a write that has finished."
+        f"{files.shown(items[0])} was replaced or never committed, as the _committed_ and "
+        "_started_ files beside it say. Name the folder of a write that has finished."
     )
 
 
@@ -113,13 +102,13 @@ def _refuse_repeated_files(paths: Sequence[Path]) -> None:
     # Links alone may share a file, as equal files do in the caches of DVC and Hugging Face.
     plain = {real[path] for path in paths if not path.is_symlink()}
     for path in paths:
-        bare = absolute(path)
+        bare = files.absolute(path)
         bare = bare.with_suffix("") if bare.suffix.lower() in PACKED else bare
         bare = bare.with_suffix("") if format_with_suffix(bare.suffix) else bare
         if earlier := seen.get(bare) or (real[path] in plain and reached.get(real[path])):
             raise InputError(
-                f"{shown(earlier)} and {shown(path)} look like one file, whose events would "
-                "count twice. Name only one, or rename one if they are different parts."
+                f"{files.shown(earlier)} and {files.shown(path)} look like one file, whose events "
+                "would count twice. Name only one, or rename one if they are different parts."
             )
         seen[bare] = reached[real[path]] = path
 
@@ -173,7 +162,7 @@ def _open_file(path: Path, name: str, options: DataOptions) -> RawTable:
 def _with_partition_columns(table: RawTable, path: Path) -> RawTable:
     """The table with a constant column for each folder key=value above its file."""
     own = set(map(key_of, table.columns))
-    constants = {key: value for key, value in partitions(path).items() if key_of(key) not in own}
+    constants = {k: value for k, value in files.partitions(path).items() if key_of(k) not in own}
     if not constants:
         return table
     table = table.wrapped(partial(_with_constants, table.columns[0], constants))

@@ -8,7 +8,7 @@ import polars as pl
 
 from splitaudit.data.schema import OPTIONAL, REQUIRED
 from splitaudit.errors import InputError, did_you_mean
-from splitaudit.reading.cells import has_decimals, mostly, numbers, tidied, truths
+from splitaudit.reading.cells import are_numbers, flags, has_decimals, mostly, numbers, tidied
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.tables import MIDNIGHT, PLUS, RawTable, key_of
 from splitaudit.reading.times.inference import are_times_of_day, compact_format, looks_like_times
@@ -89,12 +89,14 @@ def find_roles(table: RawTable, options: DataOptions, *, time_optional: bool = F
             f"{table.name}: one column is named for two of user, item and time. Give each its own."
         )
     _refuse_lists(table, roles["item"])
-    if "time" not in roles and options.time is None and _may_have_time(table, roles, time_optional):
+    others = [column for column in table.columns if column not in roles.values()]
+    not_found = "time" not in roles and options.time is None
+    if not_found and others and (not time_optional or _time_like(table, others)):
         raise _missing_roles_error(table, ["time"], roles, options)
     return roles
 
 
-def candidates(role: str, columns: tuple[str, ...] | list[str]) -> list[str]:
+def candidates(role: str, columns: Sequence[str]) -> list[str]:
     """The columns with the best names for a role."""
     keys = [key_of(column) for column in columns]
     if "parentasin" in keys:  # In Amazon's reviews of 2023, `asin` is a colour or size of the item.
@@ -150,12 +152,12 @@ def _guess(table: RawTable, role: str, taken: Roles, options: DataOptions) -> st
     if role in OPTIONAL:
         return _guess_optional(table, role, found, free, options)
     if role == "time" and len(found) == 1 and table.header:
-        return _whole_time(table, found[0], free, options)
+        return _joined_time(table, found[0], free, options)
     if len(found) > 1:
-        flags = " or ".join(f"--{role} {_shell_quoted(column)}" for column in found)
+        choices = " or ".join(f"--{role} {shlex.quote(column)}" for column in found)
         raise InputError(
             f"{table.name} has {len(found)} columns that could be the {role}. "
-            f"Say which with {flags}.\n{_preview(table)}"
+            f"Say which with {choices}.\n{_preview(table)}"
         )
     return next(iter(found), None)
 
@@ -170,7 +172,7 @@ def _guess_optional(
         plain = (c for c in rows if not (c.dtype.is_nested() or c.dtype == pl.Object))
         return [c.name for c in plain if fits(tidied(c, options.missing).drop_nulls())]
 
-    tests = {"rating": _mostly_numbers, "label": _are_flags, "event": _may_be_event_types}
+    tests = {"rating": _may_be_numbers, "label": _are_flags, "event": _may_be_event_types}
     found = fitting(named, tests.get(role, lambda _: True))
     if role == "event" and len(found) != 1:
         # Only text is cheap and safe to look at: a frame may have columns of any kind.
@@ -186,7 +188,7 @@ def _may_be_event_types(cells: pl.Series) -> bool:
 
 def _are_flags(cells: pl.Series) -> bool:
     """Whether all cells are true or false, or 1, 0 or -1."""
-    return truths(cells).is_in([-1.0, 0.0, 1.0]).fill_null(False).all()
+    return flags(cells).is_in([-1.0, 0.0, 1.0]).fill_null(False).all()
 
 
 def _are_event_words(cells: pl.Series) -> bool:
@@ -196,8 +198,8 @@ def _are_event_words(cells: pl.Series) -> bool:
     )
 
 
-def _whole_time(table: RawTable, best: str, free: Sequence[str], options: DataOptions) -> str:
-    """The best-named time, or `DAY + TIME` where that column is only one half of the time."""
+def _joined_time(table: RawTable, best: str, free: Sequence[str], options: DataOptions) -> str:
+    """The `best`-named column of times, or `DAY + TIME` where it is only one of the two."""
 
     def cells(column: str) -> pl.Series:
         return table.sample(column, options.missing).head(1000)
@@ -210,7 +212,7 @@ def _whole_time(table: RawTable, best: str, free: Sequence[str], options: DataOp
         return best
     if hours and _are_days(own):
         days = [best]
-    elif are_times_of_day(own) or (_mostly_numbers(own) and _are_small(own)):
+    elif are_times_of_day(own) or (_may_be_numbers(own) and _are_small(own)):
         hours = [best]
         days = [c for c in days if key_of(c) in ("day", "date") or looks_like_times(cells(c))]
     else:
@@ -220,11 +222,11 @@ def _whole_time(table: RawTable, best: str, free: Sequence[str], options: DataOp
     day, hour = days[0], hours[0]
     if len(days) == 1 and _are_days(cells(day)) and are_times_of_day(cells(hour)):
         return day + PLUS + hour
-    flags = " or ".join(f"--time {_shell_quoted(column)}" for column in (hour, *days))
+    choices = " or ".join(f"--time {shlex.quote(column)}" for column in (hour, *days))
     raise InputError(
-        f"{table.name} has {len(days) + 1} columns that could be the time. Say which with {flags}. "
-        f"If {hour!r} is the time of day, use --time {_shell_quoted(day)} --set "
-        f"{_shell_quoted(f'data.order_by={hour}')}, or write it as 14:05:09.\n{_preview(table)}"
+        f"{table.name} has {len(days) + 1} columns that could be the time. Say which with "
+        f"{choices}. If {hour!r} is the time of day, use --time {shlex.quote(day)} --set "
+        f"{shlex.quote(f'data.order_by={hour}')}, or write it as 14:05:09.\n{_preview(table)}"
     )
 
 
@@ -232,7 +234,7 @@ def _are_days(cells: pl.Series) -> bool:
     """Whether they are dates with no time of day."""
     if cells.dtype == pl.Datetime:
         return (cells.dt.truncate("1d") == cells).all()
-    if _mostly_numbers(cells) and cells.dtype != pl.Date:
+    if _may_be_numbers(cells) and cells.dtype != pl.Date:
         return compact_format(cells) == "%Y%m%d"
     return looks_like_times(cells) and not (
         cells.cast(pl.String).str.replace(MIDNIGHT, "").str.contains(":").any()
@@ -258,14 +260,8 @@ def _refuse_lists(table: RawTable, column: str) -> None:
         )
 
 
-def _mostly_numbers(cells: pl.Series) -> bool:
-    return cells.is_empty() or mostly(numbers(cells).is_not_null())
-
-
-def _may_have_time(table: RawTable, roles: Roles, optional: bool) -> bool:
-    """Whether a column without a role could be the time: any, or if `optional` one like times."""
-    others = [column for column in table.columns if column not in roles.values()]
-    return bool(others) and (not optional or bool(_time_like(table, others)))
+def _may_be_numbers(cells: pl.Series) -> bool:
+    return cells.is_empty() or are_numbers(cells)
 
 
 def _time_like(table: RawTable, columns: Sequence[str]) -> list[str]:
@@ -291,8 +287,8 @@ def _missing_roles_error(
         if first.dtype == pl.String and first.str.contains(_ASIN).any():  # Amazon's item is first.
             free[:2] = free[1::-1]
     example = dict(zip([role for role in missing if role != "time"], free, strict=False)) | example
-    flags = " ".join(
-        f"--{role} {_shell_quoted(reference_to(table, column)) if column else NONE}"
+    choices = " ".join(
+        f"--{role} {shlex.quote(str(reference_to(table, column))) if column else NONE}"
         for role, column in example.items()
     )
     what = " and ".join(missing)
@@ -300,12 +296,8 @@ def _missing_roles_error(
     untimed = " (--time none if file order is the order)" if example.get("time") else ""
     return InputError(
         f"{table.name} {cause}. Check against its first rows which column is the {what}, and say "
-        f"so, as in {flags or f'--{missing[0]} NAME'}{untimed}.\n{_preview(table)}"
+        f"so, as in {choices or f'--{missing[0]} NAME'}{untimed}.\n{_preview(table)}"
     )
-
-
-def _shell_quoted(reference: int | str) -> str:
-    return shlex.quote(str(reference))
 
 
 def _preview(table: RawTable) -> str:

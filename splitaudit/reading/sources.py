@@ -1,6 +1,6 @@
 """Opens a log as one source, whose tables agree on columns, ids and the clock."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,7 +22,7 @@ from splitaudit.data.schema import (
 )
 from splitaudit.errors import InputError
 from splitaudit.reading import conversion
-from splitaudit.reading.cells import has_decimals, mostly, numbers, tidied
+from splitaudit.reading.cells import are_numbers, has_decimals, numbers, tidied
 from splitaudit.reading.conversion import Conversion, Convert, Field
 from splitaudit.reading.files import unread_files
 from splitaudit.reading.layouts.folders import missing_shards
@@ -56,6 +56,10 @@ class ColumnMapping:
         if name.lower() in self.roles and key_of(name) not in _keys(self.table):
             return self.roles[name.lower()]
         return find_column(self.table, name, "A filter step")
+
+    def only(self, roles: Iterable[str]) -> "ColumnMapping":
+        """The mapping without any other roles."""
+        return replace(self, roles={role: self.roles[role] for role in roles if role in self.roles})
 
     @property
     def by_session(self) -> bool:
@@ -113,7 +117,8 @@ def map_columns(
 def by_session_if_guests(mappings: Mappings, options: DataOptions) -> list[ColumnMapping]:
     """Makes sessions the users of all tables, if most rows have a session but no user."""
 
-    def guests_lead(rows: pl.DataFrame) -> int:
+    def excess_guests(rows: pl.DataFrame) -> int:
+        """The rows that have only a session, less those that have a user."""
         users, sessions = (tidied(cells, options.missing).count() for cells in rows)
         return sessions - 2 * users
 
@@ -124,9 +129,9 @@ def by_session_if_guests(mappings: Mappings, options: DataOptions) -> list[Colum
         options.user is None
         and options.session is None
         and all("session" in mapping.roles or mapping.by_session for mapping in mappings)
-        and any(guests_lead(table.first_rows(ids)) > 0 for table, ids in both[:_TABLES_SAMPLED])
+        and any(excess_guests(table.first_rows(ids)) > 0 for table, ids in both[:_TABLES_SAMPLED])
         # The first rows cannot settle it: sorting by user puts every guest first.
-        and sum(guests_lead(rows[ids]) for table, ids in both for rows in table.read(ids)) > 0
+        and sum(excess_guests(rows[ids]) for table, ids in both for rows in table.read(ids)) > 0
     ):
         return list(mappings)
     changed = [ColumnMapping(mapping.table, dict(mapping.roles)) for mapping in mappings]
@@ -159,7 +164,7 @@ def assemble(
     shared = [role for role in Role if all(role in mapping.roles for mapping in mappings)]
     if untimed.kind == "position":  # A split's test file may well lack them.
         _refuse_partial_roles(mappings, shared)
-    mappings = [ColumnMapping(m.table, {role: m.roles[role] for role in shared}) for m in mappings]
+    mappings = [mapping.only(shared) for mapping in mappings]
     times = Times(untimed, ())
     fields: dict[str, Fields] = {
         role: _role_fields(mappings, role, options) for role in shared if role != Role.TIME
@@ -183,10 +188,10 @@ def assemble(
     fields |= {order_key(index): each for index, each in enumerate(order)}
     fields |= {declared_key(name): each for name, each in typed.items()}
     fields |= {verbatim_key(name): each for name, each in verbatim.items()}
-    parts = [
-        _part(mapping.table, {key: each[index] for key, each in fields.items()})
-        for index, mapping in enumerate(mappings)
-    ]
+    parts = []
+    for index, table in enumerate(mapping.table for mapping in mappings):
+        own = {key: each[index] for key, each in fields.items()}
+        parts.append(Part(table.name, table.bytes, table.rows, Conversion(table, own)))
     notes = [*_notes(mappings), *times.notes]
     if order_by and options.order_by is None:
         notes.append(f"Events of equal time are ordered by {' and '.join(map(repr, order_by))}.")
@@ -259,16 +264,12 @@ def _usual_order(mappings: Mappings) -> tuple[str, ...]:
         name in m.table.columns and name not in m.roles.values() for m in mappings
     ):
         return ()
-    if not _are_numbers(first.table.first_rows([name])[:, 0]):
+    if not are_numbers(first.table.first_rows([name])[:, 0]):
         return ()
     return (first.roles["session"], name) if "session" in first.roles else (name,)
 
 
 # Fields
-
-
-def _part(table: RawTable, fields: Mapping[str, Field]) -> Part:
-    return Part(table.name, table.bytes, table.rows, Conversion(table, fields))
 
 
 def _role_fields(mappings: Mappings, role: Role, options: DataOptions) -> Fields:
@@ -302,7 +303,7 @@ def _order_fields(mappings: Mappings, reference: int | str, options: DataOptions
     columns = [find_column(mapping.table, reference, "data.order_by") for mapping in mappings]
     samples = list(_samples(mappings, columns, options))
     dtype: type[pl.DataType] = pl.String
-    if all(map(_are_numbers, samples)):
+    if all(map(are_numbers, samples)):
         dtype = pl.Int64 if any((numbers(c).abs() > 2**50).any() for c in samples) else pl.Float64
     elif all(map(looks_like_times, samples)):
         return _time_fields(mappings, columns, options)[1]
@@ -314,7 +315,7 @@ def _order_fields(mappings: Mappings, reference: int | str, options: DataOptions
 def _named_fields(mappings: Mappings, name: str, options: DataOptions) -> Fields:
     """Reads a column that was asked for by name, without spaces and markers of missing cells."""
     columns = [mapping.column(name) for mapping in mappings]
-    numeric = all(map(_are_numbers, _samples(mappings, columns, options)))
+    numeric = all(map(are_numbers, _samples(mappings, columns, options)))
     convert = partial(conversion.to_cells, options.missing, numeric)
     return [Field(column, convert) for column in columns]
 
@@ -339,13 +340,8 @@ def _samples(
 ) -> Iterator[pl.Series]:
     """The first cells of each table's column that are not missing, for the first few tables."""
     for mapping, column in zip(mappings[:_TABLES_SAMPLED], columns, strict=False):
-        cells = tidied(mapping.table.first_rows([column])[:, 0], options.missing).drop_nulls()
-        if len(cells):
+        if len(cells := mapping.table.sample(column, options.missing)):
             yield cells
-
-
-def _are_numbers(cells: pl.Series) -> bool:
-    return mostly(numbers(cells).is_not_null())
 
 
 # The schema
@@ -360,10 +356,8 @@ def _schema(
     """Describes these fields by the first table's names."""
     names = _names(mappings[0])
     types = dict.fromkeys(names.values())
-    if declared and _are_typed(mappings):
-        for each, seen in zip(
-            declared.values(), _stored_types(mappings, [*declared.values()]), strict=True
-        ):
+    if (fields := [*declared.values()]) and _are_typed(mappings):
+        for each, seen in zip(fields, _stored_types(mappings, fields), strict=True):
             types[names[each[0].column]] = _agreed_type(seen)
     return Schema(
         types,
@@ -458,11 +452,8 @@ def _unread_columns(mappings: Mappings, fields: Sequence[Fields]) -> list[str]:
 def _agreed_guesses(mappings: Mappings) -> dict[str, Any]:
     """The guesses that hold for every table. The others are guessed again for each."""
     first, *others = map(_guesses, mappings)
-    return {
-        key: value
-        for key, value in first.items()
-        if value is not None and all(other.get(key) == value for other in others)
-    }
+    agreed = (key for key in first if all(other.get(key) == first[key] for other in others))
+    return {key: first[key] for key in agreed if first[key] is not None}
 
 
 def _guesses(mapping: ColumnMapping) -> dict[str, Any]:

@@ -66,8 +66,9 @@ class RawTable:
     def first_rows(self, columns: Sequence[str]) -> pl.DataFrame:
         """The first batch that has any rows, from which roles and types are guessed."""
         empty = pl.DataFrame(schema=dict.fromkeys(columns, pl.String))
-        rows = next(filter(len, (self.read_first or self.read)(self.stored(columns))), None)
-        return empty if rows is None else self.completed(rows)[list(columns)]
+        read = self.read_first or self.read
+        rows = next(filter(len, read(self.stored_columns(columns))), None)
+        return empty if rows is None else self.add_joined_time(rows)[list(columns)]
 
     def sample(self, column: str, missing: Sequence[str]) -> pl.Series:
         """The first cells of a column, trimmed and without the missing ones."""
@@ -82,7 +83,8 @@ class RawTable:
 
     def cells(self, column: str) -> Iterator[pl.Series]:
         """All cells of a column, in batches."""
-        return (self.completed(batch)[column] for batch in self.read(self.stored([column])))
+        batches = self.read(self.stored_columns([column]))
+        return (self.add_joined_time(rows)[column] for rows in batches)
 
     def with_time(self, name: str | None) -> "RawTable":
         """The table with a column `DAY + TIME` added, if `name` asks to join two columns."""
@@ -90,16 +92,16 @@ class RawTable:
             return self
         return replace(self, columns=(*self.columns, name), joined=tuple(name.split(PLUS)))
 
-    def stored(self, columns: Iterable[str]) -> list[str]:
+    def stored_columns(self, columns: Iterable[str]) -> list[str]:
         """What to `read` for these columns: the two halves in place of a joined time."""
         halves = {self.columns[-1]: self.joined} if self.joined else {}
         return [*dict.fromkeys(half for c in columns for half in halves.get(c, (c,)))]
 
-    def completed(self, rows: pl.DataFrame) -> pl.DataFrame:
+    def add_joined_time(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Stored rows with the joined time, if they have both halves of one."""
         if not self.joined or not set(self.joined) <= set(rows.columns):
             return rows
-        day, clock = (_half_of_a_time(rows[half]) for half in self.joined)
+        day, clock = (_date_or_time_text(rows[half]) for half in self.joined)
         return rows.with_columns((day + " " + clock).alias(self.columns[-1]))
 
 
@@ -108,30 +110,21 @@ def frame_table(name: str, frame: pl.LazyFrame, format: str | None = None) -> Ra
     with refusing_damage(name, format):
         columns = tuple(frame.collect_schema())
         rows = frame.select(pl.len()).collect().item()
-    scan = _Scan(name, format, frame, columns)
-    return RawTable(name, format, columns, scan.batches, rows, read_first=scan.first)
+    read, first = (partial(_query_batches, name, format, frame, n) for n in (None, FIRST_ROWS))
+    return RawTable(name, format, columns, read, rows, read_first=first)
 
 
-@dataclass(frozen=True)
-class _Scan:
-    """Reads chosen columns of a Polars query."""
-
-    name: str
-    format: str | None
-    frame: pl.LazyFrame
-    columns: tuple[str, ...]
-
-    def batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-        """All rows, from one run of the query, since a second may give another order."""
-        with refusing_damage(self.name, self.format):
-            yield from self._only(columns).collect_batches(chunk_size=BATCH_ROWS)
-
-    def first(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-        with refusing_damage(self.name, self.format):
-            yield self._only(columns).head(FIRST_ROWS).collect()
-
-    def _only(self, columns: Sequence[str]) -> pl.LazyFrame:
-        return self.frame.select(pl.nth(self.columns.index(column)) for column in columns)
+def _query_batches(
+    name: str, format: str | None, frame: pl.LazyFrame, limit: int | None, columns: Sequence[str]
+) -> Iterator[pl.DataFrame]:
+    """Reads columns, up to `limit` rows, in one run: a second may give another order."""
+    with refusing_damage(name, format):
+        names = frame.collect_schema().names()
+        chosen = frame.select(pl.nth(names.index(column)) for column in columns)
+        if limit:
+            yield chosen.head(limit).collect()
+        else:
+            yield from chosen.collect_batches(chunk_size=BATCH_ROWS)
 
 
 @contextmanager
@@ -146,8 +139,8 @@ def refusing_damage(name: str, format: str | None) -> Iterator[None]:
         raise InputError(f"{name} cannot be read: {cause}. {remedy}".strip()) from error
 
 
-def _half_of_a_time(cells: pl.Series) -> pl.Series:
-    """A date alone or a time of day alone, as text."""
+def _date_or_time_text(cells: pl.Series) -> pl.Series:
+    """Dates alone or times of day alone as text, without the padding that a workbook adds."""
     if cells.dtype == pl.Time:
         return cells.dt.to_string("%T%.f")
     text = (cells.dt.date() if cells.dtype == pl.Datetime else cells).cast(pl.String)

@@ -20,7 +20,7 @@ _USUAL_SEPARATORS = ",;\t|"
 _TEXT, _NUMBER, _TIME = range(3)  # Ever less likely to stand in the same place of prose by chance.
 _MOST_CELLS = 50_000_000  # In one block, which has fewer bytes than that.
 _CACHED_BYTES = 1 << 17
-_STAND_IN = "\x1f"  # For "::", since the parsers take one character.
+_UNIT_SEPARATOR = "\x1f"  # For "::", since the parsers take one character.
 
 
 @dataclass(frozen=True)
@@ -40,19 +40,15 @@ class Delimited:
     def batches(
         self, columns: Sequence[str], numeric: Sequence[str] = ()
     ) -> Iterator[pl.DataFrame]:
-        """Yields these columns, block by block.
-
-        Those of the `numeric` columns that were integers so far are parsed as such where that is
-        safe.
-        """
+        """Yields these columns by blocks. `numeric` ones may be parsed as integers where safe."""
         places = {column: str(self.columns.index(column)) for column in columns}
         indices, rows = sorted(map(int, places.values())), 0
-        whole = [places[column] for column in numeric]
+        integers = [places[column] for column in numeric]
         for block in self._blocks():
-            cells = self._with_integers(block, indices, whole) if rows and whole else None
+            cells = self._with_integers(block, indices, integers) if rows and integers else None
             if cells is None:
                 cells = self._rows(block, indices, rows)
-                whole = [place for place in whole if _are_integers(cells[place])]
+                integers = [place for place in integers if _are_integers(cells[place])]
             rows += cells.height
             self._refuse_cut_row(block, rows)
             yield pl.DataFrame({column: cells[place] for column, place in places.items()})
@@ -68,21 +64,21 @@ class Delimited:
             yield with_simple_separator(block, self.separator)
 
     def _with_integers(
-        self, block: bytes, indices: Sequence[int], whole: Sequence[str]
+        self, block: bytes, indices: Sequence[int], integers: Sequence[str]
     ) -> pl.DataFrame | None:
-        """Parses a block with the `whole` columns as integers; None if anything in it is odd."""
+        """Parses a block with `integers` as Int64. None if it has quotes, 007, or odd rows."""
         if b'"' in block or _may_pad_numbers(block, self._delimiter):
             return None
         with suppress(pl.exceptions.PolarsError):
-            cells = self._split(block, [*indices, len(self.columns)], None, whole)
-            if not cells[whole[0]].has_nulls() and cells[:, -1].is_null().all():
+            cells = self._split(block, [*indices, len(self.columns)], None, integers)
+            if not cells[integers[0]].has_nulls() and cells[:, -1].is_null().all():
                 return cells
         return None
 
     @property
     def _delimiter(self) -> str:
         """The one character that the parsers take for the separator."""
-        return _STAND_IN if self.separator == "::" else self.separator
+        return _UNIT_SEPARATOR if self.separator == "::" else self.separator
 
     def _rows(self, block: bytes, indices: Sequence[int], before: int) -> pl.DataFrame:
         """Parses a block as text, without blank rows and repeated headers.
@@ -148,7 +144,7 @@ class Delimited:
         return bool((tabs == len(self.columns) - 1).all())
 
     def _split(
-        self, block: bytes, indices: Sequence[int], quote: str | None, whole: Sequence[str] = ()
+        self, block: bytes, indices: Sequence[int], quote: str | None, integers: Sequence[str] = ()
     ) -> pl.DataFrame:
         """Splits a block with Polars, into columns that are named by their index."""
         header = self._delimiter.join(map(str, range(len(self.columns) + 1)))
@@ -159,7 +155,7 @@ class Delimited:
                 separator=self._delimiter,
                 quote_char=quote,
                 infer_schema=False,
-                schema_overrides=dict.fromkeys(whole, pl.Int64),
+                schema_overrides=dict.fromkeys(integers, pl.Int64),
                 truncate_ragged_lines=True,
             )
         except pl.exceptions.PolarsError:
@@ -200,7 +196,7 @@ def csv_rows(text: str, separator: str, strict: bool = False) -> Any:
     """Python's CSV reader over the text."""
     return csv.reader(
         io.StringIO(text, newline="\n"),
-        delimiter=_STAND_IN if separator == "::" else separator,
+        delimiter=_UNIT_SEPARATOR if separator == "::" else separator,
         quoting=csv.QUOTE_NONE if separator == "::" else csv.QUOTE_MINIMAL,
         skipinitialspace=separator != " ",
         strict=strict,
@@ -210,7 +206,7 @@ def csv_rows(text: str, separator: str, strict: bool = False) -> Any:
 def with_simple_separator(block: bytes, separator: str) -> bytes:
     """The text with exactly one character between cells, in place of `::` or runs of spaces."""
     if separator == "::":
-        return block.replace(b"::", _STAND_IN.encode())
+        return block.replace(b"::", _UNIT_SEPARATOR.encode())
     if separator == " " and (b"  " in block or b"\n " in block or block.startswith(b" ")):
         return re.sub(rb"(?m)^ +| +(?= )", b"", block)
     return block
@@ -290,24 +286,25 @@ def _are_rows(lines: Sequence[str], separator: str, width: int) -> bool:
         plain = quoted.sub(lambda m: m[1] + m[2].replace(separator, "_"), line.rstrip("\r"))
         return plain.split(separator)
 
-    def spacing(row: Sequence[str]) -> list[bool]:  # Prose has a space after its commas.
+    def leading_spaces(row: Sequence[str]) -> list[bool]:  # Prose has a space after its commas.
         return [cell.startswith(" ") for cell in row]
 
     *upper, last = map(cells, lines)
     first, *others = *(row[:width] for row in upper), last[-width:]
-    rows = [first, *(row for row in others if spacing(row) == spacing(first))]
+    rows = [first, *(row for row in others if leading_spaces(row) == leading_spaces(first))]
     if len(first) < width or len(rows) < 2:
         return False
-    least = _TIME if any(spacing(first)) else _NUMBER
-    return (rows[-1] is others[-1] and _alike(first, rows[-1], _TEXT)) or any(
-        _alike(one, other, least) for one, other in pairwise(rows)
+    least = _TIME if any(leading_spaces(first)) else _NUMBER
+    return (rows[-1] is others[-1] and _same_kinds(first, rows[-1], _TEXT)) or any(
+        _same_kinds(one, other, least) for one, other in pairwise(rows)
     )
 
 
-def _alike(one: Sequence[str], other: Sequence[str], least: int) -> bool:
-    """Whether both have their most telling kind of cell, `least` or above, in one place.
+def _same_kinds(one: Sequence[str], other: Sequence[str], least: int) -> bool:
+    """Whether two lines have numbers or times in the same places, as rows of one table do.
 
-    If they have all their numbers in the same places, the lengths of those do not matter.
+    One place must have a cell of the kind `least` or above in both. Where a number faces text,
+    the highest kind in either line must be matched too.
     """
     pairs = [
         (_cell_kind(a), _cell_kind(b)) for a, b in zip(one, other, strict=True) if '"' not in a + b
@@ -354,6 +351,5 @@ def _blank(cells: pl.DataFrame) -> pl.Series:
     suspects = cells.select(pl.all_horizontal((pl.all() < "!").fill_null(True))).to_series()
     if not suspects.any():
         return suspects
-    return cells.select(
-        pl.all_horizontal(pl.all().fill_null("").str.strip_chars() == "")
-    ).to_series()
+    empty = pl.all().fill_null("").str.strip_chars() == ""
+    return cells.select(pl.all_horizontal(empty)).to_series()

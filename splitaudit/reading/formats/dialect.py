@@ -52,12 +52,9 @@ class Heading:
 
 def delimited_table(file: DataFile, options: DataOptions) -> RawTable:
     """Opens delimited text with the separator that divides its first rows best."""
-    marks = (
-        [options.separator]
-        if options.separator
-        else [s for s in _SEPARATORS if s in file.beginning]
-    )
-    tried = [_SeparatorTrial.at(file.beginning, separator, options) for separator in marks or [","]]
+    present = [separator for separator in _SEPARATORS if separator in file.beginning] or [","]
+    separators = [options.separator] if options.separator else present
+    tried = [_SeparatorTrial.at(file.beginning, separator, options) for separator in separators]
     best = max(tried, key=lambda trial: trial.fit)
     heading, titles = best.heading, best.lines_before[best.heading.titles]
     if len(heading.columns) < 2:

@@ -9,17 +9,10 @@ from typing import Any
 import polars as pl
 
 from splitaudit.errors import InputError
+from splitaudit.reading import tables
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.streams import DataFile
-from splitaudit.reading.tables import (
-    BATCH_ROWS,
-    FIRST_ROWS,
-    POLARS_FAILURES,
-    RawTable,
-    distinct,
-    frame_table,
-    refusing_damage,
-)
+from splitaudit.reading.tables import BATCH_ROWS, FIRST_ROWS, RawTable
 
 
 def table_of(data: Any, name: str) -> RawTable:
@@ -32,9 +25,9 @@ def table_of(data: Any, name: str) -> RawTable:
                 f"A {type(data).__name__} is not a log. Give a path, or a Polars, pandas or "
                 "Arrow table."
             )
-        with refusing_damage(name, None):
+        with tables.refusing_damage(name, None):
             data = pl.DataFrame(data)
-    return frame_table(name, data.lazy())
+    return tables.frame_table(name, data.lazy())
 
 
 def parquet_table(file: DataFile, options: DataOptions) -> RawTable:
@@ -46,10 +39,10 @@ def arrow_table(file: DataFile, options: DataOptions) -> RawTable:
     """Opens an Arrow file lazily. An Arrow stream has no index of batches, so it is read whole."""
     if file.magic.startswith(b"ARROW1"):
         scan = pl.scan_ipc(file.path, glob=False, hive_partitioning=False)
-        return frame_table(file.name, scan, "ipc")
+        return tables.frame_table(file.name, scan, "ipc")
     try:
-        return frame_table(file.name, pl.read_ipc_stream(file.path).lazy(), "ipc")
-    except POLARS_FAILURES as error:
+        return tables.frame_table(file.name, pl.read_ipc_stream(file.path).lazy(), "ipc")
+    except tables.POLARS_FAILURES as error:
         raise InputError(
             f"{file.name} is not a whole Arrow file. Copy or save it again."
         ) from error
@@ -63,12 +56,12 @@ def scanned_parquet(
     `int96` names those columns. It reads the footer again, so it is called only if a zone is set.
     """
     if options.time_zone not in (None, "UTC"):
-        with refusing_damage(name, "parquet"):
+        with tables.refusing_damage(name, "parquet"):
             types = scan.collect_schema()
             naive = [c for c, t in types.items() if isinstance(t, pl.Datetime) and not t.time_zone]
             instants = [types.names().index(c) for c in int96() if c in naive] if naive else []
         scan = scan.with_columns(pl.nth(n).dt.replace_time_zone("UTC") for n in instants)
-    return frame_table(name, scan, "parquet")
+    return tables.frame_table(name, scan, "parquet")
 
 
 def _int96_columns(path: Path) -> list[str]:
@@ -90,7 +83,7 @@ def _pandas_table(frame: Any, name: str) -> RawTable:
         frame = frame.rename_axis("index")
     if levels := [level for level in frame.index.names if level and level not in frame.columns]:
         frame = frame.reset_index(levels)
-    columns = distinct(map(str, frame.columns))
+    columns = tables.distinct(map(str, frame.columns))
     frame = frame.set_axis(columns, axis=1)
     read, first = (partial(_pandas_batches, rows, name) for rows in (frame, frame.head(FIRST_ROWS)))
     return RawTable(name, None, columns, read, len(frame), read_first=first)

@@ -105,11 +105,9 @@ class _JsonReader:
 
     def _flat(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The rows with one for each event, where lines hold lists of events."""
-        if not self.events:
+        if not (events := self.events):
             return rows
-        return (
-            rows.filter(rows[self.events].list.len() > 0).explode(self.events).unnest(self.events)
-        )
+        return rows.filter(rows[events].list.len() > 0).explode(events).unnest(events)
 
 
 def _records(file: TextFile, text: str, before: int) -> Iterator[dict[str, Any]]:

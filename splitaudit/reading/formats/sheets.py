@@ -43,7 +43,7 @@ def sheet_table(file: DataFile, options: DataOptions) -> RawTable:
     title, heading = titles[0], headings[titles[0]]
     rows = sheets[title].slice(heading.skipped)[:, : len(heading.columns)]
     rows = rows.filter(pl.any_horizontal(pl.all().str.strip_chars() != ""))
-    rows = pl.DataFrame(dict(zip(heading.columns, map(_as_typed, rows), strict=True)))
+    rows = pl.DataFrame(dict(zip(heading.columns, map(_mend_decimals, rows), strict=True)))
     above = f", below {counted(heading.titles, 'row')} of titles" if heading.titles else ""
     return replace(
         frame_table(name, rows.lazy(), "xlsx"),
@@ -60,9 +60,8 @@ def _load(path: Path, name: str, options: DataOptions) -> dict[str, pl.DataFrame
     try:
         _refuse_huge(path, name)
         book = fastexcel.read_excel(path)
-        return {
-            title: _text(book, title) for title in _chosen(book.sheet_names, name, options.sheet)
-        }
+        titles = _matching_titles(book.sheet_names, name, options.sheet)
+        return {title: _text(book, title) for title in titles}
     except (fastexcel.FastExcelError, *DAMAGE) as error:
         raise InputError(
             f"{name} cannot be read as a workbook: it is damaged, cut short or locked by a "
@@ -80,7 +79,7 @@ def _refuse_huge(path: Path, name: str) -> None:
                 )
 
 
-def _chosen(titles: list[str], name: str, sheet: int | str | None) -> list[str]:
+def _matching_titles(titles: list[str], name: str, sheet: int | str | None) -> list[str]:
     """The titles that match a sheet's name or number; all of them if none is given."""
     if sheet is None:
         return titles
@@ -91,7 +90,7 @@ def _chosen(titles: list[str], name: str, sheet: int | str | None) -> list[str]:
     raise InputError(f"{name} has no sheet {sheet!r}. {did_you_mean(str(sheet), titles)}")
 
 
-def _as_typed(cells: pl.Series) -> pl.Series:
+def _mend_decimals(cells: pl.Series) -> pl.Series:
     """Restores decimals as they were typed: the library gives 1700000000.277 as ...0.27699995."""
     long = cells.str.contains(r"^\d{7,}\.\d{5,9}$").arg_true()
     shortest = [repr(float(c)) if f"{float(c):.9f}".rstrip("0") == c else c for c in cells[long]]

@@ -15,7 +15,7 @@ import polars as pl
 from splitaudit.data.schema import Part
 from splitaudit.errors import AuditError, InputError
 from splitaudit.reading.conversion import Conversion
-from splitaudit.reading.files import DIGITS, natural
+from splitaudit.reading.files import DIGITS, natural_key
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.roles import find_column
 from splitaudit.reading.tables import FIRST_ROWS, RawTable, distinct
@@ -115,7 +115,7 @@ def _file_order(frame: Any) -> Any:
     from pyspark.sql.functions import regexp_replace
 
     path, files = "_metadata.file_path", sorted(frame.inputFiles())
-    if files == sorted(files, key=lambda file: natural(Path(file))):
+    if files == sorted(files, key=lambda file: natural_key(Path(file))):
         return path
     padded = regexp_replace(path, "([0-9]+)", "0" * DIGITS + "$1")
     return regexp_replace(padded, f"0*([0-9]{{{DIGITS}}})", "$1")

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import polars as pl
 
 from splitaudit.errors import InputError
-from splitaudit.reading.files import name_of_url, natural, uncommitted, versioned_table
+from splitaudit.reading.files import name_of_url, natural_key, uncommitted, versioned_table
 from splitaudit.reading.formats.frames import scanned_parquet
 from splitaudit.reading.formats.registry import format_with_suffix
 from splitaudit.reading.layouts.folders import subsets_among
@@ -73,7 +73,7 @@ def remote_files(url: str, options: DataOptions) -> list[Remote]:
             urls = _listed(url)
         except FileNotFoundError:  # A store knows a folder only by its closing slash.
             urls = _listed(url.rstrip("/") + "/")
-    files = sorted(map(Remote, _committed(urls)), key=lambda file: natural(file.path))
+    files = sorted(map(Remote, _committed(urls)), key=lambda file: natural_key(file.path))
     if not files:
         raise InputError(f"{name} cannot be read: nothing is there, or no rows. Check the path.")
     if len(subsets_among([file.path for file in files])) > 1:

@@ -23,7 +23,7 @@ from splitaudit.data.split import INPUT, TARGET, HoldoutName, Intent, Selection,
 from splitaudit.errors import InputError
 from splitaudit.options import Count
 from splitaudit.phrases import counted
-from splitaudit.reading.cells import values
+from splitaudit.reading.cells import integers_or_tidied
 from splitaudit.reading.files import folder_of, shown, unread_files
 from splitaudit.reading.layouts.splits import is_split
 from splitaudit.reading.options import NONE, DataOptions
@@ -180,7 +180,7 @@ def read_manifest(folder: Path) -> Manifest | None:
     path = folder / NAME
     if not path.is_file():
         return None
-    content = _content(path)
+    content = _read_json(path)
     if not isinstance(content, dict) or "splitaudit_manifest" not in content:
         return None
     if isinstance(version := content["splitaudit_manifest"], int) and version > VERSION:
@@ -217,8 +217,7 @@ def digests(paths: Mapping[str, Path]) -> dict[str, str]:
         return dict(zip(paths, pool.map(digest, paths.values()), strict=True))
 
 
-def _content(path: Path) -> Any:
-    """The file's parsed JSON."""
+def _read_json(path: Path) -> Any:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise DamagedManifestError(path, f"it is above the limit of {MAX_BYTES >> 20} MiB")
@@ -407,7 +406,7 @@ def _with_real_users(
 ) -> Iterator[pl.DataFrame]:
     """The batches with each session's real user, which is its name without the suffix."""
     for batch in batches():
-        users = values(batch["user"].cast(pl.String).str.replace(suffix, ""), ())
+        users = integers_or_tidied(batch["user"].cast(pl.String).str.replace(suffix, ""), ())
         yield batch.with_columns(users.alias(Role.REAL_USER))
 
 

@@ -25,25 +25,23 @@ from splitaudit.results import Subset
 Window = tuple[str, ...]
 """A history of the greatest length that the files keep, and then its target."""
 Place = tuple[Subset, int | None]
+"""A subset and its fold."""
 _NOTE = f"Each row's {HISTORY} is its input, and time is the position in the user's sequence."
 
 
 def sequence_source(
-    casts: Sequence[ColumnMapping], places: Sequence[Place], options: DataOptions
+    mappings: Sequence[ColumnMapping], places: Sequence[Place], options: DataOptions
 ) -> Source:
     """Turns a split's sequence files into events, with an input subset for each held-out one."""
-    files = list(zip(casts, places, strict=True))
-    logs = [cast for cast, (subset, _) in files if subset == "raw"]
+    files = list(zip(mappings, places, strict=True))
+    logs = [mapping for mapping, (subset, _) in files if subset == "raw"]
     files = files[len(logs) :]
     _refuse_unlike(files)
-    untimed = [ColumnMapping(c.table, {r: c.roles[r] for r in ("user", "item")}) for c, _ in files]
+    untimed = [mapping.only(("user", "item")) for mapping, _ in files]
     source = assemble(untimed, options, Clock("position"), [HISTORY])
     parts, unread = [], [*source.unread_columns]
     if logs:
-        needed = [
-            ColumnMapping(c.table, {r: c.roles[r] for r in REQUIRED if r in c.roles}) for c in logs
-        ]
-        log = assemble(needed, options, Clock("position"))
+        log = assemble([mapping.only(REQUIRED) for mapping in logs], options, Clock("position"))
         parts.append(_whole_log(log, options))
         unread = [*dict.fromkeys([*log.unread_columns, *unread])]
     for fold in dict.fromkeys(fold for _, (_, fold) in files):
@@ -117,13 +115,13 @@ class SequenceIndex:
 
 def _refuse_unlike(files: Sequence[tuple[ColumnMapping, Place]]) -> None:
     """Refuses a file without histories, and an input file, which the histories replace."""
-    listed = next((cast for cast, _ in files if HISTORY in cast.table.columns), None)
-    for cast, (subset, _) in files:
-        if HISTORY not in cast.table.columns:
-            raise different_columns((listed or files[0][0]).table, cast.table)
+    listed = next((mapping for mapping, _ in files if HISTORY in mapping.table.columns), None)
+    for mapping, (subset, _) in files:
+        if HISTORY not in mapping.table.columns:
+            raise different_columns((listed or files[0][0]).table, mapping.table)
         if subset in INPUT_OF.values():
             raise InputError(
-                f"{cast.table.name} is given as an input, but each target has its own in "
+                f"{mapping.table.name} is given as an input, but each target has its own in "
                 f"{HISTORY}. Leave the input file out."
             )
 
@@ -149,9 +147,7 @@ def _subsets(parts: Sequence[Part], options: DataOptions) -> Iterator[Part]:
 def _rows(part: Part, number: int) -> pl.DataFrame:
     """A file's users, targets and histories as lists, with the file's `number` as `part`."""
     empty = pl.DataFrame(schema=dict.fromkeys(["user", "item", "history"], pl.String))
-    batches = (
-        batch.select("user", "item", history=pl.last()).pipe(_as_text) for batch in part.batches()
-    )
+    batches = (_as_text(rows.select("user", "item", history=pl.last())) for rows in part.batches())
     return pl.concat([empty, *batches]).with_columns(
         pl.col("history").fill_null("").str.extract_all(r"[^\s,\[\]'\"]+"), part=number
     )
@@ -173,12 +169,12 @@ def _positioned(rows: pl.DataFrame, parts: Sequence[Part]) -> pl.DataFrame:
         length=pl.col("history").list.len(), window=pl.concat_list("history", "item")
     )
     full = (pl.col("length") == pl.col("length").max()) & (pl.col("length") > 0)
-    slid = rows.filter(full).group_by("user").agg("row", "part", "window")
+    sliding = rows.filter(full).group_by("user").agg("row", "part", "window")
     known = rows.filter(~full).sort("length", maintain_order=True).unique("user", keep="last")
-    slid = slid.join(known.select("user", known="window"), on="user", how="left")
+    sliding = sliding.join(known.select("user", known="window"), on="user", how="left")
     trains = sum(part.subset == "train" for part in parts)
     starts = [0] * rows.height
-    for _, numbers, files, windows, items in slid.iter_rows():
+    for _, numbers, files, windows, items in sliding.iter_rows():
         sequence, train = SequenceIndex(items or ()), sum(file < trains for file in files)
         placed = sequence.place_all([tuple(window) for window in windows[:train]])
         for file in dict.fromkeys(files[train:]):
@@ -221,8 +217,4 @@ def _with_events(part: Part, events: pl.DataFrame, options: DataOptions) -> Part
     """The part with these events, which are in memory, as its rows."""
     labels = [ids(events[role], options.missing) for role in ("user", "item")]
     events = events.with_columns(*labels, pl.col("time").cast(pl.Int64))
-    return replace(part, rows=events.height, batches=partial(_slices, events))
-
-
-def _slices(events: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    return events.iter_slices(BATCH_ROWS)
+    return replace(part, rows=events.height, batches=partial(events.iter_slices, BATCH_ROWS))

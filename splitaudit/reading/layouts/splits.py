@@ -10,22 +10,13 @@ from splitaudit.data.clock import Clock
 from splitaudit.data.schema import Source
 from splitaudit.errors import InputError
 from splitaudit.options import MOST_FOLDS
+from splitaudit.reading import sources
 from splitaudit.reading.cells import tidied
 from splitaudit.reading.files import folder_of, shown
 from splitaudit.reading.layouts.folders import FLAGS, holds_split, split_files, subset_of
 from splitaudit.reading.layouts.sequences import Place, sequence_source
 from splitaudit.reading.opening import open_tables
 from splitaudit.reading.options import DataOptions
-from splitaudit.reading.sources import (
-    HISTORY,
-    ColumnMapping,
-    assemble,
-    by_session_if_guests,
-    different_columns,
-    map_columns,
-    refuse_no_rows,
-    with_files,
-)
 from splitaudit.reading.tables import USUAL_ORDER, RawTable
 from splitaudit.reading.times.inference import looks_like_times
 from splitaudit.results import Subset
@@ -50,25 +41,25 @@ def open_split(
     The full `log` comes first if there is one, and then each fold's subsets.
     """
     given: dict[Place, Any] = {} if log is None else {("raw", None): log}
-    given |= _placed(folder_or_files)
+    given |= _data_by_place(folder_or_files)
     tables = dict(zip(given, _opened(list(given.values()), options), strict=True))
     groups = {
-        place: map_columns([_in_usual_order(t) for t in group], options, time_optional=True)
+        place: sources.map_columns([_in_usual_order(t) for t in group], options, time_optional=True)
         for place, group in tables.items()
     }
-    refuse_no_rows([cast for (s, _), casts in groups.items() if s != "raw" for cast in casts])
-    places = [place for place, casts in groups.items() for _ in casts]
-    casts = by_session_if_guests([cast for casts in groups.values() for cast in casts], options)
-    _refuse_unlike(casts, places)
+    sources.refuse_no_rows([m for place, own in groups.items() if place[0] != "raw" for m in own])
+    places = [place for place, own in groups.items() for _ in own]
+    mappings = sources.by_session_if_guests([m for own in groups.values() for m in own], options)
+    _refuse_unlike(mappings, places)
     named = [folder_or_files, *given.values()]
-    if any(HISTORY in cast.table.columns for cast in casts):
-        return with_files(sequence_source(casts, places, options), named, casts)
-    source = assemble(casts, options, Clock("none"), columns, declared)
+    if any(sources.HISTORY in mapping.table.columns for mapping in mappings):
+        return sources.with_files(sequence_source(mappings, places, options), named, mappings)
+    source = sources.assemble(mappings, options, Clock("none"), columns, declared)
     parts = [replace(p, subset=s, fold=f) for p, (s, f) in zip(source.parts, places, strict=True)]
-    return with_files(replace(source, parts=parts), named, casts)
+    return sources.with_files(replace(source, parts=parts), named, mappings)
 
 
-def _placed(given: Any) -> dict[Place, Any]:
+def _data_by_place(given: Any) -> dict[Place, Any]:
     """The data of each subset and fold, from a folder or from a mapping of subsets to data."""
     folds: Sequence[Mapping[Subset, Any]]
     if isinstance(given, Mapping):
@@ -127,16 +118,18 @@ def _in_usual_order(table: RawTable) -> RawTable:
     return replace(table, usual=usual)
 
 
-def _refuse_unlike(casts: Sequence[ColumnMapping], places: Sequence[Place]) -> None:
+def _refuse_unlike(mappings: sources.Mappings, places: Sequence[Place]) -> None:
     """Refuses files that disagree with train on having times, or on sessions being the users."""
-    train = next(cast for cast, (subset, _) in zip(casts, places, strict=True) if subset == "train")
-    for cast, (subset, _) in zip(casts, places, strict=True):
-        timed, train_timed = "time" in cast.roles, "time" in train.roles
+    subsets = [subset for subset, _ in places]
+    train = mappings[subsets.index("train")]
+    for mapping, subset in zip(mappings, subsets, strict=True):
+        timed, train_timed = "time" in mapping.roles, "time" in train.roles
         if timed != train_timed and not (subset == "raw" and timed):
-            has, lacks = (cast, train) if timed else (train, cast)
+            has, lacks = (mapping, train) if timed else (train, mapping)
             raise InputError(
                 f"{has.table.name} has times, but {lacks.table.name} has none. "
                 "Give both the same columns, or ignore times with --time none."
             )
-        if cast.table.header and train.table.header and cast.by_session != train.by_session:
-            raise different_columns(train.table, cast.table)
+        headers = mapping.table.header and train.table.header
+        if headers and mapping.by_session != train.by_session:
+            raise sources.different_columns(train.table, mapping.table)

@@ -10,7 +10,7 @@ import polars as pl
 
 from splitaudit.data.clock import Clock
 from splitaudit.errors import InputError
-from splitaudit.reading.cells import BadCellError, mostly, numbers, tidied
+from splitaudit.reading.cells import BadCellError, are_numbers, mostly, numbers, tidied
 from splitaudit.reading.options import DataOptions, TimeUnit
 from splitaudit.reading.tables import FIRST_ROWS, NO_DAY, RawTable
 from splitaudit.reading.times import parsing
@@ -40,10 +40,8 @@ class TimeColumn:
 
     def batches(self) -> Iterator[pl.Series]:
         """The times that are present, in batches that are not empty."""
-        present = (
-            tidied(c, self.options.missing).drop_nulls() for c in self.table.cells(self.name)
-        )
-        return filter(len, present)
+        present = (tidied(cells, self.options.missing) for cells in self.table.cells(self.name))
+        return filter(len, map(pl.Series.drop_nulls, present))
 
     def sample(self) -> pl.Series:
         """The first times that are present."""
@@ -84,7 +82,7 @@ class TimeColumn:
         """The format of text or numbers: `data.time_format` if it fits, or else a guess."""
         format = self.options.time_format
         if not (format and parsing.fits(sample, format).any()):
-            if mostly(numbers(sample).is_not_null()):
+            if are_numbers(sample):
                 return self._format_of_numbers(sample)
             formats = (
                 parsing.format_of(" ".join(cell.split()), order) for cell in sample.cast(pl.String)
@@ -173,7 +171,7 @@ def looks_like_times(cells: pl.Series) -> bool:
     cells = cells.drop_nulls().head(100)
     if cells.dtype in (pl.Date, pl.Datetime):
         return True
-    if mostly(numbers(cells).is_not_null()):
+    if are_numbers(cells):
         return mostly(parsing.are_recent(numbers(cells))) or compact_format(cells) is not None
     return cells.dtype == pl.String and mostly(
         pl.Series([parsing.format_of(cell, "mdy") is not None for cell in cells], dtype=pl.Boolean)
@@ -288,8 +286,8 @@ def _orders_that_fit(text: pl.Series) -> pl.DataFrame:
     dates = text.filter(text.str.contains(_AMBIGUOUS_DATE)).unique(maintain_order=True)
     if dates.is_empty():
         return pl.DataFrame(schema=[("date", pl.String), *((o, pl.Boolean) for o in DAY_ORDERS)])
-    fits = {order: parsing.parse_any_format(dates, order).is_not_null() for order in DAY_ORDERS}
-    real = pl.DataFrame({"date": dates, **fits}).filter(pl.any_horizontal(DAY_ORDERS))
+    fits = [parsing.parse_any_format(dates, o).is_not_null().alias(o) for o in DAY_ORDERS]
+    real = pl.DataFrame([dates.alias("date"), *fits]).filter(pl.any_horizontal(DAY_ORDERS))
     return real.unique(DAY_ORDERS, keep="first", maintain_order=True)
 
 
