@@ -42,6 +42,8 @@ class TargetRule(ABC):
 
     description: ClassVar[str]
     """What it chooses, to follow "tested on the last week, with"."""
+    label: ClassVar[str] = ""
+    """The same in fewer words, to follow "Targeting". `impact` tries the rules that have one."""
     needs_input: ClassVar[bool] = True
     """Whether a user without an input loses their targets."""
     one_input_per_user: ClassVar[bool] = True
@@ -93,6 +95,7 @@ class AllTargets(TargetRule):
     """Every held-out event is a target, given the user's history, which may be empty."""
 
     description = "all held-out events as targets"
+    label = "each user's events, all at once"
     needs_input = False
 
     def choose(self, history: Events, future: Events, eligible: Events, seed: int) -> HoldoutEvents:
@@ -119,6 +122,7 @@ class NextEventRule(TargetRule):
 
 class LastTarget(NextEventRule):
     description = "each user's last held-out event as the target"
+    label = "each user's last event"
 
     def pick(self, eligible: Events, seed: int) -> Events:
         return eligible.last
@@ -126,6 +130,7 @@ class LastTarget(NextEventRule):
 
 class FirstTarget(NextEventRule):
     description = "each user's first held-out event as the target"
+    label = "each user's first event"
 
     def pick(self, eligible: Events, seed: int) -> Events:
         return eligible.first

@@ -34,8 +34,8 @@ from splitaudit.errors import InputError
 VALIDATION_USERS = 10_000
 MOST_SUCCESSIVE = 20
 """The targets drawn for each user, where every one needs a ranking of its own."""
-STRAY_REPEATS = 0.01
-"""The share of repeated items up to which they are strays, and no part of the task."""
+RARE_REPEATS = 0.01
+"""Up to this share of events, repeats are too rare to be part of the task."""
 T = TypeVar("T")
 
 
@@ -55,7 +55,7 @@ class Histories:
 
     @staticmethod
     def of(events: Events, users: Array) -> "Histories":
-        """The events of one shard, with a row for each of `users`, who must own them all."""
+        """One shard's events, with a row for each of `users`. No other user may have an event."""
         return Histories(
             events.shard["user_id"].gather(users),
             events.shard["user_key"].take(users),
@@ -160,7 +160,7 @@ class Cases:
     @property
     def rarely_repeat(self) -> bool:
         """Whether hardly any target would be lost by leaving seen items out of the rankings."""
-        return bool(self.column("repeat").sum() <= STRAY_REPEATS * len(self.targets))
+        return bool(self.column("repeat").sum() <= RARE_REPEATS * len(self.targets))
 
     def inputs(self, cases: slice) -> Histories:
         """The events that a model is given for these cases, with a row for each case."""
@@ -206,22 +206,22 @@ def cases_of(
 
 
 def validation_cases(split: Split, seed: int) -> Cases | None:
-    """The cases on which a model may stop its training early, if there is a validation."""
+    """The cases for early stopping, or None if the split has no validation targets."""
     if "validation" in split.intent.holdouts and split.target("validation").size.events:
         return cases_of(split, "validation", VALIDATION_USERS, seed)
     return None
 
 
 def filters_seen(log: Log, split: Split, seed: int, wanted: bool | None) -> bool:
-    """Whether seen items are left out of rankings: by default, where repeats are only strays.
+    """Whether seen items are left out of rankings: as `wanted`, or else if repeats are rare.
 
-    The targets are asked as well as the log, since a few purchases among many views may all be
-    of items that were seen.
+    They must be rare among the targets as well as in the log, since a few purchases among many
+    views may all be of items that were seen.
     """
     if wanted is not None:
         return wanted
     repeats = log.summarise(lambda events: int(events.repeats_per_user.sum()))
-    if repeats > STRAY_REPEATS * log.size.events:
+    if repeats > RARE_REPEATS * log.size.events:
         return False
     return not repeats or cases_of(split, "test", VALIDATION_USERS, seed).rarely_repeat
 

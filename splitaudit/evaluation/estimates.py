@@ -65,16 +65,11 @@ def paired_gaps(gaps: Array, seed: int) -> list[UserMean]:
     """
     if len(gaps) < FEWEST_USERS:
         return [UserMean(value=mean, low=-1, high=1) for mean in mean_scores(gaps)]
-    margins = Z_95 * standard_errors(gaps)
+    means, margins = mean_scores(gaps), Z_95 * standard_errors(gaps)
+    ends = zip(user_means(gaps, seed), means - margins, means + margins, strict=True)
     return [
-        UserMean(
-            value=gap.value,
-            low=min(gap.low or 0, mean - margin),
-            high=max(gap.high or 0, mean + margin),
-        )
-        for gap, mean, margin in zip(
-            user_means(gaps, seed), mean_scores(gaps), margins, strict=True
-        )
+        UserMean(value=gap.value, low=min(gap.low or 0, low), high=max(gap.high or 0, high))
+        for gap, low, high in ends
     ]
 
 

@@ -79,7 +79,7 @@ class Fitted:
         return Dense(self._checked(scores, (len(inputs), self.train.items)))
 
     def each_batch(
-        self, cases: Cases, hide_seen: bool, function: Callable[[Batch], S]
+        self, cases: Cases, filter_seen: bool, function: Callable[[Batch], S]
     ) -> Iterator[S]:
         """Ranks the cases in batches and yields `function` of each, perhaps on several threads."""
         rows = min(max(BATCH_CELLS // self.train.items, 1), BATCH_ROWS)
@@ -89,11 +89,11 @@ class Fitted:
             span = slice(start, min(start + rows, len(cases)))
             inputs = self.train.known(cases.inputs(span))
             ranking, seen = self.ranking(inputs), Cells(inputs.row, inputs.item)
-            return function(Batch(span, ranking.hiding(seen) if hide_seen else ranking, inputs))
+            return function(Batch(span, ranking.hiding(seen) if filter_seen else ranking, inputs))
 
         return (parallel_map if self.concurrent else map)(run, range(0, len(cases), rows))
 
-    def rank(self, cases: Cases, hide_seen: bool, top: int = 0) -> Ranked:
+    def rank(self, cases: Cases, filter_seen: bool, top: int = 0) -> Ranked:
         """Ranks every target. With `top`, also finds which items reach lists of that length."""
         case, bounds = cases.column("case"), cases.target_bounds
         item = self.train.code_of.take(cases.column("item"))
@@ -102,14 +102,14 @@ class Fitted:
         candidates = np.full(len(cases), self.train.items)
 
         def rank_targets(batch: Batch) -> Array | None:
-            if hide_seen:
+            if filter_seen:
                 candidates[batch.cases] -= np.diff(batch.inputs.matrix(self.train.items).indptr)
             at = np.arange(bounds[batch.cases.start], bounds[batch.cases.stop])
             at = at[item.take(at) < self.train.items]  # A cold target is a miss.
             ranks[at] = batch.ranking.ranks(Cells(case.take(at) - batch.cases.start, item.take(at)))
             return batch.ranking.top(top) if top else None
 
-        for lists in self.each_batch(cases, hide_seen, rank_targets):
+        for lists in self.each_batch(cases, filter_seen, rank_targets):
             if lists is not None:
                 np.minimum.at(best, lists[lists >= 0], np.nonzero(lists >= 0)[1])
         return Ranked(ranks, candidates.take(case), best[: self.train.items] if top else None)
@@ -196,8 +196,3 @@ def ndcg_by_user(cases: Cases, ranks: Array, k: int) -> Array:
     """Each user's NDCG@k, from the targets' ranks."""
     hits = Hits(cases, ranks)
     return hits.by_user(hits.parts("ndcg", k))
-
-
-def mean_ndcg(cases: Cases, ranks: Array, k: int) -> float:
-    """NDCG@k, averaged over users."""
-    return float(ndcg_by_user(cases, ranks, k).mean())

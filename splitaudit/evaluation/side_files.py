@@ -3,7 +3,9 @@
 The readers of ranks and of negatives share the first three functions.
 """
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +13,10 @@ import polars as pl
 
 from splitaudit.data.arrays import Array, Mask, positions, runs, seen_before
 from splitaudit.data.hashing import checksums, format_fingerprint, id_keys
-from splitaudit.errors import InputError
+from splitaudit.errors import ConfigError, InputError
 from splitaudit.evaluation.data import Histories, Train
-from splitaudit.evaluation.models.registry import Entry
+from splitaudit.evaluation.models.registry import Entry, builtin, own_entry
+from splitaudit.evaluation.options import ModelOptions
 from splitaudit.evaluation.rankings import Cells, Order, Sparse
 from splitaudit.reading import cells
 from splitaudit.reading.files import without_partition_values
@@ -59,14 +62,31 @@ class Predictions:
     position: Array
     row: Array
 
-    def entry(self, name: str) -> Entry:
-        """The lists as a model of this name, which cannot be trained again."""
-        return Entry(name, lambda: _Listed(self), concurrent=True, fixed=True)
-
     def lengths(self, user_keys: Array) -> Array:
         """How many items are listed for each of these users."""
         ends = np.searchsorted(self.user_key, user_keys, side="right")
         return np.asarray(ends - np.searchsorted(self.user_key, user_keys))
+
+
+def chosen_models(
+    names: Iterable[str],
+    objects: Mapping[str, Any],
+    predictions: Mapping[str, Any],
+    options: ModelOptions,
+    data: DataOptions,
+) -> tuple[list[Entry], dict[str, Predictions]]:
+    """A study's models, and the files of `predictions` as read. No name may repeat.
+
+    The models are the built-in `names`, the user's `objects`, and one for each file.
+    """
+    files = {name: read_predictions(file, data) for name, file in predictions.items()}
+    found = [builtin(name, options) for name in dict.fromkeys(n.strip().lower() for n in names)]
+    found += [own_entry(name, model) for name, model in objects.items()]
+    found += [Entry(n, partial(_Listed, f), concurrent=True, fixed=True) for n, f in files.items()]
+    taken = [entry.name for entry in found]
+    if twice := [name for name in taken if taken.count(name) > 1]:
+        raise ConfigError(f"Two models are called {twice[0]!r}. Give yours another name.")
+    return found, files
 
 
 def read_predictions(data: Any, options: DataOptions) -> Predictions:
@@ -156,5 +176,5 @@ class _Listed:
         lengths = self.lists.lengths(inputs.user_key)
         at = runs(np.searchsorted(self.lists.user_key, inputs.user_key), lengths)
         listed = Cells(np.repeat(np.arange(len(inputs)), lengths), self._item.take(at))
-        to_go = -runs(-lengths, lengths)
-        return Sparse(len(inputs), self._order, listed, to_go, complete=False)
+        scores = -runs(-lengths, lengths)  # They count down to 1 along each list.
+        return Sparse(len(inputs), self._order, listed, scores, complete=False)

@@ -8,7 +8,7 @@ from hypothesis import given
 from splitaudit.errors import ConfigError
 from splitaudit.evaluation.models import counting, registry
 from splitaudit.evaluation.options import ModelOptions
-from splitaudit.evaluation.scoring import Fitted, mean_ndcg
+from splitaudit.evaluation.scoring import Fitted, ndcg_by_user
 from tests.evaluation.planted import planted, prepared
 from tests.logs import log, tie_heavy_logs
 
@@ -20,7 +20,9 @@ def fitted(name, train, seed=0, **options):
 
 
 def ndcg(name, train, cases, seed=0, **options):
-    return mean_ndcg(cases, fitted(name, train, seed, **options).rank(cases, False).ranks, 10)
+    return ndcg_by_user(
+        cases, fitted(name, train, seed, **options).rank(cases, False).ranks, 10
+    ).mean()
 
 
 def first_list(name, data, k, **options):

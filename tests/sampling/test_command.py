@@ -109,7 +109,7 @@ def test_the_full_scores_are_those_of_the_whole_catalogues_ranks(log):
     found = run(log, options={"models": DEFAULT, "filter_seen": True}).audit.scenario("full").ndcg
 
     for name in DEFAULT:
-        ranks = Fitted.of(builtin(name), train, 0).rank(cases_of(split), hide_seen=True).ranks
+        ranks = Fitted.of(builtin(name), train, 0).rank(cases_of(split), filter_seen=True).ranks
         assert found[name] == pytest.approx(np.mean((ranks < 100) / np.log2(ranks + 2.0)))
 
 

@@ -10,7 +10,7 @@ from scipy.stats import kendalltau
 from splitaudit.evaluation.estimates import preferences, tau_b, tie_rate, user_means
 from splitaudit.evaluation.rankings import MISS
 from splitaudit.studies.sampling import samplers
-from splitaudit.studies.sampling.answer import ScenarioEstimator, answer
+from splitaudit.studies.sampling.answer import answer, measured_scenarios
 from splitaudit.studies.sampling.evaluation_data import LOGGERS
 from splitaudit.studies.sampling.options import SamplingOptions
 from splitaudit.studies.sampling.samplers import (
@@ -103,10 +103,10 @@ def evaluated(sparsities):
 @pytest.fixture(scope="module")
 def grid():
     logs, scores = evaluated([0, 0.5, 0.95])
-    estimator = ScenarioEstimator(SETTINGS, list("abcde"), 0, scores[0])
+    scenarios = measured_scenarios(scores[1:], SETTINGS, list("abcde"), 0, scores[0])
     return {
-        (log.logger, log.sparsity): dict(zip(SETTINGS, estimator.scenarios(own), strict=True))
-        for log, own in zip(logs[1:], scores[1:], strict=True)
+        (log.logger, log.sparsity): dict(zip(SETTINGS, own, strict=True))
+        for log, own in zip(logs[1:], scenarios, strict=True)
     }
 
 

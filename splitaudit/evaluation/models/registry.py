@@ -1,6 +1,6 @@
 """What a model is, and the models by name. A model's module is imported only when it is made."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -75,24 +75,7 @@ _BUILTIN = {
 
 
 NAMES = tuple(_BUILTIN)
-
-
 DEFAULT = tuple(name for name, model in _BUILTIN.items() if not model.extra)
-
-
-def model_entries(
-    names: Iterable[str],
-    options: ModelOptions | None = None,
-    objects: Mapping[str, Any] | None = None,
-    others: Iterable[Entry] = (),
-) -> list[Entry]:
-    """Entries for built-in `names`, users' `objects` and `others`. No name may repeat."""
-    found = [builtin(name, options) for name in dict.fromkeys(n.strip().lower() for n in names)]
-    found += [*(_own_entry(name, model) for name, model in (objects or {}).items()), *others]
-    taken = [entry.name for entry in found]
-    if twice := [name for name in taken if taken.count(name) > 1]:
-        raise ConfigError(f"Two models are called {twice[0]!r}. Give yours another name.")
-    return found
 
 
 def builtin(name: str, options: ModelOptions | None = None) -> Entry:
@@ -114,7 +97,7 @@ def installed(name: str) -> bool:
     return library is None or find_spec(library) is not None
 
 
-def _own_entry(name: str, model: Any) -> Entry:
+def own_entry(name: str, model: Any) -> Entry:
     """The entry of a user's model: an object, copied for each training, or what makes one."""
     is_model = hasattr(model, "fit") and not isinstance(model, type)
     make = partial(deepcopy, model) if is_model or not callable(model) else model
@@ -124,8 +107,5 @@ def _own_entry(name: str, model: Any) -> Entry:
             f"The model {name!r} has no method {missing[0]}. "
             "A model needs fit(train, seed) and score(inputs)."
         )
-    stochastic, sequential = (
-        getattr(sample, "stochastic", False),
-        getattr(sample, "sequential", True),
-    )
-    return Entry(name, make, bool(stochastic), bool(sequential))
+    stochastic = getattr(sample, "stochastic", False)
+    return Entry(name, make, bool(stochastic), bool(getattr(sample, "sequential", True)))

@@ -15,7 +15,7 @@ from splitaudit.data.arrays import Array
 from splitaudit.errors import ConfigError
 from splitaudit.evaluation.data import Histories, Train
 from splitaudit.evaluation.options import SasrecOptions
-from splitaudit.evaluation.scoring import Fitted, mean_ndcg
+from splitaudit.evaluation.scoring import Fitted, ndcg_by_user
 from splitaudit.progress import announce
 
 MOST_LOGITS = 2**26
@@ -62,7 +62,7 @@ class Sasrec:
             if not validation:
                 continue
             ranks = Fitted("sasrec", self, train).rank(validation, validation.rarely_repeat).ranks
-            if (ndcg := mean_ndcg(validation, ranks, 10)) > best:
+            if (ndcg := ndcg_by_user(validation, ranks, 10).mean()) > best:
                 best, best_epoch, weights = ndcg, epoch, deepcopy(self._network.state_dict())
             elif epoch - best_epoch >= options.patience:
                 break

@@ -55,7 +55,7 @@ def _obstacle(split: Compared, splits: Sequence[Compared]) -> str:
     if split.users < FEWEST_USERS:
         where = "a fold" if split.audit.folds else "the test"
         return f"{where} has only {counted(split.users, 'user')}, too few to tell models apart"
-    if _leak(split) is None and any(_leak(other) is not None for other in splits):
+    if _leakage(split) is None and any(_leakage(other) is not None for other in splits):
         return "training on the future could not be checked"
     # A split is no sounder than a failing one for having been excused from the same check.
     excused = {*split.reach.off, *split.reach.waived, *split.reach.relaxed}
@@ -76,7 +76,9 @@ def _reason(one: Compared, other: Compared) -> str:
 def _no_leak(one: Compared, other: Compared) -> str:
     """Favours `one` if only `other` trains on the future, even under a waiver."""
     leak = other.on_test("future-training")
-    return f"under {other.name}, {leak.headline}" if leak and leak.value and not _leak(one) else ""
+    return (
+        f"under {other.name}, {leak.headline}" if leak and leak.value and not _leakage(one) else ""
+    )
 
 
 def _enough_users(one: Compared, other: Compared) -> str:
@@ -165,6 +167,6 @@ def _costs(best: Compared, runner_up: Compared) -> Iterator[str]:
             yield f"fewer {name} ({fewer:,}, not {more:,})"
 
 
-def _leak(split: Compared) -> float | None:
+def _leakage(split: Compared) -> float | None:
     """The share of test targets before the end of training, or None if it is unknown."""
     return split.value("future-training")

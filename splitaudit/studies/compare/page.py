@@ -51,11 +51,11 @@ def render_comparison(comparison: Comparison) -> str:
     """The text of compare.html."""
     splits = [s.model_copy(update={"name": printable(s.name)}) for s in comparison.splits]
     axes = {split.name: Axis(split.audit) for split in splits}
-    charted = {
-        "over-time": ("Over time", _over_time(splits, axes)),
-        "shift": ("Shift", _shifts(splits)),
-    }
-    sections = [Section(id, title, own) for id, (title, own) in charted.items() if any(own)]
+    sections = [
+        Section("over-time", "Over time", _over_time(splits, axes)),
+        Section("shift", "Shift", _shifts(splits)),
+    ]
+    sections = [section for section in sections if any(section.blocks)]
     opening, _, rest = printable(comparison.advice.sentence).partition(": ")
     lines = {tuple(log_facts(split.audit)) for split in splits}
     best = min((split.audit.verdict for split in splits), key=lambda own: SEVERITY.get(own, 0))

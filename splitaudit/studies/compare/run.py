@@ -69,11 +69,7 @@ class CompareReport(Result[Comparison]):
 
 
 @with_shared_arguments
-def compare(
-    data: Any,
-    configs: Configs = (),
-    **shared: Unpack[RecordedArguments],
-) -> CompareReport:
+def compare(data: Any, configs: Configs = (), **shared: Unpack[RecordedArguments]) -> CompareReport:
     """Audit several splits side by side, and say which to prefer. Nothing is written.
 
     Args:
@@ -154,9 +150,7 @@ def _splits_to_audit(data: Any, configs: Configs, overrides: Overrides) -> list[
     return _numbered(found)
 
 
-def _named(
-    configs: Configs,
-) -> list[tuple[str, ConfigLike]]:
+def _named(configs: Configs) -> list[tuple[str, ConfigLike]]:
     """Each config with its name: its key in a mapping, or else that of its file or preset."""
     if isinstance(configs, Mapping):
         return [(str(name), config) for name, config in configs.items()]
@@ -191,7 +185,7 @@ def _numbered(found: list[_SplitToAudit]) -> list[_SplitToAudit]:
 
 
 def _for_folders(overrides: Overrides) -> Overrides:
-    """The overrides without `split` and `preprocess`, which a finished split is past."""
+    """The overrides without `split` and `preprocess`, which do not apply to a supplied split."""
 
     def applies(key: str) -> bool:
         return not key.strip().startswith(("split", "preprocess"))

@@ -61,7 +61,7 @@ def comparison_lines(comparison: Comparison) -> list[str]:
         *note_lines(notes),
         *(
             printable(f"{names}: {sentence}")
-            for sentence, names in _shared(comparison, kept_sentences).items()
+            for sentence, names in _splits_by_sentence(comparison, kept_sentences).items()
         ),
         "",
         *table_lines(map(_plain, row) for row in (table.head, *table.rows)),
@@ -77,7 +77,7 @@ def reach_of_splits(
     comparison: Comparison, sentences: Callable[[Reach | None], list[str]] = reach_sentences
 ) -> list[str]:
     """What the verdicts do not cover, with the splits that each sentence is true of."""
-    shared = _shared(comparison, lambda audit: sentences(audit.reach))
+    shared = _splits_by_sentence(comparison, lambda audit: sentences(audit.reach))
     return [sentence.replace(":", f" ({names}):", 1) for sentence, names in shared.items()]
 
 
@@ -104,7 +104,9 @@ def failing_lines(comparison: Comparison, fail_on: FailOn) -> Iterator[str]:
                 yield printable(f"{split.name} fails on {lead.id}: {lead.message}")
 
 
-def _shared(comparison: Comparison, sentences: Callable[[Audit], Iterable[str]]) -> dict[str, str]:
+def _splits_by_sentence(
+    comparison: Comparison, sentences: Callable[[Audit], Iterable[str]]
+) -> dict[str, str]:
     """Each distinct sentence about an audit, with the names of the splits that it describes."""
     names = grouped((text, one.name) for one in comparison.splits for text in sentences(one.audit))
     return {sentence: ", ".join(own) for sentence, own in names.items()}

@@ -7,12 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from splitaudit.data.arrays import Array
-from splitaudit.evaluation.estimates import (
-    FEWEST_USERS,
-    estimate,
-    kendall_tau,
-    resampled_means,
-)
+from splitaudit.evaluation.estimates import FEWEST_USERS, estimate, kendall_tau, resampled_means
 from splitaudit.studies.impact.options import Choice
 from splitaudit.studies.impact.result import Effect, Shift
 from splitaudit.studies.impact.trials import Scores

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean, stdev
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +15,8 @@ from splitaudit.studies.impact.result import AcrossFolds, Gap, ModelResult, Slic
 from splitaudit.studies.impact.trials import Evaluator
 
 HEAD_SHARE = 0.2
-Key = tuple[str, str]
+_Metrics = dict[str, tuple[float, Array]]
+"""By metric, a model's value, and its values in the resamples."""
 
 
 class Leaderboard:
@@ -29,12 +29,12 @@ class Leaderboard:
         self.ranked = {}
         for name, fitted in evaluator.fitted.items():
             announce(f"Evaluating {name}")
-            self.ranked[name] = fitted.rank(self._cases, evaluator.hide_seen, max(cutoffs))
+            self.ranked[name] = fitted.rank(self._cases, evaluator.filter_seen, max(cutoffs))
 
-    def plain(self) -> dict[str, dict[str, float]]:
+    def means(self) -> dict[str, dict[str, float]]:
         """Each model's metrics, without intervals."""
         values = {model: self._coverage(model) for model in self.ranked}
-        for (model, metric), by_user in self._columns(self._cases, None, self._cutoffs):
+        for model, metric, by_user in self._columns(self._cases, None, self._cutoffs):
             values[model][metric] = float(by_user.mean())
         return values
 
@@ -43,7 +43,7 @@ class Leaderboard:
         evaluator = self._evaluator
         return {
             entry.name: [
-                self.plain()[entry.name][self.metric],
+                self.means()[entry.name][self.metric],
                 *(evaluator.retrained(entry, evaluator.seed + n) for n in range(1, trainings)),
             ]
             for entry in evaluator.entries
@@ -57,78 +57,81 @@ class Leaderboard:
 
         `seeds` has the main metric after each training, for the models that train with randomness.
         """
-        masks = {
-            name: m
-            for name, m in _slice_masks(self._cases, self._evaluator.train).items()
-            if m.any()
-        }
-        table = self._bootstrapped(masks)
-        models = sorted(self.ranked, key=lambda model: -table.value((model, self.metric)))
+        masks = _slice_masks(self._cases, self._evaluator.train)
+        table = self._bootstrap(masks)
+        main = {model: metrics[self.metric] for model, metrics in table["all"].items()}
+        models = sorted(main, key=lambda model: -main[model][0])
+
+        def intervals(group: str, model: str) -> dict[str, Estimate]:
+            metrics = table.get(group, table["all"])[model]
+            return {metric: estimate(*figure) for metric, figure in metrics.items()}
+
         results = [
             ModelResult(
                 model=model,
-                metrics=table.of("all", model),
+                metrics=intervals("all", model),
                 coverage=self._coverage(model),
-                debiased=table.of("debiased", model),
+                debiased=intervals("debiased", model),
                 seeds=seeds.get(model, []),
             )
             for model in models
         ]
-        parts = [self._slice(name, mask, models, table) for name, mask in masks.items()]
-        return results, parts, self._gap(models, table)
-
-    def _bootstrapped(self, masks: Mapping[str, Mask]) -> "_Bootstrapped":
-        """Resamples every metric: on all targets, debiased, and on each slice."""
-        ratio, weights = _Ratios(), 1 / _propensities(self._cases, self._evaluator.train)
-        whole = np.ones(len(weights), dtype=bool)
-        groups = {"all": self._add(ratio, whole, None, self._cutoffs)}
-        groups["debiased"] = self._add(ratio, whole, weights / weights.max(), self._cutoffs)
-        for name, mask in masks.items():
-            same = mask.all()
-            groups[name] = (
-                groups["all"] if same else self._add(ratio, mask, None, self._cutoffs[:1])
-            )
-        announce("Bootstrapping")
-        return _Bootstrapped(groups, ratio.values, ratio.resampled(self._evaluator.seed))
-
-    def _slice(self, name: str, mask: Mask, models: Sequence[str], table: "_Bootstrapped") -> Slice:
-        users = np.unique(self._cases.user.take(self._cases.column("case"))[mask])
-        own = {model: table.of(name, model) for model in models}
-        return Slice(
-            name=name,
-            targets=int(mask.sum()),
-            users=len(users),
-            too_few_to_tell=len(users) < FEWEST_USERS,
-            models=own,
-        )
-
-    def _gap(self, models: Sequence[str], table: "_Bootstrapped") -> Gap | None:
+        slices = [
+            self._slice(name, mask, {model: intervals(name, model) for model in models})
+            for name, mask in masks.items()
+        ]
         if len(models) < 2:
-            return None
-        lead = table.difference((models[0], self.metric), (models[1], self.metric))
-        return Gap(first=models[0], second=models[1], difference=lead)
+            return results, slices, None
+        first, second = main[models[0]], main[models[1]]
+        lead = estimate(first[0] - second[0], first[1] - second[1])
+        return results, slices, Gap(first=models[0], second=models[1], difference=lead)
 
-    def _add(
-        self, ratio: "_Ratios", mask: Mask, weights: Array | None, cutoffs: Sequence[int]
-    ) -> dict[Key, int]:
-        """Adds the metrics on the masked targets to `ratio`, and returns the column of each."""
-        cases, scale = self._cases.where(mask), 1 if weights is None else weights
-        blank = Hits(cases, np.zeros(len(cases.targets)))
-        ratio.divide_by(blank.by_user(blank.shares * scale))
-        return {key: ratio.add(own) for key, own in self._columns(cases, mask, cutoffs, scale)}
+    def _bootstrap(self, masks: Mapping[str, Mask]) -> dict[str, dict[str, _Metrics]]:
+        """Each model's metrics for "all" targets, "debiased", and each slice that is less than all.
+
+        A metric is a weighted sum over users divided by the sum of their weights. Both are columns
+        of one table, so that one bootstrap resamples them all.
+        """
+        weights = 1 / _propensities(self._cases, self._evaluator.train)
+        whole, cutoffs = np.ones(len(weights), dtype=bool), self._cutoffs
+        groups: dict[str, tuple[Mask, Sequence[int], Array | int]]
+        groups = {"all": (whole, cutoffs, 1), "debiased": (whole, cutoffs, weights / weights.max())}
+        groups |= {name: (mask, cutoffs[:1], 1) for name, mask in masks.items() if not mask.all()}
+        columns, divisors, numbers = list[Array](), list[int](), {}
+        for group, (mask, cutoffs, scale) in groups.items():
+            cases, divisor = self._cases.where(mask), len(columns)
+            hits = Hits(cases, np.zeros(len(cases.targets)))
+            columns.append(hits.by_user(hits.shares * scale))
+            for model, metric, by_user in self._columns(cases, mask, cutoffs, scale):
+                numbers[group, model, metric] = len(columns)
+                columns.append(by_user)
+            divisors += [divisor] * (len(columns) - divisor)
+        announce("Bootstrapping")
+        totals = np.array([column.sum() for column in columns])
+        sums = resampled_sums(np.array(columns).T, self._evaluator.seed)
+        values, resampled = totals / totals[divisors], ratios(sums, sums[:, divisors])
+        table = {group: {model: _Metrics() for model in self.ranked} for group in groups}
+        for (group, model, metric), n in numbers.items():
+            table[group][model][metric] = float(values[n]), resampled[:, n]
+        return table
+
+    def _slice(self, name: str, mask: Mask, models: dict[str, dict[str, Estimate]]) -> Slice:
+        users = len(np.unique(self._cases.user.take(self._cases.column("case"))[mask]))
+        few, targets = users < FEWEST_USERS, int(mask.sum())
+        return Slice(name=name, targets=targets, users=users, too_few_to_tell=few, models=models)
 
     def _columns(
         self, cases: Cases, mask: Mask | None, cutoffs: Sequence[int], scale: Array | int = 1
-    ) -> Iterator[tuple[Key, Array]]:
+    ) -> Iterator[tuple[str, str, Array]]:
         """Each model's value of each metric by user, with targets weighted by `scale`."""
         kept = slice(None) if mask is None else mask
         for model, ranked in self.ranked.items():
             hits = Hits(cases, ranked.ranks[kept], ranked.candidates[kept])
             for k in cutoffs:
                 for metric in AT_K:
-                    yield (model, f"{metric}@{k}"), hits.by_user(hits.parts(metric, k) * scale)
+                    yield model, f"{metric}@{k}", hits.by_user(hits.parts(metric, k) * scale)
             if model in self._complete:  # A list says nothing of the items that it leaves out.
-                yield (model, "auc"), hits.by_user(hits.auc() * scale)
+                yield model, "auc", hits.by_user(hits.auc() * scale)
 
     def _coverage(self, model: str) -> dict[str, float]:
         """At each cutoff, the share of train's items that are in some user's list."""
@@ -138,7 +141,7 @@ class Leaderboard:
 
 
 def _slice_masks(cases: Cases, train: Train) -> dict[str, Mask]:
-    """Marks the targets of each slice. The head is the most popular fifth of train's items."""
+    """Marks the targets of each slice that has any. The head is train's most popular fifth."""
     counts, clock = _train_counts(cases, train), train.dataset.clock
     head = counts >= np.quantile(train.counts, 1 - HEAD_SHARE, method="higher")
     repeat, tied = cases.column("repeat"), cases.column("tied")
@@ -149,7 +152,7 @@ def _slice_masks(cases: Cases, train: Train) -> dict[str, Mask]:
     if clock.dated:
         weekend = weekday(wall_clock(cases.column("time"), clock)) >= 5
         masks |= {"weekday": ~weekend, "weekend": weekend}
-    return masks
+    return {name: mask for name, mask in masks.items() if mask.any()}
 
 
 def _propensities(cases: Cases, train: Train) -> Array:
@@ -185,54 +188,3 @@ def deviations(by_seed: Mapping[str, list[float]], models: Sequence[str]) -> Arr
 
 def _deviation(values: Sequence[float]) -> float:
     return stdev(values) if len(values) > 1 else 0.0
-
-
-class _Bootstrapped(NamedTuple):
-    """Metrics with their values in each resample.
-
-    `groups` has, for each group of targets, the column of each model's metric.
-    """
-
-    groups: Mapping[str, Mapping[Key, int]]
-    values: Sequence[float]
-    resampled: Array
-
-    def value(self, key: Key) -> float:
-        return self.values[self.groups["all"][key]]
-
-    def of(self, group: str, model: str) -> dict[str, Estimate]:
-        """A model's metrics on one group of targets."""
-        own = {metric: n for (name, metric), n in self.groups[group].items() if name == model}
-        return {m: estimate(self.values[n], self.resampled[:, n]) for m, n in own.items()}
-
-    def difference(self, first: Key, second: Key) -> Estimate:
-        """The paired difference of two metrics on all targets."""
-        a, b = self.groups["all"][first], self.groups["all"][second]
-        paired = self.resampled[:, a] - self.resampled[:, b]
-        return estimate(self.values[a] - self.values[b], paired)
-
-
-class _Ratios:
-    """Collects weighted means over users, so that one bootstrap resamples them all."""
-
-    def __init__(self) -> None:
-        self.values: list[float] = []
-        self._columns: list[Array] = []
-        self._divisors: list[int] = []
-
-    def divide_by(self, weights: Array) -> None:
-        """Sets the users' weights, whose sum divides the columns that are added next."""
-        self._divisor, self._total = len(self._columns), float(weights.sum())
-        self.add(weights)
-
-    def add(self, by_user: Array) -> int:
-        """Adds a column of users' weighted values, and returns its number."""
-        self.values.append(float(by_user.sum()) / self._total)
-        self._columns.append(by_user)
-        self._divisors.append(self._divisor)
-        return len(self._columns) - 1
-
-    def resampled(self, seed: int) -> Array:
-        """Every column's weighted mean in each resample."""
-        sums = resampled_sums(np.array(self._columns).T, seed)
-        return ratios(sums, sums[:, self._divisors])

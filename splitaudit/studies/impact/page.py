@@ -39,7 +39,7 @@ def render_impact(impact: Impact) -> str:
         words.opening(impact),
         words.facts(impact),
         ShownReach.of(impact.reach),
-        split_alerts=words.split_alerts(impact),
+        split_alerts=words.distinct_alerts(impact),
         blocks=[_effects_chart(impact)],
         briefs=briefs,
     )
@@ -86,7 +86,7 @@ def _chart_rows(impact: Impact) -> Iterator[dict[str, Any]]:
     if gap := impact.gap:
         lead = gap.difference
         label = f"Model choice · {gap.first} over {gap.second}"
-        tip = f"{gap.first} leads by {lead.value:.4f} ({words.span(lead)})"
+        tip = f"{gap.first} leads by {lead.value:.4f} ({words.interval_text(lead)})"
         ends = {"size": lead.value, "low": max(lead.low, 0), "high": lead.high}
         yield ends | {"label": label, "tip": tip, "colour": _GAP}
 
@@ -95,7 +95,7 @@ def _effect_bar(effect: Effect) -> dict[str, Any]:
     """An effect's absolute size and interval, for the model that it moves most."""
     shift, change = effect.lead, effect.lead.change
     low, high = (change.low, change.high) if change.value >= 0 else (-change.high, -change.low)
-    label = effect.label, f"{shift.model} {words.relative(shift)}", words.doubt(effect)
+    label = effect.label, f"{shift.model} {words.relative(shift)}", words.why_unclear(effect)
     lines = (f"{s.model}: {s.before:.4f} to {s.after:.4f}" for s in effect.shifts)
     return {
         "size": abs(change.value),
@@ -164,7 +164,9 @@ def _effect_row(effect: Effect) -> Row:
     users = counted(effect.users, "user")
     changed = "clearly new" if effect.upset else f"new, {words.TOO_FEW}"
     winner = "unchanged" if effect.winner == effect.former_winner else changed
-    interval = ", ".join(filter(None, [words.span(shift.change), words.doubt(effect)]))
+    interval = ", ".join(
+        filter(None, [words.interval_text(shift.change), words.why_unclear(effect)])
+    )
     return [
         Cell(
             effect.label, note=" · ".join(filter(None, [effect.setting, users])), anchor=effect.id
@@ -184,11 +186,7 @@ def _leaderboard_section(impact: Impact) -> Section:
     metrics = list(dict.fromkeys(metric for one in results for metric in one.metrics))
     names = list(map(words.metric_name, metrics))
     rows: list[Row] = [
-        [
-            one.model,
-            *(_score_cell(one.metrics.get(metric)) for metric in metrics),
-        ]
-        for one in results
+        [one.model, *(_score_cell(one.metrics.get(name)) for name in metrics)] for one in results
     ]
     head = ["Model", *names]
     plain = Table("metrics", "Metrics under the config, with 95% intervals", head, rows)
@@ -211,13 +209,8 @@ def _debiased_row(one: ModelResult, metric: str) -> Row:
     """A model's coverage, its plain and inverse-propensity scores, and its score by seed."""
     seeds = ", ".join(f"{value:.4f}" for value in one.seeds) or "–"
     coverage = [Cell(percent(share), share) for share in one.coverage.values()]
-    return [
-        one.model,
-        *coverage,
-        _score_cell(one.metrics[metric]),
-        _score_cell(one.debiased[metric]),
-        seeds,
-    ]
+    scores = _score_cell(one.metrics[metric]), _score_cell(one.debiased[metric])
+    return [one.model, *coverage, *scores, seeds]
 
 
 def _slices_section(impact: Impact) -> Section:
@@ -225,10 +218,7 @@ def _slices_section(impact: Impact) -> Section:
     models, total = [one.model for one in impact.leaderboard], impact.protocol.targets
     rows = [
         [
-            Cell(
-                part.name.capitalize(),
-                note=f"{part.targets:,} of {total:,}{_if_too_few(part)}",
-            ),
+            Cell(part.name.capitalize(), note=f"{part.targets:,} of {total:,}{_if_too_few(part)}"),
             *(_score_cell(part.models[model][impact.metric]) for model in models),
         ]
         for part in impact.slices

@@ -13,13 +13,12 @@ from splitaudit.errors import ConfigError
 from splitaudit.evaluation.data import MOST_SUCCESSIVE, filters_seen
 from splitaudit.evaluation.estimates import FEWEST_USERS
 from splitaudit.evaluation.models.counting import items_per_user
-from splitaudit.evaluation.models.registry import DEFAULT, Entry, model_entries
-from splitaudit.evaluation.side_files import Predictions, read_predictions
+from splitaudit.evaluation.models.registry import DEFAULT, Entry
+from splitaudit.evaluation.side_files import Predictions, chosen_models
 from splitaudit.pipeline.auditor import Auditor
 from splitaudit.pipeline.call import AuditArguments, Call, engine_for, with_shared_arguments
 from splitaudit.pipeline.prepare import Loaded, Pipeline, open_source
 from splitaudit.pipeline.result import Result
-from splitaudit.preprocessing.step import Prepared, Step
 from splitaudit.render.outcome import kept_sentences
 from splitaudit.results import CheckResult, Skipped
 from splitaudit.studies.impact.effects import effects
@@ -93,9 +92,9 @@ def impact(
     call = Call(data, config, shared)
     settings = call.config
     options = settings.section(ImpactOptions)
-    lists = {n: read_predictions(file, settings.data) for n, file in (predictions or {}).items()}
     names = DEFAULT if options.models is None else options.models
-    chosen = model_entries(names, settings.models, models, (p.entry(n) for n, p in lists.items()))
+    predictions = predictions or {}
+    chosen, lists = chosen_models(names, models or {}, predictions, settings.models, settings.data)
     if not chosen:
         raise ConfigError("impact.models is empty. Name a model, or give --predictions.")
     with engine_for(shared) as engine:
@@ -105,7 +104,7 @@ def impact(
             raise ConfigError("Models need a split to be tested on. Give one, as in --config gts.")
         loaded = Loaded(source, engine)
         measured = _measure(loaded, loaded.pipeline(settings), chosen, lists, call.auditor)
-    return ImpactReport(measured, _inputs=call.inputs(*(predictions or {}).values()))
+    return ImpactReport(measured, _inputs=call.inputs(*predictions.values()))
 
 
 def _measure(
@@ -118,21 +117,21 @@ def _measure(
     """Audit the split, evaluate the models on each fold, and try the variants on the last."""
     options = pipeline.config.section(ImpactOptions)
     seed, log = pipeline.config.seed, pipeline.prepared.log
-    hide_seen, folds = options.filter_seen, []
+    filter_seen, folds = options.filter_seen, []
     last = deque[tuple[Split, Evaluator, Leaderboard, list[str]]](maxlen=1)
 
     def evaluating() -> Iterator[Split]:
         """Gives each fold to the audit and then to the models, so that it is made only once."""
-        nonlocal hide_seen  # The first fold decides for all.
+        nonlocal filter_seen  # The first fold decides for all.
         for split in pipeline.splits():
             yield split
             trial = Trial.of(split, options, seed)
             notes = list(check_predictions(lists, split, trial, max(options.k)))
-            hide_seen = filters_seen(log, split, seed, hide_seen)
-            evaluator = Evaluator(chosen, trial, hide_seen, options.k[0], seed)
+            filter_seen = filters_seen(log, split, seed, filter_seen)
+            evaluator = Evaluator(chosen, trial, filter_seen, options.k[0], seed)
             board = Leaderboard(evaluator, options.k)
             if split.fold:
-                folds.append(board.plain())
+                folds.append(board.means())
             last.append((split, evaluator, board, notes))
 
     audit = auditor.examine(pipeline, evaluating()).audit
@@ -170,7 +169,7 @@ def _protocol(pipeline: Pipeline, split: Split, evaluator: Evaluator) -> Protoco
         population=test.population,
         targets=len(test.targets),
         catalogue=evaluator.train.items,
-        filter_seen=evaluator.hide_seen,
+        filter_seen=evaluator.filter_seen,
         propensities="logged" if pipeline.config.section(ImpactOptions).propensity else "estimated",
         fold=split.fold,
     )
@@ -184,18 +183,11 @@ def _effects(
     seeds: Mapping[str, list[float]],
 ) -> tuple[list[Effect], list[Skipped]]:
     """The effect of each variant and control, and those that could not be tried."""
-    config = pipeline.config
-
-    def prepare(steps: Sequence[Step]) -> Prepared:
-        return loaded.pipeline(config.model_copy(update={"preprocess": tuple(steps)})).prepared
-
-    assert config.split
     names = [entry.name for entry in evaluator.entries]
     before = evaluator.scores(evaluator.base.test, [board.ranked[name].ranks for name in names])
-    options = config.section(ImpactOptions)
-    runs = VariantRunner(evaluator, before, pipeline.prepared, config.split, prepare, options)
-    seed_std = deviations(seeds, names)
-    return effects(list(runs.contrasts()), names, seed_std, evaluator.seed), runs.skipped
+    runner = VariantRunner(evaluator, before, loaded, pipeline)
+    contrasts = list(runner.contrasts())
+    return effects(contrasts, names, deviations(seeds, names), evaluator.seed), runner.skipped
 
 
 def _notes(pipeline: Pipeline, split: Split, evaluator: Evaluator) -> Iterator[str]:

@@ -18,12 +18,7 @@ from splitaudit.render.text import printable
 from splitaudit.results import CheckResult
 from splitaudit.studies.impact.result import Effect, Impact, Shift
 
-_METRICS = {
-    "hitrate": "HitRate",
-    "recall": "Recall",
-    "precision": "Precision",
-    "coverage": "Coverage",
-}
+_METRICS = {name.lower(): name for name in ("HitRate", "Recall", "Precision", "Coverage")}
 _LITTLE = 0.1
 """The loss under shuffling below which order hardly matters."""
 TOO_FEW = "too few to tell"
@@ -46,13 +41,13 @@ def impact_lines(impact: Impact) -> Iterator[str]:
         head = ["Change", "Moves most", metric, "", "τ", ""]
         yield from [*table_lines([head, *map(_effect_row, impact.effects)], gap=2), ""]
     scores = [(one.model, one.metrics[impact.metric]) for one in impact.leaderboard]
-    rows = [[model, f"{score.value:.4f}", span(score)] for model, score in scores]
+    rows = [[model, f"{score.value:.4f}", interval_text(score)] for model, score in scores]
     yield from [*table_lines([["Model", metric, "95% interval"], *rows], gap=2), ""]
 
 
 def alert_lines(impact: Impact) -> Iterator[str]:
     """What is wrong with the split, which is all that `--quiet` prints."""
-    yield from split_alert_lines(split_alerts(impact))
+    yield from split_alert_lines(distinct_alerts(impact))
     if impact.invalidating:
         yield verdict_line(MEANINGLESS, "error")
 
@@ -60,14 +55,14 @@ def alert_lines(impact: Impact) -> Iterator[str]:
 def _effect_row(effect: Effect) -> list[str]:
     """A change as a row of the terminal's table, for the model that it moves most."""
     shift = effect.lead
-    remark = f"{effect.winner} wins" if effect.upset else doubt(effect)
+    remark = f"{effect.winner} wins" if effect.upset else why_unclear(effect)
     move = f"{shift.before:.4f} to {shift.after:.4f}"
-    return [effect.label, shift.model, move, relative(shift), tau(effect), remark]
+    return [effect.label, shift.model, move, relative(shift), fixed(effect.tau, 2), remark]
 
 
 def headline(impact: Impact) -> str:
     """The `opening` as one line, after the verdict on the split if that has alerts."""
-    split = split_verdict(split_alerts(impact)) if impact.split_alerts else ()
+    split = split_verdict(distinct_alerts(impact)) if impact.split_alerts else ()
     return " ".join([*split, *([MEANINGLESS] if impact.invalidating else opening(impact))])
 
 
@@ -100,7 +95,7 @@ def opening(impact: Impact) -> tuple[str, str]:
     )
 
 
-def split_alerts(impact: Impact) -> list[CheckResult]:
+def distinct_alerts(impact: Impact) -> list[CheckResult]:
     """One alert for each check that the split fails, led by those that invalidate the scores."""
     return one_per_check([*impact.invalidating, *impact.split_alerts])
 
@@ -119,7 +114,7 @@ def facts(impact: Impact) -> list[str]:
 
 
 def findings(impact: Impact) -> Iterator[tuple[bool, str]]:
-    """The findings below the headline, each after whether it is a cause for concern."""
+    """The findings below the headline, as pairs: whether it is a concern, and a sentence."""
     if impact.invalidating or impact.protocol.users < FEWEST_USERS:
         return
     if impact.gap:
@@ -133,11 +128,11 @@ def findings(impact: Impact) -> Iterator[tuple[bool, str]]:
 
 
 def _gap_finding(impact: Impact) -> tuple[bool, str]:
-    """How many changes move a model further than the two best models are apart."""
+    """A finding on how many changes move a model further than the two best models are apart."""
     assert impact.gap
     gap, choices = impact.gap.difference, [e for e in impact.effects if e.choice != "order"]
     larger = sum(e.lead.clear and abs(e.lead.change.value) > gap.value for e in choices)
-    text = f"{impact.gap.first} leads {impact.gap.second} by {gap.value:.4f} ({span(gap)})"
+    text = f"{impact.gap.first} leads {impact.gap.second} by {gap.value:.4f} ({interval_text(gap)})"
     text += "." if gap.low > 0 else ", which could be chance."
     if choices:
         text += f" Of {counted(len(choices), 'change')} tried, {larger} clearly "
@@ -148,7 +143,7 @@ def _gap_finding(impact: Impact) -> tuple[bool, str]:
 
 
 def _winner_finding(effects: list[Effect]) -> tuple[bool, str]:
-    """Whether any change gives a new winner, or reorders the models."""
+    """A finding on whether any change gives a new winner, or reorders the models."""
     if not effects:
         return False, f"No choice was varied, which is {TOO_FEW} whether one reorders the models."
     if len(effects[0].shifts) < 2:
@@ -156,15 +151,15 @@ def _winner_finding(effects: list[Effect]) -> tuple[bool, str]:
     if upsets := [effect for effect in effects if effect.upset]:
         clauses = (
             f"{e.label[0].lower()}{e.label[1:]} puts {e.winner} ahead of {e.former_winner} "
-            f"(Kendall's τ {tau(e)})"
+            f"(Kendall's τ {fixed(e.tau, 2)})"
             for e in upsets
         )
         return True, f"The winner changes: {'; '.join(clauses)}."
     tried = f"{counted(len(effects), 'change')} tried"
     if unsure := sum(map(_may_reorder, effects)):
         return False, f"For {unsure} of {tried}, the users are {TOO_FEW} whether the winner holds."
-    if ranked := [effect for effect in effects if effect.tau is not None and effect.tau < 1]:
-        least = tau(min(ranked, key=lambda effect: effect.tau or 0))
+    if taus := [effect.tau for effect in effects if effect.tau is not None and effect.tau < 1]:
+        least = fixed(min(taus), 2)
         return False, f"No change gives a clear new winner. Kendall's τ is at least {least}."
     return False, f"The models keep their order under the {tried}."
 
@@ -176,7 +171,7 @@ def _may_reorder(effect: Effect) -> bool:
 
 
 def _leakage_finding(effect: Effect) -> str:
-    """What training on the targets' future does to the scores."""
+    """A sentence on what training on the targets' future does to the scores."""
     shift = effect.lead
     if effect.too_few_to_tell:
         users = counted(effect.users, "user")
@@ -191,7 +186,7 @@ def _leakage_finding(effect: Effect) -> str:
 
 
 def _order_finding(effect: Effect) -> str:
-    """What shuffling each history does to the scores."""
+    """A sentence on what shuffling each history does to the scores."""
     losses = [s for s in effect.shifts if s.clear and (s.relative or 0) <= -_LITTLE]
     if not losses and any(shift.too_few_to_tell for shift in effect.shifts):
         return f"The users are {TOO_FEW} whether order carries signal."
@@ -210,7 +205,7 @@ def methods(impact: Impact) -> str:
         f"We {protocol.description}. Each model ranked all {protocol.catalogue:,} train items, "
         f"{'less' if protocol.filter_seen else 'including'} those in the user's input, for "
         f"{counted(protocol.targets, 'target')} of {counted(protocol.users, 'user')}. "
-        "A cold target is a miss, and ties of scores are broken by a seeded lot for each item. "
+        "A cold target is a miss, and equal scores follow one seeded random order of the items. "
         "Intervals are 95% bootstrap intervals over users, paired for differences."
     )
 
@@ -234,16 +229,11 @@ def relative(shift: Shift) -> str:
     return ("+" if shift.relative > 0 else "−") + percent(abs(shift.relative))
 
 
-def span(figure: Estimate) -> str:
+def interval_text(figure: Estimate) -> str:
     """An estimate's interval as text."""
     return f"{fixed(figure.low)} to {fixed(figure.high)}"
 
 
-def tau(effect: Effect) -> str:
-    """Kendall's τ between the models' orders before and after a change, as text."""
-    return fixed(effect.tau, 2)
-
-
-def doubt(effect: Effect) -> str:
+def why_unclear(effect: Effect) -> str:
     """Why an effect is not clear, if it is not."""
     return "" if effect.lead.clear else TOO_FEW if effect.too_few_to_tell else "within noise"

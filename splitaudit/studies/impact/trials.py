@@ -58,17 +58,17 @@ class Trial:
         return Train.of(self.events, self.dataset, seed, self.validation)
 
     @lazy
-    def content(self) -> int:
-        """A fingerprint of the train events that is blind to their order."""
+    def fingerprint(self) -> int:
+        """A checksum of the train events that does not depend on their order."""
         events = self.events
         users = np.repeat(events.user_key, events.lengths)
         return int(checksums(users, events.item, events.time).sum())
 
     def trains_like(self, other: "Trial", sequential: bool) -> bool:
         """Whether both have the same train events; if `sequential`, in the same order too."""
-        if len(self.events.item) != len(other.events.item) or self.content != other.content:
-            return False
-        return not sequential or np.array_equal(self.events.item, other.events.item)
+        own, theirs = self.events.item, other.events.item
+        same = len(own) == len(theirs) and self.fingerprint == other.fingerprint
+        return same and (not sequential or np.array_equal(own, theirs))
 
     def tests_like(self, other: "Trial") -> bool:
         """Whether both have the same test inputs and targets."""
@@ -119,9 +119,9 @@ class Evaluator:
     """Scores the models on any trial. Those trained on `base` are reused if train is the same."""
 
     def __init__(
-        self, entries: Sequence[Entry], base: Trial, hide_seen: bool, k: int, seed: int
+        self, entries: Sequence[Entry], base: Trial, filter_seen: bool, k: int, seed: int
     ) -> None:
-        self.base, self.hide_seen, self.k, self.seed = base, hide_seen, k, seed
+        self.base, self.filter_seen, self.k, self.seed = base, filter_seen, k, seed
         self.train = base.train(seed)
         self.entries = [entry for entry in entries if not entry.fixed]
         self.fitted = {entry.name: self._fit(entry, self.train, seed) for entry in entries}
@@ -134,7 +134,7 @@ class Evaluator:
         for entry, refit in zip(self.entries, stale, strict=True):
             announce(f"{label}: {entry.name}")
             fitted = Fitted.of(entry, train, self.seed) if refit else self.fitted[entry.name]
-            ranks.append(fitted.rank(trial.test, self.hide_seen).ranks)
+            ranks.append(fitted.rank(trial.test, self.filter_seen).ranks)
         return self.scores(trial.test, ranks)._replace(refitted=np.array(stale))
 
     def scores(self, cases: Cases, ranks: Sequence[Array]) -> Scores:
@@ -145,7 +145,7 @@ class Evaluator:
 
     def retrained(self, entry: Entry, seed: int) -> float:
         """NDCG on the config's own trial after training with another seed."""
-        ranks = self._fit(entry, self.train, seed).rank(self.base.test, self.hide_seen).ranks
+        ranks = self._fit(entry, self.train, seed).rank(self.base.test, self.filter_seen).ranks
         return float(self.scores(self.base.test, [ranks]).values.mean())
 
     def without_cold_targets(self) -> Trial:

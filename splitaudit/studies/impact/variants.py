@@ -1,16 +1,19 @@
 """The variants of a config, each of which changes one choice, and the running of them."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from splitaudit.data.arrays import Array
 from splitaudit.data.log import Log
+from splitaudit.data.target_rules import RULES
 from splitaudit.errors import ConfigError
 from splitaudit.options import UNITS, format_duration
 from splitaudit.phrases import duration
+from splitaudit.pipeline.prepare import Loaded, Pipeline
 from splitaudit.preprocessing.core import Core
 from splitaudit.preprocessing.step import Prepared, Step
 from splitaudit.preprocessing.steps import DropConsecutiveRepeats, ShuffleTies
@@ -62,13 +65,13 @@ class Variant(NamedTuple):
 class Variants:
     """Makes the variants of a config, with a method named for each choice.
 
-    `log` is what the config's `steps` leave, and `train_times` its train's median and last time.
+    `log` is what the config's `steps` leave, and `train_times` has the times in its train.
     """
 
     steps: tuple[Step, ...]
     splitter: Splitter
     log: Log
-    train_times: tuple[int, int]
+    train_times: Array
 
     def of(self, choice: Choice) -> list[Variant]:
         """The variants of one choice. Raises `InapplicableError` if the log allows none."""
@@ -81,9 +84,8 @@ class Variants:
         if not self.log.summarise(lambda events: int(events.tied.sum())):
             raise InapplicableError("No two events of a user share a time.")
         if (steps := self._without(ShuffleTies)) != self.steps:
-            yield self._with_steps(
-                "ties", "Leaving ties in file order", "no shuffle_ties step", steps
-            )
+            label = "Leaving ties in file order"
+            yield self._with_steps("ties", label, "no shuffle_ties step", steps)
         else:
             variant = self._with_steps("ties", "Shuffling ties", "step: shuffle_ties", steps)
             yield variant._replace(reshuffled=True)
@@ -119,12 +121,9 @@ class Variants:
     def _target(self) -> Iterator[Variant]:
         if not isinstance(self.splitter, TimeCut):
             raise InapplicableError("Only a time cut has a rule for targets.")
-        events = {"last": "last event", "first": "first event", "all": "events, all at once"}
-        for rule, which in events.items():
-            if rule != self.splitter.target:
-                yield self._with_split(
-                    f"target-{rule}", f"Targeting each user's {which}", target=rule
-                )
+        for name, rule in RULES.items():
+            if rule.label and name != self.splitter.target:
+                yield self._with_split(f"target-{name}", f"Targeting {rule.label}", target=name)
 
     def _split(self) -> Iterator[Variant]:
         filters = {key: getattr(self.splitter, key) for key in Splitter.model_fields}
@@ -142,7 +141,8 @@ class Variants:
         if self.splitter.train_window:
             yield self._with_split("window", "Training on all of the past", train_window=None)
             return
-        middle, last = self.train_times
+        middle = int(np.quantile(self.train_times, 0.5, method="lower"))
+        last = int(self.train_times.max())
         seconds = max((last - middle) // self.log.clock.per_second, 1)
         seconds -= seconds % next(unit for unit in list(UNITS.values())[1:] if unit <= seconds)
         length = duration(seconds) if self.log.clock.dated else f"{seconds:,} steps"
@@ -167,20 +167,20 @@ class Variants:
         return Variant(id, label, setting, self.steps, self.splitter.model_copy(update=change))
 
 
-@dataclass
 class VariantRunner:
-    """Evaluates the variants and controls that `options` ask for, and lists those `skipped`.
+    """Evaluates the variants and controls that the config asks for, and lists those `skipped`.
 
-    `before` has the scores under the config, whose log is `prepared` and split by `splitter`.
+    `before` has the scores under the config itself.
     """
 
-    evaluator: Evaluator
-    before: Scores
-    prepared: Prepared
-    splitter: Splitter
-    prepare: Callable[[Sequence[Step]], Prepared]
-    options: ImpactOptions
-    skipped: list[Skipped] = field(default_factory=list)
+    def __init__(
+        self, evaluator: Evaluator, before: Scores, loaded: Loaded, pipeline: Pipeline
+    ) -> None:
+        assert pipeline.config.split
+        self.evaluator, self.before, self.loaded = evaluator, before, loaded
+        self.config, self.prepared = pipeline.config, pipeline.prepared
+        self.splitter, self.options = pipeline.config.split, self.config.section(ImpactOptions)
+        self.skipped: list[Skipped] = []
 
     def contrasts(self) -> Iterator[Contrast]:
         """The scores before and after each change that can be made."""
@@ -209,10 +209,8 @@ class VariantRunner:
             raise InapplicableError("A supplied split cannot be made again in another way.")
 
     def _of_variants(self, choice: Choice) -> Iterator[Contrast]:
-        times = self.evaluator.base.events.time
-        middle = int(np.quantile(times, 0.5, method="lower")) if choice == "window" else 0
-        steps, log = self.prepared.steps, self.prepared.log
-        for variant in Variants(steps, self.splitter, log, (middle, int(times.max()))).of(choice):
+        steps, log, times = self.prepared.steps, self.prepared.log, self.evaluator.base.events.time
+        for variant in Variants(steps, self.splitter, log, times).of(choice):
             try:
                 after = self._scores(variant)
             except (InapplicableError, ConfigError) as reason:
@@ -225,8 +223,9 @@ class VariantRunner:
     def _scores(self, variant: Variant) -> list[Scores]:
         """The scores under a variant: once, or for each shuffle of the ties."""
         if not variant.reshuffled:
-            prepared = self.prepare(variant.steps)
-            if variant.splitter == self.splitter and self._is_the_same(prepared, variant):
+            prepared = self._prepare(variant.steps)
+            same_log = variant.id != "ties" and prepared.log.size == self.prepared.log.size
+            if same_log and variant.splitter == self.splitter:
                 raise InapplicableError("It changes no event of this log.")
             return [self._run(self._trial(prepared, variant), variant.label)]
         return [
@@ -236,16 +235,16 @@ class VariantRunner:
             for n in range(self.options.tie_seeds)
         ]
 
-    def _is_the_same(self, prepared: Prepared, variant: Variant) -> bool:
-        """Whether the variant's steps leave the log as the config's do."""
-        return variant.id != "ties" and prepared.log.size == self.prepared.log.size
+    def _prepare(self, steps: tuple[Step, ...]) -> Prepared:
+        """The log after these steps instead of the config's."""
+        return self.loaded.pipeline(self.config.model_copy(update={"preprocess": steps})).prepared
 
     def _reshuffled(self, variant: Variant, draw: int) -> Prepared:
         """The log, prepared after its ties were shuffled with another seed.
 
         Each shuffle is a copy of the log, so none is kept.
         """
-        prepared = self.prepare(()).then(ShuffleTies(), self.evaluator.seed + draw)
+        prepared = self._prepare(()).then(ShuffleTies(), self.evaluator.seed + draw)
         for step in variant.steps:
             prepared = prepared.then(step, self.evaluator.seed)
         return prepared
@@ -257,9 +256,8 @@ class VariantRunner:
 
     def _run(self, trial: Trial, label: str) -> Scores:
         """Scores a trial, unless it equals the config's own."""
-        if trial.tests_like(self.evaluator.base) and trial.trains_like(
-            self.evaluator.base, sequential=True
-        ):
+        base = self.evaluator.base
+        if trial.tests_like(base) and trial.trains_like(base, sequential=True):
             raise InapplicableError("It changes neither train nor test.")
         return self.evaluator.run(trial, label)
 

@@ -1,8 +1,7 @@
 """Measures each scenario, and tells whether a protocol changes the leaderboard."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import takewhile
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,6 @@ from splitaudit.evaluation.estimates import (
 from splitaudit.studies.sampling.result import (
     Answer,
     Enough,
-    Measure,
     SampledModelResult,
     Scenario,
     Swap,
@@ -143,29 +141,28 @@ def _enough(
     return sorted(found, key=lambda one: (one.n or np.inf, one.sampler != protocol.sampler))
 
 
-class ScenarioEstimator:
-    """Estimates the measures of each log, against one ground truth or none."""
+def measured_scenarios(
+    logs: Array,
+    settings: Sequence[SamplerSetting],
+    models: Sequence[str],
+    seed: int,
+    truth: Array | None,
+) -> Iterator[list[Scenario]]:
+    """For each log, its `leaderboards` with estimates of the measures that are taken per user.
 
-    def __init__(
-        self,
-        settings: Sequence[SamplerSetting],
-        models: Sequence[str],
-        seed: int,
-        truth: Array | None,
-    ) -> None:
-        self._settings, self._models, self._seed, self._truth = settings, models, seed, truth
-        self._preferred = None if truth is None else preferences(truth)
-
-    def scenarios(self, scores: Array) -> list[Scenario]:
-        """A scenario for each setting, from a log's settings × users × models."""
-        measures = _per_user(scores, self._settings.index(FULL), self._preferred)
-        found = user_means(np.concatenate(list(measures.values())).T, self._seed)
-        plain = leaderboards(scores, self._settings, self._models, self._truth)
-        updates: list[dict[str, Any]] = [
-            dict(zip(measures, found[number :: len(plain)], strict=True))
-            for number in range(len(plain))
+    Each of `logs`, and the ground `truth` if there is one, is scores as settings × users × models.
+    """
+    full, true = settings.index(FULL), None if truth is None else preferences(truth)
+    for scores in logs:
+        own = np.stack([preferences(one) for one in scores])
+        measures = {"tie_rate": tie_rate(own), "fidelity": tau_b(own, own[full])}
+        if true is not None:
+            measures |= {"robustness": tau_b(own, true), "predictive_power": tau_b(own, true[full])}
+        means = user_means(np.concatenate(list(measures.values())).T, seed)
+        yield [
+            one.model_copy(update=dict(zip(measures, means[n :: len(settings)], strict=True)))
+            for n, one in enumerate(leaderboards(scores, settings, models, truth))
         ]
-        return [one.model_copy(update=more) for one, more in zip(plain, updates, strict=True)]
 
 
 def leaderboards(
@@ -193,12 +190,3 @@ def leaderboards(
         )
         for number, setting in enumerate(settings)
     ]
-
-
-def _per_user(scores: Array, full: int, truth: Array | None = None) -> dict[Measure, Array]:
-    """Each measure as settings × users. `truth` has the preferences on the ground truth."""
-    own = np.stack([preferences(one) for one in scores])
-    measures: dict[Measure, Array] = {"tie_rate": tie_rate(own), "fidelity": tau_b(own, own[full])}
-    if truth is not None:
-        measures |= {"robustness": tau_b(own, truth), "predictive_power": tau_b(own, truth[full])}
-    return measures

@@ -8,14 +8,7 @@ import altair as alt
 
 from splitaudit.phrases import percent
 from splitaudit.render.html.charts import bars_view
-from splitaudit.render.html.parts import (
-    Chart,
-    Key,
-    View,
-    colour,
-    columns,
-    series_colour,
-)
+from splitaudit.render.html.parts import Chart, Key, View, colour, columns, series_colour
 from splitaudit.render.html.specs import COLOUR, dataset, layered
 from splitaudit.render.outcome import grouped
 from splitaudit.studies.sampling.result import (
@@ -232,7 +225,7 @@ def _curves_view(
         "series": series,
         "colours": [_SAMPLER_COLOURS[name] for name in series],
         "extent": [min(least, 0), 1],
-        "spelling": ".0%" if measure == "tie_rate" else ".1f",
+        "number_format": ".0%" if measure == "tie_rate" else ".1f",
     }
     dropped = max(getattr(scenario, measure).undefined for scenario in scenarios)
     assert audit.setup
@@ -262,8 +255,8 @@ def negatives_chart(deciles: dict[str, list[float]]) -> Chart:
 def _deciles_view(deciles: dict[str, list[float]]) -> View:
     """The negatives' shares as bars, under outlines for the catalogue and the targets."""
     negatives, catalogue, targets = (
-        [{"bin": n, "amount": share, "colour": paint} for n, share in enumerate(deciles[name])]
-        for name, paint in _DECILE_COLOURS.items()
+        [{"bin": n, "amount": share, "colour": fill} for n, share in enumerate(deciles[name])]
+        for name, fill in _DECILE_COLOURS.items()
     )
     tips = {
         n: "\n".join(f"{name}: {percent(s[n])}" for name, s in deciles.items()) for n in range(10)
@@ -318,7 +311,7 @@ def _curves_spec(title: str) -> dict[str, Any]:
         tickCount=4,
         ticks=False,
         domain=False,
-        labelExpr="format(datum.value, spelling)",
+        labelExpr="format(datum.value, number_format)",
     )
     scale = alt.Scale(domain=alt.ExprRef("extent"), nice=False)
     y = alt.Y("value:Q", axis=axis, scale=scale)
@@ -338,7 +331,7 @@ def _curves_spec(title: str) -> dict[str, Any]:
         series=[],
         colours=[],
         extent=[0, 1],
-        spelling="",
+        number_format="",
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,6 @@ from scipy.sparse import csr_array
 from splitaudit.data.arrays import Array, lazy, positions
 from splitaudit.data.draws import portion
 from splitaudit.data.events import Events
-from splitaudit.data.hashing import random_keys, splitmix64
 from splitaudit.data.log import Log
 from splitaudit.data.split import TARGET, Split
 from splitaudit.errors import InputError
@@ -23,6 +23,7 @@ from splitaudit.studies.sampling.samplers import (
     UNSEEN,
     Exposure,
     SamplerTrial,
+    cell_keys,
     exponentials,
     sampling_keys,
     zipf,
@@ -87,9 +88,7 @@ class GroundTruth:
 
     def without_random_sample(self, seed: int) -> "GroundTruth":
         """The matrix less a uniform tenth of its cells, which become WTD's sample."""
-        drawn = splitmix64(
-            random_keys(self.user_keys, seed, "held out").view(np.uint64)[:, None] + self.item_keys
-        )
+        drawn = cell_keys(self.user_keys, self.item_keys, seed, "held out")
         observed = self.labels != UNSEEN
         among = drawn[observed]
         rows = portion(HELD_OUT, len(among))
@@ -108,10 +107,20 @@ class GroundTruth:
         """The log that a logger records at each sparsity. A sparser one is part of a denser one."""
         draw_order = self._draw_order(LOGGERS[logger](self), seed, f"logger {logger}")
         cells = np.count_nonzero(self.labels, axis=1).astype(object)
+        first_positive = draw_order.min(
+            1, where=self.labels == POSITIVE, initial=len(self.item_keys)
+        )
+
+        def logged(quota: Array, users: Array) -> Array:
+            """The labels of each user's first `quota` cells drawn, and of the first positive."""
+            order = draw_order[users]
+            kept = (order < quota[users, None]) | (order == first_positive[users, None])
+            return np.asarray(self.labels[users] * kept)
+
         for sparsity in sparsities:
             kept = 1 - Fraction(str(sparsity))  # As written: 10 cells at 0.9 leave 1, not 0.
             quota = (cells * kept.numerator // kept.denominator).astype(draw_order.dtype)
-            yield self._exposure(_Logged(self.labels, draw_order, quota), logger, sparsity)
+            yield self._exposure(partial(logged, quota), logger, sparsity)
 
     def _draw_order(self, weights: Array, seed: int, purpose: str) -> Array:
         """Each cell's place in a weighted draw of its user's row. Unobserved cells come last."""
@@ -139,21 +148,6 @@ class GroundTruth:
         return Exposure(labels, counts > 0, counts, positives, True, *sample, logger, sparsity)
 
 
-class _Logged:
-    """A simulated log's labels: each user's first `quota` cells drawn, and first positive."""
-
-    def __init__(self, labels: Array, draw_order: Array, quota: Array) -> None:
-        self._labels, self._draw_order, self._quota = labels, draw_order, quota
-        self._first_positive = draw_order.min(1, where=labels == POSITIVE, initial=labels.shape[1])
-
-    def __call__(self, users: Array) -> Array:
-        draw_order = self._draw_order[users]
-        kept = (draw_order < self._quota[users, None]) | (
-            draw_order == self._first_positive[users, None]
-        )
-        return np.asarray(self._labels[users] * kept)
-
-
 # Every item of a fully observed matrix has about as many cells, so popularity comes from training.
 LOGGERS: dict[str, Callable[[GroundTruth], Array]] = {
     "uniform": lambda truth: np.ones(len(truth.item_keys)),
@@ -170,8 +164,6 @@ class EvaluationData:
 
     Models are fitted on `train` and given `inputs`. `popularity` has each column's training rows.
     """
-
-    __test__ = False
 
     axes: MatrixAxes
     train: Log
@@ -215,11 +207,8 @@ def from_split(
     split: Split, whole: Log, positive: Filter | None, filter_seen: bool
 ) -> EvaluationData:
     """Evaluation data whose log is the split's test targets. `whole` is the log that was split."""
-    shown, inputs, train = (
-        split.target("test"),
-        split.input("test"),
-        _positive_rows(split.train, positive),
-    )
+    shown, inputs = split.target("test"), split.input("test")
+    train = _positive_rows(split.train, positive)
     good = _positive_rows(shown, positive)
     _refuse_empty(train, "train", positive)
     _refuse_empty(good, "the test targets", positive)

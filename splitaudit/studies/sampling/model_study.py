@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from threading import Lock
-from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -18,7 +17,7 @@ from splitaudit.evaluation.rankings import MISS
 from splitaudit.evaluation.scoring import Fitted
 from splitaudit.progress import announce
 from splitaudit.results import Skipped
-from splitaudit.studies.sampling.answer import ScenarioEstimator, answer
+from splitaudit.studies.sampling.answer import answer, measured_scenarios
 from splitaudit.studies.sampling.checks import (
     MOST_UNRANKED,
     Leaderboards,
@@ -39,9 +38,7 @@ from splitaudit.studies.sampling.result import (
 from splitaudit.studies.sampling.samplers import (
     FULL,
     SUPPLIED,
-    WEIGHTS,
     Exposure,
-    SamplerSetting,
     sampler_settings,
     why_unusable,
 )
@@ -81,11 +78,7 @@ class FittedModels:
     """The models, each trained once, which then rank the evaluated items for any user."""
 
     def __init__(
-        self,
-        entries: Sequence[Entry],
-        data: EvaluationData,
-        seed: int,
-        validation: Cases | None = None,
+        self, entries: Sequence[Entry], data: EvaluationData, seed: int, validation: Cases | None
     ) -> None:
         train = Train.of(histories_of(data.train), data.train.dataset, seed, validation)
         self._inputs = train.known(data.axes.histories(data.inputs))
@@ -124,18 +117,12 @@ class ModelStudy:
     """Compares the samplers on some data. Making one refuses a bad plan before any training."""
 
     def __init__(
-        self,
-        data: EvaluationData,
-        options: SamplingOptions,
-        seed: int,
-        lists: SuppliedLists | None = None,
+        self, data: EvaluationData, options: SamplingOptions, seed: int, lists: SuppliedLists | None
     ) -> None:
         self._data, self._options, self._seed, self._lists = data, options, seed, lists
         if reason := why_unusable(options.sampler, data.log):
             raise ConfigError(f"sampling.sampler is {options.sampler}, which cannot run. {reason}")
-        self._chosen = SamplerSetting(
-            options.sampler, options.n if options.sampler in WEIGHTS else None
-        )
+        [self._chosen] = sampler_settings([options.sampler], [options.n])
         samplers = dict.fromkeys([FULL.sampler, *options.samplers, options.sampler])
         reasons = {sampler: why_unusable(sampler, data.log) for sampler in samplers}
         self._skipped = [Skipped(what=s, reason=why) for s, why in reasons.items() if why]
@@ -195,10 +182,10 @@ class ModelStudy:
     def _simulated(self) -> Iterator[Exposure]:
         """A log for each logger and sparsity, if there is a ground truth."""
         sparsities = [sparsity for sparsity in self._options.sparsities if sparsity]
-        for logger in self._options.loggers if self._data.truth and sparsities else ():
-            assert self._data.truth
-            announce(f"Simulating the {logger} logger")
-            yield from self._data.truth.logs(logger, sparsities, self._seed)
+        if (truth := self._data.truth) and sparsities:
+            for logger in self._options.loggers:
+                announce(f"Simulating the {logger} logger")
+                yield from truth.logs(logger, sparsities, self._seed)
 
     def _sample(self, scores_per_user: int) -> Array:
         """The users to evaluate: as many as the config says, or as time and memory allow."""
@@ -214,9 +201,7 @@ class ModelStudy:
     ) -> list[Scenario]:
         """The measures of every setting on every log, by logger and then by sparsity."""
         truth = scores[0] if self._data.truth else None
-        whole, *others = map(
-            ScenarioEstimator(self._settings, models, self._seed, truth).scenarios, scores
-        )
+        whole, *others = measured_scenarios(scores, self._settings, models, self._seed, truth)
         if truth is None:
             return whole
         # Every logger keeps the whole matrix at sparsity 0, so that is evaluated only once.
@@ -232,12 +217,9 @@ class ModelStudy:
         ]
 
     def _setup(self, users: Array, models: Sequence[str]) -> Setup:
-        data = self._data
-        kind: Literal["positives", "exposure"] = (
-            "exposure" if self._options.positive else "positives"
-        )
+        data, positive = self._data, self._options.positive
         return Setup(
-            kind="ground truth" if data.truth else kind,
+            kind="ground truth" if data.truth else "exposure" if positive else "positives",
             users=len(users),
             population=len(self._population),
             items=len(data.axes.item_keys),

@@ -60,6 +60,34 @@ class Negatives(NamedTuple):
     def record(self) -> InputFile:
         return file_record(self.name, self.bytes, len(distinct(self.rows)), self.users, self.items)
 
+    def faults(self) -> NegativeLists:
+        """Counts the faults that can be seen without a log."""
+        positives = None if self.targets is None else self.share(self.items == self.targets)
+        return NegativeLists(self.duplicates(), positives)
+
+    def duplicates(self) -> Share:
+        """The negatives that repeat an item of their list."""
+        return self.share(seen_before(self.lists, self.items))
+
+    def share(self, flagged: Mask) -> Share:
+        """The flagged negatives' share, with the first of their rows as examples."""
+        rows = distinct(self.rows[flagged])[:_EXAMPLES].tolist()
+        examples = [Example(file=self.name, row=row) for row in rows]
+        return Share(int(flagged.sum()), len(flagged), examples)
+
+    def summary(self, deciles: dict[str, Array]) -> NegativesSummary:
+        """The lists' sizes, beside the `deciles` of popularity, which take a log."""
+        lengths = np.unique_counts(self.lists).counts
+        return NegativesSummary(
+            file=self.name,
+            lists=len(lengths),
+            negatives=len(self.items),
+            items=len(distinct(self.items)),
+            shortest=lengths.min(),
+            longest=lengths.max(),
+            deciles={name: shares.tolist() for name, shares in deciles.items()},
+        )
+
 
 class Drawn(NamedTuple):
     """Some users' lists. Both frames have the columns `user_id` and `item_id`."""
@@ -169,15 +197,14 @@ def _ncf_lines(batch: Drawn) -> pl.DataFrame:
 
 @dataclass(frozen=True)
 class SuppliedLists:
-    """Audits a file of negatives, against the data that it is meant for if that is given."""
+    """Audits a file of negatives, against the data that it is meant for."""
 
     file: Negatives
-    data: EvaluationData | None = None
+    data: EvaluationData
 
     @lazy
     def _cells(self) -> tuple[Array, Array]:
         """Each negative's row and column in the evaluation data, or -1."""
-        assert self.data
         axes = self.data.axes
         rows = positions(self.file.users, axes.users.user_key)
         return rows, positions(self.file.items, axes.item_keys)
@@ -187,7 +214,7 @@ class SuppliedLists:
         """Marks the negatives whose user and item are known. Refuses a file with none."""
         rows, columns = self._cells
         matched: Mask = (rows >= 0) & (columns >= 0)
-        if not (self.data and np.isin(rows[matched], self.data.users).any()):
+        if not np.isin(rows[matched], self.data.users).any():
             raise InputError(
                 f"No list in {self.file.name} has a user and an item of the test targets. "
                 "Give the lists with the ids of the log, or the split that they were drawn for."
@@ -197,12 +224,10 @@ class SuppliedLists:
     @lazy
     def users(self) -> Array:
         """The evaluated users who have a positive and a list."""
-        assert self.data
         return np.intersect1d(self._cells[0][self._matched], self.data.users)
 
     def lists(self) -> Callable[[Array], Array]:
         """A function from users to their lists: faults and all, but without unknown items."""
-        assert self.data
         rows, columns = (part[self._matched] for part in self._cells)
         users, width = self.data.targets.shape
         lengths = np.bincount(rows, minlength=users)
@@ -216,57 +241,35 @@ class SuppliedLists:
 
     def faults(self) -> NegativeLists:
         """Counts what the checks of supplied negatives judge."""
-        duplicates = self._share(seen_before(self.file.lists, self.file.items))
-        if not self.data:
-            known = self.file.targets is not None
-            return NegativeLists(duplicates, self._share(self._is_target) if known else None)
+        mean = {name: float(self._percentiles @ n / n.sum()) for name, n in self._per_item.items()}
         return NegativeLists(
-            duplicates,
-            self._positives(self.data),
+            self.file.duplicates(),
+            self._positives(),
             filter_seen=self.data.seen is not None,
             unmatched=self._unmatched(),
             evaluated=len(self.users),
-            popularity={
-                n: float(self._percentiles @ c / c.sum()) for n, c in self._per_item.items()
-            },
+            popularity=mean,
         )
 
     def summary(self) -> NegativesSummary:
         """The lists' sizes, and how their items' popularity is spread."""
-        lengths = np.unique_counts(self.file.lists).counts
         tenths = {
             name: np.histogram(self._percentiles, 10, (0, 1), weights=rows)[0] / rows.sum()
-            for name, rows in (self._per_item if self.data else {}).items()
+            for name, rows in self._per_item.items()
         }
-        return NegativesSummary(
-            file=self.file.name,
-            lists=len(lengths),
-            negatives=len(self.file.items),
-            items=len(distinct(self.file.items)),
-            shortest=lengths.min(),
-            longest=lengths.max(),
-            deciles={name: shares.tolist() for name, shares in tenths.items()},
-        )
+        return self.file.summary(tenths)
 
-    @property
-    def _is_target(self) -> Mask:
-        """The negatives that equal the target which the file itself gives for their list."""
-        file = self.file
-        return (
-            np.zeros(len(file.items), bool) if file.targets is None else file.items == file.targets
-        )
-
-    def _positives(self, data: EvaluationData) -> Share:
+    def _positives(self) -> Share:
         """The negatives that are a target of their user, or a filtered item."""
-        flagged = self._is_target
+        data, items, targets = self.data, self.file.items, self.file.targets
+        flagged = np.zeros(len(items), bool) if targets is None else items == targets
         excluded = data.targets if data.seen is None else data.targets + data.seen
         rows, columns = (part[self._matched] for part in self._cells)
         flagged[self._matched] |= excluded[rows, columns] > 0
-        return self._share(flagged)
+        return self.file.share(flagged)
 
     def _unmatched(self) -> Share:
         """The users who lack a list or a target, or whose list does not fit the split."""
-        assert self.data
         (rows, _), wrong = self._cells, ~self._matched
         if self.file.targets is not None:
             target = positions(self.file.targets, self.data.axes.item_keys)
@@ -275,13 +278,12 @@ class SuppliedLists:
         faults = len(
             np.union1d(np.setdiff1d(self.data.users, self.users), rows[wrong & (rows >= 0)])
         )
-        strangers = len(distinct(self.file.users[rows < 0]))
-        return Share(faults + strangers, users + strangers, self._share(wrong).examples)
+        unknown = len(distinct(self.file.users[rows < 0]))
+        return Share(faults + unknown, users + unknown, self.file.share(wrong).examples)
 
     @lazy
     def _percentiles(self) -> Array:
         """The share of the items that are less popular than each, with equals counted as half."""
-        assert self.data
         counts, ordered = self.data.popularity, np.sort(self.data.popularity)
         twice = np.searchsorted(ordered, counts) + np.searchsorted(ordered, counts, side="right")
         return np.asarray(twice / (2 * len(counts)))
@@ -289,16 +291,9 @@ class SuppliedLists:
     @lazy
     def _per_item(self) -> dict[str, Array]:
         """How often each item is a negative, a target, and in the catalogue."""
-        assert self.data
         width = self.data.targets.shape[1]
         return {
             "negatives": np.bincount(self._cells[1][self._matched], minlength=width),
             "targets": np.bincount(self.data.targets.indices, minlength=width),
             "catalogue": np.ones(width),
         }
-
-    def _share(self, flagged: Mask) -> Share:
-        """The flagged negatives' share, with the first of their rows as examples."""
-        rows = distinct(self.file.rows[flagged])[:_EXAMPLES].tolist()
-        examples = [Example(file=self.file.name, row=row) for row in rows]
-        return Share(int(flagged.sum()), len(flagged), examples)

@@ -15,14 +15,7 @@ from splitaudit.render.html.parts import (
 from splitaudit.render.html.recipe import recipe
 from splitaudit.render.outcome import one_per_check
 from splitaudit.results import CheckResult
-from splitaudit.studies.sampling.charts import (
-    curves_by_size,
-    curves_by_sparsity,
-    measured,
-    negatives_chart,
-    on_whole_log,
-    places_chart,
-)
+from splitaudit.studies.sampling import charts
 from splitaudit.studies.sampling.result import Answer, SamplingAudit, protocol_name
 from splitaudit.studies.sampling.text import briefs, facts, methods, opening, skipped
 
@@ -35,7 +28,7 @@ def render_sampling(audit: SamplingAudit) -> str:
         facts(audit),
         ShownReach.of(audit.reach),
         split_alerts=one_per_check(audit.split_alerts),
-        blocks=[places_chart(audit)],
+        blocks=[charts.places_chart(audit)],
         briefs=[Brief(*line) for line in briefs(audit)],
     )
     sections = [
@@ -106,7 +99,7 @@ def _swaps_table(answer: Answer, name: str) -> Table:
 def _agreement_table(audit: SamplingAudit) -> Table | None:
     """A table of Kendall's τ against full ranking, for each sampler and number of negatives."""
     assert audit.answer
-    whole, answer = on_whole_log(audit), audit.answer
+    whole, answer = charts.on_whole_log(audit), audit.answer
     least = {one.sampler: one.n for one in answer.enough}
     samplers = least or dict.fromkeys(s.sampler for s in whole if s.n)
     sizes = sorted({s.n for s in whole if s.n})
@@ -159,7 +152,7 @@ def _score_cells(values: Mapping[str, float]) -> list[Cell]:
 
 def _measures_section(audit: SamplingAudit) -> Section | None:
     """Fidelity and the other measures against the number of negatives."""
-    if not (charts := curves_by_size(audit)):
+    if not (curves := charts.curves_by_size(audit)):
         return None
     lede = (
         "Each measure is taken per user and then averaged. Bands are 95% intervals over "
@@ -167,7 +160,7 @@ def _measures_section(audit: SamplingAudit) -> Section | None:
     )
     if audit.setup and audit.setup.kind == "positives":
         lede += " Where every row is positive, positivity and skew have the same weights."
-    return Section("measures", "Measures", [lede, *charts, _figures_table(audit)])
+    return Section("measures", "Measures", [lede, *curves, _figures_table(audit)])
 
 
 def _figures_table(audit: SamplingAudit) -> Table:
@@ -184,24 +177,24 @@ def _figures_table(audit: SamplingAudit) -> Table:
             estimate_cell(one.tie_rate, 3),
             decimal_cell(one.leaderboard_agreement, 2),
         ]
-        for one in on_whole_log(audit)
+        for one in charts.on_whole_log(audit)
     ]
     head = ["Sampler", "n", "Fidelity", "Users without τ", "Tie rate", "Leaderboard agreement"]
-    title = "The figures" + (" for the whole matrix" if len(measured(audit)) > 2 else "")
+    title = "The figures" + (" for the whole matrix" if len(charts.measured(audit)) > 2 else "")
     note = "sampling.json has every scenario, with each model's score."
     return Table("figures", title, head, rows, note=note, folded=True)
 
 
 def _sparsity_section(audit: SamplingAudit) -> Section | None:
     """The measures against the sparsity of simulated logs."""
-    if not (charts := curves_by_sparsity(audit)):
+    if not (curves := charts.curves_by_sparsity(audit)):
         return None
     n = audit.config["sampling"]["n"]
     lede = (
         "A logger keeps part of each user's row: uniformly, or favouring popular or often liked "
         f"items. Samplers that take an n draw {n:,} here."
     )
-    return Section("sparsity", "Sparsity", [lede, *charts])
+    return Section("sparsity", "Sparsity", [lede, *curves])
 
 
 def _negatives_section(audit: SamplingAudit) -> Section | None:
@@ -212,7 +205,7 @@ def _negatives_section(audit: SamplingAudit) -> Section | None:
         f"{lists.file} has {lists.negatives:,} negatives in {lists.lists:,} lists, "
         f"of {lists.items:,} distinct items."
     )
-    return Section("negatives", "Negatives", [lede, negatives_chart(lists.deciles)])
+    return Section("negatives", "Negatives", [lede, charts.negatives_chart(lists.deciles)])
 
 
 def _details(check: CheckResult) -> str:

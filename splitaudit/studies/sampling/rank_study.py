@@ -114,9 +114,8 @@ def _metrics(
         exact = np.pad(table, [(0, 0), (0, 1)]).take(ranks - 1, axis=1, mode="clip")
         return dict(zip(gains, exact, strict=True)) | {"MRR": 1 / ranks}
     sampled = SampledRanks(ranks, items, n, replacement)
-    return dict(zip(gains, sampled.expected(table).T, strict=True)) | {
-        "MRR": sampled.reciprocal_rank()
-    }
+    expected = dict(zip(gains, sampled.expected(table).T, strict=True))
+    return expected | {"MRR": sampled.reciprocal_rank()}
 
 
 @dataclass(frozen=True)

@@ -7,18 +7,12 @@ from pydantic import Field, computed_field
 from splitaudit.audit.gate import invalidating_alerts
 from splitaudit.evaluation.estimates import UserMean
 from splitaudit.phrases import counted
-from splitaudit.results import (
-    CheckResult,
-    Figure,
-    JudgedFile,
-    Record,
-    Skipped,
-)
+from splitaudit.results import CheckResult, Figure, JudgedFile, Record, Skipped
 
 Measure = Literal["tie_rate", "fidelity", "robustness", "predictive_power"]
 
 TOLERATED = "future-training"
-"""The one error of a split that leaves a study standing, and counts as a warning here.
+"""The one error of a split that does not invalidate the study, and counts as a warning here.
 
 Other users' later events in train come with the chosen protocol, and show no model its answers.
 """

@@ -17,8 +17,8 @@ from splitaudit.data.split import Split
 from splitaudit.engines.loading import Engine
 from splitaudit.errors import ConfigError, InputError
 from splitaudit.evaluation.data import filters_seen, validation_cases
-from splitaudit.evaluation.models.registry import Entry, model_entries
-from splitaudit.evaluation.side_files import read_predictions
+from splitaudit.evaluation.models.registry import Entry
+from splitaudit.evaluation.side_files import chosen_models
 from splitaudit.exporting.output import check_writable, replacing
 from splitaudit.pipeline.call import AuditArguments, Call, engine_for, with_shared_arguments
 from splitaudit.pipeline.prepare import Loaded, Pipeline, open_source
@@ -51,6 +51,7 @@ from splitaudit.studies.sampling.model_study import (
 from splitaudit.studies.sampling.negatives import (
     NCF,
     Drawn,
+    Negatives,
     SuppliedLists,
     read_negatives,
     write_negatives,
@@ -266,10 +267,10 @@ class _SamplingRun:
 
     def of_lists(self) -> StudyOutcome:
         """Audit supplied lists of negatives alone, without a log to train on."""
-        lists = self._lists(None)
+        lists = self._read_negatives()
         reason = "They need a training log. Give the split's train file too."
         skipped = [Skipped(what=_STUDY, reason=reason)]
-        return StudyOutcome([lists.faults()], negatives=lists.summary(), skipped=skipped)
+        return StudyOutcome([lists.faults()], negatives=lists.summary({}), skipped=skipped)
 
     def of_models(self, objects: Mapping[str, Any], predictions: Mapping[str, Any]) -> StudyOutcome:
         """Train the models, and compare their order under each sampler with that on all items."""
@@ -281,17 +282,19 @@ class _SamplingRun:
                 "`sampling: {positive: {column: rating, min: 4}}`, or use --config kuairec."
             )
         pipeline = self._prepared(needs_split=self.given.ground_truth is None)
-        split = self._audit(pipeline) if self.given.ground_truth is None else _last_split(pipeline)
-        if split and self.given.ground_truth is None:
+        if self.given.ground_truth is None:
+            split = self._audit(pipeline)
+            assert split
             is_empty = not (split.train.size.events and split.target("test").size.events)
             if is_empty and invalidating(self.split_alerts):
                 reason = "The split leaves nothing to train on or to rank."
                 return StudyOutcome([], skipped=[Skipped(what=_STUDY, reason=reason)])
-        elif split:
+        elif split := next(iter(deque(pipeline.splits(), maxlen=1)), None):  # The last fold.
             reason = "The ground truth is evaluated, not its targets."
             self.skipped.append(Skipped(what="the audit of the split", reason=reason))
         data = self._evaluation_data(pipeline, split)
-        lists = None if self.given.negatives is None else self._lists(data)
+        has_lists = self.given.negatives is not None
+        lists = SuppliedLists(self._read_negatives(), data) if has_lists else None
         plan = ModelStudy(data, options, seed, lists)
         self.drawn = plan.drawn
         probes = [e.name for e in chosen if e.name not in objects and e.name not in predictions]
@@ -344,10 +347,8 @@ class _SamplingRun:
                     'Not installed. In splitaudit\'s folder, run `pip install ".[models,lightfm]"`.'
                 )
                 self.skipped.append(Skipped(what=", ".join(absent), reason=reason))
-        files = {name: read_predictions(file, self.config.data) for name, file in lists.items()}
+        found, files = chosen_models(names, objects, lists, self.config.models, self.config.data)
         self.inputs += [file.record for file in files.values()]
-        listed = [file.entry(name) for name, file in files.items()]
-        found = model_entries(names, self.config.models, objects, listed)
         if len(found) < 2:
             raise ConfigError("An order needs two models or more. Add one to sampling.models.")
         return found
@@ -392,19 +393,13 @@ class _SamplingRun:
         self.inputs += log.dataset.files
         return log
 
-    def _lists(self, data: EvaluationData | None) -> SuppliedLists:
-        """Read the supplied lists of negatives."""
+    def _read_negatives(self) -> Negatives:
         file = read_negatives(self.given.negatives, self.config.data)
         self.inputs.append(file.record)
-        return SuppliedLists(file, data)
+        return file
 
     @property
     def _columns(self) -> list[str]:
         """The columns that say which rows are positive."""
         positive = self.options.positive
         return positive.columns if positive else []
-
-
-def _last_split(pipeline: Pipeline) -> Split | None:
-    """The last fold, or None if the config has no split."""
-    return next(iter(deque(pipeline.splits(), maxlen=1)), None)

@@ -8,6 +8,7 @@ A *list* array has a row of column numbers per user, padded with the number of c
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
@@ -22,6 +23,8 @@ from splitaudit.progress import announce
 UNSEEN, NEGATIVE, POSITIVE = 0, 1, 2
 _NEVER = np.float64(np.inf).view(np.int64)
 NEVER_EXPOSED = 0.0001
+Noise = Callable[[str], Array]
+"""For a sampler's name, its Exp(1) number for each user and item of a batch."""
 _BOTTOM = MISS // 2 * 2
 BATCH_CELLS = 1 << 18
 
@@ -34,8 +37,6 @@ class SamplerSetting(NamedTuple):
 
 
 FULL = SamplerSetting("full")
-
-
 SUPPLIED = SamplerSetting("supplied")
 
 
@@ -116,27 +117,13 @@ def sampler_settings(samplers: Iterable[str], sizes: Sequence[int]) -> list[Samp
     ]
 
 
-class SamplerNoise:
-    """The random numbers of a batch of users. All logs share them, so they can be compared."""
-
-    def __init__(self, user_keys: Array, item_keys: Array, seed: int) -> None:
-        self._keys, self._seed = (user_keys, item_keys), seed
-        self._noise: dict[str, Array] = {}
-
-    def noise(self, sampler: str) -> Array:
-        """The sampler's Exp(1) number for each user and item."""
-        if sampler not in self._noise:
-            self._noise[sampler] = exponentials(*self._keys, self._seed, f"sampler {sampler}")
-        return self._noise[sampler]
-
-
 class CandidatePools:
     """The items that can be negatives for a batch of users in one log.
 
     `excluded` marks those that cannot: positives, `seen` items, and items that the log lacks.
     """
 
-    def __init__(self, log: Exposure, users: Array, seen: Mask | None, noise: SamplerNoise) -> None:
+    def __init__(self, log: Exposure, users: Array, seen: Mask | None, noise: Noise) -> None:
         self._weights, self._noise, self.seen = log.weights, noise, seen
         self._labels = log.labels(users)
         self.positive: Mask = self._labels == POSITIVE
@@ -155,7 +142,7 @@ class CandidatePools:
             return np.where(self.excluded, columns, np.arange(columns))
         if sampler == "exposed":
             return listed(self._exposed)
-        noise = self._noise.noise(sampler)
+        noise = self._noise(sampler)
         if n is not None:
             return draw(noise, self._weights[sampler], self.excluded, n)
         wanted = np.count_nonzero(self._exposed, axis=1)
@@ -180,16 +167,16 @@ def draw(noise: Array, weights: Array, excluded: Mask, n: int) -> Array:
     return np.asarray(np.where(words >= _NEVER, columns, words & low))
 
 
-def uniforms(users: Array, items: Array, seed: int, purpose: str) -> Array:
-    """A number in (0, 1) per cell that depends on the two ids' keys, not on any position."""
-    bits = splitmix64(random_keys(users, seed, purpose).view(np.uint64)[:, None] + items)
-    bits >>= np.uint64(12)
-    return np.asarray((bits.view(np.int64) + 0.5) * 2.0**-52)
+def cell_keys(users: Array, items: Array, seed: int, purpose: str) -> Array:
+    """A random key for each user and item that depends on their ids' keys, not on any position."""
+    return splitmix64(random_keys(users, seed, purpose).view(np.uint64)[:, None] + items)
 
 
 def exponentials(users: Array, items: Array, seed: int, purpose: str) -> Array:
-    """An Exp(1) number per cell, made from `uniforms`."""
-    values = uniforms(users, items, seed, purpose)
+    """An Exp(1) number for each user and item, made from `cell_keys`."""
+    bits = cell_keys(users, items, seed, purpose)
+    bits >>= np.uint64(12)
+    values: Array = (bits.view(np.int64) + 0.5) * 2.0**-52
     return np.negative(np.log(values, out=values), out=values)
 
 
@@ -280,7 +267,12 @@ class SamplerTrial:
         return self._by_batch(drawn, users, "Drawing negatives")
 
     def _pools(self, batch: Array, logs: Sequence[Exposure]) -> Iterator[CandidatePools]:
-        noise = SamplerNoise(self.user_keys[batch], self.item_keys, self.seed)
+        """Each log's pools. They share their random numbers, so that logs can be compared."""
+
+        @cache
+        def noise(name: str) -> Array:
+            return exponentials(self.user_keys[batch], self.item_keys, self.seed, f"sampler {name}")
+
         seen = self.seen(batch) if self.seen else None
         return (CandidatePools(log, batch, seen, noise) for log in logs)
 
