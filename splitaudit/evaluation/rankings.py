@@ -144,10 +144,8 @@ class Sparse:
         return np.asarray(ranks)
 
     def top(self, k: int) -> Array:
-        slots, keys, bounds = self._exceptions
-        scored = self._by_score(np.flatnonzero(keys[:-1] != _HIDDEN))
-        row, place = np.divmod(slots.take(scored).astype(np.int64), self._width)
-        top = _first_k(self.rows, k, row, self._items(row, place))
+        slots, _, bounds = self._exceptions
+        top = _first_k(self.rows, k, *self._scored_cells())
         if self.complete:
             # A row's nth free place is n, plus the listed cells with at most n free ones ahead.
             row, column = np.nonzero(top < 0)
@@ -159,16 +157,14 @@ class Sparse:
         return top
 
     def places(self) -> Array:
-        slots, keys, _ = self._exceptions
         places = np.full((self.rows, self._width), MISS, dtype=np.int32)
         if self.complete:  # Behind the cells, which take the places below the width.
             places[:] = self.order.place_of.astype(np.int32) + self._width
             if self.start is not None:
                 passed = places < (self.start[:, None] + self._width).astype(np.int32)
                 places += passed * np.int32(self._width)
-        scored = self._by_score(np.flatnonzero(keys[:-1] != _HIDDEN))
-        row, place = np.divmod(slots.take(scored).astype(np.int64), self._width)
-        places[row, self._items(row, place)] = places_in_runs(row)
+        scored = self._scored_cells()
+        places[scored] = places_in_runs(scored.row)
         return places
 
     @property
@@ -214,6 +210,13 @@ class Sparse:
         slots, keys, bounds = self._exceptions
         hidden = slots.take(np.flatnonzero(keys[:-1] == _HIDDEN)) // self._width
         return np.asarray(np.diff(bounds) - np.bincount(hidden, minlength=self.rows))
+
+    def _scored_cells(self) -> Cells:
+        """The scored cells that are not hidden, by row and then from the highest score."""
+        slots, keys, _ = self._exceptions
+        scored = self._by_score(np.flatnonzero(keys[:-1] != _HIDDEN))
+        row, place = np.divmod(slots.take(scored).astype(np.int64), self._width)
+        return Cells(row, self._items(row, place))
 
     def _ranks_of_scored(self, row: Array, at: Array) -> Array:
         """The ranks of some scored cells, given as indices into `_exceptions`."""

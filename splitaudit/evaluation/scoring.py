@@ -98,7 +98,6 @@ class Fitted:
         case, bounds = cases.column("case"), cases.target_bounds
         item = self.train.code_of.take(cases.column("item"))
         ranks, best = np.full(len(item), MISS), np.full(len(self.train.code_of), MISS)
-
         candidates = np.full(len(cases), self.train.items)
 
         def rank_targets(batch: Batch) -> Array | None:
@@ -157,7 +156,7 @@ class Hits:
         return np.where(hit, parts[metric](), 0.0)
 
     def auc(self) -> Array:
-        """Each target's contribution to AUC, by the share of non-targets that it is ahead of."""
+        """Each target's contribution to AUC, from the share of non-targets that it outranks."""
         assert self.candidates is not None
         ranked = self.ranks != MISS
         others = self.candidates - np.bincount(self._case, ranked).take(self._case)
@@ -166,7 +165,7 @@ class Hits:
 
     @property
     def shares(self) -> Array:
-        """Each target's part of a case that is worth 1."""
+        """1 over the number of its case's targets, for each target."""
         return np.asarray(1 / self._relevant)
 
     def by_user(self, parts: Array) -> Array:

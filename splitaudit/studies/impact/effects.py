@@ -53,13 +53,13 @@ def effects(
 
 def _by_user(users: Array, draws: Sequence[Scores]) -> Array:
     """Each user's mean over the draws, or NaN for one who is in none."""
-    sums, counts = np.zeros((len(users), draws[0].values.shape[1])), np.zeros((len(users), 1))
+    means, counts = np.zeros((len(users), draws[0].values.shape[1])), np.zeros((len(users), 1))
     for scores in draws:
         at = np.searchsorted(users, scores.users)
         counts[at] += 1
         # A running mean keeps equal draws exactly equal.
-        sums[at] += (scores.values - sums[at]) / counts[at]
-    return np.where(counts > 0, sums, np.nan)
+        means[at] += (scores.values - means[at]) / counts[at]
+    return np.where(counts > 0, means, np.nan)
 
 
 def _effect(

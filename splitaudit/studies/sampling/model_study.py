@@ -44,6 +44,7 @@ from splitaudit.studies.sampling.samplers import (
 )
 
 STUDIED = ("als", "bpr", "lightfm", "sar-cosine", "sar-jaccard", "popularity", "random")
+"""The models of the study by Pereira, Said and Santos (RecSys 2025)."""
 CELLS = 300_000_000
 """Users × items beyond which users are sampled, down to `FEWEST_SAMPLED`."""
 FEWEST_SAMPLED, MOST_SAMPLED = 2_000, 50_000
@@ -69,7 +70,7 @@ class StudyOutcome:
 
 
 def usual_models() -> tuple[str, ...]:
-    """The default models: those of `STUDIED` that are installed, or with no extra, `DEFAULT`."""
+    """The installed models of `STUDIED`, or `DEFAULT` if no optional library is installed."""
     found = tuple(filter(installed, STUDIED))
     return DEFAULT if set(found) <= set(DEFAULT) else found
 
@@ -85,7 +86,7 @@ class FittedModels:
         self._numbers = positions(data.axes.item_keys, train.item_keys)
         self._cold = np.flatnonzero(self._numbers < 0)
         self._seen, self._lock = data.seen, Lock()
-        self._fitted = []
+        self.names, self._fitted = [entry.name for entry in entries], []
         for entry in entries:
             announce(f"Training {entry.name}")
             self._fitted.append(Fitted.of(entry, train, seed))
@@ -95,7 +96,7 @@ class FittedModels:
         """For models given as lists: the share of each user's candidates that has no rank."""
 
     def rank(self, users: Array) -> list[Array]:
-        """Each model's ranks as users × columns, with gaps. A cold item is a `MISS`."""
+        """Each model's ranks as users × columns, which may skip numbers. A cold item is `MISS`."""
         inputs = self._inputs.take(users)
         return [self._ranks(fitted, users, inputs) for fitted in self._fitted]
 
@@ -134,17 +135,15 @@ class ModelStudy:
             self._trial = replace(self._trial, supplied=lists.lists())
             self._population = lists.users
 
-    def outcome(
-        self, fitted: FittedModels, models: Sequence[str], own: Collection[str]
-    ) -> StudyOutcome:
+    def outcome(self, fitted: FittedModels, own: Collection[str]) -> StudyOutcome:
         """Scores the models under every sampler on every log. `own` are the user's models."""
         data, lists, k = self._data, self._lists, self._options.k
         logs = [data.log, *self._simulated()]
-        users = self._sample(len(logs) * len(self._settings) * len(models))
+        users = self._sample(len(logs) * len(self._settings) * len(fitted.names))
         scores = self._trial.ndcg(fitted.rank, users, logs, self._settings, k)
         announce("Measuring")
         unranked = {name: float(own[users].mean()) for name, own in fitted.unranked.items()}
-        scores, models = _fully_ranked(scores, models, unranked)
+        scores, models = _fully_ranked(scores, fitted.names, unranked)
         protocol = SUPPLIED if lists else self._chosen
         setup = self._setup(users, models)
         found = answer(

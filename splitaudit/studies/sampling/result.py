@@ -157,7 +157,7 @@ def as_counted(split_alert: CheckResult) -> CheckResult:
 
 
 def invalidating(split_alerts: list[CheckResult]) -> list[CheckResult]:
-    """The errors of a split on which scores say nothing about a sampler."""
+    """Those errors of a split after which its scores say nothing about a sampler."""
     return invalidating_alerts(split_alerts, [TOLERATED])
 
 

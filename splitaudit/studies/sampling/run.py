@@ -300,7 +300,7 @@ class _SamplingRun:
         probes = [e.name for e in chosen if e.name not in objects and e.name not in predictions]
         self.resolved["sampling"] |= {"models": probes, "filter_seen": data.seen is not None}
         fitted = FittedModels(chosen, data, seed, validation_cases(split, seed) if split else None)
-        return plan.outcome(fitted, [entry.name for entry in chosen], {*objects, *predictions})
+        return plan.outcome(fitted, {*objects, *predictions})
 
     def record(self, outcome: StudyOutcome) -> SamplingAudit:
         """Judge the outcome, and gather it with all that was noted."""

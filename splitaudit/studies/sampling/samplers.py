@@ -296,7 +296,7 @@ class ModelRanks:
     """Where each model puts each column for a batch of users.
 
     A *place* is twice a rank, plus one for a hit. The top k of a list are then its k smallest
-    places, and their last bits say where the hits are. Ranks may have gaps, and a `MISS` never
+    places, and their last bits say where the hits are. Ranks may skip numbers, and a `MISS` never
     counts as a hit.
     """
 
