@@ -245,11 +245,11 @@ def test_an_unverified_split_and_the_audits_reach_are_stated():
 
 
 def test_each_fold_is_made_once_for_the_audit_and_the_models():
-    made = patch.object(Splitter, "_carry_out", autospec=True, side_effect=Splitter._carry_out)
-    with made as carry_out:
+    made = patch.object(Splitter, "_split_by", autospec=True, side_effect=Splitter._split_by)
+    with made as split_by:
         impact(split={"strategy": "k_fold", "folds": 3})
 
-    assert carry_out.call_count == 3
+    assert split_by.call_count == 3
 
 
 @pytest.mark.parametrize(
