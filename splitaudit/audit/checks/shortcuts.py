@@ -83,7 +83,7 @@ def tied_targets(holdout: Holdout) -> Finding:
 def repeat_targets(holdout: Holdout) -> Finding:
     """Targets with the item, event type and label of the last event of their input.
 
-    What chance could give, with the targets dealt to the users at random, is only reported.
+    What chance could give, were the targets shuffled among the users, is only reported.
 
     ## Why it matters
     A model that only returns the latest item gets all of these right, so the metric rewards
