@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import polars as pl
@@ -127,7 +128,7 @@ class Source:
     `resolved` is the `data` config with every guess filled in. `cautions` are the notes that
     nobody should miss. `unread_files` lie beside the parts, and `unread_columns` in any of them,
     but were not read; both are named as outputs may show them. `export_changes` say how an export
-    differs from its manifest.
+    differs from its manifest. `negatives` is a file of sampled negatives in the split's folder.
     """
 
     parts: Sequence[Part]
@@ -139,6 +140,11 @@ class Source:
     export_changes: Sequence[str] | None = None
     unread_files: Sequence[str] = ()
     unread_columns: Sequence[str] = ()
+    negatives: Path | None = None
+
+    def with_cautions(self, *cautions: str) -> Self:
+        """The source with these cautions, which are also its first notes."""
+        return replace(self, notes=[*cautions, *self.notes], cautions=[*cautions, *self.cautions])
 
 
 def order_key(index: int) -> str:

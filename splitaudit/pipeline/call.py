@@ -1,7 +1,7 @@
 """The keyword arguments that the commands' Python functions share, and what they set up."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from datetime import UTC, datetime
 from functools import wraps
 from inspect import Parameter, signature
@@ -11,9 +11,10 @@ from typing import Any, ParamSpec, TypedDict, TypeVar, get_args
 from splitaudit.config.loading import ConfigLike, Overrides, load_config
 from splitaudit.engines.choice import choose_engine
 from splitaudit.engines.loading import Engine
+from splitaudit.errors import ConfigError
 from splitaudit.pipeline.auditor import Auditor
 from splitaudit.pipeline.result import input_paths
-from splitaudit.reading.layouts.splits import is_split
+from splitaudit.reading.layouts.splits import is_split, names_subsets
 from splitaudit.results import Subset
 
 _P = ParamSpec("_P")
@@ -96,6 +97,11 @@ class Call:
         self.files = {subset: file for subset, file in files.items() if file is not None}
         supplied = bool(self.files) or is_split(data)
         self.config = load_config(config, shared["overrides"], supplied=supplied)
+        if self.config.split and not supplied and data is not None:
+            with suppress(ConfigError):  # Its keys are of another strategy.
+                other = load_config(config, shared["overrides"], supplied=True)
+                if other.split != self.config.split and names_subsets(data, other.data):
+                    self.config = other
         self._given = [data, config, *self.files.values()]
 
     def inputs(self, *others: object) -> list[Path]:

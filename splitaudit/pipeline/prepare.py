@@ -30,9 +30,8 @@ from splitaudit.preprocessing.step import Prepared, Preparer
 from splitaudit.preprocessing.steps import Filter, Sessionize, ShuffleTies
 from splitaudit.reading.layouts.exports import ExportedFolder, ExportedSource
 from splitaudit.reading.layouts.folders import refuse_split_among
-from splitaudit.reading.layouts.splits import is_split, open_split
+from splitaudit.reading.layouts.splits import is_split, open_log_or_split, open_split
 from splitaudit.reading.opening import paths_of
-from splitaudit.reading.sources import open_log
 from splitaudit.reading.tables import key_of
 from splitaudit.results import Subset
 from splitaudit.splitting.supplied import Supplied, full_log_of
@@ -111,11 +110,14 @@ def open_source(
         source = open_split(data, options, columns=columns, declared=declared)
     else:
         joined = refuse_split_among(paths_of(data), to_split=all(c.split for c in configs))
-        declared = declared and _columns_of_checks(configs, is_supplied=False)
-        source = open_log(data, options, columns=columns, declared=declared, everything=everything)
-        source = replace(
-            source, notes=[*joined, *source.notes], cautions=[*joined, *source.cautions]
-        )
+        source = open_log_or_split(
+            data,
+            options,
+            as_log=any(map(_asks_for_a_log, configs)),
+            columns=columns,
+            declared=lambda split: declared and _columns_of_checks(configs, is_supplied=split),
+            everything=everything,
+        ).with_cautions(*joined)
     for config in configs:
         _config_to_run(config, source)  # Refuse before the long read, not after it.
     return source if all(c.report.show_ids for c in configs) else privacy.with_private_names(source)
@@ -171,6 +173,11 @@ class Loaded:
                         f"{asker} lists {value!r}, but no event has that type. "
                         + did_you_mean(str(value), types.head(50))
                     )
+
+
+def _asks_for_a_log(config: Config) -> bool:
+    """Whether the config has steps or a strategy of its own, which a finished split cannot take."""
+    return not isinstance(config.split, Supplied) and bool(config.split or config.preprocess)
 
 
 def _columns_of_checks(configs: Sequence[Config], *, is_supplied: bool) -> list[str]:

@@ -26,7 +26,7 @@ _JOB_PART = r"part[-_.]([mr]-)?\d+|\d{6}_\d"  # Spark, Hadoop, Dask and Hive.
 
 
 def open_tables(groups: Sequence[Any], options: DataOptions) -> list[list[RawTable]]:
-    """The tables of each group, which is a path, a URL, a frame or a list of them."""
+    """The tables of each group, which is a path, a URL, a frame, a table or a list of them."""
     expanded = [
         _committed_only(_in_numeric_order(list(_expanded(data, options)))) for data in groups
     ]
@@ -35,6 +35,8 @@ def open_tables(groups: Sequence[Any], options: DataOptions) -> list[list[RawTab
     seen: Counter[str] = Counter()
 
     def open_with_unique_name(item: Any) -> RawTable:
+        if isinstance(item, RawTable):
+            return item
         name = names[item] if isinstance(item, Path) else "table"
         name = item.name if isinstance(item, SparkFrame | Remote) else name
         seen[name] += 1

@@ -101,6 +101,9 @@ class DataOptions(Options):
         None, description="The column that says whether a shown item was clicked, or none."
     )
     session: Column | None = Field(None, description="The column of session ids, or none.")
+    subset: Column | None = Field(
+        None, description="The column that names each row's subset of a split, or none."
+    )
     order_by: Annotated[tuple[Column, ...], BeforeValidator(_listed)] | None = Field(
         None, description="Columns that order a user's events of equal time, or [] for none."
     )

@@ -46,6 +46,12 @@ _NAMES = {
     "label": ["label", "click clk clicked isclick isclicked", "target"],
     "session": [_SESSION],
 }
+SUBSET_NAMES = {
+    *("split", "subset", "set", "dataset", "datasplit", "splittype", "splitname", "settype"),
+    *("partition", "part", "phase", "stage", "mode", "usage", "fold", "group", "traintest"),
+    *("evalset", "xlabel", "istest", "istrain"),
+}
+"""Names of columns that may say which subset of a split each row is in."""
 # Names, as `key_of` gives them, for the two halves of a time.
 _DAY = r"day|date|ymd|^d[st]$"
 _TIME_OF_DAY = (

@@ -25,7 +25,7 @@ from splitaudit.reading import conversion
 from splitaudit.reading.cells import are_numbers, has_decimals, numbers, tidied
 from splitaudit.reading.conversion import Conversion, Convert, Field
 from splitaudit.reading.files import unread_files
-from splitaudit.reading.layouts.folders import missing_shards
+from splitaudit.reading.layouts.folders import missing_shards, negatives_beside
 from splitaudit.reading.opening import open_tables
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.roles import Roles, candidates, find_column, find_roles, reference_to
@@ -202,11 +202,14 @@ def with_files(source: Source, data: Any, mappings: Mappings) -> Source:
     """Adds the files that lie beside the tables unread, and a caution if parts seem missing."""
     paths = [mapping.table.path for mapping in mappings if mapping.table.path]
     missing = missing_shards(paths)
+    one_split = any(part.subset and not part.fold for part in source.parts)
+    negatives = negatives_beside(data, paths) if one_split else None
     return replace(
         source,
         notes=[*missing, *source.notes],
         cautions=[*missing, *source.cautions],
-        unread_files=unread_files(data, paths),
+        unread_files=unread_files(data, [*paths, negatives] if negatives else paths),
+        negatives=negatives,
     )
 
 

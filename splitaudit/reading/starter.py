@@ -10,9 +10,8 @@ import polars as pl
 from splitaudit.data.schema import Source
 from splitaudit.errors import InputError
 from splitaudit.phrases import percent
-from splitaudit.reading.layouts.splits import is_split, open_split
+from splitaudit.reading.layouts.splits import is_split, open_log_or_split, open_split
 from splitaudit.reading.options import NONE, DataOptions
-from splitaudit.reading.sources import open_log
 
 _ROWS_TRIED = 5_000_000
 _CORE = 5
@@ -27,10 +26,10 @@ _COMMENTS = {
 
 def starter_config(data: Any, options: DataOptions) -> str:
     """YAML that fits the data, with the guesses written out for the user to check."""
-    if is_split(data):
-        heading = "# The folder is a finished split, so only how to read it is configured."
-        return "\n".join([heading, *_data_section(open_split(data, options), options), ""])
-    source = open_log(data, options)
+    source = (open_split if is_split(data) else open_log_or_split)(data, options)
+    if source.parts[0].subset:
+        heading = "# The data is a finished split, so only how to read it is configured."
+        return "\n".join([heading, *_data_section(source, options), ""])
     rows = _first_rows(source)
     events = rows.drop_nulls()
     if events.is_empty():

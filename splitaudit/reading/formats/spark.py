@@ -60,6 +60,19 @@ class SparkRows:
         ranges = self.frame.repartitionByRange(partitions, *order)
         return ranges.sortWithinPartitions(order).select(self.numbered(columns))
 
+    def distinct(self, column: str, most: int) -> pl.Series:
+        """Up to `most` different values of a column, as Spark writes them."""
+        cells = self.frame.select(self._text(column)).distinct().limit(most)
+        with explained():
+            return pl.Series([row[0] for row in cells.collect()], dtype=pl.String)
+
+    def where(self, column: str, values: Sequence[str]) -> "SparkRows":
+        """The rows that have one of these `distinct` values."""
+        return replace(self, frame=self.frame.where(self._text(column).isin(*values)), _first={})
+
+    def _text(self, column: str) -> Any:
+        return self.frame[self.numbered([column])[0]].cast("string")
+
     def numbered(self, columns: Sequence[str]) -> list[str]:
         """The names that the columns have in `frame`: c0, c1 and so on."""
         return [f"c{self.columns.index(column)}" for column in columns]

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from splitaudit.errors import InputError
-from splitaudit.reading.files import entries, names_of, shown
+from splitaudit.reading.files import entries, folder_of, local_names, names_of, shown
 from splitaudit.reading.formats.registry import PICKLE_SUFFIXES
 from splitaudit.reading.roles import candidates
 from splitaudit.results import Subset
@@ -40,7 +40,8 @@ INPUT_OF: Mapping[Subset, Subset] = {
 }
 _SPLIT_KEYS = {"", "split", "subset", "set"}
 _OUTCOMES = {"result", "results", "metrics", "scores", "config", "params"}
-_NOT_EVENTS = {"negative", "negatives", "neg", "map", "predictions", "candidates"}
+_NEGATIVES = {"negative", "negatives", "neg", "negs"}
+_NOT_EVENTS = {*_NEGATIVES, "map", "predictions", "candidates"}
 _NOT_TABLES = {".py", ".ipynb", ".sh", ".log", *PICKLE_SUFFIXES}
 _SHARD = r"-\d+-of-\d+[^.]*"
 _MOVIELENS_FOLD = r"[ur](\d|[ab])\.(base|train|test)"
@@ -85,7 +86,7 @@ def subsets_among(paths: Sequence[Path]) -> Files:
     steps = dict.fromkeys(
         path.parts[:n] for path in whole for n in range(depth + 1, len(path.parts) + 1)
     )
-    return _by_subset([Path(*step) for step in steps])
+    return by_subset([Path(*step) for step in steps])
 
 
 def refuse_split_among(paths: Sequence[Path], *, to_split: bool) -> list[str]:
@@ -131,6 +132,19 @@ def missing_shards(paths: Sequence[Path]) -> list[str]:
         for (_, _, total), own in sets.items()
         if len(own) < total
     ]
+
+
+def negatives_beside(data: object, read: Sequence[Path]) -> Path | None:
+    """The file of the test's sampled negatives, if a folder of the data has exactly one."""
+    folders = [_innermost(path) for path in local_names(data) if folder_of(path)]
+    named = [
+        path
+        for folder in folders
+        for path in entries(folder)
+        if _NEGATIVES & (words := set(_words(path))) and words.isdisjoint(_TRAIN | _VALIDATION)
+        if path.is_file() and path not in read
+    ]
+    return named[0] if len(named) == 1 else None
 
 
 def subset_of(path: Path) -> Subset | None:
@@ -192,7 +206,7 @@ def _innermost(folder: Path) -> Path:
 
 def _is_subset(folder: Path) -> bool:
     """Whether a folder is one subset, as train/ is, and ab_test/ is not if it holds a split."""
-    return bool(subset_of(folder)) and len(_by_subset(entries(folder))) < 2
+    return bool(subset_of(folder)) and len(by_subset(entries(folder))) < 2
 
 
 def _named_for_a_subset(path: Path) -> bool:
@@ -208,9 +222,9 @@ def _folds(folder: Path, inherited: Files) -> list[Files]:
     paths = entries(folder)
     if folds := _movielens_folds(paths):
         return folds
-    files = inherited | _by_subset(paths, inherited)
+    files = inherited | by_subset(paths, inherited)
     numbered = [p for p in paths if re.fullmatch(r"(?i)(fold[-_ ]?)?[0-9]+", p.name) and p.is_dir()]
-    numbered = [p for p in numbered if _by_subset(entries(p))]
+    numbered = [p for p in numbered if by_subset(entries(p))]
     numbered.sort(key=lambda path: int(re.sub(r"\D", "", path.name)))
     return [fold for path in numbered for fold in _folds(path, files)] or [files]
 
@@ -221,10 +235,10 @@ def _movielens_folds(paths: list[Path]) -> list[Files]:
     for path in paths:
         if found := re.fullmatch(_MOVIELENS_FOLD, path.name):
             folds.setdefault(found[1], []).append(path)
-    return [_by_subset(folds[key]) for key in [key for key in folds if key.isdigit()] or folds]
+    return [by_subset(folds[key]) for key in [key for key in folds if key.isdigit()] or folds]
 
 
-def _by_subset(paths: list[Path], taken: Collection[Subset] = ()) -> Files:
+def by_subset(paths: list[Path], taken: Collection[Subset] = ()) -> Files:
     """Groups the paths by the subset that their names mean.
 
     Plain names choose first, so eval is the validation beside a test, and the test without. A vague

@@ -1,7 +1,7 @@
 """Opens a split that another tool made, or that was exported from here."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,13 @@ from splitaudit.errors import InputError
 from splitaudit.options import MOST_FOLDS
 from splitaudit.reading import sources
 from splitaudit.reading.cells import tidied
-from splitaudit.reading.files import folder_of, shown
+from splitaudit.reading.files import folder_of, shown, unread_files
 from splitaudit.reading.layouts.folders import FLAGS, holds_split, split_files, subset_of
+from splitaudit.reading.layouts.labelled import subset_column
 from splitaudit.reading.layouts.sequences import Place, sequence_source
 from splitaudit.reading.opening import open_tables
 from splitaudit.reading.options import DataOptions
+from splitaudit.reading.roles import reference_to
 from splitaudit.reading.tables import USUAL_ORDER, RawTable
 from splitaudit.reading.times.inference import looks_like_times
 from splitaudit.results import Subset
@@ -57,6 +59,54 @@ def open_split(
     source = sources.assemble(mappings, options, Clock("none"), columns, declared)
     parts = [replace(p, subset=s, fold=f) for p, (s, f) in zip(source.parts, places, strict=True)]
     return sources.with_files(replace(source, parts=parts), named, mappings)
+
+
+def open_log_or_split(
+    data: Any,
+    options: DataOptions,
+    *,
+    as_log: bool = False,
+    columns: Sequence[str] = (),
+    declared: Callable[[bool], Sequence[str]] = lambda _: (),
+    everything: bool = False,
+) -> Source:
+    """Opens tables as a split if a column names their subsets, and otherwise as a log.
+
+    `as_log` is for a config that prepares or splits them itself. `declared` gives the columns of
+    checks, for a split if it is called with True.
+    """
+    [tables] = open_tables([data], options)
+    column = subset_column(tables, options)
+    if column and not (as_log or column.doubt):
+        subsets = column.divide(tables)
+        source = open_split(subsets, options, columns=columns, declared=declared(True))
+        source = replace(
+            source,
+            resolved=source.resolved | {"subset": reference_to(tables[0], column.name)},
+            notes=[*source.notes, column.note],
+            unread_columns=[name for name in source.unread_columns if name != column.name],
+        )
+    else:
+        source = sources.open_log(
+            tables, options, columns=columns, declared=declared(False), everything=everything
+        )
+        if column and not as_log:
+            source = source.with_cautions(
+                f"The table was read as a log, though the column {column.name!r} may name subsets. "
+                f"{column.doubt} If it does name them, set data.subset to it."
+            )
+        elif column and not column.doubt:
+            source = source.with_cautions(
+                f"The column {column.name!r} names the subsets of a split, which was not audited: "
+                "the config has its own steps or strategy, so all rows were read as one log."
+            )
+    return replace(source, unread_files=unread_files(data, [t.path for t in tables if t.path]))
+
+
+def names_subsets(data: Any, options: DataOptions) -> bool:
+    """Whether the data is a table that holds a split, with a column that names the subsets."""
+    column = subset_column(open_tables([data], options)[0], options)
+    return column is not None and not column.doubt
 
 
 def _data_by_place(given: Any) -> dict[Place, Any]:
