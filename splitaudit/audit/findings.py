@@ -131,6 +131,12 @@ def need_order(clock: Clock) -> None:
     need(clock.kind != "none", "The files have no times, so the order of events is unknown.")
 
 
+def need_item_order(subject: Profile | Holdout) -> None:
+    """Skips the check unless one item follows another, which those of a basket do not."""
+    need(not subject.dataset.schema.has_baskets, "The items of a basket have no order.")
+    need_order(subject.clock)
+
+
 def need_targets(holdout: Holdout) -> None:
     need(holdout.target.events, f"There are no {holdout.name} targets.")
 
@@ -167,7 +173,7 @@ def need_unusual_periods(log: Profile) -> UnusualPeriods:
 
 def ties_follow_ids(log: Profile) -> bool:
     """Whether over nine in ten of many tied events are in one order of item id, up or down."""
-    order = log.tie_order
+    order = Share(0, 0) if log.dataset.schema.has_baskets else log.tie_order
     return order.total >= FEW and not order.total <= 10 * order.count <= 9 * order.total
 
 

@@ -1,5 +1,6 @@
 """Remedies: what to do about a finding, offered only where it fits the data and the config."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,6 +18,9 @@ Patch = Mapping[str, Any]
 """One section of a config, as plain values. Steps go after the config's own, and keys over them."""
 
 _ROUND_DURATIONS = ("365d", "90d", "30d", "7d", "3d", "1d", "6h", "1h")
+_BASKET_NAME = re.compile(
+    r"(basket|order|invoice|receipt|transaction|cart)[ _-]?(id|no|number)|basket|invoice", re.I
+)
 _NEW_SPLIT = "needs a new split, made from the full log with `splitaudit split`."
 
 
@@ -81,6 +85,14 @@ def _ties_are_unordered(situation: Situation) -> bool:
     return situation.log.clock.ordered and not situation.log.provenance.ties_ordered
 
 
+def basket_column(log: Profile) -> str | None:
+    """A column that is named like the id of a basket or an order, if no baskets were read."""
+    schema = log.dataset.schema
+    unread = (column for column in schema.columns if column not in schema.roles.values())
+    named = (column for column in unread if _BASKET_NAME.fullmatch(column))
+    return None if schema.has_baskets else next(named, None)
+
+
 def flags_a_minority(situation: Situation) -> bool:
     """Whether the check flags under half, so that removing those would leave most of the task."""
     return situation.value < 0.5
@@ -129,6 +141,11 @@ CUT_VALIDATION_IN_TIME = Remedy(
     "Cut the validation at one moment too", split(validation="by_time"), [has_times]
 )
 NAME_THE_ORDER = name_order_column("If a finer column has the true order, name it")
+NAME_THE_BASKET = Remedy(
+    "If they were bought together, make each basket one step",
+    {"data": {"basket": "basket_id"}},
+    [lambda situation: basket_column(situation.log)],
+)
 SHUFFLE_TIES = Remedy(
     "To keep any pattern from deciding, order ties at random",
     step("shuffle_ties"),

@@ -14,6 +14,7 @@ from splitaudit.data.arrays import (
     bounds_of,
     changes,
     lazy,
+    places_in_runs,
     recurring,
     seen_before,
     stable_order,
@@ -23,7 +24,7 @@ from splitaudit.data.shards import Shard
 from splitaudit.errors import ConfigError
 
 NO_MATCH = np.iinfo(np.int64).max
-_PER_EVENT = ("item", "time", "row", "kind", "tiebreak", "slot")
+_PER_EVENT = ("item", "time", "row", "kind", "tiebreak", "basket_code", "slot")
 
 
 class UndeclaredColumnError(ConfigError):
@@ -36,7 +37,8 @@ class Events:
     A shard has `item` (codes), `time` (ticks), `row` (position in the files) and any carried
     columns per event; `user_id` and `user_key` per user; `bounds`, where each user starts;
     and `duplicate_candidates`. With event types or labels, each event has a `kind`,
-    and where `data.order_by` orders ties, a `tiebreak`.
+    and where `data.order_by` orders ties, a `tiebreak`. With baskets, the events of one lie
+    together, and share a time and a `basket_code`.
     Declared columns stay in the order in which they were read, so that reordering events never
     touches them; `slot` is each event's index into them.
     Per-user arrays cover all the shard's users, so those of two selections line up.
@@ -150,14 +152,14 @@ class Events:
 
     @lazy
     def kind(self) -> Array:
-        """Integers that are equal where both the event type and the label are."""
+        """Integers that are equal where the event type, the label and the basket all are."""
         return self._optional("kind")
 
     @lazy
     def identity(self) -> tuple[Array, ...]:
         """Keys that agree only between rows of one event.
 
-        They stand for the user, item, time, event type, label and `order_by` columns.
+        They stand for the user, item, time, event type, label, basket and `order_by` columns.
         """
         return self.pairs, self.time, self.kind, self._optional("tiebreak")
 
@@ -234,6 +236,44 @@ class Events:
         """Per user, the number of events for which the mask holds."""
         return self.per_user(np.add.reduceat(mask, self.starts, dtype=np.int32), 0)
 
+    # Baskets. In a log without them, every event is a basket of its own.
+
+    @property
+    def has_baskets(self) -> bool:
+        return "basket_code" in self.shard
+
+    @lazy
+    def basket_code(self) -> Array:
+        """One number for each of the shard's baskets."""
+        return self._stored("basket_code").astype(np.int64) if self.has_baskets else self.at
+
+    @property
+    def baskets(self) -> "Events":
+        """The first event of each basket, which stands for it where baskets are counted."""
+        return self.where(changes(self.basket_code)) if self.has_baskets else self
+
+    @property
+    def place_in_basket(self) -> Array:
+        """How many events of its basket come before each event."""
+        if not self.has_baskets:
+            return np.zeros(len(self), dtype=np.int64)
+        return places_in_runs(self.basket_code)
+
+    def spread_baskets(self, per_basket: Array) -> Array:
+        """One value for each of `baskets` as a per-event array."""
+        if not self.has_baskets:
+            return per_basket
+        return per_basket.take(np.cumsum(changes(self.basket_code)) - 1)
+
+    def in_baskets_of(self, chosen: "Events") -> "Events":
+        """The `chosen` events, which are some of these, with the others of their baskets."""
+        return self.where(same_basket(self, chosen)) if self.has_baskets else chosen
+
+    @property
+    def first_basket(self) -> "Events":
+        """The events of each user's first basket."""
+        return self.in_baskets_of(self.first)
+
     # Neighbours
 
     def like_previous(self, *values: Array) -> Mask:
@@ -251,7 +291,9 @@ class Events:
 
     @lazy
     def gaps(self) -> Array:
-        """The time between each user's neighbouring events."""
+        """The time between each user's neighbouring baskets."""
+        if (baskets := self.baskets) is not self:
+            return baskets.gaps
         steps, is_gap = self.time[1:] - self.time[:-1], self.follows[1:]
         long_runs = len(self.users) * 50 < len(self)
         return np.asarray(steps[is_gap] if long_runs else steps.take(np.flatnonzero(is_gap)))
@@ -268,7 +310,7 @@ class Events:
 
     @lazy
     def consecutive_repeats(self) -> Mask:
-        """Events with the item, event type and label of their user's previous one."""
+        """Events with the item and `kind` of their user's previous one."""
         return self.like_previous(self.item, *([self.kind] if "kind" in self.shard else []))
 
     @lazy
@@ -278,7 +320,7 @@ class Events:
 
     @lazy
     def repeats_of_kind(self) -> Mask:
-        """Events after the first of equal (user, item, event type, label)."""
+        """Events after the first of equal (user, item, `kind`)."""
         return seen_before(self.user, self.item, self.kind)
 
     @lazy
@@ -378,11 +420,12 @@ class Events:
         return self.take(self.ends)
 
     def before(self, marks: "Events") -> "Events":
-        """The events before their user's first event in `marks`; none for a user without one."""
+        """The events before their user's first basket in `marks`; none for a user without one."""
         whole, users = self.shard["bounds"], marks.users
         edges = np.stack([whole.take(users), marks.first.at], axis=1).ravel()
         runs = np.diff(edges, prepend=0, append=whole[-1])
-        return self.within(np.repeat(np.arange(len(runs)) % 2 == 1, runs))
+        earlier = self.within(np.repeat(np.arange(len(runs)) % 2 == 1, runs))
+        return earlier.where(~same_basket(earlier, marks.first)) if self.has_baskets else earlier
 
     def __or__(self, other: "Events") -> "Events":
         return Events(self.shard, mask=self.mask | other.mask)
@@ -401,6 +444,11 @@ class Events:
 def same_item(events: Events, others: Events) -> Mask:
     """Events whose user has the same item among the others."""
     return among(events.pairs, others.of_users(events.present).pairs)
+
+
+def same_basket(events: Events, others: Events) -> Mask:
+    """Events whose basket has an event among the others."""
+    return np.isin(events.basket_code, others.basket_code, kind="table")
 
 
 def same_event(events: Events, others: Events) -> Mask:

@@ -36,6 +36,7 @@ class Role(StrEnum):
     EVENT = "event", "categories"
     LABEL = "label", "flags"
     SESSION = "session", "ids"
+    BASKET = "basket", "ids"
     REAL_USER = "real_user", "ids"
 
     def __new__(cls, name: str, content: CellKind) -> Self:
@@ -76,6 +77,11 @@ class Schema:
         if column in self.roles or column == Role.REAL_USER:
             return True
         return column in self.declared and not isinstance(column, Role)
+
+    @property
+    def has_baskets(self) -> bool:
+        """Whether events are grouped in baskets, each of which is one step of its user."""
+        return Role.BASKET in self.roles
 
     @property
     def sessionized(self) -> bool:

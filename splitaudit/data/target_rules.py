@@ -1,6 +1,7 @@
 """Target rules: which held-out events become targets, and what input each target is given.
 
 A split keeps its rule, so that measuring, evaluation and exporting can ask it about the inputs.
+In a log with baskets a rule chooses whole baskets, and a target's input ends before its basket.
 A new rule is one class, and its name in `RuleName` and `RULES`.
 """
 
@@ -32,6 +33,19 @@ class HoldoutEvents:
     def target_indices(self) -> Array:
         """Where each target is among `both`."""
         return np.searchsorted(self.both.at, self.target.at)
+
+    @lazy
+    def basket_indices(self) -> Array:
+        """Where each target's basket begins among `both`."""
+        return np.asarray(self.target_indices - self.both.place_in_basket.take(self.target_indices))
+
+    def in_earlier_basket(self, is_again: Mask) -> Mask:
+        """The targets that are flagged among `both` as a repeat, unless of their own basket."""
+        again = is_again.take(self.target_indices)
+        if not self.both.has_baskets:
+            return again
+        keys = self.both.basket_code << 32 | self.both.item
+        return again & ~np.isin(keys.take(self.target_indices), keys[~is_again])
 
 
 class TargetRule(ABC):
@@ -107,13 +121,13 @@ class NextEventRule(TargetRule):
 
     def choose(self, history: Events, future: Events, eligible: Events, seed: int) -> HoldoutEvents:
         whole = history.of_users(eligible.present) | future.of_users(eligible.present)
-        # Nothing comes before a user's first event, so it cannot be predicted.
-        target = self.pick(eligible - whole.first, seed)
+        # Nothing comes before a user's first basket, so it cannot be predicted.
+        target = eligible.in_baskets_of(self.pick((eligible - whole.first_basket).baskets, seed))
         return HoldoutEvents(self.input_for(target, whole), target)
 
     @abstractmethod
     def pick(self, eligible: Events, seed: int) -> Events:
-        """Which of the eligible events become targets."""
+        """Which of the eligible events, one for each basket, become targets."""
 
     def input_for(self, target: Events, whole: Events) -> Events:
         """The part of the users' `whole` sequences that goes into the input subset."""
@@ -158,31 +172,31 @@ class SuccessiveTargets(NextEventRule):
         return whole.before(target.last) - target
 
     def tidy(self, held: HoldoutEvents, needs_input: bool = False) -> HoldoutEvents:
-        target = held.target - held.both.first
+        target = held.target - held.both.first_basket
         return HoldoutEvents(self.input_for(target, held.both), target)
 
     def without_seen(self, held: HoldoutEvents) -> HoldoutEvents:
         """A dropped target moves to the input, since it is still history for the later ones."""
-        target = held.target - held.both.where(held.both.repeats)
+        target = held.target.where(~self.item_in_input(held))
         return HoldoutEvents(held.both - target, target)
 
     def history(self, held: HoldoutEvents) -> Events:
         return held.both
 
     def input_lengths(self, held: HoldoutEvents) -> Array:
-        return np.asarray(held.target_indices - held.target.spread(held.both.bounds[:-1]))
+        return np.asarray(held.basket_indices - held.target.spread(held.both.bounds[:-1]))
 
     def steps_ahead(self, held: HoldoutEvents) -> Array:
-        return np.zeros(len(held.target), dtype=np.int64)
+        return held.target.place_in_basket
 
     def last_input_indices(self, held: HoldoutEvents) -> Array:
-        return held.both.at.take(held.target_indices - 1)
+        return held.both.at.take(held.basket_indices - 1)
 
     def item_in_input(self, held: HoldoutEvents) -> Mask:
-        return held.both.repeats.take(held.target_indices)
+        return held.in_earlier_basket(held.both.repeats)
 
     def event_in_input(self, held: HoldoutEvents) -> Mask:
-        return held.both.duplicates.take(held.target_indices)
+        return held.in_earlier_basket(held.both.duplicates)
 
 
 RULES: dict[RuleName, TargetRule] = {

@@ -103,8 +103,10 @@ class SourceSummary:
         first_rows = np.cumsum([0, *self.rows[:-1]])
         schema = source.schema
         types = {name: common_type(seen) for name, seen in summary.types.items()}
+        places = [(part.subset, part.fold) for part in source.parts]
+        subset_starts = first_rows[[places.index(place) for place in dict.fromkeys(places)]]
         shards, fingerprints = sort(
-            ShardMaker(catalogue, encode, clock, unit, first_rows, schema, types)
+            ShardMaker(catalogue, encode, clock, unit, first_rows, schema, types, subset_starts)
         )
         found = {schema.declared[name]: dtype for name, dtype in types.items()}
         schema = replace(schema, columns={**schema.columns, **found})

@@ -22,11 +22,13 @@ from splitaudit.data.schema import (
     is_declared,
     narrowest_type,
     order_key,
+    verbatim_key,
 )
 from splitaudit.data.shards import Shard
 from splitaudit.data.summaries import Divisor, Least, Span
 
 BATCH_ROWS = 1 << 20
+_GROUPS = (Role.SESSION, Role.BASKET)
 
 
 def _time_unit(times: Array, clock: Clock) -> Divisor:
@@ -128,7 +130,8 @@ class ShardMaker:
     """Sorts some users' rows into a shard, once the facts about the whole log are known.
 
     `first_rows` has the position of each file's first row; `unit` divides every time. `types` are
-    those that the declared columns were found to have, where the files did not say.
+    those that the declared columns were found to have, where the files did not say. `subset_starts`
+    has the position at which each subset of a supplied split begins; a log has only 0.
     """
 
     catalogue: Catalogue
@@ -138,6 +141,7 @@ class ShardMaker:
     first_rows: Array
     schema: Schema
     types: Mapping[str, pl.DataType]
+    subset_starts: Array
 
     def __call__(self, pieces: Sequence[pl.DataFrame]) -> tuple[Shard, Array]:
         """The shard, and its share of each file's fingerprint."""
@@ -171,9 +175,30 @@ class ShardMaker:
         if ties:
             steps = changes(*(ranks.take(order) for ranks in ties))
             shard["tiebreak"] = np.cumsum(steps, dtype=np.uint32)
-        if "session" in shard:
-            shard["session"] = shard["session"].cast(pl.String)
-        return shard, self._fingerprints(shard)
+        shard |= {role: shard[role].cast(pl.String) for role in _GROUPS if role in shard}
+        fingerprints = self._fingerprints(shard)
+        return self._by_basket(shard) if Role.BASKET in shard else shard, fingerprints
+
+    def _by_basket(self, shard: Shard) -> Shard:
+        """The shard with each basket's rows together, at the place and time of the first.
+
+        A row that names no basket is one of its own. In a supplied split a basket's rows are joined
+        within each subset only, so that no subset lends another its times.
+        """
+        events, ids = Events(shard), shard[Role.BASKET]
+        named, index = ids.is_not_null().to_numpy(), np.arange(len(ids))
+        code = np.where(named, _first_alike(events.user, _id_codes(ids.fill_null(""))), index)
+        first = _first_alike(code, np.searchsorted(self.subset_starts, events.row, "right"))
+        kinds = events.kind.astype(np.int64)
+        changed = {
+            "basket_code": code.astype(np.uint32),
+            "kind": kinds + (kinds.max() + 1) * (code + 1) * named,
+            "time": events.time.take(first),
+        }
+        if (cells := verbatim_key(self.schema.roles.get(Role.TIME, ""))) in shard:
+            changed[cells] = shard[cells].gather(first)
+        shard = {**shard, **Events({**shard, **changed}).rearranged(stable_order(first))}
+        return shard | {"duplicate_candidates": Events(shard).find_duplicate_candidates()}
 
     def _items(self, pieces: Sequence[pl.DataFrame]) -> Array:
         """The catalogue's code for each row's item."""
@@ -207,6 +232,15 @@ def _id_codes(ids: pl.Series) -> Array:
     if ids.dtype == pl.String:
         ids = ids.cast(pl.Categorical(pl.Categories.random())).to_physical()
     return ids.to_numpy()
+
+
+def _first_alike(*keys: Array) -> Array:
+    """For each entry, the index of the first that has the same keys."""
+    order = stable_order(*keys)
+    opens = changes(*(key.take(order) for key in keys))
+    first = np.empty_like(order)
+    first[order] = order[opens].take(np.cumsum(opens) - 1)
+    return first
 
 
 def _kinds(columns: Sequence[pl.Series]) -> Array:

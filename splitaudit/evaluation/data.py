@@ -235,7 +235,7 @@ def _target_table(held: HoldoutEvents, rule: TargetRule, propensity: str | None)
         "item": target.item,
         "time": target.time,
         "repeat": rule.item_in_input(held),
-        "tied": held.both.tied.take(held.target_indices),
+        "tied": held.both.spread_baskets(held.both.baskets.tied).take(held.target_indices),
     }
     if propensity:
         columns["propensity"] = _propensities(target.verbatim(propensity), propensity)
@@ -255,11 +255,12 @@ def _propensities(cells: pl.Series, column: str) -> Array:
 
 
 def _sampled_targets(target: Events, seed: int) -> Mask:
-    """Marks up to `MOST_SUCCESSIVE` random targets of each user."""
-    order = stable_order(target.user, random_event_keys(target, seed, "evaluation"))
-    kept = np.empty(len(target), dtype=bool)
-    kept[order] = places_in_runs(target.user) < MOST_SUCCESSIVE
-    return kept
+    """Marks the distinct items of up to `MOST_SUCCESSIVE` random target baskets of each user."""
+    baskets = target.baskets
+    order = stable_order(baskets.user, random_event_keys(baskets, seed, "evaluation"))
+    kept = np.empty(len(baskets), dtype=bool)
+    kept[order] = places_in_runs(baskets.user) < MOST_SUCCESSIVE
+    return ~seen_before(target.basket_code, target.item) & target.spread_baskets(kept)
 
 
 def _as_cases(histories: Histories, table: pl.DataFrame, population: int) -> Cases:

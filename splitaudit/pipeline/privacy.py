@@ -18,7 +18,7 @@ from splitaudit.reading.files import name_of_url, partition_keys, shown, without
 from splitaudit.reading.roles import candidates
 from splitaudit.reading.tables import key_of
 
-_PERSONAL = (Role.USER, Role.SESSION)
+_PERSONAL = (Role.USER, Role.SESSION, Role.BASKET)
 # A filter's lists: their keys in the config, and their fields in the step.
 _LISTS = {"in": "among", "not_in": "not_in"}
 # These flags change where the work runs or goes, never what it finds.

@@ -27,6 +27,8 @@ class _Loss(NamedTuple):
 class Core(Step):
     """The k-core filter: each round drops the rare users, and then the rare items.
 
+    It counts rows, whatever baskets they are in, and takes a rare item out of its baskets.
+
     Args:
         users: The least events that a user needs to stay.
         items: The least events that an item needs to stay.

@@ -191,6 +191,8 @@ class DropDuplicates(Step):
 class DropConsecutiveRepeats(Step):
     """Drops an event that has the item, type and label of its user's previous one.
 
+    An item that returns in the next basket stays.
+
     Example:
         >>> log = pl.DataFrame({"user": 1, "item": [*"aaba"], "time": [1, 2, 3, 4]})
         >>> step = {"step": "drop_consecutive_repeats"}
@@ -309,6 +311,8 @@ class SampleUsers(Step):
 class ShuffleTies(Step):
     """Puts each user's events of equal time in a random order, drawn by the seed.
 
+    Baskets move whole.
+
     Example:
         >>> log = pl.DataFrame({"user": 1, "item": [*"abcdef"], "time": [1, 2, 3, 4, 4, 4]})
         >>> step = {"step": "shuffle_ties"}
@@ -326,7 +330,9 @@ class ShuffleTies(Step):
         def shuffled(events: Events) -> Shard:
             at, tie = events.ties
             order = np.arange(len(events))
-            order[at] = at.take(stable_order(tie, random_event_keys(events.take(at), seed, "ties")))
+            tied = events.take(at)
+            keys = tied.spread_baskets(random_event_keys(tied.baskets, seed, "ties"))
+            order[at] = at.take(stable_order(tie, keys))
             return events.rearranged(order) | _user_columns(events, events.users, events.starts)
 
         return StepOutcome(log.rebuild(shuffled))

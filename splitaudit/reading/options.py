@@ -104,6 +104,9 @@ class DataOptions(Options):
     subset: Column | None = Field(
         None, description="The column that names each row's subset of a split, or none."
     )
+    basket: Column | None = Field(
+        None, description="The column of basket ids, whose rows are one step, or none."
+    )
     order_by: Annotated[tuple[Column, ...], BeforeValidator(_listed)] | None = Field(
         None, description="Columns that order a user's events of equal time, or [] for none."
     )

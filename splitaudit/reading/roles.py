@@ -45,6 +45,7 @@ _NAMES = {
     ],
     "label": ["label", "click clk clicked isclick isclicked", "target"],
     "session": [_SESSION],
+    "basket": [],  # Never by name alone: it would change how a log is split.
 }
 SUBSET_NAMES = {
     *("split", "subset", "set", "dataset", "datasplit", "splittype", "splitname", "settype"),

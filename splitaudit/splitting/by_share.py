@@ -14,7 +14,14 @@ from splitaudit.data.log import Log
 from splitaudit.data.split import HoldoutName
 from splitaudit.errors import ConfigError
 from splitaudit.options import MOST_FOLDS, Count, Fraction
-from splitaudit.splitting.splitter import Candidates, Division, Plan, Splitter, TargetChooser
+from splitaudit.splitting.splitter import (
+    Candidates,
+    Division,
+    Plan,
+    Splitter,
+    TargetChooser,
+    unit_of,
+)
 
 KeyRanges = dict[HoldoutName, tuple[int, int]]
 """Per holdout, the random keys that it takes: above the first threshold, up to the second."""
@@ -80,7 +87,7 @@ class Random(ByShares):
         chooser = TargetChooser(self, seed)
         ranges = self.key_ranges(_event_sampler(log, chooser))
         intent = self.intent(
-            self.describe("a random", "all events"), list(ranges), shares=self.shares
+            self.describe("a random", f"all {unit_of(log)}s"), list(ranges), shares=self.shares
         )
         return [Plan(partial(_hold_out_events, ranges, chooser), intent)]
 
@@ -109,7 +116,7 @@ class UserHoldout(ByShares):
         ranges = self.key_ranges(_user_sampler(log, seed))
         divide = partial(_hold_out_users, ranges, seed, self.input_share)
         description = self.describe("a random", "the users") + (
-            f", given the first {self.input_share * 100:g}% of their events"
+            f", given the first {self.input_share * 100:g}% of their {unit_of(log)}s"
         )
         return [Plan(divide, self.intent(description, list(ranges), disjoint=tuple(ranges)))]
 
@@ -146,13 +153,14 @@ class KFold(Splitter):
     def plans(self, log: Log, seed: int) -> Sequence[Plan]:
         chooser, k = TargetChooser(self, seed), self.folds
         sampler = _user_sampler(log, seed) if self.by == "users" else _event_sampler(log, chooser)
+        units = "users" if self.by == "users" else f"{unit_of(log)}s"
         if sampler.count < k:
             raise ConfigError(
-                f"k_fold cannot make {k} folds of {sampler.count} {self.by}. Lower split.folds."
+                f"k_fold cannot make {k} folds of {sampler.count} {units}. Lower split.folds."
             )
         ends = sampler.thresholds([fold * sampler.count // k for fold in range(k + 1)])
         parts = [(ends[fold], ends[fold + 1]) for fold in range(k)]
-        description = f"tested on each of {k} equal random parts of the {self.by} in turn"
+        description = f"tested on each of {k} equal random parts of the {units} in turn"
         plans = []
         for fold in range(k):
             ranges: KeyRanges = {"test": parts[fold]}
@@ -174,21 +182,23 @@ def _user_sampler(log: Log, seed: int) -> Sampler:
 
 def _event_sampler(log: Log, chooser: TargetChooser) -> Sampler:
     """The sampler of the keys by which `_hold_out_events` chooses."""
-    return Sampler(log, lambda e: random_event_keys(chooser.eligible(e), chooser.seed, "draw"))
+    return Sampler(
+        log, lambda e: random_event_keys(chooser.eligible(e).baskets, chooser.seed, "draw")
+    )
 
 
 def train_on_the_rest(events: Events, held: Mapping[HoldoutName, Events]) -> Division:
-    """Makes targets of all held events. The others are train, and their users' input."""
+    """Makes targets of all held events. The other baskets are train, and their users' input."""
     train = events
     for target in held.values():
-        train -= target
+        train -= events.in_baskets_of(target)
     return Division(train, {name: Candidates(train, target) for name, target in held.items()})
 
 
 def _hold_out_events(ranges: KeyRanges, chooser: TargetChooser, events: Events) -> Division:
     """Holds out the eligible events whose random keys are in each holdout's range."""
     eligible = chooser.eligible(events)
-    keys = random_event_keys(eligible, chooser.seed, "draw")
+    keys = eligible.spread_baskets(random_event_keys(eligible.baskets, chooser.seed, "draw"))
     held = {
         name: eligible.where((keys > low) & (keys <= high)) for name, (low, high) in ranges.items()
     }
@@ -198,15 +208,18 @@ def _hold_out_events(ranges: KeyRanges, chooser: TargetChooser, events: Events) 
 def _hold_out_users(ranges: KeyRanges, seed: int, input_share: float, events: Events) -> Division:
     """Holds out the users whose random keys are in each holdout's range.
 
-    Each gives their first `input_share` to the input: at least one event, and one to the targets.
+    Each gives their first `input_share` to the input: at least one basket, and one to the targets.
     """
     keys = random_user_keys(events, seed, "draw")
     held = {name: (keys > low) & (keys <= high) for name, (low, high) in ranges.items()}
     holdouts = {}
     for name, users in held.items():
         own = events.of_users(users)
-        given = np.minimum(portions(input_share, own.lengths), np.maximum(own.lengths - 1, 1))
-        is_input = own.position < own.spread(given)
+        baskets = own.baskets
+        given = np.minimum(
+            portions(input_share, baskets.lengths), np.maximum(baskets.lengths - 1, 1)
+        )
+        is_input = own.spread_baskets(baskets.position < baskets.spread(given))
         holdouts[name] = Candidates(own.where(is_input), own.where(~is_input), needs_input=True)
     train = events.of_users(~np.logical_or.reduce(list(held.values())))
     return Division(train, holdouts)

@@ -33,6 +33,7 @@ from splitaudit.splitting.splitter import (
     Splitter,
     TargetChooser,
     holdout_names,
+    unit_of,
 )
 
 
@@ -142,15 +143,16 @@ class TimeCut(Splitter):
             opening, closing = log.clock.format(last + 1), log.clock.format(last)
             return f"from {opening}" if len(opening) < len(closing) else f"after {closing}"
 
+        unit = unit_of(log)
         validation = {
             "by_time": f"on those {after(cuts.get('validation', cuts['test']))}",
-            "by_user": "on the last past event of users taken out of train",
-            "last_train_item": "on each user's last past event",
+            "by_user": f"on the last past {unit} of users taken out of train",
+            "last_train_item": f"on each user's last past {unit}",
         }.get(self.validation)
         clauses = [
             f"tested on events {after(cuts['test'])}"
             + (f" and validated {validation}" if validation else "")
-            + f", with {RULES[self.target].description}",
+            + f", with {RULES[self.target].description.replace('event', unit)}",
             self.gap and f"ended training {format_duration(self.gap)} before the cut",
             self.train_window and f"trained on the last {format_duration(self.train_window)}",
             self.min_train_events > 1

@@ -18,13 +18,15 @@ from splitaudit.splitting.splitter import (
     Splitter,
     TargetChooser,
     holdout_names,
+    unit_of,
 )
 
 
 class LeaveOneOut(Splitter):
     """Tests on each user's last events, and validates on those before them.
 
-    A user with too few events to keep one for train has no targets.
+    A user with too few events to keep one for train has no targets. With `data.basket`, it counts
+    and holds out baskets.
 
     Args:
         n: How many of a user's events each holdout gets.
@@ -47,18 +49,20 @@ class LeaveOneOut(Splitter):
         holdouts = holdout_names(self.validation)
 
         def divide(events: Events) -> Division:
-            eligible = chooser.eligible(events) - events.first  # Train needs an event.
-            users = np.flatnonzero(eligible.lengths >= n * len(holdouts))
-            ends = eligible.bounds.take(users + 1)
+            eligible = chooser.eligible(events) - events.first_basket  # Train needs one.
+            baskets = eligible.baskets
+            users = np.flatnonzero(baskets.lengths >= n * len(holdouts))
+            ends = baskets.bounds.take(users + 1)
             candidates = {}
             for back, holdout in enumerate(reversed(holdouts), 1):
                 at = np.add.outer(ends - back * n, np.arange(n if len(users) else 0))
-                target = eligible.take(at.ravel())
+                target = eligible.in_baskets_of(baskets.take(at.ravel()))
                 candidates[holdout] = Candidates(events.before(target), target, needs_input=True)
             history, earliest, *_ = candidates[holdouts[0]]
             return Division(history | events.of_users(~earliest.present), candidates)
 
-        last, before = ("event", "the one") if n == 1 else (f"{n} events", f"the {n}")
+        unit = unit_of(log)
+        last, before = (unit, "the one") if n == 1 else (f"{n} {unit}s", f"the {n}")
         description = f"tested on each user's last {last}" + (
             f" and validated on {before} before" if len(holdouts) > 1 else ""
         )
@@ -91,15 +95,16 @@ class UserRatio(ByShares):
 
         def divide(events: Events) -> Division:
             eligible = chooser.eligible(events)
-            rank = self._ranks_from_the_end(eligible, seed)
-            # The test is served first, and one event always stays in train.
-            room = np.minimum(eligible.lengths, np.maximum(events.lengths - 1, 0))
+            baskets = eligible.baskets
+            rank = eligible.spread_baskets(self._ranks_from_the_end(baskets, seed))
+            # The test is served first, and one basket always stays in train.
+            room = np.minimum(baskets.lengths, np.maximum(events.baskets.lengths - 1, 0))
             if in_order:
-                room = (eligible - events.first).lengths
+                room = (baskets - events.first_basket).lengths
             taken, held = np.zeros_like(room), {}
             for holdout in reversed(shares):
                 reserve = (room > 1) if holdout == "test" and len(shares) > 1 else 0
-                wanted = portions(shares[holdout], eligible.lengths)
+                wanted = portions(shares[holdout], baskets.lengths)
                 more = np.minimum(wanted, room - taken - reserve)
                 inside = (rank >= eligible.spread(taken)) & (rank < eligible.spread(taken + more))
                 held[holdout], taken = eligible.where(inside), taken + more
@@ -109,7 +114,7 @@ class UserRatio(ByShares):
             return train_on_the_rest(events, held)
 
         which = "the last" if self.order == "time" else "a random"
-        description = self.describe(which, "each user's events")
+        description = self.describe(which, f"each user's {unit_of(log)}s")
         return [Plan(divide, self.intent(description, list(shares), shares=shares))]
 
     def _ranks_from_the_end(self, events: Events, seed: int) -> Array:

@@ -163,6 +163,11 @@ class Splitter(Options):
         return Split(subsets, plan.intent, totals.selections, entry, fold)
 
 
+def unit_of(log: Log) -> str:
+    """What a description calls the least that a strategy holds out."""
+    return "basket" if log.dataset.schema.has_baskets else "event"
+
+
 def holdout_names(validation: str) -> list[HoldoutName]:
     """The holdouts that a split has under this value of its `validation` key."""
     return ["test"] if validation == "none" else ["validation", "test"]

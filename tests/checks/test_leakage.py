@@ -103,3 +103,15 @@ def test_a_target_with_a_date_alone_may_be_of_any_time_that_day():
         return {found.check(name).status for name in ("future-training", "input-after-target")}
 
     assert (statuses(5.01), statuses(6.01)) == ({"ok"}, {"error"})
+
+
+def test_divided_baskets():
+    events = log(ann="tea@1 jam@2 pie@2", bob="tea@1 fig@2").with_columns(order=pl.col("timestamp"))
+
+    def audited(rows):
+        files = {"train": events.filter(~rows), "test_target": events.filter(rows)}
+        return audit(None, files, data={"basket": "order"})
+
+    item = pl.col("item_id")
+    planted, clean = audited(item.is_in(["pie", "fig"])), audited(item != "tea")
+    twins("divided-baskets", planted, clean, "warning", (1, 2))

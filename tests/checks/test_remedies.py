@@ -52,6 +52,10 @@ def dates_only():
     return shop().with_columns(TIME // 86_400 * 86_400).sort("item_id")
 
 
+def in_orders():
+    return dates_only().with_columns(order_id=TIME)
+
+
 def doubled():
     return numbered(together(shop(), shop()[::5]))
 
@@ -117,6 +121,8 @@ CASES = [
     case("cut-sessions", with_sessions, split=ALL),
     case("cut-sessions", lambda: shop().with_columns(session_id=TIME // 3600), split=LOO),
     case("tied-targets", dates_only, split=LOO),
+    case("tied-targets", in_orders, split=LOO),
+    case("timestamp-collisions", in_orders, "prepared"),
     case("repeat-targets", reloaded, split=LOO),
     case("seen-targets", reloaded, split=LOO),
     case("next-id-targets", in_id_order, split=LOO),

@@ -271,3 +271,26 @@ def cut_sessions(holdout: Holdout) -> Finding:
         "also [has|have] events in train",
         "The model was trained on part of the visit that it is asked about.",
     )
+
+
+@check(
+    warning=Above(0),
+    remedies=[
+        "Hold out whole baskets, or say that the task is to complete a basket.",
+        "If each file numbers its baskets anew, give them ids that differ.",
+    ],
+)
+def divided_baskets(holdout: Holdout) -> Finding:
+    """Baskets with events in both the targets and train or their input, of all with a target.
+
+    ## Why it matters
+    Items that are bought together give each other away, so the score is that of completing a
+    basket, which is easier than predicting the next.
+    """
+    need(holdout.dataset.schema.has_baskets, "No basket column was given (data.basket).")
+    return share_finding(
+        holdout.share_of_targets(lambda t: t.basket_given, among=lambda t: t.opens_basket),
+        f"baskets with a {holdout.name} target",
+        "also [has|have] events in train or the input",
+        "The model is shown part of the basket that it is asked for.",
+    )

@@ -9,7 +9,7 @@ from splitaudit.audit.findings import (
     Finding,
     beyond_chance,
     need,
-    need_order,
+    need_item_order,
     need_time_column,
     share_finding,
     ties_follow_ids,
@@ -17,9 +17,11 @@ from splitaudit.audit.findings import (
 from splitaudit.audit.measuring.holdout import Holdout, Targets
 from splitaudit.audit.registry import Above, check
 from splitaudit.audit.remedies import (
+    NAME_THE_BASKET,
     NAME_THE_ORDER,
     SHUFFLE_TIES,
     Remedy,
+    basket_column,
     flags_a_minority,
     spares_most_targets,
     split,
@@ -34,6 +36,8 @@ _SHORTCUT = Above(0.05)
 
 def _first_targets_noun(holdout: Holdout) -> str:
     """What a message calls the targets that directly follow their input, such as "test targets"."""
+    if holdout.dataset.schema.has_baskets:
+        return f"{holdout.name} baskets"
     rule, targets = holdout.intent.rule, holdout.target
     several = rule.one_input_per_user and targets.events > targets.users
     which = "first " if several else ""
@@ -42,12 +46,17 @@ def _first_targets_noun(holdout: Holdout) -> str:
 
 @check(
     warning=Above(0.1),
-    remedies=[NAME_THE_ORDER, SHUFFLE_TIES, "Report the metric without these targets too."],
+    remedies=[
+        NAME_THE_BASKET,
+        NAME_THE_ORDER,
+        SHUFFLE_TIES,
+        "Report the metric without these targets too.",
+    ],
 )
 def tied_targets(holdout: Holdout) -> Finding:
     """Targets with the same time as the last event of their input.
 
-    Where `data.order_by` orders ties, they are only reported.
+    Where `data.order_by` orders ties, they are only reported. With `data.basket` it counts baskets.
 
     ## Why it matters
     A tie-break chose the target, not the user. Another order of the same rows gives other
@@ -66,6 +75,7 @@ def tied_targets(holdout: Holdout) -> Finding:
         if log.provenance.ties_ordered
         else "A tie-break chose [it|them], not the user.",
         limits={} if log.provenance.ties_ordered else None,
+        values={"basket": basket_column(log) or "basket_id"},
         cause=cause_if_copies(holdout, tied)
         or ("duplicate-events" if log.ties_are_duplicates else "timestamp-collisions"),
     )
@@ -89,7 +99,7 @@ def repeat_targets(holdout: Holdout) -> Finding:
     A model that only returns the latest item gets all of these right, so the metric rewards
     repeating over recommending.
     """
-    need_order(holdout.clock)
+    need_item_order(holdout)
     repeats = holdout.share_of_handovers(lambda t: (t.item == t.last_item) & t.like_last)
     found = share_finding(
         repeats,
@@ -115,7 +125,7 @@ def funnel_targets(holdout: Holdout) -> Finding:
     The user had chosen the item already, so a hit shows that the model can follow a funnel, and
     not that it can recommend.
     """
-    need_order(holdout.clock)
+    need_item_order(holdout)
     need(
         {"event", "label"} & holdout.dataset.schema.roles.keys(),
         "The data has no event types or labels.",
@@ -186,7 +196,7 @@ def next_id_targets(holdout: Holdout) -> Finding:
     Ids were given in order of first appearance, or ties were sorted by id. Either way the ids
     carry the answer, and "the next id" beats real models.
     """
-    need_order(holdout.clock)
+    need_item_order(holdout)
     need(holdout.dataset.catalogue.numeric, "The item ids are not whole numbers.")
     precedes_next = holdout.dataset.catalogue.precedes_next
 
@@ -215,7 +225,7 @@ def memorised_targets(holdout: Holdout) -> Finding:
     A table of what followed what can reach these, so they say little about whether a model
     generalises.
     """
-    need_order(holdout.clock)
+    need_item_order(holdout)
     asked = KeySet(
         holdout.value_counts(lambda t: _transition(t.last_item, t.item)[t.handover]).values
     )

@@ -6,6 +6,7 @@ from splitaudit.audit.findings import (
     agreeing,
     need,
     need_dates,
+    need_item_order,
     need_time_column,
     need_unusual_periods,
     share_finding,
@@ -18,9 +19,11 @@ from splitaudit.audit.measuring.traffic import GAP, SPIKE, Episode, UnusualPerio
 from splitaudit.audit.registry import Above, Outside, check
 from splitaudit.audit.remedies import (
     ACCEPT_UNVERIFIED,
+    NAME_THE_BASKET,
     NAME_THE_ORDER,
     SHUFFLE_TIES,
     Remedy,
+    basket_column,
     flags_a_minority,
     step,
 )
@@ -59,12 +62,17 @@ def no_timestamps(log: Profile) -> Finding:
 
 @check(
     warning=Above(0.05),
-    remedies=[NAME_THE_ORDER, SHUFFLE_TIES, "State the order of ties beside the result."],
+    remedies=[
+        NAME_THE_BASKET,
+        NAME_THE_ORDER,
+        SHUFFLE_TIES,
+        "State the order of ties beside the result.",
+    ],
 )
 def timestamp_collisions(log: Profile) -> Finding:
     """Events after the first with the same user and time.
 
-    Where `data.order_by` orders them, they are only reported.
+    Where `data.order_by` orders them, they are only reported. With `data.basket` it counts baskets.
 
     ## Why it matters
     Their true order is unknown, yet sequential models learn whichever order the file has.
@@ -74,12 +82,13 @@ def timestamp_collisions(log: Profile) -> Finding:
     need_time_column(log.clock)
     return share_finding(
         log.patterns.tied.share(log.dataset),
-        "events",
+        "baskets" if log.dataset.schema.has_baskets else "events",
         "[has|have] the same time as the same user's previous one",
         "`data.order_by` decides the order."
         if log.provenance.ties_ordered
         else "The true order is unknown.",
         limits={} if log.provenance.ties_ordered else None,
+        values={"basket": basket_column(log) or "basket_id"},
         cause="duplicate-events" if log.ties_are_duplicates else None,
     )
 
@@ -97,6 +106,7 @@ def ties_ordered_by_item(log: Profile) -> Finding:
     The file was sorted by item, and a sequential model learns that order as if it were taste.
     """
     need_time_column(log.clock)
+    need_item_order(log)
     order = log.tie_order
     found = share_finding(
         order,

@@ -10,7 +10,7 @@ import polars as pl
 from splitaudit.audit.measuring.profile import Profile
 from splitaudit.audit.measuring.shares import Flagged, Share
 from splitaudit.data.arrays import Array, Mask, among, changes, lazy, seen_before, stable_order
-from splitaudit.data.events import Events, lags, same_event
+from splitaudit.data.events import Events, lags, same_basket, same_event
 from splitaudit.data.schema import Role
 from splitaudit.data.shards import Shard, Shards
 from splitaudit.data.split import INPUT, TARGET, HoldoutName, Intent, Split
@@ -39,7 +39,10 @@ class Targets:
     first: Mask
     """The user's first target, which stands for the user where users are counted."""
     handover: Mask
-    """Directly follows its input: a first target that has one, or under `successive` any."""
+    """Directly follows its input: a first target that has one, or under `successive` any.
+
+    Of a basket, only the first event is one.
+    """
     last_item: Array
     """The item of the last input event; meaningful where `has_input`."""
     last_time: Array
@@ -61,6 +64,10 @@ class Targets:
     opens_session: Mask
     """The first target of its session, where sessions are given."""
     session_in_train: Mask
+    opens_basket: Mask
+    """The first target of its basket, where baskets are given."""
+    basket_given: Mask
+    """Train or the target's input has an event of its basket."""
     first_of_real_user: Mask
     """After `sessionize`, as `first`, for the real user with all their sessions."""
     real_user_in_train: Mask
@@ -117,6 +124,10 @@ class _AddTargetColumns:
             columns |= {f"{name}_lag": lags(target, events) for name, events in others.items()}
         if "session" in shard:
             columns |= _session_columns(target, train.of_users(target.present))
+        if target.has_baskets:
+            known = train | given if self.intent.rule.one_input_per_user else train
+            columns["opens_basket"] = target.place_in_basket == 0
+            columns["basket_given"] = same_basket(target, known)
         if Role.REAL_USER in shard:
             columns |= _real_user_columns(target, train)
         return {PREFIX + name: column for name, column in columns.items()}, None

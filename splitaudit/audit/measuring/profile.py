@@ -35,8 +35,9 @@ class Patterns(NamedTuple):
     @staticmethod
     def of(events: Events) -> "Patterns":
         tied, earlier, later = events.tied[1:], events.item[:-1], events.item[1:]
+        baskets = events.baskets
         return Patterns(
-            Flagged.where(events, events.tied),
+            Flagged.where(baskets, baskets.tied),
             Flagged.where(events, events.duplicates),
             Flagged.where(events, events.consecutive_repeats),
             int(np.count_nonzero(events.duplicates & events.consecutive_repeats)),
@@ -296,7 +297,7 @@ class Profile:
     @property
     def ties_are_duplicates(self) -> bool:
         """Whether duplicate rows make up most of the events with tied times."""
-        return 2 * self.patterns.doubled > self.gaps.zeros
+        return not self.dataset.schema.has_baskets and 2 * self.patterns.doubled > self.gaps.zeros
 
     def share_of_events(self, flag: Callable[[Events], Mask]) -> Share:
         """The flagged events, of all, with the first few as examples."""

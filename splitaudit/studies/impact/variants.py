@@ -81,7 +81,7 @@ class Variants:
     def _ties(self) -> Iterator[Variant]:
         if not self.log.clock.ordered:
             raise InapplicableError("The log has no times.")
-        if not self.log.summarise(lambda events: int(events.tied.sum())):
+        if not self.log.summarise(lambda events: int(events.baskets.tied.sum())):
             raise InapplicableError("No two events of a user share a time.")
         if (steps := self._without(ShuffleTies)) != self.steps:
             label = "Leaving ties in file order"
