@@ -57,8 +57,8 @@ def cost(command: Command) -> Cost:
         [sys.executable, "-c", _STOPWATCH, *words], capture_output=True, text=True, check=True
     )
     status, seconds, peak = watch.stdout.split()
-    # Status 1 is a finished audit with alerts, unless it is Python's own for a crash.
-    if int(status) not in (0, 1) or "Traceback" in watch.stderr:
+    # Status 1 or 3 is a finished audit with alerts, unless it is Python's own for a crash.
+    if int(status) not in (0, 1, 3) or "Traceback" in watch.stderr:
         raise SystemExit(f"{' '.join(words)} failed with status {status}:\n{watch.stderr}")
     return Cost(float(seconds), float(peak))
 

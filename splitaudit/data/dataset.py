@@ -1,13 +1,13 @@
 """What is known of a log as a whole: its items, its clock, its files and their schema."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from splitaudit.data.arrays import Array, distinct, lazy
+from splitaudit.data.arrays import Array, Mask, distinct, lazy
 from splitaudit.data.clock import Clock
 from splitaudit.data.hashing import as_integers, id_keys
 from splitaudit.data.schema import Schema
@@ -106,6 +106,21 @@ class ItemsSeen:
 
 
 @dataclass(frozen=True)
+class Dating:
+    """What came of dating a supplied split from the full log. The masks are by row position.
+
+    `undated` rows have a stand-in for a time, and `absent` ones are certainly not in the log.
+    `events_used` counts, by fold, the prepared log's events that some subset has. With
+    `renumbered`, the log has other ids for the users, the items or both.
+    """
+
+    undated: Mask
+    absent: Mask
+    events_used: Mapping[int | None, int]
+    renumbered: bool
+
+
+@dataclass(frozen=True)
 class Dataset:
     """The facts that all subsets of a loaded log share.
 
@@ -120,6 +135,7 @@ class Dataset:
     schema: Schema
     unusable: dict[str, int]
     unusable_rows: Sequence[int]
+    dating: Dating | None = None
 
     @property
     def rows(self) -> int:

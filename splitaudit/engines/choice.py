@@ -48,6 +48,12 @@ class _ChosenEngine:
         self._budget, self._session, self._on_failure = budget, session, on_failure
 
     def load(self, source: Source) -> Log:
+        return self._engine_for(source).load(source)
+
+    def budget_for(self, source: Source) -> Budget | None:
+        return self._engine_for(source).budget_for(source)
+
+    def _engine_for(self, source: Source) -> Engine:
         tables = filter(None, map(rows_in_spark, source.parts))
         if session := next((rows.frame.sparkSession for rows in tables), self._session):
             from splitaudit.engines.spark.engine import OnSpark
@@ -57,7 +63,7 @@ class _ChosenEngine:
         else:
             engine = Local(self._budget)
         self._on_failure.callback(engine.close)
-        return engine.load(source)
+        return engine
 
 
 def _refuse_memory_cap(budget: Budget | None) -> None:

@@ -14,6 +14,7 @@ from splitaudit.data.log import Log
 from splitaudit.data.schema import Source, common_type
 from splitaudit.data.shards import Shards, Workers
 from splitaudit.data.summaries import Span, merge
+from splitaudit.engines.budget import Budget
 from splitaudit.engines.partitioning import BatchSummary, ShardMaker, hash_partition, usable_rows
 from splitaudit.errors import InputError
 from splitaudit.progress import announce
@@ -26,6 +27,9 @@ class Engine(Protocol):
     """Decides where the shards live and where passes over them run."""
 
     def load(self, source: Source) -> Log: ...
+
+    def budget_for(self, source: Source) -> Budget | None:
+        """The memory that this machine has for the source, or None if it is worked elsewhere."""
 
 
 class Stream:

@@ -50,13 +50,17 @@ class Local:
 
     def load(self, source: Source) -> Log:
         rows = sum(part.rows for part in source.parts)
-        budget = self.budget or Budget.of(_SMALL_CAP if rows <= _SMALL_ROWS else default_cap())
+        budget = self.budget_for(source)
         count = min(math.ceil(rows / self.shard_events) or 1, self.most_partitions)
         workers = Workers(budget.threads(self.threads))
         stream = Stream(source, budget.batch_rows(workers.count))
         partitions = Partitions(count, rows, budget.held, self.scratch)
         partitions.fill(stream.partitioned(count, workers), workers)
         return stream.finish(partial(self._sort, partitions, budget, source.parts[0].name))
+
+    def budget_for(self, source: Source) -> Budget:
+        is_small = sum(part.rows for part in source.parts) <= _SMALL_ROWS
+        return self.budget or Budget.of(_SMALL_CAP if is_small else default_cap())
 
     def close(self) -> None:
         self.scratch.close()
@@ -67,7 +71,7 @@ class Local:
         """Sorts every partition into shards. Also gives each file's fingerprint."""
         items = len(make.catalogue)
         if items > budget.most_items:
-            raise _too_large(f"{name} has {items:,} items", items * BYTES_PER_ITEM, budget)
+            raise too_large(f"{name} has {items:,} items", items * BYTES_PER_ITEM, budget)
         store, file = Store(self.scratch, budget.held), self.scratch.file()
         # A partition may be one user, so size the pool by the one that stands out most.
         sizes = sorted(partition.rows for partition in partitions.all)
@@ -189,7 +193,7 @@ def _refuse_huge_user(
         events = sum(
             int((piece["user"].cast(pl.String) == user).sum()) for piece in partition.pieces()
         )
-        raise _too_large(
+        raise too_large(
             f"One user in {name} has {events:,} events, which are worked on together",
             (events + SHARD_EVENTS) * PASS_BYTES_PER_EVENT,
             budget,
@@ -197,7 +201,7 @@ def _refuse_huge_user(
         )
 
 
-def _too_large(what: str, working: int, budget: Budget, otherwise: str = "") -> AuditError:
+def too_large(what: str, working: int, budget: Budget, otherwise: str = "") -> AuditError:
     """The error for a log that needs `working` bytes, with the cap that would do."""
     return AuditError(
         f"{what}. That is too many for {format_size(budget.cap)} of memory. "

@@ -68,15 +68,21 @@ class Auditor:
         """
         config = pipeline.config
         announce("Measuring the log")
-        raw, raw_stats = self._measure_log(pipeline.prepared.raw, pipeline)
-        prepared, prepared_stats = self._measure_log(pipeline.prepared.log, pipeline)
+        log = pipeline.full_log or pipeline.prepared
+        raw, raw_stats = self._measure_log(log.raw, pipeline)
+        prepared, prepared_stats = self._measure_log(log.log, pipeline)
         judged = [*self._judge(pipeline, "raw", raw), *self._judge(pipeline, "prepared", prepared)]
         checks = [result for result, _ in judged]
+        divided = prepared
+        if dating := pipeline.everything.dataset.dating:
+            checks = [*map(_without_ids, checks)] if dating.renumbered else checks
+            divided = Profile(pipeline.prepared.log, Provenance(raw=raw, ledger=log.ledger))
+            divided.traffic = prepared.traffic  # Stand-in times must not pass for a spike.
 
         # Only the last fold's subsets are kept, so that memory does not grow with the folds.
         ledger, folds, last = list(pipeline.prepared.ledger), list[Fold](), None
         for split in pipeline.splits() if splits is None else splits:
-            last = self._examine_split(pipeline, prepared, split)
+            last = self._examine_split(pipeline, divided, split)
             checks += last.results
             ledger.append(split.ledger)
             folds += [last.as_fold(split.fold)] if split.fold else []
@@ -99,7 +105,7 @@ class Auditor:
             config={k: v for k, v in pipeline.resolved.items() if k not in OTHER_COMMANDS},
             notes=list(pipeline.source.notes),
             cautions=[*pipeline.source.cautions, *(pipeline.source.export_changes or ())],
-            inputs=list(raw.dataset.files),
+            inputs=pipeline.files,
             run=self.run(),
         )
         judged += last.judged if last else []
@@ -134,9 +140,10 @@ class Auditor:
         return _ExaminedSplit(split, figures, held, judged)
 
     def _calendar(self, pipeline: Pipeline) -> Calendar:
-        if pipeline.everything not in self._calendars:
-            self._calendars[pipeline.everything] = Calendar(pipeline.everything)
-        return self._calendars[pipeline.everything]
+        whole = pipeline.full_log.raw if pipeline.full_log else pipeline.everything
+        if whole not in self._calendars:
+            self._calendars[whole] = Calendar(whole)
+        return self._calendars[whole]
 
     def _measure_log(self, log: Log, pipeline: Pipeline) -> tuple[Profile, Stats]:
         """The profile and statistics of the raw or prepared log, which configs may share."""
@@ -144,10 +151,10 @@ class Auditor:
             provenance = Provenance(
                 ties_ordered=bool(pipeline.order_by), export_changes=pipeline.source.export_changes
             )
-            if log is not pipeline.prepared.raw:
+            if log is not (raw := (pipeline.full_log or pipeline.prepared).raw):
                 provenance = replace(
                     provenance,
-                    raw=self._logs[pipeline.prepared.raw][0],
+                    raw=self._logs[raw][0],
                     ledger=pipeline.prepared.ledger,
                     picks_event_types=bool(pipeline.event_filters),
                 )
@@ -221,6 +228,12 @@ class _Aliases:
             return record
         number = self._numbers.setdefault(record.user, len(self._numbers) + 1)
         return record.model_copy(update={"user": f"user {number}"})
+
+
+def _without_ids(result: CheckResult) -> CheckResult:
+    """A check of the full log without that log's ids, which would pass for the split's."""
+    examples = [one.model_copy(update={"user": None, "item": None}) for one in result.examples]
+    return result.model_copy(update={"examples": examples})
 
 
 def _core_limits(pipeline: Pipeline) -> tuple[int, int] | None:

@@ -14,7 +14,7 @@ from splitaudit.engines.loading import Engine
 from splitaudit.errors import ConfigError
 from splitaudit.pipeline.auditor import Auditor
 from splitaudit.pipeline.result import input_paths
-from splitaudit.reading.layouts.splits import is_split, names_subsets
+from splitaudit.reading.layouts.splits import is_split, log_and_split, names_subsets
 from splitaudit.results import Subset
 
 _P = ParamSpec("_P")
@@ -95,7 +95,7 @@ class Call:
             "test_target": shared["test"],
         }
         self.files = {subset: file for subset, file in files.items() if file is not None}
-        supplied = bool(self.files) or is_split(data)
+        supplied = bool(self.files or is_split(data) or log_and_split(data))
         self.config = load_config(config, shared["overrides"], supplied=supplied)
         if self.config.split and not supplied and data is not None:
             with suppress(ConfigError):  # Its keys are of another strategy.

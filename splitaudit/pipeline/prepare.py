@@ -12,6 +12,7 @@ An exported folder is reopened in the same three stages:
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -21,6 +22,7 @@ from splitaudit.config.schema import Config
 from splitaudit.data.log import Log
 from splitaudit.data.schema import Role, Source, is_among
 from splitaudit.data.split import Split
+from splitaudit.dating.opening import UndatedSplit, open_beside_log
 from splitaudit.engines.loading import Engine
 from splitaudit.engines.local import Local
 from splitaudit.errors import ConfigError, InputError, did_you_mean
@@ -30,10 +32,11 @@ from splitaudit.preprocessing.step import Prepared, Preparer
 from splitaudit.preprocessing.steps import Filter, Sessionize, ShuffleTies
 from splitaudit.reading.layouts.exports import ExportedFolder, ExportedSource
 from splitaudit.reading.layouts.folders import refuse_split_among
-from splitaudit.reading.layouts.splits import is_split, open_log_or_split, open_split
+from splitaudit.reading.layouts.splits import is_split, log_and_split, open_log_or_split, open_split
 from splitaudit.reading.opening import paths_of
 from splitaudit.reading.tables import key_of
-from splitaudit.results import Subset
+from splitaudit.results import InputFile, Size, Subset
+from splitaudit.splitting.splitter import IN_NO_SUBSET
 from splitaudit.splitting.supplied import Supplied, full_log_of
 
 
@@ -42,6 +45,8 @@ class Pipeline:
     """A log, prepared by a config. `everything` has all rows read, supplied subsets included.
 
     `exported` is the folder that was read, if it is an export that still matches its manifest.
+    Where a split was dated from the `full_log`, the other fields have only the split's rows, and
+    `prepared` is their union with the full log's steps and ledger.
     """
 
     config: Config
@@ -49,12 +54,21 @@ class Pipeline:
     everything: Log
     prepared: Prepared
     exported: ExportedFolder | None = None
+    full_log: Prepared | None = None
 
     def splits(self) -> Iterator[Split]:
         """Each fold's split, made when it is asked for. There are none if the config has none."""
         splitter = self.config.split
         splits = splitter.splits(self.prepared.log, self.config.seed) if splitter else iter(())
+        if self.full_log:
+            return map(partial(_taken_from, self.full_log.log), splits)
         return self.exported.restored(splits) if self.exported else splits
+
+    @property
+    def files(self) -> list[InputFile]:
+        """Every file that was read."""
+        of_log = self.full_log.raw.dataset.files if self.full_log else ()
+        return [*of_log, *self.everything.dataset.files]
 
     @property
     def order_by(self) -> tuple[int | str, ...]:
@@ -96,12 +110,15 @@ def open_source(
     With `everything` it is for an export, which runs no check and needs all columns.
     """
     options = configs[0].data
-    steps = [step for config in configs for step in config.preprocess]
-    columns = sorted({*columns, *(column for step in steps for column in step.columns)})
+    of_steps = sorted({c for config in configs for step in config.preprocess for c in step.columns})
+    own, columns = columns, sorted({*columns, *of_steps})
     declared = [] if everything else _columns_of_checks(configs, is_supplied=True)
     source: Source
-    if files:
-        source = open_split(files, options, log=data, columns=columns, declared=declared)
+    data, split = (not files and log_and_split(data)) or (data, files)
+    if split and data is not None:
+        source = open_beside_log(split, data, options, of_steps, own, declared)
+    elif split:
+        source = open_split(split, options, columns=columns, declared=declared)
     elif data is None:
         raise InputError("There is nothing to audit. Name a log, or --train and --test.")
     elif exported := ExportedFolder.at(data):
@@ -127,9 +144,12 @@ class Loaded:
     """A source, read and sorted once, to be prepared under any number of configs."""
 
     def __init__(self, source: Source, engine: Engine | None = None) -> None:
-        self.source = source
+        self.source, self._engine = source, engine or Local()
+        if isinstance(source, UndatedSplit):  # The split is loaded once the log is prepared.
+            source.require_room(self._engine)
+            source = source.log
         self.supplied = any(part.subset for part in source.parts)
-        self.everything = (engine or Local()).load(source)
+        self.everything = self._engine.load(source)
         self._preparer = Preparer(
             full_log_of(self.everything) if self.supplied else self.everything
         )
@@ -145,6 +165,8 @@ class Loaded:
         self._refuse_unknown_event_types(config)
         prepared = self._preparer.prepare(config.preprocess, config.seed)
         prepared = privacy.with_private_ledger(prepared, _hidden_columns(config, self.source))
+        if isinstance(self.source, UndatedSplit):
+            return _dated(config, self.source, prepared, self._engine)
         # A config that chooses other targets makes another split than the manifest describes.
         exported = None if getattr(config.split, "target", None) else self._intact_export
         if exported:
@@ -234,6 +256,32 @@ def _as_exported(union: Log, exported: ExportedFolder) -> Prepared:
     # The checks know a prepared log from the raw one by its being another log.
     log = Log(union.shards, union.dataset, union.name) if len(manifest.ledger) > 1 else union
     return Prepared(union, log, cores, tuple(manifest.ledger))
+
+
+def _dated(config: Config, source: UndatedSplit, log: Prepared, engine: Engine) -> Pipeline:
+    """The pipeline of a split that takes its times from the prepared log."""
+    from splitaudit.dating.split import date_split
+
+    everything, notes, cautions = date_split(source.split, log, engine)
+    source = replace(source, notes=[*source.notes, *notes], cautions=[*source.cautions, *cautions])
+    union = full_log_of(everything)
+    return Pipeline(config, source, everything, replace(log, raw=union, log=union), full_log=log)
+
+
+def _taken_from(log: Log, split: Split) -> Split:
+    """The dated split, with a ledger entry that starts from the prepared log."""
+    assert split.train.dataset.dating
+    before, own = log.size, split.ledger
+    unused = before.events - split.train.dataset.dating.events_used[split.fold]
+    lost = {reason: n for reason, n in own.lost.items() if reason != IN_NO_SUBSET}
+    lost |= {IN_NO_SUBSET: unused} if unused else {}
+    after = Size(
+        events=max(before.events - sum(lost.values()), 0),
+        users=min(before.users, own.after.users),
+        items=min(before.items, own.after.items),
+    )
+    entry = own.model_copy(update={"before": before, "after": after, "lost": lost})
+    return replace(split, ledger=entry)
 
 
 def _event_filters(config: Config, source: Source) -> list[Filter]:

@@ -163,6 +163,9 @@ def _readable(frame: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:
     position = frame["row"].to_numpy()
     starts = np.cumsum([0, *(file.rows for file in dataset.files[:-1])])
     number = np.searchsorted(starts, position, side="right") - 1
+    if dataset.dating:
+        undated = pl.Series(dataset.dating.undated.take(position))
+        frame = frame.with_columns(time=pl.when(~undated).then("time"))
     own = {*Role, "file", "row"}
     names = {verbatim_key(name): name for name in dataset.schema.verbatim if name not in own}
     return frame.select(

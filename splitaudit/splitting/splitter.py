@@ -27,6 +27,8 @@ from splitaudit.options import Duration, Options, Values
 from splitaudit.progress import announce
 from splitaudit.results import LedgerEntry, Size, Subset
 
+IN_NO_SUBSET = "in none of the subsets"
+
 
 class Candidates(NamedTuple):
     """What a strategy holds out: the `future` events among which the `rule` chooses targets.
@@ -262,7 +264,7 @@ def _subsets(
     unused, lost = events.within(~in_use), dict[str, int]()
     if division.copies and len(unused):
         unused = unused.where(~same_event(unused, Events(events.shard).where(in_use)))
-        reasons.append(("in none of the subsets", unused))
+        reasons.append((IN_NO_SUBSET, unused))
     users = int(np.count_nonzero(events.lengths > unused.lengths))
     unused_items = Scatter(np.add, items, unused.item)
     for reason, covered in reasons:

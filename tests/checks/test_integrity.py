@@ -7,6 +7,7 @@ import pytest
 
 import splitaudit
 from tests.checks.twins import BY_TIME, LOO, crowd, supplied, together, twins
+from tests.dating import splits
 from tests.logs import DAY, audit, log, table
 
 TRAIN = log(ann="tea@1 jam@2", bob="pie@2")
@@ -219,3 +220,13 @@ def test_unusable_subset(subset):
         return supplied(**files | {subset: files[subset].with_columns(pl.when(is_kept).then(TIME))})
 
     assert twins("unusable-subset", audited(10), audited(2), "unverified").value > 0.89
+
+
+def test_undated_rows():
+    def dated_with(twin_users):
+        events = splits.random_log(twins=twin_users)
+        return splits.dated(events, splits.by_time(splits.renumbered(events))).audit
+
+    found = twins("undated-rows", dated_with(20), dated_with(0), "unverified")
+
+    assert found.details["rows"] > found.details["targets"] > 0

@@ -12,6 +12,7 @@ import yaml
 import splitaudit
 from splitaudit.results import SEVERITY, badness
 from tests.checks.twins import BY_TIME, LOO, OURS, crowd, supplied, together, traffic
+from tests.dating import splits
 from tests.logs import audit, log, study, table
 
 ALL = BY_TIME | {"target": "all"}
@@ -62,6 +63,14 @@ def doubled():
 
 def reloaded():
     return together(shop(), shop()[::3].with_columns(TIME + 1))
+
+
+def twins_beside_their_log():
+    events = splits.random_log(twins=20)
+    train, test = (
+        rows.drop("timestamp") for rows in splits.by_time(splits.renumbered(events)).values()
+    )
+    return {"raw": events, "train": train, "test_target": test}
 
 
 def in_id_order():
@@ -153,6 +162,7 @@ CASES = [
     case("long-target-window", shop, split=ALL),
     case("stale-model", shop, split=ALL),
     case("no-timestamps", shop, "prepared", split=LOO, data={"time": "none"}),
+    case("undated-rows", twins_beside_their_log),
     case("timestamp-collisions", dates_only, "prepared"),
     case("ties-ordered-by-item", dates_only, "prepared"),
     case(
@@ -171,7 +181,9 @@ CASES = [
 
 
 def audited(data, config):
-    return audit(None, data, **config) if isinstance(data, dict) else audit(data, **config)
+    if not isinstance(data, dict):
+        return audit(data, **config)
+    return audit(data.get("raw"), {k: rows for k, rows in data.items() if k != "raw"}, **config)
 
 
 def severity(found, name, on):

@@ -184,19 +184,56 @@ def _judged_as_copies(
 def target_not_in_log(holdout: Holdout) -> Finding:
     """Targets that the full log, given beside a supplied split, does not have.
 
-    A time that was rounded counts as the same.
+    A time that was rounded counts as the same. In a split that is dated from the log, only the
+    targets count that it lacks for certain, whatever their ids are there.
 
     ## Why it matters
     Either the targets never happened, or the log is not this split's, and then every figure that
     compares the two is wrong.
     """
-    need(holdout.dataset.full_log_rows, "No full log was given beside a supplied split.")
-    within = max(own.precision for own in (holdout.prepared.raw, holdout.train, holdout.target))
+    if dating := holdout.dataset.dating:
+        share = holdout.share_of_targets(lambda targets: dating.absent.take(targets.events().row))
+    else:
+        need(holdout.dataset.full_log_rows, "No full log was given beside a supplied split.")
+        within = max(own.precision for own in (holdout.prepared.raw, holdout.train, holdout.target))
+        share = holdout.share_of_targets(lambda targets: np.abs(targets.log_lag) >= within)
     return share_finding(
-        holdout.share_of_targets(lambda targets: np.abs(targets.log_lag) >= within),
+        share,
         f"{holdout.name} targets",
         "[is|are] not in the full log",
         "The split was made from other data, or changed ids or times.",
+    )
+
+
+@check(
+    unverified=Above(0.01),
+    remedies=[
+        "Give the log that the split was made from, and put the steps that filtered it, or dropped "
+        "its repeats, in the config.",
+        "If the split's files can be written with their times, do so.",
+        ACCEPT_UNVERIFIED,
+    ],
+)
+def undated_rows(holdout: Holdout) -> Finding:
+    """Rows of train, or targets, that the full log could not date for certain: the larger share.
+
+    They count in every figure, with stand-in times that cannot feign a leak.
+
+    ## Why it matters
+    An undated row of train could lie in the future, and an undated target in the past.
+    """
+    undated = need(holdout.dataset.dating, "The split was not dated from a full log.").undated
+    shares = {
+        "train rows": holdout.train.share_of_events(lambda events: undated.take(events.row)),
+        f"{holdout.name} targets": holdout.share_of_targets(lambda t: undated.take(t.events().row)),
+    }
+    worst = max(shares, key=lambda name: shares[name].count / max(shares[name].total, 1))
+    return share_finding(
+        shares[worst],
+        worst,
+        "could not be dated from the log",
+        "A leak through [it|them] would go unseen.",
+        details={name.split()[-1]: share.count for name, share in shares.items()},
     )
 
 

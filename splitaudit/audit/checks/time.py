@@ -33,6 +33,11 @@ from splitaudit.phrases import counted, duration, upper_first
 @check(
     unverified=Above(0),
     remedies=[
+        Remedy(
+            "Give the full log with its times beside the split, which is then dated from it, even "
+            "under other ids: `splitaudit report LOG FOLDER`.",
+            when=[lambda situation: situation.supplied and not situation.log.clock.ordered],
+        ),
         "Go back to the log with its real times, and name their column: `--time timestamp`.",
         ACCEPT_UNVERIFIED,
     ],

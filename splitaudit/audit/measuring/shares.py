@@ -57,7 +57,10 @@ class Flagged(NamedTuple):
         examples = []
         for position, user, item, time in self.first.entries:
             file, row = dataset.locate(position)
-            instant = dataset.clock.instant(time) if dataset.clock.ordered else None
+            known = dataset.clock.ordered and not (
+                dataset.dating and dataset.dating.undated[position]
+            )
+            instant = dataset.clock.instant(time) if known else None
             item = str(dataset.catalogue.ids[item])
             examples.append(Example(file=file, row=row, user=user, item=item, time=instant))
         return Share(self.hits, self.total, examples, flag)

@@ -128,6 +128,9 @@ class OnSpark:
             sort = partial(self._sort, batches, positions, sum(rows))
             return SourceSummary(source, rows, summary).log(make_catalogue, sort)
 
+    def budget_for(self, source: Source) -> None:
+        """There is none, since the rows stay on the executors."""
+
     def close(self) -> None:
         self.caches.close()
 

@@ -30,6 +30,15 @@ def is_split(data: Any) -> bool:
     return folder is not None and holds_split(folder)
 
 
+def log_and_split(data: Any) -> tuple[Any, Any] | None:
+    """The full log and the folder of its split, if the data is a list of just those."""
+    given = data if isinstance(data, list | tuple) and len(data) > 1 else ()
+    folders = [one for one in given if isinstance(one, str | os.PathLike) and is_split(one)]
+    if len(folders) != 1:
+        return None
+    return [one for one in given if one is not folders[0]], folders[0]
+
+
 def open_split(
     folder_or_files: Any,
     options: DataOptions,

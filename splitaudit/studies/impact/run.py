@@ -154,7 +154,7 @@ def _measure(
         protocol=_protocol(pipeline, split, evaluator),
         notes=[*audit.notes, *kept_sentences(audit), *notes, *_notes(pipeline, split, evaluator)],
         config=pipeline.resolved,
-        inputs=[*log.dataset.files, *(own.record for own in lists.values())],
+        inputs=[*pipeline.files, *(own.record for own in lists.values())],
         run=auditor.run(),
     )
 

@@ -362,10 +362,10 @@ class _SamplingRun:
                 "--config loo, a finished split, or --ground-truth."
             )
         pipeline = Loaded(source, self.engine).pipeline(self.config)
-        self.resolved, self.notes = pipeline.resolved, [*source.notes]
+        self.resolved, self.notes = pipeline.resolved, [*pipeline.source.notes]
         self.notes.append(kept_sentence(pipeline.prepared.ledger))
-        self.source = source
-        self.inputs[:0] = pipeline.everything.dataset.files
+        self.source = pipeline.source
+        self.inputs[:0] = pipeline.files
         return pipeline
 
     def _evaluation_data(self, pipeline: Pipeline, split: Split | None) -> EvaluationData:

@@ -1,0 +1,164 @@
+"""Finds out which of the log's users and items a split's are, whatever their ids.
+
+It takes the cheapest way that fits:
+
+1. By ids, if they give the log's pairs.
+2. By hashes of the structure, if the split has all the log's pairs.
+3. Otherwise by deduction from a few likely matches, which `deduction` does.
+"""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from splitaudit.data.arrays import Array, changes, distinct, positions
+from splitaudit.dating.graphs import UNMATCHED, Graph, Hashes, Matching
+
+Ids = tuple[Array, Array]
+"""For each user and each item of the split, the log's that has the same id, or `UNMATCHED`."""
+
+_NEARLY_ALL = 0.9
+_MOST_ROUNDS = 30
+_SAMPLE = 10_000
+_POPULAR_SEEDS = (30, 10)
+
+
+def match(split: Graph, log: Graph, ids: Ids) -> Matching:
+    """The matching that finds most of the split's pairs in the log."""
+    best = Matching.of(split, log, *(np.full(size, UNMATCHED) for size in split.shape))
+    for found in _attempts(split, log, ids):
+        best = max(best, found, key=lambda matching: matching.share)
+        if best.share >= _NEARLY_ALL:
+            break
+    return _with_kept_ids(best, split, log, ids)
+
+
+def keeps_ids(matched: Array, same_id: Array) -> bool:
+    """Whether the matched users, or items, all have the same id on both sides."""
+    known = matched != UNMATCHED
+    return bool(known.any() and (matched == same_id)[known].all())
+
+
+def _attempts(split: Graph, log: Graph, ids: Ids) -> Iterator[Matching]:
+    """Matchings from the cheapest to the dearest."""
+    some = slice(None, None, len(split) // _SAMPLE + 1)
+    sampled = log.find(ids[0].take(split.user[some]), ids[1].take(split.item[some]))
+    by_ids = Matching.of(split, log, *ids) if np.mean(sampled != UNMATCHED) > 0.4 else None
+    if by_ids and by_ids.share == 1:
+        yield by_ids
+    if whole := _by_hashes(split, log):
+        yield whole
+    if by_ids:
+        yield _without_accidents(by_ids, split, log)
+
+    from splitaudit.dating.deduction import Deducer
+
+    deducer = Deducer(split, log)
+    users, items = _likely(split, log)
+    yield deducer.from_items(items)
+    yield deducer.from_users(users)
+    if np.mean(ids[1] != UNMATCHED) >= _NEARLY_ALL:
+        yield deducer.from_items(ids[1])
+    if np.mean(ids[0] != UNMATCHED) >= _NEARLY_ALL:
+        yield deducer.from_users(ids[0])
+    for count in _POPULAR_SEEDS:
+        yield deducer.from_items(deducer.improved(_by_popularity(split, log, count)))
+
+
+def _without_accidents(by_ids: Matching, split: Graph, log: Graph) -> Matching:
+    """Unmatches the users and items of whose pairs the log has only a few, as by chance."""
+    found, kept = by_ids.pairs != UNMATCHED, []
+    for matched, node, degree in zip(
+        by_ids.sides, (split.user, split.item), split.degrees, strict=True
+    ):
+        hits = np.bincount(node[found], minlength=len(matched))
+        kept.append(np.where((hits > 0) & (2 * hits < degree), UNMATCHED, matched))
+    return Matching.of(split, log, *kept)
+
+
+def _by_hashes(split: Graph, log: Graph) -> Matching | None:
+    """Matches the users and items whose hash is unique, or gives None if the graphs differ."""
+    if len(split) != len(log):
+        return None
+    graphs, classes = (split, log), 0
+    with ThreadPoolExecutor(2) as pool:
+        hashes = [*pool.map(Graph.first_hashes, graphs)]
+        for _ in range(_MOST_ROUNDS):
+            own, theirs = map(_sorted, graphs, hashes)
+            if not np.array_equal(own, theirs):
+                return None
+            before, classes = classes, int(np.count_nonzero(changes(own)))
+            if classes in (before, len(own)):
+                break
+            hashes = [*pool.map(Graph.refined, graphs, hashes)]
+    users, items = _unique_matches(split, log, hashes[0], hashes[1], least_degree=1)
+    found = Matching.of(split, log, users, items)
+    if (missed := np.flatnonzero(found.pairs == UNMATCHED)).size:
+        ends = np.minimum(users.take(split.user[missed]), items.take(split.item[missed]))
+        if (ends != UNMATCHED).any():
+            return None
+    return found._replace(hashes=(hashes[0], hashes[1]))
+
+
+def _sorted(graph: Graph, hashes: Hashes) -> Array:
+    """The hashes of the users that have a pair, and then those of the items, each in order."""
+    both = zip(hashes, graph.degrees, strict=True)
+    return np.concatenate([np.sort(own[degree > 0]) for own, degree in both])
+
+
+def _unique_matches(
+    split: Graph, log: Graph, own: Hashes, theirs: Hashes, least_degree: int
+) -> Ids:
+    """Pairs the users, and the items, whose hash occurs exactly once on each side."""
+
+    def alone(hashes: Array, degree: Array) -> Array:
+        at = np.flatnonzero(degree >= least_degree)
+        _, first, counts = np.unique(hashes.take(at), return_index=True, return_counts=True)
+        return np.asarray(at[first[counts == 1]])
+
+    found = []
+    for side in (0, 1):
+        left, right = alone(own[side], split.degrees[side]), alone(theirs[side], log.degrees[side])
+        at = positions(own[side].take(left), theirs[side].take(right))
+        found.append(np.full(split.shape[side], UNMATCHED))
+        found[side][left[at >= 0]] = right.take(at[at >= 0])
+    return found[0], found[1]
+
+
+def _likely(split: Graph, log: Graph) -> Ids:
+    """Matches by the neighbours' degrees alone, which a missing row changes only near itself."""
+
+    def hashes(graph: Graph) -> Hashes:
+        first = graph.first_hashes()
+        items = first[1].copy()
+        np.add.at(items, graph.item, first[0].take(graph.user) << 1)
+        return graph.refined(first)[0], items
+
+    return _unique_matches(split, log, hashes(split), hashes(log), least_degree=4)
+
+
+def _by_popularity(split: Graph, log: Graph, count: int) -> Array:
+    """Guesses that the most popular items have the same ranks on both sides."""
+    own, theirs = (np.argsort(-graph.degrees[1], kind="stable")[:count] for graph in (split, log))
+    items = np.full(split.shape[1], UNMATCHED)
+    items[own[: len(theirs)]] = theirs[: len(own)]
+    return items
+
+
+def _with_kept_ids(found: Matching, split: Graph, log: Graph, ids: Ids) -> Matching:
+    """Where only the users or only the items were renumbered, the others' ids tell twins apart."""
+    kept = [
+        keeps_ids(matched, same) and len(distinct(matched)) > 20
+        for matched, same in zip(found.sides, ids, strict=True)
+    ]
+    if kept[0] == kept[1] or (found.pairs != UNMATCHED).all():
+        return found
+
+    from splitaudit.dating.deduction import Deducer
+
+    deducer = Deducer(split, log)
+    users = ids[0] if kept[0] else deducer.users(ids[1])
+    better = Matching.of(split, log, users, ids[1] if kept[1] else deducer.items(ids[0]))
+    gains = np.count_nonzero(better.pairs != UNMATCHED) > np.count_nonzero(found.pairs != UNMATCHED)
+    return better._replace(hashes=found.hashes) if gains else found

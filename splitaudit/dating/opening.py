@@ -1,0 +1,103 @@
+"""Opens a split beside its full log: apart from it, if only the log has times."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from splitaudit.data.schema import OPTIONAL, Source
+from splitaudit.engines.loading import Engine
+from splitaudit.engines.local import too_large
+from splitaudit.errors import ConfigError, InputError
+from splitaudit.reading.layouts.splits import open_split
+from splitaudit.reading.options import DataOptions
+from splitaudit.reading.sources import open_log
+
+# The measured peak, rounded up, for each row of the log and of the split.
+_BYTES_PER_ROW = 70
+_OF_TIMES = ("time", "time_unit", "time_format", "order_by")
+_WITHOUT_DATING = "--time none to audit the split without times"
+
+
+@dataclass(frozen=True)
+class UndatedSplit(Source):
+    """The parts of a full log, whose schema and clock these are, and then those of its split."""
+
+    split_alone: Source = field(kw_only=True)
+
+    @property
+    def log(self) -> Source:
+        return replace(self, parts=[part for part in self.parts if part.subset == "raw"])
+
+    @property
+    def split(self) -> Source:
+        return replace(self.split_alone, parts=self.parts[len(self.log.parts) :])
+
+    def require_room(self, engine: Engine) -> None:
+        """Raises unless the pairs of both fit in this machine's memory, where dating needs them."""
+        if not (budget := engine.budget_for(self)):
+            raise ConfigError(
+                "A split is dated from its log in one machine's memory, and not on Spark. "
+                f"Give files to the local engine, or {_WITHOUT_DATING}."
+            )
+        rows = sum(part.rows for part in self.parts)
+        if rows * _BYTES_PER_ROW > budget.working:
+            what = f"Dating the split holds its rows and the log's, about {rows:,}, all at once"
+            raise too_large(what, rows * _BYTES_PER_ROW, budget, f", or {_WITHOUT_DATING}")
+
+
+def open_beside_log(
+    files: Any,
+    data: Any,
+    options: DataOptions,
+    step_columns: Sequence[str],
+    columns: Sequence[str],
+    declared: Sequence[str],
+) -> Source:
+    """Opens the split in `files` and the log in `data`, with `step_columns` of the log too."""
+    split = next(_readings(files, options, columns, declared), None)
+    both = sorted({*step_columns, *columns})
+    together = partial(open_split, files, options, log=data, columns=both, declared=declared)
+    if not split or split.clock.ordered:
+        return together()
+    try:
+        log = open_log(data, options, columns=step_columns, declared=declared)
+    except InputError:
+        with suppress(InputError):  # Beside a split, a log need not say that it has no times.
+            return together()
+        raise
+    return _joined(log, split, options) if log.clock.ordered else together()
+
+
+def _readings(
+    files: Any, options: DataOptions, columns: Sequence[str], declared: Sequence[str]
+) -> Iterator[Source]:
+    """The split under the options, and then without those that may be meant for the log alone."""
+    untimed = options.model_copy(update=dict.fromkeys(_OF_TIMES))
+    ids_alone = untimed.model_copy(update=dict.fromkeys(OPTIONAL))
+    for own in dict.fromkeys([options, untimed, ids_alone, DataOptions(missing=options.missing)]):
+        with suppress(InputError):
+            yield open_split(files, own, columns=columns, declared=declared)
+
+
+def _joined(log: Source, split: Source, options: DataOptions) -> UndatedSplit:
+    """Both as one source. It records only guesses that would read them in the same way again."""
+    resolved = options.model_dump(mode="json") | {
+        key: value
+        for key, value in log.resolved.items()
+        if key in (*_OF_TIMES, "event") or value == split.resolved.get(key)
+    }
+    notes = [*log.notes, *(note for note in split.notes if "no times" not in note)]
+    joined = replace(
+        split,
+        parts=[*(replace(part, subset="raw") for part in log.parts), *split.parts],
+        schema=log.schema,
+        clock=log.clock,
+        resolved=resolved,
+        notes=[*dict.fromkeys(notes)],
+        cautions=[*log.cautions, *split.cautions],
+        unread_files=[*dict.fromkeys([*log.unread_files, *split.unread_files])],
+        unread_columns=[*dict.fromkeys([*log.unread_columns, *split.unread_columns])],
+    )
+    return UndatedSplit(**vars(joined), split_alone=split)

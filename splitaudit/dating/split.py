@@ -1,0 +1,308 @@
+"""Dates an undated split from the prepared log, and loads it under its own ids.
+
+The log and the split stay two data sets. Which of the log's users and items the split's are is
+known only while this runs.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from splitaudit.data.arrays import (
+    Array,
+    Mask,
+    among,
+    bounds_of,
+    changes,
+    positions,
+    runs,
+    stable_order,
+)
+from splitaudit.data.clock import Clock
+from splitaudit.data.dataset import Catalogue, Dating
+from splitaudit.data.events import Events
+from splitaudit.data.hashing import checksums
+from splitaudit.data.log import Log
+from splitaudit.data.schema import Part, Source
+from splitaudit.data.split import INPUT
+from splitaudit.dating.graphs import UNMATCHED, Graph, Matching, pair_keys
+from splitaudit.dating.matching import Ids, keeps_ids, match
+from splitaudit.dating.times import Dater, Fold, SplitRows, Twins
+from splitaudit.engines.loading import Engine
+from splitaudit.errors import ConfigError, InputError
+from splitaudit.phrases import counted, percent
+from splitaudit.preprocessing.core import Core
+from splitaudit.preprocessing.step import Prepared
+from splitaudit.progress import announce
+from splitaudit.results import Subset
+
+_LEAST_FOUND = 0.5
+_HOW = {
+    (True, True): "by their ids",
+    (True, False): "by their users' ids and by structure, as the items have other ids there",
+    (False, True): "by their items' ids and by structure, as the users have other ids there",
+    (False, False): "by structure, as they have other ids there",
+}
+
+
+class DatedSplit(NamedTuple):
+    """All rows of the split with their times, and what the report should say of them."""
+
+    everything: Log
+    notes: list[str]
+    cautions: list[str]
+
+
+def date_split(split: Source, prepared: Prepared, engine: Engine) -> DatedSplit:
+    """Gives the split's rows the times of the prepared log, or refuses a log that is not theirs."""
+    announce("Dating the split")
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(_SplitPairs.of, split)
+        log, own = _LogPairs.of(prepared.log), reading.result()
+    ids = positions(own.users.keys, log.user_keys), positions(own.items.keys, log.item_keys)
+    matching = match(own.graph, log.graph, ids)
+    if matching.share < _LEAST_FOUND:
+        raise _not_its_log(own.graph, log.graph, prepared, matching.share)
+
+    pair = matching.pairs.take(own.pair)
+    first, count = log.bounds.take(pair), np.append(np.diff(log.bounds), 0).take(pair)
+    first[pair == UNMATCHED] = UNMATCHED
+    alike = not (split.schema.optional_roles or split.schema.declared)
+    rows = SplitRows(
+        own.user, own.item, first, count, own.position, alike, _twins(own, log, matching)
+    )
+    dater = Dater(rows, log.time, [*own.folds.values()])
+
+    kept = keeps_ids(matching.users, ids[0]), keeps_ids(matching.items, ids[1])
+    absent = _absent(own.graph, matching, ids, kept, log, prepared).take(own.pair)
+    used = {n: _events_used(fold, rows, dater, absent, log) for n, fold in own.folds.items()}
+    dating = Dating(own.by_row(~dater.dated), own.by_row(absent), used, not all(kept))
+    everything = _load(split, own, own.by_row(dater.time), engine)
+    whole = prepared.raw.dataset
+    dataset = replace(everything.dataset, clock=whole.clock, span=whole.span, dating=dating)
+    return DatedSplit(Log(everything.shards, dataset), *_notes(dater.dated, own.usable, _HOW[kept]))
+
+
+@dataclass(frozen=True)
+class _LogPairs:
+    """A log's pairs. The times of pair k are `time[bounds[k]:bounds[k + 1]]`, in order."""
+
+    graph: Graph
+    bounds: Array
+    time: Array
+    user_keys: Array
+    item_keys: Array
+
+    @staticmethod
+    def of(log: Log) -> "_LogPairs":
+        def by_item(events: Events) -> tuple[Array, ...]:
+            order = stable_order(events.user, events.item)
+            item = events.item.take(order).astype(np.int32)
+            return events.shard["user_key"], events.lengths, item, events.time.take(order)
+
+        keys, lengths, item, time = map(np.concatenate, zip(*log.each(by_item), strict=True))
+        users = np.argsort(keys)  # An order that does not depend on the shards.
+        at = runs(bounds_of(lengths).take(users), lengths.take(users))
+        user = np.repeat(np.arange(len(users), dtype=np.int32), lengths.take(users))
+        items = log.dataset.catalogue.keys
+        graph, opens = Graph.of(user, item.take(at), (len(users), len(items)))
+        bounds = np.flatnonzero(np.append(opens, True))
+        return _LogPairs(graph, bounds, time.take(at), keys.take(users), items)
+
+
+@dataclass(frozen=True)
+class _SplitPairs:
+    """Each part's `batches`, and the `usable` rows of them all as codes and pairs of a graph."""
+
+    batches: Sequence[Sequence[pl.DataFrame]]
+    usable: Mask
+    folds: dict[int | None, Fold]
+    users: Catalogue
+    items: Catalogue
+    user: Array
+    item: Array
+    position: Array | None
+    graph: Graph
+    pair: Array
+
+    @staticmethod
+    def of(split: Source) -> "_SplitPairs":
+        batches = [[*filter(len, part.batches())] for part in split.parts]
+        every = [batch for own in batches for batch in own]
+        names = ["user", "item", *(["time"] if all("time" in batch for batch in every) else [])]
+        rows = pl.concat((batch.select(names) for batch in every), how="vertical_relaxed")
+        usable = rows.select(pl.all_horizontal(pl.all().is_not_null())).to_series().to_numpy()
+        if not usable.any():
+            raise InputError(
+                f"No row of {split.parts[0].name} has a user and an item. "
+                "Name the right columns with --user and --item."
+            )
+        rows = rows.drop_nulls()
+        users, items = Catalogue(rows["user"]), Catalogue(rows["item"])
+        user, item = (
+            c.encode(rows[n]).view(np.int32) for c, n in zip((users, items), names[:2], strict=True)
+        )
+        order = stable_order(user, item)
+        graph, opens = Graph.of(user.take(order), item.take(order), (len(users), len(items)))
+        pair = np.empty(len(order), dtype=np.int32)
+        pair[order] = np.cumsum(opens, dtype=np.int32) - 1
+        position = rows["time"].to_numpy() if "time" in rows else None
+        folds = _folds(split.parts, [sum(map(len, own)) for own in batches], usable)
+        return _SplitPairs(batches, usable, folds, users, items, user, item, position, graph, pair)
+
+    def by_row(self, values: Array) -> Array:
+        """The usable rows' values among zeros for the other rows."""
+        if len(values) == len(self.usable):
+            return values
+        every = np.zeros(len(self.usable), dtype=values.dtype)
+        every[self.usable] = values
+        return every
+
+
+def _folds(parts: Sequence[Part], rows: Sequence[int], usable: Mask) -> dict[int | None, Fold]:
+    """For each fold, where each subset lies among the usable rows."""
+    folds: dict[int | None, dict[Subset, range]] = {}
+    start = 0
+    for part, own in zip(parts, np.split(usable, np.cumsum(rows)[:-1]), strict=True):
+        assert part.subset
+        fold, stop = folds.setdefault(part.fold, {}), start + int(np.count_nonzero(own))
+        fold[part.subset], start = range(fold.get(part.subset, range(start, 0)).start, stop), stop
+    return {**folds}
+
+
+def _twins(own: _SplitPairs, log: _LogPairs, matching: Matching) -> Twins:
+    """Where the graphs are alike, an unmatched row is one of the events with the same hashes."""
+    at = np.flatnonzero((matching.pairs == UNMATCHED).take(own.pair))
+    if not (matching.hashes and len(at)):
+        return Twins(at[:0], at[:0], at[:0])
+    (users, items), (log_users, log_items) = matching.hashes
+    pairs = np.delete(np.arange(len(log.graph)), matching.pairs[matching.pairs != UNMATCHED])
+    keys = checksums(log_users[log.graph.user[pairs]], log_items[log.graph.item[pairs]])
+    order = np.argsort(keys)
+    pairs, starts = pairs[order], np.flatnonzero(changes(keys[order]))
+    earliest = np.minimum.reduceat(log.time[log.bounds[pairs]], starts)
+    latest = np.maximum.reduceat(log.time[log.bounds[pairs + 1] - 1], starts)
+    kind = positions(checksums(users[own.user[at]], items[own.item[at]]), keys[order[starts]])
+    at, kind = at[kind >= 0], kind[kind >= 0]
+    return Twins(at, earliest[kind], latest[kind])
+
+
+def _absent(
+    split: Graph,
+    matching: Matching,
+    ids: Ids,
+    kept: tuple[bool, bool],
+    log: _LogPairs,
+    prepared: Prepared,
+) -> Mask:
+    """The split's pairs that the log certainly lacks, even before its steps.
+
+    A user or item that was renumbered and is unmatched may be any of the log's that is too.
+    """
+    absent: Mask = (matching.pairs == UNMATCHED) & (not matching.hashes)
+    if not absent.any():
+        return absent
+    raw = log if prepared.log is prepared.raw else _LogPairs.of(prepared.raw)
+    users = positions(raw.user_keys, log.user_keys).take(raw.graph.user)
+    own, theirs = [], []
+    for side, (node, other) in enumerate([(split.user, users), (split.item, raw.graph.item)]):
+        matched = (ids[side] if kept[side] else matching.sides[side]) + 1  # Unmatched is now 0.
+        own.append(matched.take(node[absent]))
+        theirs.append((other + 1) * (kept[side] or np.isin(other + 1, matched, kind="table")))
+    absent[absent] = ~among(pair_keys(*own), pair_keys(*theirs))
+    return absent
+
+
+def _events_used(fold: Fold, rows: SplitRows, dater: Dater, absent: Mask, log: _LogPairs) -> int:
+    """How many of the prepared log's events a fold's subsets have."""
+    used, inputs, others = np.zeros(len(log.time) + 1, dtype=bool), list[Array](), list[Array]()
+    for name, own in fold.items():
+        used[dater.event[own.start : own.stop]] = True
+        at = own.start + np.flatnonzero((~absent & (rows.count == 0))[own.start : own.stop])
+        (inputs if name in INPUT.values() else others).append(
+            pair_keys(rows.user[at], rows.item[at])
+        )
+    unmatched = np.concatenate(others)
+    only_inputs = np.setdiff1d(np.concatenate([unmatched, *inputs]), unmatched)
+    return min(int(np.count_nonzero(used[:-1])) + len(unmatched) + len(only_inputs), len(log.time))
+
+
+def _load(split: Source, own: _SplitPairs, time: Array, engine: Engine) -> Log:
+    """Loads the split's rows with these times. They pass for a counter, so that none is scaled."""
+    parts, start = [], 0
+    for part, batches in zip(split.parts, own.batches, strict=True):
+        rows = sum(map(len, batches))
+        dated: Callable[[], Iterator[pl.DataFrame]] = partial(_with_times, batches, time[start:])
+        parts.append(replace(part, rows=rows, batches=dated))
+        start += rows
+    return engine.load(replace(split, parts=parts, clock=Clock("counter")))
+
+
+def _with_times(batches: Sequence[pl.DataFrame], time: Array) -> Iterator[pl.DataFrame]:
+    for batch in batches:
+        yield batch.with_columns(time=time[: len(batch)])
+        time = time[len(batch) :]
+
+
+def _notes(dated: Mask, usable: Mask, how: str) -> tuple[list[str], list[str]]:
+    """The notes on the dating, and those of them that are cautions."""
+    count, lost = int(np.count_nonzero(dated)), len(usable) - len(dated)
+    note = (
+        f"The split has no times, so {count:,} of its {counted(len(dated), 'row')} "
+        f"({percent(count / len(dated))}) were dated from the log, {how}."
+    )
+    if count < len(dated):
+        note += " The others count with stand-in times, which cannot feign a leak."
+    cautions = [f"{counted(lost, 'row')} of the split had no user or item."] if lost else []
+    return [note, *cautions], cautions
+
+
+def _not_its_log(split: Graph, log: Graph, prepared: Prepared, share: float) -> InputError:
+    """The refusal of a log in which too little of the split was found."""
+
+    def size(graph: Graph) -> str:
+        users, items = (int(np.count_nonzero(degree)) for degree in graph.degrees)
+        of = f"{counted(users, 'user')} and {counted(items, 'item')}"
+        return f"{counted(len(graph), 'pair')} of {of}"
+
+    advice = "If the log was filtered first, put those steps in the config."
+    if core := _fitting_core(split, prepared):
+        step = {"step": "core", **core.model_dump(exclude_defaults=True)}
+        flow = ", ".join(f"{key}: {value}" for key, value in step.items())
+        advice = (
+            "The split looks like a core of the log, so add this to the config's steps, which "
+            f"prepare the log first: `preprocess: [{{{flow}}}]`."
+        )
+    return InputError(
+        f"{prepared.raw.dataset.files[0].path} does not seem to be this split's log: only "
+        f"{percent(share)} of the split's pairs of user and item were found in it, by ids or by "
+        f"structure. The split has {size(split)}, and the {'prepared ' * bool(prepared.steps)}log "
+        f"{size(log)}. {advice} To audit the split without times, leave the log out."
+    )
+
+
+def _fitting_core(split: Graph, prepared: Prepared) -> Core | None:
+    """A core step for the split's least counts that leaves the log about its users and items."""
+    # A few users and items may have lost a row after the filter.
+    users, items = (int(np.quantile(own, 0.02, method="lower")) for own in split.degrees)
+    if max(users, items) < 2:
+        return None
+    k = max(users, items)
+
+    def misfit(core: Core) -> float:
+        try:
+            size = prepared.then(core, 0).log.size
+        except ConfigError:  # It leaves nothing.
+            return 1
+        return abs(size.users / split.shape[0] - 1) + abs(size.items / split.shape[1] - 1)
+
+    cores = [Core(users=users, items=items), Core(users=users, items=items, count="distinct")]
+    cores += [Core(users=k, items=k, rounds=1)]
+    misfits = {core: misfit(core) for core in cores}
+    best = min(cores, key=misfits.__getitem__)
+    return best if misfits[best] < min(0.02, misfit(Core())) else None

@@ -1,0 +1,213 @@
+"""Chooses for each row of a split one of the events that the log has of its (user, item) pair.
+
+A row is dated if all the events that it could be have one time. Any other row gets a stand-in, so
+that it still counts: early in train and inputs, and late in targets, where it cannot feign a leak.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from splitaudit.data.arrays import Array, changes, stable_order
+from splitaudit.data.split import INPUT, TARGET
+from splitaudit.dating.graphs import pair_keys
+from splitaudit.results import Subset
+
+Fold = Mapping[Subset, range]
+"""The rows of each subset."""
+
+_EVIDENCE = 20  # So many steps forward in time, and none back, show that rows are in time order.
+_TRAIN_AND_TARGETS: tuple[Subset, ...] = ("train", *TARGET.values())
+
+
+class Twins(NamedTuple):
+    """The rows `at` which the user or the item has a twin, and the times that they could have."""
+
+    at: Array
+    earliest: Array
+    latest: Array
+
+
+@dataclass(frozen=True)
+class SplitRows:
+    """A split's rows in file order. Each is one of the `count` events of the log from `first` on.
+
+    `position` is the place in the user's sequence, where the files give it. Rows are `alike` if
+    they have no column but user and item, so that equal ones can be exchanged.
+    """
+
+    user: Array
+    item: Array
+    first: Array
+    count: Array
+    position: Array | None
+    alike: bool
+    twins: Twins
+
+
+class Dater:
+    """Dates rows from the log's `times`, which are sorted by pair and then by time.
+
+    Afterwards each row has a `time`, which is certain where it is `dated`. `event` is its index
+    into `times`, or `UNMATCHED` if the log has no event for it.
+    """
+
+    def __init__(self, rows: SplitRows, times: Array, folds: Sequence[Fold]) -> None:
+        self._rows, self._times = rows, times
+        self.event, self.dated = rows.first.copy(), rows.count == 1
+        several = np.flatnonzero(rows.count > 1)
+        first, last = rows.first[several], rows.first[several] + rows.count[several] - 1
+        self.dated[several] = times[first] == times[last]
+        self._known, self._placed = self.dated.copy(), rows.count <= 1
+        self._is_target = np.zeros(len(self.event), dtype=bool)
+        for own in (fold[name] for fold in folds for name in TARGET.values() if name in fold):
+            self._is_target[own.start : own.stop] = True
+        for fold in folds if len(several) else ():
+            self._choose_events(fold)
+        self.time = times.take(self.event)
+        twins, self._timed = rows.twins, rows.count > 0
+        self.time[twins.at] = np.where(self._is_target[twins.at], twins.latest, twins.earliest)
+        self.dated[twins.at], self._timed[twins.at] = twins.earliest == twins.latest, True
+        for fold in () if self.dated.all() else folds:
+            self._stand_in(fold, log_repeats=bool((rows.count > 1).any()))
+
+    def _chains(self, fold: Fold) -> Iterator[list[Subset]]:
+        """Lists of subsets that, in a sound split, have each event once and follow each other."""
+        yield [name for name in _TRAIN_AND_TARGETS if name in fold]
+        yield from ([INPUT[name], TARGET[name]] for name in INPUT if INPUT[name] in fold)
+
+    def _choose_events(self, fold: Fold) -> None:
+        """Settles what it can of the pairs that the log has several times, and places the rest."""
+        chains = [*self._chains(fold)] if self._rows.position is None else [[*fold]]
+        for names in [*chains, *([name] for name in fold)]:
+            self._settle([fold[name] for name in names])
+        for names in chains:
+            self._place(_indices([fold[name] for name in names]))
+
+    def _step(self, at: Array) -> Array:
+        """Numbers that order a user's rows, and are equal only for rows of one event."""
+        return np.arange(len(at)) if self._rows.position is None else self._rows.position[at]
+
+    def _settle(self, subsets: Sequence[range]) -> None:
+        """Dates the rows that can be only one event, given how many they are and their order."""
+        rows, at = self._rows, _indices(subsets)
+        at = at[rows.count[at] > 0]
+        if self.dated[at].all():
+            return
+        order = stable_order(rows.user[at], step := self._step(at))
+        at, step = at[order], step[order]
+        in_order = self._in_time_order(at, subsets)
+        open_users = np.isin(rows.user[at], rows.user[at[~self._placed[at]]], kind="table")
+        at, step = at[open_users], step[open_users]
+        rank, events = _ranks(rows.first[at], step)
+        fits = events <= rows.count[at]
+        at, spare = at[fits], (rows.count[at] - events)[fits]
+        earliest = rows.first[at] + rank[fits]
+        if in_order:
+            earliest, latest = self._between_neighbours(rows.user[at], earliest, earliest + spare)
+            certain = (earliest <= latest) & (self._times[earliest] == self._times[latest])
+            certain &= ~np.isin(rows.user[at], rows.user[at[earliest > latest]])
+        else:
+            certain = (spare == 0) & (len(subsets) == 1 and rows.alike)
+        certain &= ~self.dated[at]
+        self.event[at[certain]] = earliest[certain]
+        self.dated[at[certain]] = self._placed[at[certain]] = True
+
+    def _in_time_order(self, at: Array, subsets: Sequence[range]) -> bool:
+        """Whether the rows that need no order to be dated show each user's to be in time order.
+
+        Across subsets that is the very thing in doubt, so it needs evidence of its own.
+        """
+        at = at[self._known[at]]
+        same_user = ~changes(self._rows.user[at])[1:]
+        steps = np.diff(self._times[self._rows.first[at]]) * same_user
+        subset = np.searchsorted(sorted(rows.stop for rows in subsets), at, side="right")
+        forward, crosses = steps > 0, changes(subset)[1:]
+        counts = [forward & ~crosses, *([forward & crosses] if len(subsets) > 1 else [])]
+        return all(own.sum() >= _EVIDENCE for own in counts) and not (steps < 0).any()
+
+    def _between_neighbours(self, user: Array, low: Array, high: Array) -> tuple[Array, Array]:
+        """Narrows each row's range of events to those that keep its user's rows in time order.
+
+        Where there is none, `low` ends above `high`.
+        """
+        times, last = self._times, len(self._times) - 1
+        floor, ceiling = pl.DataFrame(
+            {"user": user, "low": times[low], "high": times[high]}
+        ).select(
+            pl.col("low").cum_max().over("user"), pl.col("high").cum_min(reverse=True).over("user")
+        )
+        for bound, limit, way in (low, floor.to_numpy(), 1), (high, ceiling.to_numpy(), -1):
+            moving = np.arange(len(user))
+            while len(moving):
+                outside = (limit[moving] - times[bound[moving].clip(0, last)]) * way > 0
+                moving = moving[outside & (low[moving] <= high[moving])]
+                bound[moving] += way
+        impossible = low > high
+        return np.where(impossible, last, low), np.where(impossible, -1, high)
+
+    def _place(self, at: Array) -> None:
+        """Gives the open rows the events that no other row has: targets the last, others the first.
+
+        Rows share an event only where the split has a pair more often than the log does.
+        """
+        rows, taken = self._rows, np.zeros(len(self._times), dtype=bool)
+        at = at[rows.count[at] > 1]
+        taken[self.event[at[self._placed[at]]]] = True
+        at = at[~self._placed[at]]
+        first, free = rows.first[at], np.flatnonzero(~taken)
+        rank, events = _ranks(first, self._step(at))
+        start, stop = np.searchsorted(free, [first, first + rows.count[at]])
+        key = pair_keys(first, rank)  # A target that an input has too is one event.
+        late = np.isin(key, key[self._is_target[at]])
+        chosen = np.where(late, stop - events + rank, start + rank).clip(start, stop - 1)
+        last = first + rows.count[at] - 1
+        self.event[at] = np.where(start < stop, np.append(free, 0)[chosen], last)
+        self._placed[at] = True
+
+    def _stand_in(self, fold: Fold, log_repeats: bool) -> None:
+        """Gives a time to the rows for which the log suggests none."""
+        rows, time = self._rows, self.time
+
+        def divided(*names: Subset) -> tuple[Array, Array]:
+            at = _indices([fold[name] for name in names if name in fold])
+            return at[self._timed[at]], at[~self._timed[at]]
+
+        def first_time_of_user(known: Array, asking: Array) -> Array:
+            firsts = np.full(rows.user.max() + 1, np.iinfo(np.int64).max)
+            np.minimum.at(firsts, rows.user[known], time[known])
+            return firsts[rows.user[asking]]
+
+        (past, lost), train = divided("train", *INPUT.values()), time[divided("train")[0]]
+        start = time[past].min() if len(past) else self._times.min()
+        own = first_time_of_user(past, lost) if len(lost) else lost
+        time[lost] = np.where(own <= train.max(initial=start), own, start)
+        (validation, lost), (test, lost_tests) = (divided(name) for name in TARGET.values())
+        time[lost] = end = max(train.max(initial=start), time[validation].max(initial=start))
+        time[lost_tests] = max(time[test].max(initial=end), time[past].max(initial=end))
+        undated = np.append(lost, validation[~self.dated[validation]])
+        time[undated] = np.minimum(time[undated], first_time_of_user(test, undated))
+        for names in () if log_repeats else self._chains(fold):  # A pair that recurs is a copy.
+            lost = _indices([fold[name] for name in names])
+            lost = lost[rows.count[lost] == 0]
+            keys = pair_keys(rows.user[lost], rows.item[lost])
+            _, firsts, pair = np.unique(keys, return_index=True, return_inverse=True)
+            time[lost] = time[lost[firsts[pair]]]
+
+
+def _indices(subsets: Sequence[range]) -> Array:
+    return np.concatenate([np.arange(0), *(np.arange(rows.start, rows.stop) for rows in subsets)])
+
+
+def _ranks(pair: Array, step: Array) -> tuple[Array, Array]:
+    """For each row, how many of its pair's steps come before its own, and how many there are."""
+    order = stable_order(pair, step)
+    opens = changes(pair.take(order))
+    event, group = np.cumsum(changes(pair.take(order), step.take(order))), np.cumsum(opens) - 1
+    ranks, counts = np.empty_like(order), np.empty_like(order)
+    ranks[order] = event - np.take(event[opens], group)
+    counts[order] = np.take(event[np.roll(opens, -1)] - event[opens] + 1, group)
+    return ranks, counts
