@@ -99,7 +99,7 @@ class Dater:
             return
         order = stable_order(rows.user[at], step := self._step(at))
         at, step = at[order], step[order]
-        in_order = self._in_time_order(at, subsets)
+        in_order = self._in_time_order(at[changes(rows.user[at], rows.item[at], step)], subsets)
         open_users = np.isin(rows.user[at], rows.user[at[~self._placed[at]]], kind="table")
         at, step = at[open_users], step[open_users]
         rank, events = _ranks(rows.first[at], step)
