@@ -105,9 +105,9 @@ class Dater:
         rank, events = _ranks(rows.first[at], step)
         fits = events <= rows.count[at]
         at, spare = at[fits], (rows.count[at] - events)[fits]
-        earliest = rows.first[at] + rank[fits]
+        earliest = rows.first[at] + (rank := rank[fits])
         if in_order:
-            earliest, latest = self._between_neighbours(rows.user[at], earliest, earliest + spare)
+            earliest, latest = self._between_neighbours(at, rank, earliest, earliest + spare)
             certain = (earliest <= latest) & (self._times[earliest] == self._times[latest])
             certain &= ~np.isin(rows.user[at], rows.user[at[earliest > latest]])
         else:
@@ -129,23 +129,25 @@ class Dater:
         counts = [forward & ~crosses, *([forward & crosses] if len(subsets) > 1 else [])]
         return all(own.sum() >= _EVIDENCE for own in counts) and not (steps < 0).any()
 
-    def _between_neighbours(self, user: Array, low: Array, high: Array) -> tuple[Array, Array]:
+    def _between_neighbours(
+        self, at: Array, rank: Array, low: Array, high: Array
+    ) -> tuple[Array, Array]:
         """Narrows each row's range of events to those that keep its user's rows in time order.
 
         Where there is none, `low` ends above `high`.
         """
         times, last = self._times, len(self._times) - 1
-        floor, ceiling = pl.DataFrame(
-            {"user": user, "low": times[low], "high": times[high]}
-        ).select(
-            pl.col("low").cum_max().over("user"), pl.col("high").cum_min(reverse=True).over("user")
-        )
-        for bound, limit, way in (low, floor.to_numpy(), 1), (high, ceiling.to_numpy(), -1):
-            moving = np.arange(len(user))
+        floor, ceiling = _running_limits(self._rows.user[at], times[low], times[high])
+        for bound, limit, way in (low, floor, 1), (high, ceiling, -1):
+            moving = np.arange(len(at))
             while len(moving):
                 outside = (limit[moving] - times[bound[moving].clip(0, last)]) * way > 0
                 moving = moving[outside & (low[moving] <= high[moving])]
                 bound[moving] += way
+        # Each of a pair's rows is a later event than the one before.
+        low, high = (
+            own + rank for own in _running_limits(self._rows.first[at], low - rank, high - rank)
+        )
         impossible = low > high
         return np.where(impossible, last, low), np.where(impossible, -1, high)
 
@@ -211,3 +213,11 @@ def _ranks(pair: Array, step: Array) -> tuple[Array, Array]:
     ranks[order] = event - np.take(event[opens], group)
     counts[order] = np.take(event[np.roll(opens, -1)] - event[opens] + 1, group)
     return ranks, counts
+
+
+def _running_limits(group: Array, low: Array, high: Array) -> tuple[Array, Array]:
+    """Within each group, the greatest `low` so far, and the least `high` from here on."""
+    floor, ceiling = pl.DataFrame({"group": group, "low": low, "high": high}).select(
+        pl.col("low").cum_max().over("group"), pl.col("high").cum_min(reverse=True).over("group")
+    )
+    return floor.to_numpy(), ceiling.to_numpy()

@@ -209,7 +209,9 @@ def test_another_log_is_refused():
 
 
 def test_the_refusal_names_the_core_step_that_fits():
-    log = random_log(users=2500, items=20_000, lengths=(1, 11))
+    # Items of like popularity, which the filter changes, leave deduction nothing to start from.
+    log = random_log(users=2500, lengths=(1, 14))
+    log = log.with_columns(item_id=pl.int_range(pl.len()) % 2200)
     config = {"preprocess": [{"step": "core", "users": 5, "items": 5}]}
     core = splitaudit.report(log, config).table("prepared")
     events = core.select(user_id="user", item_id="item", timestamp=pl.col("time").dt.epoch("s"))
