@@ -16,7 +16,14 @@ Unit = Literal["share", "count", "seconds", "distance"]
 ClockKind = Literal["dates", "counter", "position", "none"]
 Period = Literal["minute", "hour", "day", "week", "month", "year", "step"]
 Subset = Literal[
-    "raw", "prepared", "train", "validation_input", "validation_target", "test_input", "test_target"
+    "raw",
+    "prepared",
+    "train",
+    "validation_train",
+    "validation_input",
+    "validation_target",
+    "test_input",
+    "test_target",
 ]
 
 LEVELS: tuple[Level, ...] = ("error", "unverified", "warning")

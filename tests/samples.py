@@ -37,6 +37,7 @@ class Sample:
     unit: str
     first_day: int
     shard_events: int
+    baskets: bool = False
     events: list = field(init=False, repr=False)
 
     def __post_init__(self):
@@ -58,11 +59,23 @@ class Sample:
             )
             for row in range(self.size)
         ]
+        if self.baskets:  # Some rows join the basket of the row before, and a few name none.
+            for row, event in enumerate(events):
+                if row and events[row - 1].basket and draw.random() < 0.5:
+                    time, _, user, *_, basket = events[row - 1]
+                    events[row] = event._replace(time=time, user=user, basket=basket)
+                elif draw.random() < 0.9:
+                    events[row] = event._replace(basket=f"b{row}")
         object.__setattr__(self, "events", events)
+
+    @property
+    def data(self):
+        """The `data` section that reads its table."""
+        return DATA | ({"basket": "bag"} if self.baskets else {})
 
     def study(self, engine=None, files=None, **config):
         """`files` has the events of each subset of a supplied split, and `raw` of its log."""
-        config = Config.model_validate({"data": DATA, **config})
+        config = Config.model_validate({"data": self.data, **config})
         tables = {name: self.table(events) for name, events in (files or {}).items()}
         log = tables.pop("raw", None) if files else self.table()
         engine = engine or Local(threads=1, shard_events=self.shard_events)
@@ -76,7 +89,9 @@ class Sample:
 
     def table(self, events=None):
         events = self.events if events is None else events
-        time, _, user, item, kind, rating, session = map(list, zip(*events, strict=True))
+        _, _, user, item, kind, rating, session, basket = map(list, zip(*events, strict=True))
+        # A basket has the time of its first row, however late the others were logged.
+        time = [e.time + (e.row - int(e.basket[1:] or e.row)) * DAY // 4 for e in events]
         ids = pl.Int64 if self.ids in ("integer", "huge") else pl.String
         if self.unit == "s" and self.first_day > 10_000:
             times = pl.Series(time) // SECOND
@@ -84,12 +99,14 @@ class Sample:
             unit = "ms" if self.unit == "s" else self.unit
             times = (pl.Series(time) // TICKS[unit]).cast(pl.Datetime(unit))
         columns = {"user_id": pl.Series(user).cast(ids), "item_id": pl.Series(item).cast(ids)}
+        if self.baskets:
+            columns["bag"] = pl.Series(basket).replace("", None)
         return pl.DataFrame(
             columns | {"timestamp": times, "event": kind, "rating": rating, "visit": session}
         )
 
 
-def samples(sizes=(60, 90, 30, 12, 3, 2, 1)):
+def samples(sizes=(60, 90, 30, 12, 3, 2, 1), baskets=(False,)):
     return st.builds(
         Sample,
         size=st.sampled_from(sizes),
@@ -101,7 +118,11 @@ def samples(sizes=(60, 90, 30, 12, 3, 2, 1)):
         unit=st.sampled_from(list(TICKS)),
         first_day=st.sampled_from([19_676, -4, -7_000]),
         shard_events=st.sampled_from([1000, 25]),
+        baskets=st.sampled_from(baskets),
     )
+
+
+WITH_AND_WITHOUT = (True, False)
 
 
 def some(*values):
@@ -156,6 +177,9 @@ def splitters(sample, *, with_random):
     validation = options({"validation": some("last_train_item", "none")}) | options(
         {}, validation_quantile=QUANTILES
     )
+    validation |= options(
+        {"refit": True}, validation=some("last_train_item", *["by_user"] * with_random)
+    )
     if with_random:
         validation |= options({"validation": "by_user"}, validation_users=some(1, 2, 0.5))
     time_cut = merged(
@@ -196,7 +220,11 @@ def splitters(sample, *, with_random):
         seen_items=some("drop"),
         target_events=some(["buy" if any(e.kind == "buy" for e in sample.events) else "view"]),
     )
-    return {name: merged(options({"strategy": name}), own, filters) for name, own in kinds.items()}
+    made = {name: merged(options({"strategy": name}), own, filters) for name, own in kinds.items()}
+    if with_random:
+        warm = filters.filter(lambda given: "cold_items" not in given)
+        made["item_holdout"] = merged(options({"strategy": "item_holdout"}), shares, warm)
+    return made
 
 
 def rows(events):

@@ -13,8 +13,8 @@ from splitaudit.config.loading import ConfigLike, load_config
 from splitaudit.errors import ConfigError, InputError, did_you_mean
 from splitaudit.exporting import recbole
 from splitaudit.exporting.columns import ExportedColumns, ExportedIds
-from splitaudit.exporting.export import Destination, Export
-from splitaudit.exporting.formats import FORMATS
+from splitaudit.exporting.export import FORMATS, Destination, Export
+from splitaudit.exporting.loaders import LoaderText
 from splitaudit.exporting.output import check_writable, replacing
 from splitaudit.pipeline.call import CommonArguments, engine_for, with_shared_arguments
 from splitaudit.pipeline.prepare import Loaded, Pipeline, open_source
@@ -67,7 +67,7 @@ def split(
         data: The log: a path, glob or URL, or a Polars, pandas or Arrow table.
         config: A file, a preset's name or a mapping. It must have a `split`.
         out: The folder to write to.
-        format: `parquet`, `csv` or `recbole`.
+        format: `parquet`, `csv`, `recbole`, `lightgcn` or `sasrec`. The last two number the ids.
         force: Whether the folder may hold anything but the same split.
         encode_ids: Whether to number users and items from 1, and write the maps back to their ids.
         history: The length of the lists that RecBole's sequential models get; 0 writes none.
@@ -87,7 +87,7 @@ def split(
         raise ConfigError("The config has no split. Name one that has, as in --config gts.")
     if is_split(data) or ExportedFolder.at(data):
         raise InputError("The folder is already split. Name the full log, or audit it with report.")
-    if encode_ids:
+    if encode_ids or isinstance(FORMATS[format], LoaderText):
         settings = load_config(settings, {"split.encode_ids": True})
     folder = local_path(out)
     check_writable([folder / NAME])
@@ -97,7 +97,7 @@ def split(
         destination.earlier()  # Refuse before the long read, not after it.
         pipeline = Loaded(source, chosen).pipeline(settings)
         export = _export(pipeline, format, destination.folder.resolve().name, history)
-        return _write(pipeline, export, format, destination, [*source.notes, *export.columns.notes])
+        return _write(pipeline, export, format, destination, list(source.notes))
 
 
 def _export(pipeline: Pipeline, format: Format, name: str, history: int) -> Export:
@@ -105,6 +105,10 @@ def _export(pipeline: Pipeline, format: Format, name: str, history: int) -> Expo
     log, splitter, files = pipeline.prepared.log, pipeline.config.split, FORMATS[format]
     assert splitter
     splits = list(pipeline.splits())
+    notes, first_id = [], 1
+    if isinstance(files, LoaderText):
+        notes = [note for split in splits for note in files.review(log, split)]
+        first_id = files.first_id
     columns, ids = (
         ExportedColumns.of(log, _as_read(pipeline), files),
         ExportedIds(log.dataset.catalogue.ids),
@@ -115,10 +119,10 @@ def _export(pipeline: Pipeline, format: Format, name: str, history: int) -> Expo
         columns = columns.with_positions()
     if splitter.encode_ids:
         types = {role: columns.type_of(role) for role in ("user", "item")}
-        ids = ExportedIds.numbered(log, pipeline.config.seed, types)
+        ids = ExportedIds.numbered(log, pipeline.config.seed, types, first_id)
         columns = columns.retyped(pl.Int64(), "user", "item")
     if format != "recbole":
-        return Export(log, splits, columns, ids, files, name, history=0)
+        return Export(log, splits, columns, ids, files, name, history=0, notes=notes)
     if not ids.are_numbered:
         recbole.refuse_misread_ids(log, history)
     return Export(log, splits, columns, ids, recbole.atomic_files(columns), name, history)

@@ -85,6 +85,11 @@ def _ties_are_unordered(situation: Situation) -> bool:
     return situation.log.clock.ordered and not situation.log.provenance.ties_ordered
 
 
+def holds_out_items(situation: Situation) -> bool:
+    """Whether the split is one for a study of cold items."""
+    return isinstance(situation.subject, Holdout) and situation.subject.intent.holds_out_items
+
+
 def basket_column(log: Profile) -> str | None:
     """A column that is named like the id of a basket or an order, if no baskets were read."""
     schema = log.dataset.schema
@@ -140,6 +145,12 @@ CUT_IN_TIME = Remedy(
 CUT_VALIDATION_IN_TIME = Remedy(
     "Cut the validation at one moment too", split(validation="by_time"), [has_times]
 )
+TEST_LATER_ITEMS = Remedy(
+    "Items that are held out at random leave train spanning the whole log, so say so beside the "
+    "result. To test new items without the future, supply a split that is cut at one moment, with "
+    "targets on the items that first appear after it.",
+    when=[holds_out_items],
+)
 NAME_THE_ORDER = name_order_column("If a finer column has the true order, name it")
 NAME_THE_BASKET = Remedy(
     "If they were bought together, make each basket one step",
@@ -171,6 +182,8 @@ ACCEPT_UNVERIFIED = Remedy(
 def offered(remedies: Sequence[Remedy], situation: Situation) -> tuple[list[Remedy], list[Remedy]]:
     """The remedies that can be followed now, and those that need a supplied split made anew."""
     suitable = [remedy for remedy in remedies if all(holds(situation) for holds in remedy.when)]
+    if holds_out_items(situation):  # Any other strategy would end the task.
+        suitable = [one for one in suitable if "strategy" not in one.patch.get("split", ())]
     now = [remedy for remedy in suitable if _changes_the_config(remedy.patch, situation)]
     return now, [remedy for remedy in suitable if situation.supplied and remedy not in now]
 

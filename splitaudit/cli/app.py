@@ -139,7 +139,7 @@ def split(
     ],
     out: Out,
     format: Annotated[
-        Literal["parquet", "csv", "recbole"],
+        Literal["parquet", "csv", "recbole", "lightgcn", "sasrec"],
         Option("--format", case_sensitive=False, help="The format of the files."),
     ] = "parquet",
     encode_ids: Annotated[

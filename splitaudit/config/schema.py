@@ -11,7 +11,7 @@ from splitaudit.options import Options
 from splitaudit.preprocessing import steps
 from splitaudit.preprocessing.core import Core
 from splitaudit.reading.options import DataOptions
-from splitaudit.splitting.by_share import KFold, Random, UserHoldout
+from splitaudit.splitting.by_share import ItemHoldout, KFold, Random, UserHoldout
 from splitaudit.splitting.by_time import GlobalTime, Replay, TimeSlices
 from splitaudit.splitting.by_user import LeaveOneOut, UserRatio
 from splitaudit.splitting.supplied import Supplied
@@ -35,6 +35,7 @@ AnySplitter = Annotated[
     | LeaveOneOut
     | UserRatio
     | UserHoldout
+    | ItemHoldout
     | Random
     | KFold
     | TimeSlices

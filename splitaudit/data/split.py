@@ -1,7 +1,8 @@
-"""A split: up to five subsets of one log's shards, and what its maker intended."""
+"""A split: some subsets of one log's shards, and what its maker intended."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Annotated, Literal
 
 from pydantic import Field, PlainSerializer, PlainValidator
@@ -34,6 +35,7 @@ class Intent:
     - `rule`: how the targets were chosen, and what input each is given.
     - `separate_rows`: rows that look alike are known to be separate rows of the log.
     - `supplied_inputs`: the holdouts whose input was read from a file of its own.
+    - `refit`: train has the validation's events too, and the validation has a train of its own.
     """
 
     strategy: str
@@ -46,6 +48,22 @@ class Intent:
     separate_rows: bool = True
     supplied_inputs: tuple[HoldoutName, ...] = ()
     retrain_every: float | None = None
+    refit: bool = False
+
+    def train_of(self, holdout: HoldoutName) -> Subset:
+        """The subset on which the model is trained that this holdout scores."""
+        return "validation_train" if self.refit and holdout == "validation" else "train"
+
+    @property
+    def subsets(self) -> list[Subset]:
+        """The names of the split's subsets, from train to the test's targets."""
+        own = ((self.train_of(name), INPUT[name], TARGET[name]) for name in self.holdouts)
+        return list(dict.fromkeys(chain(["train"], *own)))
+
+    @property
+    def holds_out_items(self) -> bool:
+        """Whether the targets' items are meant to be absent from train."""
+        return self.strategy == "item_holdout"
 
 
 @dataclass(frozen=True)
@@ -83,6 +101,7 @@ class Split:
 
     @property
     def train(self) -> Log:
+        """What the tested model is trained on."""
         return self.subsets["train"]
 
     def input(self, holdout: HoldoutName) -> Log:

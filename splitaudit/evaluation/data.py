@@ -29,7 +29,7 @@ from splitaudit.data.log import Log
 from splitaudit.data.schema import as_numbers
 from splitaudit.data.split import INPUT, HoldoutName, Split
 from splitaudit.data.target_rules import HoldoutEvents, TargetRule
-from splitaudit.errors import InputError
+from splitaudit.errors import ConfigError, InputError
 
 VALIDATION_USERS = 10_000
 MOST_SUCCESSIVE = 20
@@ -183,6 +183,11 @@ def cases_of(
     propensity: str | None = None,
 ) -> Cases:
     """The cases of a holdout, for at most `users` users, drawn by id so that splits share them."""
+    if split.intent.holds_out_items:
+        raise ConfigError(
+            "Under item_holdout every target is on an item that train lacks, and only train's "
+            "items are ranked here, so every model would score 0. Audit this split with report."
+        )
     log, rule = split.target(holdout), split.intent.rule
     population, threshold = log.size.users, np.iinfo(np.int64).max
     if users is not None and population > users:
@@ -206,8 +211,12 @@ def cases_of(
 
 
 def validation_cases(split: Split, seed: int) -> Cases | None:
-    """The cases for early stopping, or None if the split has no validation targets."""
-    if "validation" in split.intent.holdouts and split.target("validation").size.events:
+    """The cases for early stopping, or None if the split has no validation targets.
+
+    Under `refit` there are none either, since train holds them.
+    """
+    usable = "validation" in split.intent.holdouts and not split.intent.refit
+    if usable and split.target("validation").size.events:
         return cases_of(split, "validation", VALIDATION_USERS, seed)
     return None
 

@@ -132,7 +132,7 @@ class ExportedColumns:
 
 @dataclass(frozen=True)
 class ExportedIds:
-    """What users and items are called in an export: their own ids, or numbers from 1.
+    """What users and items are called in an export: their own ids, or numbers from `first`.
 
     `items` has an id for each item of the catalogue. Where they are numbered, a user's number is
     the rank of their random key among the `user_keys`, and `original` has the old ids' types.
@@ -142,19 +142,22 @@ class ExportedIds:
     seed: int = 0
     user_keys: Array | None = None
     original: Mapping[str, pl.DataType] = field(default_factory=dict)
+    first: int = 1
 
     @staticmethod
-    def numbered(log: Log, seed: int, original: Mapping[str, pl.DataType]) -> "ExportedIds":
+    def numbered(
+        log: Log, seed: int, original: Mapping[str, pl.DataType], first: int = 1
+    ) -> "ExportedIds":
         """Numbers in random order, since a model could learn from one by time or by old id."""
         catalogue, used = log.dataset.catalogue, np.flatnonzero(log.item_counts)
         order = np.argsort(random_keys(catalogue.keys[used], seed, _PURPOSE), kind="stable")
         items = np.zeros(len(catalogue), dtype=np.int64)
-        items[used[order]] = np.arange(1, len(used) + 1)
+        items[used[order]] = np.arange(len(used)) + first
         per_shard = log.each(lambda events: random_user_keys(events, seed, _PURPOSE)[events.users])
         keys = np.sort(np.concatenate([*per_shard]))
         if (keys[1:] == keys[:-1]).any():
             raise ConfigError("Two users drew the same number. Export without split.encode_ids.")
-        return ExportedIds(pl.Series(items), seed, keys, original)
+        return ExportedIds(pl.Series(items), seed, keys, original, first)
 
     @property
     def are_numbered(self) -> bool:
@@ -165,7 +168,7 @@ class ExportedIds:
         if self.user_keys is None:
             return pl.Series(events.shard["user_id"])
         keys = random_user_keys(events, self.seed, _PURPOSE)
-        return pl.Series(np.searchsorted(self.user_keys, keys) + 1)
+        return pl.Series(np.searchsorted(self.user_keys, keys) + self.first)
 
     def user_map(self, events: Events) -> pl.DataFrame:
         """The number and the original id of each user who has any of these events."""
@@ -175,7 +178,7 @@ class ExportedIds:
     def item_map(self, log: Log) -> pl.DataFrame:
         """The number and the original id of each item in the log."""
         both = pl.DataFrame({"id": self.items, "original_id": log.dataset.catalogue.ids})
-        return both.filter(pl.col("id") > 0).sort("id")
+        return both.filter(log.item_counts > 0).sort("id")
 
 
 class _CellSummary(NamedTuple):

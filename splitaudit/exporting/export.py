@@ -18,7 +18,15 @@ from splitaudit.data.split import Split
 from splitaudit.errors import AuditError, InputError
 from splitaudit.exporting import recbole
 from splitaudit.exporting.columns import ExportedColumns, ExportedIds
-from splitaudit.exporting.formats import ExportedTable, ExportFormat, RecBole, write_tables
+from splitaudit.exporting.formats import (
+    Csv,
+    ExportedTable,
+    ExportFormat,
+    Parquet,
+    RecBole,
+    write_tables,
+)
+from splitaudit.exporting.loaders import LightGcn, LoaderText, SasRecText
 from splitaudit.phrases import counted
 from splitaudit.progress import announce
 from splitaudit.reading.layouts.exports import (
@@ -26,6 +34,7 @@ from splitaudit.reading.layouts.exports import (
     Content,
     ExportedFold,
     Fingerprinter,
+    Format,
     Manifest,
     SubsetFile,
     digest,
@@ -33,6 +42,13 @@ from splitaudit.reading.layouts.exports import (
 )
 from splitaudit.results import Subset
 
+FORMATS: Mapping[Format, ExportFormat] = {
+    "parquet": Parquet(),
+    "csv": Csv(),
+    "recbole": RecBole(),
+    "lightgcn": LightGcn(),
+    "sasrec": SasRecText(),
+}
 _HARMLESS = (".splitaudit-", ".DS_Store", ".gitkeep", ".gitignore")
 _REMEDY = "Choose another --out, or add --force"
 
@@ -42,6 +58,7 @@ class Export:
     """All that is written for the splits of one log.
 
     `name` is the folder's own. `history` is the length of RecBole's lists; 0 writes none.
+    `notes` tell the user how the files will be read.
     """
 
     log: Log
@@ -51,6 +68,7 @@ class Export:
     format: ExportFormat
     name: str
     history: int
+    notes: Sequence[str] = ()
 
     @property
     def paths(self) -> list[str]:
@@ -77,10 +95,11 @@ class Export:
         lacking = counted(without_input, "target")
         note = f"The files for sequential models lack {lacking} with no input."
         empty = [f.path for fold in folds for f in fold.subsets.values() if not f.events]
-        return folds, [f"{path} has no rows." for path in empty] + [note] * bool(without_input)
+        notes = [*self.columns.notes, *self.notes, *(f"{path} has no rows." for path in empty)]
+        return folds, notes + [note] * bool(without_input)
 
     def _tables(self, split: Split) -> list[ExportedTable]:
-        """The fold's tables: its subsets, then any for RecBole's sequential models."""
+        """The fold's tables: its subsets, then any that a library's loader reads in their place."""
         folder, columns, ids = f"{split.fold}/" if split.fold else "", self.columns, self.ids
         roles = tuple(role for role in OPTIONAL if role in columns.roles)
         fingerprint = Fingerprinter(id_keys(ids.items), self.log.clock, roles)
@@ -98,6 +117,8 @@ class Export:
         tables = [table(subset) for subset in split.subsets]
         if self.history:
             tables += recbole.Sequences(ids, self.history, split.intent).tables(folder)
+        if isinstance(self.format, LoaderText):
+            tables += self.format.tables(split, ids, folder, self.name)
         return tables
 
     @property
@@ -105,11 +126,7 @@ class Export:
         """The text of RecBole's config files by path; none for another format."""
         if not isinstance(self.format, RecBole):
             return {}
-        intent = self.splits[0].intent
-        configs = {recbole.CONFIG: recbole.general_config(self.columns, intent)}
-        if self.history:
-            configs[recbole.SEQUENTIAL_CONFIG] = recbole.sequential_config(self.history, intent)
-        return configs
+        return recbole.configs(self.columns, self.history, self.splits[0].intent)
 
     @property
     def _maps(self) -> dict[str, str]:

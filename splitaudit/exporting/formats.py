@@ -13,7 +13,6 @@ import polars as pl
 
 from splitaudit.data.shards import Shard, Shards
 from splitaudit.data.summaries import merge
-from splitaudit.reading.layouts.exports import Format
 from splitaudit.results import Subset
 
 Types = Mapping[str, pl.DataType]
@@ -122,9 +121,6 @@ class Parquet(ExportFormat):
         }
         with path.open("wb") as file, ParquetWriter(file, fields, **options) as writer:
             yield lambda table: table.num_rows and writer.write_table(table)
-
-
-FORMATS: Mapping[Format, ExportFormat] = {"parquet": Parquet(), "csv": Csv(), "recbole": RecBole()}
 
 
 def _as_text_cells(cells: pl.Series) -> pl.Series:

@@ -21,8 +21,6 @@ from splitaudit.exporting.formats import ExportedTable, RecBole
 from splitaudit.results import Subset
 
 SEQUENTIAL = "sequential"
-CONFIG = "general.yaml"
-SEQUENTIAL_CONFIG = "sequential.yaml"
 _FIELDS = {"user_id": "token", "item_id_list": "token_seq", "item_id": "token"}
 _SCHEMA = dict.fromkeys(_FIELDS, pl.String())
 # Its padding, and what pandas takes for a missing cell when RecBole loads a file.
@@ -54,18 +52,28 @@ def refuse_misread_ids(log: Log, history: int) -> None:
         )
 
 
-def general_config(columns: ExportedColumns, intent: Intent) -> str:
-    """The YAML with which RecBole's general models load the subsets as they are."""
+def configs(columns: ExportedColumns, history: int, intent: Intent) -> dict[str, str]:
+    """By file name, the YAML with which RecBole's models load the files as they are.
+
+    Under `refit` the validation has configs of its own, since train holds its targets.
+    """
     field = {role: RecBole().field(name) for role, name in columns.roles.items()}
     keys = {"user": "USER_ID", "item": "ITEM_ID", "time": "TIME", "rating": "RATING"}
     named = {f"{key}_FIELD": field[role] for role, key in keys.items() if role in field}
-    return _config(intent, {**named, "load_col": {"inter": [*named.values()]}})
-
-
-def sequential_config(history: int, intent: Intent) -> str:
-    """The YAML with which RecBole's sequential models load the files of `Sequences`."""
-    lists = {"alias_of_item_id": ["item_id_list"], "MAX_ITEM_LIST_LENGTH": history}
-    return _config(intent, {"load_col": {"inter": [*_FIELDS]}, **lists})
+    kinds: dict[str, Any] = {"general": {**named, "load_col": {"inter": [*named.values()]}}}
+    if history:
+        lists = {"alias_of_item_id": ["item_id_list"], "MAX_ITEM_LIST_LENGTH": history}
+        kinds[SEQUENTIAL] = {"load_col": {"inter": [*_FIELDS]}, **lists}
+    runs = {"": ["train", "valid", "test"]}
+    if intent.refit or "validation" not in intent.holdouts:
+        runs[""] = ["train", "train", "test"]  # RecBole needs three files, and none may be empty.
+    if intent.refit:
+        runs["_validation"] = ["valid_train", "valid", "valid"]
+    return {
+        f"{kind}{run}.yaml": _config(files, settings)
+        for kind, settings in kinds.items()
+        for run, files in runs.items()
+    }
 
 
 @dataclass(frozen=True)
@@ -77,9 +85,9 @@ class Sequences:
     intent: Intent
 
     def tables(self, folder: str) -> list[ExportedTable]:
-        """A table for train, and one for each holdout's targets."""
+        """A table for each train, and one for each holdout's targets."""
         format = RecBole(_FIELDS)
-        inputs: dict[Subset, Subset] = {"train": "train"}
+        inputs = {name: name for name in self.intent.subsets if name.endswith("train")}
         inputs |= {TARGET[holdout]: INPUT[holdout] for holdout in self.intent.holdouts}
         return [
             ExportedTable(
@@ -95,7 +103,7 @@ class Sequences:
         """A shard's rows for `subset`, with inputs from `given`, and how many targets have none."""
         targets = Events.named(shard, subset)
         held = HoldoutEvents(Events.named(shard, given), targets)
-        rule = RULES["successive"] if subset == "train" else self.intent.rule
+        rule = RULES["successive"] if subset == given else self.intent.rule
         earlier, lengths = rule.history(held), rule.input_lengths(held)
         ends = targets.spread(earlier.bounds[:-1]) + lengths
         starts = ends - np.minimum(lengths, self.history)
@@ -106,7 +114,7 @@ class Sequences:
             "item_id_list": _joined_spans(names, starts[kept], ends[kept]),
             "item_id": self.ids.items.gather(targets.item[kept]),
         }
-        return pl.DataFrame(rows), 0 if subset == "train" else len(targets) - len(kept)
+        return pl.DataFrame(rows), 0 if subset == given else len(targets) - len(kept)
 
 
 def _joined_spans(names: pl.Series, starts: Array, ends: Array) -> pl.Series:
@@ -125,9 +133,9 @@ def _misread(ids: pl.Series) -> list[str]:
     return ids.filter(ids.is_in(_NO_TOKENS.split("|"))).to_list() if ids.dtype == pl.String else []
 
 
-def _config(intent: Intent, settings: Mapping[str, Any]) -> str:
+def _config(files: list[str], settings: Mapping[str, Any]) -> str:
     """The settings as YAML, after those that make RecBole use the files as the split."""
-    files: dict[str, Any] = {"benchmark_filename": ["train", "valid", "test"], "encoding": "utf-8"}
-    if "validation" not in intent.holdouts:  # RecBole needs three files, and none may be empty.
-        files |= {"benchmark_filename": ["train", "train", "test"], "eval_step": 0}
-    return yaml.safe_dump({**files, **settings}, sort_keys=False, default_flow_style=None)
+    split: dict[str, Any] = {"benchmark_filename": files, "encoding": "utf-8"}
+    if "valid" not in files:
+        split["eval_step"] = 0
+    return yaml.safe_dump({**split, **settings}, sort_keys=False, default_flow_style=None)

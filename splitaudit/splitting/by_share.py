@@ -1,15 +1,19 @@
-"""Strategies that hold out a random share of the events or users."""
+"""Strategies that hold out a random share of the events, users or items."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
+from dataclasses import replace
+from functools import partial, reduce
 from itertools import accumulate
+from operator import sub
 from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
+from splitaudit.data.arrays import Mask
 from splitaudit.data.draws import Sampler, portion, portions, random_event_keys, random_user_keys
 from splitaudit.data.events import Events
+from splitaudit.data.hashing import random_keys
 from splitaudit.data.log import Log
 from splitaudit.data.split import HoldoutName
 from splitaudit.errors import ConfigError
@@ -119,6 +123,49 @@ class UserHoldout(ByShares):
             f", given the first {self.input_share * 100:g}% of their {unit_of(log)}s"
         )
         return [Plan(divide, self.intent(description, list(ranges), disjoint=tuple(ranges)))]
+
+
+class ItemHoldout(ByShares):
+    """Holds out a random share of the items, whole, for a study of cold items.
+
+    Every event on them is a target, and a user's input is their train events. The rest of a basket
+    with such an item is in no subset. Its keys are those of `ByShares`.
+
+    Example:
+        >>> log = pl.DataFrame({"user": [1, 2] * 4, "item": [*"aabbccdd"], "time": range(8)})
+        >>> split = {"strategy": "item_holdout", "test_share": 0.25, "validation_share": 0}
+        >>> made = splitaudit.report(log, {"split": split})
+        >>> ["".join(made.table(s)["item"]) for s in ("train", "test_target")]
+        ['abcabc', 'dd']
+    """
+
+    strategy: Literal["item_holdout"] = "item_holdout"
+
+    @model_validator(mode="after")
+    def _keeps_its_targets(self) -> Self:
+        if self.cold_items != "keep":
+            raise ValueError("every target of item_holdout is cold, so remove cold_items")
+        return self
+
+    def plans(self, log: Log, seed: int) -> Sequence[Plan]:
+        catalogue, used = log.dataset.catalogue, np.flatnonzero(log.item_counts)
+        rest = used.take(
+            np.argsort(random_keys(catalogue.keys[used], seed, "items"), kind="stable")
+        )
+        is_held: dict[HoldoutName, Mask] = {}
+        for name in reversed(
+            self.shares
+        ):  # The test's stay the same whatever the validation takes.
+            taken, rest = np.split(rest, [portion(self.shares[name], len(used))])
+            is_held[name] = np.bincount(taken, minlength=len(catalogue)) > 0
+
+        def divide(events: Events) -> Division:
+            held = {name: events.where(own.take(events.item)) for name, own in is_held.items()}
+            division, others = train_on_the_rest(events, held), reduce(sub, held.values(), events)
+            return replace(division, excluded={"in a basket with a held-out item": others})
+
+        intent = self.intent(self.describe("a random", "the items"), list(self.shares))
+        return [Plan(divide, intent)]
 
 
 class KFold(Splitter):

@@ -61,6 +61,8 @@ class TimeCut(Splitter):
             `last_train_item` takes each user's last past event, and `none` has no validation.
         validation_quantile: Where `by_time` cuts the past's times; by default as the test's cut.
         validation_users: The count or share of users that `by_user` takes; by default 0.1.
+        refit: Whether train reaches through the validation, up to the test's cut. The validation
+            then has a train of its own, `validation_train`.
         target: Which future events of a user are targets: the `last`, the `first`, a `random`
             one, `all` at once, or each in turn (`successive`).
         gap: How long before a cut training ends. Inputs still reach up to the cut.
@@ -72,6 +74,7 @@ class TimeCut(Splitter):
     validation: Literal["by_time", "by_user", "last_train_item", "none"] = "by_time"
     validation_quantile: Fraction | None = None
     validation_users: Count | Fraction | None = None
+    refit: bool = False
     target: RuleName = "last"
     gap: Duration | None = None
     train_window: Duration | None = None
@@ -83,6 +86,8 @@ class TimeCut(Splitter):
         for key, kind in {"validation_quantile": "by_time", "validation_users": "by_user"}.items():
             if getattr(self, key) is not None and self.validation != kind:
                 raise ValueError(f"{key} needs validation: {kind}")
+        if self.refit and self.validation == "none":
+            raise ValueError("refit needs a validation; without one, train has all of the past")
         return self
 
     def plan(self, log: Log, seed: int, cut: Cut) -> Plan:
@@ -110,6 +115,7 @@ class TimeCut(Splitter):
             shares=shares,
             disjoint=tuple(disjoint),
             rule=RULES[self.target],
+            refit=self.refit,
         )
         return Plan(divider.divide, intent)
 
@@ -153,6 +159,7 @@ class TimeCut(Splitter):
             f"tested on events {after(cuts['test'])}"
             + (f" and validated {validation}" if validation else "")
             + f", with {RULES[self.target].description.replace('event', unit)}",
+            self.refit and "trained again for the test, through the validation",
             self.gap and f"ended training {format_duration(self.gap)} before the cut",
             self.train_window and f"trained on the last {format_duration(self.train_window)}",
             self.min_train_events > 1
@@ -200,6 +207,16 @@ class _Divider:
         )
 
     def divide(self, events: Events) -> Division:
+        division = self._divide_once(events)
+        if not self.options.refit:
+            return division
+        # The test gets the train that it would have without a validation.
+        options = self.options.model_copy(update={"validation": "none"})
+        whole = replace(self, options=options)._divide_once(events)
+        return replace(whole, holdouts=division.holdouts, validation_train=division.train)
+
+    def _divide_once(self, events: Events) -> Division:
+        """The division in which one train serves all holdouts."""
         taking_part, past = events.between(self.cut.start, self.cut.end), self.past(events)
         train, holdouts = self._train_and_validation(events, past)
         holdouts["test"] = self._candidates(taking_part, self.cut.last)

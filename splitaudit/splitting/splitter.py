@@ -54,12 +54,18 @@ class Division:
 
     `excluded` has the events that the strategy may leave unused, by reason. With `copies`, the
     subsets hold rows of their own, which are matched with the log's by user, item and time.
+    Where train reaches through the validation, that has its own `validation_train`.
     """
 
     train: Events
     holdouts: Mapping[HoldoutName, Candidates]
     excluded: Mapping[str, Events] = field(default_factory=dict)
     copies: bool = False
+    validation_train: Events | None = None
+
+    def train_of(self, holdout: HoldoutName) -> Events:
+        own = self.validation_train if holdout == "validation" else None
+        return self.train if own is None else own
 
 
 class Plan(NamedTuple):
@@ -132,21 +138,23 @@ class Splitter(Options):
     def _split_by(self, plan: Plan, log: Log, seed: int, fold: int | None) -> Split:
         """Makes one fold's subsets and its ledger entry in one pass, or two to drop cold items."""
         divide, name, items = plan.divide, log.name, len(log.dataset.catalogue)
-        warm = None
+        warm: dict[HoldoutName, Mask] = {}
+
+        def count_items(events: Events) -> dict[HoldoutName, Scatter]:
+            division = divide(events)
+            return {h: Scatter(np.add, items, division.train_of(h).item) for h in division.holdouts}
+
         if self.cold_items != "keep":
-            in_train = log.summarise(lambda e: Scatter(np.add, items, divide(e).train.item))
-            warm = in_train.dense > 0
-        chooser = TargetChooser(self, seed, warm)
+            warm = {h: counts.dense > 0 for h, counts in log.summarise(count_items).items()}
+        choosers = {h: TargetChooser(self, seed, warm.get(h)) for h in plan.intent.holdouts}
 
         def subsets_of(shard: Shard) -> tuple[Shard, _Totals]:
             events = Events.named(shard, name)
-            subsets, totals = _subsets(events, divide(events), chooser, items)
+            subsets, totals = _subsets(events, divide(events), choosers, items)
             stored = (chosen.stored(subset) for subset, chosen in subsets.items())
             return dict(ChainMap(*stored)), totals
 
         shards, totals = log.shards.derive(subsets_of)
-        names: list[Subset] = ["train"]
-        names += [kind[holdout] for holdout in plan.intent.holdouts for kind in (INPUT, TARGET)]
         entry = LedgerEntry(
             step="split",
             description=plan.intent.description,
@@ -161,7 +169,9 @@ class Splitter(Options):
         )
         # An input is often train itself, and then need not be measured again.
         train, unlike = Log(shards, log.dataset, "train"), totals.unlike_train
-        subsets = {n: Log(shards, log.dataset, n) if unlike[n] else train for n in names}
+        subsets = {
+            n: Log(shards, log.dataset, n) if unlike[n] else train for n in plan.intent.subsets
+        }
         return Split(subsets, plan.intent, totals.selections, entry, fold)
 
 
@@ -248,14 +258,18 @@ class _Totals(NamedTuple):
 
 
 def _subsets(
-    events: Events, division: Division, chooser: TargetChooser, items: int
+    events: Events, division: Division, choosers: Mapping[HoldoutName, TargetChooser], items: int
 ) -> tuple[dict[Subset, Events], _Totals]:
     """One shard's subsets, and its totals, which give a reason for every unused event."""
     subsets: dict[Subset, Events] = {"train": division.train}
+    if division.validation_train is not None:
+        subsets["validation_train"] = division.validation_train
     selections: dict[HoldoutName, Selection] = {}
     reasons: list[tuple[str, Events]] = []
     for holdout, candidates in division.holdouts.items():
-        chosen, selections[holdout], removed = chooser.choose_and_filter(candidates, division.train)
+        chosen, selections[holdout], removed = choosers[holdout].choose_and_filter(
+            candidates, division.train_of(holdout)
+        )
         subsets |= {INPUT[holdout]: chosen.input, TARGET[holdout]: chosen.target}
         reasons += reversed(removed.items())
     reasons += division.excluded.items()

@@ -60,6 +60,7 @@ class Supplied(Splitter):
             holdouts,
             rule=RULES[self.target or "all"],
             separate_rows=False,
+            refit="validation_train" in rows,
             supplied_inputs=tuple(name for name in holdouts if INPUT[name] in rows),
         )
         return Plan(partial(_divide, rows, holdouts, self.target), intent)
@@ -94,13 +95,14 @@ def _divide(
     subsets: dict[Subset, Events] = {
         name: everything.in_rows(own) for name, own in rows.items() if name != "raw"
     }
-    history, candidates = subsets["train"], {}
+    own_train, candidates = subsets.get("validation_train"), {}
+    history = subsets["train"] if own_train is None else own_train
     for name in holdouts:
         target = subsets[TARGET[name]]
         given, verbatim = subsets.get(INPUT[name], history), INPUT[name] in subsets and not rule
         candidates[name] = Candidates(given, target, RULES[rule or "all"], verbatim=verbatim)
-        history |= target
-    return Division(subsets["train"], candidates, copies=True)
+        history = history | target if own_train is None else subsets["train"]
+    return Division(subsets["train"], candidates, copies=True, validation_train=own_train)
 
 
 def _union(first_rows: Array, events: Events) -> Events:

@@ -1,10 +1,14 @@
 """Users and items that train has not met."""
 
+import re
 from dataclasses import replace
 
 import polars as pl
 import pytest
 
+import splitaudit
+from splitaudit.data.log import Log
+from splitaudit.errors import ConfigError
 from splitaudit.pipeline.auditor import Auditor
 from tests.checks.twins import BY_TIME, crowd, supplied, together, twins
 from tests.logs import audit, log, study, table
@@ -118,3 +122,41 @@ def test_a_shorter_test_is_advised_only_if_it_helps_and_keeps_enough():
     assert is_advised([20], users=120)
     assert not is_advised([11], users=120)
     assert not is_advised([20], users=20)
+
+
+ITEMS = {"strategy": "item_holdout"}
+
+
+def test_shared_items():
+    pipeline = study(crowd([1, 2, 3]), split=ITEMS)
+    [split] = pipeline.splits()
+    leaky = replace(
+        split, subsets={**split.subsets, "train": Log(split.train.shards, split.train.dataset)}
+    )
+    planted, clean = (Auditor().examine(pipeline, iter([one])).audit for one in (leaky, split))
+    twins("shared-items", planted, clean, "error", 1)
+
+
+def test_held_out_items_are_meant_and_no_fix_ends_the_task(tmp_path):
+    events = crowd([1, 2, 3])
+    splitaudit.split(events, {"split": ITEMS}, out=tmp_path)
+    for found in audit(events, split=ITEMS), audit(tmp_path):
+        assert (found.check("cold-items").status, found.check("cold-items").value) == ("info", 1)
+        assert found.check("future-training", "test").status == "error"
+        assert "first appear" in found.check("future-training", "test").fix
+        assert not [c.id for c in found.checks if re.search("strategy:|cold_items: drop", c.fix)]
+    with pytest.raises(ConfigError, match="would score 0"):
+        splitaudit.impact(events, {"split": ITEMS})
+
+
+def test_a_refit_judges_each_holdout_against_its_own_train():
+    events = log(ann="tea@1 jam@8 jam@11", bob="tea@2 jam@9 jam@12")
+    cuts = BY_TIME | {"validation": "by_time", "validation_quantile": 0.5}
+    once, refit = audit(events, split=cuts), audit(events, split=cuts | {"refit": True})
+    assert [one.check("cold-items", "test").value for one in (once, refit)] == [1, 0]
+    assert refit.stats["validation_train"] == once.stats["train"]
+    for before, after in zip(once.checks, refit.checks, strict=True):
+        assert before.on != "validation" or (before.status, before.value) == (
+            after.status,
+            after.value,
+        )

@@ -152,6 +152,7 @@ CASES = [
         lambda: together(crowd([1]), table([(u, 500 + u, 11) for u in range(120)])),
         split=BY_TIME,
     ),
+    case("cold-items", shop, split=strategy("global_time", quantile=0.9)),
     case("cold-filter-effect", shop, split=BY_TIME | {"cold_items": "drop"}),
     case("gap-shift", shop, split=BY_TIME | {"target": "first"}),
     case("gap-shift", lambda: crowd([1, 2, 3, 4]), split=strategy("user_ratio")),

@@ -28,7 +28,17 @@ def test_every_strategy_has_a_preset():
 
 @pytest.mark.parametrize(
     "name",
-    ["gts", "loo", "user_ratio", "user_holdout", "random", "k_fold", "time_slices", "replay"],
+    [
+        "gts",
+        "loo",
+        "user_ratio",
+        "user_holdout",
+        "item_holdout",
+        "random",
+        "k_fold",
+        "time_slices",
+        "replay",
+    ],
 )
 def test_a_preset_runs_and_its_resolved_config_repeats_the_run(name):
     first = report(shop(), name).audit

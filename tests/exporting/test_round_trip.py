@@ -72,11 +72,11 @@ def assert_comes_back(table, config, format, *, encode_ids=False, shard_events=1
 
 @st.composite
 def recipes(draw):
-    sample = draw(samples.samples(sizes=(60, 90, 30)))
+    sample = draw(samples.samples(sizes=(60, 90, 30), baskets=samples.WITH_AND_WITHOUT))
     steps = samples.steps(sample)
     step = st.just({"step": "shuffle_ties"}) | steps["sessionize"] | steps["core"] | steps["filter"]
     config = {
-        "data": samples.DATA | draw(samples.options({}, order_by=st.just(["rating"]))),
+        "data": sample.data | draw(samples.options({}, order_by=st.just(["rating"]))),
         "preprocess": draw(st.lists(step, max_size=2)),
         "split": draw(st.one_of(*samples.splitters(sample, with_random=True).values())),
     }

@@ -22,6 +22,12 @@ class Event(NamedTuple):
     kind: str = "view"
     rating: float = 3.0
     session: str = ""
+    basket: str = ""
+
+    @property
+    def step(self):
+        """What the events of one basket share. Without a basket, an event is a step of its own."""
+        return self.user, self.basket or self.row
 
     @property
     def pair(self):
@@ -29,7 +35,7 @@ class Event(NamedTuple):
 
     @property
     def identity(self):
-        return self.user, self.item, self.time, self.kind
+        return self.user, self.item, self.time, self.kind, self.basket
 
 
 def group(events, key):
@@ -41,6 +47,20 @@ def group(events, key):
 
 def histories(events):
     return group(events, lambda event: event.user)
+
+
+def baskets(events):
+    """The events as a list of baskets, in order."""
+    return list(group(events, lambda event: event.step).values())
+
+
+def joined(baskets):
+    return [event for basket in baskets for event in basket]
+
+
+def is_before(event, other):
+    """Whether it is in an earlier basket."""
+    return event < other and event.step != other.step
 
 
 def by_item(events):

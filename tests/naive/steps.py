@@ -42,7 +42,9 @@ def drop_duplicates(events):
 
 
 def collapse(events):
-    again = {b for a, b in neighbours(events) if (a.item, a.kind) == (b.item, b.kind)}
+    again = {
+        b for a, b in neighbours(events) if (a.item, a.kind, a.basket) == (b.item, b.kind, b.basket)
+    }
     return [event for event in events if event not in again]
 
 

@@ -6,9 +6,12 @@ from typing import NamedTuple
 from tests.naive.events import (
     DAY,
     at_quantile,
+    baskets,
     duration,
     histories,
+    is_before,
     items,
+    joined,
     moment,
     portion,
     users,
@@ -26,8 +29,16 @@ class Case(NamedTuple):
 
 def split(events, options):
     """For each fold, its subsets by name."""
-    divided = STRATEGIES[options["strategy"]](sorted(events), options)
-    return [_finish(train, holdouts, options) for train, holdouts in divided]
+    strategy = STRATEGIES[options["strategy"]]
+    divided = strategy(sorted(events), options)
+    folds = [_finish(train, holdouts, options) for train, holdouts in divided]
+    if not options.get("refit"):
+        return folds
+    tests = split(events, options | {"refit": False, "validation": "none"})
+    return [
+        fold | {"validation_train": fold["train"]} | test
+        for fold, test in zip(folds, tests, strict=True)
+    ]
 
 
 def _may_be_target(event, options):
@@ -40,17 +51,18 @@ def _choose(case, options):
     targets = [event for event in case.future if _may_be_target(event, options)]
     if case.rule == "all":
         return _complete(case, case.past, targets)
-    targets = [event for event in targets if event != whole[0]]
-    targets = {"first": targets[:1], "last": targets[-1:], "successive": targets}[case.rule]
+    own = baskets(event for event in targets if is_before(whole[0], event))
+    targets = joined({"first": own[:1], "last": own[-1:], "successive": own}[case.rule])
     return _complete(case, [event for event in whole if event not in targets], targets)
 
 
 def _complete(case, given, targets):
     """Nothing, unless there is a target and whatever input it needs."""
-    if case.rule == "successive" and targets and not any(event < targets[0] for event in given):
-        given, targets = [targets[0], *given], targets[1:]
+    if case.rule == "successive" and targets and not any(is_before(e, targets[0]) for e in given):
+        first, *later = baskets(targets)
+        given, targets = first + given, joined(later)
     if case.rule != "all" and targets:
-        given = [event for event in given if event < targets[-1]]
+        given = [event for event in given if is_before(event, targets[-1])]
     lacks_input = not given and (case.needs_input or case.rule != "all")
     return ([], []) if lacks_input or not targets else (given, targets)
 
@@ -69,7 +81,9 @@ def _filter(case, train, options):
     if options.get("seen_items") == "drop":
         if case.rule == "successive":
             whole = sorted(given + targets)
-            targets = [t for t in targets if t.item not in items(e for e in whole if e < t)]
+            targets = [
+                t for t in targets if t.item not in items(e for e in whole if is_before(e, t))
+            ]
             given = [event for event in whole if event not in targets]
         else:
             targets = [target for target in targets if target.item not in items(given)]
@@ -86,18 +100,23 @@ def _finish(train, holdouts, options):
     return subsets
 
 
+def _free_baskets(history, options):
+    """The events that may be targets, in baskets, without the user's first."""
+    return baskets(e for e in history if is_before(history[0], e) and _may_be_target(e, options))
+
+
 def leave_one_out(events, options):
     n, train = options.get("n", 1), []
     holdouts = (
         {"test": []} if options.get("validation") == "none" else {"test": [], "validation": []}
     )
     for history in histories(events).values():
-        free = [event for event in history[1:] if _may_be_target(event, options)]
+        free = _free_baskets(history, options)
         rest = history
         if len(free) >= n * len(holdouts):
             for cases in holdouts.values():
-                free, targets = free[:-n], free[-n:]
-                rest = [event for event in history if event < targets[0]]
+                free, targets = free[:-n], joined(free[-n:])
+                rest = [event for event in history if is_before(event, targets[0])]
                 cases.append(Case(rest, targets, "all", needs_input=True))
         train += rest
     return [(train, holdouts)]
@@ -107,15 +126,14 @@ def user_ratio(events, options):
     shares = {name: options.get(f"{name}_share", 0.1) for name in ("test", "validation")}
     train, holdouts = [], {name: [] for name, share in shares.items() if share}
     for history in histories(events).values():
-        total = sum(_may_be_target(event, options) for event in history)
-        free = [event for event in history[1:] if _may_be_target(event, options)]
+        total = len(baskets(event for event in history if _may_be_target(event, options)))
+        free = _free_baskets(history, options)
         held = {}
         for name in holdouts:
             spare = name == "test" and "validation" in holdouts and len(free) > 1
-            held[name] = [
-                free.pop() for _ in range(min(portion(shares[name], total), len(free) - spare))
-            ]
-        rest = [e for e in history if all(e < t for targets in held.values() for t in targets)]
+            count = min(portion(shares[name], total), len(free) - spare)
+            held[name] = joined(free.pop() for _ in range(count))
+        rest = [e for e in history if all(is_before(e, t) for t in joined(held.values()))]
         train += rest
         for name, targets in held.items():
             holdouts[name].append(Case(rest, sorted(targets), "all"))

@@ -8,7 +8,7 @@ from splitaudit.errors import ConfigError
 from splitaudit.results import Size
 from tests.naive.events import items, users
 from tests.naive.steps import STEPS, prepare
-from tests.samples import rows, rows_in, samples, steps
+from tests.samples import WITH_AND_WITHOUT, rows, rows_in, samples, steps
 
 
 def size(events):
@@ -31,7 +31,7 @@ def agree(sample, recipe):
 
 @pytest.mark.parametrize("name", STEPS)
 @settings(max_examples=settings().max_examples // 2)
-@given(sample=samples(), data=st.data())
+@given(sample=samples(baskets=WITH_AND_WITHOUT), data=st.data())
 def test_a_step_keeps_the_naive_rows(name, sample, data):
     agree(sample, [data.draw(steps(sample)[name])])
 

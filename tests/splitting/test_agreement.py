@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from splitaudit.errors import ConfigError
 from tests.naive.steps import prepare
 from tests.naive.strategies import STRATEGIES, split
-from tests.samples import rows, rows_in, samples, some, splitters
+from tests.samples import WITH_AND_WITHOUT, rows, rows_in, samples, some, splitters
 
 RECIPES = some([], [{"step": "drop_duplicates"}], [{"step": "sessionize", "gap": "2d"}])
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
-@given(sample=samples(), recipe=RECIPES, data=st.data())
+@given(sample=samples(baskets=WITH_AND_WITHOUT), recipe=RECIPES, data=st.data())
 def test_a_strategy_makes_the_naive_subsets(strategy, sample, recipe, data):
     options = data.draw(splitters(sample, with_random=False)[strategy])
     expected = split(prepare(sample.events, recipe)[-1], options)

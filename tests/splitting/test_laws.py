@@ -9,8 +9,17 @@ from hypothesis import strategies as st
 
 from splitaudit.config.schema import AnySplitter
 from splitaudit.errors import ConfigError
-from tests.naive.events import SECOND, duration, histories, items, portion, users
-from tests.samples import Sample, events_in, rows_in, samples, some, splitters
+from tests.naive.events import (
+    SECOND,
+    baskets,
+    duration,
+    histories,
+    is_before,
+    items,
+    portion,
+    users,
+)
+from tests.samples import WITH_AND_WITHOUT, Sample, events_in, rows_in, samples, some, splitters
 
 STRATEGIES = [kind.model_fields["strategy"].default for kind in get_args(get_args(AnySplitter)[0])]
 STRATEGIES.remove("supplied")
@@ -27,6 +36,10 @@ class Fold(NamedTuple):
     @property
     def train(self):
         return self.subsets["train"]
+
+    def train_of(self, name):
+        own = name == "validation" and self.options.get("refit")
+        return self.subsets["validation_train" if own else "train"]
 
     @property
     def holdouts(self):
@@ -67,14 +80,16 @@ def every_loss_has_a_true_reason(fold):
     options, unused = fold.options, set(fold.events).difference(*fold.subsets.values())
     cuts = [fold.cut(name) for name in fold.split.intent.cuts] or [0]
     gap = duration(options.get("gap", "0d"))
-    cold = users(event for event in fold.events if event.item not in items(fold.train))
+    trains = [fold.train_of(name) for name in fold.split.intent.holdouts]
+    cold = users(e for e in fold.events if any(e.item not in items(train) for train in trains))
+    known = set.intersection(*map(users, trains))
     again = {user for (user, _), n in Counter(e.pair for e in fold.events).items() if n > 1}
     windowed = options["strategy"] in TIME_CUTS[1:] or "test_window" in options
     may_explain = {
         "cold item, or no longer needed without one": lambda e: (
             "cold_items" in options and e.user in cold
         ),
-        "cold user": lambda e: "cold_users" in options and e.user not in users(fold.train),
+        "cold user": lambda e: "cold_users" in options and e.user not in known,
         "item already seen, or no longer needed without one": lambda e: (
             "seen_items" in options and e.user in again
         ),
@@ -88,6 +103,9 @@ def every_loss_has_a_true_reason(fold):
             e.time <= max(cuts)
             and "min_train_events" in options
             and e.user not in users(fold.train)
+        ),
+        "in a basket with a held-out item": lambda e: any(
+            e.step == other.step and other.item not in items(fold.train) for other in fold.events
         ),
         "held out, but neither a target nor its input": lambda e: (
             options["strategy"] not in TIME_CUTS
@@ -109,27 +127,28 @@ def every_subset_is_in_order(fold):
 def no_target_is_given_away(fold):
     test = set(fold.subsets["test_target"])
     for name, history, targets in fold.holdouts:
-        assert not set(targets) & {*fold.train, *history}
-        assert name == "test" or not test & {*targets, *history}
+        assert not set(targets) & {*fold.train_of(name), *history}
+        assert name == "test" or not test & {*targets, *history, *fold.train_of(name)}
         assert users(history) <= users(targets)
 
 
 def an_input_comes_before_its_targets(fold):
     at_random = (
-        fold.options["strategy"] in ("random", "k_fold") and fold.options.get("by") != "users"
+        fold.options["strategy"] in ("random", "k_fold", "item_holdout")
+        and fold.options.get("by") != "users"
     )
     if at_random or fold.options.get("order") == "random":
         return
     for _, history, targets in fold.holdouts:
         own, index = histories(targets), -1 if fold.options.get("target") == "successive" else 0
-        assert all(event < own[event.user][index] for event in history)
+        assert all(is_before(event, own[event.user][index]) for event in history)
 
 
 def a_time_cut_never_trains_on_the_future(fold):
     gap = duration(fold.options.get("gap", "0d"))
     assert ("test" in fold.split.intent.cuts) == (fold.options["strategy"] in TIME_CUTS)
     for name in fold.split.intent.cuts:
-        assert all(event.time <= fold.cut(name) - gap for event in fold.train)
+        assert all(event.time <= fold.cut(name) - gap for event in fold.train_of(name))
         assert all(event.time > fold.cut(name) for event in fold.subsets[f"{name}_target"])
 
 
@@ -140,7 +159,7 @@ def held_out_users_are_new(fold):
         by_user = (name, options.get("validation")) == ("validation", "by_user")
         meant = whole or by_user or options.get("disjoint_users", False)
         assert (name in fold.split.intent.disjoint) == meant
-        assert not (meant and users(targets) & users(fold.train))
+        assert not (meant and users(targets) & users(fold.train_of(name)))
     if whole:
         assert not users(fold.subsets["test_target"]) & users(
             fold.subsets.get("validation_target", [])
@@ -149,9 +168,10 @@ def held_out_users_are_new(fold):
 
 def the_filters_leave_nothing_that_they_name(fold):
     options = fold.options
-    for _, history, targets in fold.holdouts:
-        assert "cold_items" not in options or items(history + targets) <= items(fold.train)
-        assert "cold_users" not in options or users(targets) <= users(fold.train)
+    for name, history, targets in fold.holdouts:
+        train = fold.train_of(name)
+        assert "cold_items" not in options or items(history + targets) <= items(train)
+        assert "cold_users" not in options or users(targets) <= users(train)
         assert "target_events" not in options or {e.kind for e in targets} <= {"buy"}
         if "seen_items" in options and options.get("target") != "successive":
             assert not {e.pair for e in targets} & {e.pair for e in history}
@@ -160,10 +180,30 @@ def the_filters_leave_nothing_that_they_name(fold):
 def a_single_target_has_an_input(fold):
     if fold.options.get("target") in ("last", "first", "random"):
         for _, history, targets in fold.holdouts:
-            assert len(targets) == len(users(targets)) == len(users(history))
+            assert len(baskets(targets)) == len(users(targets)) == len(users(history))
+
+
+def no_basket_is_divided(fold):
+    filters = {"cold_items", "seen_items", "target_events"} & fold.options.keys()
+    for name, history, targets in fold.holdouts:
+        held = {event.step for event in targets}
+        given = [] if fold.options.get("target") == "successive" else history
+        assert not held & {event.step for event in fold.train_of(name) + given}
+        if not filters and fold.options["strategy"] != "item_holdout":
+            assert set(targets) == {event for event in fold.events if event.step in held}
+
+
+def held_out_items_are_new(fold):
+    if fold.options["strategy"] == "item_holdout":
+        for name, history, targets in fold.holdouts:
+            others = [e for n, own in fold.subsets.items() if n != f"{name}_target" for e in own]
+            assert not items(targets) & items(others)
+            assert set(history) == {e for e in fold.train if e.user in users(targets)}
 
 
 LAWS = [
+    no_basket_is_divided,
+    held_out_items_are_new,
     the_ledger_accounts_for_every_event,
     every_loss_has_a_true_reason,
     every_subset_is_in_order,
@@ -177,7 +217,7 @@ LAWS = [
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
-@given(sample=samples(), seed=some(0, 1, -7), data=st.data())
+@given(sample=samples(baskets=WITH_AND_WITHOUT), seed=some(0, 1, -7), data=st.data())
 def test_the_laws_hold(strategy, sample, seed, data):
     options = data.draw(splitters(sample, with_random=True)[strategy])
     for fold in folds_of(sample, options, seed):
@@ -190,6 +230,7 @@ def test_the_laws_hold(strategy, sample, seed, data):
     [
         {"strategy": "random"},
         {"strategy": "user_holdout"},
+        {"strategy": "item_holdout"},
         {"strategy": "user_ratio", "order": "random"},
         {"strategy": "k_fold"},
         {"strategy": "k_fold", "by": "users"},
@@ -220,10 +261,19 @@ def wanted(shares, total):
 
 @FEW
 @given(sample=samples(), shares=SHARES)
+def test_item_holdout_holds_out_exact_shares_of_the_items(sample, shares):
+    [fold] = folds_of(sample, {"strategy": "item_holdout", **shares})
+    for name, _, targets in fold.holdouts:
+        assert len(items(targets)) == wanted(shares, len(items(sample.events)))[name]
+    assert not fold.split.ledger.lost
+
+
+@FEW
+@given(sample=samples(baskets=WITH_AND_WITHOUT), shares=SHARES)
 def test_random_holds_out_exact_shares_of_the_events(sample, shares):
     [fold] = folds_of(sample, {"strategy": "random", **shares})
     for name, history, targets in fold.holdouts:
-        assert len(targets) == wanted(shares, sample.size)[name]
+        assert len(baskets(targets)) == wanted(shares, len(baskets(sample.events)))[name]
         assert sorted(history) == sorted(e for e in fold.train if e.user in users(targets))
     assert not fold.split.ledger.lost
 

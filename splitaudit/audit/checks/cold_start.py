@@ -52,6 +52,18 @@ def _a_shorter_test_helps(situation: Situation) -> bool:
     return kept >= FEW and cold < 0.8 * situation.value * kept
 
 
+def _a_refit_helps(situation: Situation) -> bool:
+    """Whether the validation of a time cut has the items of a tenth of the cold test targets."""
+    test = situation.subject
+    if not (isinstance(test, Holdout) and test.validation and test.intent.cuts):
+        return False
+    if test.intent.refit or getattr(situation.splitter, "train_window", None):
+        return False
+    gained = test.validation.input.log.item_counts + test.validation.target.log.item_counts > 0
+    is_cold = _on_cold_item(test)
+    return 10 * test.count(lambda t: is_cold(t) & gained.take(t.item)) > test.count(is_cold)
+
+
 def _known_users_are_sound(situation: Situation) -> bool:
     """False where whole users were held out, since any known one has then leaked into train."""
     holdout = situation.subject
@@ -246,6 +258,11 @@ def no_history(holdout: Holdout) -> Finding:
         ),
         "Count them as misses, and state their share.",
         Remedy(
+            "Train through the validation period before the test",
+            split(refit=True),
+            [_a_refit_helps],
+        ),
+        Remedy(
             "A shorter test has fewer", split(test_window="7d"), [has_dates, _a_shorter_test_helps]
         ),
         Remedy(
@@ -258,7 +275,8 @@ def no_history(holdout: Holdout) -> Finding:
 def cold_items(holdout: Holdout) -> Finding:
     """Targets on items that are absent from train.
 
-    With under 100 targets it is at most a warning.
+    With under 100 targets it is at most a warning. Under `item_holdout` they are meant, and only
+    reported.
 
     ## Why it matters
     A model that knows items by id can never hit them. They cap its score, and papers that drop
@@ -266,7 +284,7 @@ def cold_items(holdout: Holdout) -> Finding:
     """
     cold = holdout.share_of_targets(_on_cold_item(holdout))
     items = int(np.count_nonzero(holdout.train.log.item_counts.take(holdout.target.items) == 0))
-    return share_finding(
+    found = share_finding(
         cold,
         f"{holdout.name} targets",
         "[is on an item|are on items] absent from train",
@@ -279,6 +297,27 @@ def cold_items(holdout: Holdout) -> Finding:
             "target_items": len(holdout.target.items),
             **holdout.over_time(cold),
         },
+    )
+    if not holdout.intent.holds_out_items:
+        return found
+    content = Remedy("Compare only models that know items by their content.")
+    return found.followed_by("The strategy means them to be new.", limits={}, remedies=[content])
+
+
+@check(error=Above(0), remedies="Remove every event on a held-out item from train.")
+def shared_items(holdout: Holdout) -> Finding:
+    """Targets on items that are also in train, where the strategy holds out whole items.
+
+    ## Why it matters
+    A model can then learn the item from its id, and the score says nothing about new items.
+    """
+    need(holdout.intent.holds_out_items, "The split holds out no whole items.")
+    is_cold = _on_cold_item(holdout)
+    return share_finding(
+        holdout.share_of_targets(lambda targets: ~is_cold(targets)),
+        f"{holdout.name} targets",
+        "[is on an item|are on items] that train has",
+        "Those items were meant to be new to the model.",
     )
 
 

@@ -322,7 +322,8 @@ def unusable_subset(holdout: Holdout) -> Finding:
     The checks saw only the other rows, so they say little about the files that will be used.
     """
     need(holdout.intent.strategy == "supplied", "The subsets were made from the usable rows alone.")
-    usable = {"train": holdout.train.events, TARGET[holdout.name]: holdout.selection.held_out}
+    train = holdout.intent.train_of(holdout.name)
+    usable = {train: holdout.train.events, TARGET[holdout.name]: holdout.selection.held_out}
     files = [file for file in holdout.dataset.files if file.fold == holdout.fold]
     rows = {name: sum(file.rows for file in files if file.subset == name) for name in usable}
     worst = min(usable, key=lambda name: usable[name] / rows[name] if rows[name] else 1)

@@ -22,6 +22,7 @@ from splitaudit.audit.remedies import (
     ACCEPT_UNVERIFIED,
     CUT_IN_TIME,
     CUT_VALIDATION_IN_TIME,
+    TEST_LATER_ITEMS,
     Remedy,
     has_dates,
     split,
@@ -35,7 +36,7 @@ _NAME_THE_INPUT = Remedy(
 )
 
 
-@check(error=Above(0), remedies=[CUT_IN_TIME, CUT_VALIDATION_IN_TIME])
+@check(error=Above(0), remedies=[CUT_IN_TIME, CUT_VALIDATION_IN_TIME, TEST_LATER_ITEMS])
 def future_training(holdout: Holdout) -> Finding:
     """Targets that are older than the newest event in train.
 

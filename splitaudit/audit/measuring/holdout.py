@@ -102,7 +102,8 @@ class _AddTargetColumns:
     full_log: range
 
     def __call__(self, shard: Shard) -> tuple[Shard, None]:
-        target, train = Events.named(shard, TARGET[self.holdout]), Events.named(shard, "train")
+        target = Events.named(shard, TARGET[self.holdout])
+        train = Events.named(shard, self.intent.train_of(self.holdout))
         given = Events.named(shard, INPUT[self.holdout])
         columns = _input_columns(HoldoutEvents(given, target), self.intent.rule)
         columns |= {
@@ -200,7 +201,7 @@ class Holdout:
         self.name, self.core, self.validation = name, core, validation
         self.intent, self.selection = split.intent, split.selections[name]
         self.divided, self.fold = split.ledger.before.events, split.fold
-        self.prepared, self.train = profiles["prepared"], profiles["train"]
+        self.prepared, self.train = profiles["prepared"], profiles[split.intent.train_of(name)]
         self.input, self.target = profiles[INPUT[name]], profiles[TARGET[name]]
         self.dataset, self.clock = self.prepared.dataset, self.prepared.clock
 

@@ -19,7 +19,7 @@ from splitaudit.data.events import Events
 from splitaudit.data.hashing import checksums, format_fingerprint, id_keys
 from splitaudit.data.log import Log
 from splitaudit.data.schema import Role, Source
-from splitaudit.data.split import INPUT, TARGET, HoldoutName, Intent, Selection, Split
+from splitaudit.data.split import HoldoutName, Intent, Selection, Split
 from splitaudit.errors import InputError
 from splitaudit.options import Count
 from splitaudit.phrases import counted
@@ -34,7 +34,8 @@ NAME = "manifest.json"
 VERSION = 1
 MAX_BYTES = 1 << 26
 
-Format = Literal["parquet", "csv", "recbole"]
+Format = Literal["parquet", "csv", "recbole", "lightgcn", "sasrec"]
+_UNSTATED = {"refit": False}  # The config in a manifest of 0.1.0 lacks it.
 _AS_SUPPLIED = "The folder is audited as any supplied split, without its manifest's word."
 
 
@@ -125,11 +126,10 @@ class ExportedFold(Record):
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
         holdouts = self.intent.holdouts
-        needed = ["train", *(kind[holdout] for holdout in holdouts for kind in (INPUT, TARGET))]
         if (
             "test" not in holdouts
             or {*self.selections} != {*holdouts}
-            or {*self.subsets} != {*needed}
+            or {*self.subsets} != {*self.intent.subsets}
         ):
             raise ValueError("the subsets do not fit the holdouts")
         return self
@@ -254,7 +254,9 @@ class ExportedFolder:
 
         def recipe(config: Mapping[str, Any]) -> object:
             split = config.get("split")
-            return config.get("preprocess"), isinstance(split, dict) and split | {"encode_ids": 0}
+            return config.get("preprocess"), isinstance(split, dict) and _UNSTATED | split | {
+                "encode_ids": 0
+            }
 
         return recipe(config) == recipe(self.manifest.config)
 
@@ -291,7 +293,11 @@ class ExportedFolder:
             notes = [f"There are no times; {options.time!r} orders each user's events."]
         elif not clock.ordered:
             clock = replace(clock, kind="none")
-        named = self.folder if self.folds == self.manifest.folds else paths[0].parent
+        named = (
+            self.folder
+            if self.folds == self.manifest.folds
+            else self.folder / str(self.folds[0].fold)
+        )
         unread = unread_files(named, [self.folder / path for path in (NAME, *self._files())])
         return ExportedSource(
             parts,
@@ -357,7 +363,7 @@ class ExportedFolder:
                     f"{shown(self.folder / fold.subsets[subset].path)} is missing, although {NAME} "
                     "lists it. Copy the whole folder, or export the split again."
                 )
-        return [s for s in present if s != "validation_input" or "validation_target" in present]
+        return [s for s in present if "validation" not in s or "validation_target" in present]
 
     def _files(self) -> dict[str, str]:
         """The SHA-256 of each file that belongs to these folds, or to all."""

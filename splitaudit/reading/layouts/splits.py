@@ -18,8 +18,8 @@ from splitaudit.reading.layouts.labelled import subset_column
 from splitaudit.reading.layouts.sequences import Place, sequence_source
 from splitaudit.reading.opening import open_tables
 from splitaudit.reading.options import DataOptions
-from splitaudit.reading.roles import reference_to
-from splitaudit.reading.tables import USUAL_ORDER, RawTable
+from splitaudit.reading.roles import candidates, reference_to
+from splitaudit.reading.tables import USUAL_ORDER, RawTable, key_of
 from splitaudit.reading.times.inference import looks_like_times
 from splitaudit.results import Subset
 
@@ -54,6 +54,7 @@ def open_split(
     given: dict[Place, Any] = {} if log is None else {("raw", None): log}
     given |= _data_by_place(folder_or_files)
     tables = dict(zip(given, _opened(list(given.values()), options), strict=True))
+    options = _with_usual_basket(options, [table for own in tables.values() for table in own])
     groups = {
         place: sources.map_columns([_in_usual_order(t) for t in group], options, time_optional=True)
         for place, group in tables.items()
@@ -116,6 +117,22 @@ def names_subsets(data: Any, options: DataOptions) -> bool:
     """Whether the data is a table that holds a split, with a column that names the subsets."""
     column = subset_column(open_tables([data], options)[0], options)
     return column is not None and not column.doubt
+
+
+def _with_usual_basket(options: DataOptions, tables: Sequence[RawTable]) -> DataOptions:
+    """Names the column `basket_id` as the basket, if every table has it beside a user's column.
+
+    That changes no subset of a supplied split. It would change how a log is split, so there it is
+    not guessed.
+    """
+    has_both = (
+        "basketid" in map(key_of, table.columns) and candidates("user", table.columns)
+        for table in tables
+    )
+    taken = "basketid" in (key_of(str(column)) for _, column in options)
+    if options.basket is not None or taken or not all(has_both):
+        return options
+    return options.model_copy(update={"basket": "basket_id"})
 
 
 def _data_by_place(given: Any) -> dict[Place, Any]:

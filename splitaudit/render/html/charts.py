@@ -10,7 +10,7 @@ import numpy as np
 from splitaudit.phrases import duration, percent
 from splitaudit.render.html.axis import Axis, padded
 from splitaudit.render.html.parts import SUBSETS, View, colour, columns
-from splitaudit.results import Audit, Stats, Subset
+from splitaudit.results import Audit, Instant, Stats, Subset
 
 LANE_HEIGHT = 68
 LEAKAGE_NOTE = "Shaded: targets before the end of training."
@@ -224,7 +224,11 @@ def band(start: float, end: float, lanes: range, paint: str, tip: str) -> dict[s
 
 def leakage_bands(audit: Audit, axis: Axis, lanes: Mapping[Subset, int]) -> list[dict[str, Any]]:
     """A band over the part of each lane of targets that lies before the end of training."""
-    end = audit.stats["train"].last_time if "train" in audit.stats else None
+
+    def end_of_training(targets: Subset) -> Instant | None:
+        own = audit.stats.get("validation_train") if targets == "validation_target" else None
+        return (own or audit.stats["train"]).last_time
+
     return [
         band(
             axis.x(first),
@@ -234,6 +238,8 @@ def leakage_bands(audit: Audit, axis: Axis, lanes: Mapping[Subset, int]) -> list
             "Before the end of training",
         )
         for name, lane in lanes.items()
-        if name.endswith("target") and name in audit.stats and end is not None
+        if name.endswith("target")
+        and name in audit.stats
+        and (end := end_of_training(name)) is not None
         if (first := audit.stats[name].first_time) is not None and first < end
     ]

@@ -14,6 +14,7 @@ SUBSETS: dict[Subset, str] = {
     "raw": "Raw",
     "prepared": "Prepared",
     "train": "Train",
+    "validation_train": "Train for the validation",
     "validation_input": "Validation input",
     "validation_target": "Validation targets",
     "test_input": "Test input",

@@ -39,6 +39,7 @@ from splitaudit.results import Audit, CheckResult, SampledUser, Subset
 # that events at one time do not hide them.
 _SYMBOLS: dict[Subset, tuple[str, str, int, int]] = {
     "train": ("●", "circle", 34, 0),
+    "validation_train": ("●", "circle", 34, 0),
     "validation_input": ("■", "square", 30, 0),
     "test_input": ("■", "square", 30, 0),
     "validation_target": ("▲", "triangle-up", 62, 4),
@@ -186,7 +187,8 @@ def _sample_span(axis: Axis, sample: list[SampledUser]) -> tuple[float, float]:
 
 def _drawn_as(held: Sequence[Subset]) -> list[Subset]:
     """The subsets to draw an event as, of those that hold it: an input only if no other does."""
-    return [name for name in held if not name.endswith("input")] or [*held[:1]]
+    minor = ("validation_train", "validation_input", "test_input")
+    return [name for name in held if name not in minor] or [*held[:1]]
 
 
 def _event_point(
