@@ -11,6 +11,8 @@ SPLITS = [
     {"strategy": "leave_one_out", "validation": "none"},
     {"strategy": "user_ratio", "order": "random"},
     {"strategy": "user_holdout"},
+    {"strategy": "item_holdout"},
+    {"strategy": "global_time", "refit": True, "cold_items": "drop"},
     {"strategy": "random"},
     {"strategy": "k_fold", "folds": 2},
     {"strategy": "time_slices", "window": "30d", "test_period": "5d", "validation": "none"},

@@ -172,7 +172,9 @@ def the_filters_leave_nothing_that_they_name(fold):
         train = fold.train_of(name)
         assert "cold_items" not in options or items(history + targets) <= items(train)
         assert "cold_users" not in options or users(targets) <= users(train)
-        assert "target_events" not in options or {e.kind for e in targets} <= {"buy"}
+        assert "target_events" not in options or {e.kind for e in targets} <= {
+            *options["target_events"]
+        }
         if "seen_items" in options and options.get("target") != "successive":
             assert not {e.pair for e in targets} & {e.pair for e in history}
 
