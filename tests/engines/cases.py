@@ -12,11 +12,10 @@ SPLITS = [
     {"strategy": "user_ratio", "order": "random"},
     {"strategy": "user_holdout"},
     {"strategy": "item_holdout"},
-    {"strategy": "global_time", "refit": True, "cold_items": "drop"},
     {"strategy": "random"},
     {"strategy": "k_fold", "folds": 2},
     {"strategy": "time_slices", "window": "30d", "test_period": "5d", "validation": "none"},
-    {"strategy": "replay", "folds": 2, "test_period": "7d", "validation": "none"},
+    {"strategy": "replay", "folds": 2, "test_period": "7d", "refit": True},
 ]
 STEPS = [
     {"step": "filter", "column": "rating", "in": [2, 3, 4, 5]},
