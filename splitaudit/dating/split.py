@@ -288,11 +288,6 @@ def _not_its_log(split: Graph, log: Graph, prepared: Prepared, share: float) -> 
 
 def _fitting_core(split: Graph, prepared: Prepared) -> Core | None:
     """A core step for the split's least counts that leaves the log about its users and items."""
-    # A few users and items may have lost a row after the filter.
-    users, items = (int(np.quantile(own, 0.02, method="lower")) for own in split.degrees)
-    if max(users, items) < 2:
-        return None
-    k = max(users, items)
 
     def misfit(core: Core) -> float:
         try:
@@ -301,8 +296,12 @@ def _fitting_core(split: Graph, prepared: Prepared) -> Core | None:
             return 1
         return abs(size.users / split.shape[0] - 1) + abs(size.items / split.shape[1] - 1)
 
-    cores = [Core(users=users, items=items), Core(users=users, items=items, count="distinct")]
-    cores += [Core(users=k, items=k, rounds=1)]
-    misfits = {core: misfit(core) for core in cores}
-    best = min(cores, key=misfits.__getitem__)
-    return best if misfits[best] < min(0.02, misfit(Core())) else None
+    cores = [Core()]  # It drops nothing, and another must fit better.
+    for spared in (0, 0.02):  # A few users and items may have lost a row after the filter.
+        users, items = (int(np.quantile(own, spared, method="lower")) for own in split.degrees)
+        k = max(users, items)
+        cores += [Core(users=users, items=items), Core(users=users, items=items, count="distinct")]
+        cores += [Core(users=k, items=k, rounds=1)]
+    misfits = {core: misfit(core) for core in dict.fromkeys(cores)}
+    best = min(misfits, key=misfits.__getitem__)
+    return best if misfits[best] < min(0.02, misfits[Core()]) else None

@@ -9,11 +9,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
-from splitaudit.data.arrays import Array, changes, stable_order
+from splitaudit.data.arrays import Array, Mask, changes, stable_order
 from splitaudit.data.split import INPUT, TARGET
-from splitaudit.dating.graphs import pair_keys
+from splitaudit.dating.graphs import UNMATCHED, pair_keys
 from splitaudit.results import Subset
 
 Fold = Mapping[Subset, range]
@@ -89,67 +88,78 @@ class Dater:
 
     def _step(self, at: Array) -> Array:
         """Numbers that order a user's rows, and are equal only for rows of one event."""
-        return np.arange(len(at)) if self._rows.position is None else self._rows.position[at]
+        return at if self._rows.position is None else self._rows.position[at]
 
     def _settle(self, subsets: Sequence[range]) -> None:
         """Dates the rows that can be only one event, given how many they are and their order."""
         rows, at = self._rows, _indices(subsets)
-        at = at[rows.count[at] > 0]
-        if self.dated[at].all():
+        open_rows = at[~(self.dated | self._placed)[at]]
+        if not len(open_rows):
             return
-        order = stable_order(rows.user[at], step := self._step(at))
-        at, step = at[order], step[order]
-        in_order = self._in_time_order(at[changes(rows.user[at], rows.item[at], step)], subsets)
-        open_users = np.isin(rows.user[at], rows.user[at[~self._placed[at]]], kind="table")
-        at, step = at[open_users], step[open_users]
-        rank, events = _ranks(rows.first[at], step)
-        fits = events <= rows.count[at]
-        at, spare = at[fits], (rows.count[at] - events)[fits]
-        earliest = rows.first[at] + (rank := rank[fits])
+        keys = [] if rows.position is None else [self._step(at)]
+        at = at.take(stable_order(rows.user.take(at), *keys))
+        user = rows.user.take(at)
+        in_order = self._in_time_order(at, user, subsets)
+        at = at[_of_users(user, rows.user[open_rows])]
+        earliest, latest = self._ranges(at)
+        fits = (earliest <= latest) & (earliest != UNMATCHED)
+        at, earliest, latest = at[fits], earliest[fits], latest[fits]
         if in_order:
-            earliest, latest = self._between_neighbours(at, rank, earliest, earliest + spare)
-            certain = (earliest <= latest) & (self._times[earliest] == self._times[latest])
-            certain &= ~np.isin(rows.user[at], rows.user[at[earliest > latest]])
+            certain = self._narrow(at, earliest, latest)
         else:
-            certain = (spare == 0) & (len(subsets) == 1 and rows.alike)
-        certain &= ~self.dated[at]
-        self.event[at[certain]] = earliest[certain]
-        self.dated[at[certain]] = self._placed[at[certain]] = True
+            certain = (earliest == latest) & (len(subsets) == 1 and rows.alike)
+        new = np.flatnonzero(certain & ~self.dated.take(at))
+        self.event[at[new]] = earliest[new]
+        self.dated[at[new]] = self._placed[at[new]] = True
 
-    def _in_time_order(self, at: Array, subsets: Sequence[range]) -> bool:
+    def _ranges(self, at: Array) -> tuple[Array, Array]:
+        """The first and last event that each row can be, if a pair's rows are in time order."""
+        earliest, count = self._rows.first.take(at), self._rows.count.take(at)
+        latest, several = earliest.copy(), np.flatnonzero(count > 1)
+        rank, events = _ranks(earliest[several], self._step(at[several]))
+        earliest[several] += rank
+        latest[several] += count[several] - events + rank
+        return earliest, latest
+
+    def _in_time_order(self, at: Array, user: Array, subsets: Sequence[range]) -> bool:
         """Whether the rows that need no order to be dated show each user's to be in time order.
 
         Across subsets that is the very thing in doubt, so it needs evidence of its own.
         """
-        at = at[self._known[at]]
-        same_user = ~changes(self._rows.user[at])[1:]
-        steps = np.diff(self._times[self._rows.first[at]]) * same_user
-        subset = np.searchsorted(sorted(rows.stop for rows in subsets), at, side="right")
-        forward, crosses = steps > 0, changes(subset)[1:]
+        known = self._known.take(at)
+        if self._rows.position is not None:  # An input repeats events of train.
+            known &= changes(user, self._rows.item[at], self._step(at))
+        at, same_user = at[known], ~changes(user[known])[1:]
+        steps = np.diff(self._times.take(self._rows.first.take(at)))
+        crosses = changes(*(at < rows.stop for rows in subsets))[1:]
+        forward = (steps > 0) & same_user
         counts = [forward & ~crosses, *([forward & crosses] if len(subsets) > 1 else [])]
-        return all(own.sum() >= _EVIDENCE for own in counts) and not (steps < 0).any()
+        enough = all(np.count_nonzero(own) >= _EVIDENCE for own in counts)
+        return enough and not ((steps < 0) & same_user).any()
 
-    def _between_neighbours(
-        self, at: Array, rank: Array, low: Array, high: Array
-    ) -> tuple[Array, Array]:
-        """Narrows each row's range of events to those that keep its user's rows in time order.
+    def _narrow(self, at: Array, earliest: Array, latest: Array) -> Mask:
+        """Raises `earliest` as far as each user's time order requires. Says which rows it settles.
 
-        Where there is none, `low` ends above `high`.
+        None is settled for a user whose rows cannot be in time order.
         """
-        times, last = self._times, len(self._times) - 1
-        floor, ceiling = _running_limits(self._rows.user[at], times[low], times[high])
+        times, user = self._times, self._rows.user.take(at)
+        goes_back = ~changes(user) & (np.diff(times.take(earliest), prepend=0) < 0)
+        loose = _of_users(user, user[goes_back | (earliest < latest)])
+        at, user, low, high = at[loose], user[loose], earliest[loose], latest[loose]
+        rank = low - self._rows.first[at]
+        floor, ceiling = _running_limits(user, times[low], times[high])
         for bound, limit, way in (low, floor, 1), (high, ceiling, -1):
             moving = np.arange(len(at))
             while len(moving):
-                outside = (limit[moving] - times[bound[moving].clip(0, last)]) * way > 0
+                outside = (limit[moving] - times.take(bound[moving], mode="clip")) * way > 0
                 moving = moving[outside & (low[moving] <= high[moving])]
                 bound[moving] += way
         # Each of a pair's rows is a later event than the one before.
-        low, high = (
-            own + rank for own in _running_limits(self._rows.first[at], low - rank, high - rank)
-        )
-        impossible = low > high
-        return np.where(impossible, last, low), np.where(impossible, -1, high)
+        low, high = np.add(_running_limits(self._rows.first[at], low - rank, high - rank), rank)
+        certain, earliest[loose] = ~loose, low
+        one_time = times.take(low, mode="clip") == times.take(high, mode="clip")
+        certain[loose] = one_time & ~_of_users(user, user[low > high])
+        return certain
 
     def _place(self, at: Array) -> None:
         """Gives the open rows the events that no other row has: targets the last, others the first.
@@ -215,9 +225,20 @@ def _ranks(pair: Array, step: Array) -> tuple[Array, Array]:
     return ranks, counts
 
 
+def _of_users(user: Array, chosen: Array) -> Mask:
+    """Which rows belong to one of the chosen users."""
+    is_chosen = np.zeros(max(user.max(initial=0), chosen.max(initial=0)) + 1, dtype=bool)
+    is_chosen[chosen] = True
+    return is_chosen.take(user)
+
+
 def _running_limits(group: Array, low: Array, high: Array) -> tuple[Array, Array]:
     """Within each group, the greatest `low` so far, and the least `high` from here on."""
-    floor, ceiling = pl.DataFrame({"group": group, "low": low, "high": high}).select(
-        pl.col("low").cum_max().over("group"), pl.col("high").cum_min(reverse=True).over("group")
-    )
-    return floor.to_numpy(), ceiling.to_numpy()
+    order, size = stable_order(group), len(group)
+    values, ranks = np.unique(np.append(low[order], high[order]), return_inverse=True)
+    # With each group's ranks above all before it, one running maximum serves every group.
+    offset = np.cumsum(changes(group[order])) * len(values)
+    floor, ceiling = np.empty_like(low), np.empty_like(high)
+    floor[order] = values[np.maximum.accumulate(ranks[:size] + offset) - offset]
+    ceiling[order] = values[np.minimum.accumulate((ranks[size:] + offset)[::-1])[::-1] - offset]
+    return floor, ceiling
