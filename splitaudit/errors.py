@@ -12,6 +12,10 @@ class InputError(AuditError):
     """A file or table cannot be read as it is."""
 
 
+class NoEventsError(InputError):
+    """A file is sound, but holds something other than events, such as a map of ids."""
+
+
 class ConfigError(AuditError):
     """The config is wrong, or does not fit the data."""
 

@@ -128,6 +128,15 @@ class Part:
 
 
 @dataclass(frozen=True)
+class Padding:
+    """The id that pads lists, the `cells` left out for that, and how often it is a real item."""
+
+    id: str
+    cells: int
+    as_item: int
+
+
+@dataclass(frozen=True)
 class Source:
     """Parts that share one schema and one clock.
 
@@ -146,6 +155,7 @@ class Source:
     export_changes: Sequence[str] | None = None
     unread_files: Sequence[str] = ()
     unread_columns: Sequence[str] = ()
+    padding: Padding | None = None
     negatives: Path | None = None
 
     def with_cautions(self, *cautions: str) -> Self:

@@ -149,7 +149,9 @@ class Auditor:
         """The profile and statistics of the raw or prepared log, which configs may share."""
         if log not in self._logs:
             provenance = Provenance(
-                ties_ordered=bool(pipeline.order_by), export_changes=pipeline.source.export_changes
+                ties_ordered=bool(pipeline.order_by),
+                export_changes=pipeline.source.export_changes,
+                padding=pipeline.source.padding,
             )
             if log is not (raw := (pipeline.full_log or pipeline.prepared).raw):
                 provenance = replace(

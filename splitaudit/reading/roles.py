@@ -69,7 +69,7 @@ _GROUPS = {role: [set(group.split()) for group in groups] for role, groups in _N
 _SHOWN_COLUMNS = 12
 _MOST_EVENT_TYPES = 20
 _ASIN = r"^B0[0-9A-Z]{8}$"
-_SPACED_IDS = r"^[A-Za-z]?\d[\d-]*([ ,|][A-Za-z]?\d[\d-]*)+$"
+
 
 Roles = dict[str, str]
 
@@ -95,7 +95,6 @@ def find_roles(table: RawTable, options: DataOptions, *, time_optional: bool = F
         raise InputError(
             f"{table.name}: one column is named for two of user, item and time. Give each its own."
         )
-    _refuse_lists(table, roles["item"])
     others = [column for column in table.columns if column not in roles.values()]
     not_found = "time" not in roles and options.time is None
     if not_found and others and (not time_optional or _time_like(table, others)):
@@ -251,20 +250,6 @@ def _are_days(cells: pl.Series) -> bool:
 def _are_small(cells: pl.Series) -> bool:
     """Whether the numbers are mostly too small to be epochs or compact dates."""
     return mostly(numbers(cells) < 1e8) and not looks_like_times(cells)
-
-
-def _refuse_lists(table: RawTable, column: str) -> None:
-    """Refuses an item column that holds lists, where a whole history would pass for one item."""
-    cells = table.first_rows([column])[:, 0].drop_nulls().head(1000)
-    if cells.dtype != pl.String:
-        return
-    spaced = cells.filter(cells.str.contains(_SPACED_IDS))
-    uneven = spaced.str.count_matches("[ ,|]").n_unique() > 3 and len(spaced) * 2 > len(cells)
-    if uneven or mostly(cells.str.contains(r"(?s)^\[.*[ ,].*\]$")):
-        raise InputError(
-            f"{table.name}, column {column!r} holds lists of items, such as "
-            f"{(spaced if uneven else cells)[0][:60]!r}. Give one event a row, as `explode` does."
-        )
 
 
 def _may_be_numbers(cells: pl.Series) -> bool:

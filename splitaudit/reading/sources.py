@@ -26,6 +26,7 @@ from splitaudit.reading.cells import are_numbers, has_decimals, numbers, tidied
 from splitaudit.reading.conversion import Conversion, Convert, Field
 from splitaudit.reading.files import unread_files
 from splitaudit.reading.layouts.folders import missing_shards, negatives_beside
+from splitaudit.reading.nested import unnested
 from splitaudit.reading.opening import open_tables
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.roles import Roles, candidates, find_column, find_roles, reference_to
@@ -33,10 +34,9 @@ from splitaudit.reading.tables import RawTable, key_of
 from splitaudit.reading.times.inference import TimeColumn, Times, infer_times, looks_like_times
 from splitaudit.reading.times.parsing import PER_SECOND
 
-HISTORY = "item_id_list"
 # What the schema calls the columns of a file without a header, unless by their role.
 _USUAL_NAMES = {"user": "user_id", "item": "item_id", "time": "timestamp", "session": "session_id"}
-_TYPED_FORMATS = ("parquet", "ipc", None)
+_TYPED_FORMATS = ("parquet", "ipc", "npy", "npz", "pickle", None)
 _SEPARATORS = {"\t": "tabs", " ": "spaces", ",": "commas", ";": "semicolons"}
 _TABLES_SAMPLED = 20
 
@@ -79,12 +79,7 @@ def open_log(
     everything: bool = False,
 ) -> Source:
     """The log as a stream of typed rows. `assemble` says which columns they have."""
-    [tables] = open_tables([data], options)
-    if sequences := [table for table in tables if HISTORY in table.columns]:
-        raise InputError(
-            f"{sequences[0].name} is one file of a RecBole split, with a history in each row. "
-            "Name the folder that holds its train and test files."
-        )
+    [tables] = unnested(open_tables([data], options), options)
     mappings = by_session_if_guests(map_columns(tables, options), options)
     refuse_no_rows(mappings)
     source = assemble(mappings, options, Clock("position"), columns, declared, everything)
@@ -210,6 +205,7 @@ def with_files(source: Source, data: Any, mappings: Mappings) -> Source:
         cautions=[*missing, *source.cautions],
         unread_files=unread_files(data, [*paths, negatives] if negatives else paths),
         negatives=negatives,
+        padding=next(filter(None, (m.table.padding for m in mappings)), None),
     )
 
 

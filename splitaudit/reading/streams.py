@@ -23,6 +23,9 @@ BLOCK_BYTES = 1 << 23
 MAX_LINE_BYTES = 1 << 24
 MAX_EXPANSION = 200  # Real logs shrink 3 to 30 times.
 ALWAYS_ALLOWED_BYTES = 1 << 27
+MAX_WHOLE_BYTES = 1 << 31
+_ALWAYS_WHOLE_BYTES = 1 << 24  # Less than for text, since all of it becomes Python objects.
+_HEAD_BYTES = 1 << 16
 _LONGEST_QUOTED_BYTES = 1 << 20
 _BZIP2 = re.compile(rb"BZh\d(1AY&SY|\x17rE8P\x90)")  # A first block, or the end of no data.
 _ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")  # pzstd skips a frame first.
@@ -70,14 +73,29 @@ class TextFile:
             raise EmptyFileError(self.name)
         text = self.decode(block)
         if text.count("\0") * 10 > len(text):
-            raise self._undecodable()
+            raise self.undecodable()
         return text
+
+    def head(self) -> bytes:
+        """The first unpacked bytes, which need not be text."""
+        with self._opened() as stream:
+            return stream.read(_HEAD_BYTES)
+
+    def whole(self) -> bytes:
+        """All unpacked bytes, for a format that cannot be read in pieces."""
+        size, blocks, unpacked = self.path.stat().st_size, [], 0
+        refuse_expansion(self.name, size, size)
+        with self._opened() as stream:
+            while block := stream.read(BLOCK_BYTES):
+                blocks.append(block)
+                refuse_expansion(self.name, size, unpacked := unpacked + len(block))
+        return b"".join(blocks)
 
     def decode(self, block: bytes) -> str:
         try:
             return block.decode()
         except UnicodeError as error:
-            raise self._undecodable() from error
+            raise self.undecodable() from error
 
     def _chunks(self) -> Iterator[tuple[bytes, bool]]:
         """Stretches of the text, each with whether it is the last."""
@@ -89,10 +107,7 @@ class TextFile:
                 chunk = stream.read(size)
                 last, allowed = len(chunk) < size, allowed - len(chunk)
                 if allowed < 0:
-                    raise InputError(
-                        f"{self.name} unpacks to over {MAX_EXPANSION} times its size, which is "
-                        "the limit. If it really is a log, unpack it first."
-                    )
+                    raise _expansion_error(self.name)
                 if self.encoding != "utf-8":
                     chunk = decoder.decode(chunk, last).encode()
                 yield (chunk.removeprefix(codecs.BOM_UTF8) if size == FIRST_BYTES else chunk), last
@@ -106,7 +121,7 @@ class TextFile:
                 file = stack.enter_context(self.path.open("rb"))
                 yield stack.enter_context(self._unpacked(file))
         except UnicodeError as error:
-            raise self._undecodable() from error
+            raise self.undecodable() from error
         except DAMAGE as error:
             cause = getattr(error, "strerror", None) or error
             raise InputError(
@@ -138,7 +153,7 @@ class TextFile:
             )
         return archive.open(names[0])
 
-    def _undecodable(self) -> InputError:
+    def undecodable(self) -> InputError:
         return InputError(
             f"{self.name} is not text in the encoding {self.encoding}. Save it as UTF-8, or name "
             "its encoding, as in --set data.encoding=utf-16 or --set data.encoding=windows-1252."
@@ -161,6 +176,10 @@ class DataFile:
     @property
     def text(self) -> TextFile:
         return TextFile(self.path, self.name, self.encoding)
+
+    @cached_property
+    def head(self) -> bytes:
+        return self.text.head()
 
     @cached_property
     def beginning(self) -> str:
@@ -201,6 +220,24 @@ class _ConcatenatedStreams(io.RawIOBase):
             unpacked = self._stream.decompress(packed, len(buffer))
         buffer[: len(unpacked)] = unpacked
         return len(unpacked)
+
+
+def refuse_expansion(name: str, size: int, unpacked: int) -> None:
+    """Refuses to hold a file of this size in memory, if it unpacks to too many bytes."""
+    if unpacked > MAX_WHOLE_BYTES:
+        raise InputError(
+            f"{name} holds over {MAX_WHOLE_BYTES >> 30} GiB, the limit for a format that is loaded "
+            "whole. Save the events as Parquet or CSV."
+        )
+    if unpacked > max(_ALWAYS_WHOLE_BYTES, MAX_EXPANSION * size):
+        raise _expansion_error(name)
+
+
+def _expansion_error(name: str) -> InputError:
+    return InputError(
+        f"{name} unpacks to over {MAX_EXPANSION} times its size, which is the limit. "
+        "If it really is a log, unpack it first, or save it without compression."
+    )
 
 
 def _end_of_rows(block: bytes, quoted: bool) -> int:

@@ -10,6 +10,7 @@ from typing import Any
 
 import polars as pl
 
+from splitaudit.data.schema import Padding
 from splitaudit.errors import InputError
 from splitaudit.reading.cells import tidied
 from splitaudit.reading.options import MISSING
@@ -38,6 +39,8 @@ class RawTable:
         read_first: Yields only the first rows, for guesses, where `read`'s first batch is large.
         read_quickly: As `read`, but may give the columns of its second argument as integers.
         joined: The date and time-of-day columns that `with_time` has joined into the last column.
+        history: The column of lists of items that precede each row's item, if rows have such.
+        padding: What was left out of the lists of this table and of those opened with it.
     """
 
     name: str
@@ -54,6 +57,8 @@ class RawTable:
     read_quickly: Callable[[Sequence[str], Sequence[str]], Iterator[pl.DataFrame]] | None = None
     path: Path | None = None
     joined: tuple[str, ...] = ()
+    history: str | None = None
+    padding: Padding | None = None
 
     def __post_init__(self) -> None:
         if len(self.columns) > MAX_COLUMNS:

@@ -230,3 +230,13 @@ def test_undated_rows():
     found = twins("undated-rows", dated_with(20), dated_with(0), "unverified")
 
     assert found.details["rows"] > found.details["targets"] > 0
+
+
+def test_padding_is_item():
+    def padded(first):
+        lists = [[first + (user + n) % 40 for n in range(3)] + [0] * 4 for user in range(80)]
+        return audit(pl.DataFrame({"user_id": range(80), "items": lists}))
+
+    found = twins("padding-is-item", padded(first=0), padded(first=1), "warning", 4)
+    assert found.headline == "the padding id 0 is a real item in 4 cells"
+    assert audit(table([(1, 0, 0)])).check("padding-is-item").status == "skipped"

@@ -49,7 +49,7 @@ def test_a_late_odd_id_is_not_taken_for_a_number(read, small_blocks, odd, separa
     [
         (pl.Series([2.0**60]), "too large"),
         (["1.23457E+15"], "rounded"),
-        (pl.Series([[1]]), "one id"),
+        (pl.Series([{"id": 1}]), "one id"),
     ],
 )
 def test_ids_that_have_lost_their_digits_are_refused(read, cells, says):

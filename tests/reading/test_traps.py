@@ -89,16 +89,10 @@ def test_small_numbers_called_time_do_not_beat_a_column_of_dates(read):
     assert read("user,item,date,time\n1,2,2024-03-01,1709285400\n")["time"] == [1709285400 * 10**9]
 
 
-@pytest.mark.parametrize(
-    "write_list",
-    [
-        lambda items: json.dumps({"user": 1, "item": items}),
-        lambda items: json.dumps({"user": 1, "item": " ".join(f"N{item}-0" for item in items)}),
-    ],
-)
-def test_a_list_of_items_is_not_one_item(read, write_list):
+def test_a_list_of_impressions_is_neither_one_item_nor_events(read):
+    lists = (" ".join(f"N{item}-0" for item in range(length)) for length in range(2, 9))
     with pytest.raises(InputError, match="lists of items"):
-        read("".join(write_list(list(range(length))) + "\n" for length in range(2, 9)))
+        read("".join(json.dumps({"user": 1, "item": shown}) + "\n" for shown in lists))
 
 
 def test_rows_that_stray_quotes_swallowed_are_not_one_id(read):
@@ -229,7 +223,7 @@ def test_a_latitude_is_not_offered_as_the_item(read):
         (["log.csv", "split/train.csv", "split/test.csv"], "are a split"),
         (["a/train.csv", "a/test_input.csv", "b/test_target.csv"], "are a split"),
         (["part-0.csv", "_delta_log/0.json"], "Delta table"),
-        (["log.pkl"], "never loaded"),
+        (["log.pt"], "never loaded"),
     ],
 )
 def test_files_that_do_not_add_up_to_a_log_are_refused(write, names, says):

@@ -314,6 +314,33 @@ def unusable_rows(log: Profile) -> Finding:
     )
 
 
+@check(
+    warning=Above(0),
+    on="raw",
+    remedies=["Number the items so that none has the padding id, as from 1 where 0 pads."],
+)
+def padding_is_item(log: Profile) -> Finding:
+    """Cells in which the id that pads the lists of items stands for a real item.
+
+    These are the targets that have the id, and the cells among a list's real items.
+
+    ## Why it matters
+    A model masks the padding id, so it never sees that item, and never learns to recommend it.
+    """
+    padding = log.provenance.padding
+    if padding is None:
+        raise Skip("The files have no padded lists.")
+    real = f"is a real item in {counted(padding.as_item, 'cell')}"
+    return Finding(
+        value=padding.as_item,
+        unit="count",
+        count=padding.as_item,
+        headline=f"the padding id {padding.id} {real if padding.as_item else 'is no item'}",
+        message=f"The id {padding.id} pads {counted(padding.cells, 'cell')} of the lists, and "
+        + (f"{real}. A model that masks padding loses it." if padding.as_item else "is no item."),
+    )
+
+
 @check(unverified=Above(0.5), remedies=[_CHECK_THE_COLUMNS, "Fill in what the rows lack."])
 def unusable_subset(holdout: Holdout) -> Finding:
     """Rows of a supplied train or target file that have no user, item or time: the larger share.

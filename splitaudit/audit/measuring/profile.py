@@ -13,7 +13,7 @@ from splitaudit.audit.measuring.traffic import Traffic, wall_clock
 from splitaudit.data.arrays import Array, Mask, lazy
 from splitaudit.data.events import Events
 from splitaudit.data.log import Log, Marginals, TimeCounts
-from splitaudit.data.schema import Role
+from splitaudit.data.schema import Padding, Role
 from splitaudit.data.summaries import Distribution, Divisor, Scatter, Sketch, Span, ValueCounts
 from splitaudit.results import LedgerEntry
 
@@ -151,6 +151,7 @@ class Provenance:
     - `ties_ordered`: whether `data.order_by` ordered each user's events of equal time.
     - `picks_event_types`: whether a `filter` step chose among the event types.
     - `export_changes`: for an export, how its files differ from their manifest.
+    - `padding`: what was left out of the files' lists of items, if they were padded.
     """
 
     raw: "Profile | None" = None
@@ -158,6 +159,7 @@ class Provenance:
     ties_ordered: bool = False
     picks_event_types: bool = False
     export_changes: Sequence[str] | None = None
+    padding: Padding | None = None
 
 
 class Profile:

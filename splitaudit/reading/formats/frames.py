@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import polars as pl
 
 from splitaudit.errors import InputError
 from splitaudit.reading import tables
+from splitaudit.reading.formats.values import SEQUENCES, Allowance, ContainerError, to_series
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.streams import DataFile
 from splitaudit.reading.tables import BATCH_ROWS, FIRST_ROWS, RawTable
@@ -96,6 +98,10 @@ def _pandas_batches(frame: Any, name: str, columns: Sequence[str]) -> Iterator[p
 def _series(column: Any, name: str) -> pl.Series:
     """A pandas column as a Polars one."""
     if column.dtype.name == "object":  # It may mix 7 and "B7", which Arrow refuses.
+        if type(next(iter(column.head(100).dropna()), None)) in SEQUENCES:
+            with suppress(ContainerError):
+                cells = column.where(column.notna(), None).tolist()
+                return to_series(cells, Allowance(sys.maxsize))
         column = column.astype("string")
     elif str(getattr(column.dtype, "tz", "")).startswith("UTC"):  # Polars lacks UTC+05:30.
         column = column.dt.tz_convert("UTC")

@@ -123,7 +123,7 @@ def _records(file: TextFile, text: str, before: int) -> Iterator[dict[str, Any]]
             raise InputError(
                 f"{file.name}, line {number:,}: {line.strip()[:60]!r} is not a whole JSON object. "
                 "JSON Lines has one object a line, in double quotes, with no array around them. "
-                "To convert an array: jq -c '.[]' FILE > log.jsonl"
+                "For a file that is one JSON value, set data.format: json."
             )
         yield record
 

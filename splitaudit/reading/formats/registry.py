@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from splitaudit.errors import InputError
-from splitaudit.reading.formats import dialect, frames, jsonlines, lists, sheets
+from splitaudit.reading.formats import containers, dialect, frames, jsonlines, lists, sheets
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.streams import DataFile
 from splitaudit.reading.tables import RawTable
@@ -68,13 +68,36 @@ FORMATS = [
         by_suffix=True,
         has_signature=sheets.is_workbook,
     ),
+    # After the workbook, which is a zip archive too.
+    InputFormat(
+        "npz",
+        containers.npz_table,
+        suffixes=(".npz",),
+        by_suffix=True,
+        has_signature=containers.is_npz,
+    ),
+    InputFormat(
+        "npy",
+        containers.npy_table,
+        suffixes=(".npy",),
+        by_suffix=True,
+        has_signature=containers.is_npy,
+    ),
+    InputFormat(
+        "pickle",
+        containers.pickle_table,
+        suffixes=(".pkl", ".pickle"),
+        by_suffix=True,
+        has_signature=containers.is_pickle,
+    ),
+    InputFormat("json", containers.json_table, has_signature=containers.is_json),
     InputFormat("recbole", dialect.delimited_table),  # The adapter knows it by its header.
     InputFormat("netflix", lists.netflix_table, fits_text=lists.is_netflix),
     InputFormat("otto", jsonlines.json_table),  # The adapter knows it by its lists of events.
     InputFormat("adjacency", lists.adjacency_table, fits_text=lists.is_adjacency),
     InputFormat("matrix", lists.matrix_table, suffixes=(".ascii",), by_suffix=True),
 ]
-PICKLE_SUFFIXES = (".pkl", ".pickle", ".npy", ".npz", ".pt", ".pth")
+PICKLE_SUFFIXES = (".pt", ".pth")
 
 
 def format_named(name: str) -> InputFormat | None:
@@ -92,7 +115,7 @@ def format_of_file(file: DataFile, options: DataOptions) -> InputFormat:
     suffix = file.path.suffix.lower()
     if suffix in PICKLE_SUFFIXES:
         raise InputError(
-            f"{file.name} holds Python objects, which are never loaded. Save the table as Parquet "
+            f"{file.name} holds PyTorch objects, which are never loaded. Save the table as Parquet "
             "or CSV, or pass it to splitaudit.report in Python."
         )
     tests: list[Callable[[InputFormat], bool]] = [

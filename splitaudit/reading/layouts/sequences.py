@@ -1,4 +1,4 @@
-"""RecBole's sequence files, where each row is a history and the target that follows it.
+"""Splits in which each row is a history and the target that follows it, as RecBole's are.
 
 Time becomes the position in the user's sequence, so an item that comes again is a repeat, and
 only the same item in the same place is the same event.
@@ -18,15 +18,16 @@ from splitaudit.errors import InputError
 from splitaudit.reading.cells import ids
 from splitaudit.reading.layouts.folders import INPUT_OF
 from splitaudit.reading.options import DataOptions
-from splitaudit.reading.sources import HISTORY, ColumnMapping, assemble, different_columns
+from splitaudit.reading.padding import as_lists, cells_of, widths_of
+from splitaudit.reading.sources import ColumnMapping, assemble, different_columns
 from splitaudit.reading.tables import BATCH_ROWS
 from splitaudit.results import Subset
 
-Window = tuple[str, ...]
+Window = tuple[int | str, ...]
 """A history of the greatest length that the files keep, and then its target."""
 Place = tuple[Subset, int | None]
 """A subset and its fold."""
-_NOTE = f"Each row's {HISTORY} is its input, and time is the position in the user's sequence."
+_NOTE = "Time is the position in the user's sequence."
 
 
 def sequence_source(
@@ -38,7 +39,8 @@ def sequence_source(
     files = files[len(logs) :]
     _refuse_unlike(files)
     untimed = [mapping.only(("user", "item")) for mapping, _ in files]
-    source = assemble(untimed, options, Clock("position"), [HISTORY])
+    history = str(untimed[0].table.history)
+    source = assemble(untimed, options, Clock("position"), [history])
     parts, unread = [], [*source.unread_columns]
     if logs:
         log = assemble([mapping.only(REQUIRED) for mapping in logs], options, Clock("position"))
@@ -50,7 +52,7 @@ def sequence_source(
             for part, (_, (subset, own)) in zip(source.parts, files, strict=True)
             if own == fold
         ]
-        parts += _subsets(placed, options)
+        parts += _subsets(placed, history, options)
     notes = [note for note in source.notes if "no times" not in note]
     resolved = options.model_dump(mode="json") if logs else source.resolved
     resolved["order_by"] = source.resolved["order_by"]
@@ -61,7 +63,7 @@ def sequence_source(
 class SequenceIndex:
     """Rebuilds one user's sequence from sliding windows over it, and finds their positions."""
 
-    def __init__(self, items: Sequence[str]) -> None:
+    def __init__(self, items: Sequence[int | str]) -> None:
         self._items = list(items)
         self._starts: dict[Window, int] = {}
         self._indexed = 0
@@ -115,20 +117,20 @@ class SequenceIndex:
 
 def _refuse_unlike(files: Sequence[tuple[ColumnMapping, Place]]) -> None:
     """Refuses a file without histories, and an input file, which the histories replace."""
-    listed = next((mapping for mapping, _ in files if HISTORY in mapping.table.columns), None)
+    listed = next(mapping.table for mapping, _ in files if mapping.table.history)
     for mapping, (subset, _) in files:
-        if HISTORY not in mapping.table.columns:
-            raise different_columns((listed or files[0][0]).table, mapping.table)
+        if mapping.table.history != listed.history:
+            raise different_columns(listed, mapping.table)
         if subset in INPUT_OF.values():
             raise InputError(
                 f"{mapping.table.name} is given as an input, but each target has its own in "
-                f"{HISTORY}. Leave the input file out."
+                f"{listed.history}. Leave the input file out."
             )
 
 
-def _subsets(parts: Sequence[Part], options: DataOptions) -> Iterator[Part]:
+def _subsets(parts: Sequence[Part], history: str, options: DataOptions) -> Iterator[Part]:
     """Yields one fold's subsets: train's events once each, and each held-out input and target."""
-    rows = _positioned(pl.concat(_rows(part, number) for number, part in enumerate(parts)), parts)
+    rows = _positioned(_rows(parts, options), parts)
     for number, part in enumerate(parts):
         own = rows.filter(pl.col("part") == number)
         length = pl.col("history").list.len()
@@ -139,25 +141,26 @@ def _subsets(parts: Sequence[Part], options: DataOptions) -> Iterator[Part]:
             # A user's later rows have the earlier targets in their lists, which is no leak.
             first = own.sort(pl.col("start") + length, maintain_order=True)
             inputs = _histories(first.unique("user", keep="first", maintain_order=True))
-            named = replace(part, name=f"{part.name} ({HISTORY})", bytes=None)
+            named = replace(part, name=f"{part.name} ({history})", bytes=None)
             yield _with_events(replace(named, subset=INPUT_OF[part.subset]), inputs, options)
             yield _with_events(part, targets, options)
 
 
-def _rows(part: Part, number: int) -> pl.DataFrame:
-    """A file's users, targets and histories as lists, with the file's `number` as `part`."""
-    empty = pl.DataFrame(schema=dict.fromkeys(["user", "item", "history"], pl.String))
-    batches = (_as_text(rows.select("user", "item", history=pl.last())) for rows in part.batches())
-    return pl.concat([empty, *batches]).with_columns(
-        pl.col("history").fill_null("").str.extract_all(r"[^\s,\[\]'\"]+"), part=number
-    )
+def _rows(parts: Sequence[Part], options: DataOptions) -> pl.DataFrame:
+    """The files' users, targets and histories, with each file's number as `part`.
 
-
-def _as_text(rows: pl.DataFrame) -> pl.DataFrame:
-    """The rows as text, with a list of items joined by spaces."""
-    if rows["history"].dtype == pl.List:
-        rows = rows.with_columns(pl.col("history").cast(pl.List(pl.String)).list.join(" "))
-    return rows.cast(pl.String)
+    Items are integers if all are, since sequences of those are quicker to compare.
+    """
+    batches = []
+    for number, part in enumerate(parts):
+        for rows in part.batches():
+            lists = rows[:, -1]
+            history = as_lists(ids(cells_of(lists), options.missing), widths_of(lists))
+            batches.append(rows.select("user", "item", history=history, part=number))
+    rows = pl.concat(batches, how="vertical_relaxed")
+    if rows["history"].dtype == pl.List(rows["item"].dtype):
+        return rows
+    return rows.cast({"item": pl.String, "history": pl.List(pl.String)})
 
 
 def _positioned(rows: pl.DataFrame, parts: Sequence[Part]) -> pl.DataFrame:
@@ -169,7 +172,12 @@ def _positioned(rows: pl.DataFrame, parts: Sequence[Part]) -> pl.DataFrame:
         length=pl.col("history").list.len(), window=pl.concat_list("history", "item")
     )
     full = (pl.col("length") == pl.col("length").max()) & (pl.col("length") > 0)
-    sliding = rows.filter(full).group_by("user").agg("row", "part", "window")
+    # A user's only row begins at 0, and rows without a user are all such.
+    sliding = (
+        rows.filter(full & pl.col("user").is_duplicated())
+        .group_by("user")
+        .agg("row", "part", "window")
+    )
     known = rows.filter(~full).sort("length", maintain_order=True).unique("user", keep="last")
     sliding = sliding.join(known.select("user", known="window"), on="user", how="left")
     trains = sum(part.subset == "train" for part in parts)

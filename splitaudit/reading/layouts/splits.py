@@ -13,9 +13,10 @@ from splitaudit.options import MOST_FOLDS
 from splitaudit.reading import sources
 from splitaudit.reading.cells import tidied
 from splitaudit.reading.files import folder_of, shown, unread_files
-from splitaudit.reading.layouts.folders import FLAGS, holds_split, split_files, subset_of
+from splitaudit.reading.layouts.folders import FLAGS, INPUT_OF, holds_split, split_files, subset_of
 from splitaudit.reading.layouts.labelled import subset_column
 from splitaudit.reading.layouts.sequences import Place, sequence_source
+from splitaudit.reading.nested import unnested
 from splitaudit.reading.opening import open_tables
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.roles import candidates, reference_to
@@ -53,8 +54,10 @@ def open_split(
     """
     given: dict[Place, Any] = {} if log is None else {("raw", None): log}
     given |= _data_by_place(folder_or_files)
-    tables = dict(zip(given, _opened(list(given.values()), options), strict=True))
-    options = _with_usual_basket(options, [table for own in tables.values() for table in own])
+    copies = any(subset in ("raw", *INPUT_OF.values()) for subset, _ in given)
+    opened = unnested(_opened(list(given.values()), options), options, copies=copies)
+    tables = dict(zip(given, opened, strict=True))
+    options = _with_usual_basket(options, [table for own in opened for table in own])
     groups = {
         place: sources.map_columns([_in_usual_order(t) for t in group], options, time_optional=True)
         for place, group in tables.items()
@@ -64,7 +67,9 @@ def open_split(
     mappings = sources.by_session_if_guests([m for own in groups.values() for m in own], options)
     _refuse_unlike(mappings, places)
     named = [folder_or_files, *given.values()]
-    if any(sources.HISTORY in mapping.table.columns for mapping in mappings):
+    if any(
+        m.table.history for m, (subset, _) in zip(mappings, places, strict=True) if subset != "raw"
+    ):
         return sources.with_files(sequence_source(mappings, places, options), named, mappings)
     source = sources.assemble(mappings, options, Clock("none"), columns, declared)
     parts = [replace(p, subset=s, fold=f) for p, (s, f) in zip(source.parts, places, strict=True)]
