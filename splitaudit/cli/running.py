@@ -16,11 +16,12 @@ from typing import Any, NamedTuple
 import typer
 
 from splitaudit.cli.options import Flags
-from splitaudit.errors import AuditError
+from splitaudit.errors import AuditError, ChoiceError
 from splitaudit.progress import listening
 from splitaudit.render.text import printable, workflow_command
 
 NOT_AUDITED = 2
+_CREDENTIALS = r"(://)(?:[^?]*@)?([^?]*).*"  # Before the host, and in a signed query.
 
 
 class Printout(NamedTuple):
@@ -95,7 +96,7 @@ def _running(flags: Flags, shows_progress: bool) -> Iterator[None]:
     except BaseException as error:  # A panic in Polars is no Exception.
         if flags.debug:
             traceback.print_exc()
-        message = _message(error)
+        message = _message(error, flags)
         if stale := [str(path) for path in flags.outputs if os.path.isfile(path)]:  # noqa: PTH113
             message += f"\nNothing was written. Still from an earlier run: {', '.join(stale)}"
         lines = [printable(line) for line in re.split(r"\n(?!\s*::)", message)]
@@ -125,8 +126,10 @@ def say(lines: Iterable[str], err: bool = False) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
-def _message(error: BaseException) -> str:
+def _message(error: BaseException, flags: Flags) -> str:
     """What to tell the user about an error: its own words, or that it is a bug."""
+    if isinstance(error, ChoiceError):
+        return error.message(_own_command(without=flags.data or () if error.new_data else ()))
     if isinstance(error, AuditError):
         return str(error)
     if isinstance(error, MemoryError):
@@ -136,6 +139,17 @@ def _message(error: BaseException) -> str:
         f"splitaudit crashed with {type(error).__name__}{': ' if cause else ''}{cause}\n"
         "Run it again with --debug, and report the traceback as a bug."
     )
+
+
+def _own_command(without: Iterable[str]) -> list[str]:
+    """The command as it was typed, `without` some arguments and without a URL's credentials."""
+    words = sys.argv[1:]
+    for word in without:
+        places = [n for n, own in enumerate(words) if n and own == word]
+        # After a flag, an equal word is more likely its value.
+        at = min(places, key=lambda n: words[n - 1].startswith("-"), default=len(words))
+        del words[at : at + 1]
+    return ["splitaudit", *(re.sub(_CREDENTIALS, r"\1\2", word) for word in words)]
 
 
 @contextmanager

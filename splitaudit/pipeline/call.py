@@ -16,6 +16,8 @@ from splitaudit.pipeline.auditor import Auditor
 from splitaudit.pipeline.result import input_paths
 from splitaudit.reading.layouts.splits import is_split, log_and_split, names_subsets
 from splitaudit.results import Subset
+from splitaudit.splitting.by_time import GlobalTime
+from splitaudit.splitting.supplied import Supplied
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -97,11 +99,12 @@ class Call:
         self.files = {subset: file for subset, file in files.items() if file is not None}
         supplied = bool(self.files or is_split(data) or log_and_split(data))
         self.config = load_config(config, shared["overrides"], supplied=supplied)
-        if self.config.split and not supplied and data is not None:
-            with suppress(ConfigError):  # Its keys are of another strategy.
-                other = load_config(config, shared["overrides"], supplied=True)
-                if other.split != self.config.split and names_subsets(data, other.data):
-                    self.config = other
+        split = self.config.split
+        # It may have got the default strategy, though it only sets keys of a supplied split.
+        vague = isinstance(split, GlobalTime) and split.model_fields_set <= {*Supplied.model_fields}
+        if vague and not supplied and data is not None and names_subsets(data, self.config.data):
+            with suppress(ConfigError):
+                self.config = load_config(config, shared["overrides"], supplied=True)
         self._given = [data, config, *self.files.values()]
 
     def inputs(self, *others: object) -> list[Path]:

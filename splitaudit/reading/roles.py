@@ -1,16 +1,17 @@
 """Finds which column is the user, the item, the time and so on, from names and first rows."""
 
 import re
-import shlex
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import product
 
 import polars as pl
 
 from splitaudit.data.schema import OPTIONAL, REQUIRED
-from splitaudit.errors import InputError, did_you_mean
+from splitaudit.errors import ChoiceError, InputError, did_you_mean
 from splitaudit.reading.cells import are_numbers, flags, has_decimals, mostly, numbers, tidied
 from splitaudit.reading.options import NONE, DataOptions
-from splitaudit.reading.tables import MIDNIGHT, PLUS, RawTable, key_of
+from splitaudit.reading.tables import MIDNIGHT, PLUS, RawTable, key_of, words_of
 from splitaudit.reading.times.inference import are_times_of_day, compact_format, looks_like_times
 
 _SESSION = "sessionid session sid sessionkey visitid usersession"
@@ -47,6 +48,30 @@ _NAMES = {
     "session": [_SESSION],
     "basket": [],  # Never by name alone: it would change how a log is split.
 }
+# Names that mean the role only in a table with no other column that could be an id.
+_LAST_RESORT = {
+    "user": {"u", "uidx", "usr", "userindex", "groupid", "playlistid"},
+    "item": {
+        *("i", "iidx", "itm", "itemindex", "bundleid", "locationid", "locid", "placeid", "gmapid"),
+        *("poi", "venue", "location", "artist", "musicid", "courseid", "photoid", "adid", "mid"),
+    },
+}
+# Names that mean the item only beside another: Mult-VAE's songs, and Taobao's ads with clicks.
+_ITEM_BESIDE = {"sid": "uid", "adgroupid": "clk"}
+# Names and ids that hint at a role: enough to suggest a column, but not to take it.
+_NAME_HINTS = {
+    "user": r".*(user|customer|visitor|member|session).*(id|key|hash|code|idx|no|token)",
+    "item": r".*(item|product|article|movie|track|song|sku).*(id|key|hash|code|idx|no|token)",
+}
+_ID_HINTS = {
+    "user": r"^(A[0-9A-Z]{11,20}|(?i:u|user)[_-]?\d+)$",
+    "item": r"^(B0[0-9A-Z]{8}|(?i:i|item)[_-]?\d+)$",
+}
+# The words of a name that may be of times, or of places in a sequence.
+_TIME_WORDS = (
+    r".*(time|date|stamp).*|t|ts|dt|ds|at|when|epoch|(sec|second|minute|hour|day|week|month|year)s?"
+    r"|period|step|tick|order|pos|position|seq|sequence|rank|turn|round|created|updated"
+)
 SUBSET_NAMES = {
     *("split", "subset", "set", "dataset", "datasplit", "splittype", "splitname", "settype"),
     *("partition", "part", "phase", "stage", "mode", "usage", "fold", "group", "traintest"),
@@ -68,17 +93,22 @@ _EVENT_WORDS = (
 _GROUPS = {role: [set(group.split()) for group in groups] for role, groups in _NAMES.items()}
 _SHOWN_COLUMNS = 12
 _MOST_EVENT_TYPES = 20
-_ASIN = r"^B0[0-9A-Z]{8}$"
 
+
+_MOST_COLUMNS = 100
+_MOST_CHOICES = 6
+_FEW_VALUES = 20  # As many as a scale of ratings may have.
 
 Roles = dict[str, str]
+Choice = dict[str, str]
+"""Keys of the `data` config, each with a column or `none`."""
 
 
 def find_roles(table: RawTable, options: DataOptions, *, time_optional: bool = False) -> Roles:
     """The column of each role that has one, as given in the options or else guessed.
 
-    A table with other columns but no known time is refused. With `time_optional`, it is refused
-    only if one of them looks like times.
+    A table without a known time is refused if another column could be one. With `time_optional`,
+    only cells that look like times count, and a name does not.
     """
     given = {role: getattr(options, role) for role in (*REQUIRED, *OPTIONAL)}
     roles: Roles = {
@@ -96,10 +126,44 @@ def find_roles(table: RawTable, options: DataOptions, *, time_optional: bool = F
             f"{table.name}: one column is named for two of user, item and time. Give each its own."
         )
     others = [column for column in table.columns if column not in roles.values()]
-    not_found = "time" not in roles and options.time is None
-    if not_found and others and (not time_optional or _time_like(table, others)):
-        raise _missing_roles_error(table, ["time"], roles, options)
+    untimed = "time" not in roles and options.time is None and others
+    if untimed and (times := (_time_like if time_optional else _possible_times)(table, others)):
+        raise _unknown_time_error(table, times, options)
     return roles
+
+
+def in_usual_order(table: RawTable, options: DataOptions, *, of_split: bool) -> RawTable:
+    """Takes a headerless table for user, item and a value, unless its first rows speak against it.
+
+    The value is the time if it looks like one. Four columns, with both, need more evidence: ids
+    that show their roles, or a split's file, since publishers of logs disagree on the order.
+    """
+    width = len(table.columns)
+    as_usual = str(options.user or 1) == "1" and str(options.item or 2) == "2"
+    if table.header or table.usual or not as_usual or not 2 <= width <= 4:
+        return table
+    user, item, *values = (tidied(c, options.missing) for c in table.first_rows(table.columns))
+    times = [number for number, cells in enumerate(values, 3) if looks_like_times(cells)]
+    others = [(number, cells) for number, cells in enumerate(values, 3) if number not in times]
+    tabbed = of_split and table.found.get("separator") == "\t"  # As Elliot writes them.
+    known = _hints_at("user", user) and _hints_at("item", item)
+    known |= of_split and are_numbers(user) and are_numbers(item)
+    if (
+        not (_may_be_ids(user) and _may_be_ids(item))
+        or _hints_at("item", user)
+        or _hints_at("user", item)
+        or not (tabbed or all(_may_be_values(cells, item) for _, cells in others))
+        or not (tabbed or width < 4 or (known and len(times) == 1))
+    ):
+        return table
+    _refuse_sizes(table, user, item)
+    usual = {"user": 1, "item": 2} | ({"time": times[0]} if times else {})
+    if others and width < 4 + len(times):
+        usual["rating"] = others[0][0]
+    elif others:
+        usual |= {"rating": 3, "time": 4}
+    note = "With no header, the columns are taken in the usual order: user, item, then any value."
+    return replace(table, usual=usual, notes=(*table.notes, note))
 
 
 def candidates(role: str, columns: Sequence[str]) -> list[str]:
@@ -155,17 +219,37 @@ def _guess(table: RawTable, role: str, taken: Roles, options: DataOptions) -> st
     found = candidates(role, free) if table.header else []
     if not found and (number := table.usual.get(role)) and table.columns[number - 1] in free:
         found = [table.columns[number - 1]]
+    if not found and table.header and role in _LAST_RESORT:
+        found = _by_company(table, role, free)
     if role in OPTIONAL:
         return _guess_optional(table, role, found, free, options)
     if role == "time" and len(found) == 1 and table.header:
         return _joined_time(table, found[0], free, options)
     if len(found) > 1:
-        choices = " or ".join(f"--{role} {shlex.quote(column)}" for column in found)
-        raise InputError(
-            f"{table.name} has {len(found)} columns that could be the {role}. "
-            f"Say which with {choices}.\n{_preview(table)}"
-        )
+        cause = f"{table.name} has {len(found)} columns that could be the {role}."
+        raise _choice_error(table, options, cause, [{role: column} for column in found])
     return next(iter(found), None)
+
+
+def _by_company(table: RawTable, role: str, free: Sequence[str]) -> list[str]:
+    """The columns whose name is too vague alone, but which the table's other columns explain."""
+    keys = {key_of(column) for column in table.columns}
+    vague = _LAST_RESORT[role]
+    if role == "item":
+        vague = vague | {key for key, beside in _ITEM_BESIDE.items() if beside in keys}
+    named = [column for column in free if key_of(column) in vague]
+    if not named or key_of(named[0]) == "adgroupid":  # An ad has many other ids, as its features.
+        return named
+    known = {*SUBSET_NAMES, *_LAST_RESORT["item"], "index", "unnamed0", "column1"}
+    rivals = [
+        column
+        for column in free
+        if column not in named and key_of(column) not in known
+        if not any(candidates(other, [column]) for other in _NAMES)
+    ]
+    rows = table.first_rows(rivals) if rivals else ()
+    many = (c for c in rows if _may_be_ids(c) and c.n_unique() > min(_FEW_VALUES, len(c) // 2))
+    return [] if any(not looks_like_times(cells) for cells in many) else named
 
 
 def _guess_optional(
@@ -228,12 +312,12 @@ def _joined_time(table: RawTable, best: str, free: Sequence[str], options: DataO
     day, hour = days[0], hours[0]
     if len(days) == 1 and _are_days(cells(day)) and are_times_of_day(cells(hour)):
         return day + PLUS + hour
-    choices = " or ".join(f"--time {shlex.quote(column)}" for column in (hour, *days))
-    raise InputError(
-        f"{table.name} has {len(days) + 1} columns that could be the time. Say which with "
-        f"{choices}. If {hour!r} is the time of day, use --time {shlex.quote(day)} --set "
-        f"{shlex.quote(f'data.order_by={hour}')}, or write it as 14:05:09.\n{_preview(table)}"
+    cause = (
+        f"{table.name} has {len(days) + 1} columns that could be the time. If {hour!r} is the time "
+        "of day, take the day and order by it, or write it as 14:05:09."
     )
+    choices: list[Choice] = [{"time": column} for column in (hour, *days)]
+    raise _choice_error(table, options, cause, [{"time": day, "order_by": hour}, *choices])
 
 
 def _are_days(cells: pl.Series) -> bool:
@@ -262,34 +346,130 @@ def _time_like(table: RawTable, columns: Sequence[str]) -> list[str]:
     return [column for column in columns if looks_like_times(tidied(rows[column], ()))]
 
 
+def _possible_times(table: RawTable, columns: Sequence[str]) -> list[str]:
+    """The columns that could be times, by their cells or their name, or as nameless numbers."""
+
+    def may_be(cells: pl.Series) -> bool:
+        if not table.header and are_numbers(cells) and cells.n_unique() > _FEW_VALUES:
+            return True
+        words = words_of(cells.name)
+        named = any(re.fullmatch(_TIME_WORDS, word) for word in words) and words[-1] != "id"
+        return named or looks_like_times(cells) or are_times_of_day(cells)
+
+    return [cells.name for cells in table.first_rows(columns) if may_be(tidied(cells, ()))]
+
+
+def _may_be_ids(cells: pl.Series) -> bool:
+    """False for numbers with fractions, dates, and lists of numbers."""
+    if cells.dtype.is_nested() or cells.dtype.is_temporal() or cells.dtype == pl.Object:
+        return False
+    listed = cells.dtype == pl.String and cells.str.contains(r"^\W*\d+(\W*[ ,]\d+)+\W*$").any()
+    dates = not are_numbers(cells) and looks_like_times(cells)
+    return not (listed or dates or has_decimals(cells))
+
+
+def _may_be_values(cells: pl.Series, items: pl.Series) -> bool:
+    """Whether a third column holds values or event types, not items after a rating or time."""
+    if cells.has_nulls() or not (are_numbers(cells) or _are_event_words(cells)):
+        return cells.is_empty()
+    if has_decimals(cells) or cells.n_unique() <= _FEW_VALUES:
+        return True
+    return items.n_unique() > _FEW_VALUES and not looks_like_times(items)
+
+
+def _hints_at(role: str, cells: pl.Series) -> bool:
+    """Whether the column's name or its ids, such as Amazon's, are of this role."""
+    key = key_of(cells.name)
+    if key in _LAST_RESORT[role] or re.fullmatch(_NAME_HINTS[role], key):
+        return True
+    return cells.dtype == pl.String and mostly(cells.drop_nulls().str.contains(_ID_HINTS[role]))
+
+
+def _refuse_sizes(table: RawTable, users: pl.Series, items: pl.Series) -> None:
+    """Refuses a first row that gives the numbers of users and items, as Matrix Market's does."""
+
+    def leads(cells: pl.Series) -> bool:
+        """Whether the first cell is the greatest of its column, by at most one."""
+        first = numbers(cells)
+        if first.has_nulls() or first.arg_max():
+            return False
+        whole = pl.concat(numbers(tidied(batch, ())) for batch in table.cells(cells.name))
+        return whole.arg_max() == 0 and (whole[1:] >= whole[0] - 1).any()
+
+    if len(users) > 100 and users[0] != users[1] and leads(users) and leads(items):
+        raise InputError(
+            f"{table.name} begins with a line that seems to count its users and items, since no "
+            f"id is greater. Remove it, or if it is an event, add a header.\n{_preview(table)}"
+        )
+
+
 def _missing_roles_error(
     table: RawTable, missing: Sequence[str], roles: Roles, options: DataOptions
 ) -> InputError:
-    """The error for roles without a column, with the first rows and flags that may fit them."""
-    free = [column for column in table.columns[:_SHOWN_COLUMNS] if column not in roles.values()]
-    example: dict[str, str | None] = {}
-    if options.time is None and "time" not in roles:
-        example["time"] = next(reversed(_time_like(table, free)), None) if free else None
-    free = [column for column in free if column != example.get("time")]
-    if free:  # A latitude or a price is no id.
-        rows = table.first_rows(free)
-        free = [column for column in free if not has_decimals(rows[column])]
-    if len(missing) == 2 and free:
-        first = table.first_rows(free[:1])[:, 0]
-        if first.dtype == pl.String and first.str.contains(_ASIN).any():  # Amazon's item is first.
-            free[:2] = free[1::-1]
-    example = dict(zip([role for role in missing if role != "time"], free, strict=False)) | example
-    choices = " ".join(
-        f"--{role} {shlex.quote(str(reference_to(table, column))) if column else NONE}"
-        for role, column in example.items()
-    )
+    """The error for a user or an item without a column, with any columns that hint at them."""
+    free = [column for column in table.columns if column not in roles.values()][:_MOST_COLUMNS]
+    rows = table.first_rows(free) if free else ()
+    hinted = {role: [cells.name for cells in rows if _hints_at(role, cells)] for role in missing}
+    if not table.header and any(hinted.values()):  # The other role may have only one column left.
+        left = [c.name for c in rows if _may_be_ids(c) and not are_numbers(c)]
+        left = [name for name in left if not any(name in own for own in hinted.values())]
+        hinted = {role: own or left * (len(left) == 1) for role, own in hinted.items()}
+    choices = [dict(zip(missing, own, strict=True)) for own in product(*hinted.values())]
     what = " and ".join(missing)
     cause = f"has no column with a usual name for the {what}" if table.header else "has no header"
-    untimed = " (--time none if file order is the order)" if example.get("time") else ""
-    return InputError(
-        f"{table.name} {cause}. Check against its first rows which column is the {what}, and say "
-        f"so, as in {choices or f'--{missing[0]} NAME'}{untimed}.\n{_preview(table)}"
+    flags = " and ".join(f"--{role}" for role in missing)
+    how = "name" if table.header else "number"
+    remedy = f"Give {flags}{', each' * (len(missing) > 1)} with the {how} of its column"
+    times = _time_like(table, free) if free and not (options.time or "time" in roles) else []
+    remedy += ", and likewise --time." if times else "."
+    return _choice_error(table, options, f"{table.name} {cause}.", choices, remedy)
+
+
+def _unknown_time_error(table: RawTable, times: Sequence[str], options: DataOptions) -> InputError:
+    """The error for columns that could be the time, none of which has a usual name."""
+    rows = [tidied(cells, options.missing) for cells in table.first_rows(times)]
+    likely = [c.name for c in rows if looks_like_times(c)]
+    likely = likely or [c.name for c in rows if table.header and are_numbers(c)]
+    names = " or ".join(f"column {reference_to(table, column)!r}" for column in likely or times)
+    cause = (
+        f"{table.name} has no column with a usual name for the time, but {names} could be it. "
+        "With --time none, file order is the order."
     )
+    if likely and not any(map(looks_like_times, rows)):
+        likely.append(NONE)
+    choices = [{"time": column} for column in likely]
+    return _choice_error(table, options, cause, choices, "Give --time a column, or none.")
+
+
+def _choice_error(
+    table: RawTable, options: DataOptions, cause: str, choices: Sequence[Choice], remedy: str = ""
+) -> InputError:
+    """The error that offers those choices which settle every role, or else says the `remedy`.
+
+    A choice that leads to a further doubt is offered together with each answer to that.
+    """
+    complete: list[list[str]] = []
+    for choice in choices[: _MOST_CHOICES + 1]:
+        keys = {k: c if c == NONE else reference_to(table, c) for k, c in choice.items()}
+        flags = [
+            word
+            for key, value in keys.items()
+            for word in (
+                (f"--{key}", str(value)) if key in REQUIRED else ("--set", f"data.{key}={value}")
+            )
+        ]
+        try:
+            find_roles(table, options.model_copy(update=keys))
+            complete.append(flags)
+        except ChoiceError as further:
+            complete += [[*flags, *more] for more in further.choices]
+        except InputError:
+            continue
+    if not complete:
+        remedy = remedy or "Name the columns with --user, --item and --time."
+        return InputError(f"{cause} {remedy} Its first rows are:\n{_preview(table)}")
+    shown = f"Its first rows are:\n{_preview(table)}"
+    return ChoiceError(f"{cause} Choose what fits it:", complete[: _MOST_CHOICES + 1], shown)
 
 
 def _preview(table: RawTable) -> str:

@@ -25,11 +25,18 @@ from splitaudit.reading import conversion
 from splitaudit.reading.cells import are_numbers, has_decimals, numbers, tidied
 from splitaudit.reading.conversion import Conversion, Convert, Field
 from splitaudit.reading.files import unread_files
-from splitaudit.reading.layouts.folders import missing_shards, negatives_beside
+from splitaudit.reading.layouts.folders import missing_shards, negatives_beside, passed_over
 from splitaudit.reading.nested import unnested
 from splitaudit.reading.opening import open_tables
 from splitaudit.reading.options import NONE, DataOptions
-from splitaudit.reading.roles import Roles, candidates, find_column, find_roles, reference_to
+from splitaudit.reading.roles import (
+    Roles,
+    candidates,
+    find_column,
+    find_roles,
+    in_usual_order,
+    reference_to,
+)
 from splitaudit.reading.tables import RawTable, key_of
 from splitaudit.reading.times.inference import TimeColumn, Times, infer_times, looks_like_times
 from splitaudit.reading.times.parsing import PER_SECOND
@@ -90,6 +97,8 @@ def map_columns(
     tables: Sequence[RawTable], options: DataOptions, *, time_optional: bool = False
 ) -> list[ColumnMapping]:
     """Finds the roles in each table of one log. The tables must agree on user, item and time."""
+    first = in_usual_order(tables[0], options, of_split=time_optional)
+    tables = [first, *tables[1:]]  # The others with its columns get its roles.
     odd = next((table for table in tables if _keys(table) != _keys(tables[0])), None)
     found: dict[tuple[str, ...], ColumnMapping] = {}
     try:
@@ -196,7 +205,7 @@ def assemble(
 def with_files(source: Source, data: Any, mappings: Mappings) -> Source:
     """Adds the files that lie beside the tables unread, and a caution if parts seem missing."""
     paths = [mapping.table.path for mapping in mappings if mapping.table.path]
-    missing = missing_shards(paths)
+    missing = missing_shards(paths) + (passed_over(data, paths) if source.parts[0].subset else [])
     one_split = any(part.subset and not part.fold for part in source.parts)
     negatives = negatives_beside(data, paths) if one_split else None
     return replace(

@@ -157,6 +157,11 @@ def key_of(name: str) -> str:
     return re.sub(r" \(column \d+\)$|[\W_]", "", name).casefold()
 
 
+def words_of(name: str) -> list[str]:
+    """The words and numbers of a name in lower case: trnMat_2.pkl has trn, mat, 2 and pkl."""
+    return re.findall("[a-z]+|[0-9]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
 def numbered(width: int) -> tuple[str, ...]:
     """Names for the columns of a table without a header: column_1, column_2 and so on."""
     return tuple(f"column_{number}" for number in range(1, width + 1))

@@ -84,7 +84,7 @@ def test_dates_with_the_year_first_need_no_format(read):
 
 
 def test_small_numbers_called_time_do_not_beat_a_column_of_dates(read):
-    with pytest.raises(InputError, match="--time time or --time date"):
+    with pytest.raises(InputError, match="--time time\n  --time date"):
         read("user,item,date,time\n1,2,2024-03-01,93000\n")
     assert read("user,item,date,time\n1,2,2024-03-01,1709285400\n")["time"] == [1709285400 * 10**9]
 
@@ -211,7 +211,7 @@ def test_titles_are_items(read):
 
 
 def test_a_latitude_is_not_offered_as_the_item(read):
-    with pytest.raises(InputError, match="--user 1 --item 5 --time 2"):
+    with pytest.raises(InputError, match="Give --user and --item, each with the number"):
         read("0\t2010-10-19T23:55:27Z\t30.23\t-97.79\t22847\n" * 3)
 
 

@@ -1,8 +1,9 @@
-"""Adapters for text that is not one event a line: Netflix blocks, adjacency lists and matrices."""
+"""Adapters for text that is not one event a line: Netflix blocks, lists of items, matrices."""
 
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import groupby
 
 import polars as pl
 
@@ -10,14 +11,18 @@ from splitaudit.errors import InputError
 from splitaudit.reading.formats.delimited import Delimited
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.streams import DataFile, TextFile
-from splitaudit.reading.tables import RawTable
+from splitaudit.reading.tables import RawTable, Reader
 
+LIST_FORMATS = ("adjacency", "sessions")
+_ID = r"\w*\d[\w-]*"
+_USER_AND_COLON = r"^[ \t]*([^\s:,;]+)[ \t]*:"
+_LINES_SEEN = 5000
 _NETFLIX_COLUMNS = ("user_id", "rating", "date")
 
 
 def is_netflix(file: DataFile, options: DataOptions) -> bool:
     """Whether the first line is a movie's number and a colon."""
-    return bool(re.match(r"\s*\d+:\s*(\n|$)", file.beginning))
+    return bool(re.match(r"\s*\d+:\s*(\n|$)", file.beginning)) and not _has_colons(file)
 
 
 def netflix_table(file: DataFile, options: DataOptions) -> RawTable:
@@ -47,26 +52,115 @@ def _netflix_rows(file: TextFile, columns: Sequence[str]) -> Iterator[pl.DataFra
 
 
 def is_adjacency(file: DataFile, options: DataOptions) -> bool:
-    """Whether the lines are integers, and vary more in length than a table with empty cells."""
-    if options.user is not None or not re.fullmatch(r"[0-9 \r\n]+", file.beginning):
+    """Whether the lines are lists of ids, each after its user. Other lists of ids are refused.
+
+    A user has one line, or several in a row, so first cells that recur all over are no users.
+    """
+    if options.user is not None:
         return False
-    widths = {len(line.split()) for line in file.beginning.splitlines()} - {0}
-    return len(widths) > 2 and max(widths) > 4
+    if _has_colons(file):
+        return True
+    if not (lines := _uneven_lists(file)):
+        return False
+    for place, where in enumerate(("begins with", "has in second place")):
+        if all(line[place:][:1] == [str(len(line) - place - 1)] for line in lines):
+            raise InputError(
+                f"Each line of {file.name} {where} a count of the cells after it, so nothing says "
+                "whose they are. Save it as a user and then their items on each line."
+            )
+    if _first_cells_recur(lines):
+        raise InputError(
+            f"The lines of {file.name} are lists of ids, but the same ids begin many of them, so "
+            "these may be users or items. Set data.format: adjacency if each line begins with its "
+            "user, or sessions if it is one session with no id."
+        )
+    return True
+
+
+def is_sessions(file: DataFile, options: DataOptions) -> bool:
+    """Whether the lines are lists of items alone.
+
+    The evidence is that a first cell comes again in its own line, as a revisited item does, far
+    more often than in a distant line, which is all that a user's id would do.
+    """
+    lines = [] if options.user is not None or _has_colons(file) else _uneven_lists(file)
+    distant = [*lines[len(lines) // 2 :], *lines[: len(lines) // 2]]
+    own, chance = (
+        sum(line[0] in other[1:] for line, other in zip(lines, others, strict=True))
+        for others in (lines, distant)
+    )
+    return own > 5 * chance + 10 + len(lines) / 50 and _first_cells_recur(lines)
 
 
 def adjacency_table(file: DataFile, options: DataOptions) -> RawTable:
-    """Opens lines that each hold a user and then their items, as LightGCN's do."""
-    rows = file.estimated_lines * len(file.beginning.split()) // (file.beginning.count("\n") + 1)
-    note = "Each line is a user and then their items."
-    read = partial(_adjacency_rows, file.text)
-    return RawTable(file.name, "adjacency", ("user_id", "item_id"), read, rows, notes=(note,))
+    """Opens lines that each hold a user, perhaps a colon, and their items, as LightGCN's do."""
+    read = partial(_adjacency_rows, file.text, _has_colons(file))
+    return _list_table(file, "adjacency", "user_id", read, "a user and then their items")
 
 
-def _adjacency_rows(file: TextFile, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+def sessions_table(file: DataFile, options: DataOptions) -> RawTable:
+    """Opens lines that each hold the items of one session, which is named by its file and line."""
+    read = partial(_session_rows, file.text)
+    return _list_table(file, "sessions", "session_id", read, "the items of a session of its own")
+
+
+def _list_table(file: DataFile, format: str, user: str, read: Reader, line: str) -> RawTable:
+    cells = len(file.beginning.replace(",", " ").split())
+    rows = file.estimated_lines * cells // (file.beginning.count("\n") + 1)
+    mark = next((mark for mark in " ,\t" if mark in file.beginning), " ")
+    found = {} if mark == " " else {"separator": mark}
+    notes = (f"Each line is {line}.",)
+    return RawTable(file.name, format, (user, "item_id"), read, rows, found=found, notes=notes)
+
+
+def _first_lines(file: DataFile) -> list[str]:
+    lines = file.beginning.split("\n", _LINES_SEEN)[:_LINES_SEEN]
+    return [line.strip() for line in lines if line.strip()]
+
+
+def _has_colons(file: DataFile) -> bool:
+    """Whether the lines are `user:item item`. With commas, 12:30,7,8 may be a table's row."""
+    if ":" not in file.beginning[:200]:
+        return False
+    lines = _first_lines(file)
+    if not all(re.fullmatch(rf"{_USER_AND_COLON}[\w\s,-]*", line) for line in lines):
+        return False
+    commas = {line.count(",") for line in lines}
+    return (commas == {0} or len(commas) > 2) and not all(line[-1] == ":" for line in lines)
+
+
+def _uneven_lists(file: DataFile) -> list[list[str]]:
+    """The first lines' cells, if they are ids and vary more in number than those of a table."""
+    listed = re.compile(
+        rf"(?>{_ID})(?:(?:\t|,| +)(?>{_ID})(?:( +|\t|, ?)(?>{_ID})(?:\1(?>{_ID}))*+)?)?"
+    )
+    text = file.beginning
+    if not re.fullmatch(r"[0-9 \r\n]+", text) and not all(
+        map(listed.fullmatch, _first_lines(file))
+    ):
+        return []
+    lines = [line.replace(",", " ").split() for line in _first_lines(file)]
+    widths = set(map(len, lines))
+    return lines if len(widths) > 2 and max(widths) > 4 else []
+
+
+def _first_cells_recur(lines: Sequence[Sequence[str]]) -> bool:
+    """Whether more than a stray line begins as an earlier one did, other than the one above."""
+    firsts = [first for first, _ in groupby(line[0] for line in lines)]
+    return len(firsts) - len(set(firsts)) > len(lines) / 100
+
+
+def _adjacency_rows(file: TextFile, colons: bool, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
     cells = pl.col("cells").list
-    for lines in _split_lines(file):
+    for lines in _split_lines(file, colons):
         users = lines.filter(cells.len() > 1).select(user_id=cells.first(), item_id=cells.slice(1))
         yield users.explode("item_id").select(columns)
+
+
+def _session_rows(file: TextFile, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+    session = pl.lit(f"{file.name}:") + (pl.col("line") + 1).cast(pl.String)
+    for lines in _split_lines(file):
+        yield lines.select(session_id=session, item_id="cells").explode("item_id").select(columns)
 
 
 def matrix_table(file: DataFile, options: DataOptions) -> RawTable:
@@ -98,12 +192,23 @@ def _matrix_rows(file: TextFile, columns: Sequence[str]) -> Iterator[pl.DataFram
         yield cells.filter(rated).select(columns)
 
 
-def _split_lines(file: TextFile) -> Iterator[pl.DataFrame]:
-    """The cells of each line that has any, beside the number of the line among those, from 0."""
+def _split_lines(file: TextFile, colons: bool = False) -> Iterator[pl.DataFrame]:
+    """The cells of each line that has any, beside the number of the line among those, from 0.
+
+    With `colons`, a colon follows each line's first cell.
+    """
     before = 0
     for block in file.blocks():
-        lines = pl.DataFrame({"cells": file.decode(block).split("\n")})
-        lines = lines.select(pl.col("cells").str.extract_all(r"[^\s,;]+"))
+        text = pl.Series("cells", file.decode(block).split("\n"))
+        if colons:
+            fits = text.str.contains(rf"{_USER_AND_COLON}[^:]*$|^\s*$")
+            if not fits.all():
+                raise InputError(
+                    f"{file.name}: the line {text.filter(~fits)[0][:40]!r} is not a user, a colon "
+                    "and items, as the first lines are. Mend it, or copy the file again."
+                )
+            text = text.str.replace(":", " ", literal=True)
+        lines = text.str.extract_all(r"[^\s,;]+").to_frame()
         lines = lines.filter(pl.col("cells").list.len() > 0).with_row_index("line", before)
         before += lines.height
         yield lines

@@ -2,15 +2,30 @@
 
 import os
 import re
-import shlex
-from collections.abc import Collection, Mapping, Sequence
-from itertools import islice
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import filterfalse, islice, product
 from pathlib import Path
 
-from splitaudit.errors import InputError
+from splitaudit.errors import ChoiceError, InputError
 from splitaudit.reading.files import entries, folder_of, local_names, names_of, shown
-from splitaudit.reading.formats.registry import PICKLE_SUFFIXES
+from splitaudit.reading.formats.registry import FORMATS
+from splitaudit.reading.layouts.names import (
+    ASPECTS,
+    FILLERS,
+    INPUT,
+    NEGATIVES,
+    NOT_EVENTS,
+    NOT_TABLES,
+    OBJECTS,
+    OUTCOMES,
+    TEST,
+    TRAIN,
+    VAGUE,
+    VALIDATION,
+)
 from splitaudit.reading.roles import candidates
+from splitaudit.reading.streams import PACKED
+from splitaudit.reading.tables import words_of
 from splitaudit.results import Subset
 
 Files = dict[Subset, list[Path]]
@@ -22,29 +37,14 @@ FLAGS: Mapping[Subset, str] = {
     "test_input": "--test-input",
     "test_target": "--test",
 }
-_VALIDATION = {"val", "valid", "validation", "validate", "dev", "vali"}
-_TEST = {"test", "testing", "tst"}
-_TRAIN = {"train", "training", "trn", "base"}
-# Words that mean a subset only where no plainer name has taken it: the first that is free.
-_VAGUE: Mapping[str, tuple[Subset, ...]] = {
-    "tune": ("validation_target",),
-    "tuning": ("validation_target",),
-    "holdout": ("test_target",),
-    "heldout": ("test_target",),
-    "eval": ("test_target", "validation_target"),
-    "evaluation": ("test_target", "validation_target"),
-}
 INPUT_OF: Mapping[Subset, Subset] = {
     "validation_target": "validation_input",
     "test_target": "test_input",
 }
 _SPLIT_KEYS = {"", "split", "subset", "set"}
-_OUTCOMES = {"result", "results", "metrics", "scores", "config", "params"}
-_NEGATIVES = {"negative", "negatives", "neg", "negs"}
-_NOT_EVENTS = {*_NEGATIVES, "map", "predictions", "candidates"}
-_NOT_TABLES = {".py", ".ipynb", ".sh", ".log", *PICKLE_SUFFIXES}
 _SHARD = r"-\d+-of-\d+[^.]*"
 _MOVIELENS_FOLD = r"[ur](\d|[ab])\.(base|train|test)"
+_MOST_CHOICES = 12
 _GRU4REC = {"_train_full": "_test", "_train_tr": "_train_valid"}
 
 
@@ -63,10 +63,8 @@ def holds_split(folder: Path) -> bool:
 def split_files(folder: Path) -> list[Files]:
     """The files of each subset, for each fold of the split in a folder."""
     folder = _innermost(folder)
-    folds = _folds(folder, {})
+    folds = [_one_split(folder, files) for files in _folds(folder, {})]
     for files in folds:
-        if any(len({re.sub(_SHARD, "", p.name) for p in paths}) > 1 for paths in files.values()):
-            raise _several_splits_error(folder, files)
         for subset in ("train", "test_target"):
             if subset not in files:
                 word = FLAGS[subset].removeprefix("--")
@@ -75,6 +73,19 @@ def split_files(folder: Path) -> list[Files]:
                     "Name the files with --train and --test."
                 )
     return folds
+
+
+def passed_over(data: object, read: Sequence[Path]) -> list[str]:
+    """A caution about the files of a split's folder that are named for subsets, but not `read`."""
+    folders = [_innermost(path) for path in local_names(data)[:1] if folder_of(path)]
+    folds = [files for folder in folders if holds_split(folder) for files in _folds(folder, {})]
+    named = {path for files in folds for own in files.values() for path in own if path.is_file()}
+    if not (others := sorted(named.difference(read))):
+        return []
+    return [
+        f"Other files are named for subsets too, and were not audited: "
+        f"{', '.join(names_of(others)[:_MOST_CHOICES])}."
+    ]
 
 
 def subsets_among(paths: Sequence[Path]) -> Files:
@@ -107,6 +118,14 @@ def refuse_split_among(paths: Sequence[Path], *, to_split: bool) -> list[str]:
     extra += [path for path in named if path.parent != one.parent] + others
     names = names_of([one, other, *sorted(extra)[:1]])
     pair = f"{names[0]} and {names[1]} are"
+    folders = dict.fromkeys(path.parent for path in paths if path.is_file())
+    if extra and (inner := [folder for folder in folders if holds_split(folder)]):
+        raise ChoiceError(
+            f"{pair} a split, and read as one log with {names[2]}, their events may count twice. "
+            "Name only the files of the log, or one split's folder alone:",
+            [[str(folder)] for folder in inner[:_MOST_CHOICES]],
+            new_data=True,
+        )
     if extra:
         raise InputError(
             f"{pair} a split, and read as one log with {names[2]}, their events may count twice. "
@@ -141,7 +160,7 @@ def negatives_beside(data: object, read: Sequence[Path]) -> Path | None:
         path
         for folder in folders
         for path in entries(folder)
-        if _NEGATIVES & (words := set(_words(path))) and words.isdisjoint(_TRAIN | _VALIDATION)
+        if NEGATIVES & (words := set(_words(path))) and words.isdisjoint(TRAIN | VALIDATION)
         if path.is_file() and path not in read
     ]
     return named[0] if len(named) == 1 else None
@@ -158,22 +177,22 @@ def _meanings(path: Path) -> tuple[int, list[Subset]]:
     The last word that names a subset decides, so ab_test.train.csv is train.
     """
     words = _words(path)
-    if _NOT_EVENTS & set(words) or path.suffix.lower() in _NOT_TABLES:
+    if NOT_EVENTS & set(words) or path.suffix.lower() in NOT_TABLES:
         return 0, []
     if "base" in words and path.suffix != ".base":
         words.remove("base")
-    word = next((w for w in reversed(words) if w in _TRAIN | _VALIDATION | _TEST), None)
-    if word in _TRAIN:
+    word = next((w for w in reversed(words) if w in TRAIN | VALIDATION | TEST), None)
+    if word in TRAIN:
         return 0, ["train"]
     subsets: Sequence[Subset]
     if word:
-        rank, subsets = 0, ["test_target" if word in _TEST else "validation_target"]
-    elif (word := next((w for w in words if w in _VAGUE), None)) and _OUTCOMES.isdisjoint(words):
-        rank, subsets = len(_VAGUE[word]), _VAGUE[word]
+        rank, subsets = 0, ["test_target" if word in TEST else "validation_target"]
+    elif (word := next((w for w in words if w in VAGUE), None)) and OUTCOMES.isdisjoint(words):
+        rank, subsets = len(VAGUE[word]), VAGUE[word]
     else:
         return 0, []
-    history = bool({"input", "inputs", "history", "tr"} & set(words))
-    return rank, [INPUT_OF[subset] if history else subset for subset in subsets]
+    history = not INPUT.isdisjoint(words)
+    return rank, [INPUT_OF.get(subset, subset) if history else subset for subset in subsets]
 
 
 def _words(path: Path) -> list[str]:
@@ -182,9 +201,8 @@ def _words(path: Path) -> list[str]:
         candidates(role, [key]) for role in ("user", "item", "session")
     ):
         return []  # A user may well be called test.
-    name = re.sub("(?<=[a-z])(?=[A-Z])", " ", path.name).lower()
-    words = re.findall("[a-z]+", re.sub("(h[eo]ld)[-_ ]out", r"\1out", name))
-    return [re.sub("(?<=...)(set|data)$", "", word) for word in words]
+    words = words_of(re.sub("(?i)(h[eo]ld)[-_ ]?out", lambda held: f"{held[1]}out", path.name))
+    return [re.sub("(?<=...)(set|data|mat|matrix)$", "", word) for word in words]
 
 
 def _partition_key(path: Path) -> str:
@@ -260,23 +278,86 @@ def by_subset(paths: list[Path], taken: Collection[Subset] = ()) -> Files:
     return files
 
 
-def _several_splits_error(folder: Path, files: Files) -> InputError:
-    """The error for a folder with several splits, with the flags that would choose one."""
+def _one_split(folder: Path, files: Files) -> Files:
+    """The files of the only split among these, or else an error with the choices.
+
+    Companions such as train_cat beside train are no split. One split saved in two forms is read in
+    the plainer. A further file, such as test_cold beside train and test, does not unsettle them.
+    """
+    stems = {_stem(path) for paths in files.values() for path in paths}
+
+    def is_companion(path: Path) -> bool:
+        return tuple(filterfalse(ASPECTS.__contains__, _stem(path))) in stems - {_stem(path)}
+
+    for is_extra in (is_companion, lambda path: path.suffix.lower() in OBJECTS):
+        if _is_whole(rest := _without(files, is_extra)):
+            files = rest
+    if _is_single(files):
+        return files
     every = sorted(path for paths in files.values() for path in paths)
+    families: dict[tuple[tuple[str, ...], ...], Files] = {}
+    for subset, path in ((subset, path) for subset, paths in files.items() for path in paths):
+        families.setdefault((_stem(path), _endings(path)), {}).setdefault(subset, []).append(path)
+    whole = {key: own for key, own in families.items() if _is_whole(own) and _is_single(own)}
+    splits, stems = [*whole.values()], {stem for stem, _ in families}
+    # Beside train.csv, train_2.csv may be a further part of it.
+    in_parts = len({tuple(filterfalse(str.isdigit, stem)) for stem in stems}) < len(stems)
+    if len(splits) == 1 and not in_parts:
+        return splits[0]
+    forms = {ending[0]: own for (_, ending), own in whole.items() if ending}
+    known = [forms[s] for format in FORMATS for s in format.suffixes if s in forms]
+    if len(stems) == 1 and len(known) == len(splits) > 0:
+        return max(known, key=len)
     pairs: list[Files] = [
         {"train": [train], "test_target": [test]}
         for old, new in _GRU4REC.items()
         for train in every
         if old in train.name and (test := train.with_name(train.name.replace(old, new))) in every
     ]
-    lines = [
-        " ".join(
-            f"{flag} {shlex.quote(str(choice[s][0]))}" for s, flag in FLAGS.items() if s in choice
-        )
-        for choice in pairs or [files]
-    ]
-    return InputError(
+    mixed = (dict(zip(files, ([p] for p in own), strict=True)) for own in product(*files.values()))
+    choices = pairs or (splits if len(splits) > 1 else mixed if _is_whole(files) else [])
+    raise ChoiceError(
         f"The folder {shown(folder)} holds more than one split "
-        f"({', '.join(path.name for path in every[:12])}). Name the files of one, as in:\n  "
-        + "\n  ".join(lines)
+        f"({', '.join(path.name for path in every[:_MOST_CHOICES])}). Name the files of one:",
+        [
+            [word for s, flag in FLAGS.items() if s in own for word in (flag, _glob(own[s]))]
+            for own in islice(choices, _MOST_CHOICES)
+        ],
+        new_data=True,
     )
+
+
+def _without(files: Files, is_extra: Callable[[Path], bool]) -> Files:
+    kept = {subset: [p for p in paths if not is_extra(p)] for subset, paths in files.items()}
+    return {subset: paths for subset, paths in kept.items() if paths}
+
+
+def _is_whole(files: Files) -> bool:
+    return {"train", "test_target"} <= files.keys()
+
+
+def _is_single(files: Files) -> bool:
+    """Whether each subset has one file, or the shards of one."""
+    return all(len({re.sub(_SHARD, "", p.name) for p in own}) == 1 for own in files.values())
+
+
+def _stem(path: Path) -> tuple[str, ...]:
+    """The words that the files of one split share: a name without its subset and its ending."""
+    name = re.sub(_SHARD, "", path.name).removesuffix("".join(_endings(path)))
+    words = _words(Path(name))
+    named = [n for n, word in enumerate(words) if word in TRAIN | VALIDATION | TEST]
+    named = named or [n for n, word in enumerate(words) if word in VAGUE]
+    # GRU4Rec's train_tr is another split's train, though test_tr is this one's input.
+    fillers = FILLERS if subset_of(path) == "train" else FILLERS | INPUT
+    return tuple(w for n, w in enumerate(words) if n not in named[-1:] and w not in fillers)
+
+
+def _endings(path: Path) -> tuple[str, ...]:
+    """The ending of a name, and that of its compression. The .test of a.test is none."""
+    endings = path.suffixes[-2:] if path.suffix in PACKED else path.suffixes[-1:]
+    return tuple(ending for ending in endings if not subset_of(Path(ending[1:])))
+
+
+def _glob(paths: Sequence[Path]) -> str:
+    """The one file, or a pattern for its shards."""
+    return str(paths[0].with_name(re.sub(_SHARD, "-*", paths[0].name)))

@@ -11,17 +11,17 @@ from splitaudit.data.schema import Source
 from splitaudit.errors import InputError
 from splitaudit.options import MOST_FOLDS
 from splitaudit.reading import sources
-from splitaudit.reading.cells import tidied
 from splitaudit.reading.files import folder_of, shown, unread_files
-from splitaudit.reading.layouts.folders import FLAGS, INPUT_OF, holds_split, split_files, subset_of
+from splitaudit.reading.formats.lists import LIST_FORMATS
+from splitaudit.reading.layouts.folders import FLAGS, INPUT_OF, holds_split, split_files
 from splitaudit.reading.layouts.labelled import subset_column
+from splitaudit.reading.layouts.logs import log_tables
 from splitaudit.reading.layouts.sequences import Place, sequence_source
 from splitaudit.reading.nested import unnested
 from splitaudit.reading.opening import open_tables
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.roles import candidates, reference_to
-from splitaudit.reading.tables import USUAL_ORDER, RawTable, key_of
-from splitaudit.reading.times.inference import looks_like_times
+from splitaudit.reading.tables import RawTable, key_of
 from splitaudit.results import Subset
 
 
@@ -59,7 +59,7 @@ def open_split(
     tables = dict(zip(given, opened, strict=True))
     options = _with_usual_basket(options, [table for own in opened for table in own])
     groups = {
-        place: sources.map_columns([_in_usual_order(t) for t in group], options, time_optional=True)
+        place: sources.map_columns(group, options, time_optional=True)
         for place, group in tables.items()
     }
     sources.refuse_no_rows([m for place, own in groups.items() if place[0] != "raw" for m in own])
@@ -90,7 +90,7 @@ def open_log_or_split(
     `as_log` is for a config that prepares or splits them itself. `declared` gives the columns of
     checks, for a split if it is called with True.
     """
-    [tables] = open_tables([data], options)
+    tables = log_tables(data, options)
     column = subset_column(tables, options)
     if column and not (as_log or column.doubt):
         subsets = column.divide(tables)
@@ -120,7 +120,7 @@ def open_log_or_split(
 
 def names_subsets(data: Any, options: DataOptions) -> bool:
     """Whether the data is a table that holds a split, with a column that names the subsets."""
-    column = subset_column(open_tables([data], options)[0], options)
+    column = subset_column(log_tables(data, options), options)
     return column is not None and not column.doubt
 
 
@@ -172,31 +172,18 @@ def _refuse_incomplete(files: Mapping[Subset, Any]) -> None:
 
 
 def _opened(groups: Sequence[Any], options: DataOptions) -> list[list[RawTable]]:
-    """The tables of each group, all as adjacency lists if one file plainly is.
+    """The tables of each group, as lists of items if another file with their separator plainly is.
 
-    Short adjacency lists would otherwise pass for tables with spaces between cells.
+    Short lists would otherwise pass for tables without a header.
     """
     tables = open_tables(groups, options)
-    every = [table for group in tables for table in group]
-    spaced = [table for table in every if table.found.get("separator") == " " and not table.header]
-    if spaced and any(table.format == "adjacency" for table in every):
-        return open_tables(groups, options.model_copy(update={"format": "adjacency"}))
+    lists = [table for group in tables for table in group if table.format in LIST_FORMATS]
+    formats = {table.found.get("separator", " "): table.format for table in lists}
+    for number, (first, *_) in enumerate(tables):
+        if not first.header and (format := formats.get(first.found.get("separator"))):
+            as_lists = options.model_copy(update={"format": format})
+            [tables[number]] = open_tables([groups[number]], as_lists)
     return tables
-
-
-def _in_usual_order(table: RawTable) -> RawTable:
-    """Gives a headerless subset's columns the usual roles: user, item, rating, time.
-
-    Elliot's files are so, with tabs, and with the time only if there is one.
-    """
-    separator, width = table.found.get("separator"), len(table.columns)
-    known = (separator == "\t" and width <= 4) or (separator == " " and width == 2)
-    if table.header or table.usual or not known or not subset_of(Path(table.name)):
-        return table
-    usual = {role: number for role, number in USUAL_ORDER.items() if number <= width}
-    if width > 2 and looks_like_times(tidied(table.first_rows(table.columns[2:3])[:, 0], ())):
-        usual = {"user": 1, "item": 2, "time": 3}
-    return replace(table, usual=usual)
 
 
 def _refuse_unlike(mappings: sources.Mappings, places: Sequence[Place]) -> None:

@@ -1,0 +1,111 @@
+"""Which files of a folder are the log, where side files such as id maps lie beside it."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from enum import IntEnum
+from pathlib import Path
+from typing import Any
+
+from splitaudit.errors import ChoiceError, InputError
+from splitaudit.reading.files import files_of, folder_of, names_of, natural_key, shown
+from splitaudit.reading.layouts.names import ITEMS, LOG, NEGATIVES, NOT_TABLES, OBJECTS, SIDE, USERS
+from splitaudit.reading.opening import open_tables
+from splitaudit.reading.options import DataOptions
+from splitaudit.reading.roles import find_roles, in_usual_order
+from splitaudit.reading.tables import RawTable, key_of, words_of
+
+# Formats whose files say what their columns are. Two files of lists may be two data sets.
+_SELF_DESCRIBED = ("csv", "recbole", "parquet", "ipc", "jsonl", "otto", "xlsx", "netflix")
+_NUMBERING = r"[0-9a-f-]*[0-9][0-9a-f-]*"
+_MOST_CHOICES = 12
+
+
+class FileKind(IntEnum):
+    """What a file's name says that it holds, from the likeliest log to the least."""
+
+    EVENTS = 0
+    UNKNOWN = 1
+    CATALOGUE = 2
+    SIDE = 3
+
+
+def log_tables(data: Any, options: DataOptions) -> list[RawTable]:
+    """The tables of a log. Those of a folder are its best-named files, and any with their header.
+
+    Files without a header are joined only if their names differ in numbers alone, or the user has
+    said what their columns are.
+    """
+    folder = folder_of(data)
+    paths = files_of(folder) if folder else []
+    if not folder or _are_parts(paths):
+        return open_tables([data], options)[0]
+    kinds = {path: _kind(path, paths) for path in paths}
+    best = min(kinds.values())
+    [tables] = open_tables([[path for path in paths if kinds[path] == best]], options)
+    first = tables[0]
+    described = first.header and first.format in _SELF_DESCRIBED
+    for path in paths:
+        # Only its name tells a file of negatives from a part, and only its header a side file.
+        rival = described or (best > FileKind.EVENTS and kinds[path] < FileKind.SIDE)
+        if kinds[path] > best and rival and path.suffix not in OBJECTS and not _is_negatives(path):
+            with suppress(InputError):
+                [[table]] = open_tables([path], options)
+                named = table.header and kinds[path] < FileKind.SIDE and _is_log(table, options)
+                tables += [table] if _are_alike(table, first) or (described and named) else []
+    if not _are_parts([table.path for table in tables if table.path]):
+        alike = all(_are_alike(table, first) for table in tables)
+        # Headers may differ in further columns, and are compared once they have roles.
+        if not (described or (alike and (options.user or options.format))):
+            _refuse_several(folder, tables, options)
+    return sorted(tables, key=lambda table: natural_key(table.path or folder))
+
+
+def _are_parts(paths: Sequence[Path]) -> bool:
+    """Whether the names differ only in numbers, as those that one job writes do."""
+    return len({re.sub(_NUMBERING, "", path.name) for path in paths}) == 1
+
+
+def _are_alike(one: RawTable, other: RawTable) -> bool:
+    return {*map(key_of, one.columns)} == {*map(key_of, other.columns)}
+
+
+def _is_log(table: RawTable, options: DataOptions) -> bool:
+    """Whether the table could be read as a log on its own."""
+    try:
+        return bool(find_roles(in_usual_order(table, options, of_split=False), options))
+    except InputError:
+        return False
+
+
+def _is_negatives(path: Path) -> bool:
+    return not NEGATIVES.isdisjoint(words_of(path.name))
+
+
+def _kind(path: Path, others: Sequence[Path]) -> FileKind:
+    words = set(words_of(path.name))
+    sample = path.with_name(path.name.replace("_sample.", "."))  # S3-Rec's negatives.
+    if (
+        words & SIDE
+        or path.suffix.lower() in NOT_TABLES - {".log"}
+        or re.search("(?i)[a-z]2[a-z]{2}", path.name)  # A map, as item2attributes is.
+        or (sample != path and sample in others)
+    ):
+        return FileKind.SIDE
+    if words & LOG or (words & USERS and words & ITEMS) or path.name == "u.data":
+        return FileKind.EVENTS
+    return FileKind.CATALOGUE if words & (USERS | ITEMS) else FileKind.UNKNOWN
+
+
+def _refuse_several(folder: Path, tables: Sequence[RawTable], options: DataOptions) -> None:
+    """Raises with a choice for each table that could be the log, if there is any."""
+    logs = [table.path for table in tables if table.path and _is_log(table, options)]
+    names = ", ".join(names_of([t.path for t in tables[:_MOST_CHOICES] if t.path]))
+    alike = all(_are_alike(table, tables[0]) for table in tables)
+    cause = "may not be parts of one log" if alike else "have different columns"
+    raise ChoiceError(
+        f"The files of {shown(folder)} ({names}) {cause}. Name only the log's file or files"
+        + (":" if logs else "."),
+        [[str(path)] for path in logs[:_MOST_CHOICES]],
+        new_data=True,
+    )
