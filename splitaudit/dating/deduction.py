@@ -15,6 +15,7 @@ from splitaudit.data.arrays import Array, Mask, changes, places_in_runs, stable_
 from splitaudit.dating.graphs import UNMATCHED, Graph, Matching
 
 _MOST_TURNS = 20
+_NEGLIGIBLE = 0.01  # A turn that adds no more than this share is the last.
 _PROBES = 10  # So many of a row's rarest neighbours nominate its candidates.
 _MOST_CANDIDATES = 20
 _LEAST_OVERLAP = 4  # With fewer common neighbours, no pair may be missing from the log.
@@ -44,7 +45,7 @@ class Deducer:
             users = self.users(items)
             before, items = items, self.items(users)
             count = np.count_nonzero(users != UNMATCHED) + np.count_nonzero(items != UNMATCHED)
-            if count <= most or np.array_equal(before, items):
+            if count <= most * (1 + _NEGLIGIBLE) or np.array_equal(before, items):
                 break
             most = int(count)
         return Matching.of(self._split, self._log, users, items)
@@ -73,7 +74,7 @@ def _deduced(own: csr_array, log: csr_array) -> Array:
         row, other = _only_containers(own[waiting], log[free])
         matched[waiting[row]] = free[other]
         waiting, free = np.delete(waiting, row), np.delete(free, other)
-        if not (len(row) and len(waiting)):
+        if len(row) <= _NEGLIGIBLE * len(waiting) or not len(waiting):
             break
     return matched
 
@@ -110,7 +111,7 @@ def _candidates(own: csr_array, log: csr_array) -> tuple[Array, Array]:
     sizes = np.diff(probes.indptr)
     needed = np.where(sizes > _LEAST_OVERLAP, sizes - np.maximum(sizes // 4, 1), sizes)
     found = [np.zeros((2, 0), dtype=np.int64)]
-    for rows, votes in _products(probes, having, _WORK + 50 * log.nnz):
+    for rows, votes in _products(probes, having, _WORK // 5 + 50 * log.nnz):
         short = np.repeat(sizes[rows], np.diff(votes.indptr)) - votes.data
         at = np.flatnonzero(short <= np.repeat((sizes - needed)[rows], np.diff(votes.indptr)))
         voter, short = np.searchsorted(votes.indptr, at, side="right") - 1, short[at]

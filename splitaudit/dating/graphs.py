@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from splitaudit.data.arrays import Array, Mask, changes, lazy
+from splitaudit.data.arrays import Array, Mask, changes, lazy, stable_order
 from splitaudit.data.hashing import splitmix64
 
 if TYPE_CHECKING:
@@ -53,10 +53,12 @@ class Graph:
 
     def find(self, user: Array, item: Array) -> Array:
         """The index of each of these pairs, or `UNMATCHED` where the graph lacks it."""
-        # Within one user's items the search stays in the CPU's cache, so sorting would not pay.
-        keys = pair_keys(user, item)
+        keys, found = pair_keys(user, item), np.empty(len(user), dtype=np.int64)
+        order = stable_order(user, item)  # Searching for sorted keys is several times faster.
+        keys = keys.take(order)
         at = np.searchsorted(self._keys, keys)
-        return np.where(self._keys.take(at, mode="clip") == keys, at, UNMATCHED)
+        found[order] = np.where(self._keys.take(at, mode="clip") == keys, at, UNMATCHED)
+        return found
 
     def first_hashes(self) -> Hashes:
         users, items = self.degrees

@@ -26,7 +26,8 @@ _POPULAR_SEEDS = (30, 10)
 
 def match(split: Graph, log: Graph, ids: Ids) -> Matching:
     """The matching that finds most of the split's pairs in the log."""
-    best = Matching.of(split, log, *(np.full(size, UNMATCHED) for size in split.shape))
+    users, items, pairs = (np.full(size, UNMATCHED) for size in (*split.shape, len(split)))
+    best = Matching(users, items, pairs)
     for found in _attempts(split, log, ids):
         best = max(best, found, key=lambda matching: matching.share)
         if best.share >= _NEARLY_ALL:

@@ -69,9 +69,9 @@ def date_split(split: Source, prepared: Prepared, engine: Engine) -> DatedSplit:
     if matching.share < _LEAST_FOUND:
         raise _not_its_log(own.graph, log.graph, prepared, matching.share)
 
-    pair = matching.pairs.take(own.pair)
-    first, count = log.bounds.take(pair), np.append(np.diff(log.bounds), 0).take(pair)
-    first[pair == UNMATCHED] = UNMATCHED
+    # `UNMATCHED` takes the last entry.
+    firsts, counts = np.append(log.bounds[:-1], UNMATCHED), np.append(np.diff(log.bounds), 0)
+    first, count = (v.astype(np.int32)[matching.pairs].take(own.pair) for v in (firsts, counts))
     alike = not (split.schema.optional_roles or split.schema.declared)
     rows = SplitRows(
         own.user, own.item, first, count, own.position, alike, _twins(own, log, matching)
@@ -289,19 +289,21 @@ def _not_its_log(split: Graph, log: Graph, prepared: Prepared, share: float) -> 
 def _fitting_core(split: Graph, prepared: Prepared) -> Core | None:
     """A core step for the split's least counts that leaves the log about its users and items."""
 
-    def misfit(core: Core) -> float:
+    def misfit(core: Core) -> tuple[float, int]:
         try:
             size = prepared.then(core, 0).log.size
         except ConfigError:  # It leaves nothing.
-            return 1
-        return abs(size.users / split.shape[0] - 1) + abs(size.items / split.shape[1] - 1)
+            return 1, 0
+        off = abs(size.users / split.shape[0] - 1) + abs(size.items / split.shape[1] - 1)
+        return off, abs(size.events - len(split))
 
     cores = [Core()]  # It drops nothing, and another must fit better.
     for spared in (0, 0.02):  # A few users and items may have lost a row after the filter.
-        users, items = (int(np.quantile(own, spared, method="lower")) for own in split.degrees)
-        k = max(users, items)
-        cores += [Core(users=users, items=items), Core(users=users, items=items, count="distinct")]
+        least = [int(np.quantile(own, spared, method="lower")) for own in split.degrees]
+        k = max(least)
+        for users, items in (k, k), least:
+            cores += [Core(users=users, items=items, count=c) for c in ("events", "distinct")]
         cores += [Core(users=k, items=k, rounds=1)]
     misfits = {core: misfit(core) for core in dict.fromkeys(cores)}
     best = min(misfits, key=misfits.__getitem__)
-    return best if misfits[best] < min(0.02, misfits[Core()]) else None
+    return best if misfits[best][0] < min(0.02, misfits[Core()][0]) else None

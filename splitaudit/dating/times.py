@@ -84,7 +84,7 @@ class Dater:
         for names in [*chains, *([name] for name in fold)]:
             self._settle([fold[name] for name in names])
         for names in chains:
-            self._place(_indices([fold[name] for name in names]))
+            self._place(_indices([fold[name] for name in names], self._rows.count > 1))
 
     def _step(self, at: Array) -> Array:
         """Numbers that order a user's rows, and are equal only for rows of one event."""
@@ -92,10 +92,10 @@ class Dater:
 
     def _settle(self, subsets: Sequence[range]) -> None:
         """Dates the rows that can be only one event, given how many they are and their order."""
-        rows, at = self._rows, _indices(subsets)
-        open_rows = at[~(self.dated | self._placed)[at]]
+        rows, open_rows = self._rows, _indices(subsets, ~(self.dated | self._placed))
         if not len(open_rows):
             return
+        at = _indices(subsets)
         keys = [] if rows.position is None else [self._step(at)]
         at = at.take(stable_order(rows.user.take(at), *keys))
         user = rows.user.take(at)
@@ -167,9 +167,9 @@ class Dater:
         Rows share an event only where the split has a pair more often than the log does.
         """
         rows, taken = self._rows, np.zeros(len(self._times), dtype=bool)
-        at = at[rows.count[at] > 1]
         taken[self.event[at[self._placed[at]]]] = True
         at = at[~self._placed[at]]
+        at = at[np.argsort(self._step(at), kind="stable")]
         first, free = rows.first[at], np.flatnonzero(~taken)
         rank, events = _ranks(first, self._step(at))
         start, stop = np.searchsorted(free, [first, first + rows.count[at]])
@@ -185,8 +185,8 @@ class Dater:
         rows, time = self._rows, self.time
 
         def divided(*names: Subset) -> tuple[Array, Array]:
-            at = _indices([fold[name] for name in names if name in fold])
-            return at[self._timed[at]], at[~self._timed[at]]
+            subsets = [fold[name] for name in names if name in fold]
+            return _indices(subsets, self._timed), _indices(subsets, ~self._timed)
 
         def first_time_of_user(known: Array, asking: Array) -> Array:
             firsts = np.full(rows.user.max() + 1, np.iinfo(np.int64).max)
@@ -203,20 +203,27 @@ class Dater:
         undated = np.append(lost, validation[~self.dated[validation]])
         time[undated] = np.minimum(time[undated], first_time_of_user(test, undated))
         for names in () if log_repeats else self._chains(fold):  # A pair that recurs is a copy.
-            lost = _indices([fold[name] for name in names])
-            lost = lost[rows.count[lost] == 0]
+            lost = _indices([fold[name] for name in names], rows.count == 0)
             keys = pair_keys(rows.user[lost], rows.item[lost])
             _, firsts, pair = np.unique(keys, return_index=True, return_inverse=True)
             time[lost] = time[lost[firsts[pair]]]
 
 
-def _indices(subsets: Sequence[range]) -> Array:
-    return np.concatenate([np.arange(0), *(np.arange(rows.start, rows.stop) for rows in subsets)])
+def _indices(subsets: Sequence[range], mask: Mask | None = None) -> Array:
+    """The rows of these subsets: all, or those that the mask flags."""
+    each = (
+        np.arange(start, stop) if mask is None else start + np.flatnonzero(mask[start:stop])
+        for start, stop in ((rows.start, rows.stop) for rows in subsets)
+    )
+    return np.concatenate([np.arange(0), *each])
 
 
 def _ranks(pair: Array, step: Array) -> tuple[Array, Array]:
-    """For each row, how many of its pair's steps come before its own, and how many there are."""
-    order = stable_order(pair, step)
+    """For each row, how many of its pair's steps come before its own, and how many there are.
+
+    Each pair's rows must be in the order of their steps.
+    """
+    order = stable_order(pair)
     opens = changes(pair.take(order))
     event, group = np.cumsum(changes(pair.take(order), step.take(order))), np.cumsum(opens) - 1
     ranks, counts = np.empty_like(order), np.empty_like(order)

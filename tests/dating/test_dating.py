@@ -222,6 +222,7 @@ def test_the_refusal_names_the_core_step_that_fits():
 
     result = dated(log, split, suggested)
 
+    assert suggested == config
     assert dated_share(result, split) == 1
     assert [entry.step for entry in result.audit.ledger] == ["read", "core", "split"]
     assert (result.stats["raw"].events, result.stats["prepared"].events) == (len(log), len(core))
