@@ -31,6 +31,11 @@ STEPS = [
 ]
 CONFIGS = {split["strategy"]: {"preprocess": [CORE], "split": split} for split in SPLITS}
 CONFIGS["every_step"] = {"preprocess": STEPS}
+IN_BASKETS = {
+    "data": {"basket": "rating"},
+    "preprocess": [{"step": "shuffle_ties"}],
+    "split": {"strategy": "global_time", "target": "successive", "refit": True},
+}
 COMPARED = ["global_time", "leave_one_out"]
 
 

@@ -21,7 +21,7 @@ from splitaudit.engines.choice import choose_engine
 from splitaudit.engines.local import Local
 from splitaudit.errors import AuditError
 from splitaudit.pipeline.prepare import open_source
-from tests.engines.cases import CONFIGS, SPLITS, STEPS, Audits, compared
+from tests.engines.cases import CONFIGS, IN_BASKETS, SPLITS, STEPS, Audits, compared
 from tests.logs import table, tie_heavy_logs
 
 NO_ROOM = Budget(cap=10**9, held=0, working=10**9)
@@ -221,3 +221,8 @@ def test_a_comparison_is_the_same_from_disk(parts, monkeypatch):
     monkeypatch.setattr("splitaudit.engines.choice.Local", lambda budget: from_disk())
 
     assert compared(parts) == expected
+
+
+def test_baskets_are_the_same_as_in_memory(parts):
+    one, other = (Audits(parts, e, {"": IN_BASKETS})[""] for e in (Local(), from_disk()))
+    assert one == other

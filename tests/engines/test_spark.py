@@ -19,7 +19,7 @@ from splitaudit.errors import AuditError, ConfigError, InputError
 from splitaudit.pipeline.auditor import Auditor
 from splitaudit.pipeline.prepare import open_source
 from splitaudit.progress import listening
-from tests.engines.cases import CONFIGS, Audits, compared
+from tests.engines.cases import CONFIGS, IN_BASKETS, Audits, compared
 from tests.engines.declared import (
     REORDERED,
     assert_prices_follow_their_events,
@@ -271,3 +271,8 @@ def test_a_pass_is_sent_only_the_columns_that_it_declared(spark, tmp_path, monke
     assert bytes_sent(made.prepared.log) < narrow + one_column
     with declaring(["f7"]):
         assert narrow + one_column < bytes_sent(made.prepared.log) < narrow + 3 * one_column
+
+
+def test_baskets_are_the_same_as_in_memory(spark, parts):
+    one, other = (Audits(parts, e, {"": IN_BASKETS})[""] for e in (Local(), on_spark(spark)))
+    assert one == other

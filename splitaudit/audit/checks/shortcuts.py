@@ -30,6 +30,7 @@ from splitaudit.audit.remedies import (
 from splitaudit.data.arrays import Array, KeySet
 from splitaudit.data.events import Events
 from splitaudit.data.summaries import Scatter
+from splitaudit.splitting.splitter import unit_of
 
 _SHORTCUT = Above(0.05)
 
@@ -69,7 +70,7 @@ def tied_targets(holdout: Holdout) -> Finding:
     return share_finding(
         tied,
         _first_targets_noun(holdout),
-        f"[has|have] the same {same} as the event before [it|them]"
+        f"[has|have] the same {same} as the {unit_of(log.log)} before [it|them]"
         + (", and item id decides the order" if tied.count and ties_follow_ids(log) else ""),
         "`data.order_by` chose [it|them]."
         if log.provenance.ties_ordered

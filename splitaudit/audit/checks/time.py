@@ -28,6 +28,7 @@ from splitaudit.audit.remedies import (
     step,
 )
 from splitaudit.phrases import counted, duration, upper_first
+from splitaudit.splitting.splitter import unit_of
 
 
 @check(
@@ -87,7 +88,7 @@ def timestamp_collisions(log: Profile) -> Finding:
     need_time_column(log.clock)
     return share_finding(
         log.patterns.tied.share(log.dataset),
-        "baskets" if log.dataset.schema.has_baskets else "events",
+        f"{unit_of(log.log)}s",
         "[has|have] the same time as the same user's previous one",
         "`data.order_by` decides the order."
         if log.provenance.ties_ordered
