@@ -16,7 +16,7 @@ from splitaudit.phrases import duration, percent
 Other = Literal["train", "input", "validation"]
 
 # A user's later events repeat more often than the average one, having more to repeat.
-_LATE_REPEATS = 3
+LATE_REPEATS = 3
 _ZONE_STEP, _FURTHEST_ZONE = 900, 14 * 3600
 
 
@@ -147,7 +147,7 @@ def _explaining_repeats(holdout: Holdout, alike: Share, exact: int) -> float:
     # With dates, a few equal rows are more likely logged twice than a sign of how users behave.
     if (timed and exact and repeats < 20) or alike.count == alike.total >= FEW:
         return 0
-    return 0 if beyond_chance(alike.count, _LATE_REPEATS * rate * alike.total) else rate
+    return 0 if beyond_chance(alike.count, LATE_REPEATS * rate * alike.total) else rate
 
 
 def cause_of_input_copies(holdout: Holdout) -> str:

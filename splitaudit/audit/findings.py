@@ -141,6 +141,10 @@ def need_targets(holdout: Holdout) -> None:
     need(holdout.target.events, f"There are no {holdout.name} targets.")
 
 
+def need_supplied(holdout: Holdout) -> None:
+    need(holdout.intent.strategy == "supplied", "The split was made here, and not supplied.")
+
+
 def need_validation(holdout: Holdout) -> Holdout:
     return need(holdout.validation, "The split has no validation.")
 

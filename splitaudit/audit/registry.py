@@ -171,6 +171,7 @@ def _counted_noun(share: Share, subject: Profile | Holdout) -> str:
 
 FAMILIES = (
     "integrity",
+    "supplied",
     "leakage",
     "shortcuts",
     "cold_start",

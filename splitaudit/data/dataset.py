@@ -12,7 +12,7 @@ from splitaudit.data.clock import Clock
 from splitaudit.data.hashing import as_integers, id_keys
 from splitaudit.data.schema import Schema
 from splitaudit.data.summaries import Span
-from splitaudit.results import InputFile
+from splitaudit.results import InputFile, Subset
 
 
 class Catalogue:
@@ -151,6 +151,15 @@ class Dataset:
     def full_log_rows(self) -> range:
         """The positions of the full log given beside a supplied split, whose files come first."""
         return range(sum(file.rows for file in self.files if file.subset == "raw"))
+
+    def supplied_rows(self, fold: int | None, subset: Subset | None = None) -> range:
+        """The positions of a supplied fold's files, or of those of one of its subsets."""
+        own = [
+            self.rows_of(number)
+            for number, file in enumerate(self.files)
+            if file.fold == fold and file.subset != "raw" and subset in (None, file.subset)
+        ]
+        return range(own[0].start, own[-1].stop)
 
     def locate(self, row: int) -> tuple[str, int]:
         """The file of a position, and the row in it from 1."""

@@ -67,7 +67,30 @@ def _a_refit_helps(situation: Situation) -> bool:
 def _known_users_are_sound(situation: Situation) -> bool:
     """False where whole users were held out, since any known one has then leaked into train."""
     holdout = situation.subject
-    return isinstance(holdout, Holdout) and holdout.name not in holdout.intent.disjoint
+    if not isinstance(holdout, Holdout) or holdout.name in holdout.intent.disjoint:
+        return False
+    return not _seems_a_user_holdout(holdout)
+
+
+def _seems_a_user_holdout(holdout: Holdout) -> bool:
+    """Whether a supplied split holds out whole users, though it may share some with train.
+
+    Four in five of many are then new, with histories about as long as train's, where a random split
+    leaves only short ones new. With times, most were active before train ended, unlike newcomers.
+    """
+    train, users = holdout.train, holdout.target.users
+    if holdout.intent.strategy != "supplied" or users < FEW or not train.log.span:
+        return False
+    end = None if holdout.prepared.time_fault else train.log.span.last
+
+    def of_new_users(targets: Targets) -> tuple[int, int, int]:
+        new = targets.first & ~targets.user_in_train
+        early = new if end is None else new & (targets.time < end)
+        return int(new.sum()), int(early.sum()), int(targets.activity[new].sum())
+
+    new, early, events = holdout.summarise(of_new_users)
+    is_long = events >= new * max(2, 0.7 * train.events / train.users)
+    return 5 * new >= 4 * users and 2 * early > new and is_long
 
 
 def _most_of_train_would_stay(situation: Situation) -> bool:
@@ -106,8 +129,8 @@ def cold_users(holdout: Holdout) -> Finding:
     """Target users who are absent from train.
 
     They are only reported where they are meant: where the strategy holds out whole users, where
-    the users are sessions, and where a supplied split has 100 or more and shares none with train.
-    After `sessionize` it counts the real users who have no session in train.
+    the users are sessions, and where a supplied split has 100 or more and seems to hold out whole
+    users. After `sessionize` it counts the real users who have no session in train.
 
     ## Why it matters
     A model that learns a vector for each user has none for them, while one that reads the
@@ -163,7 +186,7 @@ def _why_users_are_new(holdout: Holdout, cold: Share) -> str | None:
         return (
             "The split seems to hold out whole users. If not, its files number users differently."
         )
-    return None
+    return "The split seems to hold out whole users." if _seems_a_user_holdout(holdout) else None
 
 
 def _users_are_sessions(log: Profile) -> bool:
@@ -197,8 +220,10 @@ def _users_are_sessions(log: Profile) -> bool:
 def shared_users(holdout: Holdout) -> Finding:
     """Target users who are also in train.
 
-    Where the strategy holds out whole users, any is an error. After `sessionize` it counts the real
-    users who have any session in train; then only a held-out session in train is an error.
+    Where the strategy holds out whole users, any is an error. It is a warning where a supplied
+    split seems to: four in five of its users are new, have histories about as long as train's, and
+    did not merely come after it. After `sessionize` it counts the real users who have any session
+    in train; then only a held-out session in train is an error.
 
     ## Why it matters
     It tells weak generalisation, to known users, from strong generalisation, to new ones.
@@ -208,12 +233,20 @@ def shared_users(holdout: Holdout) -> Finding:
     shared = holdout.share_of_users(lambda targets: targets.user_in_train)
     if holdout.dataset.schema.sessionized and not (disjoint and shared.count):
         return _of_real_users(holdout, shared, in_train=True)
-    return share_finding(
+    found = share_finding(
         shared,
         f"{holdout.name} users",
         "[is|are] also in train",
         "They were meant to be new to the model." if disjoint else "",
         limits={"error": 0} if disjoint else None,
+    )
+    if not shared.count or not _seems_a_user_holdout(holdout):
+        return found
+    return found.followed_by(
+        "The others are held out whole, so these were probably meant to be new too.",
+        headline=f"the {holdout.name} holds out users, but shares {shared.count:,} with train",
+        limits={"warning": 0},
+        remedies=[Remedy("Move all events of these users to one side, and split by user id.")],
     )
 
 

@@ -10,13 +10,12 @@ from splitaudit.audit.findings import (
     Finding,
     Skip,
     need,
-    need_time_column,
     need_validation,
     share_finding,
 )
 from splitaudit.audit.measuring.holdout import Holdout
 from splitaudit.audit.measuring.profile import Profile
-from splitaudit.audit.measuring.shares import Flagged, Share
+from splitaudit.audit.measuring.shares import Share
 from splitaudit.audit.registry import Above, check
 from splitaudit.audit.remedies import (
     ACCEPT_UNVERIFIED,
@@ -26,8 +25,9 @@ from splitaudit.audit.remedies import (
     name_order_column,
     split,
     split_sets,
+    step,
 )
-from splitaudit.data.events import Events
+from splitaudit.data.schema import Role
 from splitaudit.data.split import TARGET
 from splitaudit.phrases import counted
 from splitaudit.results import Example, Level
@@ -259,27 +259,28 @@ def changed_export(log: Profile) -> Finding:
 
 @check(
     warning=Above(0),
-    remedies="Sort the file by user and time, with a stable sort so that ties keep their order.",
+    remedies=[
+        "Score only the liked targets, and keep the dislikes in train for models that use them.",
+        Remedy("Or drop all dislikes", step("filter", column="rating", min=0), [flags_a_minority]),
+        "If the task is to predict the rating, say so beside the result.",
+    ],
 )
-def unordered_input(holdout: Holdout) -> Finding:
-    """Users whose history is out of time order in a supplied input file.
+def disliked_targets(holdout: Holdout) -> Finding:
+    """Targets with a rating below zero.
 
     ## Why it matters
-    A loader that trusts the order of the file gives a sequential model a scrambled history.
+    Ranking metrics count every target as a hit, so a model gains by recommending what the user
+    disliked.
     """
-    need(holdout.name in holdout.intent.supplied_inputs, "No input file was supplied.")
-    need_time_column(holdout.clock)
-
-    def going_back(events: Events) -> Flagged:
-        back = events.follows & ~events.tied
-        back[1:] &= events.row[1:] < events.row[:-1]
-        return Flagged.of(events.take(np.flatnonzero(back)).first, len(events.users))
-
+    need(Role.RATING in holdout.dataset.schema.roles, "The data has no ratings.")
+    share = Share(0, holdout.target.events)
+    if holdout.target.has_negative_ratings:
+        share = holdout.share_of_targets(lambda targets: targets.column(Role.RATING) < 0)
     return share_finding(
-        holdout.input.log.summarise(going_back).share(holdout.dataset),
-        f"users in the {holdout.name} input",
-        "[has|have] rows that go back in time",
-        "A loader that trusts the file's order reads [that history|those histories] scrambled.",
+        share,
+        f"{holdout.name} targets",
+        "[has|have] a negative rating",
+        "Dislikes were probably kept as interactions, and recommending one counts as a hit.",
     )
 
 

@@ -245,6 +245,10 @@ class Profile:
         """How many events each type has."""
         return {str(name): count for name, count in self._survey.kinds.get("event", {}).items()}
 
+    @property
+    def has_negative_ratings(self) -> bool:
+        return any(float(rating) < 0 for rating in self._survey.kinds.get("rating", {}))
+
     def kinds(self, role: str) -> dict[str, int]:
         """Events by event type or rating: the most frequent values, in the order of values."""
         counts = self._survey.kinds.get(role, {})

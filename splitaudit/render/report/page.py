@@ -34,7 +34,9 @@ _CHARTS = {
     "chart-sample": ("target-in-train", "target-in-input", "input-after-target", "no-history"),
     "ledger": ("filter-loss", "unusable-rows"),
 }
-_SECTIONS = {"activity": "data", "integrity": "split", "shortcuts": "split", "sizes": "split"}
+_SECTIONS = {"activity": "data"} | dict.fromkeys(
+    ["integrity", "supplied", "negatives", "shortcuts", "sizes"], "split"
+)
 _LISTS: dict[Status, str] = {
     "waived": "Waived",
     "ok": "Passed",

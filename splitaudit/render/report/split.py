@@ -123,7 +123,14 @@ def split_section(audit: Audit, axis: Axis, index: ResultIndex) -> Section | Non
         f"{split_procedure(audit)} A model learns from train. It is then shown a user's "
         "input, which is their history so far, and is scored on their targets.",
         _sample_chart(audit, axis, audit.split.sample),
-        index.table("integrity-checks", "Are the subsets sound?", "integrity", "sizes"),
+        index.table(
+            "integrity-checks",
+            "Are the subsets sound?",
+            "integrity",
+            "supplied",
+            "negatives",
+            "sizes",
+        ),
         index.table("shortcut-checks", "Can a shortcut find the targets?", "shortcuts"),
     ]
     return Section("split", "Split", blocks)

@@ -1,0 +1,356 @@
+"""Faults that the code which wrote a supplied split can have, and our own strategies cannot."""
+
+import math
+
+import numpy as np
+
+from splitaudit.audit.copies import LATE_REPEATS
+from splitaudit.audit.findings import (
+    FEW,
+    Finding,
+    beyond_chance,
+    need,
+    need_order,
+    need_supplied,
+    need_targets,
+    need_time_column,
+    overlap_cause,
+    share_finding,
+)
+from splitaudit.audit.measuring import popularity
+from splitaudit.audit.measuring.holdout import Holdout
+from splitaudit.audit.measuring.losses import losses
+from splitaudit.audit.measuring.sequences import shared_prefixes
+from splitaudit.audit.measuring.shares import Flagged
+from splitaudit.audit.registry import Above, check
+from splitaudit.data.events import Events, same_event, same_item
+from splitaudit.data.split import INPUT, TARGET
+from splitaudit.phrases import counted, percent
+
+_SORT = "Sort the file by user and time, with a stable sort so that ties keep their order."
+_MISMATCH = 0.25
+
+
+def _need_input_file(holdout: Holdout) -> None:
+    need(holdout.name in holdout.intent.supplied_inputs, "No input file was supplied.")
+
+
+@check(
+    warning=Above(_MISMATCH),
+    remedies="Check that one encoder numbered the items of all files, and that one script split "
+    "them. If the test is meant to differ, as one of random exposure is, say so beside the result.",
+)
+def popularity_mismatch(holdout: Holdout) -> Finding:
+    """How far the targets and train disagree on which items are popular, beyond chance and drift.
+
+    It is the total variation distance between their counts of users for each of train's items,
+    from 0 for what chance gives to 1 for no item in common. Where events have an order, twice the
+    drift that train shows within itself is allowed too. If the held-out items are also just the
+    lowest ids without a gap, as an encoder of their own leaves them, a third of the limit gives a
+    warning, and the limit an error.
+
+    ## Why it matters
+    Either the same id means another item in each file, and every score is noise, or the targets
+    were not drawn as train was, and baselines that learn popularity lose for no fault of theirs.
+    """
+    need_supplied(holdout)
+    need_targets(holdout)
+    need(holdout.train.events, "Train is empty.")
+    known, new = map(popularity.users_by_item, (holdout.train, holdout.target))
+    distance, name = popularity.excess_distance(known, new), holdout.name
+    renumbered = popularity.seems_renumbered(holdout)
+    drift = popularity.drift(holdout) if distance else 0
+    value = max(distance - 2 * drift, 0)
+    allowed = "chance" if holdout.clock.kind == "none" else "chance and train's own drift"
+    found = Finding(
+        value=value,
+        headline=f"other items are popular in the {name} than in train",
+        message=f"The popularity of items in the {name} is {value:.2f} further from that in train "
+        f"than {allowed} would put it (0 is alike and 1 is apart).",
+        unit="distance",
+        details={"beyond_chance": distance, "drift": drift},
+        cases=int(new[known > 0].sum()),
+        fraction=True,
+    )
+    if renumbered and value > _MISMATCH / 3:
+        return found.followed_by(
+            "Its items are just the lowest ids, without a gap, so another encoder probably "
+            "numbered them.",
+            headline=f"the {name} items seem to be numbered by another encoder than train's",
+            limits={"warning": _MISMATCH / 3, "error": _MISMATCH},
+        )
+    causes = "Its items may be numbered by another encoder, or its targets not drawn as train was."
+    if holdout.prepared.time_fault:
+        causes += " Without times, a change of fashion cannot be ruled out."
+    return found.followed_by(causes) if value > _MISMATCH else found
+
+
+@check(warning=Above(0), remedies=_SORT)
+def unordered_input(holdout: Holdout) -> Finding:
+    """Users whose history is out of time order in a supplied input file.
+
+    ## Why it matters
+    A loader that trusts the order of the file gives a sequential model a scrambled history.
+    """
+    _need_input_file(holdout)
+    need_time_column(holdout.clock)
+    return share_finding(
+        holdout.input.log.summarise(_going_back).share(holdout.dataset),
+        f"users in the {holdout.name} input",
+        "[has|have] rows that go back in time",
+        "A loader that trusts the file's order reads [that history|those histories] scrambled.",
+    )
+
+
+@check(warning=Above(0), remedies=_SORT)
+def unordered_targets(holdout: Holdout) -> Finding:
+    """Users whose held-out rows are out of time order, where `split.target` chooses by order.
+
+    ## Why it matters
+    The audit orders rows by time. A loader that trusts the order of the file takes another event
+    for the target, and shows the model what came after it.
+    """
+    need_supplied(holdout)
+    need(holdout.intent.rule.needs_input, "All held-out rows are targets, whatever their order.")
+    need_time_column(holdout.clock)
+    rows = holdout.dataset.supplied_rows(holdout.fold, TARGET[holdout.name])
+    flagged = holdout.target.log.summarise(lambda e: _going_back(Events(e.shard).in_rows(rows)))
+    return share_finding(
+        flagged.share(holdout.dataset),
+        f"users in the {holdout.name} file",
+        "[has|have] rows that go back in time",
+        "The file was probably shuffled, or sorted by user alone. A loader that trusts its order "
+        "chooses other targets.",
+    )
+
+
+def _going_back(events: Events) -> Flagged:
+    """The users who have an event in an earlier row than the one before it in time."""
+    back = events.follows & ~events.tied
+    back[1:] &= events.row[1:] < events.row[:-1]
+    return Flagged.of(events.take(np.flatnonzero(back)).first, len(events.users))
+
+
+@check(
+    warning=Above(0.5),
+    remedies="Cut a long history at its start, as `history[-n:]` does, and write the inputs again.",
+)
+def outdated_input(holdout: Holdout) -> Finding:
+    """Of the inputs of the greatest length, those that keep a history's oldest events.
+
+    Such an input starts with the user's first event, and lacks later ones from before the target.
+    The history is the user's train, or the full log for a user who has none.
+
+    ## Why it matters
+    A sequential model is asked for the next step without seeing the latest ones, and scores far
+    below what it can do.
+    """
+    _need_input_file(holdout)
+    need_order(holdout.clock)
+    need(holdout.input.events, "The input is empty.")
+    lengths, name, log = holdout.input.user_events, holdout.name, holdout.prepared.log.name
+    longest, by_position = int(lengths.values[-1]), holdout.clock.kind == "position"
+    need(lengths.counts[-1] >= 5, "The inputs were not cut to one length.")
+    full_log = holdout.dataset.full_log_rows
+
+    def outdated(given: Events) -> Flagged:
+        target, train = (Events.named(given.shard, s) for s in (TARGET[name], "train"))
+        given = given.of_users((given.lengths == longest) & target.present)
+        history = train | Events.named(given.shard, log).in_rows(full_log).of_users(~train.present)
+        history = history.of_users(given.present)
+        start, end, asked, answer = (
+            history.spread(events.per_user(values, 0))
+            for events, values in (
+                (given, given.first.time),
+                (given, given.last.time),
+                (target, target.first.time),
+                (target, target.first.item),
+            )
+        )
+        # Counted from a list that was cut short, the target has the place of another item.
+        displaced = by_position & (history.time == asked) & (history.item != answer)
+        lacks_newer = history.count((history.time > end) & ((history.time < asked) | displaced)) > 0
+        lacks_older = history.count(history.time < start) > 0
+        cut = given.of_users(lacks_newer | lacks_older)
+        return Flagged.of(cut.of_users(~lacks_older).last, len(cut.users))
+
+    return share_finding(
+        holdout.input.log.summarise(outdated).share(holdout.dataset),
+        f"{name} inputs that were cut to {counted(longest, 'event')}",
+        "[keeps|keep] the oldest events and not the newest",
+        "The history was probably cut at the wrong end.",
+    )
+
+
+@check(
+    error=Above(0.02),
+    remedies="Split whole sessions first, and only then make the prefixes of each side.",
+)
+def shared_sequences(holdout: Holdout) -> Finding:
+    """Targets that train has under another id, after the very same items from the start.
+
+    Popular short sequences recur by chance, so lengths at which a quarter of train's own sequences
+    begin alike are left out, and the limit is raised by twice what their recurrence would give.
+
+    ## Why it matters
+    When the prefixes of a session get ids of their own and are then split, a longer prefix in
+    train holds the answer to a shorter one in the test.
+    """
+    need_supplied(holdout)
+    need_order(holdout.clock)
+    has_input = holdout.name in holdout.intent.supplied_inputs and holdout.prepared.time_fault
+    is_new = 2 * holdout.count(lambda t: t.first & ~t.user_in_train) > holdout.target.users
+    need(has_input or is_new, f"Most {holdout.name} users are in train under their own ids.")
+    need(holdout.train.events, "Train is empty.")
+    share, expected = shared_prefixes(holdout)
+    limit = round(0.02 + 2 * expected / max(share.total, 1), 3)
+    found = share_finding(
+        share,
+        f"{holdout.name} targets with a long enough history",
+        "[is|are] in train under another id, after the same items",
+        details={"by_chance": expected},
+        cases=share.total,
+        limits={"error": limit},
+    )
+    if found.value <= limit:
+        return found
+    if not beyond_chance(share.count, 2 * expected + 1):
+        return found.followed_by("Chance could give as many, so this is only reported.", limits={})
+    return found.followed_by(
+        f"Chance would give about {expected:,.0f}. Prefixes or copies of one session are probably "
+        "on both sides."
+    )
+
+
+@check(
+    error=Above(0),
+    remedies="Take each user's held-out events off their sequence before the training lists are "
+    "cut, shuffled or augmented.",
+)
+def target_in_train_lists(holdout: Holdout) -> Finding:
+    """Without times, targets whose item is in the user's train, but not in their supplied input.
+
+    A real repeat is in the input too, unless that was cut short. As many as the repeats in the
+    data would then explain are only reported. Those at the target's own position are counted by
+    `target-in-train`.
+
+    ## Why it matters
+    The training lists were made from the whole sequence, so the model has been given the answer.
+    """
+    _need_input_file(holdout)
+    need(holdout.prepared.time_fault, "The times tell a copy from a repeat: see target-in-train.")
+    need_targets(holdout)
+    name, train, repeats = INPUT[holdout.name], holdout.train, holdout.train.user_repeats
+    seen = holdout.count(lambda targets: targets.seen) / holdout.target.events
+    rate = max(int(repeats.values @ repeats.counts) / max(train.events, 1), seen)
+
+    def listed(target: Events) -> tuple[Flagged, int]:
+        own, given = (Events.named(target.shard, subset) for subset in ("train", name))
+        unshown = own.of_users(target.present)
+        unshown = unshown.where(~same_item(unshown, given))
+        flags = same_item(target, unshown) & ~same_event(target, own)
+        # In thousandths, how much of a history lies outside the input, where a repeat can hide.
+        hidden = np.minimum(1000 * unshown.lengths // given.lengths.clip(1), 1000)
+        return Flagged.where(target, flags), int(target.spread(hidden).sum())
+
+    flagged, hidden = holdout.target.log.summarise(listed)
+    found = share_finding(
+        flagged.share(holdout.dataset),
+        f"{holdout.name} targets",
+        "[is|are] in the same user's training lists, but not in the input",
+    )
+    if not flagged.hits:
+        return found
+    if beyond_chance(flagged.hits, LATE_REPEATS * rate * hidden / 1000 + 1):
+        return found.followed_by("The lists were probably made before the targets were held out.")
+    return found.followed_by("Repeats could give as many, so this is only reported.", limits={})
+
+
+@check(
+    warning=Above(0.01),
+    on="test",
+    remedies="If the split was made from a filtered or sampled log, describe that under "
+    "`preprocess`. If not, look for a file that was cut short, or a loop that ends early.",
+)
+def lost_events(holdout: Holdout) -> Finding:
+    """Events of the full log that are in no file of a supplied split, for no reason that shows.
+
+    An event is there if a file has its user and item. The reasons are those that the files bear
+    out: a window or a gap in time, a filter on ratings, event types or labels, a k-core, a greatest
+    length, a cold filter and the choice of targets. The details count the events for each.
+
+    ## Why it matters
+    The result is about other data than the paper says, and what was lost is seldom a fair sample.
+    """
+    need(holdout.dataset.full_log_rows, "No full log was given beside a supplied split.")
+    need_targets(holdout)
+    share, explained, of_absent_users = losses(holdout)
+    found = share_finding(
+        share,
+        "events of the full log",
+        "[is|are] in no subset, and no usual filter explains it",
+        f"{percent(of_absent_users / max(share.count, 1))} of that is from users who are missing "
+        "altogether, as after sampling or a write that stopped early."
+        if of_absent_users
+        else "A filter that the files do not show may have dropped [it|them].",
+        details=explained,
+        cause="target-not-in-log" if 2 * share.count > share.total else None,
+    )
+    reasons = ", ".join(f"{count:,} by {reason}" for reason, count in explained.items())
+    return found.followed_by(f"Others are explained: {reasons}.") if explained else found
+
+
+@check(
+    warning=Above(0),
+    on="test",
+    remedies="Give each event to the test of one fold, as `split.strategy: k_fold` does.",
+)
+def overlapping_folds(holdout: Holdout) -> Finding:
+    """Targets of a supplied fold that another fold tests too.
+
+    It is judged where equal folds divide the same events, and either overlap far less or cover far
+    more than independent draws would, as a partition does, or are copies of each other. The overlap
+    of folds that roll through time, and of independent draws, is only reported.
+
+    ## Why it matters
+    These events count twice in the mean, and the folds agree more than independent ones would.
+    """
+    need_supplied(holdout)
+    dataset, fold = holdout.dataset, holdout.fold
+    folds = need({file.fold for file in dataset.files} - {None, fold}, "There is only one fold.")
+    need_targets(holdout)
+    others = [dataset.supplied_rows(other, "test_target") for other in folds]
+
+    def shared(target: Events) -> tuple[Flagged, int]:
+        train, rows = Events.named(target.shard, "train"), target.shard["row"]
+        is_tested = np.logical_or.reduce([(rows >= r.start) & (rows < r.stop) for r in others])
+        tested = Events(target.shard, mask=is_tested)
+        # A row that the log has twice may be in two tests, but is then in each one's train too.
+        again = same_event(target, tested) & ~same_event(target, train)
+        return Flagged.where(target, again), int(np.count_nonzero(~same_event(train, tested)))
+
+    flagged, untested = holdout.target.log.summarise(shared)
+    found = share_finding(
+        flagged.share(dataset), "test targets", "[is|are] tested in another fold too"
+    )
+    if not flagged.hits:
+        return found
+    own, events = len(dataset.supplied_rows(fold, "test_target")), holdout.prepared.events
+    missed = math.prod(max(1 - len(rows) / events, 0) for rows in others)
+    is_alike = len(dataset.supplied_rows(fold)) > 0.98 * events
+    is_alike &= all(own / 1.5 < len(rows) < own * 1.5 for rows in others)
+    if not is_alike or not (holdout.prepared.time_fault or overlap_cause(holdout)):
+        return found.followed_by("The folds are no partition of one set of events.", limits={})
+    if found.value > 0.99 and missed > 0.2 and own >= FEW:
+        return found.followed_by("The folds were probably all drawn with one seed.")
+    by_chance = (1 - missed) * flagged.total, missed * holdout.train.events
+    if any(
+        2 * n + 20 < usual for n, usual in zip((flagged.hits, untested), by_chance, strict=True)
+    ):
+        return found.followed_by(
+            "Otherwise the folds are a partition, so their bounds are probably off."
+        )
+    return found.followed_by(
+        f"Independent draws would share {percent(1 - missed)}, so the folds seem to be such draws.",
+        limits={},
+    )

@@ -1,0 +1,91 @@
+"""How far two sets of events disagree on which items are popular, and how far chance would."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from splitaudit.audit.measuring.holdout import Holdout
+from splitaudit.audit.measuring.profile import Profile
+from splitaudit.data.arrays import Array
+from splitaudit.data.events import Events
+from splitaudit.data.summaries import Scatter, ValueCounts
+
+_DEVIATIONS = 3
+
+
+def users_by_item(log: Profile, part: Callable[[Events], Events] | None = None) -> Array:
+    """How many users each item has, in all events or a part. One user's repeats are no trend."""
+    items, has_repeats = len(log.dataset.catalogue), log.user_repeats.values.any()
+    if not (part or has_repeats):
+        return log.log.item_counts
+
+    def count(events: Events) -> Scatter:
+        own = part(events) if part else events
+        return Scatter(np.add, items, own.item[~own.repeats] if has_repeats else own.item)
+
+    return log.log.summarise(count).dense
+
+
+def excess_distance(known: Array, new: Array, margin: float = _DEVIATIONS) -> float:
+    """The total variation distance of two counts, over `known`'s items, beyond chance.
+
+    Chance divides each item's events between the two at random, and is allowed a `margin` of
+    standard deviations. The result is 0 for what it could give, and 1 for no item in common.
+    """
+    known, new = known[known > 0], new[known > 0]
+    if not new.any():
+        return 0
+    pooled = known + new
+    share = float(new.sum() / pooled.sum())
+    totals = ValueCounts.of(pooled)
+    deviations = np.array([_mean_deviation(n, share) for n in totals.values.tolist()])
+    variance = (totals.values * share * (1 - share) - deviations**2) @ totals.counts
+    chance = deviations @ totals.counts + margin * math.sqrt(max(variance, 0))
+    found, most = np.abs(new - share * pooled).sum(), 2 * share * known.sum()
+    return float((found - chance) / (most - chance)) if found > chance else 0
+
+
+def _mean_deviation(trials: int, p: float) -> float:
+    """A binomial count's mean absolute deviation, by de Moivre's formula."""
+    k = math.floor(trials * p) + 1
+    ways = math.lgamma(trials + 1) - math.lgamma(k + 1) - math.lgamma(trials - k + 1)
+    return 2 * k * math.exp(ways + k * math.log(p) + (trials - k + 1) * math.log1p(-p))
+
+
+def drift(holdout: Holdout) -> float:
+    """The `excess_distance` that train shows within itself, when cut as the split may have been.
+
+    It is the greater of two: of each user's last event from the others, and of train's last
+    stretch from its earlier part. Without any order of events it is 0.
+    """
+    train = holdout.train
+    cuts: list[tuple[Callable[[Events], Events], Callable[[Events], Events]]] = []
+    if holdout.clock.kind != "none":
+        cuts.append((lambda events: events - events.last, lambda events: events.last))
+    if not holdout.prepared.time_fault and (own := train.log.span) and holdout.target.log.span:
+        held, half = holdout.target.log.span, train.events // 2
+        middle, as_many = train.log.times_at([half, max(train.events - holdout.target.events, 0)])
+        end = max(min(own.last - (held.last - own.last), as_many), middle) - 1
+        start = end + min(max(held.first - own.last, 0), (own.last - end) // 2)
+        cuts.append((lambda e: e.between(None, end), lambda e: e.between(start, None)))
+    counts = ([users_by_item(train, part) for part in parts] for parts in cuts)
+    return max((excess_distance(early, late, margin=0) for early, late in counts), default=0)
+
+
+def seems_renumbered(holdout: Holdout) -> bool:
+    """Whether the held-out items are just the lowest ids, as an encoder of their own gives them.
+
+    Drawn as train's are, they would have left gaps, and would have had higher ids too.
+    """
+    known, new = holdout.train.log.item_counts, holdout.target.log.item_counts
+    if not holdout.dataset.catalogue.numeric:
+        return False
+
+    def is_dense(counts: Array) -> bool:
+        items, expected = np.flatnonzero(counts), known * (counts.sum() / known.sum())
+        if items[0] > 1 or items[-1] - items[0] >= len(items):
+            return False
+        return bool(min(np.exp(-expected[items]).sum(), expected[items[-1] + 1 :].sum()) >= 10)
+
+    return is_dense(new) or is_dense(new + holdout.input.log.item_counts)
