@@ -1,7 +1,8 @@
 """The `check` decorator, and the one registry of checks: the audit's, the studies' and users' own.
 
-A check's *subject* is the type of its parameter. The audit checks a `Profile` or a `Holdout`. A
-study keeps its checks in `studies/NAME/checks.py`, where each subject has `study = "NAME"`.
+A check's *subject* is the type of its parameter. The audit checks a `Profile`, a `Holdout` or
+`NegativeLists`. A study keeps its checks in `studies/NAME/checks.py`, where each subject has
+`study = "NAME"`.
 """
 
 import inspect
@@ -17,6 +18,7 @@ from typing import Any, NamedTuple, get_type_hints
 
 from splitaudit.audit.findings import Finding, Skip, share_finding
 from splitaudit.audit.measuring.holdout import Holdout
+from splitaudit.audit.measuring.negatives import NegativeLists
 from splitaudit.audit.measuring.profile import Profile
 from splitaudit.audit.measuring.shares import Share
 from splitaudit.audit.remedies import Remedy
@@ -31,6 +33,7 @@ _SECTIONS = re.compile(r"(.+?)\s*## Why it matters\s+(.+?)(?:\s*## How to fix\s+
 _SCOPES: dict[type, tuple[Scope, ...]] = {
     Profile: ("raw", "prepared"),
     Holdout: ("validation", "test"),
+    NegativeLists: ("test",),
 }
 
 Measure = Callable[[Any], Finding | Share]
@@ -155,6 +158,11 @@ def check(
     return register
 
 
+def share_with(study: str, *checks: Check) -> None:
+    """Lets a study run some of the audit's checks, under the limits in its own section."""
+    REGISTRY.update({(study, shared.id): shared for shared in checks})
+
+
 def _missing_column_reason(column: str, files: int) -> str:
     """Why a check that declared this column is skipped."""
     what = f"{column} column (data.{column})" if isinstance(column, Role) else f"column {column!r}"
@@ -172,6 +180,7 @@ def _counted_noun(share: Share, subject: Profile | Holdout) -> str:
 FAMILIES = (
     "integrity",
     "supplied",
+    "negatives",
     "leakage",
     "shortcuts",
     "cold_start",
@@ -187,7 +196,7 @@ def all_checks(study: str | None = None) -> Mapping[str, Check]:
     """The audit's checks by id, or else a study's: ours by family, then users' own."""
     homes = [f"studies.{study}.checks"] if study else [f"audit.checks.{name}" for name in FAMILIES]
     rank = {import_module(f"splitaudit.{home}").__name__: n for n, home in enumerate(homes)}
-    own = (check for check in REGISTRY.values() if check.study == study)
+    own = (check for (owner, _), check in REGISTRY.items() if owner == study)
     ordered = sorted(own, key=lambda check: rank.get(check.function.__module__, len(rank)))
     return {check.id: check for check in ordered}
 

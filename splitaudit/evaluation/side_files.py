@@ -1,6 +1,6 @@
 """Files that are read beside the log, above all the ranked lists of a user's own model.
 
-The readers of ranks and of negatives share the first three functions.
+The reader of ranks shares the first three functions.
 """
 
 from collections.abc import Iterable, Mapping

@@ -9,6 +9,7 @@ from splitaudit.about import __version__
 from splitaudit.audit.findings import Finding, Skip
 from splitaudit.audit.judging import Setting, attempt, judge
 from splitaudit.audit.measuring.holdout import Holdout, holdouts
+from splitaudit.audit.measuring.negatives import NegativeLists, faults_beside
 from splitaudit.audit.measuring.profile import Profile, Provenance
 from splitaudit.audit.measuring.stats import sample_users, stats
 from splitaudit.audit.measuring.traffic import Calendar
@@ -17,9 +18,11 @@ from splitaudit.audit.remedies import Situation
 from splitaudit.config.schema import OTHER_COMMANDS
 from splitaudit.data.log import Log
 from splitaudit.data.split import HoldoutName, Split
+from splitaudit.errors import InputError
 from splitaudit.pipeline.prepare import Pipeline
 from splitaudit.preprocessing.core import Core
 from splitaudit.progress import announce
+from splitaudit.reading.negatives import read_negatives
 from splitaudit.results import (
     Audit,
     CheckResult,
@@ -91,8 +94,9 @@ class Auditor:
             checks += [
                 CheckResult(id=check.id, on="test", status="skipped", message=NO_SPLIT)
                 for check in all_checks().values()
-                if {"validation", "test"} & {*check.scopes}
+                if check.subject is Holdout
             ]
+        checks += self._judge_negatives(pipeline, last.split if last else None)
         alias = _Aliases(config.report.show_ids)
         audit = Audit(
             checks=[c.model_copy(update={"examples": [*map(alias, c.examples)]}) for c in checks],
@@ -139,6 +143,26 @@ class Auditor:
         ]
         return _ExaminedSplit(split, figures, held, judged)
 
+    def _judge_negatives(self, pipeline: Pipeline, split: Split | None) -> Iterator[CheckResult]:
+        """Runs the checks of the sampled negatives that came with the data, for its last fold."""
+        config, path = pipeline.config, pipeline.source.negatives
+        lists: NegativeLists | Skip = Skip(
+            "No sampled negatives were found." if split else NO_SPLIT
+        )
+        if path:
+            supplied = split if split and split.intent.strategy == "supplied" else None
+            try:
+                file = read_negatives(path, config.data)
+                lists = faults_beside(file, pipeline.everything, supplied)
+            except InputError as error:  # The split itself can be audited all the same.
+                lists = Skip(f"The negatives could not be read. {error}")
+        for check in all_checks().values():
+            if check.subject is NegativeLists:
+                setting = config.checks.get(check.id) or Setting()
+                found = lists if isinstance(lists, Skip) else attempt(check, lists, setting)
+                fold = split.fold if split else None
+                yield judge(check, found, "test", setting, self._started.date(), fold)
+
     def _calendar(self, pipeline: Pipeline) -> Calendar:
         whole = pipeline.full_log.raw if pipeline.full_log else pipeline.everything
         if whole not in self._calendars:
@@ -173,7 +197,7 @@ class Auditor:
         situation = Situation(subject, config.preprocess, config.split)
         today, blanket = self._started.date(), config.checks.get("no-timestamps")
         for check in all_checks().values():
-            if on not in check.scopes:
+            if on not in check.scopes or not isinstance(subject, check.subject):
                 continue
             setting = config.checks.get(check.id) or Setting()
             if isinstance(subject, Holdout):

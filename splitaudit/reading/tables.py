@@ -176,3 +176,11 @@ def distinct(names: Iterable[str]) -> tuple[str, ...]:
             name = f"{name} (column {number})"
         seen[name] = None
     return tuple(seen)
+
+
+def negatives_column(table: RawTable) -> str | None:
+    """The column that lists each row's sampled negatives, as ReChorus's `neg_items` does."""
+    names = r"neg(ative)?(s|_?(item|sample)s|_?item_?(ids|id_?list|list))"
+    return next(
+        (c for c in table.columns if re.fullmatch(names, c.partition(":")[0].lower())), None
+    )

@@ -20,8 +20,9 @@ invalid and fails CI. **Unverified** means that the data cannot show whether it 
 **warning** means that a score may not say what it is taken to say. A check without limits reports
 a fact, as **info**, and [the config](config.md#checks) can give it limits. Checks on the log run on
 `raw` and `prepared`, and are judged after preprocessing. Checks on the split run on `validation`
-and `test`. Those of [Sampling](#sampling) belong to [that command](sampling.md), and take their
-limits from `sampling.checks`. A report offers only the fixes that suit its data and config."""
+and `test`. Those of [Sampling](#sampling) belong to [that command](sampling.md), which also runs
+those of [Negatives](#negatives), and takes its limits from `sampling.checks`. A report offers only
+the fixes that suit its data and config."""
 
 
 def listing(checks: Iterable[Check]) -> Iterator[str]:

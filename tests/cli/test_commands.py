@@ -108,7 +108,8 @@ def test_the_docs_name_every_command():
 
 
 def test_each_section_of_the_config_takes_only_its_own_checks():
-    assert not all_checks().keys() & all_checks("sampling").keys()
+    shared = all_checks().keys() & all_checks("sampling").keys()
+    assert shared == {id for id, check in all_checks().items() if check.family == "negatives"}
     for key in ("checks.changed-order", "sampling.checks.cold-items"):
         result = run(f"report log.csv --set {key}=off")
 

@@ -242,8 +242,10 @@ def shared_users(holdout: Holdout) -> Finding:
     )
     if not shared.count or not _seems_a_user_holdout(holdout):
         return found
+    no_times = holdout.prepared.time_fault
     return found.followed_by(
-        "The others are held out whole, so these were probably meant to be new too.",
+        "The others are held out whole, so these were probably meant to be new too."
+        + (" A cut in time, which cannot be seen, could do the same." if no_times else ""),
         headline=f"the {holdout.name} holds out users, but shares {shared.count:,} with train",
         limits={"warning": 0},
         remedies=[Remedy("Move all events of these users to one side, and split by user id.")],

@@ -1,4 +1,4 @@
-"""The checks of `sampling`, and the three subjects that the study measures for them.
+"""The checks of `sampling`, and the subjects that the study measures for them.
 
 `explain` and any config with `sampling.checks` import this, so it imports nothing heavy.
 """
@@ -6,9 +6,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from splitaudit.audit.findings import Finding, Skip, need, share_finding
-from splitaudit.audit.measuring.shares import Share
-from splitaudit.audit.registry import Above, Outside, check
+from splitaudit.audit.checks import negatives
+from splitaudit.audit.findings import Finding, Skip, need
+from splitaudit.audit.registry import Above, check, share_with
 from splitaudit.audit.remedies import Remedy
 from splitaudit.evaluation.estimates import UserMean
 from splitaudit.phrases import counted, fixed, percent
@@ -26,13 +26,6 @@ _MORE_USERS = Remedy(
     "To settle it, make a test with more users. Until then, claim no order for these models."
 )
 _ALL_USERS = Remedy("To settle it, evaluate more users: `sampling: {users: all}`.")
-_REDRAW = Remedy("Draw the lists again with `splitaudit sampling --export`.")
-_MATCH = Remedy("Give the split that the lists were drawn for, or draw them again with `--export`.")
-_REPORT_SKEW = Remedy(
-    "Report these lists as weighted by popularity, not as random. If that is meant, waive "
-    "this under `sampling.checks`."
-)
-_NO_LOG = "the lists came without a training log"
 
 
 class SamplingSubject:
@@ -59,22 +52,6 @@ class PredictionFiles(SamplingSubject):
     """For each model that was given as a file, the share of the items that it leaves unranked."""
 
     unranked: Mapping[str, float]
-
-
-@dataclass(frozen=True)
-class NegativeLists(SamplingSubject):
-    """The faults counted in supplied lists of negatives. What takes a log is None without one.
-
-    `positives` include seen items if `filter_seen`. `unmatched` counts users, and `evaluated` those
-    with a list and a target. `popularity` has the mean percentile of `negatives` and `targets`.
-    """
-
-    duplicates: Share
-    positives: Share | None
-    filter_seen: bool = False
-    unmatched: Share | None = None
-    evaluated: int = 0
-    popularity: Mapping[str, float] | None = None
 
 
 @check(error=Above(0), remedies=[_RANK_ALL])
@@ -196,65 +173,13 @@ def short_predictions(files: PredictionFiles) -> Finding:
     )
 
 
-@check(error=Above(0), remedies=[_REDRAW])
-def positive_negatives(lists: NegativeLists) -> Finding:
-    """Supplied negatives that are the user's own target, or a seen item that is filtered.
-
-    ## Why it matters
-    A model is marked down for ranking high what the user did choose.
-    """
-    unknown = "The targets are unknown: the file names none, and came without a log."
-    are = "[is|are] their user's target"
-    are += ", or in their user's history" if lists.filter_seen else ""
-    so = "A model is marked down for ranking them high."
-    return share_finding(need(lists.positives, unknown), "negatives", are, so)
-
-
-@check(warning=Above(0), remedies=[_REDRAW])
-def duplicate_negatives(lists: NegativeLists) -> Finding:
-    """Supplied negatives that repeat an item of the same list.
-
-    ## Why it matters
-    The list has fewer different items than the protocol states.
-    """
-    are = "[repeats|repeat] an item of the same list"
-    return share_finding(lists.duplicates, "negatives", are, "Each counts twice.")
-
-
-@check(warning=Above(0), remedies=[_MATCH])
-def unmatched_negatives(lists: NegativeLists) -> Finding:
-    """Users with no list or no target, or whose list has an unknown item or another target.
-
-    ## Why it matters
-    The lists were probably drawn for another split.
-    """
-    return share_finding(
-        need(lists.unmatched, f"There is nothing to match: {_NO_LOG}."),
-        "users",
-        "[has|have] no list, no target, or a list with an unknown item or another target",
-        f"Only the {counted(lists.evaluated, 'user')} with a list and a target are evaluated, "
-        "and without the unknown items.",
-        headline="the lists of {} of the users do not match the split",
-    )
-
-
-@check(warning=Outside(0.6), remedies=[_REPORT_SKEW])
-def skewed_negatives(lists: NegativeLists) -> Finding:
-    """The share of the items that are less popular than the mean supplied negative.
-
-    ## Why it matters
-    Uniform draws give half. Scores on other lists cannot be compared with those on uniform ones.
-    """
-    popularity = need(lists.popularity, f"Popularity is unknown: {_NO_LOG}.")
-    negatives, targets = popularity["negatives"], popularity["targets"]
-    return Finding(
-        value=negatives,
-        headline=f"the negatives lean towards {'' if negatives > 0.5 else 'un'}popular items",
-        message=f"The mean negative is more popular than {percent(negatives)} of the items, "
-        f"against 50% for uniform draws and {percent(targets)} for the mean target.",
-        details={"targets": targets},
-        cases=lists.duplicates.total,
-    )
+share_with(
+    SamplingSubject.study,
+    negatives.positive_negatives,
+    negatives.duplicate_negatives,
+    negatives.unmatched_negatives,
+    negatives.skewed_negatives,
+)
 
 
 def _gap(gap: UserMean) -> str:

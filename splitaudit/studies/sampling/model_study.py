@@ -22,7 +22,6 @@ from splitaudit.studies.sampling.checks import (
     MOST_UNRANKED,
     Leaderboards,
     PredictionFiles,
-    SamplingSubject,
     short_predictions,
 )
 from splitaudit.studies.sampling.evaluation_data import EvaluationData
@@ -59,7 +58,7 @@ NEEDS_TRUTH = Skipped(
 class StudyOutcome:
     """The parts of a `SamplingAudit` that a study fills in, and the `subjects` of its checks."""
 
-    subjects: Sequence[SamplingSubject]
+    subjects: Sequence[object]
     answer: Answer | None = None
     setup: Setup | None = None
     scenarios: list[Scenario] = field(default_factory=list)

@@ -10,6 +10,7 @@ import polars as pl
 
 from splitaudit.audit.gate import split_alerts
 from splitaudit.audit.judging import judge_study
+from splitaudit.audit.measuring.negatives import faults_without_log
 from splitaudit.config.loading import ConfigLike
 from splitaudit.data.log import Log
 from splitaudit.data.schema import Source
@@ -32,6 +33,7 @@ from splitaudit.reading.files import (
     without_partition_values,
 )
 from splitaudit.reading.layouts.folders import subset_of
+from splitaudit.reading.negatives import Negatives, read_negatives
 from splitaudit.reading.options import NONE
 from splitaudit.reading.sources import open_log
 from splitaudit.render.outcome import kept_sentence
@@ -51,9 +53,9 @@ from splitaudit.studies.sampling.model_study import (
 from splitaudit.studies.sampling.negatives import (
     NCF,
     Drawn,
-    Negatives,
     SuppliedLists,
-    read_negatives,
+    record_of,
+    summary_of,
     write_negatives,
 )
 from splitaudit.studies.sampling.options import InFolder, SamplingOptions
@@ -270,7 +272,9 @@ class _SamplingRun:
         lists = self._read_negatives()
         reason = "They need a training log. Give the split's train file too."
         skipped = [Skipped(what=_STUDY, reason=reason)]
-        return StudyOutcome([lists.faults()], negatives=lists.summary({}), skipped=skipped)
+        return StudyOutcome(
+            [faults_without_log(lists)], negatives=summary_of(lists, {}), skipped=skipped
+        )
 
     def of_models(self, objects: Mapping[str, Any], predictions: Mapping[str, Any]) -> StudyOutcome:
         """Train the models, and compare their order under each sampler with that on all items."""
@@ -395,7 +399,7 @@ class _SamplingRun:
 
     def _read_negatives(self) -> Negatives:
         file = read_negatives(self.given.negatives, self.config.data)
-        self.inputs.append(file.record)
+        self.inputs.append(record_of(file))
         return file
 
     @property
