@@ -28,11 +28,43 @@ from splitaudit.data.split import INPUT, TARGET
 from splitaudit.phrases import counted, percent
 
 _SORT = "Sort the file by user and time, with a stable sort so that ties keep their order."
-_MISMATCH = 0.25
+_MISMATCH, _MISMATCH_WITHOUT_TIMES = 0.2, 0.35
 
 
 def _need_input_file(holdout: Holdout) -> None:
     need(holdout.name in holdout.intent.supplied_inputs, "No input file was supplied.")
+
+
+@check(
+    error=Above(0),
+    remedies="Fit one encoder on the whole log or on train, and number every file with it.",
+)
+def renumbered_items(holdout: Holdout) -> Finding:
+    """The held-out items are just the lowest ids, as an encoder of their own leaves them.
+
+    Drawn as train's are, they would have left gaps, and would have had higher ids too. One encoder
+    that met the held-out file first does the same, so it passes if the same items are plainly
+    popular in both. Where their popularity cannot tell, it is a warning.
+
+    ## Why it matters
+    The same id then means another item in each file, and every score is noise.
+    """
+    name = holdout.name
+    _need_both_sides(holdout)
+    need(holdout.dataset.catalogue.numeric, "The item ids are not whole numbers.")
+    if not popularity.has_lowest_ids(holdout) or popularity.compare(holdout).agrees:
+        message = f"Nothing suggests that another encoder numbered the {name} items."
+        return Finding(0, f"the {name} items seem to be numbered as train's", message, "count")
+    differs = popularity.compare(holdout).beyond_drift > _MISMATCH / 2
+    return Finding(
+        value=1,
+        unit="count",
+        headline=f"the {name} items seem to be numbered by another encoder than train's",
+        message=f"The {name} has just the lowest item ids, without a gap"
+        f"{', and other ones are popular in it than in train' if differs else ''}. "
+        "An encoder was probably fitted on each file by itself.",
+        limits=None if differs else {"warning": 0},
+    )
 
 
 @check(
@@ -44,45 +76,38 @@ def popularity_mismatch(holdout: Holdout) -> Finding:
     """How far the targets and train disagree on which items are popular, beyond chance and drift.
 
     It is the total variation distance between their counts of users for each of train's items,
-    from 0 for what chance gives to 1 for no item in common. Where events have an order, twice the
-    drift that train shows within itself is allowed too. If the held-out items are also just the
-    lowest ids without a gap, as an encoder of their own leaves them, a third of the limit gives a
-    warning, and the limit an error.
+    from 0 for what chance gives to 1 for no item in common, less the drift that train shows within
+    itself. Without times that drift is unknown, and the limit is 0.35.
 
     ## Why it matters
-    Either the same id means another item in each file, and every score is noise, or the targets
-    were not drawn as train was, and baselines that learn popularity lose for no fault of theirs.
+    Either the same id means another item in each file, or the targets were not drawn as train was,
+    and baselines that learn popularity lose for no fault of theirs.
     """
+    _need_both_sides(holdout)
+    both, name, no_times = popularity.compare(holdout), holdout.name, holdout.prepared.time_fault
+    limit = _MISMATCH_WITHOUT_TIMES if no_times else _MISMATCH
+    found = Finding(
+        value=both.beyond_drift,
+        headline=f"other items are popular in the {name} than in train",
+        message=f"The popularity of items in the {name} is {both.beyond_drift:.2f} further from "
+        f"that in train than chance {'and its own drift ' * bool(both.drift)}would put it "
+        "(0 is alike and 1 is apart).",
+        unit="distance",
+        details={"beyond_chance": both.distance, "drift": both.drift},
+        limits={"warning": limit},
+        cause="renumbered-items" if popularity.has_lowest_ids(holdout) else None,
+        cases=both.targets,
+        fraction=True,
+    )
+    causes = "Its items may be numbered by another encoder, or its targets not drawn as train was."
+    causes += " Without times, a change of fashion cannot be ruled out." if no_times else ""
+    return found.followed_by(causes) if found.value > limit else found
+
+
+def _need_both_sides(holdout: Holdout) -> None:
     need_supplied(holdout)
     need_targets(holdout)
     need(holdout.train.events, "Train is empty.")
-    known, new = map(popularity.users_by_item, (holdout.train, holdout.target))
-    distance, name = popularity.excess_distance(known, new), holdout.name
-    renumbered = popularity.seems_renumbered(holdout)
-    drift = popularity.drift(holdout) if distance else 0
-    value = max(distance - 2 * drift, 0)
-    allowed = "chance" if holdout.clock.kind == "none" else "chance and train's own drift"
-    found = Finding(
-        value=value,
-        headline=f"other items are popular in the {name} than in train",
-        message=f"The popularity of items in the {name} is {value:.2f} further from that in train "
-        f"than {allowed} would put it (0 is alike and 1 is apart).",
-        unit="distance",
-        details={"beyond_chance": distance, "drift": drift},
-        cases=int(new[known > 0].sum()),
-        fraction=True,
-    )
-    if renumbered and value > _MISMATCH / 3:
-        return found.followed_by(
-            "Its items are just the lowest ids, without a gap, so another encoder probably "
-            "numbered them.",
-            headline=f"the {name} items seem to be numbered by another encoder than train's",
-            limits={"warning": _MISMATCH / 3, "error": _MISMATCH},
-        )
-    causes = "Its items may be numbered by another encoder, or its targets not drawn as train was."
-    if holdout.prepared.time_fault:
-        causes += " Without times, a change of fashion cannot be ruled out."
-    return found.followed_by(causes) if value > _MISMATCH else found
 
 
 @check(warning=Above(0), remedies=_SORT)
@@ -196,12 +221,11 @@ def shared_sequences(holdout: Holdout) -> Finding:
     When the prefixes of a session get ids of their own and are then split, a longer prefix in
     train holds the answer to a shorter one in the test.
     """
-    need_supplied(holdout)
+    _need_both_sides(holdout)
     need_order(holdout.clock)
     has_input = holdout.name in holdout.intent.supplied_inputs and holdout.prepared.time_fault
     is_new = 2 * holdout.count(lambda t: t.first & ~t.user_in_train) > holdout.target.users
     need(has_input or is_new, f"Most {holdout.name} users are in train under their own ids.")
-    need(holdout.train.events, "Train is empty.")
     share, expected = shared_prefixes(holdout)
     limit = round(0.02 + 2 * expected / max(share.total, 1), 3)
     found = share_finding(

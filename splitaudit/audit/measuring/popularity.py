@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,6 +14,42 @@ from splitaudit.data.events import Events
 from splitaudit.data.summaries import Scatter, ValueCounts
 
 _DEVIATIONS = 3
+
+
+class Popularities(NamedTuple):
+    """The `excess_distance` of the targets from train, and train's own `drift`.
+
+    `correlation` is that of the counts of the targets' items, and `targets` are those compared.
+    """
+
+    distance: float
+    drift: float
+    correlation: float
+    targets: int
+
+    @property
+    def beyond_drift(self) -> float:
+        return max(self.distance - self.drift, 0)
+
+    @property
+    def agrees(self) -> bool:
+        """Whether the same items are plainly popular in both."""
+        return self.correlation > 0.3 and self.beyond_drift < 0.02
+
+
+_FOUND = WeakKeyDictionary[Holdout, Popularities]()
+
+
+def compare(holdout: Holdout) -> Popularities:
+    """Holds the targets' items against train's. Two checks ask, so the answer is kept."""
+    if holdout not in _FOUND:
+        known, new = users_by_item(holdout.train), users_by_item(holdout.target)
+        distance, items = excess_distance(known, new), holdout.target.items
+        a, b = (counts - counts.mean() for counts in (known[items], new[items]))
+        correlation = float(a @ b / (math.sqrt((a @ a) * (b @ b)) or 1))
+        own = drift(holdout) if distance else 0
+        _FOUND[holdout] = Popularities(distance, own, correlation, int(new[known > 0].sum()))
+    return _FOUND[holdout]
 
 
 def users_by_item(log: Profile, part: Callable[[Events], Events] | None = None) -> Array:
@@ -56,16 +94,16 @@ def _mean_deviation(trials: int, p: float) -> float:
 def drift(holdout: Holdout) -> float:
     """The `excess_distance` that train shows within itself, when cut as the split may have been.
 
-    It is the greater of two: of each user's last event from the others, and of train's last
-    stretch from its earlier part. Without any order of events it is 0.
+    That is each user's last event from the others, or, if greater where the targets follow train,
+    its last stretch from its earlier part. Without any order of events it is 0.
     """
-    train = holdout.train
+    train, own, held = holdout.train, holdout.train.log.span, holdout.target.log.span
     cuts: list[tuple[Callable[[Events], Events], Callable[[Events], Events]]] = []
     if holdout.clock.kind != "none":
         cuts.append((lambda events: events - events.last, lambda events: events.last))
-    if not holdout.prepared.time_fault and (own := train.log.span) and holdout.target.log.span:
-        held, half = holdout.target.log.span, train.events // 2
-        middle, as_many = train.log.times_at([half, max(train.events - holdout.target.events, 0)])
+    if own and held and not holdout.prepared.time_fault and holdout.middle_times[0] >= own.last:
+        ranks = [train.events // 2, max(train.events - holdout.target.events, 0)]
+        middle, as_many = train.log.times_at(ranks)
         end = max(min(own.last - (held.last - own.last), as_many), middle) - 1
         start = end + min(max(held.first - own.last, 0), (own.last - end) // 2)
         cuts.append((lambda e: e.between(None, end), lambda e: e.between(start, None)))
@@ -73,11 +111,8 @@ def drift(holdout: Holdout) -> float:
     return max((excess_distance(early, late, margin=0) for early, late in counts), default=0)
 
 
-def seems_renumbered(holdout: Holdout) -> bool:
-    """Whether the held-out items are just the lowest ids, as an encoder of their own gives them.
-
-    Drawn as train's are, they would have left gaps, and would have had higher ids too.
-    """
+def has_lowest_ids(holdout: Holdout) -> bool:
+    """Whether the held-out items are the lowest ids without a gap, as chance would not have it."""
     known, new = holdout.train.log.item_counts, holdout.target.log.item_counts
     if not holdout.dataset.catalogue.numeric:
         return False
