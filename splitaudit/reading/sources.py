@@ -37,7 +37,7 @@ from splitaudit.reading.roles import (
     in_usual_order,
     reference_to,
 )
-from splitaudit.reading.tables import RawTable, key_of
+from splitaudit.reading.tables import RawTable, key_of, negatives_column
 from splitaudit.reading.times.inference import TimeColumn, Times, infer_times, looks_like_times
 from splitaudit.reading.times.parsing import PER_SECOND
 
@@ -208,6 +208,11 @@ def with_files(source: Source, data: Any, mappings: Mappings) -> Source:
     missing = missing_shards(paths) + (passed_over(data, paths) if source.parts[0].subset else [])
     one_split = any(part.subset and not part.fold for part in source.parts)
     negatives = negatives_beside(data, paths) if one_split else None
+    tests = [part.name for part in source.parts if part.subset == "test_target"]
+    listing = [m.table for m in mappings if [m.table.name] == tests and negatives_column(m.table)]
+    if listing and listing[0].path and not negatives:
+        unread = [c for c in source.unread_columns if c != negatives_column(listing[0])]
+        source, negatives = replace(source, unread_columns=unread), listing[0].path
     return replace(
         source,
         notes=[*missing, *source.notes],

@@ -160,3 +160,19 @@ def test_a_refit_judges_each_holdout_against_its_own_train():
             after.status,
             after.value,
         )
+
+
+def test_a_supplied_user_holdout_that_shares_some_users_names_them():
+    train, test = crowd([1, 5, 9], users=400), crowd([2, 6, 8], users=200, first_user=388)
+    found = supplied(train=train, test_target=test)
+    shared = found.check("shared-users")
+    assert (shared.status, shared.count) == ("warning", 12)
+    assert "12" in shared.headline
+    assert not any("cold_users: drop" in result.fix for result in found.checks)
+
+
+def test_newcomers_and_short_histories_are_no_user_holdout():
+    train = crowd([1, 5, 9], users=400)
+    for days in [10, 11, 12], [4]:
+        found = supplied(train=train, test_target=crowd(days, users=200, first_user=388))
+        assert found.check("shared-users").status == "info"

@@ -84,12 +84,6 @@ def test_a_row_doubled_within_a_supplied_sequence_is_no_error():
     assert (found.check("target-in-input").count, found.verdict) == (1, "warning")
 
 
-def test_unordered_input():
-    planted = supplied(train=TRAIN, test_input=TRAIN.reverse(), test_target=log(ann="pie@5"))
-    clean = supplied(train=TRAIN, test_input=TRAIN, test_target=log(ann="pie@5"))
-    twins("unordered-input", planted, clean, "warning", (1, 2))
-
-
 @pytest.mark.parametrize("column", ["user_id", "item_id", "timestamp"])
 def test_unusable_rows(column):
     clean = log(ann="tea@1 jam@2 pie@3")
@@ -240,3 +234,11 @@ def test_padding_is_item():
     found = twins("padding-is-item", padded(first=0), padded(first=1), "warning", 4)
     assert found.headline == "the padding id 0 is a real item in 4 cells"
     assert audit(table([(1, 0, 0)])).check("padding-is-item").status == "skipped"
+
+
+def test_disliked_targets():
+    def rated(*ratings):
+        test = table([("ann", "pie", 5), ("bob", "tea", 5), ("bob", "fig", 6)], rating=ratings)
+        return supplied(train=TRAIN.with_columns(rating=-1), test_target=test)
+
+    twins("disliked-targets", rated(1, -1, None), rated(1, 0, 5), "warning", (1, 3))

@@ -126,6 +126,11 @@ CASES = [
     case(
         "tied-cut", lambda: together(crowd([1, 2, 3, 3]), crowd(range(-99, 0), users=60)), split=LOO
     ),
+    case(
+        "disliked-targets",
+        lambda: shop().with_columns(rating=pl.col("position") % 4 - 1),
+        split=LOO,
+    ),
     case("input-after-target", shop, split=strategy("random")),
     case("cut-sessions", with_sessions, split=ALL),
     case("cut-sessions", lambda: shop().with_columns(session_id=TIME // 3600), split=LOO),

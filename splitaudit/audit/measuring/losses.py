@@ -74,7 +74,7 @@ def losses(holdout: Holdout) -> Losses:
 def _row_filters(holdout: Holdout, log: Log, rows: range) -> Iterator[tuple[str, Reason]]:
     """The filters that look at one row: a window or a gap in time, and a rating, type or label."""
     held = filter(None, (holdout.validation, holdout))
-    subsets = [holdout.train, *(subset for own in held for subset in (own.input, own.target))]
+    subsets = [holdout.train, *(own.target for own in held)]
     spans = [span for subset in subsets if (span := subset.log.span)]
     if holdout.prepared.time_fault or not holdout.clock.dated:
         spans = [*filter(None, [log.summarise(lambda e: Span.of(_Comparison(e, rows).kept.time))])]

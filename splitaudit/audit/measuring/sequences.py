@@ -6,7 +6,7 @@ import numpy as np
 
 from splitaudit.audit.measuring.holdout import Holdout
 from splitaudit.audit.measuring.shares import Flagged, Share
-from splitaudit.data.arrays import Array, KeySet, recurring
+from splitaudit.data.arrays import Array, KeySet, Mask, recurring
 from splitaudit.data.events import Events
 from splitaudit.data.hashing import checksums
 from splitaudit.data.split import INPUT
@@ -70,7 +70,8 @@ def shared_prefixes(holdout: Holdout) -> SharedPrefixes:
 def _recurrence(holdout: Holdout) -> Array:
     """By length, the share of train's sequences that begin as another of them does.
 
-    Sequences that are the beginning of a longer one are left out, since they may be its prefixes.
+    A sequence that begins a longer one may be a prefix of the same session. So it is the greater
+    share of two: among those that begin no other, and among whole sequences that are equal.
     A large train is sampled by first item, which keeps those that begin alike together.
     """
     one_in = holdout.train.events // _SAMPLED_EVENTS + 1
@@ -84,10 +85,14 @@ def _recurrence(holdout: Holdout) -> Array:
 
     parts = holdout.train.log.summarise(sample)
     hashes, whole, lengths = map(np.concatenate, zip(*parts, strict=True))
+
+    def share_again(among: Mask) -> Array:
+        own = lengths[among]
+        again = np.bincount(own.take(recurring(hashes[among])), minlength=_LONGEST + 1)
+        return np.asarray(again / np.bincount(own, minlength=_LONGEST + 1).clip(1))
+
     is_longest = ~KeySet(hashes[hashes != whole]).holds(whole)
-    hashes, lengths = hashes[is_longest], lengths[is_longest]
-    again = np.bincount(lengths.take(recurring(hashes)), minlength=_LONGEST + 1)
-    return np.asarray(again / np.bincount(lengths, minlength=_LONGEST + 1).clip(1))
+    return np.asarray(np.maximum(share_again(is_longest), share_again(hashes == whole)))
 
 
 def _lengths(events: Events) -> Array:
