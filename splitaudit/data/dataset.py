@@ -111,13 +111,15 @@ class Dating:
 
     `undated` rows have a stand-in for a time, and `absent` ones are certainly not in the log.
     `events_used` counts, by fold, the prepared log's events that some subset has. With
-    `renumbered`, the log has other ids for the users, the items or both.
+    `renumbered`, the log has other ids for the users, the items or both. `rows_used` has, for each
+    fold that leaves some of the log out, the positions of the log's rows that each subset has.
     """
 
     undated: Mask
     absent: Mask
     events_used: Mapping[int | None, int]
     renumbered: bool
+    rows_used: Mapping[int | None, Mapping[Subset, Array]]
 
 
 @dataclass(frozen=True)

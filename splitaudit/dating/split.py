@@ -19,6 +19,7 @@ from splitaudit.data.arrays import (
     among,
     bounds_of,
     changes,
+    distinct,
     positions,
     runs,
     stable_order,
@@ -81,7 +82,12 @@ def date_split(split: Source, prepared: Prepared, engine: Engine) -> DatedSplit:
     kept = keeps_ids(matching.users, ids[0]), keeps_ids(matching.items, ids[1])
     absent = _absent(own.graph, matching, ids, kept, log, prepared).take(own.pair)
     used = {n: _events_used(fold, rows, dater, absent, log) for n, fold in own.folds.items()}
-    dating = Dating(own.by_row(~dater.dated), own.by_row(absent), used, not all(kept))
+    rows_used = {
+        number: {name: log.rows_of(dater.event[at.start : at.stop]) for name, at in fold.items()}
+        for number, fold in own.folds.items()
+        if used[number] < len(log.time)
+    }
+    dating = Dating(own.by_row(~dater.dated), own.by_row(absent), used, not all(kept), rows_used)
     everything = _load(split, own, own.by_row(dater.time), engine)
     whole = prepared.raw.dataset
     dataset = replace(everything.dataset, clock=whole.clock, span=whole.span, dating=dating)
@@ -95,6 +101,7 @@ class _LogPairs:
     graph: Graph
     bounds: Array
     time: Array
+    row: Array
     user_keys: Array
     item_keys: Array
 
@@ -103,16 +110,21 @@ class _LogPairs:
         def by_item(events: Events) -> tuple[Array, ...]:
             order = stable_order(events.user, events.item)
             item = events.item.take(order).astype(np.int32)
-            return events.shard["user_key"], events.lengths, item, events.time.take(order)
+            time, row = events.time.take(order), events.row.take(order)
+            return events.shard["user_key"], events.lengths, item, time, row
 
-        keys, lengths, item, time = map(np.concatenate, zip(*log.each(by_item), strict=True))
+        keys, lengths, item, time, row = map(np.concatenate, zip(*log.each(by_item), strict=True))
         users = np.argsort(keys)  # An order that does not depend on the shards.
         at = runs(bounds_of(lengths).take(users), lengths.take(users))
         user = np.repeat(np.arange(len(users), dtype=np.int32), lengths.take(users))
         items = log.dataset.catalogue.keys
         graph, opens = Graph.of(user, item.take(at), (len(users), len(items)))
         bounds = np.flatnonzero(np.append(opens, True))
-        return _LogPairs(graph, bounds, time.take(at), keys.take(users), items)
+        return _LogPairs(graph, bounds, time.take(at), row.take(at), keys.take(users), items)
+
+    def rows_of(self, events: Array) -> Array:
+        """The positions in the log's files of those events that were matched, in file order."""
+        return distinct(self.row.take(events[events != UNMATCHED]))
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,8 @@ class Auditor:
         divided = prepared
         if dating := pipeline.everything.dataset.dating:
             checks = [*map(_without_ids, checks)] if dating.renumbered else checks
-            divided = Profile(pipeline.prepared.log, Provenance(raw=raw, ledger=log.ledger))
+            provenance = Provenance(raw=raw, ledger=log.ledger, dated_from=log.log)
+            divided = Profile(pipeline.prepared.log, provenance)
             divided.traffic = prepared.traffic  # Stand-in times must not pass for a spike.
 
         # Only the last fold's subsets are kept, so that memory does not grow with the folds.

@@ -202,9 +202,19 @@ def test_real_repeats_are_not_targets_in_lists(items, longest):
     assert listed(rows(range(1, 24)), rows([24])).check("target-in-train-lists").status != "error"
 
 
-def test_lost_events():
+@pytest.fixture(params=[[], ["timestamp", "rating"]], ids=["times", "dated from the log"])
+def beside(request):
+    def audited(events, files):
+        return audit(
+            events, {n: rows.drop(request.param, strict=False) for n, rows in files.items()}
+        )
+
+    return audited
+
+
+def test_lost_events(beside):
     events = steady()
-    planted, clean = audit(events, cut(events.filter(USER < 500))), audit(events, cut(events))
+    planted, clean = beside(events, cut(events.filter(USER < 500))), beside(events, cut(events))
     found = twins("lost-events", planted, clean, "warning")
     assert 0.9 < found.count / events.filter(USER >= 500).height <= 1
     assert "users who are missing" in found.message
@@ -229,13 +239,13 @@ LOO = {"strategy": "leave_one_out"}
         ([], CUT | {"target": "all", "validation": "by_time", "gap": "5d"}),
     ],
 )
-def test_the_usual_filters_explain_what_a_split_lacks(steps, split):
+def test_the_usual_filters_explain_what_a_split_lacks(steps, split, beside):
     events = steady(lengths=(2, 16), items=1500).with_columns(rating=TIME % 5 + 1)
     made = splitaudit.report(events, {"preprocess": steps, "split": split})
     names = [name for name in made.stats if name.endswith(("train", "target"))]
     keys = {"user_id": "user", "item_id": "item"}
     files = {n: events.join(made.table(n).select(**keys), on=[*keys], how="semi") for n in names}
-    found = audit(events, files).check("lost-events")
+    found = beside(events, files).check("lost-events")
     assert found.status == "ok"
     assert found.details
 

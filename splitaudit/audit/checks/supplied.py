@@ -306,19 +306,19 @@ def lost_events(holdout: Holdout) -> Finding:
     ## Why it matters
     The result is about other data than the paper says, and what was lost is seldom a fair sample.
     """
-    need(holdout.dataset.full_log_rows, "No full log was given beside a supplied split.")
+    has_log = holdout.dataset.full_log_rows or holdout.dataset.dating
+    need(has_log, "No full log was given beside a supplied split.")
     need_targets(holdout)
     share, explained, of_absent_users = losses(holdout)
     found = share_finding(
         share,
         "events of the full log",
         "[is|are] in no subset, and no usual filter explains it",
-        f"{percent(of_absent_users / max(share.count, 1))} of that is from users who are missing "
-        "altogether, as after sampling or a write that stopped early."
-        if of_absent_users
+        "Most are of users who are missing altogether, as after sampling or a write that stopped "
+        "early."
+        if 2 * of_absent_users > share.count
         else "A filter that the files do not show may have dropped [it|them].",
         details=explained,
-        cause="target-not-in-log" if 2 * share.count > share.total else None,
     )
     reasons = ", ".join(f"{count:,} by {reason}" for reason, count in explained.items())
     return found.followed_by(f"Others are explained: {reasons}.") if explained else found

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,8 @@ from splitaudit.data.arrays import Mask, lazy
 from splitaudit.data.events import Events, same_item
 from splitaudit.data.log import Log
 from splitaudit.data.schema import Role, is_among
-from splitaudit.data.split import TARGET
 from splitaudit.data.summaries import Scatter, Span
+from splitaudit.results import Subset
 
 
 class Losses(NamedTuple):
@@ -26,74 +27,93 @@ class Losses(NamedTuple):
 
 @dataclass(frozen=True)
 class _Comparison:
-    """One shard of the full log, beside the rows of one fold's files."""
+    """One shard of the full log. `subset` gives the rows of one subset, or of all.
+
+    Events are matched by user and item alone, so rounded times and dropped repeats are no loss.
+    """
 
     log: Events
-    rows: range
-
-    @lazy
-    def files(self) -> Events:
-        return Events(self.log.shard).in_rows(self.rows)
+    subset: Callable[[Subset | None], Events]
 
     @lazy
     def kept(self) -> Events:
-        """Matched by user and item alone, so that rounded times and dropped repeats are no loss."""
-        return self.log.where(same_item(self.log, self.files))
-
-    @lazy
-    def lost(self) -> Events:
-        return self.log - self.kept
+        return self.log.where(same_item(self.log, self.subset(None)))
 
 
+Compare = Callable[[Events], _Comparison]
 Reason = Callable[[_Comparison, Events], Mask]
 """Marks those of some events of the log that a filter would have dropped."""
 
 
 def losses(holdout: Holdout) -> Losses:
     """Gives each event that is in no file the first reason that the files bear out, if any."""
-    rows, events = holdout.dataset.supplied_rows(holdout.fold), holdout.prepared.events
-    log = Log(holdout.target.log.shards, holdout.dataset, holdout.prepared.log.name)
-    if not log.summarise(lambda own: len(_Comparison(own, rows).lost)):
-        return Losses(Share(0, events), {}, 0)
-    reasons = dict(_row_filters(holdout, log, rows))
-    reasons |= _count_filters(log, rows, list(reasons.values()))
-    reasons |= _holdout_filters(holdout)
+    log, compare = _beside_the_split(holdout)
+    dating = holdout.dataset.dating
+    is_whole = dating and holdout.fold not in dating.rows_used
+    if is_whole or log.summarise(lambda own: len(compare(own).kept)) == log.size.events:
+        return Losses(Share(0, log.size.events), {}, 0)
+    reasons = dict(_row_filters(holdout, log, compare))
+    reasons |= _count_filters(log, compare, list(reasons.values()))
+    reasons |= _holdout_filters(holdout, log, compare)
 
     def explain(own: Events) -> tuple[Flagged, dict[str, int], int]:
-        both = _Comparison(own, rows)
-        left, counts = both.lost, {}
+        both = compare(own)
+        left, counts = own - both.kept, {}
         for name, reason in reasons.items():
             fits = reason(both, left)
             left, counts[name] = left.where(~fits), int(np.count_nonzero(fits))
-        return Flagged.of(left, len(own)), counts, len(left.of_users(~both.files.present))
+        return Flagged.of(left, len(own)), counts, len(left.of_users(~both.kept.present))
 
     left, counts, absent = log.summarise(explain)
-    return Losses(left.share(holdout.dataset), {k: counts[k] for k in reasons if counts[k]}, absent)
+    share = left.share(log.dataset)
+    if dating:  # Which events the undated rows are is unknown, and the log's ids may be others.
+        rows = holdout.dataset.supplied_rows(holdout.fold)
+        undated = min(int(dating.undated[rows.start : rows.stop].sum()), share.count)
+        share, counts["undated rows"] = Share(share.count - undated, share.total), undated
+    return Losses(
+        share, {reason: count for reason, count in sorted(counts.items()) if count}, absent
+    )
 
 
-def _row_filters(holdout: Holdout, log: Log, rows: range) -> Iterator[tuple[str, Reason]]:
+def _beside_the_split(holdout: Holdout) -> tuple[Log, Compare]:
+    """The prepared log, and how to find the subsets in one of its shards."""
+    dataset, fold = holdout.dataset, holdout.fold
+    if dataset.dating and (log := holdout.prepared.provenance.dated_from):
+        used = dataset.dating.rows_used.get(fold, {})
+
+        def matched(log: Events, name: Subset | None) -> Events:
+            own = (rows for subset, rows in used.items() if name in (None, subset))
+            return log.where(np.logical_or.reduce([np.isin(log.row, rows) for rows in own]))
+
+        return log, lambda events: _Comparison(events, partial(matched, events))
+    names: list[Subset | None] = [None, "train", "test_target"]
+    rows = {name: dataset.supplied_rows(fold, name) for name in names}
+    return holdout.prepared.log, lambda events: _Comparison(
+        events, lambda name: Events(events.shard).in_rows(rows[name])
+    )
+
+
+def _row_filters(holdout: Holdout, log: Log, compare: Compare) -> Iterator[tuple[str, Reason]]:
     """The filters that look at one row: a window or a gap in time, and a rating, type or label."""
     held = filter(None, (holdout.validation, holdout))
     subsets = [holdout.train, *(own.target for own in held)]
     spans = [span for subset in subsets if (span := subset.log.span)]
-    if holdout.prepared.time_fault or not holdout.clock.dated:
-        spans = [*filter(None, [log.summarise(lambda e: Span.of(_Comparison(e, rows).kept.time))])]
 
     def outside(_: _Comparison, events: Events) -> Mask:
         inside = [(events.time >= span.first) & (events.time <= span.last) for span in spans]
         return np.asarray(~np.logical_or.reduce(inside))
 
-    if spans and not holdout.prepared.time_fault:
+    if not holdout.prepared.time_fault:
         yield "a window or a gap in time", outside
     for role in (Role.RATING, Role.EVENT, Role.LABEL):
-        if role in holdout.dataset.schema.roles:
-            yield f"a filter on the {role}", _value_filter(role, log, rows)
+        if role in log.dataset.schema.roles:
+            yield f"a filter on the {role}", _value_filter(role, log, compare)
 
 
-def _value_filter(role: Role, log: Log, rows: range) -> Reason:
+def _value_filter(role: Role, log: Log, compare: Compare) -> Reason:
     """The filter that kept only the files' event types or labels, or their range of ratings."""
     values = log.summarise(
-        lambda e: _Comparison(e, rows).files.column(role).drop_nulls().unique().to_list()
+        lambda e: compare(e).subset(None).column(role).drop_nulls().unique().to_list()
     )
     if role == Role.RATING and values:
         least, most = min(values), max(values)
@@ -101,7 +121,7 @@ def _value_filter(role: Role, log: Log, rows: range) -> Reason:
     return lambda _, events: ~is_among(events.column(role), values).to_numpy()
 
 
-def _count_filters(log: Log, rows: range, earlier: list[Reason]) -> dict[str, Reason]:
+def _count_filters(log: Log, compare: Compare, earlier: list[Reason]) -> dict[str, Reason]:
     """The filters on how many events a user or an item has, after the `earlier` filters.
 
     A k-core drops whoever has, among what it keeps, fewer events than any whom it keeps.
@@ -115,7 +135,7 @@ def _count_filters(log: Log, rows: range, earlier: list[Reason]) -> dict[str, Re
         return events
 
     def count(own: Events) -> tuple[Scatter, Scatter, Scatter, Span | None, Span | None]:
-        both = _Comparison(own, rows)
+        both = compare(own)
         events, users = passing(both), both.kept.present
         parts = both.kept, events, events.of_users(users)
         kept, all_, of_kept_users = (Scatter(np.add, items, part.item) for part in parts)
@@ -139,34 +159,31 @@ def _count_filters(log: Log, rows: range, earlier: list[Reason]) -> dict[str, Re
     }
 
 
-def _holdout_filters(holdout: Holdout) -> dict[str, Reason]:
+def _holdout_filters(holdout: Holdout, log: Log, compare: Compare) -> dict[str, Reason]:
     """What drops events that come after their user's train: cold filters, and target rules."""
-    is_cold, span = holdout.train.log.item_counts == 0, holdout.train.log.span
+    targets, span, items = holdout.target, holdout.train.log.span, len(log.dataset.catalogue)
     end = span.last if span and not holdout.prepared.time_fault else np.iinfo(np.int64).max
-    targets, name = holdout.target, TARGET[holdout.name]
     known = holdout.count(lambda t: t.first & t.user_in_train)
-    fewest = int(targets.user_events.values[0]) if targets.users else 0
+    fewest, is_single = int(targets.user_events.values[0]), targets.events == targets.users
+    in_train = log.summarise(lambda e: Scatter(np.add, items, compare(e).subset("train").item))
+    is_cold = in_train.dense == 0
 
-    def after_train(events: Events) -> Mask:
-        train = Events.named(events.shard, "train")
-        return np.asarray(events.time >= events.spread(train.per_user(train.last.time, end)))
-
-    def of_new_user(both: _Comparison, events: Events) -> Mask:
-        return events.spread(both.log.between(None, end).lengths == 0)
+    def after_train(both: _Comparison, events: Events) -> Mask:
+        train = both.subset("train")
+        last = train.per_user(train.last.time, np.iinfo(np.int64).min)
+        return np.asarray(events.time >= events.spread(last))
 
     def by_rule(both: _Comparison, events: Events) -> Mask:
-        tested = Events.named(events.shard, name).present
+        tested, late = both.subset("test_target").present, events.time > end
+        if not known:  # Whole users are held out, and the others may end with train.
+            return np.asarray(late | events.spread(tested))
         too_short = ~tested & (both.log.between(end, None).lengths < fewest)
-        passed_over = tested & (targets_are_single or not known)
-        late = events.time > end
-        # Where no target user is in train, those who are have nothing after it.
-        others = late & (events.spread(too_short) | (not known))
-        return np.asarray(events.spread(passed_over) & (after_train(events) | (not known)) | others)
+        passed_over = events.spread(tested & is_single) & after_train(both, events)
+        return np.asarray(passed_over | late & events.spread(too_short))
 
-    targets_are_single = targets.events == targets.users
     reasons: dict[str, Reason] = {}
-    if not is_cold.take(targets.items).any():
-        reasons["a filter on cold items"] = lambda _, e: is_cold.take(e.item) & after_train(e)
+    if holdout.train.log.item_counts.take(targets.items).all():
+        reasons["a filter on cold items"] = lambda b, e: is_cold.take(e.item) & after_train(b, e)
     if known == targets.users:
-        reasons["a filter on cold users"] = of_new_user
+        reasons["a filter on cold users"] = lambda b, e: e.spread(~b.log.between(None, end).present)
     return reasons | {"the choice of targets": by_rule}

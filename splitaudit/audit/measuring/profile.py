@@ -152,6 +152,7 @@ class Provenance:
     - `picks_event_types`: whether a `filter` step chose among the event types.
     - `export_changes`: for an export, how its files differ from their manifest.
     - `padding`: what was left out of the files' lists of items, if they were padded.
+    - `dated_from`: for the rows of a split without times, the prepared log that dated them.
     """
 
     raw: "Profile | None" = None
@@ -160,6 +161,7 @@ class Provenance:
     picks_event_types: bool = False
     export_changes: Sequence[str] | None = None
     padding: Padding | None = None
+    dated_from: Log | None = None
 
 
 class Profile:
