@@ -20,7 +20,7 @@ _PROBES = 10  # So many of a row's rarest neighbours nominate its candidates.
 _MOST_CANDIDATES = 20
 _LEAST_OVERLAP = 4  # With fewer common neighbours, no pair may be missing from the log.
 # Limits on the multiplications in sparse products: at a time, and in all for each step.
-_WORK_AT_ONCE, _WORK = 10**7, 10**8
+_WORK_AT_ONCE, _WORK = 10**6, 10**8
 
 
 class Deducer:

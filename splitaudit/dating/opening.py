@@ -15,9 +15,9 @@ from splitaudit.reading.options import DataOptions
 from splitaudit.reading.sources import open_log
 
 # The measured peak, rounded up, for each row of the log and of the split.
-_BYTES_PER_ROW = 70
+_BYTES_PER_ROW = 110
 _OF_TIMES = ("time", "time_unit", "time_format", "order_by")
-_WITHOUT_DATING = "--time none to audit the split without times"
+_WITHOUT_DATING = "leave the log out to audit the split without times"
 
 
 @dataclass(frozen=True)
