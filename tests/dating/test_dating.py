@@ -184,6 +184,15 @@ def test_validation_and_inputs_are_dated_too():
     assert [result.check(id).count for id in ("validation-in-test", "target-in-input")] == [0, 0]
 
 
+def test_stand_in_times_do_not_put_an_input_out_of_order():
+    log = random_log(twins=20)
+    split = leave_one_out(renumbered(log))
+
+    result = dated(log, split | {"test_input": split["train"]})
+
+    assert result.check("unordered-input").count == result.check("input-after-target").count == 0
+
+
 def test_sequence_files_are_dated_by_their_positions():
     log = random_log(repeats=True)
     events = renumbered(log)
@@ -253,6 +262,23 @@ def test_too_many_rows_for_the_memory_are_refused():
     log = random_log()
     with pytest.raises(AuditError, match=r"Dating the split holds .* Give --memory"):
         audit(log, subsets(by_time(log)), Local(Budget(10**9, held=10**9, working=10**5)))
+
+
+@pytest.mark.extras
+def test_spark_is_refused_before_any_work():
+    from splitaudit.engines.spark.engine import OnSpark
+
+    log = random_log()
+    with pytest.raises(AuditError, match="not on Spark"):
+        audit(log, subsets(by_time(log)), OnSpark(session=None))
+
+
+def test_a_published_split_of_beauty_trains_on_the_future(data):
+    result = splitaudit.report([data / "beauty/log.csv", data / "papers/selfrec-beauty"])
+
+    assert any("198,149 of its 198,502 rows" in note for note in result.audit.notes)
+    assert result.stats["train"].events == 176_139
+    assert result.check("future-training").count == 22_352
 
 
 @pytest.mark.parametrize("command", ["report", "impact", "sampling"])

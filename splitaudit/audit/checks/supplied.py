@@ -23,6 +23,7 @@ from splitaudit.audit.measuring.losses import losses
 from splitaudit.audit.measuring.sequences import shared_prefixes
 from splitaudit.audit.measuring.shares import Flagged
 from splitaudit.audit.registry import Above, check
+from splitaudit.data.dataset import Dating
 from splitaudit.data.events import Events, same_event, same_item
 from splitaudit.data.split import INPUT, TARGET
 from splitaudit.phrases import counted, percent
@@ -119,8 +120,11 @@ def unordered_input(holdout: Holdout) -> Finding:
     """
     _need_input_file(holdout)
     need_time_column(holdout.clock)
+    dating = holdout.dataset.dating
     return share_finding(
-        holdout.input.log.summarise(_going_back).share(holdout.dataset),
+        holdout.input.log.summarise(lambda events: _going_back(events, dating)).share(
+            holdout.dataset
+        ),
         f"users in the {holdout.name} input",
         "[has|have] rows that go back in time",
         "A loader that trusts the file's order reads [that history|those histories] scrambled.",
@@ -139,7 +143,10 @@ def unordered_targets(holdout: Holdout) -> Finding:
     need(holdout.intent.rule.needs_input, "All held-out rows are targets, whatever their order.")
     need_time_column(holdout.clock)
     rows = holdout.dataset.supplied_rows(holdout.fold, TARGET[holdout.name])
-    flagged = holdout.target.log.summarise(lambda e: _going_back(Events(e.shard).in_rows(rows)))
+    dating = holdout.dataset.dating
+    flagged = holdout.target.log.summarise(
+        lambda e: _going_back(Events(e.shard).in_rows(rows), dating)
+    )
     return share_finding(
         flagged.share(holdout.dataset),
         f"users in the {holdout.name} file",
@@ -149,11 +156,14 @@ def unordered_targets(holdout: Holdout) -> Finding:
     )
 
 
-def _going_back(events: Events) -> Flagged:
+def _going_back(events: Events, dating: Dating | None) -> Flagged:
     """The users who have an event in an earlier row than the one before it in time."""
+    users = len(events.users)
+    if dating:  # A stand-in time says nothing of a row's place.
+        events = events.where(~dating.undated.take(events.row))
     back = events.follows & ~events.tied
     back[1:] &= events.row[1:] < events.row[:-1]
-    return Flagged.of(events.take(np.flatnonzero(back)).first, len(events.users))
+    return Flagged.of(events.take(np.flatnonzero(back)).first, users)
 
 
 @check(
