@@ -104,3 +104,11 @@ def test_recbole_never_validates_on_what_a_refit_trains_on(tmp_path):
         assert (final["benchmark_filename"], final["eval_step"]) == (["train", "train", "test"], 0)
         assert tuning["benchmark_filename"] == ["valid_train", "valid", "valid"]
         assert (tmp_path / f"shop/{stem}.valid_train.inter").is_file()
+
+
+def test_a_refit_keeps_both_trains_without_its_manifest(tmp_path):
+    splitaudit.split(LOG, {"split": REFIT}, out=tmp_path)
+    (tmp_path / "manifest.json").unlink()
+    back = audit(tmp_path)
+    assert subsets(back) == subsets(audit(LOG, split=REFIT))
+    assert back.check("target-in-train", "validation").status == "ok"

@@ -183,7 +183,7 @@ def _meanings(path: Path) -> tuple[int, list[Subset]]:
         words.remove("base")
     word = next((w for w in reversed(words) if w in TRAIN | VALIDATION | TEST), None)
     if word in TRAIN:
-        return 0, ["train"]
+        return 0, ["validation_train" if path.stem == "validation_train" else "train"]
     subsets: Sequence[Subset]
     if word:
         rank, subsets = 0, ["test_target" if word in TEST else "validation_target"]

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from splitaudit.data.clock import Clock
 from splitaudit.data.schema import Source
@@ -157,13 +157,13 @@ def _data_by_place(given: Any) -> dict[Place, Any]:
     return {
         (subset, number if len(folds) > 1 else None): files[subset]
         for number, files in enumerate(folds, 1)
-        for subset in FLAGS
+        for subset in get_args(Subset)
         if subset in files
     }
 
 
 def _refuse_incomplete(files: Mapping[Subset, Any]) -> None:
-    if unknown := files.keys() - FLAGS.keys():
+    if unknown := files.keys() - {*FLAGS, "validation_train"}:
         raise InputError(f"{min(unknown)!r} is not a subset. Choose from: {', '.join(FLAGS)}.")
     needed: list[Subset] = ["train", "test_target"]
     needed += ["validation_target"] if "validation_input" in files else []
