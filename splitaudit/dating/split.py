@@ -236,7 +236,7 @@ def _events_used(fold: Fold, rows: SplitRows, dater: Dater, absent: Mask, log: _
     for name, own in fold.items():
         used[dater.event[own.start : own.stop]] = True
         at = own.start + np.flatnonzero((~absent & (rows.count == 0))[own.start : own.stop])
-        (inputs if name in INPUT.values() else others).append(
+        (inputs if name in (*INPUT.values(), "validation_train") else others).append(
             pair_keys(rows.user[at], rows.item[at])
         )
     unmatched = np.concatenate(others)

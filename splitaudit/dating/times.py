@@ -193,7 +193,8 @@ class Dater:
             np.minimum.at(firsts, rows.user[known], time[known])
             return firsts[rows.user[asking]]
 
-        (past, lost), train = divided("train", *INPUT.values()), time[divided("train")[0]]
+        past, lost = divided("train", "validation_train", *INPUT.values())
+        train = time[divided("train")[0]]
         start = time[past].min() if len(past) else self._times.min()
         own = first_time_of_user(past, lost) if len(lost) else lost
         time[lost] = np.where(own <= train.max(initial=start), own, start)

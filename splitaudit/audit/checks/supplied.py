@@ -161,6 +161,7 @@ def _going_back(events: Events, dating: Dating | None) -> Flagged:
     users = len(events.users)
     if dating:  # A stand-in time says nothing of a row's place.
         events = events.where(~dating.undated.take(events.row))
+    events = events.baskets
     back = events.follows & ~events.tied
     back[1:] &= events.row[1:] < events.row[:-1]
     return Flagged.of(events.take(np.flatnonzero(back)).first, users)
@@ -186,10 +187,10 @@ def outdated_input(holdout: Holdout) -> Finding:
     lengths, name, log = holdout.input.user_events, holdout.name, holdout.prepared.log.name
     longest, by_position = int(lengths.values[-1]), holdout.clock.kind == "position"
     need(lengths.counts[-1] >= 5, "The inputs were not cut to one length.")
-    full_log = holdout.dataset.full_log_rows
+    full_log, trained_on = holdout.dataset.full_log_rows, holdout.intent.train_of(name)
 
     def outdated(given: Events) -> Flagged:
-        target, train = (Events.named(given.shard, s) for s in (TARGET[name], "train"))
+        target, train = (Events.named(given.shard, s) for s in (TARGET[name], trained_on))
         given = given.of_users((given.lengths == longest) & target.present)
         history = train | Events.named(given.shard, log).in_rows(full_log).of_users(~train.present)
         history = history.of_users(given.present)
@@ -277,9 +278,10 @@ def target_in_train_lists(holdout: Holdout) -> Finding:
     name, train, repeats = INPUT[holdout.name], holdout.train, holdout.train.user_repeats
     seen = holdout.count(lambda targets: targets.seen) / holdout.target.events
     rate = max(int(repeats.values @ repeats.counts) / max(train.events, 1), seen)
+    trained_on = holdout.intent.train_of(holdout.name)
 
     def listed(target: Events) -> tuple[Flagged, int]:
-        own, given = (Events.named(target.shard, subset) for subset in ("train", name))
+        own, given = (Events.named(target.shard, subset) for subset in (trained_on, name))
         unshown = own.of_users(target.present)
         unshown = unshown.where(~same_item(unshown, given))
         flags = same_item(target, unshown) & ~same_event(target, own)

@@ -31,12 +31,13 @@ def shared_prefixes(holdout: Holdout) -> SharedPrefixes:
     It leaves out the lengths at which train's own sequences commonly begin alike.
     """
     rates, given = _recurrence(holdout), INPUT[holdout.name]
+    trained_on = holdout.intent.train_of(holdout.name)
     is_telling = (rates < _COMMON) & (np.arange(len(rates)) >= _SHORTEST)
 
     def sequences(target: Events) -> tuple[Events, Array, Array]:
         """The targets to compare, with the hash and the length of the sequence that each ends."""
         held = HoldoutEvents(Events.named(target.shard, given), target)
-        own_train = Events.named(target.shard, "train")
+        own_train = Events.named(target.shard, trained_on)
         hashes, at = _prefix_hashes(held.both).take(held.target_indices), held.target_indices
         lengths = _lengths(held.both).take(at)
         # What a user's own train has is for `target-in-train`.
