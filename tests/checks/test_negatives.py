@@ -90,3 +90,13 @@ def test_lists_that_are_absent_unreadable_or_turned_off_are_skipped(beside):
     for found in beside(None), broken, off:
         assert found.check("positive-negatives").status == "skipped"
     assert "line 151" in broken.check("positive-negatives").message
+
+
+def test_lists_beside_a_log_are_held_against_all_its_events(tmp_path):
+    lists = {user: own * 2 for user, own in with_positives().items()}
+    for name, rows in ("Shop.txt", OWN), ("Shop_sample.txt", lists):
+        lines = (" ".join(map(str, [user, *own])) + "\n" for user, own in rows.items())
+        (tmp_path / name).write_text("".join(lines))
+    found = audit(tmp_path)
+    assert found.check("positive-negatives").count == 4
+    assert found.check("unmatched-negatives").status == "ok"

@@ -22,6 +22,8 @@ _NO_LOG = "the lists came without a training log"
 def positive_negatives(lists: NegativeLists) -> Finding:
     """Supplied negatives that are the user's own target, or a seen item that is filtered.
 
+    A report takes seen items to be filtered: those in the user's train or input.
+
     ## Why it matters
     A model is marked down for ranking high what the user did choose.
     """
@@ -29,6 +31,7 @@ def positive_negatives(lists: NegativeLists) -> Finding:
     are = "[is|are] their user's target"
     are += ", or in their user's history" if lists.filter_seen else ""
     so = "A model is marked down for ranking them high."
+    so += f" The history has {lists.seen:,} of them." if lists.seen else ""
     return share_finding(need(lists.positives, unknown), "negatives", are, so)
 
 

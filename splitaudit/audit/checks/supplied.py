@@ -29,6 +29,7 @@ from splitaudit.data.split import INPUT, TARGET
 from splitaudit.phrases import counted, percent
 
 _SORT = "Sort the file by user and time, with a stable sort so that ties keep their order."
+_TURNOVER = "Most targets are on new items, so fashions change, and no times show how fast."
 _MISMATCH, _MISMATCH_WITHOUT_TIMES = 0.2, 0.35
 
 
@@ -87,6 +88,8 @@ def popularity_mismatch(holdout: Holdout) -> Finding:
     _need_both_sides(holdout)
     both, name, no_times = popularity.compare(holdout), holdout.name, holdout.prepared.time_fault
     limit = _MISMATCH_WITHOUT_TIMES if no_times else _MISMATCH
+    warm = holdout.target.log.item_counts.sum(where=holdout.train.log.item_counts > 0)
+    need(2 * warm > holdout.target.events or not no_times, _TURNOVER)
     found = Finding(
         value=both.beyond_drift,
         headline=f"other items are popular in the {name} than in train",
@@ -233,7 +236,6 @@ def shared_sequences(holdout: Holdout) -> Finding:
     train holds the answer to a shorter one in the test.
     """
     _need_both_sides(holdout)
-    need_order(holdout.clock)
     has_input = holdout.name in holdout.intent.supplied_inputs and holdout.prepared.time_fault
     is_new = 2 * holdout.count(lambda t: t.first & ~t.user_in_train) > holdout.target.users
     need(has_input or is_new, f"Most {holdout.name} users are in train under their own ids.")

@@ -20,13 +20,15 @@ from splitaudit.results import Example
 class NegativeLists:
     """The faults counted in supplied lists of negatives. What takes a log is None without one.
 
-    `positives` include seen items if `filter_seen`. `unmatched` counts users, and `evaluated` those
-    with a list and a target. `popularity` has the mean percentile of `negatives` and `targets`.
+    `positives` include seen items if `filter_seen`, and `seen` counts those where it is known.
+    `unmatched` counts users, and `evaluated` those with a list and a target. `popularity` has
+    the mean percentile of `negatives` and `targets`.
     """
 
     duplicates: Share
     positives: Share | None
     filter_seen: bool = False
+    seen: int = 0
     unmatched: Share | None = None
     evaluated: int = 0
     popularity: Mapping[str, float] | None = None
@@ -42,9 +44,11 @@ def faults_beside(file: Negatives, log: Log, split: Split | None) -> NegativeLis
     """Counts the faults of lists for a split's test, or else for the last event of each user."""
     keys, tested = log.dataset.catalogue.keys, split.target("test") if split else log
     pairs, codes = checksums(file.users, file.items), positions(file.items, keys)
-    is_positive = np.zeros(len(pairs), bool) if file.targets is None else file.items == file.targets
-    for subset in (split.train, split.input("test"), tested) if split else (log,):
-        is_positive |= _are_events(pairs, subset)
+    seen = [split.train, split.input("test")] if split else [log]
+    is_seen = np.logical_or.reduce([_are_events(pairs, subset) for subset in dict.fromkeys(seen)])
+    is_positive = is_seen | _are_events(pairs, tested) if split else is_seen
+    if file.targets is not None:
+        is_positive = is_positive | (file.items == file.targets)
     users = np.concatenate(tested.summarise(lambda e: [e.shard["user_key"].take(e.users)]))
     # An item that only the lists have is no fault: the files need not have every item of a log.
     is_wrong = ~np.isin(file.users, users)
@@ -53,15 +57,16 @@ def faults_beside(file: Negatives, log: Log, split: Split | None) -> NegativeLis
     unmatched = np.union1d(np.setdiff1d(users, file.users), file.users[is_wrong])
     everyone = len(np.union1d(users, file.users))
     ranks = percentiles((split.train if split else log).item_counts)
-    targets = tested.summarise(lambda e: Scatter(np.add, len(keys), (e if split else e.last).item))
+    targets = (tested if split else log.keep(lambda events: events.last)).item_counts
     popularity = {
         "negatives": float(ranks.take(codes[codes >= 0]).mean()) if codes.max() >= 0 else 0,
-        "targets": float(ranks @ targets.dense / max(targets.dense.sum(), 1)),
+        "targets": float(ranks @ targets / max(targets.sum(), 1)),
     }
     return NegativeLists(
         duplicates_in(file),
         share_of(file, is_positive),
         filter_seen=True,
+        seen=int(is_seen.sum()),
         unmatched=Share(len(unmatched), everyone, share_of(file, is_wrong).examples),
         evaluated=len(np.intersect1d(users, file.users)),
         popularity=popularity,

@@ -94,19 +94,20 @@ def _mean_deviation(trials: int, p: float) -> float:
 def drift(holdout: Holdout) -> float:
     """The `excess_distance` that train shows within itself, when cut as the split may have been.
 
-    That is each user's last event from the others, or, if greater where the targets follow train,
+    That is each user's last event from the others, or, if greater where all targets are late,
     its last stretch from its earlier part. Without any order of events it is 0.
     """
     train, own, held = holdout.train, holdout.train.log.span, holdout.target.log.span
     cuts: list[tuple[Callable[[Events], Events], Callable[[Events], Events]]] = []
     if holdout.clock.kind != "none":
         cuts.append((lambda events: events - events.last, lambda events: events.last))
-    if own and held and not holdout.prepared.time_fault and holdout.middle_times[0] >= own.last:
+    if own and held and not holdout.prepared.time_fault:
         ranks = [train.events // 2, max(train.events - holdout.target.events, 0)]
         middle, as_many = train.log.times_at(ranks)
         end = max(min(own.last - (held.last - own.last), as_many), middle) - 1
         start = end + min(max(held.first - own.last, 0), (own.last - end) // 2)
-        cuts.append((lambda e: e.between(None, end), lambda e: e.between(start, None)))
+        if held.first >= middle or holdout.middle_times[0] >= own.last:
+            cuts.append((lambda e: e.between(None, end), lambda e: e.between(start, None)))
     counts = ([users_by_item(train, part) for part in parts] for parts in cuts)
     return max((excess_distance(early, late, margin=0) for early, late in counts), default=0)
 

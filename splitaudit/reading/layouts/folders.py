@@ -160,10 +160,18 @@ def negatives_beside(data: object, read: Sequence[Path]) -> Path | None:
         path
         for folder in folders
         for path in entries(folder)
-        if NEGATIVES & (words := set(_words(path))) and words.isdisjoint(TRAIN | VALIDATION)
-        if path.is_file() and path not in read
+        if (words := set(_words(path))).isdisjoint(TRAIN | VALIDATION)
+        if NEGATIVES & words or "sample" in words
+        if path.is_file() and path not in read and (NEGATIVES & words or _has_equal_lists(path))
     ]
     return named[0] if len(named) == 1 else None
+
+
+def _has_equal_lists(path: Path) -> bool:
+    """Whether a file begins with long lines of equally many integers, as S3Rec's samples do."""
+    with path.open("rb") as file:
+        lines = [file.readline(1 << 16).split() for _ in range(5)]
+    return all(len(line) == len(lines[0]) > 10 and b"".join(line).isdigit() for line in lines)
 
 
 def subset_of(path: Path) -> Subset | None:
