@@ -206,7 +206,8 @@ def with_files(source: Source, data: Any, mappings: Mappings) -> Source:
     """Adds the files that lie beside the tables unread, and a caution if parts seem missing."""
     paths = [mapping.table.path for mapping in mappings if mapping.table.path]
     missing = missing_shards(paths) + (passed_over(data, paths) if source.parts[0].subset else [])
-    negatives = None if source.parts[-1].fold else negatives_beside(data, paths)
+    one_split = any(part.subset and not part.fold for part in source.parts)
+    negatives = negatives_beside(data, paths) if one_split else None
     tests = [part.name for part in source.parts if part.subset == "test_target"]
     listing = [m.table for m in mappings if [m.table.name] == tests and negatives_column(m.table)]
     if listing and listing[0].path and not negatives:

@@ -78,8 +78,8 @@ def popularity_mismatch(holdout: Holdout) -> Finding:
     """How far the targets and train disagree on which items are popular, beyond chance and drift.
 
     It is the total variation distance between their counts of users for each of train's items,
-    from 0 for what chance gives to 1 for no item in common, less the drift that train shows within
-    itself. Without times that drift is unknown, and the limit is 0.35.
+    from 0 for what chance gives to 1 for no item in common, less 1.5 times the drift that train
+    shows within itself. Without times that drift is unknown, and the limit is 0.35.
 
     ## Why it matters
     Either the same id means another item in each file, or the targets were not drawn as train was,
@@ -90,10 +90,11 @@ def popularity_mismatch(holdout: Holdout) -> Finding:
     limit = _MISMATCH_WITHOUT_TIMES if no_times else _MISMATCH
     warm = holdout.target.log.item_counts.sum(where=holdout.train.log.item_counts > 0)
     need(2 * warm > holdout.target.events or not no_times, _TURNOVER)
+    value = max(both.distance - 1.5 * both.drift, 0)
     found = Finding(
-        value=both.beyond_drift,
+        value=value,
         headline=f"other items are popular in the {name} than in train",
-        message=f"The popularity of items in the {name} is {both.beyond_drift:.2f} further from "
+        message=f"The popularity of items in the {name} is {value:.2f} further from "
         f"that in train than chance {'and its own drift ' * bool(both.drift)}would put it "
         "(0 is alike and 1 is apart).",
         unit="distance",

@@ -13,7 +13,13 @@ from splitaudit.options import MOST_FOLDS
 from splitaudit.reading import sources
 from splitaudit.reading.files import folder_of, shown, unread_files
 from splitaudit.reading.formats.lists import LIST_FORMATS
-from splitaudit.reading.layouts.folders import FLAGS, INPUT_OF, holds_split, split_files
+from splitaudit.reading.layouts.folders import (
+    FLAGS,
+    INPUT_OF,
+    holds_split,
+    negatives_beside,
+    split_files,
+)
 from splitaudit.reading.layouts.labelled import subset_column
 from splitaudit.reading.layouts.logs import log_tables
 from splitaudit.reading.layouts.sequences import Place, sequence_source
@@ -115,7 +121,10 @@ def open_log_or_split(
                 f"The column {column.name!r} names the subsets of a split, which was not audited: "
                 "the config has its own steps or strategy, so all rows were read as one log."
             )
-    return replace(source, unread_files=unread_files(data, [t.path for t in tables if t.path]))
+    read = [table.path for table in tables if table.path]
+    negatives = source.negatives or negatives_beside(data, read)
+    unread = unread_files(data, [*read, negatives] if negatives else read)
+    return replace(source, unread_files=unread, negatives=negatives)
 
 
 def names_subsets(data: Any, options: DataOptions) -> bool:
