@@ -23,7 +23,7 @@ from splitaudit.reading.tables import RawTable, Reader, key_of
 from splitaudit.reading.times.inference import looks_like_times
 
 HISTORY = "item_id_list"
-ROW, BASKET = "row", "basket_id"
+ROW, BASKET = "row", "basket_number"
 
 # Names, as `key_of` gives them. A list's is that of its cells, with an affix or in the plural.
 _AFFIX = r"^(history|hist|past|input|sequence|seq)|(lists?|sequences?|seqs?|history|hist|fixed)$"
@@ -187,10 +187,10 @@ def _first_users(lists: Sequence[int]) -> tuple[list[int], str]:
     if len(set(lists)) == 1:
         return [0] * len(lists), "The lists name no user, so a list's position is its user."
     if min(lists) > 0.9 * max(lists):
+        counts = " and ".join(f"{count:,}" for count in lists)
         raise InputError(
-            f"The lists name no user, and the subsets have {' and '.join(map('{:,}'.format, lists))} "
-            "of them, so a position may or may not be the same user in each. Save each list "
-            "with its user, as in a map from user to items."
+            f"The lists name no user, and the subsets have {counts} of them, so a position may or "
+            "may not be the same user in each. Save them as a map from user to items."
         )
     note = "The lists name no user and the subsets have unequal numbers, so each is its own user."
     return [0, *accumulate(lists[:-1])], note
@@ -320,6 +320,8 @@ def _is_log_row(table: RawTable, own: ListColumns, options: DataOptions) -> bool
 def _target(table: RawTable, items: str, plain: Sequence[str]) -> str | None:
     """The column of the item that follows each list, if there is one."""
     named = [c for c in table.columns if re.fullmatch(_TARGET, key_of(c))]
+    if not candidates("time", table.columns):  # Also if `data.item` names the history.
+        named += candidates("item", table.columns)
     for column in (c for c in (*plain, *named) if c != items):
         cells = table.first_rows([column])[:, 0].drop_nulls()
         flat = cells_of(cells) if cells.dtype == pl.List else cells
@@ -445,6 +447,7 @@ def _all_lists(tables: Sequence[tuple[RawTable, ListColumns]]) -> Iterator[pl.Da
 def _as_events(table: RawTable, own: ListColumns, options: DataOptions, copies: bool) -> RawTable:
     """The table with a row for each item or target, and the roles that its lists have."""
     roles = {"item": own.target or own.items}
+    table = replace(table, read_first=partial(_first_lists, table.read_first or table.read))
     events = table.wrapped(own.events)
     first = events.first_rows([roles["item"], *own.parallel])
     for role in _PARALLEL:
@@ -460,7 +463,13 @@ def _as_events(table: RawTable, own: ListColumns, options: DataOptions, copies: 
         if column != best and column not in own.parallel and column != own.items
         if role != "item" and candidates(role, [column]) and column != _given(table, role, options)
     }
-    columns = [c for c in table.columns if not (own.baskets and c == BASKET)]
+    if own.target and _given(table, "item", options) == own.items:  # It is to name the item.
+        rivals |= {own.items: f"{own.items} (history)", own.target: own.items}
+    used = {
+        BASKET if own.baskets else None,
+        own.length if own.padding and own.padding.by_length else None,
+    }
+    columns = [column for column in table.columns if column not in used]
     if own.first_user is not None:
         columns, roles = [*(c for c in columns if c != ROW), ROW], roles | {"user": ROW}
     if own.baskets:
@@ -477,9 +486,14 @@ def _as_events(table: RawTable, own: ListColumns, options: DataOptions, copies: 
         columns=tuple(rivals.get(column, column) for column in columns),
         rows=table.rows * len(first) // max(len(table.first_rows([own.items])), 1),
         usual={**table.usual, **{role: columns.index(c) + 1 for role, c in roles.items()}},
-        history=own.items if own.target else None,
+        history=rivals.get(own.items, own.items) if own.target else None,
         notes=(*table.notes, f"In each row, {own.items!r} is {what}."),
     )
+
+
+def _first_lists(read: Reader, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+    """Fewer rows for guesses than a table of events gives, since each holds many."""
+    return (rows.head(1000) for rows in read(columns))
 
 
 def _renamed(

@@ -16,6 +16,7 @@ from splitaudit.data.arrays import Array
 from splitaudit.data.schema import Padding
 
 MARKS = ("-1", "[PAD]", "<pad>", "<PAD>", "[pad]")
+_MISSING = "NaN"
 _FIRST, _LAST = 0, -1
 _MANY = 20
 _MOST_WIDTHS = 3  # One for each subset.
@@ -40,6 +41,8 @@ class PaddingRule:
 
     def matches(self, cells: pl.Series) -> Array:
         """Which of the cells are the padding id."""
+        if self.id == _MISSING:
+            return _are_missing(cells).to_numpy()
         own = pl.Series([self.id]).cast(cells.dtype, strict=False)[0] if len(cells) else None
         return np.zeros(len(cells), bool) if own is None else cells.eq_missing(own).to_numpy()
 
@@ -99,6 +102,10 @@ def widths_of(lists: pl.Series) -> Array:
     return lists.list.len().fill_null(0).cast(pl.Int64).to_numpy()
 
 
+def _are_missing(cells: pl.Series) -> pl.Series:
+    return (cells.fill_nan(None) if cells.dtype.is_float() else cells).is_null()
+
+
 def _applied(rule: PaddingRule, batches: Batches) -> tuple[Padding, int]:
     """What the rule leaves out, and from how many lists that also hold real items."""
     cells = occurrences = padded = 0
@@ -108,7 +115,7 @@ def _applied(rule: PaddingRule, batches: Batches) -> tuple[Padding, int]:
         cells, padded = cells + int(cut.sum()), padded + int(np.count_nonzero(cut * kept))
         for ids in cells_of(rows["items"]), rows.get_column("target", default=pl.Series()):
             occurrences += int(rule.matches(cells_of(ids) if ids.dtype == pl.List else ids).sum())
-    return Padding(rule.id, cells, occurrences - cells), padded
+    return Padding(rule.id, cells, 0 if rule.id == _MISSING else occurrences - cells), padded
 
 
 @dataclass
@@ -139,7 +146,10 @@ class _Ends:
         self.least, self.greatest = numbers.min(), numbers.max()  # type: ignore[assignment]
         for end, next_to in (_FIRST, 1), (_LAST, -2):
             ids = lists.list.get(end)
-            twice = ids == lists.list.get(next_to, null_on_oob=True)
+            neighbours = lists.list.get(next_to, null_on_oob=True)
+            twice = ids == neighbours
+            if (_are_missing(ids) & _are_missing(neighbours) & (widths > 1)).any():
+                self.marks.add(_MISSING)
             ids = (ids.cast(pl.Int64, strict=False) if ids.dtype.is_float() else ids).cast(
                 pl.String
             )

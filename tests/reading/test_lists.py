@@ -131,6 +131,27 @@ def test_padding_is_no_event(read, id, side, spell):
     assert f"{id} pads the lists: {cells} cells are no events." in found.source.notes
 
 
+@pytest.mark.parametrize("missing", [None, float("nan")])
+def test_missing_cells_that_fill_lists_up_are_padding(read, missing):
+    cells = pl.Series(padded(missing, "right"), dtype=pl.List(pl.Float64))
+    assert lists(read(TABLE.with_columns(items=cells))) == LISTS
+
+
+def test_the_item_option_may_name_a_history_of_any_name():
+    train, test = (
+        pl.DataFrame({"user": [1], "seen": [[*range(1, n)]], "next": [n]}) for n in (3, 4)
+    )
+    made = splitaudit.report(train=train, test=test, config={"data": {"item": "seen"}})
+    assert [made.table(s)[:, 1].to_list() for s in ("train", "test_target")] == [[1, 2, 3], [4]]
+
+
+def test_baskets_of_one_size_are_not_items_with_values(read):
+    draw = random.Random(0)
+    baskets = [[[int(90 * draw.random() ** 3) for _ in "abc"] for _ in range(5)] for _ in range(60)]
+    found = read(json.dumps(baskets), "log.json")
+    assert lists(found) == [[item for basket in own for item in basket] for own in baskets]
+
+
 @pytest.mark.parametrize("side", ["left", "right"])
 def test_a_length_keeps_a_real_item_that_has_the_padding_id(read, side):
     own = [[0, 5, 0], [0], [4, 0, 0, 0], [3]]

@@ -4,6 +4,7 @@ import gc
 import io
 import json
 import re
+import struct
 import warnings
 import zipfile
 from collections.abc import Callable
@@ -26,13 +27,14 @@ from splitaudit.reading.tables import RawTable, frame_table
 
 # Protocols 2 to 5 say which they are. The others begin with a container or a class, and memoize it.
 _PICKLE = re.compile(
-    rb"\x80[\2-\5]|\(*(?:[\]}]q[\0\1]|\([ld]p[01]\n|c[\w.]+\n\w+\n(?:p[01]\n|q[\0\1]))"
+    rb"(?s)\x80[\2-\5]|(?:\((?:K.|M..|J....|[IL]-?\d+L?\n)*)*"
+    rb"(?:[\]}t]q[\0\1]|[ldt]p[01]\n|c[\w.]+\n\w+\n(?:p[01]\n|q[\0\1]))"
 )
 _NPY = b"\x93NUMPY"
 # What reading arbitrary bytes as nested values can raise.
 _MALFORMED = (
     *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError, SyntaxError, TokenError),
-    *(MemoryError, Warning, pl.exceptions.PolarsError, *DAMAGE),
+    *(struct.error, MemoryError, Warning, pl.exceptions.PolarsError, *DAMAGE),
 )
 
 
@@ -55,6 +57,7 @@ def is_npz(file: DataFile) -> bool:
 def is_json(file: DataFile) -> bool:
     """Whether the text begins as one JSON value, and not as JSON Lines, even a single one."""
     text = file.head.decode(file.encoding, "ignore").lstrip("\ufeff \t\r\n")
+    text = re.sub(r"\A(//|```).*\s*", "", text)  # So that it is refused as the JSON that it is.
     if re.match(r"\[\s*[\[{]", text) or (text[:1] == "[" and ".json" in file.path.suffixes):
         return True
     if not re.match(r'\{\s*"', text) or re.search(r"\}\s*\n\s*\{", text):
@@ -75,10 +78,12 @@ def json_table(file: DataFile, options: DataOptions) -> RawTable:
         except UnicodeError:
             raise file.text.undecodable() from None
         except json.JSONDecodeError as error:
+            lines = " If it has one object a line, set data.format: jsonl."
             raise InputError(
                 f"{file.name}, line {error.lineno:,}, column {error.colno:,}: this is not valid "
-                f"JSON ({error.msg}). Mend it there, or copy the file again. If it has one object "
-                "a line, set data.format: jsonl."
+                f"JSON ({error.msg}). Mend it there, or copy the file again."
+                + lines
+                * (error.msg == "Extra data")
             ) from None
 
     return _table(file, options, "json", file.text.whole(), load)

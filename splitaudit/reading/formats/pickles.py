@@ -10,6 +10,7 @@ import math
 import pickle
 import pickletools
 import re
+import struct
 from collections.abc import Callable
 from functools import cached_property
 from itertools import chain
@@ -33,13 +34,18 @@ _KEYS = {int, str, bytes, float, bool, type(None)}
 _LARGEST_INTEGER = 1 << 71
 # Opcodes that need no check, by what follows them. `_screened` looks at all others in Python.
 _HARMLESS = [
-    rb"M..|K.|[\x94(\]ea}N\x88\x89)Rb\x81\x93l012]|[Jj]....|[hq\x80].|G.{8}",
+    rb"M..M..M..M..|M..|K.|[\x94(\]ea}N\x88\x89)Rb\x81\x93l012]|[Jj]....|[hq\x80].|G.{8}",
     rb"[IL]-?\d{1,20}L?\n|[FVSg][^\n]*\n",
     rb"[\x8cCU](?:%s)" % b"|".join(rb"\x%02x.{%d}" % (n, n) for n in range(66)),
     rb"X(?:%s)" % b"|".join(rb"\x%02x\0\0\0.{%d}" % (n, n) for n in range(66)),
     rb"\x8a(?:%s)" % b"|".join(rb"\x%02x.{%d}" % (n, n) for n in range(9)),
 ]
 _TUPLES, _FILLS = b"t\x85\x86\x87io", b"sud"
+# Whole NumPy scalars and rows of integers are passed over more quickly in one piece.
+_WITH_TUPLES = [
+    rb"h.h.C\x08.{8}\x94\x86\x94R\x94|(?:M..|K.)(?:M..|K.)(?:J....\x87|\x86)\x94",
+    rb"[t\x85-\x87]\x94?",
+]
 _NEVER = b"PQ\x82\x83\x84\x97\x98"  # Objects that are kept outside the pickle.
 # Sets become lists, and frames, which only help buffering, are dropped.
 _ALWAYS_REWRITTEN = {b"\x8f": b"]", b"\x90": b"e", b"\x91": b"l", b"\x95": b""}
@@ -69,8 +75,8 @@ def _screened(data: bytes) -> bytes:
     """
     puts = rb"r..[\0-\x%02x]\0|p\d{1,%d}\n" % (min(len(data) >> 16, 255), len(str(len(data))))
     before, after = (
-        re.compile(rb"(?s)(?:%s){0,4096}" % b"|".join([*_HARMLESS, puts, b"[%s]" % allowed]))
-        for allowed in (_FILLS, _TUPLES[:4])
+        re.compile(rb"(?s)(?:%s){0,4096}" % b"|".join([*own, *_HARMLESS, puts]))
+        for own in ([b"[%s]" % _FILLS], _WITH_TUPLES)
     )
     skip, stream, copied, at = before.match, io.BytesIO(data), 0, 0
     pieces: list[bytes] = []
@@ -124,7 +130,8 @@ class _InertUnpickler(pickle.Unpickler):
             )
         if key not in self._made:
             own = {"name": key, "allowance": self._allowance}
-            self._made[key] = type(name, (_Call if key in _AT_ONCE else _Object,), own)
+            base = _Scalar if key == "numpy.scalar" else _Call if key in _AT_ONCE else _Object
+            self._made[key] = type(name, (base,), own)
         return self._made[key]
 
     def persistent_load(self, pair: Any) -> Any:
@@ -153,6 +160,7 @@ class _Object(StandIn):
     allowance: ClassVar[Allowance]
     arguments: tuple[Any, ...]
     state: Any = None
+    unpack: Callable[[bytes], tuple[int]] | None = None
 
     def __new__(cls, *arguments: Any) -> Any:
         made = super().__new__(cls)
@@ -176,6 +184,15 @@ class _Call(_Object):
 
     def __new__(cls, *arguments: Any) -> Any:
         return _AT_ONCE[cls.name](cls.allowance, *arguments)
+
+
+class _Scalar(_Call):
+    """A NumPy scalar as Python's. Lists of millions are common, so integers take a short cut."""
+
+    def __new__(cls, dtype: _Object, data: Any) -> Any:
+        if dtype.unpack and type(data) is bytes:
+            return dtype.unpack(data)[0]
+        return _scalar(cls.allowance, dtype, data)
 
 
 # Python's own
@@ -258,12 +275,12 @@ def _buffered_array(own: _Object) -> Any:
     return array.transpose(axes[0]) if order == "K" else array
 
 
-def _scalar(allowance: Allowance, dtype: Any, data: Any) -> Any:
-    dtype, data = dtype.value, data if type(data) is bytes else _bytes(allowance, data)
+def _scalar(allowance: Allowance, own: _Object, data: Any) -> Any:
+    dtype, data = own.value, _bytes(allowance, data)
     if not isinstance(dtype, np.dtype) or dtype.kind in "OV" or len(data) != dtype.itemsize:
         raise ValueError("a number does not fit its type")
-    if dtype.kind == "i":  # Lists of these are common, and this is three times as quick.
-        return int.from_bytes(data, "big" if dtype.byteorder == ">" else "little", signed=True)
+    if dtype.kind == "i" and dtype.itemsize in (4, 8):
+        own.unpack = struct.Struct(dtype.str[0] + ("i" if dtype.itemsize == 4 else "q")).unpack
     allowance.spend(len(data) // 8)
     value = checked(np.frombuffer(data, dtype))[0] if data else np.str_()
     return str(value) if dtype.kind == "M" else value.item()

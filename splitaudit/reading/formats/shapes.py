@@ -6,6 +6,7 @@ Lists stay lists here. `nested` turns them into events, as it does the list colu
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,13 @@ import polars as pl
 from splitaudit.data.arrays import Array
 from splitaudit.reading.cells import has_decimals, mostly, numbers
 from splitaudit.reading.formats import values
-from splitaudit.reading.formats.values import SEQUENCES, NamedColumns, ShapeError, SparseMatrix
+from splitaudit.reading.formats.values import (
+    NOTHING,
+    SEQUENCES,
+    NamedColumns,
+    ShapeError,
+    SparseMatrix,
+)
 from splitaudit.reading.nested import HISTORY, names_ids
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.padding import as_lists, cells_of
@@ -144,7 +151,10 @@ class ShapeReader:
             )
         shared = [c for c in tables[0].columns if all(c in rows.columns for rows in tables)]
         named = (
-            rows.select(*map(pl.nth, map(rows.columns.index, shared)), split=pl.lit(_subset(key)))
+            rows.select(
+                *map(pl.nth, map(rows.columns.index, shared)),
+                split=pl.lit(str(_subset(key)).removesuffix("_target")),
+            )
             for key, rows in zip(keys, tables, strict=True)
         )
         rows = pl.concat(named, how="vertical_relaxed")
@@ -213,10 +223,11 @@ class ShapeReader:
         if (
             types
             and types <= SEQUENCES
-            and len(widths := {len(c) for c in cells if c is not None}) == 1
+            and NOTHING not in map(type, cells)
+            and len(widths := set(map(len, cells))) == 1
         ):
             width, few = widths.pop(), 2 <= len(cells) <= _WIDEST_ROW
-            kinds = {_is_list(own[0]) for own in cells if own is not None} if few and width else ()
+            kinds = {_is_list(own[0]) for own in cells} if few and width else ()
             if few and (width > _FEW or len(kinds) > 1):
                 return self._unnamed(cells)
             if 2 <= width <= _WIDEST_ROW and not all(map(_is_list, cells[0])):
@@ -226,7 +237,7 @@ class ShapeReader:
                     if np.ndarray in types
                     else cells
                 )
-                return self._unnamed([[row[n] for row in rows] for n in range(width)])
+                return self._unnamed([[*map(itemgetter(n), rows)] for n in range(width)])
         return self._lists(None, cells, name)
 
     def _unnamed(self, cells: Sequence[Any]) -> Shape:
@@ -276,6 +287,13 @@ class ShapeReader:
                 array = inner.to_numpy().reshape(-1, width)
                 if _is_matrix(array):
                     return self.read(array, name)
+            codes = users is not None and not subset and width <= 8 < _FEW < len(lists)
+            if (
+                codes
+                and inner.dtype.is_integer()
+                and _FEW < inner.n_unique() <= min(1024, len(lists) / 2)
+            ):
+                raise ShapeError("a few short codes for each key, as the tokens of items are")
             if has_decimals(grid[0].head(1000)) or _are_alike(grid, inner):
                 columns = {"item_id": lists}
             elif users is None and width < _FEW:
@@ -368,9 +386,19 @@ def _pairs(lists: pl.Series, inner: pl.Series) -> dict[str, pl.Series] | None:
         last = columns[-1].cast(pl.List(pl.Float64), strict=False)
         rising = (last.list.sort() == last).all() and not cells_of(last).has_nulls()
         names[-1] = "timestamp" if rising and last.list.len().mean() > 2 else None  # type: ignore[operator]
+    if None in names and _share_popular_ids([*map(cells_of, columns)]):
+        return None
     if None in names or len(set(names)) < len(names):
         raise ShapeError("lists of one length, which may be baskets, or items with some value")
     return dict(zip(map(str, names), columns, strict=True))
+
+
+def _share_popular_ids(places: Sequence[pl.Series]) -> bool:
+    """Whether the ids that are common in the first place are so in the others, as in baskets."""
+    cells = pl.concat(places)
+    codes = cells.rank("dense").fill_null(0).to_numpy().reshape(len(places), -1)
+    counts = [np.bincount(own, minlength=codes.max() + 1) for own in codes]
+    return _are_alike(places, cells) and bool(np.min(np.corrcoef(counts)) > 0.5)
 
 
 def _are_alike(places: Sequence[pl.Series], cells: pl.Series) -> bool:

@@ -1,0 +1,98 @@
+"""Each form of file against its library's own reader plus the audit of the same rows in Parquet.
+
+The first argument is the number of events, and any others choose forms by name.
+"""
+
+import json
+import pickle
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import scipy.sparse
+
+from benchmarks.harness import Cost, in_turns, show, splitaudit
+from benchmarks.logs import RATINGS, generate
+
+_READERS = {
+    ".json": "import json, sys; json.load(open(sys.argv[1]))",
+    ".pkl": "import pickle, sys; pickle.load(open(sys.argv[1], 'rb'))",
+    ".npy": "import numpy, sys; numpy.load(sys.argv[1], allow_pickle=True)",
+    ".npz": "import scipy.sparse, sys; scipy.sparse.load_npz(sys.argv[1])",
+    ".parquet": "import polars, sys; polars.read_parquet(sys.argv[1])",
+    ".csv": "import polars, sys; polars.read_csv(sys.argv[1])",
+}
+_PADDED_TO = 50
+
+
+def lists(log: pl.DataFrame) -> pl.DataFrame:
+    return log.group_by("user_id", maintain_order=True).agg(pl.all())
+
+
+def by_user(log: pl.DataFrame) -> dict[int, list[int]]:
+    return dict(lists(log).iter_rows())
+
+
+def matrix(log: pl.DataFrame) -> scipy.sparse.coo_matrix:
+    return scipy.sparse.coo_matrix((np.ones(len(log)), tuple(log.to_numpy().T)))
+
+
+def padded(log: pl.DataFrame) -> pl.DataFrame:
+    """Each user's events in lists of one width."""
+    piece = pl.int_range(pl.len()).over("user_id") // _PADDED_TO
+    rows = log.group_by("user_id", piece=piece).agg("item_id").drop("piece")
+    return rows.with_columns(pl.col("item_id").list.concat([0] * _PADDED_TO).list.head(_PADDED_TO))
+
+
+def as_text(rows: pl.DataFrame) -> pl.DataFrame:
+    joined = pl.col("item_id").cast(pl.List(str)).list.join(", ")
+    return rows.with_columns(item_id="[" + joined + "]")
+
+
+def dump(value: object, path: Path) -> None:
+    path.write_bytes(json.dumps(value).encode() if path.suffix == ".json" else pickle.dumps(value))
+
+
+# For each file: whether it has times, and how to write it.
+FORMS: dict[str, tuple[bool, Callable[[pl.DataFrame, Path], object]]] = {
+    "records.json": (True, lambda log, path: log.write_json(path)),
+    "lists.json": (False, lambda log, path: dump(by_user(log), path)),
+    "lists.pkl": (False, lambda log, path: dump(by_user(log), path)),
+    "tuples.pkl": (True, lambda log, path: dump(log.rows(), path)),
+    "numpy-scalars.pkl": (
+        False,
+        lambda log, path: dump({u: [*np.array(own)] for u, own in by_user(log).items()}, path),
+    ),
+    "frame.pkl": (True, lambda log, path: log.to_pandas().to_pickle(path)),
+    "coo.pkl": (False, lambda log, path: dump(matrix(log), path)),
+    "rows.npy": (True, lambda log, path: np.save(path, log.to_numpy())),
+    "lists.npy": (False, lambda log, path: np.save(path, by_user(log))),
+    "csr.npz": (False, lambda log, path: scipy.sparse.save_npz(path, matrix(log).tocsr())),
+    "lists.parquet": (True, lambda log, path: lists(log).write_parquet(path)),
+    "padded.parquet": (False, lambda log, path: padded(log).write_parquet(path)),
+    "lists.csv": (False, lambda log, path: as_text(lists(log)).write_csv(path)),
+}
+
+
+def main(events: str = "5_000_000", *names: str) -> None:
+    log = generate(RATINGS, int(events)).with_columns(pl.col("item_id") + 1)
+    log = log.unique(["user_id", "item_id"], keep="first", maintain_order=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in names or FORMS:
+            timed, write = FORMS[name]
+            rows = log if timed else log.drop("timestamp")
+            path, plain = Path(scratch, name), Path(scratch, "rows.parquet")
+            write(rows, path)
+            rows.write_parquet(plain)
+            own, audit, reader = in_turns(
+                *(splitaudit("report", file, "-o", Path(scratch, "out")) for file in (path, plain)),
+                [sys.executable, "-c", _READERS[path.suffix], path],
+            )
+            show(name, own, Cost(audit.seconds + reader.seconds, audit.bytes + reader.bytes))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
