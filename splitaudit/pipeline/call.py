@@ -101,9 +101,10 @@ class Call:
         self.config = load_config(config, shared["overrides"], supplied=supplied)
         split = self.config.split
         # It may have got the default strategy, though it only sets keys of a supplied split.
-        vague = isinstance(split, GlobalTime) and split.model_fields_set <= {*Supplied.model_fields}
+        keys = {*Supplied.model_fields, "quantile"}
+        vague = isinstance(split, GlobalTime) and split.model_fields_set <= keys
         if vague and not supplied and data is not None and names_subsets(data, self.config.data):
-            with suppress(ConfigError):
+            with suppress(ConfigError):  # The quantile was given, and is no default.
                 self.config = load_config(config, shared["overrides"], supplied=True)
         self._given = [data, config, *self.files.values()]
 

@@ -13,12 +13,12 @@ from itertools import accumulate
 import numpy as np
 import polars as pl
 
-from splitaudit.errors import InputError
+from splitaudit.errors import ChoiceError, InputError
 from splitaudit.reading.cells import mostly
 from splitaudit.reading.formats.spark import SparkRows
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.padding import PaddingRule, as_lists, cells_of, find_padding, widths_of
-from splitaudit.reading.roles import candidates, find_column
+from splitaudit.reading.roles import candidates, find_column, vaguely_named
 from splitaudit.reading.tables import RawTable, Reader, key_of
 from splitaudit.reading.times.inference import looks_like_times
 
@@ -222,7 +222,7 @@ def _plain_item(table: RawTable, options: DataOptions) -> list[str]:
         return [given]
     if not table.header:
         return [*table.columns[(number := table.usual.get("item", 2)) - 1 : number]]
-    return candidates("item", table.columns)
+    return candidates("item", table.columns) or vaguely_named(table, "item", table.columns)
 
 
 def _item_columns(table: RawTable, options: DataOptions) -> list[str]:
@@ -239,7 +239,8 @@ def _item_columns(table: RawTable, options: DataOptions) -> list[str]:
 
 
 def _has_users(table: RawTable, options: DataOptions, but: str | None = None) -> bool:
-    named = candidates("user", [column for column in table.columns if column != but])
+    others = [column for column in table.columns if column != but]
+    named = candidates("user", others) or vaguely_named(table, "user", others)
     return bool(named or not table.header or options.user not in (None, ROW))
 
 
@@ -275,9 +276,9 @@ def _list_columns(table: RawTable, listed: set[str], options: DataOptions) -> Li
     if len(found) > 1 and items in plain and re.fullmatch(_TARGET, key_of(items)):
         items = found[1]
     elif len(found) > 1 and items not in plain:
-        raise InputError(
-            f"{table.name} has {len(found)} columns that could be the lists of items. Say which "
-            f"with {' or '.join(f'--item {column}' for column in found)}."
+        raise ChoiceError(
+            f"{table.name} has {len(found)} columns that could be the lists of items. Say which:",
+            [["--item", column] for column in found],
         )
     first = table.first_rows([items])[:, 0].drop_nulls()
     if first.dtype == pl.String:

@@ -36,6 +36,7 @@ _NAMES = {
         "datetime time eventtime eventdatetime createdat occurredat ratedat invoicedate "
         "interactiontime clicktime utctime",
         "date tdat eventdate reviewtime reviewdate orderdate purchasedate transactiondate dt",
+        "impressiontime checkintime actiontime",
     ],
     "rating": ["rating overall stars ratings", "score"],
     "event": [
@@ -67,10 +68,11 @@ _ID_HINTS = {
     "user": r"^(A[0-9A-Z]{11,20}|(?i:u|user)[_-]?\d+)$",
     "item": r"^(B0[0-9A-Z]{8}|(?i:i|item)[_-]?\d+)$",
 }
-# The words of a name that may be of times, or of places in a sequence.
-_TIME_WORDS = (
-    r".*(time|date|stamp).*|t|ts|dt|ds|at|when|epoch|(sec|second|minute|hour|day|week|month|year)s?"
-    r"|period|step|tick|order|pos|position|seq|sequence|rank|turn|round|created|updated"
+# The words of a name that may be of times, and those that may be of places in a sequence.
+_TIME_WORDS = r"(?!candid|sentim).*(time|date|stamp).*|ts|dt|ds|at|when|epoch|created|updated"
+_ORDER_WORDS = (
+    r"t|(sec|second|minute|hour|day|week|month|year)s?"
+    r"|period|step|tick|order|pos|position|seq|sequence|rank|turn|round"
 )
 SUBSET_NAMES = {
     *("split", "subset", "set", "dataset", "datasplit", "splittype", "splitname", "settype"),
@@ -220,18 +222,20 @@ def _guess(table: RawTable, role: str, taken: Roles, options: DataOptions) -> st
     if not found and (number := table.usual.get(role)) and table.columns[number - 1] in free:
         found = [table.columns[number - 1]]
     if not found and table.header and role in _LAST_RESORT:
-        found = _by_company(table, role, free)
+        found = vaguely_named(table, role, free)
     if role in OPTIONAL:
         return _guess_optional(table, role, found, free, options)
     if role == "time" and len(found) == 1 and table.header:
         return _joined_time(table, found[0], free, options)
+    if role == "item" and len(found) == 1:
+        _refuse_mostly_empty(table, found[0], free, options)
     if len(found) > 1:
         cause = f"{table.name} has {len(found)} columns that could be the {role}."
         raise _choice_error(table, options, cause, [{role: column} for column in found])
     return next(iter(found), None)
 
 
-def _by_company(table: RawTable, role: str, free: Sequence[str]) -> list[str]:
+def vaguely_named(table: RawTable, role: str, free: Sequence[str]) -> list[str]:
     """The columns whose name is too vague alone, but which the table's other columns explain."""
     keys = {key_of(column) for column in table.columns}
     vague = _LAST_RESORT[role]
@@ -250,6 +254,17 @@ def _by_company(table: RawTable, role: str, free: Sequence[str]) -> list[str]:
     rows = table.first_rows(rivals) if rivals else ()
     many = (c for c in rows if _may_be_ids(c) and c.n_unique() > min(_FEW_VALUES, len(c) // 2))
     return [] if any(not looks_like_times(cells) for cells in many) else named
+
+
+def _refuse_mostly_empty(
+    table: RawTable, item: str, free: Sequence[str], options: DataOptions
+) -> None:
+    """Refuses an item column that most rows lack, beside one such as article_ids_clicked."""
+    rivals = [c for c in free if c != item and key_of(c).startswith(key_of(item) + "s")]
+    if rivals and mostly(tidied(table.first_rows([item])[:, 0], options.missing).is_null()):
+        clicked = [{"item": column} for column in rivals if "click" in key_of(column)]
+        cause = f"Most rows of {table.name} have no {item!r}, so it may not be the item."
+        raise _choice_error(table, options, cause, clicked, "Give --item the name of its column.")
 
 
 def _guess_optional(
@@ -353,7 +368,8 @@ def _possible_times(table: RawTable, columns: Sequence[str]) -> list[str]:
         if not table.header and are_numbers(cells) and cells.n_unique() > _FEW_VALUES:
             return True
         words = words_of(cells.name)
-        named = any(re.fullmatch(_TIME_WORDS, word) for word in words) and words[-1] != "id"
+        hints = f"{_TIME_WORDS}|{_ORDER_WORDS}" if are_numbers(cells) else _TIME_WORDS
+        named = any(re.fullmatch(hints, word) for word in words) and words[-1] != "id"
         return named or looks_like_times(cells) or are_times_of_day(cells)
 
     return [cells.name for cells in table.first_rows(columns) if may_be(tidied(cells, ()))]

@@ -30,6 +30,8 @@ TEXTS = {
     "jsonl": ("", '{{"user":{0},"item":{1},"time":{2}}}\n', '{"user":'),
     "otto": ("", '{{"session":{0},"events":[{{"aid":{1},"ts":{2}}}]}}\n', '{"session":1,"events":'),
     "adjacency": ("", "{0} {1}\n", ""),
+    "colons": ("", "{0}:{1}\n", ""),
+    "triples": ("", "{0}\t{1}\t5\n", "1\t"),
 }
 FORMATS = ["%Y-%m-%dT%H:%M:%S.%fZ", "%d.%m.%Y %H:%M:%S.%f", "%b %d, %Y %I:%M:%S.%f %p"]
 
@@ -82,11 +84,12 @@ def test_times_are_read_back_exactly(read, ticks, form):
     noise=NOISE,
     format=st.sampled_from(list(TEXTS)),
     named=st.booleans(),
-    other=st.sampled_from([None, "matrix", *TEXTS]),
+    other=st.sampled_from([None, "matrix", "sessions", *list(TEXTS)[:-2]]),
 )
 def test_noise_after_sound_rows_never_changes_them(read, pairs, noise, format, named, other):
     header, line, unfinished = TEXTS[format]
     text = header + "".join(line.format(*pair, 1700000000) for pair in pairs)
+    named = named and format not in ("colons", "triples")
     options = {"format": format} if named or format == "adjacency" else {}
     sound = read(text, **options).events
     assert [event[:2] for event in sound] == [(str(user), str(item)) for user, item in pairs]
@@ -138,3 +141,19 @@ def test_any_times_and_options_keep_every_row_or_are_refused(read, cells, format
         log = read(table, time_zone="America/Sao_Paulo", **options)
         assert log["user"] == [str(row) for row in range(len(cells))]
         assert not plain or log["time"] == [second * 10**9 for second in cells]
+
+
+@fuzz
+@given(
+    lists=st.lists(st.lists(st.integers(0, 999), max_size=8), min_size=1, max_size=30),
+    marks=st.sampled_from(["  ", ": ", ":,", "\t\t", "\t ", "\t,", ",,"]),
+    end=st.sampled_from(["\n", "\r\n", " \n", "\n\n"]),
+)
+def test_lists_of_items_are_read_back(read, lists, marks, end):
+    lists = [[7] * 5, [8], [9] * 3, *lists]
+    lines = (
+        f"{user}{marks[0] * bool(items or marks[0] == ':')}{marks[1].join(map(str, items))}{end}"
+        for user, items in enumerate(lists)
+    )
+    pairs = [(str(user), str(item), None) for user, items in enumerate(lists) for item in items]
+    assert read("".join(lines)).events == pairs

@@ -115,7 +115,7 @@ def test_formats_that_must_be_given(times):
 @pytest.mark.parametrize(
     ("cells", "options", "says"),
     [
-        (["01/02/2024"], {}, r"data\.time_format=%d/%m/%Y.*data\.time_format=%m/%d/%Y"),
+        (["01/02/2024"], {}, r"data\.time_format=%d/%m/%Y\n.*data\.time_format=%m/%d/%Y"),
         (["24-03-13"], {}, "day first or year first"),
         (["13/01/2024", "01/13/2024"], {}, "Spell all dates one way"),
         (["2024-03-01", "yesterday"], {}, "row 2, column 'time': 'yesterday'"),
@@ -205,7 +205,7 @@ def test_typed_and_numbered_halves_are_joined_in_their_zone(read):
 @pytest.mark.parametrize("cells", ["2024-03-13,50709", "20240313,093000"])
 def test_numbers_beside_a_day_are_not_taken_for_the_time(read, names, cells):
     with pytest.raises(
-        AuditError, match=r"is the time of day, use --time da.* --set data.order_by"
+        AuditError, match=r"--time da.* --set data.order_by"
     ):
         read(f"user,item,{names}\n1,2,{cells}\n")
 

@@ -62,12 +62,6 @@ def is_adjacency(file: DataFile, options: DataOptions) -> bool:
         return True
     if not (lines := _uneven_lists(file)):
         return False
-    for place, where in enumerate(("begins with", "has in second place")):
-        if all(line[place:][:1] == [str(len(line) - place - 1)] for line in lines):
-            raise InputError(
-                f"Each line of {file.name} {where} a count of the cells after it, so nothing says "
-                "whose they are. Save it as a user and then their items on each line."
-            )
     if _first_cells_recur(lines):
         raise InputError(
             f"The lines of {file.name} are lists of ids, but the same ids begin many of them, so "
@@ -130,7 +124,10 @@ def _has_colons(file: DataFile) -> bool:
 
 
 def _uneven_lists(file: DataFile) -> list[list[str]]:
-    """The first lines' cells, if they are ids and vary more in number than those of a table."""
+    """The first lines' cells, if they are ids and vary more in number than those of a table.
+
+    Lines that count their own cells are refused, as CiteULike's users and items look alike.
+    """
     listed = re.compile(
         rf"(?>{_ID})(?:(?:\t|,| +)(?>{_ID})(?:( +|\t|, ?)(?>{_ID})(?:\1(?>{_ID}))*+)?)?"
     )
@@ -141,7 +138,15 @@ def _uneven_lists(file: DataFile) -> list[list[str]]:
         return []
     lines = [line.replace(",", " ").split() for line in _first_lines(file)]
     widths = set(map(len, lines))
-    return lines if len(widths) > 2 and max(widths) > 4 else []
+    if len(widths) <= 2 or max(widths) <= 4:
+        return []
+    for place, where in enumerate(("begins with", "has in second place")):
+        if all(line[place:][:1] == [str(len(line) - place - 1)] for line in lines):
+            raise InputError(
+                f"Each line of {file.name} {where} a count of the cells after it, so nothing says "
+                "whose they are. Save it as a user and then their items on each line."
+            )
+    return lines
 
 
 def _first_cells_recur(lines: Sequence[Sequence[str]]) -> bool:

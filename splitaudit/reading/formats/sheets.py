@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from splitaudit.errors import InputError, did_you_mean
+from splitaudit.errors import ChoiceError, InputError, did_you_mean
 from splitaudit.phrases import counted
 from splitaudit.reading.formats.dialect import ROWS_SEEN, find_heading
 from splitaudit.reading.options import DataOptions
@@ -36,9 +36,9 @@ def sheet_table(file: DataFile, options: DataOptions) -> RawTable:
     if not titles:
         raise InputError(f"{name} is empty. Give a sheet with one event a row.")
     if len(titles) > 1:
-        raise InputError(
-            f"{name} has {len(titles)} sheets that could be the log: {', '.join(map(repr, titles))}"
-            f". Say which with --set 'data.sheet={titles[0]}'."
+        raise ChoiceError(
+            f"{name} has {len(titles)} sheets that could be the log. Say which:",
+            [["--set", f"data.sheet={title}"] for title in titles],
         )
     title, heading = titles[0], headings[titles[0]]
     rows = sheets[title].slice(heading.skipped)[:, : len(heading.columns)]

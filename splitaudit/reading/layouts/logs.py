@@ -7,12 +7,12 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
-from splitaudit.errors import ChoiceError, InputError
+from splitaudit.errors import ChoiceError, InputError, NoEventsError
 from splitaudit.reading.files import files_of, folder_of, names_of, natural_key, shown
 from splitaudit.reading.layouts.names import ITEMS, LOG, NEGATIVES, NOT_TABLES, OBJECTS, SIDE, USERS
 from splitaudit.reading.opening import open_tables
 from splitaudit.reading.options import DataOptions
-from splitaudit.reading.roles import find_roles, in_usual_order
+from splitaudit.reading.sources import open_log
 from splitaudit.reading.tables import RawTable, key_of, words_of
 
 # Formats whose files say what their columns are. Two files of lists may be two data sets.
@@ -42,7 +42,13 @@ def log_tables(data: Any, options: DataOptions) -> list[RawTable]:
         return open_tables([data], options)[0]
     kinds = {path: _kind(path, paths) for path in paths}
     best = min(kinds.values())
-    [tables] = open_tables([[path for path in paths if kinds[path] == best]], options)
+    likeliest = [path for path in paths if kinds[path] == best]
+    try:
+        [tables] = open_tables([likeliest], options)
+    except NoEventsError:
+        if not (likeliest := [path for path in likeliest if _holds_events(path, options)]):
+            raise
+        [tables] = open_tables([likeliest], options)
     first = tables[0]
     described = first.header and first.format in _SELF_DESCRIBED
     for path in paths:
@@ -51,10 +57,11 @@ def log_tables(data: Any, options: DataOptions) -> list[RawTable]:
         if kinds[path] > best and rival and path.suffix not in OBJECTS and not _is_negatives(path):
             with suppress(InputError):
                 [[table]] = open_tables([path], options)
-                named = table.header and kinds[path] < FileKind.SIDE and _is_log(table, options)
-                tables += [table] if _are_alike(table, first) or (described and named) else []
+                own, usual = _keys(table), _keys(first)
+                nested = described and kinds[path] < FileKind.SIDE and (own < usual or own > usual)
+                tables += [table] if own == usual or (nested and _is_log(table, options)) else []
     if not _are_parts([table.path for table in tables if table.path]):
-        alike = all(_are_alike(table, first) for table in tables)
+        alike = len({*map(_keys, tables)}) == 1
         # Headers may differ in further columns, and are compared once they have roles.
         if not (described or (alike and (options.user or options.format))):
             _refuse_several(folder, tables, options)
@@ -66,14 +73,21 @@ def _are_parts(paths: Sequence[Path]) -> bool:
     return len({re.sub(_NUMBERING, "", path.name) for path in paths}) == 1
 
 
-def _are_alike(one: RawTable, other: RawTable) -> bool:
-    return {*map(key_of, one.columns)} == {*map(key_of, other.columns)}
+def _keys(table: RawTable) -> frozenset[str]:
+    return frozenset(map(key_of, table.columns))
+
+
+def _holds_events(path: Path, options: DataOptions) -> bool:
+    try:
+        return bool(open_tables([path], options))
+    except NoEventsError:
+        return False
 
 
 def _is_log(table: RawTable, options: DataOptions) -> bool:
     """Whether the table could be read as a log on its own."""
     try:
-        return bool(find_roles(in_usual_order(table, options, of_split=False), options))
+        return bool(open_log([table], options))
     except InputError:
         return False
 
@@ -101,7 +115,7 @@ def _refuse_several(folder: Path, tables: Sequence[RawTable], options: DataOptio
     """Raises with a choice for each table that could be the log, if there is any."""
     logs = [table.path for table in tables if table.path and _is_log(table, options)]
     names = ", ".join(names_of([t.path for t in tables[:_MOST_CHOICES] if t.path]))
-    alike = all(_are_alike(table, tables[0]) for table in tables)
+    alike = len({*map(_keys, tables)}) == 1
     cause = "may not be parts of one log" if alike else "have different columns"
     raise ChoiceError(
         f"The files of {shown(folder)} ({names}) {cause}. Name only the log's file or files"

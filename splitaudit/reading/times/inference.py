@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from splitaudit.data.clock import Clock
-from splitaudit.errors import InputError
+from splitaudit.errors import ChoiceError, InputError
 from splitaudit.reading.cells import BadCellError, are_numbers, mostly, numbers, tidied
 from splitaudit.reading.options import DataOptions, TimeUnit
 from splitaudit.reading.tables import FIRST_ROWS, NO_DAY, RawTable
@@ -214,11 +214,11 @@ def _refuse_compact_dates(columns: Sequence[TimeColumn]) -> None:
         seen.update(numbers(batch).sort().gather_every(len(batch) // 100 + 1))
     new_year = "%m%d" in formats and seen and min(seen) < 200 and max(seen) > 1200
     if new_year or (len(seen) >= _ENOUGH and max(seen) - min(seen) > 100):
-        flags = " or ".join(f"--set data.time_format={format}" for format in formats)
-        raise InputError(
-            f"{columns[0]}: every number, such as {sample[0]}, spells a date. If they are dates, "
-            f"say how with {flags}; if not, use "
-            f"--set data.time_unit={parsing.Magnitudes.of([sample]).unit or 'counter'}."
+        unit = parsing.Magnitudes.of([sample]).unit or "counter"
+        raise ChoiceError(
+            f"{columns[0]}: every number, such as {sample[0]}, spells a date. Say how, or that "
+            "they are no dates:",
+            _settings(*(f"time_format={format}" for format in formats), f"time_unit={unit}"),
         )
 
 
@@ -259,7 +259,7 @@ def _day_order(columns: Sequence[TimeColumn]) -> DayOrder | None:
     batches = (batch for column in ambiguous for batch in column.batches())
     while len(orders := [order for order in DAY_ORDERS if fits[order].all()]) > 1:
         if (batch := next(batches, None)) is None:
-            raise InputError(f"{ambiguous[0]}: {_ask_for_order(fits['date'][0], orders)}")
+            raise _order_error(ambiguous[0], fits["date"][0], orders)
         fits = pl.concat([fits, _orders_that_fit(batch)])
     if not orders:
         not_mdy, not_dmy = (fits["date"].filter(~fits[order])[0] for order in ("mdy", "dmy"))
@@ -291,14 +291,19 @@ def _orders_that_fit(text: pl.Series) -> pl.DataFrame:
     return real.unique(DAY_ORDERS, keep="first", maintain_order=True)
 
 
-def _ask_for_order(date: str, orders: Sequence[DayOrder]) -> str:
-    """The message that asks the user to choose among the orders that fit every date."""
+def _order_error(column: TimeColumn, date: str, orders: Sequence[DayOrder]) -> InputError:
+    """The error that asks the user to choose among the orders that fit every date."""
     date = " ".join(date.split())
     ways = " or ".join(_ORDER_NAMES[order] for order in orders)
-    flags = " or ".join(
-        f"--set 'data.time_format={parsing.format_of(date, o)}' ({_ORDER_NAMES[o]})" for o in orders
+    return ChoiceError(
+        f"{column}: every date, such as {date!r}, can be read {ways}. Say which:",
+        _settings(*(f"time_format={parsing.format_of(date, order)}" for order in orders)),
     )
-    return f"every date, such as {date!r}, can be read {ways}. Say which with {flags}."
+
+
+def _settings(*settings: str) -> list[list[str]]:
+    """A choice for each of these settings of the `data` config."""
+    return [["--set", f"data.{setting}"] for setting in settings]
 
 
 def _shown(sample: pl.Series, index: int = 0) -> str:
@@ -322,10 +327,10 @@ def _settle_counters(
             "Give all files the same kind of time, or set data.time_unit."
         )
     if counters and not options.time_unit and all(s.like_sheet_days for s in counters.values()):
-        raise InputError(
+        raise ChoiceError(
             f"{columns[min(counters)]}: numbers such as {counters[min(counters)].least:g} may be "
-            "a spreadsheet's dates or a counter. Say which with --set data.time_unit=excel or "
-            "--set data.time_unit=counter."
+            "a spreadsheet's dates or a counter. Say which:",
+            _settings("time_unit=excel", "time_unit=counter"),
         )
     return [guess.counter if isinstance(guess, parsing.Magnitudes) else guess for guess in guesses]
 
