@@ -201,3 +201,10 @@ def test_a_numbered_train_may_be_a_further_part(write):
     write(dict.fromkeys(["train.txt", "train_2.txt", "test.txt"], PAIRS))
     with pytest.raises(ChoiceError, match="more than one split"):
         opened(Path())
+
+
+def test_side_files_stay_out_of_a_subsets_folder(write):
+    write({f"d/{s}/{name}.txt": PAIRS for s in ("train", "test") for name in ("ratings", "trust")})
+    source = opened("d")
+    assert [part.name for part in source.parts] == ["d/train/ratings.txt", "d/test/ratings.txt"]
+    assert source.unread_files == ["d/test/trust.txt", "d/train/trust.txt"]

@@ -204,9 +204,7 @@ def test_typed_and_numbered_halves_are_joined_in_their_zone(read):
 @pytest.mark.parametrize("names", ["day,time", "day,timestamp", "date,seconds_of_day", "date,secs"])
 @pytest.mark.parametrize("cells", ["2024-03-13,50709", "20240313,093000"])
 def test_numbers_beside_a_day_are_not_taken_for_the_time(read, names, cells):
-    with pytest.raises(
-        AuditError, match=r"--time da.* --set data.order_by"
-    ):
+    with pytest.raises(AuditError, match=r"--time da.* --set data.order_by"):
         read(f"user,item,{names}\n1,2,{cells}\n")
 
 

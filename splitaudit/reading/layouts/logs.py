@@ -68,6 +68,13 @@ def log_tables(data: Any, options: DataOptions) -> list[RawTable]:
     return sorted(tables, key=lambda table: natural_key(table.path or folder))
 
 
+def without_side_files(data: Any, options: DataOptions) -> Any:
+    """The files that `log_tables` reads of a folder, or else the data as it is."""
+    if (folder := folder_of(data)) and not _are_parts(files_of(folder)):
+        return [table.path for table in log_tables(folder, options)]
+    return data
+
+
 def _are_parts(paths: Sequence[Path]) -> bool:
     """Whether the names differ only in numbers, as those that one job writes do."""
     return len({re.sub(_NUMBERING, "", path.name) for path in paths}) == 1

@@ -21,7 +21,7 @@ from splitaudit.reading.layouts.folders import (
     split_files,
 )
 from splitaudit.reading.layouts.labelled import subset_column
-from splitaudit.reading.layouts.logs import log_tables
+from splitaudit.reading.layouts.logs import log_tables, without_side_files
 from splitaudit.reading.layouts.sequences import Place, sequence_source
 from splitaudit.reading.nested import unnested
 from splitaudit.reading.opening import open_tables
@@ -185,6 +185,7 @@ def _opened(groups: Sequence[Any], options: DataOptions) -> list[list[RawTable]]
 
     Short lists would otherwise pass for tables without a header.
     """
+    groups = [without_side_files(group, options) for group in groups]
     tables = open_tables(groups, options)
     lists = [table for group in tables for table in group if table.format in LIST_FORMATS]
     formats = {table.found.get("separator", " "): table.format for table in lists}
