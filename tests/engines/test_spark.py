@@ -192,6 +192,17 @@ def test_a_dataframe_without_files_needs_order_by(spark, events):
     assert found == history(dated, Local(), order_by="event_id")
 
 
+def test_a_column_of_a_dataframe_names_the_subsets(spark, events, tmp_path):
+    path = tmp_path / "all.parquet"
+    events.with_columns(x_label=pl.int_range(pl.len()) % 3).write_parquet(path)
+
+    there = splitaudit.report(spark.read.parquet(str(path)), engine="spark").audit
+    here = splitaudit.report(path).audit
+
+    assert [file.subset for file in there.inputs] == ["train", "validation_target", "test_target"]
+    assert [file.fingerprint for file in there.inputs] == [file.fingerprint for file in here.inputs]
+
+
 def test_a_bad_cell_is_named_as_it_is_in_memory(spark, tmp_path):
     times = ["2024-03-01"] * 14_999 + ["soon"]
     rows = pl.DataFrame({"user": 1, "item": range(15_000), "time": times})

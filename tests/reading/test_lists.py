@@ -96,7 +96,7 @@ def test_lists_of_records_and_a_rows_own_time_are_read(read):
     [
         ("user,items,timestamps\n1,1 2,5 6\n2,3 4,7\n", "row 2: 'items' has 2 cells, but 'times"),
         ("user,items\n1,[1 2 3 ... 8 9]\n", "printed with '...'"),
-        ("user,items,item_list\n1,1 2,3 4\n", "--item items or --item item_list"),
+        ("user,items,item_list\n1,1 2,3 4\n", "--item items\n  --item item_list"),
         ("seq,next\n1 2,3\n", "one file of a split"),
     ],
 )

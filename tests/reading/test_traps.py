@@ -57,7 +57,7 @@ def test_unlike_files_that_were_joined_are_refused(read, small_blocks, second, s
 @pytest.mark.parametrize("format", ["%m%d", "%y%m%d", "%d%m%Y", "%m%d%Y", "%y%m%d%H%M%S"])
 def test_dates_of_digits_alone_need_their_format(read, format):
     text = timed(f"{day:{format}}" for day in DAYS)
-    with pytest.raises(InputError, match=f"data.time_format={format}[ ;]"):
+    with pytest.raises(InputError, match=f"data.time_format={format}\n"):
         read(text)
     times = read(text, time_format=format)["time"]
     assert [time - times[0] for time in times] == [n * 17 * 86_400 * 10**9 for n in range(20)]
