@@ -7,7 +7,7 @@ It takes the cheapest way that fits:
 3. Otherwise by deduction from a few likely matches, which `deduction` does.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -24,11 +24,14 @@ _SAMPLE = 10_000
 _POPULAR_SEEDS = (30, 10)
 
 
-def match(split: Graph, log: Graph, ids: Ids) -> Matching:
-    """The matching that finds most of the split's pairs in the log."""
+def match(split: Graph, log: Graph, ids: Ids, may_be_new: Sequence[bool]) -> Matching:
+    """The matching that finds most of the split's pairs in the log.
+
+    `may_be_new` says of the users' ids, and of the items', whether they look like an encoder's.
+    """
     users, items, pairs = (np.full(size, UNMATCHED) for size in (*split.shape, len(split)))
     best = Matching(users, items, pairs)
-    for found in _attempts(split, log, ids):
+    for found in _attempts(split, log, ids, may_be_new):
         best = max(best, found, key=lambda matching: matching.share)
         if best.share >= _NEARLY_ALL:
             break
@@ -41,18 +44,28 @@ def keeps_ids(matched: Array, same_id: Array) -> bool:
     return bool(known.any() and (matched == same_id)[known].all())
 
 
-def _attempts(split: Graph, log: Graph, ids: Ids) -> Iterator[Matching]:
+def _attempts(split: Graph, log: Graph, ids: Ids, may_be_new: Sequence[bool]) -> Iterator[Matching]:
     """Matchings from the cheapest to the dearest."""
-    some = slice(None, None, len(split) // _SAMPLE + 1)
-    sampled = log.find(ids[0].take(split.user[some]), ids[1].take(split.item[some]))
-    by_ids = Matching.of(split, log, *ids) if np.mean(sampled != UNMATCHED) > 0.4 else None
+    by_ids = Matching.of(split, log, *ids) if _ids_fit(split, log, ids, may_be_new) else None
     if by_ids and by_ids.share == 1:
         yield by_ids
     if whole := _by_hashes(split, log):
         yield whole
     if by_ids:
         yield _without_accidents(by_ids, split, log)
+    yield from (found for found in _deduced(split, log, ids) if _is_no_accident(found, split, log))
 
+
+def _is_no_accident(found: Matching, split: Graph, log: Graph) -> bool:
+    """Whether the log lacks far fewer pairs of matched users and items than of shuffled ones."""
+    user, item = found.users.take(split.user), found.items.take(split.item)
+    both = np.flatnonzero((user != UNMATCHED) & (item != UNMATCHED))
+    shuffled = log.find(user[both], np.roll(item[both], len(both) // 2))
+    return bool(20 * np.sum(found.pairs[both] == UNMATCHED) < np.sum(shuffled == UNMATCHED))
+
+
+def _deduced(split: Graph, log: Graph, ids: Ids) -> Iterator[Matching]:
+    """What deduction gives from each kind of seed in turn."""
     from splitaudit.dating.deduction import Deducer
 
     deducer = Deducer(split, log)
@@ -65,6 +78,23 @@ def _attempts(split: Graph, log: Graph, ids: Ids) -> Iterator[Matching]:
         yield deducer.from_users(ids[0])
     for count in _POPULAR_SEEDS:
         yield deducer.from_items(deducer.improved(_by_popularity(split, log, count)))
+
+
+def _ids_fit(split: Graph, log: Graph, ids: Ids, may_be_new: Sequence[bool]) -> bool:
+    """Whether the ids find a sample of the pairs, and far better than wrong ones do.
+
+    In a dense log any ids find most pairs, so each that may be new is tried as its neighbour's.
+    """
+    some = slice(None, None, len(split) // _SAMPLE + 1)
+    user, item = split.user[some], split.item[some]
+
+    def missed(users: Array, items: Array) -> int:
+        return int(np.count_nonzero(log.find(users.take(user), items.take(item)) == UNMATCHED))
+
+    own, wrong = missed(*ids), [(np.roll(ids[0], 1), ids[1]), (ids[0], np.roll(ids[1], 1))]
+    by_chance = (missed(*other) for other, new in zip(wrong, may_be_new, strict=True) if new)
+    least = max(min(3 * own, 0.5 * (own + len(user))), min(10, len(user) / 4))
+    return 2 * own < len(user) and all(count >= least for count in by_chance)
 
 
 def _without_accidents(by_ids: Matching, split: Graph, log: Graph) -> Matching:

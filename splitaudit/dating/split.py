@@ -66,16 +66,24 @@ def date_split(split: Source, prepared: Prepared, engine: Engine) -> DatedSplit:
         reading = pool.submit(_SplitPairs.of, split)
         log, own = _LogPairs.of(prepared.log), reading.result()
     ids = positions(own.users.keys, log.user_keys), positions(own.items.keys, log.item_keys)
-    matching = match(own.graph, log.graph, ids)
+    matching = match(own.graph, log.graph, ids, [*map(_look_encoded, (own.users, own.items))])
     if matching.share < _LEAST_FOUND:
         raise _not_its_log(own.graph, log.graph, prepared, matching.share)
 
     # `UNMATCHED` takes the last entry.
     firsts, counts = np.append(log.bounds[:-1], UNMATCHED), np.append(np.diff(log.bounds), 0)
     first, count = (v.astype(np.int32)[matching.pairs].take(own.pair) for v in (firsts, counts))
+    repeats = np.delete(counts, matching.pairs).max(initial=0) > 1
     alike = not (split.schema.optional_roles or split.schema.declared)
     rows = SplitRows(
-        own.user, own.item, first, count, own.position, alike, _twins(own, log, matching)
+        own.user,
+        own.item,
+        first,
+        count,
+        own.position,
+        alike,
+        _twins(own, log, matching),
+        bool(repeats),
     )
     dater = Dater(rows, log.time, [*own.folds.values()])
 
@@ -174,6 +182,12 @@ class _SplitPairs:
         every = np.zeros(len(self.usable), dtype=values.dtype)
         every[self.usable] = values
         return every
+
+
+def _look_encoded(catalogue: Catalogue) -> bool:
+    """Whether there are several ids, which count up with few gaps."""
+    ids = catalogue.ids
+    return len(ids) > 1 and ids.dtype.is_integer() and bool(ids[-1] - ids[0] < 2 * len(ids))
 
 
 def _folds(parts: Sequence[Part], rows: Sequence[int], usable: Mask) -> dict[int | None, Fold]:

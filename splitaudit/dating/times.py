@@ -35,7 +35,8 @@ class SplitRows:
     """A split's rows in file order. Each is one of the `count` events of the log from `first` on.
 
     `position` is the place in the user's sequence, where the files give it. Rows are `alike` if
-    they have no column but user and item, so that equal ones can be exchanged.
+    they have no column but user and item, so that equal ones can be exchanged. Unmatched rows
+    `may_repeat` if the log has any of its own unmatched pairs more than once.
     """
 
     user: Array
@@ -45,6 +46,7 @@ class SplitRows:
     position: Array | None
     alike: bool
     twins: Twins
+    may_repeat: bool
 
 
 class Dater:
@@ -71,7 +73,7 @@ class Dater:
         self.time[twins.at] = np.where(self._is_target[twins.at], twins.latest, twins.earliest)
         self.dated[twins.at], self._timed[twins.at] = twins.earliest == twins.latest, True
         for fold in () if self.dated.all() else folds:
-            self._stand_in(fold, log_repeats=bool((rows.count > 1).any()))
+            self._stand_in(fold)
 
     def _chains(self, fold: Fold) -> Iterator[list[Subset]]:
         """Lists of subsets that, in a sound split, have each event once and follow each other."""
@@ -180,7 +182,7 @@ class Dater:
         self.event[at] = np.where(start < stop, np.append(free, 0)[chosen], last)
         self._placed[at] = True
 
-    def _stand_in(self, fold: Fold, log_repeats: bool) -> None:
+    def _stand_in(self, fold: Fold) -> None:
         """Gives a time to the rows for which the log suggests none."""
         rows, time = self._rows, self.time
 
@@ -203,7 +205,7 @@ class Dater:
         time[lost_tests] = max(time[test].max(initial=end), time[past].max(initial=end))
         undated = np.append(lost, validation[~self.dated[validation]])
         time[undated] = np.minimum(time[undated], first_time_of_user(test, undated))
-        for names in () if log_repeats else self._chains(fold):  # A pair that recurs is a copy.
+        for names in () if rows.may_repeat else self._chains(fold):  # A pair that recurs is a copy.
             lost = _indices([fold[name] for name in names], rows.count == 0)
             keys = pair_keys(rows.user[lost], rows.item[lost])
             _, firsts, pair = np.unique(keys, return_index=True, return_inverse=True)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 
 import polars as pl
 import pytest
@@ -104,6 +105,25 @@ def test_ids_that_mostly_agree_by_accident_are_not_trusted():
     assert dated_share(dated(log, split), split) > 0.99
 
 
+@pytest.mark.parametrize("lengths", [(7, 11), (10, 11)], ids=["dense", "complete"])
+def test_new_ids_are_not_trusted_where_any_would_find_the_pairs(lengths):
+    log = random_log(items=10, lengths=lengths)
+    split = by_time(renumbered(log))
+
+    result = dated(log, split)
+
+    assert dated_share(result, split) < 0.5
+    assert result.verdict == "unverified"
+
+
+def test_a_small_dense_log_is_refused_rather_than_matched_by_chance():
+    log = random_log(85, users=30, items=10, lengths=(3, 9))
+    for seed in range(80, 90):
+        kept = renumbered(log.filter(pl.int_range(pl.len()).hash(seed) % 10 > 0), seed=seed)
+        with suppress(AuditError):
+            assert dated_share(dated(log, split := leave_one_out(kept)), split) >= 0.5
+
+
 @pytest.mark.parametrize("lengths", [(5, 15), (40, 90)], ids=["sparse", "dense"])
 def test_rows_and_users_may_be_left_out(lengths):
     log = random_log(users=500, lengths=lengths)
@@ -196,7 +216,7 @@ def test_stand_in_times_do_not_put_an_input_out_of_order():
 def test_sequence_files_are_dated_by_their_positions():
     log = random_log(repeats=True)
     events = renumbered(log)
-    lists = events.group_by("user_id").agg(ITEM.cast(str)).sort(USER.cast(str)).rows()
+    lists = events.group_by("user_id").agg(ITEM.cast(str)).sort(USER).rows()
 
     def windows(ends):
         rows = [(u, " ".join(own[:k]), own[k]) for u, own in lists for k in ends(len(own))]
@@ -205,7 +225,7 @@ def test_sequence_files_are_dated_by_their_positions():
     train, test = windows(lambda n: range(1, n - 1)), windows(lambda n: [n - 1])
     result = splitaudit.report(log, train=train, test=test)
 
-    truth = leave_one_out(events.sort(USER.cast(str), TIME))
+    truth = leave_one_out(events.sort(USER, TIME))
     assert dated_share(result, truth) == 1
     assert result.check("target-in-train").count == 0
 
