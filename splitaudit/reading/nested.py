@@ -9,12 +9,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from splitaudit.errors import ChoiceError, InputError
-from splitaudit.reading.cells import mostly
+from splitaudit.reading.cells import mostly, tidied
 from splitaudit.reading.formats.spark import SparkRows
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.padding import PaddingRule, as_lists, cells_of, find_padding, widths_of
@@ -39,6 +40,7 @@ _SPACED_IDS = r"^[A-Za-z]?\d[\d-]*([ ,|][A-Za-z]?\d[\d-]*)+$"
 _WORD, _NUMBERED = r"[\w.<>\[\]-]+", r"(\S*\d\S*|\[PAD\]|<pad>)"
 # Spaces divide only what has digits, so that a title is no list.
 _JOINED_IDS = rf"^({_WORD}([,|;^] ?{_WORD})*|{_NUMBERED}( +{_NUMBERED})*)$"
+_FLAGS = r"(?i)^\W*([01]|true|false)(\W+([01]|true|false))*\W*$"
 _SHOWN = r"^\w+-[01]( \w+-[01])+$"  # MIND's impressions.
 _INTEGER = r"(?:0|-?[1-9]\d{0,17})"
 
@@ -117,8 +119,10 @@ class ListColumns:
     def _parsed(self, cells: pl.Series, before: int) -> pl.Series:
         """The cells as lists, whether they are stored as lists or as text."""
         if isinstance(cells.dtype, pl.Array):
-            return cells.arr.to_list()
-        if cells.dtype == pl.List:
+            cells = cells.arr.to_list()
+        if isinstance(cells.dtype, pl.List):
+            if cells.dtype.inner in (pl.Binary, pl.Categorical, pl.Enum):
+                return as_lists(tidied(cells_of(cells), ()), widths_of(cells)).alias(cells.name)
             return cells
         text = cells.cast(pl.String)
         if (cut := text.str.contains(r"\s\.\.\.[\s,]")).any():
@@ -158,10 +162,16 @@ def unnested(
     shown = {t.columns: t for t in tables[::-1]}.values() if len(groups) == 1 else tables[:100]
     listed = {c for t in shown for c in _item_columns(t, options) if _holds_lists(t, c)}
     found = {n: own for n, t in enumerate(tables) if (own := _list_columns(t, listed, options))}
-    if len(groups) == 1:
-        found = {n: own for n, own in found.items() if not _is_log_row(tables[n], own, options)}
+    group_of = [number for number, group in enumerate(groups) for _ in group]
+    # In a log, or in only some subsets, a list beside an item is no input: perhaps its candidates.
+    if len({group_of[n] for n, own in found.items() if own.target}) < max(len(groups) - copies, 2):
+        found = {n: own for n, own in found.items() if not _is_event(tables[n], own, options)}
+        if len(groups) == 1 and (named := [own.name for own in found.values() if own.target]):
+            raise InputError(
+                f"{named[0]} is one file of a split, with a history in each row. "
+                "Name the folder that holds its train and test files."
+            )
     if found:
-        group_of = [number for number, group in enumerate(groups) for _ in group]
         notes = _number_rows(tables, found, group_of)
         batches = partial(_all_lists, [(tables[n], own) for n, own in found.items()])
         rule, padding = find_padding(batches, len(found)) or (None, None)
@@ -231,9 +241,14 @@ def _item_columns(table: RawTable, options: DataOptions) -> list[str]:
     if HISTORY in table.columns:
         return [HISTORY]
     # With its user and its time or label, a row is an event, whatever history it also has.
-    others = (c for role in ("time", "label") for c in candidates(role, table.columns))
-    is_event = plain and any(key_of(c) != "target" for c in others) and _has_users(table, options)
-    if is_event and options.time != NONE and not re.fullmatch(_TARGET, key_of(plain[0])):
+    named = [key_of(c) for role in ("time", "label") for c in candidates(role, table.columns)]
+    dated = options.time != NONE and (options.time or set(named) - {"target"})
+    if (
+        dated
+        and plain
+        and _has_users(table, options)
+        and not re.fullmatch(_TARGET, key_of(plain[0]))
+    ):
         return plain
     return [*dict.fromkeys([*plain, *_named_for("item", table.columns)])]
 
@@ -289,8 +304,15 @@ def _list_columns(table: RawTable, listed: set[str], options: DataOptions) -> Li
             )
         baskets = first.str.contains(r"^\s*\[\s*\[[^P]").any()
     else:
-        baskets = getattr(getattr(first.dtype, "inner", None), "is_nested", bool)()
+        depth, cell = _nesting(first.dtype)
+        if depth > 2 or cell.is_nested() or cell == pl.Object:
+            raise InputError(
+                f"{table.name}, column {items!r} holds lists of neither ids nor baskets. Give one "
+                "event a row, or name another column with --item."
+            )
+        baskets = depth == 2
     lengths = [c for c in table.columns if re.fullmatch(_LENGTH, key_of(c))]
+    lengths = [c for c in lengths if not table.first_rows([c]).dtypes[0].is_nested()]
     own = ListColumns(table.name, items, length=next(iter(lengths), None), baskets=baskets)
     if target := _target(table, items, plain):
         if baskets:
@@ -304,18 +326,18 @@ def _list_columns(table: RawTable, listed: set[str], options: DataOptions) -> Li
     return own if _has_users(table, options, items) else replace(own, first_user=0)
 
 
-def _is_log_row(table: RawTable, own: ListColumns, options: DataOptions) -> bool:
-    """Whether a log's rows are events that merely have a history too. Refuses a split's file."""
-    if own.target and (
-        own.items == HISTORY
-        or own.first_user is not None
-        or own.target not in _plain_item(table, options)
-    ):
-        raise InputError(
-            f"{table.name} is one file of a split, with a history in each row. "
-            "Name the folder that holds its train and test files."
-        )
-    return bool(own.target)
+def _nesting(dtype: Any) -> tuple[int, pl.DataType]:
+    """How many lists lie within one another, and the type of the innermost cells."""
+    depth = 0
+    while isinstance(dtype, pl.List | pl.Array):
+        depth, dtype = depth + 1, dtype.inner
+    return depth, dtype
+
+
+def _is_event(table: RawTable, own: ListColumns, options: DataOptions) -> bool:
+    """Whether each row has a user and an item under their usual names, beside its list."""
+    plain = own.target in _plain_item(table, options)
+    return plain and own.items != HISTORY and own.first_user is None
 
 
 def _target(table: RawTable, items: str, plain: Sequence[str]) -> str | None:
@@ -325,14 +347,12 @@ def _target(table: RawTable, items: str, plain: Sequence[str]) -> str | None:
         named += candidates("item", table.columns)
     for column in (c for c in (*plain, *named) if c != items):
         cells = table.first_rows([column])[:, 0].drop_nulls()
-        flat = cells_of(cells) if cells.dtype == pl.List else cells
-        are_flags = (
-            len(flat)
-            and flat.cast(pl.String)
-            .str.contains(r"(?i)^\W*([01]|true|false)(\W+([01]|true|false))*\W*$")
-            .all()
-        )
-        if column in plain or not (are_flags and key_of(column).startswith(("label", "target"))):
+        depth, cell = _nesting(cells.dtype)
+        if column in plain or depth > 1 or cell.is_nested() or cell == pl.Object:
+            return column
+        text = (cells_of(cells) if depth else cells).cast(pl.String)
+        are_flags = len(text) and text.str.contains(_FLAGS).all()
+        if not (are_flags and key_of(column).startswith(("label", "target"))):
             return column
     return None
 

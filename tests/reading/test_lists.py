@@ -61,6 +61,8 @@ def test_lists_in_typed_tables_are_events(read, tmp_path):
         TABLE.to_pandas(),
         pd.DataFrame(TABLE.to_dict(as_series=False)),
     ]
+    text = TABLE.cast({"items": pl.List(pl.String)})
+    frames += [text.cast({"items": pl.List(dtype)}) for dtype in (pl.Binary, pl.Categorical)]
     for data in *frames, TABLE.drop("user_id"), *tmp_path.iterdir():
         assert lists(read(data)) == LISTS
     assert lists(read(TABLE.rename({"items": "seen"}), item="seen")) == LISTS
@@ -105,12 +107,24 @@ def test_lists_that_cannot_be_read_are_refused(read, text, cause):
         read(text)
 
 
+@pytest.mark.parametrize("cells", [[[[[1]]]], [[{"a": 1}]]])
+def test_lists_of_other_things_are_refused(read, cells):
+    with pytest.raises(InputError, match="neither ids nor baskets"):
+        read(pl.DataFrame({"user": [1], "items": cells}))
+
+
 def test_what_only_resembles_lists_stays_as_it_is(read):
     assert read("user,items\n1,Toy Story 2\n2,The Heat\n", item="items")["item"] == [
         "Toy Story 2",
         "The Heat",
     ]
     assert read(f"user,item,ts,history\n1,7,{T},5 6\n")["item"] == ["7"]
+
+
+def test_a_list_that_only_the_test_has_is_no_history():
+    train = pl.DataFrame({"user": [1, 1], "item": [7, 8]})
+    test = pl.DataFrame({"user": [1], "item": [9], "items": [[3, 9, 4]]})
+    assert splitaudit.report(train=train, test=test).table("test_input")[:, 1].to_list() == [7, 8]
 
 
 def padded(id, side, width=9, own=LISTS):

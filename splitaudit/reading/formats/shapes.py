@@ -26,7 +26,7 @@ from splitaudit.reading.formats.values import (
 from splitaudit.reading.nested import HISTORY, names_ids
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.padding import as_lists, cells_of
-from splitaudit.reading.tables import numbered
+from splitaudit.reading.tables import distinct, numbered
 from splitaudit.reading.times.inference import looks_like_times
 
 _WRAPPERS = {"data", "dataset", "events", "interactions", "ratings", "records", "reviews", "rows"}
@@ -185,14 +185,14 @@ class ShapeReader:
     def _columns(self, columns: Mapping[Any, Any]) -> Shape:
         """Reads named columns. One that fits no type is no obstacle, unless it is given a role."""
         series = {}
-        for key, cells in columns.items():
+        for name, cells in zip(distinct(map(_label, columns)), columns.values(), strict=True):
             try:
-                series[_label(key)] = self._series(cells)
+                series[name] = self._series(cells)
             except ShapeError:
-                if names_ids(_label(key), self.options):
+                if names_ids(name, self.options):
                     raise
                 unusable = pl.Struct({"mixed": pl.Null})
-                series[_label(key)] = pl.repeat(None, len(cells), dtype=unusable, eager=True)
+                series[name] = pl.repeat(None, len(cells), dtype=unusable, eager=True)
         if not series:
             raise ShapeError("nothing")
         return Shape(pl.DataFrame(series))
@@ -396,6 +396,8 @@ def _pairs(lists: pl.Series, inner: pl.Series) -> dict[str, pl.Series] | None:
 def _share_popular_ids(places: Sequence[pl.Series]) -> bool:
     """Whether the ids that are common in the first place are so in the others, as in baskets."""
     cells = pl.concat(places)
+    if cells.n_unique() < _FEW:
+        return False
     codes = cells.rank("dense").fill_null(0).to_numpy().reshape(len(places), -1)
     counts = [np.bincount(own, minlength=codes.max() + 1) for own in codes]
     return _are_alike(places, cells) and bool(np.min(np.corrcoef(counts)) > 0.5)
