@@ -24,6 +24,8 @@ _READERS = {
     ".npz": "import scipy.sparse, sys; scipy.sparse.load_npz(sys.argv[1])",
     ".parquet": "import polars, sys; polars.read_parquet(sys.argv[1])",
     ".csv": "import polars, sys; polars.read_csv(sys.argv[1])",
+    ".txt": "import sys; [line.split() for line in open(sys.argv[1])]",
+    ".tsv": "import polars, sys; polars.read_csv(sys.argv[1], separator='\\t', has_header=False)",
 }
 _PADDED_TO = 50
 
@@ -52,6 +54,17 @@ def as_text(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(item_id="[" + joined + "]")
 
 
+def write_lines(log: pl.DataFrame, path: Path, line: str) -> None:
+    """A line for each user, from a template of the `user`, their `items` and their `last`."""
+    rows = ((user, " ".join(map(str, own)), own[-1]) for user, own in by_user(log).items())
+    path.write_text("".join(line.format(user=u, items=i, last=last) for u, i, last in rows))
+
+
+def labelled(log: pl.DataFrame) -> pl.DataFrame:
+    """The log with MMRec's column, which puts a tenth each in validation and test."""
+    return log.with_columns(x_label=(pl.int_range(pl.len()) % 10 - 7).clip(0))
+
+
 def dump(value: object, path: Path) -> None:
     path.write_bytes(json.dumps(value).encode() if path.suffix == ".json" else pickle.dumps(value))
 
@@ -74,6 +87,13 @@ FORMS: dict[str, tuple[bool, Callable[[pl.DataFrame, Path], object]]] = {
     "lists.parquet": (True, lambda log, path: lists(log).write_parquet(path)),
     "padded.parquet": (False, lambda log, path: padded(log).write_parquet(path)),
     "lists.csv": (False, lambda log, path: as_text(lists(log)).write_csv(path)),
+    "colons.txt": (False, lambda log, path: write_lines(log, path, "{user}:{items}\n")),
+    "sessions.txt": (False, lambda log, path: write_lines(log, path, "{last} {items}\n")),
+    "triples.tsv": (
+        True,
+        lambda log, path: log.write_csv(path, separator="\t", include_header=False),
+    ),
+    "subsets.csv": (True, lambda log, path: labelled(log).write_csv(path)),
 }
 
 
@@ -86,7 +106,7 @@ def main(events: str = "5_000_000", *names: str) -> None:
             rows = log if timed else log.drop("timestamp")
             path, plain = Path(scratch, name), Path(scratch, "rows.parquet")
             write(rows, path)
-            rows.write_parquet(plain)
+            (labelled(rows) if name == "subsets.csv" else rows).write_parquet(plain)
             own, audit, reader = in_turns(
                 *(splitaudit("report", file, "-o", Path(scratch, "out")) for file in (path, plain)),
                 [sys.executable, "-c", _READERS[path.suffix], path],

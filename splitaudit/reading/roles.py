@@ -140,18 +140,22 @@ def in_usual_order(table: RawTable, options: DataOptions, *, of_split: bool) -> 
     The value is the time if it looks like one. Four columns, with both, need more evidence: ids
     that show their roles, or a split's file, since publishers of logs disagree on the order.
     """
-    width = len(table.columns)
     as_usual = str(options.user or 1) == "1" and str(options.item or 2) == "2"
-    if table.header or table.usual or not as_usual or not 2 <= width <= 4:
+    if table.header or table.usual or not as_usual or not 2 <= len(table.columns) <= 5:
         return table
     user, item, *values = (tidied(c, options.missing) for c in table.first_rows(table.columns))
+    if values and not values[-1].count():  # Each line ends in a separator.
+        values.pop()
+    width = 2 + len(values)
     times = [number for number, cells in enumerate(values, 3) if looks_like_times(cells)]
     others = [(number, cells) for number, cells in enumerate(values, 3) if number not in times]
     tabbed = of_split and table.found.get("separator") == "\t"  # As Elliot writes them.
     known = _hints_at("user", user) and _hints_at("item", item)
     known |= of_split and are_numbers(user) and are_numbers(item)
     if (
-        not (_may_be_ids(user) and _may_be_ids(item))
+        width > 4
+        or re.search(r"\bitems? users?\b", " ".join(words_of(table.name.rpartition("/")[2])))
+        or not (_may_be_ids(user) and _may_be_ids(item))
         or _hints_at("item", user)
         or _hints_at("user", item)
         or not (tabbed or all(_may_be_values(cells, item) for _, cells in others))
@@ -166,6 +170,17 @@ def in_usual_order(table: RawTable, options: DataOptions, *, of_split: bool) -> 
         usual |= {"rating": 3, "time": 4}
     note = "With no header, the columns are taken in the usual order: user, item, then any value."
     return replace(table, usual=usual, notes=(*table.notes, note))
+
+
+def has_values(table: RawTable) -> bool:
+    """Whether a table without a header has ratings or times, which lists of items do not."""
+    _, item, *values = (tidied(cells, ()) for cells in table.first_rows(table.columns[:4]))
+    return any(
+        has_decimals(cells)
+        or (looks_like_times(cells) and not looks_like_times(item))
+        or (cells.count() == len(cells) and cells.n_unique() * 4 < item.n_unique())
+        for cells in values
+    )
 
 
 def candidates(role: str, columns: Sequence[str]) -> list[str]:
@@ -244,7 +259,7 @@ def vaguely_named(table: RawTable, role: str, free: Sequence[str]) -> list[str]:
     named = [column for column in free if key_of(column) in vague]
     if not named or key_of(named[0]) == "adgroupid":  # An ad has many other ids, as its features.
         return named
-    known = {*SUBSET_NAMES, *_LAST_RESORT["item"], "index", "unnamed0", "column1"}
+    known = {*SUBSET_NAMES, *_LAST_RESORT["item"], "index", "idx", "unnamed0", "column1"}
     rivals = [
         column
         for column in free
@@ -386,8 +401,9 @@ def _may_be_ids(cells: pl.Series) -> bool:
 
 def _may_be_values(cells: pl.Series, items: pl.Series) -> bool:
     """Whether a third column holds values or event types, not items after a rating or time."""
-    if cells.has_nulls() or not (are_numbers(cells) or _are_event_words(cells)):
-        return cells.is_empty()
+    uneven = cells.null_count() > len(cells) / 20  # As short lists of items are.
+    if uneven or not (are_numbers(cells) or _are_event_words(cells)):
+        return False
     if has_decimals(cells) or cells.n_unique() <= _FEW_VALUES:
         return True
     return items.n_unique() > _FEW_VALUES and not looks_like_times(items)

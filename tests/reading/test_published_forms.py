@@ -1,6 +1,7 @@
 """Text and folders as papers ship them, and the commands suggested where they are unclear."""
 
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -57,6 +58,7 @@ def test_a_late_line_without_its_colon_is_refused(read, small_blocks):
     [
         ("{} {}", None),
         ("U_{},LOC_{},{}.0", "rating"),
+        ("{} {} {} ", "rating"),
         ("{}::{}::170000000{}", "time"),
         ("{};{};2024-03-0{}", "time"),
         ("{},{},view", "event"),
@@ -83,10 +85,11 @@ def test_headerless_columns_are_user_item_and_a_value(read, form, third):
         (lists(lambda items: [len(items)]), "begins with a count"),
         (lists(lambda items: [items[0], len(items)]), "second place a count"),
         (lists(lambda items: []), "may be users or items"),
+        ("who,what\n" + lines("X{},Y{}"), "with the name"),
         ("user_id,age,click\n1,30,0\n", "Give --item with the name"),
         ("uid,sid,page\n" + lines("{0},{0},{1}"), "Give --item with the name"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_without_evidence_nothing_is_read_or_suggested(read, text, says):
     with pytest.raises(InputError, match=says) as refusal:
@@ -135,6 +138,11 @@ def test_a_log_without_a_possible_time_needs_no_flag(read, name):
             {"a.csv": "user,item,date\n" + lines("{},{},1/{}/2024")},
             ["--set data.time_format=%d/%m/%Y", "--set data.time_format=%m/%d/%Y"],
         ),
+        ({"train.txt": PAIRS, "dev.txt": PAIRS}, ["--train d/train.txt --test d/dev.txt"]),
+        (
+            dict.fromkeys(["train.txt", "test.txt"], "0\t1\n" + PAIRS),
+            ["--set data.header=true --user 1 --item 2", "--set data.header=false"],
+        ),
         ({"Beauty.txt": LISTS, "Books.txt": LISTS}, ["d/Beauty.txt", "d/Books.txt"]),
         ({"a b.txt": PAIRS, "c.txt": PAIRS}, ["'d/a b.txt'", "d/c.txt"]),
         ({f"{k}/{s}.txt": PAIRS for k in "ab" for s in ("train", "test")}, ["d/a", "d/b"]),
@@ -152,7 +160,11 @@ def test_a_suggested_command_is_complete_and_works(write, files, commands):
     write({f"d/{name}": text for name, text in files.items()})
     said = run("report d -o out").stderr.splitlines()
     suggested = [line.strip() for line in said if line.startswith("  splitaudit ")]
-    own = "splitaudit report d -o out" if len(files) == 1 else "splitaudit report -o out"
+    own = (
+        "splitaudit report -o out"
+        if re.search("(^|[ '])d/", commands[0])
+        else "splitaudit report d -o out"
+    )
     assert sorted(suggested) == sorted(f"{own} {command}" for command in commands)
     for command in suggested:
         assert run(command.removeprefix("splitaudit ")).exit_code in (0, 1, 3)
@@ -172,7 +184,8 @@ def test_a_suggested_command_is_complete_and_works(write, files, commands):
 def test_side_files_are_never_part_of_the_log(write, log, others):
     source = opened(write(log | others))
     assert [part.name for part in source.parts] == [*log]
-    assert sorted(source.unread_files) == sorted(others)
+    negatives = [source.negatives.name] if source.negatives else []
+    assert sorted([*source.unread_files, *negatives]) == sorted(others)
 
 
 @pytest.mark.parametrize(
@@ -208,3 +221,22 @@ def test_side_files_stay_out_of_a_subsets_folder(write):
     source = opened("d")
     assert [part.name for part in source.parts] == ["d/train/ratings.txt", "d/test/ratings.txt"]
     assert source.unread_files == ["d/test/trust.txt", "d/train/trust.txt"]
+
+
+@pytest.mark.parametrize(("form", "events"), [("{} {} {}", 200), ("{0}\t{1} 7{1}", 400)])
+def test_beside_lists_a_short_line_is_a_list_unless_it_has_a_rating(write, delivered, form, events):
+    folder = write({"train.txt": LISTS, "test.txt": lines(form)})
+    assert len(delivered(opened(folder)).parts[1]) == events
+
+
+@pytest.mark.parametrize(
+    ("files", "says"),
+    [
+        ({"train.txt": LISTS, "test.txt": lines("{0}" + " {1}" * 100)}, "sampled candidates"),
+        (dict.fromkeys(["item_user_train.txt", "item_user_test.txt"], PAIRS), "no header"),
+        ({"kg_final.txt": PAIRS}, "named as side files"),
+    ],
+)
+def test_what_only_looks_like_events_is_refused(write, files, says):
+    with pytest.raises(InputError, match=says):
+        opened(write(files))

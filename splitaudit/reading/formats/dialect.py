@@ -142,6 +142,10 @@ def _is_header(row: Row, below: Sequence[Row], options: DataOptions) -> bool:
         for name, *cells in zip(row, *below, strict=True)
         if cells
     )
+    digits = [bool(re.search(r"\d", cell)) for cells in (row, *below) for cell in cells[:2]]
+    words_above_values |= (
+        len(below) > 4 and not any(digits[:2]) and all(digits[2:])
+    )  # As above U12.
     return words_above_values or any(_names_role(row, r, options) for r in ("user", "item", "time"))
 
 

@@ -101,10 +101,8 @@ def sessions_table(file: DataFile, options: DataOptions) -> RawTable:
 def _list_table(file: DataFile, format: str, user: str, read: Reader, line: str) -> RawTable:
     cells = len(file.beginning.replace(",", " ").split())
     rows = file.estimated_lines * cells // (file.beginning.count("\n") + 1)
-    mark = next((mark for mark in " ,\t" if mark in file.beginning), " ")
-    found = {} if mark == " " else {"separator": mark}
     notes = (f"Each line is {line}.",)
-    return RawTable(file.name, format, (user, "item_id"), read, rows, found=found, notes=notes)
+    return RawTable(file.name, format, (user, "item_id"), read, rows, notes=notes)
 
 
 def _first_lines(file: DataFile) -> list[str]:

@@ -65,6 +65,12 @@ def split_files(folder: Path) -> list[Files]:
     folder = _innermost(folder)
     folds = [_one_split(folder, files) for files in _folds(folder, {})]
     for files in folds:
+        if len(folds) == 1 and files.keys() == {"train", "validation_target"}:
+            raise ChoiceError(
+                f"The folder {shown(folder)} has no test file. To audit the validation as one:",
+                [["--train", _glob(files["train"]), "--test", _glob(files["validation_target"])]],
+                new_data=True,
+            )
         for subset in ("train", "test_target"):
             if subset not in files:
                 word = FLAGS[subset].removeprefix("--")

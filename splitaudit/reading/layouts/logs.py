@@ -38,7 +38,7 @@ def log_tables(data: Any, options: DataOptions) -> list[RawTable]:
     """
     folder = folder_of(data)
     paths = files_of(folder) if folder else []
-    if not folder or _are_parts(paths):
+    if not folder or (len(paths) > 1 and _are_parts(paths)):
         return open_tables([data], options)[0]
     kinds = {path: _kind(path, paths) for path in paths}
     best = min(kinds.values())
@@ -51,6 +51,12 @@ def log_tables(data: Any, options: DataOptions) -> list[RawTable]:
         [tables] = open_tables([likeliest], options)
     first = tables[0]
     described = first.header and first.format in _SELF_DESCRIBED
+    words = set(words_of(likeliest[0].name))
+    if words & SIDE and not (words & LOG or described or options.user or options.format):
+        raise InputError(
+            f"The folder {shown(folder)} has only files that are named as side files, such as "
+            f"{first.name}. If one is the log, name it."
+        )
     for path in paths:
         # Only its name tells a file of negatives from a part, and only its header a side file.
         rival = described or (best > FileKind.EVENTS and kinds[path] < FileKind.SIDE)

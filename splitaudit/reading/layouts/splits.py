@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from splitaudit.data.clock import Clock
 from splitaudit.data.schema import Source
-from splitaudit.errors import InputError
+from splitaudit.errors import ChoiceError, InputError
 from splitaudit.options import MOST_FOLDS
 from splitaudit.reading import sources
 from splitaudit.reading.files import folder_of, shown, unread_files
@@ -26,9 +26,11 @@ from splitaudit.reading.layouts.sequences import Place, sequence_source
 from splitaudit.reading.nested import unnested
 from splitaudit.reading.opening import open_tables
 from splitaudit.reading.options import DataOptions
-from splitaudit.reading.roles import candidates, reference_to
+from splitaudit.reading.roles import candidates, has_values, reference_to
 from splitaudit.reading.tables import RawTable, key_of
 from splitaudit.results import Subset
+
+_MOST_TARGETS = 50  # That every user of a split could have exactly.
 
 
 def is_split(data: Any) -> bool:
@@ -181,19 +183,41 @@ def _refuse_incomplete(files: Mapping[Subset, Any]) -> None:
 
 
 def _opened(groups: Sequence[Any], options: DataOptions) -> list[list[RawTable]]:
-    """The tables of each group, as lists of items if another file with their separator plainly is.
+    """The tables of each group, as lists of items if another file plainly is.
 
     Short lists would otherwise pass for tables without a header.
     """
     groups = [without_side_files(group, options) for group in groups]
     tables = open_tables(groups, options)
-    lists = [table for group in tables for table in group if table.format in LIST_FORMATS]
-    formats = {table.found.get("separator", " "): table.format for table in lists}
-    for number, (first, *_) in enumerate(tables):
-        if not first.header and (format := formats.get(first.found.get("separator"))):
-            as_lists = options.model_copy(update={"format": format})
+    lists = next((t.format for group in tables for t in group if t.format in LIST_FORMATS), None)
+    bare = {n: t for n, (t, *_) in enumerate(tables) if t.format == "csv" and not t.header}
+    for number, table in bare.items():
+        if lists and not has_values(table):
+            if lists == "adjacency" and len(table.columns) > _MOST_TARGETS:
+                raise InputError(
+                    f"Every line of {table.name} has {len(table.columns)} ids, so they may be "
+                    "sampled candidates. Give only the targets, or if all are events, set "
+                    "data.format: adjacency."
+                )
+            as_lists = options.model_copy(update={"format": lists})
             [tables[number]] = open_tables([groups[number]], as_lists)
+    if len(bare) > 1 and options.header is None and all(map(_begins_0_1, bare.values())):
+        raise ChoiceError(
+            f"{', '.join(table.name for table in bare.values())} all begin with 0, 1, which pandas "
+            "writes as the header of unnamed columns. Say whether it is one:",
+            [
+                ["--set", "data.header=true", "--user", "1", "--item", "2"],
+                ["--set", "data.header=false"],
+            ],
+        )
     return tables
+
+
+def _begins_0_1(table: RawTable) -> bool:
+    """Whether the first row numbers the columns from 0, as pandas does with commas or tabs."""
+    rows = table.first_rows(table.columns)
+    numbers = [tuple(map(str, range(len(table.columns))))]
+    return table.found["separator"] != " " and len(rows) > 1 and rows.head(1).rows() == numbers
 
 
 def _refuse_unlike(mappings: sources.Mappings, places: Sequence[Place]) -> None:
