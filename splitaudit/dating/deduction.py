@@ -74,7 +74,7 @@ def _deduced(own: csr_array, log: csr_array) -> Array:
         row, other = _only_containers(own[waiting], log[free])
         matched[waiting[row]] = free[other]
         waiting, free = np.delete(waiting, row), np.delete(free, other)
-        if len(row) <= _NEGLIGIBLE * len(waiting) or not len(waiting):
+        if len(row) <= _NEGLIGIBLE * np.sum(matched != UNMATCHED) or not len(waiting):
             break
     return matched
 

@@ -21,7 +21,7 @@ Ids = tuple[Array, Array]
 _NEARLY_ALL = 0.9
 _MOST_ROUNDS = 30
 _SAMPLE = 10_000
-_POPULAR_SEEDS = (30, 10)
+_POPULAR_SEEDS = (30, 10, 100)
 
 
 def match(split: Graph, log: Graph, ids: Ids, may_be_new: Sequence[bool]) -> Matching:
