@@ -22,6 +22,7 @@ _BASKET_NAME = re.compile(
     r"(basket|order|invoice|receipt|transaction|cart)[ _-]?(id|no|number)|basket|invoice", re.I
 )
 _NEW_SPLIT = "needs a new split, made from the full log with `splitaudit split`."
+_CLEARLY_MEANT = 100  # Fewer targets may all be cold by chance.
 
 
 @dataclass(frozen=True)
@@ -86,8 +87,12 @@ def _ties_are_unordered(situation: Situation) -> bool:
 
 
 def holds_out_items(situation: Situation) -> bool:
-    """Whether the split is one for a study of cold items."""
-    return isinstance(situation.subject, Holdout) and situation.subject.intent.holds_out_items
+    """Whether the split studies cold items: by its strategy, or as supplied with no others."""
+    if not isinstance(holdout := situation.subject, Holdout):
+        return False
+    if not situation.supplied or holdout.target.events < _CLEARLY_MEANT:
+        return holdout.intent.holds_out_items
+    return not holdout.train.log.item_counts.take(holdout.target.items).any()
 
 
 def basket_column(log: Profile) -> str | None:
@@ -146,9 +151,9 @@ CUT_VALIDATION_IN_TIME = Remedy(
     "Cut the validation at one moment too", split(validation="by_time"), [has_times]
 )
 TEST_LATER_ITEMS = Remedy(
-    "Items that are held out at random leave train spanning the whole log, so say so beside the "
-    "result. To test new items without the future, supply a split that is cut at one moment, with "
-    "targets on the items that first appear after it.",
+    "Holding out whole items leaves train and the inputs spanning the whole log, so say so beside "
+    "the result. To test new items without the future, supply a split that is cut at one moment, "
+    "with targets on the items that first appear after it.",
     when=[holds_out_items],
 )
 NAME_THE_ORDER = name_order_column("If a finer column has the true order, name it")

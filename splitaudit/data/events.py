@@ -24,7 +24,7 @@ from splitaudit.data.shards import Shard
 from splitaudit.errors import ConfigError
 
 NO_MATCH = np.iinfo(np.int64).max
-_PER_EVENT = ("item", "time", "row", "kind", "tiebreak", "basket_code", "slot")
+_PER_EVENT = ("item", "time", "row", "kind", "tiebreak", "basket_code", "backdated", "slot")
 
 
 class UndeclaredColumnError(ConfigError):
@@ -246,6 +246,11 @@ class Events:
     def basket_code(self) -> Array:
         """One number for each of the shard's baskets."""
         return self._stored("basket_code").astype(np.int64) if self.has_baskets else self.at
+
+    @property
+    def backdated(self) -> Mask:
+        """Events that happened over a day after their basket began, yet have its time."""
+        return self._optional("backdated").astype(bool)
 
     @property
     def baskets(self) -> "Events":

@@ -195,6 +195,8 @@ class ShardMaker:
             "kind": kinds + (kinds.max() + 1) * (code + 1) * named,
             "time": events.time.take(first),
         }
+        if self.clock.dated:
+            changed["backdated"] = events.time - changed["time"] > self.clock.ticks(86_400)
         if (cells := verbatim_key(self.schema.roles.get(Role.TIME, ""))) in shard:
             changed[cells] = shard[cells].gather(first)
         shard = {**shard, **Events({**shard, **changed}).rearranged(stable_order(first))}

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import polars as pl
 
-from splitaudit.data.events import Events
+from splitaudit.data.events import Events, same_item
 from splitaudit.data.log import Log
 from splitaudit.data.shards import Shard
 from splitaudit.data.split import Split
@@ -65,15 +65,18 @@ class LightGcn(LoaderText):
                 "Set split.target to all, or choose another format."
             )
 
-        def count(targets: Events) -> tuple[int, int]:
+        def count(targets: Events) -> tuple[int, int, int]:
             train, given = (Events.named(targets.shard, name) for name in ("train", "test_input"))
-            return len(targets.of_users(~train.present).users), len(given - train)
+            again = len(targets.where(same_item(targets, train)))
+            return len(targets.of_users(~train.present).users), len(given - train), again
 
-        cold, unseen = split.target("test").summarise(count)
+        cold, unseen, again = split.target("test").summarise(count)
         notes = {
             f"LightGCN learns nothing of {counted(cold, 'test user')} absent from train.": cold,
             f"LightGCN knows users from train alone, which lacks {counted(unseen, 'event')} of "
             "the test's input.": unseen,
+            "LightGCN never ranks the items that a user has in train, so it must miss "
+            f"{counted(again, 'test target')}.": again,
         }
         return [note for note, applies in notes.items() if applies]
 

@@ -119,7 +119,9 @@ def find_roles(table: RawTable, options: DataOptions, *, time_optional: bool = F
         if reference is not None and (role in ("user", "item") or str(reference).lower() != NONE)
     }
     for role in (role for role, reference in given.items() if reference is None):
-        if column := _guess(table, role, roles, options):
+        # A day's purchases are often one basket, and the day is then still their time.
+        taken = {own: c for own, c in roles.items() if (role, own) != ("time", "basket")}
+        if column := _guess(table, role, taken, options):
             roles[role] = column
     if missing := [role for role in ("user", "item") if role not in roles]:
         raise _missing_roles_error(table, missing, roles, options)

@@ -168,3 +168,13 @@ def test_targets_stamped_with_one_instant_leave_a_split_unverified():
     stamped = future.with_columns(pl.col("timestamp").max() + 4321)
     planted, clean = (supplied(train=past, test_target=own) for own in (stamped, future))
     assert "one and the same" in twins("tied-cut", planted, clean, "unverified", 1).message
+
+
+def test_long_baskets():
+    def audited(day):
+        rows = [("ann", "tea", 1.0), ("ann", "fig", 1.5), ("ann", "jam", 2.0), ("ann", "pie", day)]
+        later = table([("ann", "nut", 5.0)], order=["c"])
+        files = {"train": table(rows, order=[*"aabb"]), "test_target": later}
+        return audit(None, files, data={"basket": "order"})
+
+    twins("long-baskets", audited(9.0), audited(3.0), "error", (1, 5))

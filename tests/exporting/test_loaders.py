@@ -112,3 +112,22 @@ def test_a_refit_keeps_both_trains_without_its_manifest(tmp_path):
     back = audit(tmp_path)
     assert subsets(back) == subsets(audit(LOG, split=REFIT))
     assert back.check("target-in-train", "validation").status == "ok"
+
+
+@pytest.mark.parametrize("format", ["lightgcn", "recbole"])
+def test_a_refit_is_recognised_without_its_manifest(format, tmp_path):
+    rows = [(user, (user + 7 * n) % 40) for n in range(20) for user in range(n, 30)]
+    events = pl.DataFrame(rows, ["user", "item"], orient="row").with_row_index("time")
+    folder = tmp_path / "shop"
+    written = splitaudit.split(events, {"split": REFIT}, out=folder, format=format)
+    (folder / "manifest.json").unlink()
+    found = splitaudit.report(folder)
+    for name in ("train", "validation_train"):
+        assert found.stats[name].events == written.manifest.folds[0].subsets[name].events
+    assert found.check("target-in-train", "validation").status != "error"
+
+
+def test_lightgcn_says_how_many_targets_it_cannot_hit(tmp_path):
+    events = pl.DataFrame({"user": [1] * 3 + [2] * 3, "item": [*"abaabc"], "time": range(6)})
+    written = splitaudit.split(events, {"split": LOO}, out=tmp_path, format="lightgcn")
+    assert any(note.endswith("must miss 1 test target.") for note in written.notes)

@@ -98,3 +98,44 @@ def test_impact_ranks_once_for_each_basket():
     cases = cases_of(made)
     assert len(cases.targets) == 3 * len(cases) == made.target("test").size.events
     assert not (cases.given % 3).any()
+
+
+@pytest.mark.parametrize("format", ["parquet", "csv", "recbole"])
+@pytest.mark.parametrize("dtype", [pl.Date, pl.Datetime("ms"), pl.String], ids=str)
+def test_the_time_may_name_the_basket(dtype, format, tmp_path):
+    day = pl.from_epoch("timestamp").dt.date().cast(dtype)
+    events = weekly_shop().select("user_id", "item_id", date=day)
+    config = {"data": {"basket": "date"}, "split": LOO}
+    splitaudit.split(events, config, out=tmp_path / "shop", format=format)
+    for found in splitaudit.report(events, config), splitaudit.report(tmp_path / "shop"):
+        assert found.stats["test_target"].events == 3 * 150
+        assert found.check("future-training").status == "ok"
+        assert found.check("tied-targets").value == 0
+
+
+def test_a_log_of_single_baskets_has_no_gaps():
+    found = audit(orders("tea@1#a tea@1#a fig@1#a"), data=DATA)
+    assert found.check("consecutive-repeats").count == 1
+
+
+@pytest.mark.parametrize(("hours", "count"), [(23, 0), (25, 1)])
+def test_a_basket_is_long_after_a_day_in_any_unit(hours, count):
+    events = orders("tea@1#a fig@1#a").with_columns(
+        pl.col("timestamp") * 1000 + pl.Series([0, hours * 3_600_000])
+    )
+    assert audit(events, data=DATA).check("long-baskets").count == count
+
+
+def test_item_holdout_is_not_ranked_against_another_task():
+    configs = {"cold": {"split": {"strategy": "item_holdout"}}, "warm": "gts"}
+    advice = splitaudit.compare(weekly_shop(), configs).comparison.advice
+    assert advice.prefer is None
+    assert "a different task" in advice.sentence
+
+
+def test_no_fix_ends_a_study_of_cold_items():
+    events, is_new = weekly_shop(), pl.col("item_id") >= 50
+    supplied = audit(None, {"train": events.filter(~is_new), "test_target": events.filter(is_new)})
+    for found in supplied, audit(events, split={"strategy": "item_holdout"}):
+        assert not any("global_time" in alert.fix for alert in found.alerts)
+        assert found.check("input-after-target").fix.startswith("Holding out whole items")

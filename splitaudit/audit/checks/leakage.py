@@ -25,6 +25,7 @@ from splitaudit.audit.remedies import (
     TEST_LATER_ITEMS,
     Remedy,
     has_dates,
+    holds_out_items,
     split,
 )
 from splitaudit.data.events import Events
@@ -136,7 +137,17 @@ def late_validation(holdout: Holdout) -> Finding:
     )
 
 
-@check(error=Above(0), remedies=["End each user's input before their first target.", CUT_IN_TIME])
+@check(
+    error=Above(0),
+    remedies=[
+        Remedy(
+            "End each user's input before their first target.",
+            when=[lambda situation: not holds_out_items(situation)],
+        ),
+        CUT_IN_TIME,
+        TEST_LATER_ITEMS,
+    ],
+)
 def input_after_target(holdout: Holdout) -> Finding:
     """Targets that are older than the newest event of their own input.
 

@@ -91,7 +91,7 @@ def consecutive_repeats(log: Profile) -> Finding:
     need_order(log.clock)
     share = log.patterns.consecutive_repeats.share(log.dataset)
     so, details = "A model gains from copying the last item.", {}
-    if share.count and log.clock.dated:
+    if share.count and log.clock.dated and log.gaps.count:
         without = log.log.distribution(lambda events: collapse(events).gaps)
         details["median_gap_s"] = log.gaps.median / log.clock.per_second
         if without.count:

@@ -100,6 +100,28 @@ def timestamp_collisions(log: Profile) -> Finding:
 
 
 @check(
+    warning=Above(0),
+    error=Above(0.01),
+    remedies="Give `data.basket` a column that names one order or visit, or else `none`.",
+)
+def long_baskets(log: Profile) -> Finding:
+    """Events that happened over a day after the first of their basket.
+
+    ## Why it matters
+    A basket has the time of its first event. If its id is used again, or a cart stays open for
+    weeks, the later events are taken for the past, and no other check can see them leak.
+    """
+    need(log.dataset.schema.has_baskets, "No basket column was given (data.basket).")
+    need(log.clock.dated, "The times are no dates, so they measure no duration.")
+    return share_finding(
+        log.share_of_events(lambda events: events.backdated),
+        "events",
+        "happened over a day after [its|their] basket began",
+        "A basket has the time of its first event, so training on the future may go unseen.",
+    )
+
+
+@check(
     warning=Outside(0.9),
     remedies=["Export the log again in the order in which it was recorded.", SHUFFLE_TIES],
 )

@@ -45,6 +45,7 @@ _SPLIT_KEYS = {"", "split", "subset", "set"}
 _SHARD = r"-\d+-of-\d+[^.]*"
 _MOVIELENS_FOLD = r"[ur](\d|[ab])\.(base|train|test)"
 _MOST_CHOICES = 12
+_BESIDE_REFIT = ("train", "valid")
 _GRU4REC = {"_train_full": "_test", "_train_tr": "_train_valid"}
 
 
@@ -277,6 +278,10 @@ def by_subset(paths: list[Path], taken: Collection[Subset] = ()) -> Files:
     name cannot mean a subset that is already `taken`.
     """
     meanings = {path: _meanings(path) for path in paths}
+    for path in (path for path in paths if "valid_train" in path.name):
+        # Beside valid_test, and no valid, it is the history of the validation's users.
+        if all(path.with_name(path.name.replace("valid_train", w)) in paths for w in _BESIDE_REFIT):
+            meanings[path] = 0, ["validation_train"]
     # Among category=bus and category=train, the latter is no subset.
     columns = {
         _partition_key(path) for path, (_, subsets) in meanings.items() if not subsets

@@ -20,6 +20,11 @@ _SHARE, _DISTANCE, _SIZE = 0.02, 0.05, 0.1
 
 def advise(splits: Sequence[Compared]) -> Advice:
     """Prefer the split that is better than every other, or say why none is."""
+    cold = [split.name for split in splits if split.holds_out_items]
+    if 0 < len(cold) < len(splits):
+        warm = next(split.name for split in splits if split.name not in cold)
+        sentence = f"No preference: {cold[0]} tests on new items, a different task from {warm}'s."
+        return Advice(prefer=None, sentence=sentence, cost="Compare splits of one task.")
     obstacles = {split.name: _obstacle(split, splits) for split in splits}
     if all(obstacles.values()):
         why = "no split can be recommended"

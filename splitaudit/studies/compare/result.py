@@ -41,6 +41,11 @@ class Compared(Record):
         """The main checks on the test, in the worst fold; null where one could not run."""
         return {id: self.value(id) for id in FIGURES}
 
+    @property
+    def holds_out_items(self) -> bool:
+        """Whether the split is one for a study of cold items, on which alone this check runs."""
+        return self.on_test("shared-items") is not None
+
     def on_test(self, id: str) -> CheckResult | None:
         """A check's result on the test in its worst fold, or None if it never ran."""
         ran = [c for c in self.audit.checks if (c.id, c.on) == (id, "test") and c.value is not None]
