@@ -103,6 +103,7 @@ def test_lines_that_revisit_their_first_cell_are_sessions(write, delivered, mark
     train, test = delivered(opened(write({"train.txt": text, "test.txt": f"1{mark}2\n"}))).parts
     assert [row["item"] for row in train] == text.replace(",", " ").split()
     assert len({row["user"] for row in train + test}) == 301
+    assert opened(Path()).clock.kind == "position"
 
 
 @pytest.mark.parametrize(

@@ -79,7 +79,10 @@ def open_split(
         m.table.history for m, (subset, _) in zip(mappings, places, strict=True) if subset != "raw"
     ):
         return sources.with_files(sequence_source(mappings, places, options), named, mappings)
-    source = sources.assemble(mappings, options, Clock("none"), columns, declared)
+    # A session is whole on its line, so an item that comes again is a repeat and no copy.
+    in_order = all(mapping.table.format == "sessions" for mapping in mappings)
+    untimed = Clock("position" if in_order else "none")
+    source = sources.assemble(mappings, options, untimed, columns, declared)
     parts = [replace(p, subset=s, fold=f) for p, (s, f) in zip(source.parts, places, strict=True)]
     return sources.with_files(replace(source, parts=parts), named, mappings)
 
