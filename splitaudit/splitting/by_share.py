@@ -1,7 +1,6 @@
 """Strategies that hold out a random share of the events, users or items."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial, reduce
 from itertools import accumulate
 from operator import sub
@@ -128,8 +127,8 @@ class UserHoldout(ByShares):
 class ItemHoldout(ByShares):
     """Holds out a random share of the items, whole, for a study of cold items.
 
-    Every event on them is a target, and a user's input is their train events. The rest of a basket
-    with such an item is in no subset. Its keys are those of `ByShares`.
+    Every event on them is a target, and a user's input is their train events. It divides baskets,
+    since few large ones lack such an item. Its keys are those of `ByShares`.
 
     Example:
         >>> log = pl.DataFrame({"user": [1, 2] * 4, "item": [*"aabbccdd"], "time": range(8)})
@@ -161,8 +160,8 @@ class ItemHoldout(ByShares):
 
         def divide(events: Events) -> Division:
             held = {name: events.where(own.take(events.item)) for name, own in is_held.items()}
-            division, others = train_on_the_rest(events, held), reduce(sub, held.values(), events)
-            return replace(division, excluded={"in a basket with a held-out item": others})
+            train = reduce(sub, held.values(), events)
+            return Division(train, {name: Candidates(train, own) for name, own in held.items()})
 
         intent = self.intent(self.describe("a random", "the items"), list(self.shares))
         return [Plan(divide, intent)]

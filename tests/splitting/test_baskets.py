@@ -139,3 +139,13 @@ def test_no_fix_ends_a_study_of_cold_items():
     for found in supplied, audit(events, split={"strategy": "item_holdout"}):
         assert not any("global_time" in alert.fix for alert in found.alerts)
         assert found.check("input-after-target").fix.startswith("Holding out whole items")
+
+
+def test_item_holdout_trains_on_the_rest_of_a_basket():
+    split = {"strategy": "item_holdout"}
+    plain, found = audit(weekly_shop(), split=split), audit(weekly_shop(), data=DATA, split=split)
+    for name in ("train", "test_input", "test_target"):
+        assert found.stats[name].events == plain.stats[name].events
+    assert found.check("divided-baskets").status == "warning"
+    assert found.check("tied-targets").value == 0
+    assert found.check("target-in-train").status == found.check("shared-items").status == "ok"

@@ -104,9 +104,6 @@ def every_loss_has_a_true_reason(fold):
             and "min_train_events" in options
             and e.user not in users(fold.train)
         ),
-        "in a basket with a held-out item": lambda e: any(
-            e.step == other.step and other.item not in items(fold.train) for other in fold.events
-        ),
         "held out, but neither a target nor its input": lambda e: (
             options["strategy"] not in TIME_CUTS
             or e.time > min(cuts)
@@ -186,12 +183,14 @@ def a_single_target_has_an_input(fold):
 
 
 def no_basket_is_divided(fold):
+    if fold.options["strategy"] == "item_holdout":  # Its unit is the item.
+        return
     filters = {"cold_items", "seen_items", "target_events"} & fold.options.keys()
     for name, history, targets in fold.holdouts:
         held = {event.step for event in targets}
         given = [] if fold.options.get("target") == "successive" else history
         assert not held & {event.step for event in fold.train_of(name) + given}
-        if not filters and fold.options["strategy"] != "item_holdout":
+        if not filters:
             assert set(targets) == {event for event in fold.events if event.step in held}
 
 
@@ -262,7 +261,7 @@ def wanted(shares, total):
 
 
 @FEW
-@given(sample=samples(), shares=SHARES)
+@given(sample=samples(baskets=WITH_AND_WITHOUT), shares=SHARES)
 def test_item_holdout_holds_out_exact_shares_of_the_items(sample, shares):
     [fold] = folds_of(sample, {"strategy": "item_holdout", **shares})
     for name, _, targets in fold.holdouts:

@@ -24,6 +24,7 @@ from splitaudit.audit.remedies import (
     CUT_VALIDATION_IN_TIME,
     TEST_LATER_ITEMS,
     Remedy,
+    Situation,
     has_dates,
     holds_out_items,
     split,
@@ -35,6 +36,10 @@ _NAME_THE_INPUT = Remedy(
     "Name the histories that the model is given with `--test-input`, or end the validation before "
     "the test begins."
 )
+
+
+def _holds_out_events(situation: Situation) -> bool:
+    return not holds_out_items(situation)
 
 
 @check(error=Above(0), remedies=[CUT_IN_TIME, CUT_VALIDATION_IN_TIME, TEST_LATER_ITEMS])
@@ -140,10 +145,7 @@ def late_validation(holdout: Holdout) -> Finding:
 @check(
     error=Above(0),
     remedies=[
-        Remedy(
-            "End each user's input before their first target.",
-            when=[lambda situation: not holds_out_items(situation)],
-        ),
+        Remedy("End each user's input before their first target.", when=[_holds_out_events]),
         CUT_IN_TIME,
         TEST_LATER_ITEMS,
     ],
@@ -288,8 +290,15 @@ def cut_sessions(holdout: Holdout) -> Finding:
 @check(
     warning=Above(0),
     remedies=[
-        "Hold out whole baskets, or say that the task is to complete a basket.",
-        "If each file numbers its baskets anew, give them ids that differ.",
+        Remedy(
+            "Hold out whole baskets, or say that the task is to complete a basket.",
+            when=[_holds_out_events],
+        ),
+        Remedy("Say that the input has the rest of a new item's basket.", when=[holds_out_items]),
+        Remedy(
+            "If each file numbers its baskets anew, give them ids that differ.",
+            when=[lambda situation: situation.supplied],
+        ),
     ],
 )
 def divided_baskets(holdout: Holdout) -> Finding:

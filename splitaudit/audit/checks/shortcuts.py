@@ -65,7 +65,11 @@ def tied_targets(holdout: Holdout) -> Finding:
     """
     need_time_column(holdout.clock)
     log = holdout.prepared
-    tied = holdout.share_of_handovers(lambda targets: targets.time == targets.last_time)
+    has_baskets = holdout.dataset.schema.has_baskets
+    # The rest of a divided basket is no tie, and is left to `divided-baskets`.
+    tied = holdout.share_of_handovers(
+        lambda t: (t.time == t.last_time) & (~t.basket_given if has_baskets else True)
+    )
     same = "date" if log.dates_only else "time"
     return share_finding(
         tied,
