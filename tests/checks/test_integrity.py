@@ -242,3 +242,4 @@ def test_disliked_targets():
         return supplied(train=TRAIN.with_columns(rating=-1), test_target=test)
 
     twins("disliked-targets", rated(1, -1, None), rated(1, 0, 5), "warning", (1, 3))
+    assert rated(-1, -1, -1).check("disliked-targets").status == "skipped"

@@ -164,6 +164,21 @@ def test_shared_sequences():
     assert twins("shared-sequences", under_new_ids(*sides), clean, "error").value > 0.5
 
 
+def test_few_targets_can_show_shared_sequences_but_not_rule_them_out():
+    rows = prefixes([*histories(steady(300, lengths=(3, 9))).values()])
+    assert under_new_ids(rows, rows[:40]).check("shared-sequences").status == "error"
+    assert under_new_ids(rows[60:], rows[:40]).check("shared-sequences").status == "skipped"
+
+
+@pytest.mark.parametrize("held", [FROM_END == 1, TIME > START + 90 * DAY, ITEM % 9 == 0])
+def test_one_encoder_that_met_a_sparse_test_first_is_not_two(held):
+    files = by(held, steady(items=6000).with_columns(ITEM + (TIME - START) // (20 * DAY) * 7))
+    met = pl.concat([files["test_target"], files["train"]])["item_id"].unique(maintain_order=True)
+    number = ITEM.replace_strict(met, pl.int_range(len(met), eager=True))
+    found = supplied(**{name: rows.select(USER, number) for name, rows in files.items()})
+    assert found.check("renumbered-items").status == "ok"
+
+
 @pytest.mark.parametrize("items", [5, 30, 300])
 @pytest.mark.parametrize("stray", [0.05, 0.3, 0.8])
 def test_sequences_that_recur_by_chance_are_not_shared(items, stray):
@@ -248,6 +263,32 @@ def test_the_usual_filters_explain_what_a_split_lacks(steps, split, beside):
     found = beside(events, files).check("lost-events")
     assert found.status == "ok"
     assert found.details
+
+
+def with_users(events, least):
+    return events.filter(USER.n_unique().over(ITEM) >= least)
+
+
+def top_items(events):
+    return events.filter(ITEM.is_in(events["item_id"].value_counts(sort=True)[:300, 0].implode()))
+
+
+@pytest.mark.parametrize("prepare", [lambda events: with_users(events, 4), top_items])
+def test_filters_explain_losses_in_any_order_and_way_of_counting(prepare, beside):
+    events = steady(items=1500)
+    events = pl.concat([events, events[::2].with_columns(TIME + 1)]).sort(TIME)
+    files = cut(prepare(events).filter(TIME > START + 20 * DAY))
+    assert beside(events, files).check("lost-events").count == 0
+
+
+def test_sessions_that_a_cold_filter_leaves_too_short_are_not_lost():
+    events = steady(1500, items=9000, lengths=(2, 5))
+    train, test = cut(events.with_columns(timestamp=START + USER * 900 + POSITION), 0.6).values()
+    test = test.filter(ITEM.is_in(train["item_id"].implode())).filter(pl.len().over(USER) > 1)
+    whole = events.with_columns(timestamp=START + USER * 900 + POSITION)
+    straddling = train.head(2).with_columns(timestamp=test["timestamp"].max() + POSITION)
+    files = {"train": train, "test_target": pl.concat([test, straddling])}
+    assert audit(pl.concat([whole, straddling]), files).check("lost-events").count == 0
 
 
 def folds(folder, tests, events=None):

@@ -262,7 +262,7 @@ def changed_export(log: Profile) -> Finding:
     remedies=[
         "Score only the liked targets, and keep the dislikes in train for models that use them.",
         Remedy("Or drop all dislikes", step("filter", column="rating", min=0), [flags_a_minority]),
-        "If the task is to predict the rating, say so beside the result.",
+        "If the task is to predict the rating, or -1 stands for no rating, waive this check.",
     ],
 )
 def disliked_targets(holdout: Holdout) -> Finding:
@@ -275,6 +275,7 @@ def disliked_targets(holdout: Holdout) -> Finding:
     need(Role.RATING in holdout.dataset.schema.roles, "The data has no ratings.")
     share = Share(0, holdout.target.events)
     if holdout.target.has_negative_ratings:
+        need(len(holdout.prepared.kinds("rating")) > 1, "All ratings are one placeholder.")
         share = holdout.share_of_targets(lambda targets: targets.column(Role.RATING) < 0)
     return share_finding(
         share,

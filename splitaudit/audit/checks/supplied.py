@@ -1,6 +1,7 @@
 """Faults that the code which wrote a supplied split can have, and our own strategies cannot."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -45,8 +46,8 @@ def renumbered_items(holdout: Holdout) -> Finding:
     """The held-out items are just the lowest ids, as an encoder of their own leaves them.
 
     Drawn as train's are, they would have left gaps, and would have had higher ids too. One encoder
-    that met the held-out file first does the same, so it passes if the same items are plainly
-    popular in both. Where their popularity cannot tell, it is a warning.
+    that met the held-out file first does the same, so it passes if all of train's gaps are among
+    those ids, or the same items are plainly popular in both. Where neither tells, it is a warning.
 
     ## Why it matters
     The same id then means another item in each file, and every score is noise.
@@ -247,11 +248,10 @@ def shared_sequences(holdout: Holdout) -> Finding:
         f"{holdout.name} targets with a long enough history",
         "[is|are] in train under another id, after the same items",
         details={"by_chance": expected},
-        cases=share.total,
         limits={"error": limit},
     )
-    if found.value <= limit:
-        return found
+    if found.value <= limit:  # Few cases can show the fault, but cannot rule it out.
+        return replace(found, cases=share.total)
     if not beyond_chance(share.count, 2 * expected + 1):
         return found.followed_by("Chance could give as many, so this is only reported.", limits={})
     return found.followed_by(

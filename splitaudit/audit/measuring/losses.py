@@ -124,7 +124,9 @@ def _value_filter(role: Role, log: Log, compare: Compare) -> Reason:
 def _count_filters(log: Log, compare: Compare, earlier: list[Reason]) -> dict[str, Reason]:
     """The filters on how many events a user or an item has, after the `earlier` filters.
 
-    A k-core drops whoever has, among what it keeps, fewer events than any whom it keeps.
+    A k-core drops whoever has, among what it keeps, fewer events than any whom it keeps. Which
+    filter ran first is unknown, so those kept count all their events, and those dropped count
+    only what the other filters leave, without repeats.
     """
     items = len(log.dataset.catalogue)
 
@@ -136,27 +138,34 @@ def _count_filters(log: Log, compare: Compare, earlier: list[Reason]) -> dict[st
 
     def count(own: Events) -> tuple[Scatter, Scatter, Scatter, Span | None, Span | None]:
         both = compare(own)
-        events, users = passing(both), both.kept.present
-        parts = both.kept, events, events.of_users(users)
+        users = both.kept.present
+        parts = both.kept, both.log, _distinct(passing(both).of_users(users))
         kept, all_, of_kept_users = (Scatter(np.add, items, part.item) for part in parts)
-        return kept, all_, of_kept_users, Span.of(events.lengths[users]), Span.of(both.kept.lengths)
+        activity = both.log.lengths[users]
+        return kept, all_, of_kept_users, Span.of(activity), Span.of(both.kept.lengths)
 
     kept, all_, of_kept_users, activity, lengths = log.summarise(count)
     if not (activity and lengths):
         return {}
     has_item = kept.dense > 0
-    is_rare = ~has_item & (of_kept_users.dense < all_.dense[has_item].min())
+    fewest = all_.dense[has_item].min()
+    # A filter that keeps the top items drops some of those that tie with its last.
+    is_rare = ~has_item & (of_kept_users.dense < fewest + (fewest > 1))
 
     def of_odd_user(both: _Comparison, events: Events) -> Mask:
         own = passing(both)
-        too_few = own.where(has_item.take(own.item)).lengths < activity.first
-        return events.spread(~both.kept.present & (too_few | (own.lengths > activity.last)))
+        too_few = _distinct(own.where(has_item.take(own.item))).lengths < activity.first
+        return events.spread(~both.kept.present & (too_few | (both.log.lengths > activity.last)))
 
     return {
         "a filter on rare items": lambda _, events: is_rare.take(events.item),
         "a filter on users' activity": of_odd_user,
         "a greatest length": lambda both, e: e.spread(both.kept.lengths == lengths.last),
     }
+
+
+def _distinct(events: Events) -> Events:
+    return events.where(~events.repeats)
 
 
 def _holdout_filters(holdout: Holdout, log: Log, compare: Compare) -> dict[str, Reason]:
@@ -167,6 +176,7 @@ def _holdout_filters(holdout: Holdout, log: Log, compare: Compare) -> dict[str, 
     fewest, is_single = int(targets.user_events.values[0]), targets.events == targets.users
     in_train = log.summarise(lambda e: Scatter(np.add, items, compare(e).subset("train").item))
     is_cold = in_train.dense == 0
+    is_warm = holdout.train.log.item_counts.take(targets.items).all()
 
     def after_train(both: _Comparison, events: Events) -> Mask:
         train = both.subset("train")
@@ -177,12 +187,15 @@ def _holdout_filters(holdout: Holdout, log: Log, compare: Compare) -> dict[str, 
         tested, late = both.subset("test_target").present, events.time > end
         if not known:  # Whole users are held out, and the others may end with train.
             return np.asarray(late | events.spread(tested))
-        too_short = ~tested & (both.log.between(end, None).lengths < fewest)
+        own = both.log.between(end, None)
+        if is_warm:
+            own = own.where(~is_cold.take(own.item))
+        too_short = ~tested & (_distinct(own).lengths < fewest)
         passed_over = events.spread(tested & is_single) & after_train(both, events)
         return np.asarray(passed_over | late & events.spread(too_short))
 
     reasons: dict[str, Reason] = {}
-    if holdout.train.log.item_counts.take(targets.items).all():
+    if is_warm:
         reasons["a filter on cold items"] = lambda b, e: is_cold.take(e.item) & after_train(b, e)
     if known == targets.users:
         reasons["a filter on cold users"] = lambda b, e: e.spread(~b.log.between(None, end).present)

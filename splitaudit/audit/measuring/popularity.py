@@ -115,13 +115,26 @@ def drift(holdout: Holdout) -> float:
 def has_lowest_ids(holdout: Holdout) -> bool:
     """Whether the held-out items are the lowest ids without a gap, as chance would not have it."""
     known, new = holdout.train.log.item_counts, holdout.target.log.item_counts
-    if not holdout.dataset.catalogue.numeric:
+    catalogue = holdout.dataset.catalogue
+    if not catalogue.numeric:
         return False
 
     def is_dense(counts: Array) -> bool:
         items, expected = np.flatnonzero(counts), known * (counts.sum() / known.sum())
-        if items[0] > 1 or items[-1] - items[0] >= len(items):
+        first, last = items[0], items[-1]
+        if first > 1 or last - first >= len(items) or not catalogue.precedes_next[first:last].all():
             return False
-        return bool(min(np.exp(-expected[items]).sum(), expected[items[-1] + 1 :].sum()) >= 10)
+        gaps, higher = np.exp(-expected[items]).sum(), expected[last + 1 :].sum()
+        return bool(min(gaps, higher) >= 10) and not train_goes_on(items)
+
+    def train_goes_on(items: Array) -> bool:
+        """Whether train lacks some of these ids and no later one, as if one encoder met them first.
+
+        An encoder of its own would leave train no gap, and one of the whole log gaps anywhere.
+        """
+        end = np.flatnonzero(known)[-1]
+        later, cold = slice(items[-1] + 1, end), np.count_nonzero(known[items] == 0)
+        is_whole = known[later].all() and catalogue.precedes_next[later].all()
+        return bool(is_whole and (len(items) / (end + 1)) ** cold < 0.001)
 
     return is_dense(new) or is_dense(new + holdout.input.log.item_counts)
