@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from splitaudit.data.arrays import Array, changes, distinct, positions
+from splitaudit.data.hashing import splitmix64
 from splitaudit.dating.graphs import UNMATCHED, Graph, Hashes, Matching
 
 Ids = tuple[Array, Array]
@@ -72,12 +73,18 @@ def _deduced(split: Graph, log: Graph, ids: Ids) -> Iterator[Matching]:
     users, items = _likely(split, log)
     yield deducer.from_items(items)
     yield deducer.from_users(users)
-    if np.mean(ids[1] != UNMATCHED) >= _NEARLY_ALL:
-        yield deducer.from_items(ids[1])
-    if np.mean(ids[0] != UNMATCHED) >= _NEARLY_ALL:
-        yield deducer.from_users(ids[0])
+    for side, deduce in (1, deducer.from_items), (0, deducer.from_users):
+        if _degrees_fit(split.degrees[side], log.degrees[side], ids[side]):
+            yield deduce(ids[side])
+    yield deducer.from_users(_by_popular_items(split, log, _POPULAR_SEEDS[0]))
     for count in _POPULAR_SEEDS:
         yield deducer.from_items(deducer.improved(_by_popularity(split, log, count)))
+
+
+def _degrees_fit(own: Array, theirs: Array, same_id: Array) -> bool:
+    """Whether nearly all ids are the log's, and have about as many pairs there, or more."""
+    enough = 3 * (own - 1) <= 4 * theirs.take(same_id)
+    return bool(np.mean(enough & (same_id != UNMATCHED)) >= _NEARLY_ALL)
 
 
 def _ids_fit(split: Graph, log: Graph, ids: Ids, may_be_new: Sequence[bool]) -> bool:
@@ -169,9 +176,25 @@ def _likely(split: Graph, log: Graph) -> Ids:
     return _unique_matches(split, log, hashes(split), hashes(log), least_degree=4)
 
 
+def _by_popular_items(split: Graph, log: Graph, count: int) -> Array:
+    """Matches users by their number of items, and by which of the most popular ones they have."""
+
+    def hashes(graph: Graph) -> Hashes:
+        users, items = graph.first_hashes()
+        popular, items = _most_popular(graph, count), np.zeros_like(items)
+        items[popular] = splitmix64(np.arange(1, len(popular) + 1))
+        return graph.refined((users, items))
+
+    return _unique_matches(split, log, hashes(split), hashes(log), least_degree=4)[0]
+
+
+def _most_popular(graph: Graph, count: int) -> Array:
+    return np.argsort(-graph.degrees[1], kind="stable")[:count]
+
+
 def _by_popularity(split: Graph, log: Graph, count: int) -> Array:
     """Guesses that the most popular items have the same ranks on both sides."""
-    own, theirs = (np.argsort(-graph.degrees[1], kind="stable")[:count] for graph in (split, log))
+    own, theirs = _most_popular(split, count), _most_popular(log, count)
     items = np.full(split.shape[1], UNMATCHED)
     items[own[: len(theirs)]] = theirs[: len(own)]
     return items

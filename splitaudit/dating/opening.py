@@ -59,7 +59,7 @@ def open_beside_log(
     split = next(_readings(files, options, columns, declared), None)
     both = sorted({*step_columns, *columns})
     together = partial(open_split, files, options, log=data, columns=both, declared=declared)
-    if not split or split.clock.ordered:
+    if not split or split.clock.dated:
         return together()
     try:
         log = open_log(data, options, columns=step_columns, declared=declared)
@@ -67,7 +67,8 @@ def open_beside_log(
         with suppress(InputError):  # Beside a split, a log need not say that it has no times.
             return together()
         raise
-    return _joined(log, split, options) if log.clock.ordered else together()
+    has_more = log.clock.dated if split.clock.ordered else log.clock.ordered
+    return _joined(log, split, options) if has_more else together()
 
 
 def _readings(
@@ -83,10 +84,12 @@ def _readings(
 
 def _joined(log: Source, split: Source, options: DataOptions) -> UndatedSplit:
     """Both as one source. It records only guesses that would read them in the same way again."""
+    # The log's unit would turn the split's counter into dates.
+    of_log_alone = ("event", *(() if split.clock.ordered else _OF_TIMES))
     resolved = options.model_dump(mode="json") | {
         key: value
         for key, value in log.resolved.items()
-        if key in (*_OF_TIMES, "event") or value == split.resolved.get(key)
+        if key in of_log_alone or value == split.resolved.get(key)
     }
     notes = [*log.notes, *(note for note in split.notes if "no times" not in note)]
     joined = replace(

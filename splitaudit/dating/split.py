@@ -156,13 +156,13 @@ class _SplitPairs:
         every = [batch for own in batches for batch in own]
         names = ["user", "item", *(["time"] if all("time" in batch for batch in every) else [])]
         rows = pl.concat((batch.select(names) for batch in every), how="vertical_relaxed")
-        usable = rows.select(pl.all_horizontal(pl.all().is_not_null())).to_series().to_numpy()
+        usable = (rows["user"].is_not_null() & rows["item"].is_not_null()).to_numpy()
         if not usable.any():
             raise InputError(
                 f"No row of {split.parts[0].name} has a user and an item. "
                 "Name the right columns with --user and --item."
             )
-        rows = rows.drop_nulls()
+        rows = rows.drop_nulls(["user", "item"])
         users, items = Catalogue(rows["user"]), Catalogue(rows["item"])
         user, item = (
             c.encode(rows[n]).view(np.int32) for c, n in zip((users, items), names[:2], strict=True)
@@ -171,7 +171,10 @@ class _SplitPairs:
         graph, opens = Graph.of(user.take(order), item.take(order), (len(users), len(items)))
         pair = np.empty(len(order), dtype=np.int32)
         pair[order] = np.cumsum(opens, dtype=np.int32) - 1
-        position = rows["time"].to_numpy() if "time" in rows else None
+        has_steps = "time" in rows and not rows["time"].has_nulls()
+        position = rows["time"].to_numpy() if has_steps else None
+        if position is not None and split.clock.ordered and _shares_steps(user, item, position):
+            position = None
         folds = _folds(split.parts, [sum(map(len, own)) for own in batches], usable)
         return _SplitPairs(batches, usable, folds, users, items, user, item, position, graph, pair)
 
@@ -182,6 +185,12 @@ class _SplitPairs:
         every = np.zeros(len(self.usable), dtype=values.dtype)
         every[self.usable] = values
         return every
+
+
+def _shares_steps(user: Array, item: Array, step: Array) -> bool:
+    """Whether a counter gives two of a user's items one number, as when each file restarts it."""
+    order = stable_order(user, step)
+    return bool((changes(item.take(order)) & ~changes(user.take(order), step.take(order))).any())
 
 
 def _look_encoded(catalogue: Catalogue) -> bool:
@@ -296,7 +305,7 @@ def _not_its_log(split: Graph, log: Graph, prepared: Prepared, share: float) -> 
         of = f"{counted(users, 'user')} and {counted(items, 'item')}"
         return f"{counted(len(graph), 'pair')} of {of}"
 
-    advice = "If the log was filtered first, put those steps in the config."
+    advice = "If the log was filtered first, as by event type, put those steps in the config."
     if core := _fitting_core(split, prepared):
         step = {"step": "core", **core.model_dump(exclude_defaults=True)}
         flow = ", ".join(f"{key}: {value}" for key, value in step.items())

@@ -230,6 +230,33 @@ def test_sequence_files_are_dated_by_their_positions():
     assert result.check("target-in-train").count == 0
 
 
+@pytest.mark.parametrize("cut", [by_time, leave_one_out])
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_split_whose_times_are_positions_is_dated(cut, restarts):
+    log, position = random_log(repeats=True), pl.int_range(pl.len()).over(USER)
+    split = cut(renumbered(log).with_columns(step=position))
+    if not restarts:  # Then the positions alone give the order.
+        split = {name: rows.reverse() for name, rows in split.items()}
+    time = position if restarts else pl.col("step")
+    files = {name: rows.select(*IDS, timestamp=time) for name, rows in split.items()}
+
+    result = splitaudit.report(log, **files)
+    again = splitaudit.report(log, result.audit.config, **files)
+
+    assert dated_share(result, split) == dated_share(again, split) == 1
+    assert (result.check("future-training").status == "error") == (cut is leave_one_out)
+    assert result.check("target-in-train").count == 0
+
+
+def test_a_dense_split_with_rows_left_out_needs_no_search_for_seeds(monkeypatch):
+    monkeypatch.delattr("splitaudit.dating.deduction.Deducer.improved")
+    log = random_log(users=400, lengths=(30, 90))
+    split = by_time(renumbered(log))
+    split["test"] = split["test"].filter(pl.int_range(pl.len()) % 100 > 0)
+
+    assert dated_share(dated(log, split), split) == 1
+
+
 def test_another_log_is_refused():
     with pytest.raises(AuditError, match="does not seem to be this split's log") as refusal:
         dated(random_log(1), by_time(random_log(2)))

@@ -37,7 +37,7 @@ from splitaudit.splitting.splitter import unit_of
         Remedy(
             "Give the full log with its times beside the split, which is then dated from it, even "
             "under other ids: `splitaudit report LOG FOLDER`.",
-            when=[lambda situation: situation.supplied and not situation.log.clock.ordered],
+            when=[lambda situation: situation.supplied and not situation.log.clock.dated],
         ),
         "Go back to the log with its real times, and name their column: `--time timestamp`.",
         ACCEPT_UNVERIFIED,

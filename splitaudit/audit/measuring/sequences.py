@@ -6,7 +6,7 @@ import numpy as np
 
 from splitaudit.audit.measuring.holdout import Holdout
 from splitaudit.audit.measuring.shares import Flagged, Share
-from splitaudit.data.arrays import Array, KeySet, Mask, recurring
+from splitaudit.data.arrays import Array, KeySet, Mask, among, recurring
 from splitaudit.data.events import Events
 from splitaudit.data.hashing import checksums
 from splitaudit.data.split import INPUT
@@ -37,11 +37,11 @@ def shared_prefixes(holdout: Holdout) -> SharedPrefixes:
     def sequences(target: Events) -> tuple[Events, Array, Array]:
         """The targets to compare, with the hash and the length of the sequence that each ends."""
         held = HoldoutEvents(Events.named(target.shard, given), target)
-        own_train = Events.named(target.shard, trained_on)
+        own_train = Events.named(target.shard, trained_on).of_users(target.lengths > 0)
         hashes, at = _prefix_hashes(held.both).take(held.target_indices), held.target_indices
         lengths = _lengths(held.both).take(at)
         # What a user's own train has is for `target-in-train`.
-        is_own = np.isin(
+        is_own = among(
             checksums(hashes, target.user), checksums(_prefix_hashes(own_train), own_train.user)
         )
         keep = is_telling.take(lengths) & ~is_own
@@ -87,9 +87,9 @@ def _recurrence(holdout: Holdout) -> Array:
     parts = holdout.train.log.summarise(sample)
     hashes, whole, lengths = map(np.concatenate, zip(*parts, strict=True))
 
-    def share_again(among: Mask) -> Array:
-        own = lengths[among]
-        again = np.bincount(own.take(recurring(hashes[among])), minlength=_LONGEST + 1)
+    def share_again(chosen: Mask) -> Array:
+        own = lengths[chosen]
+        again = np.bincount(own.take(recurring(hashes[chosen])), minlength=_LONGEST + 1)
         return np.asarray(again / np.bincount(own, minlength=_LONGEST + 1).clip(1))
 
     is_longest = ~KeySet(hashes[hashes != whole]).holds(whole)
