@@ -91,7 +91,8 @@ def _joined(log: Source, split: Source, options: DataOptions) -> UndatedSplit:
         for key, value in log.resolved.items()
         if key in of_log_alone or value == split.resolved.get(key)
     }
-    notes = [*log.notes, *(note for note in split.notes if "no times" not in note)]
+    outdated = ("no times", "Times are a counter")
+    notes = [*log.notes, *(note for note in split.notes if not any(w in note for w in outdated))]
     joined = replace(
         split,
         parts=[*(replace(part, subset="raw") for part in log.parts), *split.parts],

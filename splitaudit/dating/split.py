@@ -306,7 +306,9 @@ def _not_its_log(split: Graph, log: Graph, prepared: Prepared, share: float) -> 
         return f"{counted(len(graph), 'pair')} of {of}"
 
     advice = "If the log was filtered first, as by event type, put those steps in the config."
-    if core := _fitting_core(split, prepared):
+    if len(split) > len(log):
+        advice = "Give the whole log, with no step that drops what the split has."
+    elif core := _fitting_core(split, prepared):
         step = {"step": "core", **core.model_dump(exclude_defaults=True)}
         flow = ", ".join(f"{key}: {value}" for key, value in step.items())
         advice = (

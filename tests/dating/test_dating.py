@@ -264,6 +264,12 @@ def test_another_log_is_refused():
     assert "core" not in str(refusal.value)
 
 
+def test_a_log_that_ends_early_is_refused_with_a_call_for_all_of_it():
+    log = random_log()
+    with pytest.raises(AuditError, match="Give the whole log"):
+        dated(log.head(len(log) // 3), by_time(renumbered(log)))
+
+
 def test_the_refusal_names_the_core_step_that_fits():
     # The filter changes every item's popularity, which leaves deduction nothing to start from.
     log = random_log(users=4000, lengths=(1, 8))

@@ -37,7 +37,9 @@ class _Comparison:
 
     @lazy
     def kept(self) -> Events:
-        return self.log.where(same_item(self.log, self.subset(None)))
+        supplied = self.subset(None)
+        others = self.log - supplied  # Few, where the split was dated from this log.
+        return self.log - others.where(~same_item(others, supplied))
 
 
 Compare = Callable[[Events], _Comparison]
