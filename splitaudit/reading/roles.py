@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import permutations, product
 
 import polars as pl
 
@@ -449,14 +449,26 @@ def _missing_roles_error(
         left = [name for name in left if not any(name in own for own in hinted.values())]
         hinted = {role: own or left * (len(left) == 1) for role, own in hinted.items()}
     choices = [dict(zip(missing, own, strict=True)) for own in product(*hinted.values())]
+    times = _time_like(table, free) if free and not (options.time or "time" in roles) else []
+    if not (table.header or any(hinted.values())) and len(missing) == 2 and len(times) == 1:
+        choices = _either_order(table, times[0])
     what = " and ".join(missing)
     cause = f"has no column with a usual name for the {what}" if table.header else "has no header"
     flags = " and ".join(f"--{role}" for role in missing)
     how = "name" if table.header else "number"
     remedy = f"Give {flags}{', each' * (len(missing) > 1)} with the {how} of its column"
-    times = _time_like(table, free) if free and not (options.time or "time" in roles) else []
     remedy += ", and likewise --time." if times else "."
     return _choice_error(table, options, f"{table.name} {cause}.", choices, remedy)
+
+
+def _either_order(table: RawTable, time: str) -> list[Choice]:
+    """Both orders of user and item, if just two columns beside the time and ratings may be ids."""
+    rows = (tidied(cells, ()) for cells in table.first_rows(table.columns[:_MOST_COLUMNS]))
+    ids = [cells for cells in rows if cells.name != time and _may_be_ids(cells)]
+    if len(ids) > 2:  # The first column may have few values because the rows are sorted by it.
+        ids[1:] = [cells for cells in ids[1:] if cells.n_unique() > _FEW_VALUES]
+    orders = permutations(cells.name for cells in ids) if len(ids) == 2 else ()
+    return [{"user": user, "item": item, "time": time} for user, item in orders]
 
 
 def _unknown_time_error(table: RawTable, times: Sequence[str], options: DataOptions) -> InputError:

@@ -76,8 +76,7 @@ def test_headerless_columns_are_user_item_and_a_value(read, form, third):
     ("text", "says"),
     [
         (lines("{0} {2} {1}"), "no header"),
-        (lines("{0},2024-03-0{2},{1}"), "no header"),
-        (lines("{0},{1},{2},1700000000"), "no header"),
+        (lines("{0},{1},{1},1700000000"), "no header"),
         (lines("{0},0.{1}"), "no header"),
         (lines("{0} {1}:1 {2}:1"), "no header"),
         (lines("{0},{1}\t{2}"), "no header"),
@@ -89,7 +88,7 @@ def test_headerless_columns_are_user_item_and_a_value(read, form, third):
         ("user_id,age,click\n1,30,0\n", "Give --item with the name"),
         ("uid,sid,page\n" + lines("{0},{0},{1}"), "Give --item with the name"),
     ],
-    ids=range(13),
+    ids=range(12),
 )
 def test_without_evidence_nothing_is_read_or_suggested(read, text, says):
     with pytest.raises(InputError, match=says) as refusal:
@@ -139,6 +138,19 @@ def test_a_log_without_a_possible_time_needs_no_flag(read, name):
             {"a.csv": "user,item,date\n" + lines("{},{},1/{}/2024")},
             ["--set data.time_format=%d/%m/%Y", "--set data.time_format=%m/%d/%Y"],
         ),
+        (
+            {"a.csv": lines("{0},{1},{2},170000000{2}")},
+            ["--user 1 --item 2 --time 4", "--user 2 --item 1 --time 4"],
+        ),
+        (
+            {"a.csv": lines("{0},2024-03-0{2},{1}")},
+            ["--user 1 --item 3 --time 2", "--user 3 --item 1 --time 2"],
+        ),
+        (
+            dict.fromkeys(["data1.txt", "test1.txt", "trustnetwork.txt"], PAIRS),
+            ["--train d/data1.txt --test d/test1.txt"],
+        ),
+        ({"data.csv": NAMED, "x.json": '{"a": [1, 2], "b": [3]}'}, ["d/data.csv", "d/x.json"]),
         ({"train.txt": PAIRS, "dev.txt": PAIRS}, ["--train d/train.txt --test d/dev.txt"]),
         (
             dict.fromkeys(["train.txt", "test.txt"], "0\t1\n" + PAIRS),
@@ -176,6 +188,7 @@ def test_a_suggested_command_is_complete_and_works(write, files, commands):
     [
         ({"ratings.txt": PAIRS}, {"trust.txt": PAIRS, "kg_final.txt": PAIRS, "items.txt": PAIRS}),
         ({"Toys.txt": LISTS}, {"Toys_sample.txt": LISTS, "Toys_item2attributes.json": "{}"}),
+        ({"data.csv": NAMED}, {"schema.json": '{"feature": [{"name": "user_id"}]}'}),
         ({"user_item.txt": PAIRS}, {"bundle_item.txt": PAIRS, "data_size.txt": "1 2"}),
         ({"a.inter": NAMED}, {"a.item": "item_id,x\n1,2\n", "a.user": "user_id,x\n1,2\n"}),
         ({"ratings.csv": NAMED}, {"tags.csv": "user_id,item_id,timestamp,tag\n1,2,3,x\n"}),
@@ -199,6 +212,7 @@ def test_side_files_are_never_part_of_the_log(write, log, others):
         ("train_data.df Val_data.df Test_data.df", "id2name.txt"),
         ("train.txt test.txt", "all_train_seq.txt test_cat.txt train_cat.txt valid_users.txt"),
         ("train.txt test.txt", "test_cold.txt"),
+        ("train.csv vali.csv test.csv", "test_old.csv train_old.csv"),
         ("train.csv test.csv", "test.txt train.txt"),
         ("a_train.txt a_test.txt", "testing_dict.npy training_dict.npy"),
     ],
@@ -209,6 +223,27 @@ def test_a_split_is_told_from_its_companions(write, split, others):
     assert (source.parts[0].subset, source.parts[-1].subset) == ("train", "test_target")
     assert source.unread_files == others.split()
     assert bool(source.cautions) == ("test" in others)
+
+
+def test_counted_lines_are_users_and_their_transpose_is_left(write, delivered):
+    files = {"train-users": "1 7\n1 8\n1 7\n", "test-users": "2 8 9\n0\n1 9\n"}
+    files |= {"train-items": "2 0 2\n1 1\n0\n", "test-items": "0\n1 0\n2 0 2\n"}
+    source = opened(write({f"{name}.dat": text for name, text in files.items()}))
+    pairs = [[f"{row['user']}:{row['item']}" for row in part] for part in delivered(source).parts]
+    assert pairs == [["0:7", "1:8", "2:7"], ["0:8", "0:9", "2:9"]]
+    assert source.unread_files == ["test-items.dat", "train-items.dat"]
+
+
+def test_a_late_line_with_a_wrong_count_is_refused(write, delivered):
+    with pytest.raises(InputError, match="row 6,001: the first cell is not the number"):
+        delivered(opened(write({"users.dat": "2 7 8\n" * 6000 + "3 7\n"}) / "users.dat"))
+
+
+@pytest.mark.parametrize("shortest", [1, 2, 5])
+def test_lists_that_are_sorted_by_length_are_no_table(read, shortest):
+    lengths = [shortest] * 6000 + [*range(6, 12)]
+    text = "".join(f"{user}{' 7' * length}\n" for user, length in enumerate(lengths))
+    assert len(read(text).rows) == sum(lengths)
 
 
 def test_a_numbered_train_may_be_a_further_part(write):

@@ -39,7 +39,7 @@ from splitaudit.splitting.splitter import unit_of
             "under other ids: `splitaudit report LOG FOLDER`.",
             when=[lambda situation: situation.supplied and not situation.log.clock.dated],
         ),
-        "Go back to the log with its real times, and name their column: `--time timestamp`.",
+        "Go back to the log with its real times, and name their column with `--time`.",
         ACCEPT_UNVERIFIED,
     ],
 )

@@ -1,5 +1,6 @@
 """Adapters for text that is not one event a line: Netflix blocks, lists of items, matrices."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -11,12 +12,13 @@ from splitaudit.errors import InputError
 from splitaudit.reading.formats.delimited import Delimited
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.streams import DataFile, TextFile
-from splitaudit.reading.tables import RawTable, Reader
+from splitaudit.reading.tables import RawTable, Reader, words_of
 
-LIST_FORMATS = ("adjacency", "sessions")
+LIST_FORMATS = ("adjacency", "sessions", "counted")
 _ID = r"\w*\d[\w-]*"
 _USER_AND_COLON = r"^[ \t]*([^\s:,;]+)[ \t]*:"
 _LINES_SEEN = 5000
+_LAST_BYTES = 1 << 16
 _NETFLIX_COLUMNS = ("user_id", "rating", "date")
 
 
@@ -86,6 +88,22 @@ def is_sessions(file: DataFile, options: DataOptions) -> bool:
     return own > 5 * chance + 10 + len(lines) / 50 and _first_cells_recur(lines)
 
 
+def is_counted(file: DataFile, options: DataOptions) -> bool:
+    """Whether each line begins with the number of its items, in a file that is named for users.
+
+    Only the name tells CiteULike's users.dat from items.dat, which has a line for each item.
+    """
+    words = words_of(file.path.name)
+    named = "users" in words and "items" not in words and options.user is None
+    return named and _count_their_cells([line.split() for line in _first_lines(file)], 0)
+
+
+def counted_table(file: DataFile, options: DataOptions) -> RawTable:
+    """Opens lines that each hold a count and as many items, of the user with the line's number."""
+    line = "a count and then the items of one user, who is numbered by the line from 0"
+    return _list_table(file, "counted", "user_id", partial(_counted_rows, file.text), line)
+
+
 def adjacency_table(file: DataFile, options: DataOptions) -> RawTable:
     """Opens lines that each hold a user, perhaps a colon, and their items, as LightGCN's do."""
     read = partial(_adjacency_rows, file.text, _has_colons(file))
@@ -136,15 +154,37 @@ def _uneven_lists(file: DataFile) -> list[list[str]]:
         return []
     lines = [line.replace(",", " ").split() for line in _first_lines(file)]
     widths = set(map(len, lines))
+    if len(widths) <= 2 or max(widths) <= 4:  # The lists may be sorted by length.
+        widths |= _last_widths(file)
     if len(widths) <= 2 or max(widths) <= 4:
         return []
-    for place, where in enumerate(("begins with", "has in second place")):
-        if all(line[place:][:1] == [str(len(line) - place - 1)] for line in lines):
-            raise InputError(
-                f"Each line of {file.name} {where} a count of the cells after it, so nothing says "
-                "whose they are. Save it as a user and then their items on each line."
-            )
+    if _count_their_cells(lines, 0):
+        raise InputError(
+            f"Each line of {file.name} begins with a count of the cells after it, so nothing says "
+            "whose they are. If each line is a user's items, set data.format: counted. If it is an "
+            "item's users, name the file that has a line for each user."
+        )
+    if _count_their_cells(lines, 1):
+        raise InputError(
+            f"Each line of {file.name} has in second place a count of the cells after it. "
+            "Save it as a user and then their items on each line."
+        )
     return lines
+
+
+def _last_widths(file: DataFile) -> set[int]:
+    """The numbers of cells in the last lines of a file, if those are integers between spaces."""
+    with file.path.open("rb") as stream:
+        stream.seek(max(stream.seek(0, os.SEEK_END) - _LAST_BYTES, 0))
+        whole_lines = stream.read().partition(b"\n")[2]
+    if not re.fullmatch(rb"[0-9 \r\n]+", whole_lines):
+        return set()
+    return {len(line.split()) for line in whole_lines.splitlines()} - {0}
+
+
+def _count_their_cells(lines: Sequence[list[str]], place: int) -> bool:
+    """Whether each line has at this place the number of the cells after it."""
+    return all(line[place:][:1] == [str(len(line) - place - 1)] for line in lines)
 
 
 def _first_cells_recur(lines: Sequence[Sequence[str]]) -> bool:
@@ -157,6 +197,18 @@ def _adjacency_rows(file: TextFile, colons: bool, columns: Sequence[str]) -> Ite
     cells = pl.col("cells").list
     for lines in _split_lines(file, colons):
         users = lines.filter(cells.len() > 1).select(user_id=cells.first(), item_id=cells.slice(1))
+        yield users.explode("item_id").select(columns)
+
+
+def _counted_rows(file: TextFile, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+    cells = pl.col("cells").list
+    for lines in _split_lines(file):
+        if (odd := lines.filter(cells.first() != (cells.len() - 1).cast(pl.String))).height:
+            raise InputError(
+                f"{file.name}, row {odd['line'][0] + 1:,}: the first cell is not the number of "
+                "items after it. Mend it, or copy the file again."
+            )
+        users = lines.filter(cells.len() > 1).select(user_id="line", item_id=cells.slice(1))
         yield users.explode("item_id").select(columns)
 
 

@@ -94,6 +94,7 @@ FORMATS = [
     InputFormat("recbole", dialect.delimited_table),  # The adapter knows it by its header.
     InputFormat("netflix", lists.netflix_table, fits_text=lists.is_netflix),
     InputFormat("otto", jsonlines.json_table),  # The adapter knows it by its lists of events.
+    InputFormat("counted", lists.counted_table, fits_text=lists.is_counted),
     InputFormat("sessions", lists.sessions_table, fits_text=lists.is_sessions),
     InputFormat("adjacency", lists.adjacency_table, fits_text=lists.is_adjacency),
     InputFormat("matrix", lists.matrix_table, suffixes=(".ascii",), by_suffix=True),

@@ -18,6 +18,7 @@ from splitaudit.reading.layouts.names import (
     NOT_TABLES,
     OBJECTS,
     OUTCOMES,
+    STALE,
     TEST,
     TRAIN,
     VAGUE,
@@ -181,6 +182,15 @@ def _has_equal_lists(path: Path) -> bool:
     return all(len(line) == len(lines[0]) > 10 and b"".join(line).isdigit() for line in lines)
 
 
+def _has_counted_lines(path: Path) -> bool:
+    """Whether a file's first lines each begin with the number of the cells after it."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        lines = [line.split() for line in islice(file, 20)]
+    return all(line[:1] == [b"%d" % (len(line) - 1)] for line in lines)
+
+
 def subset_of(path: Path) -> Subset | None:
     """The subset that the name of a file or folder most likely means, if any."""
     return next(iter(_meanings(path)[1]), None)
@@ -306,9 +316,14 @@ def _one_split(folder: Path, files: Files) -> Files:
     stems = {_stem(path) for paths in files.values() for path in paths}
 
     def is_companion(path: Path) -> bool:
-        return tuple(filterfalse(ASPECTS.__contains__, _stem(path))) in stems - {_stem(path)}
+        return tuple(w for w in _stem(path) if w not in ASPECTS | STALE) in stems - {_stem(path)}
 
-    for is_extra in (is_companion, lambda path: path.suffix.lower() in OBJECTS):
+    def is_transposed(path: Path) -> bool:
+        """Whether it lists each item's users, beside a file that lists each user's items."""
+        twin = path.with_name(path.name.replace("items", "users"))
+        return twin != path and all(map(_has_counted_lines, (path, twin)))
+
+    for is_extra in (is_companion, is_transposed, lambda path: path.suffix.lower() in OBJECTS):
         if _is_whole(rest := _without(files, is_extra)):
             files = rest
     if _is_single(files):

@@ -9,6 +9,7 @@ from typing import Any
 
 from splitaudit.errors import ChoiceError, InputError, NoEventsError
 from splitaudit.reading.files import files_of, folder_of, names_of, natural_key, shown
+from splitaudit.reading.layouts.folders import FLAGS, by_subset
 from splitaudit.reading.layouts.names import ITEMS, LOG, NEGATIVES, NOT_TABLES, OBJECTS, SIDE, USERS
 from splitaudit.reading.opening import open_tables
 from splitaudit.reading.options import DataOptions
@@ -69,6 +70,7 @@ def log_tables(data: Any, options: DataOptions) -> list[RawTable]:
     if not _are_parts([table.path for table in tables if table.path]):
         alike = len({*map(_keys, tables)}) == 1
         # Headers may differ in further columns, and are compared once they have roles.
+        described &= all(table.format in _SELF_DESCRIBED for table in tables)
         if not (described or (alike and (options.user or options.format))):
             _refuse_several(folder, tables, options)
     return sorted(tables, key=lambda table: natural_key(table.path or folder))
@@ -111,6 +113,7 @@ def _is_negatives(path: Path) -> bool:
 
 def _kind(path: Path, others: Sequence[Path]) -> FileKind:
     words = set(words_of(path.name))
+    words |= {word.removesuffix("network") for word in words}  # As in trustnetwork.
     sample = path.with_name(path.name.replace("_sample.", "."))  # S3-Rec's negatives.
     if (
         words & SIDE
@@ -127,6 +130,7 @@ def _kind(path: Path, others: Sequence[Path]) -> FileKind:
 def _refuse_several(folder: Path, tables: Sequence[RawTable], options: DataOptions) -> None:
     """Raises with a choice for each table that could be the log, if there is any."""
     logs = [table.path for table in tables if table.path and _is_log(table, options)]
+    _refuse_unnamed_train(folder, logs)
     names = ", ".join(names_of([t.path for t in tables[:_MOST_CHOICES] if t.path]))
     alike = len({*map(_keys, tables)}) == 1
     cause = "may not be parts of one log" if alike else "have different columns"
@@ -136,3 +140,18 @@ def _refuse_several(folder: Path, tables: Sequence[RawTable], options: DataOptio
         [[str(path)] for path in logs[:_MOST_CHOICES]],
         new_data=True,
     )
+
+
+def _refuse_unnamed_train(folder: Path, logs: list[Path]) -> None:
+    """Raises if one of these files is named as a test and none as its train, which may be any."""
+    held_out = by_subset(logs)
+    if "train" in held_out or "test_target" not in held_out or max(map(len, held_out.values())) > 1:
+        return
+    flags = [word for subset, [path] in held_out.items() for word in (FLAGS[subset], str(path))]
+    if others := [path for path in logs if [path] not in held_out.values()]:
+        raise ChoiceError(
+            f"The folder {shown(folder)} has {held_out['test_target'][0].name}, but no file that "
+            "is named as its train. Name the log's file alone, or say which is the train:",
+            [["--train", str(path), *flags] for path in others[:_MOST_CHOICES]],
+            new_data=True,
+        )

@@ -30,6 +30,8 @@ INPUT = _set("input inputs history tr")
 """Words that make a held-out file the input, and not the targets."""
 FILLERS = _set("target targets te data set")
 """Words in which the files of one split may differ, beside those of subsets."""
+STALE = _set("old bak backup")
+"""Words for an earlier copy of a file."""
 OUTCOMES = _set("result results metrics scores config params")
 NEGATIVES = _set("negative negatives neg negs")
 NOT_EVENTS = NEGATIVES | _set("map predictions candidates")
@@ -49,7 +51,8 @@ SIDE = (NOT_EVENTS | OUTCOMES) | _set(
     "features emb embs embedding embeddings attr attribute attributes cat cate category categories "
     "genre genres occupation title titles name names text tags kg link links entity entities "
     "relation relations triples graph adj trust trusts social friends network size sizes num "
-    "count counts len length lengths info stats statistics profile profiles popularity mask"
+    "count counts len length lengths info stats statistics profile profiles popularity mask "
+    "schema datamaps"
 )
 """Words for files that describe users, items or the data set, and hold no events."""
 ASPECTS = SIDE | USERS | ITEMS | _set("time times timestamp timestamps label labels")
