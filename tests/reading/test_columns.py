@@ -76,7 +76,7 @@ def test_a_session_is_the_user_only_where_there_is_no_other(read):
         ("who,what,when\nann,tea,2024-03-01\n", {}, "Give --user and --item, .* --time"),
         ("user,item,step\nann,tea,1\n", {}, "--time none"),
         ("B00005N7P0,AH2I,5.0,1005177600\n", {}, "--user 2 --item 1 --time 4"),
-        ("1,2014-04-07T10:51:09Z,214536502\n", {}, "no header. Give --user and --item"),
+        ("1,2014-04-07T10:51:09Z,214536502\n", {}, "--user 1 --item 3 --time 2"),
         ("user,item\nann,tea\n", {"item": "itme"}, "Did you mean 'item'"),
         ("1,2\n", {"user": 1, "item": 3}, "columns 1 to 2"),
         ("1,2\n", {"user": 1, "item": 1}, "two of user, item and time"),

@@ -211,7 +211,7 @@ def test_titles_are_items(read):
 
 
 def test_a_latitude_is_not_offered_as_the_item(read):
-    with pytest.raises(InputError, match="Give --user and --item, each with the number"):
+    with pytest.raises(InputError, match=r"it:\n.*1 --item 5 --time 2\n.*5 --item 1 --time 2\nIts"):
         read("0\t2010-10-19T23:55:27Z\t30.23\t-97.79\t22847\n" * 3)
 
 

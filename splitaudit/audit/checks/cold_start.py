@@ -257,7 +257,8 @@ def shared_users(holdout: Holdout) -> Finding:
     remedies=[
         "State whether they are scored.",
         Remedy(
-            "If a user's held-out events are one sequence, let its start be the input",
+            "If a user's held-out events are one sequence, let its start be the input. The "
+            "target `last` scores only its end, and this scores every step",
             split(target="successive"),
             [_targets_are_sequences],
         ),
