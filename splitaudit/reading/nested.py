@@ -68,7 +68,7 @@ class ListColumns:
     padding: PaddingRule | None = None
 
     def lists(self, read: Reader, columns: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
-        """Reads a row for each list or basket, with `columns` and all that says what is padding."""
+        """Reads a row for each list or basket, with `columns` and any column of lengths."""
         added = [ROW] * (self.first_user is not None) + [BASKET] * self.baskets
         wanted = (self.items, self.length, *(c for c in columns if c not in added))
         stored = [*dict.fromkeys(filter(None, wanted))]
@@ -164,7 +164,8 @@ def unnested(
     found = {n: own for n, t in enumerate(tables) if (own := _list_columns(t, listed, options))}
     group_of = [number for number, group in enumerate(groups) for _ in group]
     # In a log, or in only some subsets, a list beside an item is no input: perhaps its candidates.
-    if len({group_of[n] for n, own in found.items() if own.target}) < max(len(groups) - copies, 2):
+    with_histories = {group_of[n] for n, own in found.items() if own.target}
+    if len(with_histories) < max(len(groups) - copies, 2):
         found = {n: own for n, own in found.items() if not _is_event(tables[n], own, options)}
         if len(groups) == 1 and (named := [own.name for own in found.values() if own.target]):
             raise InputError(
@@ -173,12 +174,18 @@ def unnested(
             )
     if found:
         notes = _number_rows(tables, found, group_of)
-        batches = partial(_all_lists, [(tables[n], own) for n, own in found.items()])
-        rule, padding = find_padding(batches, len(found)) or (None, None)
-        if padding:
-            notes.append(f"{padding.id} pads the lists: {padding.cells:,} cells are no events.")
+        subsets: dict[int, list[tuple[RawTable, ListColumns]]] = {}
         for n, own in found.items():
-            table = _as_events(tables[n], replace(own, padding=rule), options, copies)
+            subsets.setdefault(group_of[n], []).append((tables[n], own))
+        readers = [partial(_all_lists, own) for own in subsets.values()]
+        rules, paddings = find_padding(readers, len(found))
+        rule_of = dict(zip(subsets, rules, strict=True))
+        notes += [f"{p.id} pads the lists: {p.cells:,} cells are no events." for p in paddings]
+        padding = max(paddings, key=lambda own: own.as_item, default=None)
+        for n, own in found.items():
+            table = _as_events(
+                tables[n], replace(own, padding=rule_of[group_of[n]]), options, copies
+            )
             tables[n] = replace(table, padding=padding, notes=(*table.notes, *notes))
     each = iter(tables)
     return [[next(each) for _ in group] for group in groups]
@@ -190,6 +197,16 @@ def names_ids(name: str, options: DataOptions, role: str | None = None) -> bool:
         name == getattr(options, own) or _named_for(own, [name]) or candidates(own, [name])
         for own in ([role] if role else ["user", "item"])
     )
+
+
+def plural_roles(columns: Sequence[str]) -> dict[str, int]:
+    """The column numbers of the roles that only a plural names, as `users` and `item_ids` do."""
+    found = {}
+    for role in "user", "item", "time", "rating":
+        plurals = [c for c in columns if c.endswith("s") and candidates(role, [c[:-1]])]
+        if len(plurals) == 1 and not candidates(role, columns):
+            found[role] = columns.index(plurals[0]) + 1
+    return found
 
 
 def _first_users(lists: Sequence[int]) -> tuple[list[int], str]:
@@ -254,6 +271,7 @@ def _item_columns(table: RawTable, options: DataOptions) -> list[str]:
 
 
 def _has_users(table: RawTable, options: DataOptions, but: str | None = None) -> bool:
+    """Whether a column other than `but` can be the user."""
     others = [column for column in table.columns if column != but]
     named = candidates("user", others) or vaguely_named(table, "user", others)
     return bool(named or not table.header or options.user not in (None, ROW))
@@ -277,7 +295,7 @@ def _holds_lists(table: RawTable, column: str) -> bool:
 
 
 def _list_columns(table: RawTable, listed: set[str], options: DataOptions) -> ListColumns | None:
-    """What the table's columns are, if any of those for items is among the `listed` ones."""
+    """Describes the table's lists, or gives None if none of its item columns is `listed`."""
     if not listed or not (found := [c for c in _item_columns(table, options) if c in listed]):
         return None
     plain, items = _plain_item(table, options), found[0]
@@ -460,6 +478,7 @@ def _number_rows(
 
 
 def _all_lists(tables: Sequence[tuple[RawTable, ListColumns]]) -> Iterator[pl.DataFrame]:
+    """Reads the lists of these tables in the form that `find_padding` takes."""
     for table, own in tables:
         batches = own.lists(table.read, [own.target] if own.target else [])
         yield from map(own.for_padding, filter(len, batches))
@@ -495,13 +514,9 @@ def _as_events(table: RawTable, own: ListColumns, options: DataOptions, copies: 
         columns, roles = [*(c for c in columns if c != ROW), ROW], roles | {"user": ROW}
     if own.baskets:
         columns, roles = [*columns, BASKET], roles | ({} if copies else {"basket": BASKET})
-    what = (
-        "the input of its target"
-        if own.target
-        else "a list of baskets"
-        if own.baskets
-        else "a list of events"
-    )
+    what = "a list of baskets" if own.baskets else "a list of events"
+    if own.target:
+        what = "the input of its target"
     return replace(
         table.wrapped(partial(_renamed, rivals, own)),
         columns=tuple(rivals.get(column, column) for column in columns),
@@ -513,7 +528,7 @@ def _as_events(table: RawTable, own: ListColumns, options: DataOptions, copies: 
 
 
 def _first_lists(read: Reader, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-    """Fewer rows for guesses than a table of events gives, since each holds many."""
+    """Reads the first 1,000 lists, which hold enough events to guess roles and times from."""
     return (rows.head(1000) for rows in read(columns))
 
 
@@ -543,9 +558,8 @@ def _split(text: pl.Series) -> pl.Series:
     bare = text.str.strip_chars("[] ")
     mark = bare.head(1000).str.extract(r"(, |[ ,|])").drop_nulls().first() or " "
     if bare.str.contains(rf"^(?:{_INTEGER}(?:{pl.escape_regex(str(mark))}{_INTEGER})*)?$").all():
-        return (
-            bare.replace("", None).str.split(str(mark)).cast(pl.List(pl.Int64))
-        )  # Thrice as quick.
+        # Plain integers need no pattern, and are split three times as fast.
+        return bare.replace("", None).str.split(str(mark)).cast(pl.List(pl.Int64))
     text = text.str.replace_all(r"np\.\w+\(|array\(|, dtype=\w+", "")
     lists = text.str.extract_all(_CELL)
     return lists.list.eval(pl.element().str.strip_chars("'\""))

@@ -6,8 +6,9 @@ so they are padding only where they fill lists up to one length, far more often 
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -17,7 +18,7 @@ from splitaudit.data.schema import Padding
 
 MARKS = ("-1", "[PAD]", "<pad>", "<PAD>", "[pad]")
 _MISSING = "NaN"
-_FIRST, _LAST = 0, -1
+_BOTH = _FIRST, _LAST = 0, -1
 _MANY = 20
 _MOST_WIDTHS = 3  # One for each subset.
 
@@ -63,11 +64,64 @@ class PaddingRule:
         return lead, widths - lead - trail
 
 
-def find_padding(batches: Batches, tables: int) -> tuple[PaddingRule, Padding] | None:
-    """The rule for the padding in the lists of so many tables, and what it leaves out, if any."""
+def find_padding(
+    subsets: Sequence[Batches], tables: int
+) -> tuple[list[PaddingRule | None], list[Padding]]:
+    """The rule for each subset's padding, if any, and what the rules leave out of each id.
+
+    One rule usually holds for all. But a subset whose lists have one width, and which that rule
+    leaves whole, may be padded in its own way: at the other end, with another id, or by one cell.
+    """
     seen = _Ends()
-    for rows in batches():
-        seen.add(rows)
+    widths = [{width for rows in batches() for width in seen.add(rows)} for batches in subsets]
+    shared = _tested(seen, lambda: chain.from_iterable(own() for own in subsets), tables)
+    rules = [shared and shared[0]] * len(subsets)
+    by_one_cell = {}
+    for n, batches in enumerate(subsets):
+        if len(widths[n]) != 1 or widths[n] == {1} or seen.lengths_fit:
+            continue
+        if shared and _applied(shared[0], batches)[1] >= _MANY:
+            continue
+        own = _Ends(least=seen.least, greatest=seen.greatest)
+        for rows in batches():
+            own.add(rows)
+        if len(subsets) > 1 and (found := _tested(own, batches, 1)):
+            rules[n] = found[0]
+        elif rule := _by_one_cell(batches, min(widths[n]), seen.greatest):
+            by_one_cell[n] = rule
+    # One cell is weak evidence, so its id must be an item nowhere.
+    tried = [by_one_cell.get(n, rule) for n, rule in enumerate(rules)]
+    if by_one_cell and not any(padding.as_item for padding in _left_out(tried, subsets)):
+        rules = tried
+    if shared and set(rules) == {shared[0]}:
+        return rules, [shared[1]]
+    return rules, _left_out(rules, subsets)
+
+
+def _left_out(rules: Sequence[PaddingRule | None], subsets: Sequence[Batches]) -> list[Padding]:
+    """For each id that the rules have, its cells of padding and as an item in all subsets."""
+    found = []
+    for id in dict.fromkeys(rule.id for rule in rules if rule):
+        counts = [
+            _applied(rule if rule and rule.id == id else PaddingRule(id, ends=()), batches)[0]
+            for rule, batches in zip(rules, subsets, strict=True)
+        ]
+        found.append(Padding(id, sum(c.cells for c in counts), sum(c.as_item for c in counts)))
+    return [padding for padding in found if padding.cells]
+
+
+def _by_one_cell(batches: Batches, width: int, greatest: int) -> PaddingRule | None:
+    """A rule for 0 or the largest id, if many lists have it at one end and sorting is not why."""
+    for descending in False, True:
+        numbers = (rows["items"].cast(pl.List(pl.Int64), strict=False) for rows in batches())
+        if all((own.list.sort(descending=descending) == own).all() for own in numbers):
+            return None
+    rules = (PaddingRule(id, (end,), (width,)) for id in ("0", str(greatest)) for end in _BOTH)
+    return next((rule for rule in rules if _applied(rule, batches)[1] >= _MANY), None)
+
+
+def _tested(seen: "_Ends", batches: Batches, tables: int) -> tuple[PaddingRule, Padding] | None:
+    """The likeliest rule for the lists of so many tables, unless chance could explain it."""
     if (rule := seen.rule()) is None:
         return None
     padding, padded = _applied(rule, batches)
@@ -137,7 +191,8 @@ class _Ends:
     least: int = 0
     greatest: int = 0
 
-    def add(self, rows: pl.DataFrame) -> None:
+    def add(self, rows: pl.DataFrame) -> list[int]:
+        """Takes in a batch of lists, and returns the widths that they have."""
         rows = rows.with_columns(width=pl.col("items").list.len()).filter(pl.col("width") > 0)
         lists, widths = rows["items"], rows["width"]
         self.widths.update(dict(widths.value_counts().iter_rows()))
@@ -162,6 +217,7 @@ class _Ends:
                 self.lengths_fit = (
                     self.lengths_fit is not False and (widths >= rows["length"]).all()
                 )
+        return widths.unique().to_list()
 
     def rule(self) -> PaddingRule | None:
         """The likeliest rule. One with `widths` has yet to be tested against chance."""
@@ -176,7 +232,7 @@ class _Ends:
             if not any(self.beyond.values()):
                 usual = ("", "")
         if marks := self.marks - ({"-1"} if self.least < -1 else set()):
-            return PaddingRule(min(marks), (_FIRST, _LAST))
+            return PaddingRule(min(marks), _BOTH)
         runs = {key: own for key, own in self.runs.items() if key[0] in usual}
         if not runs:
             return None

@@ -62,6 +62,9 @@ WITH_TIMES = {
     "triples": ROWS,
     "with ratings": [(user, item, 3.5, time) for user, item, time in ROWS],
     "columns": COLUMNS,
+    "columns in the plural": dict(
+        zip(("users", "item_ids", "timestamps"), COLUMNS.values(), strict=True)
+    ),
     "unnamed columns": tuple(COLUMNS.values()),
     "item and time": TIMED,
     "items and times": {user: [*zip(*own, strict=True)] for user, own in TIMED.items()},
@@ -245,6 +248,20 @@ def test_one_container_holds_a_split_beside_id_maps(tmp_path, by_user):
     if by_user:
         value = {user: {"train": train[user], "test": [test[user]]} for user in LISTS}
     assert sizes(tmp_path, dataset=value) == (len(PAIRS) - 40, 40, 40)
+
+
+@pytest.mark.parametrize("held_out", [1, 2])
+def test_short_lists_of_one_length_are_no_rows_beside_as_many_lists(tmp_path, held_out):
+    value = {
+        "train": [own[:-held_out] for own in LISTS.values()],
+        "test": [own[-held_out:] for own in LISTS.values()],
+    }
+    assert sizes(tmp_path, dataset=value) == (len(PAIRS) - 40 * held_out, 40 * held_out, 40)
+
+
+def test_subsets_without_names_are_refused_with_the_way_to_name_them(read):
+    with pytest.raises(NoEventsError, match="keys such as train and test"):
+        read(pickle.dumps((PAIRS[:150], PAIRS[150:])), "log.pkl")
 
 
 def test_broken_json_is_refused_with_its_place(read):

@@ -234,3 +234,31 @@ def test_a_history_beside_a_target_is_its_input(user, history, target, spell):
         assert sorted(made.table(subset)[:, 1]) == sorted(items)
     users = [set(made.table(subset)[:, 0]) for subset in ("train", "test_target")]
     assert len(users[0] & users[1]) == (len(own) if user else 0)
+
+
+LONG = [DRAW.sample(range(1, 90), 1 + user % 7) for user in range(120)]
+SHORT = [DRAW.sample(range(1, 90), 1 + user % 2) for user in range(120)]
+
+
+def split_of(train, test):
+    train, test = (pl.DataFrame({"user": range(len(own)), "items": own}) for own in (train, test))
+    made = splitaudit.report(train=train, test=test)
+    sizes = [len(made.table(subset)) for subset in ("train", "test_target")]
+    return sizes, {alert.id for alert in made.alerts}
+
+
+@pytest.mark.parametrize("train", [None, (0, "left"), (90, "right")])
+@pytest.mark.parametrize("test", [(0, "right"), (0, "left"), (-1, "right"), (90, "left")])
+@pytest.mark.parametrize("width", [2, 9])
+def test_each_subset_may_be_padded_in_its_own_way_and_by_one_cell(train, test, width):
+    sizes, alerts = split_of(
+        padded(*train, 9, LONG) if train else LONG, padded(*test, width, SHORT)
+    )
+    assert sizes == [sum(map(len, LONG)), sum(map(len, SHORT))]
+    assert "padding-is-item" not in alerts
+
+
+def test_one_cell_is_no_padding_if_its_id_is_an_item_or_the_lists_are_sorted():
+    pairs = padded(0, "left", 2, SHORT)
+    assert split_of([[5, 0, 6], *LONG[1:]], pairs)[0][1] == 240
+    assert split_of(LONG, [*map(sorted, pairs)])[0][1] == 240

@@ -148,7 +148,8 @@ def _table(
     except ShapeError as error:
         raise NoEventsError(
             f"{file.name} holds {error}, and so no events. Name a file with rows of a user and an "
-            "item, a list of items for each user, or a matrix of users by items."
+            "item, a list of items for each user, or a matrix of users by items. Several subsets "
+            "in one file need a map with keys such as train and test."
         ) from None
     except ContainerError as error:
         raise InputError(f"{file.name} {error}") from None

@@ -23,7 +23,7 @@ from splitaudit.reading.formats.values import (
     ShapeError,
     SparseMatrix,
 )
-from splitaudit.reading.nested import HISTORY, names_ids
+from splitaudit.reading.nested import HISTORY, names_ids, plural_roles
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.padding import as_lists, cells_of
 from splitaudit.reading.tables import distinct, numbered
@@ -57,7 +57,7 @@ class Shape:
 
 @dataclass(frozen=True)
 class ShapeReader:
-    """Reads one file's value, within its allowance."""
+    """Reads one file's value. `allowance` limits how many values it may expand to."""
 
     allowance: values.Allowance
     options: DataOptions
@@ -136,6 +136,11 @@ class ShapeReader:
                 "under the keys train, validation and test."
             )
         shapes = {key: self.read(mapping[key], key, depth + 1) for key in keys}
+        # Short lists of one length look like rows, unless another subset has as many lists.
+        lists = {len(own.rows) for own in shapes.values() if own.rows.columns == ["item_id"]}
+        for key, own in shapes.items():
+            if not own.header and len(own.rows) in lists:
+                shapes[key] = Shape(own.rows.select(item_id=pl.concat_list(pl.all())))
         tables = [shape.rows for shape in shapes.values()]
         notes = [note for shape in shapes.values() for note in shape.notes]
         forms = {
@@ -171,13 +176,8 @@ class ShapeReader:
             }
             columns = {key: [*map(own.get, first)] for key, own in alike.items()}
         lists = {key: own for key, own in columns.items() if type(own) in SEQUENCES}
-        if (
-            len(
-                {len(lists[key]) if key in lists else -1 for key in ids}
-                | {len(lists.get(ids[0], ()))}
-            )
-            > 1
-        ):
+        lengths = {len(lists[key]) if key in lists else None for key in ids}
+        if len(lengths) > 1 or None in lengths:
             raise ShapeError(f"{' and '.join(ids[:2])}, but not as columns of one length")
         kept = {key: own for key, own in lists.items() if len(own) == len(first)}
         return _beside(self._columns(kept), mapping, [*kept])
@@ -195,10 +195,12 @@ class ShapeReader:
                 series[name] = pl.repeat(None, len(cells), dtype=unusable, eager=True)
         if not series:
             raise ShapeError("nothing")
-        return Shape(pl.DataFrame(series))
+        rows = pl.DataFrame(series)
+        has_lists = any(dtype.is_nested() for dtype in rows.dtypes)
+        return Shape(rows, usual={} if has_lists else plural_roles(rows.columns))
 
     def _rows(self, rows: Any) -> Sequence[Any]:
-        """The rows of a list, paid for."""
+        """The rows of a list. Their cells count against the allowance."""
         found = values.plain_values(rows)[0]
         self.allowance.spend(sum(map(len, found)))
         return found
