@@ -11,6 +11,8 @@ from splitaudit.audit.measuring.profile import Profile
 from splitaudit.audit.measuring.shares import Share
 from splitaudit.data.arrays import Array, Mask, seen_before
 from splitaudit.data.events import Events
+from splitaudit.data.hashing import checksums
+from splitaudit.data.split import INPUT, TARGET
 from splitaudit.phrases import duration, percent
 
 Other = Literal["train", "input", "validation"]
@@ -65,7 +67,7 @@ def _match(holdout: Holdout, other: Other) -> Copies:
 
     alike = holdout.share_of_targets(is_alike)
     if not alike.count:
-        return Copies(alike)
+        return _copied_baskets(holdout, other) or Copies(alike)
     if shift:
         apart = duration(abs(shift) / log.clock.per_second)
         return Copies(alike, f"Their times are {apart} apart, as those of two time zones are.")
@@ -86,6 +88,47 @@ def _match(holdout: Holdout, other: Other) -> Copies:
         return Copies(alike, "The times there are the targets' own, rounded.")
     doubt = "With dates alone, two events on one item in a day would look the same."
     return Copies(alike, doubt if subset.dates_only else "")
+
+
+def _copied_baskets(holdout: Holdout, other: Other) -> Copies | None:
+    """The targets whose whole basket the other subset holds under another id, if beyond chance.
+
+    Lists of baskets have no ids at all. Users do buy the same basket again, so the yardstick is
+    how often their last basket in train is like an earlier one.
+    """
+    intent, timed = holdout.intent, not holdout.prepared.time_fault
+    if not holdout.dataset.schema.has_baskets:
+        return None
+    if other == "input" and not intent.rule.one_input_per_user:
+        return None
+    names = {"train": intent.train_of(holdout.name), "input": INPUT[holdout.name]}
+    name = names.get(other, TARGET["validation"])
+
+    def is_copied(targets: Targets) -> Mask:
+        own, others = targets.events(), Events.named(targets.shard, name)
+        return own.spread_baskets(np.isin(_basket_keys(own, timed), _basket_keys(others, timed)))
+
+    def bought_again(events: Events) -> Array:
+        baskets = events.baskets
+        last = baskets.ends[baskets.follows.take(baskets.ends)]
+        return np.array([seen_before(_basket_keys(events, timed)).take(last).sum(), len(last)])
+
+    baskets = holdout.share_of_targets(is_copied, among=lambda targets: targets.opens_basket)
+    if not baskets.count:
+        return None
+    again, users = holdout.train.log.summarise(bought_again)
+    expected = LATE_REPEATS * (again + 1) / (users + 1) * baskets.total
+    if not (beyond_chance(baskets.count, expected) or baskets.count == baskets.total >= FEW):
+        return None
+    note = f"Their {baskets.count:,} baskets are there whole, far more than repeats would explain."
+    return Copies(holdout.share_of_targets(is_copied), note)
+
+
+def _basket_keys(events: Events, timed: bool) -> Array:
+    """A hash of each basket's user and items, in any order, and of its time if there are times."""
+    sums = checksums(events.pairs, events.time * timed)
+    starts = np.flatnonzero(events.place_in_basket == 0)
+    return np.add.reduceat(sums, starts).view(np.int64)
 
 
 def _profile(holdout: Holdout, other: Other) -> Profile:

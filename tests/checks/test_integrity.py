@@ -243,3 +243,21 @@ def test_disliked_targets():
 
     twins("disliked-targets", rated(1, -1, None), rated(1, 0, 5), "warning", (1, 3))
     assert rated(-1, -1, -1).check("disliked-targets").status == "skipped"
+
+
+@pytest.mark.parametrize("habit", [0, 0.15])
+def test_a_basket_that_is_copied_into_train_is_told_from_one_bought_again(habit):
+    draw, histories = random.Random(0), []
+    for _ in range(200):
+        own = [draw.sample(range(1, 30), draw.randint(1, 4)) for _ in range(4)]
+        histories.append([own[0] if draw.random() < habit else basket for basket in own])
+
+    def audited(leaky):
+        train = [own if user < leaky else own[:-1] for user, own in enumerate(histories)]
+        test = [[own[-1][::-1]] for own in histories]
+        train, test = (pl.DataFrame({"user": range(200), "baskets": b}) for b in (train, test))
+        return audit(None, {"train": train, "test_target": test})
+
+    planted = audited(200 if habit else 30)
+    twins("target-in-train", planted, audited(0), "error")
+    assert planted.check("target-in-input").cause == "target-in-train"

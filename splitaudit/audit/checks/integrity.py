@@ -94,6 +94,8 @@ def target_in_train(holdout: Holdout) -> Finding:
     Without times, or with coarse ones such as dates or week numbers, a repeat looks like a copy:
     as many as the repeats within train would explain leave the split unverified. If the log itself
     is known to hold the row twice, as when an item is bought twice in a day, this is a warning.
+    Baskets that train holds whole under another id, or under none, count if repeats cannot
+    explain so many.
 
     ## Why it matters
     The model is tested on answers that it was trained on, so the metric rewards memory.
