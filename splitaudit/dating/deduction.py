@@ -16,6 +16,7 @@ from splitaudit.dating.graphs import UNMATCHED, Graph, Matching
 
 _MOST_TURNS = 20
 _NEGLIGIBLE = 0.01  # A turn that adds no more than this share is the last.
+_FEW_ITEMS = 0.001  # So is one that confirms all matched items, and adds no more than this share.
 _PROBES = 10  # So many of a row's rarest neighbours nominate its candidates.
 _MOST_CANDIDATES = 20
 _LEAST_OVERLAP = 4  # With fewer common neighbours, no pair may be missing from the log.
@@ -45,7 +46,9 @@ class Deducer:
             users = self.users(items)
             before, items = items, self.items(users)
             count = np.count_nonzero(users != UNMATCHED) + np.count_nonzero(items != UNMATCHED)
-            if count <= most * (1 + _NEGLIGIBLE) or np.array_equal(before, items):
+            changed = before[before != items]
+            is_settled = (changed == UNMATCHED).all() and len(changed) <= _FEW_ITEMS * len(items)
+            if count <= most * (1 + _NEGLIGIBLE) or is_settled:
                 break
             most = int(count)
         return Matching.of(self._split, self._log, users, items)
