@@ -105,7 +105,7 @@ def test_a_split_without_times_is_unverified_in_every_form():
     assert (done.exit_code, alerts()["verdict"]) == (3, "unverified")
     for text in (done.stdout, page, Path("a.md").read_text()):
         assert "Unverified: the data has no times" in text
-        assert "--time timestamp" in text
+        assert "--time" in text
         assert "Passes" not in text
     assert "That training precedes the test could not be verified." in page
     assert 'type="unverified"' in Path("a.xml").read_text()

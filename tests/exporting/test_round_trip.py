@@ -12,6 +12,7 @@ import splitaudit
 from splitaudit.engines.local import Local
 from splitaudit.errors import ConfigError
 from tests import samples
+from tests.checks.test_agreement import NEED_TIMES
 from tests.logs import audit, log, study
 
 FORMATS = ["parquet", "csv", "recbole"]
@@ -61,6 +62,9 @@ def assert_comes_back(table, config, format, *, encode_ids=False, shard_events=1
         ignored |= NEED_THE_ORDER if config.get("data", {}).get("order_by") else set()
         sessionized = any(entry.step == "sessionize" for entry in recipe.ledger)
         ignored |= NEED_THE_REAL_USERS if encode_ids and sessionized else set()
+        # Nine in ten events may share a time in the subsets and not in the log, or the reverse.
+        same_times = back.check("no-timestamps").value == recipe.check("no-timestamps").value
+        ignored |= set() if same_times else {*NEED_TIMES, "late-validation"}
         assert back.notes[0] == MATCHES
         assert subsets(back) == subsets(recipe)
         assert findings(back, ignored) == findings(recipe, ignored)

@@ -52,7 +52,8 @@ def of_log(events, raw):
 
 class Holdout:
     def __init__(self, subsets, name, successive):
-        self.train, self.targets = subsets["train"], sorted(subsets[f"{name}_target"])
+        self.train = subsets.get(f"{name}_train", subsets["train"])
+        self.targets = sorted(subsets[f"{name}_target"])
         self._inputs, self._own = histories(subsets[f"{name}_input"]), histories(self.targets)
         self._successive = successive
         self.firsts = [own[0] for own in self._own.values()]

@@ -26,7 +26,7 @@ class Losses(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Comparison:
+class _LogAndSubsets:
     """One shard of the full log. `subset` gives the rows of one subset, or of all.
 
     Events are matched by user and item alone, so rounded times and dropped repeats are no loss.
@@ -42,8 +42,8 @@ class _Comparison:
         return self.log - others.where(~same_item(others, supplied))
 
 
-Compare = Callable[[Events], _Comparison]
-Reason = Callable[[_Comparison, Events], Mask]
+Compare = Callable[[Events], _LogAndSubsets]
+Reason = Callable[[_LogAndSubsets, Events], Mask]
 """Marks those of some events of the log that a filter would have dropped."""
 
 
@@ -87,10 +87,10 @@ def _beside_the_split(holdout: Holdout) -> tuple[Log, Compare]:
             own = (rows for subset, rows in used.items() if name in (None, subset))
             return log.where(np.logical_or.reduce([np.isin(log.row, rows) for rows in own]))
 
-        return log, lambda events: _Comparison(events, partial(matched, events))
+        return log, lambda events: _LogAndSubsets(events, partial(matched, events))
     names: list[Subset | None] = [None, "train", "test_target"]
     rows = {name: dataset.supplied_rows(fold, name) for name in names}
-    return holdout.prepared.log, lambda events: _Comparison(
+    return holdout.prepared.log, lambda events: _LogAndSubsets(
         events, lambda name: Events(events.shard).in_rows(rows[name])
     )
 
@@ -101,7 +101,7 @@ def _row_filters(holdout: Holdout, log: Log, compare: Compare) -> Iterator[tuple
     subsets = [holdout.train, *(own.target for own in held)]
     spans = [span for subset in subsets if (span := subset.log.span)]
 
-    def outside(_: _Comparison, events: Events) -> Mask:
+    def outside(_: _LogAndSubsets, events: Events) -> Mask:
         inside = [(events.time >= span.first) & (events.time <= span.last) for span in spans]
         return np.asarray(~np.logical_or.reduce(inside))
 
@@ -132,7 +132,7 @@ def _count_filters(log: Log, compare: Compare, earlier: list[Reason]) -> dict[st
     """
     items = len(log.dataset.catalogue)
 
-    def passing(both: _Comparison) -> Events:
+    def passing(both: _LogAndSubsets) -> Events:
         events = both.log
         for reason in earlier:
             events = events.where(~reason(both, events))
@@ -154,7 +154,7 @@ def _count_filters(log: Log, compare: Compare, earlier: list[Reason]) -> dict[st
     # A filter that keeps the top items drops some of those that tie with its last.
     is_rare = ~has_item & (of_kept_users.dense < fewest + (fewest > 1))
 
-    def of_odd_user(both: _Comparison, events: Events) -> Mask:
+    def of_odd_user(both: _LogAndSubsets, events: Events) -> Mask:
         own = passing(both)
         too_few = _distinct(own.where(has_item.take(own.item))).lengths < activity.first
         return events.spread(~both.kept.present & (too_few | (both.log.lengths > activity.last)))
@@ -180,12 +180,12 @@ def _holdout_filters(holdout: Holdout, log: Log, compare: Compare) -> dict[str, 
     is_cold = in_train.dense == 0
     is_warm = holdout.train.log.item_counts.take(targets.items).all()
 
-    def after_train(both: _Comparison, events: Events) -> Mask:
+    def after_train(both: _LogAndSubsets, events: Events) -> Mask:
         train = both.subset("train")
         last = train.per_user(train.last.time, np.iinfo(np.int64).min)
         return np.asarray(events.time >= events.spread(last))
 
-    def by_rule(both: _Comparison, events: Events) -> Mask:
+    def by_rule(both: _LogAndSubsets, events: Events) -> Mask:
         tested, late = both.subset("test_target").present, events.time > end
         if not known:  # Whole users are held out, and the others may end with train.
             return np.asarray(late | events.spread(tested))

@@ -130,7 +130,9 @@ class _InertUnpickler(pickle.Unpickler):
             )
         if key not in self._made:
             own = {"name": key, "allowance": self._allowance}
-            base = _Scalar if key == "numpy.scalar" else _Call if key in _AT_ONCE else _Object
+            base = (
+                _Scalar if key == "numpy.scalar" else _RecordedCall if key in _AT_ONCE else _Object
+            )
             self._made[key] = type(name, (base,), own)
         return self._made[key]
 
@@ -179,14 +181,14 @@ class _Object(StandIn):
         return _READERS[self.name](self)
 
 
-class _Call(_Object):
+class _RecordedCall(_Object):
     """Gives plain data at once, for what may be a key or is filled later in the pickle."""
 
     def __new__(cls, *arguments: Any) -> Any:
         return _AT_ONCE[cls.name](cls.allowance, *arguments)
 
 
-class _Scalar(_Call):
+class _Scalar(_RecordedCall):
     """A NumPy scalar as Python's. Lists of millions are common, so integers take a short cut."""
 
     def __new__(cls, dtype: _Object, data: Any) -> Any:
@@ -213,7 +215,7 @@ def _ordered_dict(allowance: Allowance, pairs: Any = ()) -> Any:
 
 def _reconstructed(allowance: Allowance, kind: Any, base: Any = None, items: Any = None) -> Any:
     """An empty stand-in of a class, as protocols 0 and 1 and compiled classes ask for it."""
-    if not issubclass(kind, _Object) or issubclass(kind, _Call):
+    if not issubclass(kind, _Object) or issubclass(kind, _RecordedCall):
         raise TypeError("it builds an object from something that is no class")
     made = kind()
     if isinstance(items, dict):
