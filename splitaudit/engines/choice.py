@@ -29,7 +29,7 @@ def choose_engine(
     budget = None if memory is None else Budget.of(parse_cap(memory))
     session = None
     if engine == "spark" or spark_master:
-        from splitaudit.engines.spark.engine import find_session
+        from splitaudit.engines.spark.session import find_session
 
         _refuse_memory_cap(budget)
         session = find_session(spark_master)

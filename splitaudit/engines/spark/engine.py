@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
@@ -43,7 +41,6 @@ from splitaudit.engines.spark.shards import (
     deserialise,
     serialise,
 )
-from splitaudit.errors import ConfigError
 from splitaudit.progress import announce
 from splitaudit.reading.conversion import Conversion
 from splitaudit.reading.formats.spark import (
@@ -51,7 +48,6 @@ from splitaudit.reading.formats.spark import (
     explained,
     named,
     rows_in_spark,
-    without_pandas,
 )
 
 PARTITION_ROWS = 4_000_000
@@ -61,11 +57,6 @@ MOST_BUCKETS = 512
 # A run is a file, or one partition of a table. Its key is the part's number, then the partition's.
 _PARTITION_BITS = 32
 
-_NEW_SESSION_SETTINGS = {
-    "spark.ui.showConsoleProgress": "false",
-    "spark.log.level": "ERROR",
-    "spark.executorEnv.POLARS_MAX_THREADS": "1",  # Spark runs a task on every core already.
-}
 _QUERY_SETTINGS = {
     # Planning anew at run time gains nothing here, and doubles the plan at each cached step.
     "spark.sql.adaptive.enabled": "false",
@@ -73,35 +64,6 @@ _QUERY_SETTINGS = {
     "spark.sql.execution.arrow.maxBytesPerBatch": "1MB",
     "spark.sql.execution.arrow.maxRecordsPerBatch": "100000",
 }
-
-
-def find_session(master: str | None) -> Any:
-    """The active Spark session, or else a new one that lasts until the program ends."""
-    try:
-        from pyspark.sql import SparkSession
-    except ImportError:
-        raise ConfigError(
-            "The Spark engine is not installed. Run: pip install 'splitaudit[spark]'"
-        ) from None
-    if active := SparkSession.getActiveSession():
-        if master not in (None, active.sparkContext.master):
-            raise ConfigError(
-                "A Spark session with another master is active. Stop it, or leave out the master."
-            )
-        return active
-    if not (master or "PYSPARK_GATEWAY_PORT" in os.environ):  # Which spark-submit sets.
-        raise ConfigError(
-            "No Spark session is active. Give --spark-master, such as yarn or local[4], "
-            "or start splitaudit with spark-submit."
-        )
-    builder = SparkSession.Builder().appName("splitaudit").config(map=dict(_NEW_SESSION_SETTINGS))
-    if master and master.startswith("local"):
-        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    with (
-        explained("Check --spark-master, and that Java 17 or later is installed."),
-        without_pandas(),
-    ):
-        return (builder.master(master) if master else builder).getOrCreate()
 
 
 @dataclass(frozen=True)
