@@ -35,7 +35,7 @@ pytestmark = pytest.mark.extras
 def spark(tmp_path_factory):
     from pyspark.sql import SparkSession
 
-    from splitaudit.engines.spark.engine import find_session
+    from splitaudit.engines.spark.session import find_session
 
     installed, folder = Path(find_spec("pyspark").origin).parent, tmp_path_factory.mktemp("spark")
     # The cluster writes its logs into its home, so it gets one of its own.
