@@ -137,6 +137,28 @@ class Waiver(Record):
     expired: bool = False
 
 
+class Evidence(Record):
+    """A small picture of a few dozen points, at `x` and `y`. `title` says what it shows.
+
+    At each `x`, `low` and `high` may give what the points are held against: a band, or a line
+    where only `low` is given. `reference` names it, as in "Scatter by chance", and `points` names
+    the points. With `joined` they are drawn as a line. `labels` name the `x`, if they are not
+    numbers.
+    """
+
+    title: str
+    x_title: str
+    y_title: str
+    x: list[Figure]
+    y: list[Figure]
+    labels: list[str] = Field([], exclude_if=not_)
+    points: str = Field("", exclude_if=not_)
+    joined: bool = Field(False, exclude_if=not_)
+    reference: str = Field("", exclude_if=not_)
+    low: list[Figure] = Field([], exclude_if=not_)
+    high: list[Figure] = Field([], exclude_if=not_)
+
+
 class CheckResult(Record):
     """One check on one part of the data.
 
@@ -145,9 +167,11 @@ class CheckResult(Record):
     backticks. `cause` is the id of the check whose alert explains this one. `direction` says which
     values fail a limit: those above it, below it, or (`outside`) above it or below one minus it.
     `relaxed` says that the check's own limits, and not the config's, would give a worse status.
+    A check of several columns has a result for each `column` at fault, or else one for all.
     """
 
     id: str
+    column: str | None = Field(None, exclude_if=lambda column: column is None)
     on: Scope
     fold: int | None = None
     status: Status
@@ -165,6 +189,21 @@ class CheckResult(Record):
     waiver: Waiver | None = None
     details: Annotated[dict[str, Any], AfterValidator(rounded)] = {}
     examples: list[Example] = []
+    evidence: Evidence | None = Field(None, exclude_if=not_)
+
+    @property
+    def name(self) -> str:
+        """The id, and the column if there is one, as in `feature-drift[price]`."""
+        return result_name(self.id, self.column)
+
+    @property
+    def problem(self) -> str:
+        """What the alerts with one cause have in common. Each column is a problem of its own."""
+        return result_name(self.cause or self.id, self.column)
+
+
+def result_name(id: str, column: str | None) -> str:
+    return id if column is None else f"{id}[{column}]"
 
 
 class Size(Record):
@@ -263,8 +302,8 @@ class Reach(Record):
             unread_files=list(files),
             unread_columns=list(columns),
             off=[id for id, reason in skipped.items() if reason == TURNED_OFF],
-            waived=list({check.id: 0 for check in checks if check.status == "waived"}),
-            relaxed=list({check.id: 0 for check in checks if check.relaxed}),
+            waived=list({check.name: 0 for check in checks if check.status == "waived"}),
+            relaxed=list({check.name: 0 for check in checks if check.relaxed}),
             skipped={id: reason for id, reason in skipped.items() if reason != TURNED_OFF},
         )
 
@@ -293,7 +332,7 @@ def badness(check: CheckResult) -> float:
 
 
 def worst_of(folds: list[CheckResult]) -> CheckResult:
-    """Of one check's results in several folds, the worst."""
+    """Of one check's results in several folds or columns, the worst."""
 
     def rank(check: CheckResult) -> tuple[int, bool, bool, float]:
         ran = check.value is not None
@@ -344,11 +383,14 @@ class JudgedFile(MeasuredFile):
         return self.checks
 
     def check(self, id: str, on: Scope | None = None) -> CheckResult:
-        """One result: by default on the test holdout or the prepared log, of the last fold."""
-        found = [c for c in self.checks if c.id == id and on in (None, c.on)]
+        """One result: by default on the test holdout or the prepared log, of the last fold.
+
+        Of several columns it is the worst, unless `id` names one, as in `feature-drift[price]`.
+        """
+        found = [c for c in self.checks if id in (c.id, c.name) and on in (None, c.on)]
         if not found:
             raise KeyError(f"This audit has no check {id!r}" + (f" on {on}" if on else ""))
-        return found[-1]
+        return worst_of([c for c in found if (c.on, c.fold) == (found[-1].on, found[-1].fold)])
 
 
 class Audit(JudgedFile):
@@ -373,7 +415,7 @@ class Audit(JudgedFile):
         """The alerts grouped by cause, across validation, test and folds, worst first."""
         groups: dict[str, list[CheckResult]] = {}
         for alert in self.alerts:
-            groups.setdefault(alert.cause or alert.id, []).append(alert)
+            groups.setdefault(alert.problem, []).append(alert)
         return [_problem(cause, alerts) for cause, alerts in groups.items()]
 
     @property
@@ -384,21 +426,21 @@ class Audit(JudgedFile):
 
     @property
     def across_folds(self) -> dict[tuple[str, Scope], list[CheckResult]]:
-        """By id and place, each check's results in all folds."""
+        """By name and place, the results in all folds. Each column has its own."""
         results: dict[tuple[str, Scope], list[CheckResult]] = {}
         for check in self.checks:
-            results.setdefault((check.id, check.on), []).append(check)
+            results.setdefault((check.name, check.on), []).append(check)
         return results
 
     @property
     def worst(self) -> dict[tuple[str, Scope], CheckResult]:
-        """By id and place, each check's result in its worst fold."""
+        """By name and place, the result in the worst fold."""
         return {key: worst_of(folds) for key, folds in self.across_folds.items()}
 
 
 def _problem(cause: str, alerts: list[CheckResult]) -> Problem:
     """Groups alerts of one cause. The cause's own check leads if it is among the worst."""
     worst = [a for a in alerts if (a.status, a.on) == (alerts[0].status, alerts[0].on)]
-    first = next((alert for alert in worst if alert.id == cause), worst[0])
+    first = next((alert for alert in worst if alert.name == cause), worst[0])
     lead = worst_of([alert for alert in worst if alert.id == first.id])
     return Problem(lead=lead, others=[alert for alert in alerts if alert is not lead])

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -15,7 +15,7 @@ from splitaudit.data.arrays import Mask
 from splitaudit.data.clock import Clock
 from splitaudit.data.summaries import Span, ValueCounts
 from splitaudit.phrases import percent, upper_first
-from splitaudit.results import Example, Level, Unit
+from splitaudit.results import Evidence, Example, Level, Unit
 
 FEW = 100
 """Under this many cases, a share is too noisy to judge."""
@@ -32,6 +32,9 @@ class Finding:
     `limits` and `remedies`, if given, replace the check's own. `values` replace the example values
     in the remedies' patches, by key. `cause` is the check whose alert explains this one. With fewer
     than 100 `cases` the value is not judged. `fraction` says that the value is never above 1.
+
+    A check of several columns gives their findings in `by_column`, by name. Each is judged alone,
+    and is a result only if it is beyond a limit. This finding is the result if none is.
     """
 
     value: float
@@ -49,6 +52,8 @@ class Finding:
     cases: int | None = None
     fraction: bool = False
     flag: Callable[[Any], Mask] | None = None
+    evidence: Evidence | None = None
+    by_column: Mapping[str, "Finding"] = field(default_factory=dict)
 
     def followed_by(self, sentence: str, **changes: Any) -> "Finding":
         """A copy with one more sentence in its message, and any `changes` to other fields."""

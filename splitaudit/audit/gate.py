@@ -18,6 +18,7 @@ from splitaudit.results import (
     Problem,
     Scope,
     badness,
+    result_name,
     rounded,
 )
 
@@ -43,12 +44,12 @@ class Baseline:
 
     @cached_property
     def results(self) -> dict[Key, CheckResult]:
-        """The earlier audit's result for each check and place, in its worst fold."""
+        """The earlier audit's result for each check, column and place, in its worst fold."""
         return self.audit.worst
 
     def before(self, check: CheckResult) -> CheckResult | None:
         """The earlier result of this check: in the fold with the same cut, or the worst."""
-        key = check.id, check.on
+        key = check.name, check.on
         return self._by_fold.get((check.fold, *key)) or self.results.get(key)
 
     @cached_property
@@ -57,7 +58,7 @@ class Baseline:
         numbers = {fold.cuts["test"]: fold.fold for fold in self.now.folds if "test" in fold.cuts}
         cuts = {fold.fold: fold.cuts.get("test") for fold in self.audit.folds}
         moved = {old: numbers[cut] for old, cut in cuts.items() if cut in numbers}
-        return {(moved[c.fold], c.id, c.on): c for c in self.audit.checks if c.fold in moved}
+        return {(moved[c.fold], c.name, c.on): c for c in self.audit.checks if c.fold in moved}
 
     def status_of(self, alert: CheckResult) -> BaselineStatus:
         """Whether an alert is new, worse or known, compared with the baseline.
@@ -105,7 +106,7 @@ class Gate:
             )
 
     def __repr__(self) -> str:
-        return f"<Gate failing={[f'{alert.id} on {alert.on}' for alert in self.failing]}>"
+        return f"<Gate failing={[f'{alert.name} on {alert.on}' for alert in self.failing]}>"
 
     def stops(self, check: CheckResult) -> bool:
         """Whether this result fails the run: it is severe enough, and not in the baseline."""
@@ -139,17 +140,22 @@ class Gate:
 
     @property
     def waived(self) -> list[CheckResult]:
-        """One result for each waived check, on the test where it has several."""
-        return list({c.id: c for c in self.audit.checks if c.status == "waived"}.values())
+        """One result for each waived check or column, on the test where it has several."""
+        return list({c.name: c for c in self.audit.checks if c.status == "waived"}.values())
 
     @property
     def idle_waivers(self) -> list[str]:
-        """The checks whose waiver covers no alert, and would hide one that came back."""
+        """The checks and columns whose waiver covers no alert, and would hide a new one."""
         waived = [check for check in self.audit.checks if check.waiver]
-        used = {check.id for check in waived}
+        used = {name for check in waived for name in (check.id, check.name)}
         used |= {"no-timestamps" for check in waived if "unverified" in check.limits}
-        settings = self.audit.config.get("checks", {})
-        return [id for id, setting in settings.items() if setting.get("waive") and id not in used]
+        given = (
+            result_name(id, column)
+            for id, setting in self.audit.config.get("checks", {}).items()
+            if (waive := setting.get("waive"))
+            for column in (waive if isinstance(waive, dict) else [None])
+        )
+        return [name for name in given if name not in used]
 
     def _grouped(self, alerts: list[CheckResult]) -> list[Problem]:
         return self.audit.model_copy(update={"checks": alerts}).problems

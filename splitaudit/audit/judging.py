@@ -22,6 +22,7 @@ from splitaudit.results import (
     Scope,
     Status,
     Waiver,
+    badness,
     oriented,
     rounded,
 )
@@ -33,12 +34,15 @@ def _means_off(given: object) -> bool | None:
 
 
 class Setting(Options):
-    """A check's entry in the config. A limit given as `off` or null is lifted."""
+    """A check's entry in the config. A limit given as `off` or null is lifted.
+
+    `waive` is a reason, or for a check of several columns a reason for each that it names.
+    """
 
     warning: float | None = None
     unverified: float | None = None
     error: float | None = None
-    waive: str | None = None
+    waive: str | dict[str, str] | None = None
     until: date | None = None
     off: bool = False
 
@@ -46,12 +50,16 @@ class Setting(Options):
     @classmethod
     def _read_on_and_off(cls, given: Any) -> Any:
         if isinstance(given, dict):
+            if isinstance(columns := given.get("waive"), dict):  # YAML reads 17 as a number.
+                given = given | {"waive": {str(name): why for name, why in columns.items()}}
             return given | dict.fromkeys(k for k in SEVERITY if _means_off(given.get(k)))
         return given if (off := _means_off(given)) is None else {"off": off}
 
     @model_validator(mode="after")
     def _a_waiver_has_a_reason(self) -> Self:
-        if ("waive" in self.model_fields_set or self.until) and not (self.waive or "").strip():
+        reasons = [*self.waive.values()] if isinstance(self.waive, dict) else [self.waive or ""]
+        is_given = reasons and all(map(str.strip, reasons))
+        if ("waive" in self.model_fields_set or self.until) and not is_given:
             raise ValueError('a waiver needs a reason, as in waive: "Matches the paper"')
         return self
 
@@ -66,9 +74,12 @@ class Setting(Options):
         merged = {level: given.get(level, defaults.get(level)) for level in levels}
         return {level: limit for level, limit in merged.items() if limit is not None}
 
-    def waiver(self, today: date) -> Waiver | None:
+    def waiver(self, today: date, column: str | None = None) -> Waiver | None:
+        reason = self.waive
+        if isinstance(reason, dict):
+            reason = None if column is None else reason.get(column)
         expired = self.until is not None and today > self.until
-        return Waiver(reason=self.waive, until=self.until, expired=expired) if self.waive else None
+        return Waiver(reason=reason, until=self.until, expired=expired) if reason else None
 
 
 SettingAsGiven = Annotated[
@@ -101,6 +112,24 @@ def attempt(check: Check, subject: object, setting: Setting) -> Finding | Skip:
         return Skip(str(skip))  # Without the traceback, which would keep the data alive.
 
 
+def judge_each(
+    check: Check,
+    found: Finding | Skip,
+    on: Scope,
+    setting: Setting,
+    today: date,
+    fold: int | None,
+    situation: Situation | None = None,
+    blanket: Setting | None = None,
+) -> list[CheckResult]:
+    """The result of each column that is beyond a limit, worst first, or else the one for all."""
+    context = on, setting, today, fold, situation, blanket
+    columns = found.by_column if isinstance(found, Finding) else {}
+    results = (judge(check, own, *context, column) for column, own in columns.items())
+    beyond = [one for one in results if one.status in SEVERITY or one.waiver or one.relaxed]
+    return sorted(beyond, key=badness, reverse=True) or [judge(check, found, *context)]
+
+
 def judge(
     check: Check,
     found: Finding | Skip,
@@ -110,6 +139,7 @@ def judge(
     fold: int | None,
     situation: Situation | None = None,
     blanket: Setting | None = None,
+    column: str | None = None,
 ) -> CheckResult:
     """A finding with its status and its fix. `blanket`'s waiver accepts any unverified result."""
     if isinstance(found, Skip):
@@ -125,7 +155,7 @@ def judge(
     if limits and found.cases is not None and found.cases < FEW:
         limits, status, relaxed = {}, "skipped", False
         message += f" Under {FEW} cases are too few to judge."
-    waiver = setting.waiver(today) if status in SEVERITY else None
+    waiver = setting.waiver(today, column) if status in SEVERITY else None
     if status == "unverified" and not waiver and blanket:
         waiver = blanket.waiver(today)
     if waiver and waiver.expired:
@@ -136,6 +166,7 @@ def judge(
     fix = " ".join(map(str, remedies))
     return CheckResult(
         id=check.id,
+        column=column,
         on=on,
         fold=fold,
         status=status,
@@ -153,6 +184,7 @@ def judge(
         waiver=waiver,
         details=found.details,
         examples=found.examples,
+        evidence=found.evidence,
     )
 
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from splitaudit.about import __version__
 from splitaudit.audit.findings import Finding, Skip
-from splitaudit.audit.judging import Setting, attempt, judge
+from splitaudit.audit.judging import Setting, attempt, judge, judge_each
 from splitaudit.audit.measuring.holdout import Holdout, holdouts
 from splitaudit.audit.measuring.negatives import NegativeLists, faults_beside
 from splitaudit.audit.measuring.profile import Profile, Provenance
@@ -207,7 +207,8 @@ class Auditor:
                 if (key := (subject.log, check.id, setting.off)) not in self._found:
                     self._found[key] = attempt(check, subject, setting)
                 found = self._found[key]
-            yield judge(check, found, on, setting, today, fold, situation, blanket), found
+            for result in judge_each(check, found, on, setting, today, fold, situation, blanket):
+                yield result, found
 
 
 @dataclass(frozen=True)

@@ -47,10 +47,10 @@ def _alerts(gate: Gate) -> Iterator[str]:
     for problem in gate.problems:
         lead = problem.lead
         text = _prose(outcome.problem_sentence(gate, problem))
-        yield f"- **{lead.status.capitalize()}** `{lead.id}`: {text}"
+        yield f"- **{lead.status.capitalize()}** {_prose(f'`{lead.name}`')}: {text}"
         yield f"  - Fix: {_prose(lead.fix)}"
     for check in gate.waived:
-        yield f"- **Waived** `{check.id}`: {_prose(outcome.waiver_sentence(check))}"
+        yield f"- **Waived** {_prose(f'`{check.name}`')}: {_prose(outcome.waiver_sentence(check))}"
     yield from (f"- {_plain(outcome.unused_waiver_sentence(id))}" for id in gate.idle_waivers)
 
 
@@ -90,7 +90,8 @@ def render_junit(gate: Gate) -> str:
 
 def _case(gate: Gate, check: CheckResult) -> Element:
     """One result as a test case, which fails exactly if it fails the run."""
-    case = Element("testcase", classname=f"splitaudit.{outcome.scope_name(check)}", name=check.id)
+    scope = f"splitaudit.{outcome.scope_name(check)}"
+    case = Element("testcase", classname=scope, name=printable(check.name))
     text = outcome.alert_sentence(gate, check) if check.status in SEVERITY else check.message
     text = printable(outcome.waiver_sentence(check) if check.status == "waived" else text)
     if gate.stops(check):
@@ -114,7 +115,7 @@ def annotations(gate: Gate) -> Iterator[str]:
         lead = problem.lead
         level = "error" if gate.stops(lead) else "warning"
         yield workflow_command(
-            level, lead.id, outcome.problem_sentence(gate, problem), f"Fix: {lead.fix}"
+            level, lead.name, outcome.problem_sentence(gate, problem), f"Fix: {lead.fix}"
         )
     for check in gate.waived:
-        yield workflow_command("notice", check.id, outcome.waiver_sentence(check))
+        yield workflow_command("notice", check.name, outcome.waiver_sentence(check))

@@ -97,7 +97,7 @@ def verdict_sentence(audit: Audit) -> str:
         return f"Fails: {problems[0].lead.headline}."
     if audit.verdict == "unverified":
         return f"Unverified: {problems[0].lead.headline}."
-    waived = len({check.id for check in audit.checks if check.status == "waived"})
+    waived = len({check.name for check in audit.checks if check.status == "waived"})
     counts = {"warning": len(problems), "waived check": waived}
     notes = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
     subject = "Passes" if audit.split else "No split was given. The log alone passes"
@@ -106,7 +106,7 @@ def verdict_sentence(audit: Audit) -> str:
 
 def gate_sentence(gate: Gate) -> str | None:
     """Why the run passes or fails, where the verdict alone does not tell."""
-    failing = ", ".join(dict.fromkeys(alert.id for alert in gate.failing))
+    failing = ", ".join(dict.fromkeys(alert.name for alert in gate.failing))
     if gate.fail_on == "never":
         stops = fails(gate.audit.verdict, "error")
         return "The run passes, as --fail-on is never." if stops else None
@@ -135,14 +135,14 @@ def split_verdict(alerts: Sequence[CheckResult]) -> tuple[str, str]:
 
 
 def one_per_check(alerts: Sequence[CheckResult]) -> list[CheckResult]:
-    """One alert for each check: from its worst fold, in the scope where it first appears.
+    """One alert for each check and column: of its worst fold, in the scope where it first is.
 
     `alerts` must be sorted with the worst first.
     """
-    places = {alert.id: alert.on for alert in reversed(alerts)}
+    places = {alert.name: alert.on for alert in reversed(alerts)}
     return [
-        worst_of([alert for alert in alerts if (alert.id, alert.on) == (id, places[id])])
-        for id in dict.fromkeys(alert.id for alert in alerts)
+        worst_of([alert for alert in alerts if (alert.name, alert.on) == (name, places[name])])
+        for name in dict.fromkeys(alert.name for alert in alerts)
     ]
 
 
@@ -317,10 +317,12 @@ def _flat(value: Any, *path: str) -> Iterator[tuple[str, str]]:
 def _figure_changes(baseline: Baseline) -> Iterator[Change]:
     """Changes in the results of checks, each taken in its worst fold."""
     now = baseline.now.worst
-    for id, on in now | baseline.results:
-        old, new = baseline.results.get((id, on)), now.get((id, on))
+    for name, on in now | baseline.results:
+        old, new = baseline.results.get((name, on)), now.get((name, on))
         if _is_worth_showing(old, new, baseline.tolerance, any_share=on == "test"):
-            yield Change("figures", f"{id} on {on}", _state(old), _state(new))
+            absent = "not checked" if (old or now[name, on]).column is None else "no alert"
+            before, after = _state(old) or absent, _state(new) or absent
+            yield Change("figures", f"{name} on {on}", before, after)
 
 
 def _is_worth_showing(
@@ -337,7 +339,7 @@ def _is_worth_showing(
 
 
 def _state(check: CheckResult | None) -> str:
-    """A result's value and status, as text."""
+    """A result's value and status as text, or "" if it has no value."""
     if check is None or check.value is None:
-        return "not checked"
+        return ""
     return f"{figure(check.value, check.unit)} ({check.status})"

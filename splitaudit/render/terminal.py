@@ -73,7 +73,7 @@ def split_alert_lines(alerts: Sequence[CheckResult]) -> Iterator[str]:
 def alert_line(check: CheckResult, text: str) -> str:
     """A result's status and id, followed by the text."""
     level = style(f"{check.status} ".ljust(len(_INDENT)), fg=_COLOURS[check.status], bold=True)
-    return f"{level}{style(printable(check.id), bold=True)}: {printable(text)}"
+    return f"{level}{style(printable(check.name), bold=True)}: {printable(text)}"
 
 
 def fix_line(check: CheckResult) -> str:

@@ -12,6 +12,7 @@ def printable(text: object) -> str:
 
 
 def workflow_command(level: str, title: str, *lines: str) -> str:
-    """An annotation for GitHub Actions. The title is ours, and needs no escaping."""
+    """An annotation for GitHub Actions. The title may hold the name of a column."""
+    title = printable(title).replace("%", "%25").replace(":", "%3A").replace(",", "%2C")
     text = "%0A".join(printable(line).replace("%", "%25") for line in lines)
     return f"::{level} title=splitaudit {title}::{text}"

@@ -9,8 +9,8 @@ from splitaudit.phrases import duration, percent
 from splitaudit.render.html.axis import Axis, padded
 from splitaudit.render.html.charts import Series, categories_view, histograms_view
 from splitaudit.render.html.parts import Cell, Chart, Key, Table, View, colour, columns
-from splitaudit.render.outcome import figure, fraction, limits, message_with_fold
-from splitaudit.results import SEVERITY, Audit, CheckResult, Scope, Subset
+from splitaudit.render.outcome import figure, fraction, grouped, limits, message_with_fold
+from splitaudit.results import SEVERITY, Audit, CheckResult, Scope, Subset, worst_of
 
 HOLDOUTS: tuple[Scope, ...] = ("validation", "test")
 SCOPES: dict[Scope, str] = {
@@ -46,15 +46,21 @@ class ShareSeries(NamedTuple):
 
 
 class ResultIndex:
-    """An audit's results by check and scope. With folds, each is that of the worst fold."""
+    """An audit's results by check and scope. With folds, each is that of the worst fold.
+
+    `across_folds` and `worst` keep columns apart. `by_check` has each fold's worst column.
+    """
 
     def __init__(self, audit: Audit) -> None:
         self._audit = audit
         self.across_folds, self.worst = audit.across_folds, audit.worst
+        self.folds = len(audit.folds)
+        by_fold = grouped(((c.id, c.on, c.fold), c) for c in audit.checks)
+        self.by_check = grouped(((id, on), worst_of(own)) for (id, on, _), own in by_fold.items())
 
     def get(self, id: str, on: Scope) -> CheckResult | None:
         """The result, if the check ran."""
-        result = self.worst.get((id, on))
+        result = worst_of(folds) if (folds := self.by_check.get((id, on))) else None
         return result if result and result.value is not None else None
 
     def on(self, id: str, scopes: Iterable[Scope]) -> list[CheckResult]:
@@ -69,7 +75,7 @@ class ResultIndex:
         scopes = [scope for scope in scopes if scope in HOLDOUTS] or scopes
         rows = [
             [
-                Cell(check_label(check.id), note=check.id),
+                Cell(check_label(check.id), note=found[-1].name),
                 *(result_cell(self.get(check.id, scope)) for scope in scopes),
                 Cell(limits(found[-1]), aside=True),
             ]

@@ -82,7 +82,7 @@ class Opening:
     def split_briefs(self) -> list[Brief]:
         """The split's alerts as lines, each led by the id of its check."""
         return [
-            Brief(alert.status, f"`{alert.id}` {message_with_fold(alert)}", alert.fix)
+            Brief(alert.status, f"`{alert.name}` {message_with_fold(alert)}", alert.fix)
             for alert in self.split_alerts
         ]
 

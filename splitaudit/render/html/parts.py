@@ -1,5 +1,6 @@
 """What a page is made of: sections of text, tables and charts."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -121,6 +122,11 @@ class Section:
     id: str
     title: str
     blocks: Sequence[Block]
+
+
+def anchor(name: str) -> str:
+    """A name from the data, such as a column's, as an id on the page. No two names share one."""
+    return re.sub(r"[^A-Za-z0-9-]", lambda other: f"_{ord(other[0]):x}_", name)
 
 
 def colour(name: str) -> str:

@@ -142,7 +142,7 @@ def _introduction(folds: Sequence[Fold]) -> str:
 
 def _measured(index: ResultIndex, id: str, on: Scope) -> list[CheckResult]:
     """A check's results in the folds in which it has a value."""
-    results = index.across_folds.get((id, on), [])
+    results = index.by_check.get((id, on), [])
     return [result for result in results if result.value is not None]
 
 
@@ -238,7 +238,7 @@ def _verdicts_table(audit: Audit, axis: Axis) -> Table:
     def row(fold: Fold) -> list[str | Cell]:
         cut = fold.cuts.get("test")
         sizes = [fold.stats[name].events if name in fold.stats else 0 for name in subsets]
-        alerts = {alert.id: None for alert in raised if alert.fold == fold.fold}
+        alerts = {alert.name: None for alert in raised if alert.fold == fold.fold}
         return [
             Cell(f"Fold {fold.fold}", note="" if cut is None else f"after {axis.day(cut)}"),
             Cell("", status=fold.verdict, note=", ".join(alerts)),

@@ -9,7 +9,7 @@ from splitaudit.render import outcome
 from splitaudit.render.html.axis import Axis
 from splitaudit.render.html.checks import SCOPES, ResultIndex
 from splitaudit.render.html.page import Brief, Opening, ShownReach, log_facts, page
-from splitaudit.render.html.parts import Cell, Row, Table, count_cell
+from splitaudit.render.html.parts import Cell, Row, Table, anchor, count_cell
 from splitaudit.render.html.recipe import methods, recipe
 from splitaudit.render.report.folds import folds_section
 from splitaudit.render.report.log import data_section, repeats_section, time_section
@@ -21,7 +21,7 @@ from splitaudit.render.report.split import (
     split_section,
 )
 from splitaudit.render.text import printable
-from splitaudit.results import SEVERITY, Audit, CheckResult, Problem, Status
+from splitaudit.results import SEVERITY, Audit, CheckResult, Problem, Status, worst_of
 
 _FIRST_ALERTS = 4  # How many the first screen shows.
 # Where an alert links to, by its check or else its family, if no chart bears its id.
@@ -112,9 +112,9 @@ def _alert_card(
 ) -> _AlertCard:
     """A problem's card, linked to the most specific of `anchors`, the ids on the page."""
     lead, check = problem.lead, all_checks().get(problem.lead.id)
-    id = f"alert-{lead.cause or lead.id}"
-    others = {(other.id, other.on): other for other in reversed(problem.others)}
-    others.pop((lead.id, lead.on), None)
+    id = f"alert-{anchor(lead.problem)}"
+    others = {(other.name, other.on): other for other in reversed(problem.others)}
+    others.pop((lead.name, lead.on), None)
     related = [index.worst[key] for key in reversed(others)]
     family = check.family if check else ""
     places = [
@@ -127,7 +127,7 @@ def _alert_card(
         id=id,
         lead=lead,
         message=_message_across_folds(lead, index),
-        limit=f"{outcome.limits(lead).capitalize()}. On {SCOPES[lead.on]}, `{lead.id}` is "
+        limit=f"{outcome.limits(lead).capitalize()}. On {SCOPES[lead.on]}, `{lead.name}` is "
         f"{outcome.figure(lead.value or 0, lead.unit)}.",
         why=check.why if check else "",
         related=[(result, _message_across_folds(result, index)) for result in related],
@@ -138,11 +138,12 @@ def _alert_card(
 
 def _message_across_folds(result: CheckResult, index: ResultIndex) -> str:
     """A result's message, and with folds, in how many of them it is an alert."""
-    folds, message = index.across_folds[result.id, result.on], outcome.message_with_fold(result)
-    if len(folds) < 2:
+    folds, message = index.across_folds[result.name, result.on], outcome.message_with_fold(result)
+    total = len(folds) if result.column is None else index.folds
+    if total < 2 or not result.fold:
         return message
     raised = sum(fold.status in SEVERITY for fold in folds)
-    return f"{message} The limit is exceeded in {raised} of {len(folds)} folds."
+    return f"{message} The limit is exceeded in {raised} of {total} folds."
 
 
 def _examples_table(id: str, result: CheckResult, axis: Axis) -> Table | None:
@@ -164,12 +165,14 @@ def _examples_table(id: str, result: CheckResult, axis: Axis) -> Table | None:
 def _other_checks(index: ResultIndex) -> list[Table]:
     """A table for each status that is no alert: waived, passed, without a limit, skipped.
 
-    Results on the raw log are listed only where the prepared log has none.
+    Results on the raw log are listed only where the prepared log has none. A check that finds
+    fault with a column in one fold is not listed as passed for the others.
     """
     results = [
         result
-        for (id, on), result in index.worst.items()
-        if on != "raw" or (id, "prepared") not in index.worst
+        for (_, on), result in index.worst.items()
+        if on != "raw" or (result.id, "prepared") not in index.by_check
+        if result.column is not None or worst_of(index.by_check[result.id, on]) is result
     ]
     return [
         _status_table(status, title, own)
@@ -184,7 +187,7 @@ def _status_table(status: Status, title: str, results: list[CheckResult]) -> Tab
     def row(result: CheckResult) -> list[str | Cell]:
         note = outcome.limits(result) and f"Limit: {outcome.limits(result)}."
         note += f" {outcome.waiver_note(result)}" if result.waiver else ""
-        name = Cell(result.id, anchor=f"check-{result.id}-{result.on}")
+        name = Cell(printable(result.name), anchor=f"check-{anchor(result.name)}-{result.on}")
         return [name, result.on, Cell(outcome.message_with_fold(result), note=note)]
 
     head, rows = ["Check", "On", "Finding"], list(map(row, results))

@@ -182,10 +182,10 @@ def _every_check(splits: Sequence[Compared]) -> Table:
     index = [ResultIndex(split.audit) for split in splits]
     scopes: list[Scope] = ["test", "prepared"]
     rows = [
-        [Cell(check_label(id), note=f"{id}, on {SCOPES[on]}"), *map(result_cell, found)]
+        [Cell(check_label(id), note=f"{name}, on {SCOPES[on]}"), *map(result_cell, found)]
         for on in scopes
-        for id in dict.fromkeys(id for one in index for id, scope in one.worst if scope == on)
-        for found in [[one.get(id, on) for one in index]]
+        for name, id in {c.name: c.id for s in splits for c in s.audit.checks if c.on == on}.items()
+        for found in [[one.worst.get((name, on)) for one in index]]
         if any(result and (result.value or result.status in SEVERITY) for result in found)
     ]
     head = [Cell(split.name, colour=series_colour(n)) for n, split in enumerate(splits)]
@@ -193,4 +193,8 @@ def _every_check(splits: Sequence[Compared]) -> Table:
         "A dash is a check that did not run. Checks that found nothing in any split, or ran in "
         "none, are left out. compare.json has them all."
     )
+    if any(check.column is not None for split in splits for check in split.audit.checks):
+        note += (
+            " A check of several columns has a row for each at fault, with a dash where it is not."
+        )
     return Table("all-checks", "", ["Check", *head], rows, note)

@@ -82,7 +82,7 @@ class Compared(Record):
     def alerts(self) -> int:
         """The number of distinct problems, counting those that a waiver covers."""
         raised = (c for c in self.audit.checks if c.status in (*SEVERITY, "waived"))
-        return len({check.cause or check.id for check in raised})
+        return len({check.problem for check in raised})
 
     @property
     def limits(self) -> set[tuple[str, str, float]]:

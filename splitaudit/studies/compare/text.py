@@ -98,10 +98,10 @@ def failing_lines(comparison: Comparison, fail_on: FailOn) -> Iterator[str]:
         for lead in (one.lead for one in split.audit.problems if fails(one.lead.status, fail_on)):
             if lead.status == "unverified":
                 yield printable(
-                    f"{split.name} is unverified on {lead.id}: {lead.message} {lead.fix}"
+                    f"{split.name} is unverified on {lead.name}: {lead.message} {lead.fix}"
                 )
             else:
-                yield printable(f"{split.name} fails on {lead.id}: {lead.message}")
+                yield printable(f"{split.name} fails on {lead.name}: {lead.message}")
 
 
 def _splits_by_sentence(
