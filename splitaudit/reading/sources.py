@@ -26,7 +26,7 @@ from splitaudit.reading.cells import are_numbers, has_decimals, numbers, tidied
 from splitaudit.reading.conversion import Conversion, Convert, Field
 from splitaudit.reading.files import unread_files
 from splitaudit.reading.layouts.folders import missing_shards, negatives_beside, passed_over
-from splitaudit.reading.nested import unnested
+from splitaudit.reading.nested.tables import unnested
 from splitaudit.reading.opening import open_tables
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.roles import (

@@ -23,7 +23,7 @@ from splitaudit.reading.formats.values import (
     ShapeError,
     SparseMatrix,
 )
-from splitaudit.reading.nested import HISTORY, names_ids, plural_roles
+from splitaudit.reading.nested.detection import HISTORY, names_ids, plural_roles
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.padding import as_lists, cells_of
 from splitaudit.reading.tables import distinct, numbered

@@ -23,7 +23,7 @@ from splitaudit.reading.layouts.folders import (
 from splitaudit.reading.layouts.labelled import subset_column
 from splitaudit.reading.layouts.logs import log_tables, without_side_files
 from splitaudit.reading.layouts.sequences import Place, sequence_source
-from splitaudit.reading.nested import unnested
+from splitaudit.reading.nested.tables import unnested
 from splitaudit.reading.opening import open_tables
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.roles import candidates, has_values, reference_to
