@@ -76,12 +76,14 @@ class Stats(Record):
 
     `distributions` may hold `user_events`, `item_events`, `gap_s`, `user_lifetime_s`,
     `item_lifetime_s`, `item_gap_s` and `user_repeats`. `by_period` lines up with
-    `Timeline.periods`; `by_weekday` starts on Monday.
+    `Timeline.periods`; `by_weekday` starts on Monday. `positives` are the rows with a label above
+    0, where there is a label.
     """
 
     events: int
     users: int
     items: int
+    positives: int | None = None
     density: Figure | None = None
     user_gini: Figure | None = None
     item_gini: Figure | None = None
@@ -168,6 +170,7 @@ class CheckResult(Record):
     values fail a limit: those above it, below it, or (`outside`) above it or below one minus it.
     `relaxed` says that the check's own limits, and not the config's, would give a worse status.
     A check of several columns has a result for each `column` at fault, or else one for all.
+    `applies` is false where a check was skipped because such data cannot have its fault.
     """
 
     id: str
@@ -175,6 +178,7 @@ class CheckResult(Record):
     on: Scope
     fold: int | None = None
     status: Status
+    applies: bool = Field(True, exclude_if=bool)
     value: Figure | None = None
     unit: Unit = "share"
     count: int | None = None
@@ -283,7 +287,7 @@ class Reach(Record):
 
     `unread_files` lie beside the inputs, and `unread_columns` in them. The rest are ids of checks:
     those that the config turned `off`, those whose alert it `waived` or `relaxed` with limits of
-    its own, and those that were `skipped` anywhere, each with the reason.
+    its own, and those that apply but were `skipped` anywhere, each with the reason.
     """
 
     unread_files: list[str] = []
@@ -297,7 +301,7 @@ class Reach(Record):
     def of(
         checks: Sequence[CheckResult], files: Sequence[str] = (), columns: Sequence[str] = ()
     ) -> "Reach":
-        skipped = {check.id: check.message for check in checks if check.status == "skipped"}
+        skipped = {c.id: c.message for c in checks if c.status == "skipped" and c.applies}
         return Reach(
             unread_files=list(files),
             unread_columns=list(columns),

@@ -1,4 +1,10 @@
-"""What a check returns, and the preconditions without which it is skipped."""
+"""What a check returns, and the preconditions without which it is skipped.
+
+There are two ways to skip. `need(value, reason)` raises `Skip`: the fault may be there and could
+not be examined, so the verdict's reach names the check. `only_if(value, reason)` raises
+`NotApplicable`: this kind of data cannot have the fault, as a log without baskets cannot divide
+one, so only the full list of results has it. Put a check's `only_if` before its `need`.
+"""
 
 import math
 import re
@@ -23,6 +29,10 @@ FEW = 100
 
 class Skip(Exception):  # noqa: N818
     """The check cannot run on this data. The message says why."""
+
+
+class NotApplicable(Skip):
+    """This kind of data cannot have the check's fault, so skipping it leaves nothing unexamined."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +124,24 @@ def need(value: T | None, reason: str) -> T:
     return value
 
 
+def only_if(value: T | None, reason: str) -> T:
+    """The value, if it is true. Otherwise the check does not apply, for this reason."""
+    if not value:
+        raise NotApplicable(reason)
+    return value
+
+
+def need_sequences(subject: Profile | Holdout) -> None:
+    """The check does not apply to impressions, whose rows were shown to a user and not chosen."""
+    only_if(not subject.is_impressions, "The rows are impressions, and not a user's own steps.")
+
+
+def need_impressions(subject: Profile | Holdout) -> None:
+    """The check applies only where rows with label 0 are trained on and scored."""
+    only_if(subject.dataset.schema.has_labels, "The data has no label column (data.label).")
+    only_if(subject.is_impressions, "Only the rows with a positive label are used.")
+
+
 def need_time_column(clock: Clock) -> None:
     """Skips the check unless there are times that order each user's own events."""
     need(clock.ordered, "The data has no times.")
@@ -138,7 +166,8 @@ def need_order(clock: Clock) -> None:
 
 def need_item_order(subject: Profile | Holdout) -> None:
     """Skips the check unless one item follows another, which those of a basket do not."""
-    need(not subject.dataset.schema.has_baskets, "The items of a basket have no order.")
+    need_sequences(subject)
+    only_if(not subject.dataset.schema.has_baskets, "The items of a basket have no order.")
     need_order(subject.clock)
 
 
@@ -147,11 +176,11 @@ def need_targets(holdout: Holdout) -> None:
 
 
 def need_supplied(holdout: Holdout) -> None:
-    need(holdout.intent.strategy == "supplied", "The split was made here, and not supplied.")
+    only_if(holdout.intent.strategy == "supplied", "The split was made here, and not supplied.")
 
 
 def need_validation(holdout: Holdout) -> Holdout:
-    return need(holdout.validation, "The split has no validation.")
+    return only_if(holdout.validation, "The split has no validation.")
 
 
 def need_spans(holdout: Holdout) -> tuple[Span, Span]:

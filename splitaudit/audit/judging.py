@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import PlainSerializer, model_validator
 
-from splitaudit.audit.findings import FEW, Finding, Skip
+from splitaudit.audit.findings import FEW, Finding, NotApplicable, Skip
 from splitaudit.audit.registry import Check, all_checks
 from splitaudit.audit.remedies import Situation, advice
 from splitaudit.errors import ConfigError
@@ -109,7 +109,7 @@ def attempt(check: Check, subject: object, setting: Setting) -> Finding | Skip:
     try:
         return check.measure(subject)
     except Skip as skip:
-        return Skip(str(skip))  # Without the traceback, which would keep the data alive.
+        return type(skip)(str(skip))  # Without the traceback, which would keep the data alive.
 
 
 def judge_each(
@@ -143,7 +143,11 @@ def judge(
 ) -> CheckResult:
     """A finding with its status and its fix. `blanket`'s waiver accepts any unverified result."""
     if isinstance(found, Skip):
-        return CheckResult(id=check.id, on=on, fold=fold, status="skipped", message=str(found))
+        # A config that gives the check a limit expects it to run.
+        applies = not isinstance(found, NotApplicable) or bool(setting.limits({}))
+        return CheckResult(
+            id=check.id, on=on, fold=fold, status="skipped", applies=applies, message=str(found)
+        )
     _refuse_percentages(check, found, setting)
     defaults = _default_limits(check, found, situation)
     # Preprocessing may mend the raw log, so only the prepared one is judged.

@@ -16,7 +16,7 @@ from pathlib import Path
 from traceback import extract_tb
 from typing import Any, NamedTuple, get_type_hints
 
-from splitaudit.audit.findings import Finding, Skip, share_finding
+from splitaudit.audit.findings import Finding, NotApplicable, Skip, share_finding
 from splitaudit.audit.measuring.holdout import Holdout
 from splitaudit.audit.measuring.negatives import NegativeLists
 from splitaudit.audit.measuring.profile import Profile
@@ -86,7 +86,8 @@ class Check:
         """Runs the check with its declared columns, or raises `Skip` if the data lacks one."""
         for column in self.columns:
             if not subject.dataset.schema.has(column):
-                raise Skip(_missing_column_reason(column, len(subject.dataset.files)))
+                skip = NotApplicable if isinstance(column, Role) else Skip
+                raise skip(_missing_column_reason(column, len(subject.dataset.files)))
         try:
             with declaring(self.columns):
                 found = self.function(subject)
@@ -117,7 +118,7 @@ def check(
     Its docstring says what it measures, and then `## Why it matters`. How to fix the finding is
     told by `remedies`, each a sentence or a `Remedy`, or by a last section `## How to fix`.
     `columns` are those that it reads with `column`, by name or by `Role`; where the data lacks one,
-    the check is skipped.
+    the check is skipped. Without the `Role`, it does not apply.
     """
     given: dict[Level, Limit | None]
     given = {"warning": warning, "unverified": unverified, "error": error}

@@ -156,6 +156,13 @@ class Events:
         return self._optional("kind")
 
     @lazy
+    def is_positive(self) -> Mask:
+        """Events with a label above 0, or all in a log without labels. The others are negatives."""
+        if Role.LABEL not in self.shard:
+            return np.ones(len(self), dtype=bool)
+        return np.asarray(self._of(self.shard[Role.LABEL].to_numpy() > 0))
+
+    @lazy
     def identity(self) -> tuple[Array, ...]:
         """Keys that agree only between rows of one event.
 
@@ -387,6 +394,11 @@ class Events:
         mask = self.mask.copy()
         mask[self.mask] = flag
         return Events(self.shard, mask=mask)
+
+    @property
+    def positives(self) -> "Events":
+        """The events that the users chose. No other is a next item, history or a hit."""
+        return self.where(self.is_positive) if Role.LABEL in self.shard else self
 
     def within(self, mask: Mask) -> "Events":
         """As `where`, for a mask over all the shard's events."""

@@ -124,6 +124,18 @@ class Log:
         return self.marginals.size
 
     @lazy
+    def positives(self) -> int | None:
+        """How many events have a label above 0; None without labels."""
+        if not self.dataset.schema.has_labels:
+            return None
+        return self.summarise(lambda events: int(np.count_nonzero(events.is_positive)))
+
+    @property
+    def has_negatives(self) -> bool:
+        """Whether some rows were shown and not chosen, which makes the log one of impressions."""
+        return self.positives is not None and self.positives < self.size.events
+
+    @lazy
     def time_counts(self) -> TimeCounts:
         grain = self.dataset.grain
         return self.summarise(lambda events: TimeCounts.of(events, grain))

@@ -84,6 +84,10 @@ class Schema:
         return Role.BASKET in self.roles
 
     @property
+    def has_labels(self) -> bool:
+        return Role.LABEL in self.roles
+
+    @property
     def sessionized(self) -> bool:
         """Whether the users are sessions whose events know their `REAL_USER`."""
         return Role.REAL_USER in self.roles

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import TypeVar
 
 from splitaudit.about import __version__
-from splitaudit.audit.findings import Finding, Skip
+from splitaudit.audit.findings import Finding, NotApplicable, Skip
 from splitaudit.audit.judging import Setting, attempt, judge, judge_each
 from splitaudit.audit.measuring.holdout import Holdout, holdouts
 from splitaudit.audit.measuring.negatives import NegativeLists, faults_beside
@@ -147,8 +147,8 @@ class Auditor:
     def _judge_negatives(self, pipeline: Pipeline, split: Split | None) -> Iterator[CheckResult]:
         """Runs the checks of the sampled negatives that came with the data, for its last fold."""
         config, path = pipeline.config, pipeline.source.negatives
-        lists: NegativeLists | Skip = Skip(
-            "No sampled negatives were found." if split else NO_SPLIT
+        lists: NegativeLists | Skip = (
+            NotApplicable("No sampled negatives were found.") if split else Skip(NO_SPLIT)
         )
         if path:
             supplied = split if split and split.intent.strategy == "supplied" else None

@@ -136,7 +136,7 @@ def test_every_form_states_what_the_verdict_does_not_cover():
     page = Path("splitaudit-report/report.html").read_text("utf-8")
 
     reach = alerts()["reach"]
-    assert "session" in reach["skipped"].pop("cut-sessions")
+    assert "cut-sessions" not in reach["skipped"]  # It does not apply.
     assert reach | {"skipped": {}} == {
         "unread_files": ["logs/notes.md"],
         "unread_columns": ["warehouse"],
@@ -151,6 +151,13 @@ def test_every_form_states_what_the_verdict_does_not_cover():
         assert "not read: warehouse" in text
         assert "off: one-day-users" in text
         assert "limits: future-training" in text
+
+
+def test_a_check_that_does_not_apply_is_named_only_if_the_config_expects_it():
+    assert "cut-sessions" not in run("report log.csv -c gts").stdout
+    results = [check for check in alerts()["checks"] if check["id"] == "cut-sessions"]
+    assert [(one["status"], one["applies"]) for one in results] == [("skipped", False)] * 2
+    assert "cut-sessions" in run("report log.csv -c gts --set checks.cut-sessions.error=0").stdout
 
 
 def test_without_a_split_its_checks_are_listed_as_not_run():

@@ -56,7 +56,7 @@ def test_the_page_opens_with_the_verdict_the_data_and_the_alerts():
     assert re.search(
         r"Fails: the model trains on the future of 50% of the test targets\. "
         r"table · 6 events · 2 users · 3 items · 16 Nov 2023 to 27 Nov 2023 · dates only "
-        r"\d+ checks skipped .* No session column was given \(data.session\)\. cut-sessions .*"
+        r"\d+ checks skipped .* too sparse to tell what traffic is usual\. logging-gaps.*"
         r"Train and the test overlap in time .* Error .*1 of 2 test targets .* global_time",
         first_screen,
     )
@@ -86,7 +86,7 @@ def test_text_lists_every_skipped_check_and_says_which_lack_a_split_or_times(kin
 
         assert list(lists) == [f"Checks skipped, as there {reason}", "Other checks skipped"]
         assert "future-training" in lists[f"Checks skipped, as there {reason}"]
-        assert "changed-export" in lists["Other checks skipped"]
+        assert "changed-export" not in text  # It does not apply.
         assert sorted(", ".join(lists.values()).split(", ")) == sorted(gate.audit.reach.skipped)
 
 

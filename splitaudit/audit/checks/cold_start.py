@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from splitaudit.audit.findings import FEW, Finding, need, share_finding
+from splitaudit.audit.findings import FEW, Finding, need, only_if, share_finding
 from splitaudit.audit.measuring.histograms import DAY
 from splitaudit.audit.measuring.holdout import Flag, Holdout, Targets
 from splitaudit.audit.measuring.profile import Profile
@@ -347,7 +347,7 @@ def shared_items(holdout: Holdout) -> Finding:
     ## Why it matters
     A model can then learn the item from its id, and the score says nothing about new items.
     """
-    need(holdout.intent.holds_out_items, "The split holds out no whole items.")
+    only_if(holdout.intent.holds_out_items, "The split holds out no whole items.")
     is_cold = _on_cold_item(holdout)
     return share_finding(
         holdout.share_of_targets(lambda targets: ~is_cold(targets)),

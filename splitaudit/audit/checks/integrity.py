@@ -8,9 +8,9 @@ import numpy as np
 from splitaudit.audit.copies import Copies, cause_of_input_copies, find_copies
 from splitaudit.audit.findings import (
     Finding,
-    Skip,
-    need,
+    NotApplicable,
     need_validation,
+    only_if,
     share_finding,
 )
 from splitaudit.audit.measuring.holdout import Holdout
@@ -196,7 +196,7 @@ def target_not_in_log(holdout: Holdout) -> Finding:
     if dating := holdout.dataset.dating:
         share = holdout.share_of_targets(lambda targets: dating.absent.take(targets.events().row))
     else:
-        need(holdout.dataset.full_log_rows, "No full log was given beside a supplied split.")
+        only_if(holdout.dataset.full_log_rows, "No full log was given beside a supplied split.")
         within = max(own.precision for own in (holdout.prepared.raw, holdout.train, holdout.target))
         share = holdout.share_of_targets(lambda targets: np.abs(targets.log_lag) >= within)
     return share_finding(
@@ -224,7 +224,7 @@ def undated_rows(holdout: Holdout) -> Finding:
     ## Why it matters
     An undated row of train could lie in the future, and an undated target in the past.
     """
-    undated = need(holdout.dataset.dating, "The split was not dated from a full log.").undated
+    undated = only_if(holdout.dataset.dating, "The split was not dated from a full log.").undated
     shares = {
         "train rows": holdout.train.share_of_events(lambda events: undated.take(events.row)),
         f"{holdout.name} targets": holdout.share_of_targets(lambda t: undated.take(t.events().row)),
@@ -250,7 +250,7 @@ def changed_export(log: Profile) -> Finding:
     """
     changes = log.provenance.export_changes
     if changes is None:
-        raise Skip("The data is no export of `splitaudit split`.")
+        raise NotApplicable("The data is no export of `splitaudit split`.")
     return Finding(
         value=len(changes),
         unit="count",
@@ -274,10 +274,10 @@ def disliked_targets(holdout: Holdout) -> Finding:
     Ranking metrics count every target as a hit, so a model gains by recommending what the user
     disliked.
     """
-    need(Role.RATING in holdout.dataset.schema.roles, "The data has no ratings.")
+    only_if(Role.RATING in holdout.dataset.schema.roles, "The data has no ratings.")
     share = Share(0, holdout.target.events)
     if holdout.target.has_negative_ratings:
-        need(len(holdout.prepared.kinds("rating")) > 1, "All ratings are one placeholder.")
+        only_if(len(holdout.prepared.kinds("rating")) > 1, "All ratings are one placeholder.")
         share = holdout.share_of_targets(lambda targets: targets.column(Role.RATING) < 0)
     return share_finding(
         share,
@@ -333,7 +333,7 @@ def padding_is_item(log: Profile) -> Finding:
     """
     padding = log.provenance.padding
     if padding is None:
-        raise Skip("The files have no padded lists.")
+        raise NotApplicable("The files have no padded lists.")
     real = f"is a real item in {counted(padding.as_item, 'cell')}"
     return Finding(
         value=padding.as_item,
@@ -352,7 +352,9 @@ def unusable_subset(holdout: Holdout) -> Finding:
     ## Why it matters
     The checks saw only the other rows, so they say little about the files that will be used.
     """
-    need(holdout.intent.strategy == "supplied", "The subsets were made from the usable rows alone.")
+    only_if(
+        holdout.intent.strategy == "supplied", "The subsets were made from the usable rows alone."
+    )
     train = holdout.intent.train_of(holdout.name)
     usable = {train: holdout.train.events, TARGET[holdout.name]: holdout.selection.held_out}
     files = [file for file in holdout.dataset.files if file.fold == holdout.fold]

@@ -8,10 +8,10 @@ from splitaudit.audit.copies import rounding_of_targets
 from splitaudit.audit.findings import (
     FEW,
     Finding,
-    need,
     need_spans,
     need_times,
     need_validation,
+    only_if,
     overlap_cause,
     share_finding,
 )
@@ -245,7 +245,7 @@ def hindsight_filtering(holdout: Holdout) -> Finding:
     Filtering before the split keeps the rare users and items that will turn out to be active,
     which a real system cannot know.
     """
-    users, items = need(holdout.core, "No core step ran.")
+    users, items = only_if(holdout.core, "No core step ran.")
     counts = holdout.train.log.item_counts
     rare = counts < items
 
@@ -278,7 +278,9 @@ def cut_sessions(holdout: Holdout) -> Finding:
     The model was trained on the first half of the visit whose second half it must predict.
     No system retrains that fast.
     """
-    need("session" in holdout.dataset.schema.roles, "No session column was given (data.session).")
+    only_if(
+        "session" in holdout.dataset.schema.roles, "No session column was given (data.session)."
+    )
     return share_finding(
         holdout.share_of_targets(lambda t: t.session_in_train, among=lambda t: t.opens_session),
         f"sessions with a {holdout.name} target",
@@ -308,7 +310,7 @@ def divided_baskets(holdout: Holdout) -> Finding:
     Items that are bought together give each other away, so the score is that of completing a
     basket, which is easier than predicting the next.
     """
-    need(holdout.dataset.schema.has_baskets, "No basket column was given (data.basket).")
+    only_if(holdout.dataset.schema.has_baskets, "No basket column was given (data.basket).")
     return share_finding(
         holdout.share_of_targets(lambda t: t.basket_given, among=lambda t: t.opens_basket),
         f"baskets with a {holdout.name} target",

@@ -8,9 +8,9 @@ from splitaudit.audit.copies import cause_if_copies
 from splitaudit.audit.findings import (
     Finding,
     beyond_chance,
-    need,
     need_item_order,
     need_time_column,
+    only_if,
     share_finding,
     ties_follow_ids,
 )
@@ -131,7 +131,7 @@ def funnel_targets(holdout: Holdout) -> Finding:
     not that it can recommend.
     """
     need_item_order(holdout)
-    need(
+    only_if(
         {"event", "label"} & holdout.dataset.schema.roles.keys(),
         "The data has no event types or labels.",
     )
@@ -202,7 +202,7 @@ def next_id_targets(holdout: Holdout) -> Finding:
     carry the answer, and "the next id" beats real models.
     """
     need_item_order(holdout)
-    need(holdout.dataset.catalogue.numeric, "The item ids are not whole numbers.")
+    only_if(holdout.dataset.catalogue.numeric, "The item ids are not whole numbers.")
     precedes_next = holdout.dataset.catalogue.precedes_next
 
     def is_next(targets: Targets) -> Array:

@@ -9,6 +9,7 @@ from splitaudit.audit.findings import (
     need_dates,
     need_spans,
     need_targets,
+    only_if,
     overlap_cause,
 )
 from splitaudit.audit.measuring.holdout import Holdout
@@ -68,7 +69,9 @@ def size_drift(holdout: Holdout) -> Finding:
     Equal times are never divided, and each user's share is rounded, so a coarse log can give a
     split quite unlike the one that the methods section states.
     """
-    asked = need(holdout.intent.shares.get(holdout.name), "No share of the events was asked for.")
+    asked = only_if(
+        holdout.intent.shares.get(holdout.name), "No share of the events was asked for."
+    )
     held, events = holdout.selection.held_out, holdout.divided
     headline = (
         f"the {holdout.name} holds {percent(held / events)} of the events, not {percent(asked)}"

@@ -15,6 +15,7 @@ from splitaudit.audit.findings import (
     need_supplied,
     need_targets,
     need_time_column,
+    only_if,
     overlap_cause,
     share_finding,
 )
@@ -35,7 +36,7 @@ _MISMATCH, _MISMATCH_WITHOUT_TIMES = 0.2, 0.35
 
 
 def _need_input_file(holdout: Holdout) -> None:
-    need(holdout.name in holdout.intent.supplied_inputs, "No input file was supplied.")
+    only_if(holdout.name in holdout.intent.supplied_inputs, "No input file was supplied.")
 
 
 @check(
@@ -54,7 +55,7 @@ def renumbered_items(holdout: Holdout) -> Finding:
     """
     name = holdout.name
     _need_both_sides(holdout)
-    need(holdout.dataset.catalogue.numeric, "The item ids are not whole numbers.")
+    only_if(holdout.dataset.catalogue.numeric, "The item ids are not whole numbers.")
     if not popularity.has_lowest_ids(holdout) or popularity.compare(holdout).agrees:
         message = f"Nothing suggests that another encoder numbered the {name} items."
         return Finding(0, f"the {name} items seem to be numbered as train's", message, "count")
@@ -145,7 +146,7 @@ def unordered_targets(holdout: Holdout) -> Finding:
     for the target, and shows the model what came after it.
     """
     need_supplied(holdout)
-    need(holdout.intent.rule.needs_input, "All held-out rows are targets, whatever their order.")
+    only_if(holdout.intent.rule.needs_input, "All held-out rows are targets, whatever their order.")
     need_time_column(holdout.clock)
     rows = holdout.dataset.supplied_rows(holdout.fold, TARGET[holdout.name])
     dating = holdout.dataset.dating
@@ -191,7 +192,7 @@ def outdated_input(holdout: Holdout) -> Finding:
     need(holdout.input.events, "The input is empty.")
     lengths, name, log = holdout.input.user_events, holdout.name, holdout.prepared.log.name
     longest, by_position = int(lengths.values[-1]), holdout.clock.kind == "position"
-    need(lengths.counts[-1] >= 5, "The inputs were not cut to one length.")
+    only_if(lengths.counts[-1] >= 5, "The inputs were not cut to one length.")
     full_log, trained_on = holdout.dataset.full_log_rows, holdout.intent.train_of(name)
 
     def outdated(given: Events) -> Flagged:
@@ -240,7 +241,7 @@ def shared_sequences(holdout: Holdout) -> Finding:
     _need_both_sides(holdout)
     has_input = holdout.name in holdout.intent.supplied_inputs and holdout.prepared.time_fault
     is_new = 2 * holdout.count(lambda t: t.first & ~t.user_in_train) > holdout.target.users
-    need(has_input or is_new, f"Most {holdout.name} users are in train under their own ids.")
+    only_if(has_input or is_new, f"Most {holdout.name} users are in train under their own ids.")
     share, expected = shared_prefixes(holdout)
     limit = round(0.02 + 2 * expected / max(share.total, 1), 3)
     found = share_finding(
@@ -276,7 +277,9 @@ def target_in_train_lists(holdout: Holdout) -> Finding:
     The training lists were made from the whole sequence, so the model has been given the answer.
     """
     _need_input_file(holdout)
-    need(holdout.prepared.time_fault, "The times tell a copy from a repeat: see target-in-train.")
+    only_if(
+        holdout.prepared.time_fault, "The times tell a copy from a repeat: see target-in-train."
+    )
     need_targets(holdout)
     name, train, repeats = INPUT[holdout.name], holdout.train, holdout.train.user_repeats
     seen = holdout.count(lambda targets: targets.seen) / holdout.target.events
@@ -322,7 +325,7 @@ def lost_events(holdout: Holdout) -> Finding:
     The result is about other data than the paper says, and what was lost is seldom a fair sample.
     """
     has_log = holdout.dataset.full_log_rows or holdout.dataset.dating
-    need(has_log, "No full log was given beside a supplied split.")
+    only_if(has_log, "No full log was given beside a supplied split.")
     need_targets(holdout)
     share, explained, of_absent_users = losses(holdout)
     found = share_finding(
@@ -356,7 +359,7 @@ def overlapping_folds(holdout: Holdout) -> Finding:
     """
     need_supplied(holdout)
     dataset, fold = holdout.dataset, holdout.fold
-    folds = need({file.fold for file in dataset.files} - {None, fold}, "There is only one fold.")
+    folds = only_if({file.fold for file in dataset.files} - {None, fold}, "There is only one fold.")
     need_targets(holdout)
     others = [dataset.supplied_rows(other, "test_target") for other in folds]
 

@@ -9,6 +9,7 @@ from splitaudit.audit.findings import (
     need_item_order,
     need_time_column,
     need_unusual_periods,
+    only_if,
     share_finding,
     ties_follow_ids,
 )
@@ -111,7 +112,7 @@ def long_baskets(log: Profile) -> Finding:
     A basket has the time of its first event. If its id is used again, or a cart stays open for
     weeks, the later events are taken for the past, and no other check can see them leak.
     """
-    need(log.dataset.schema.has_baskets, "No basket column was given (data.basket).")
+    only_if(log.dataset.schema.has_baskets, "No basket column was given (data.basket).")
     need(log.clock.dated, "The times are no dates, so they measure no duration.")
     return share_finding(
         log.share_of_events(lambda events: events.backdated),

@@ -205,6 +205,11 @@ class Holdout:
         self.input, self.target = profiles[INPUT[name]], profiles[TARGET[name]]
         self.dataset, self.clock = self.prepared.dataset, self.prepared.clock
 
+    @property
+    def is_impressions(self) -> bool:
+        """Whether rows with label 0 are scored too, as for a click model, and not next items."""
+        return self.prepared.is_impressions and not self.intent.rule.needs_input
+
     def summarise(self, function: Callable[[Targets], S]) -> S:
         """Runs a function on each shard's targets, and adds up the results."""
         return self._table.summarise(lambda shard: function(Targets(shard)))

@@ -189,6 +189,11 @@ class Profile:
     def users(self) -> int:
         return self.log.size.users
 
+    @property
+    def is_impressions(self) -> bool:
+        """Whether it has rows with label 0. A log that is prepared for next items has none."""
+        return self.log.has_negatives
+
     @lazy
     def real_users(self) -> int:
         """How many people have events, where `users` counts their sessions after `sessionize`."""

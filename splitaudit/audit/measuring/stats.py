@@ -31,7 +31,7 @@ def stats(profile: Profile, calendar: Calendar) -> Stats:
     profile.survey()
     size = profile.log.size
     if not size.events:
-        return Stats(events=0, users=0, items=0)
+        return Stats(events=0, users=0, items=0, positives=profile.log.positives)
     counts = {
         "user_events": profile.user_events,
         "item_events": profile.item_events,
@@ -63,6 +63,7 @@ def stats(profile: Profile, calendar: Calendar) -> Stats:
         figures |= {f"mean_{name}": spread.mean, f"median_{name}": spread.quantiles["50"]}
     return Stats(
         **dict(size),
+        positives=profile.log.positives,
         density=size.events / (size.users * size.items),
         user_gini=gini(profile.user_events),
         item_gini=gini(profile.item_events),
