@@ -14,7 +14,7 @@ from splitaudit.errors import ConfigError
 if TYPE_CHECKING:
     from splitaudit.pipeline.call import AuditArguments, CommonArguments
 
-READING = ("data", "set_", "user", "item", "time", "quiet")
+READING = ("data", "set_", "user", "item", "time", "label", "quiet")
 """The flags of a command that reads a log."""
 PREPARING = (*READING, "config", "out", "memory", "engine", "spark_master")
 """The flags of a command that also prepares the log by a config."""
@@ -75,6 +75,7 @@ class Flags:
     user: Annotated[str | None, _column("user", "user column")] = None
     item: Annotated[str | None, _column("item", "item column")] = None
     time: Annotated[str | None, _column("time", "time column, or none")] = None
+    label: Annotated[str | None, _column("label", "label column, or none")] = None
     train: Annotated[str | None, _subset("train", "training events")] = None
     validation: Annotated[str | None, _subset("validation", "validation targets")] = None
     test: Annotated[str | None, _subset("test", "test targets")] = None
@@ -118,7 +119,7 @@ class Flags:
     @property
     def overrides(self) -> list[str]:
         """`--set` with the flags that are short for it. A column's name is always text."""
-        columns = {"user": self.user, "item": self.item, "time": self.time}
+        columns = {"user": self.user, "item": self.item, "time": self.time, "label": self.label}
         return [*(self.set_ or [])] + [
             f"data.{role}={name if name.isdecimal() else json.dumps(name, ensure_ascii=False)}"
             for role, name in columns.items()

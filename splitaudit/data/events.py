@@ -110,7 +110,7 @@ class Events:
 
         Without `sessionize`, the `real_user` is the user.
         """
-        if (key := declared_key(name)) in self.shard:
+        if (key := declared_key(name)) in self.shard and not isinstance(name, Role):
             values: pl.Series = self.shard[key].gather(self._stored("slot"))
             return values.alias(name)
         if is_carried(name) and name in self.shard:

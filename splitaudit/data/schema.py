@@ -24,7 +24,7 @@ class Role(StrEnum):
     """What a column means, whatever the file calls it. `content` decides how it is parsed.
 
     `REAL_USER` is the person behind a session that `sessionize` made a user of. It has no key
-    in the config, as the others have.
+    in the config, as the others have. `LABEL_TIME` and `FEATURE_TIME` are in the log's ticks.
     """
 
     content: CellKind
@@ -37,6 +37,11 @@ class Role(StrEnum):
     LABEL = "label", "flags"
     SESSION = "session", "ids"
     BASKET = "basket", "ids"
+    REQUEST = "request", "ids"
+    POSITION = "position", "numbers"
+    PROPENSITY = "propensity", "numbers"
+    LABEL_TIME = "label_time", "times"
+    FEATURE_TIME = "feature_time", "times"
     REAL_USER = "real_user", "ids"
 
     def __new__(cls, name: str, content: CellKind) -> Self:
@@ -47,18 +52,22 @@ class Role(StrEnum):
 
 REQUIRED = (Role.USER, Role.ITEM, Role.TIME)
 OPTIONAL = tuple(role for role in Role if role not in (*REQUIRED, Role.REAL_USER))
+FEATURES = "*features"
+"""Among the names of declared columns, it asks for all the features."""
 
 
 @dataclass(frozen=True)
 class Schema:
     """The columns of a source, and which of them are read for what. No other is ever read.
 
-    - `columns`: each column's name and type, in the files' order. The type is None where the
-      files are text or disagree on it, and is only looked up for the columns asked for by name.
-      Loading fills it in for the `declared` ones.
+    - `columns`: each column's name and type, in the files' order. The type is only looked up for
+      an export, and is None where the files are text or disagree on it. Loading fills it in for
+      the `declared` columns.
     - `roles`: the column of each role that every file has.
     - `order_by`: the columns that order a user's events of equal time.
     - `declared`: the columns that checks read as typed values, by the name that they gave.
+    - `features`, `segments`: the declared columns that a model is given, and those that divide
+      the traffic. They hold numbers, text, booleans, dates or lists.
     - `verbatim`: the columns that steps, studies and exports read as the files have them.
     - `epochs_per_second`: for an export, the unit of times that are stored as integers.
     - `mixed_times`: for an export, that no one format would read the times of all files.
@@ -71,12 +80,24 @@ class Schema:
     verbatim: Mapping[str, str] = field(default_factory=dict)
     epochs_per_second: int | None = None
     mixed_times: bool = False
+    features: tuple[str, ...] = ()
+    segments: tuple[str, ...] = ()
 
     def has(self, column: str) -> bool:
         """Whether a check that declared this name or `Role` can read it."""
         if column in self.roles or column == Role.REAL_USER:
             return True
         return column in self.declared and not isinstance(column, Role)
+
+    @property
+    def has_users(self) -> bool:
+        """Whether a column names the users. If none does, each request or row stands in for one."""
+        return Role.USER in self.roles
+
+    @property
+    def has_items(self) -> bool:
+        """Whether a column names the items. If none does, all rows have the item 0."""
+        return Role.ITEM in self.roles
 
     @property
     def has_baskets(self) -> bool:
@@ -101,11 +122,6 @@ class Schema:
         """The roles that it has beside user, item and time."""
         return tuple(role for role in OPTIONAL if role in self.roles)
 
-    @property
-    def untyped(self) -> list[str]:
-        """The declared names whose type only their cells can tell."""
-        return [name for name, column in self.declared.items() if self.columns[column] is None]
-
 
 @dataclass(frozen=True)
 class Part:
@@ -119,6 +135,7 @@ class Part:
       row's position stands in, or 0 where the clock's kind is `none`.
     - The schema's other columns, under `order_key`, `declared_key` and `verbatim_key`.
 
+    Loading fills in the user and the item of a table that has no such column.
     A missing user, item or time is null: loading counts such rows and leaves them out.
     `rows` need only be an estimate. `subset` and `fold` place a file of a supplied split.
     """

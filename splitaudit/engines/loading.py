@@ -11,7 +11,7 @@ from splitaudit.data.arrays import Array
 from splitaudit.data.dataset import Catalogue, Dataset, ItemsSeen
 from splitaudit.data.hashing import format_fingerprint
 from splitaudit.data.log import Log
-from splitaudit.data.schema import Source, common_type
+from splitaudit.data.schema import Source, common_type, declared_key
 from splitaudit.data.shards import Shards, Workers
 from splitaudit.data.summaries import Span, merge
 from splitaudit.engines.budget import Budget
@@ -112,7 +112,7 @@ class SourceSummary:
         shards, fingerprints = sort(
             ShardMaker(catalogue, encode, clock, unit, first_rows, schema, types, subset_starts)
         )
-        found = {schema.declared[name]: dtype for name, dtype in types.items()}
+        found = {column: types[declared_key(name)] for name, column in schema.declared.items()}
         schema = replace(schema, columns={**schema.columns, **found})
         files = [
             InputFile(

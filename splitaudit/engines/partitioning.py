@@ -17,10 +17,8 @@ from splitaudit.data.schema import (
     REQUIRED,
     Role,
     Schema,
-    declared_key,
     is_carried,
     is_declared,
-    narrowest_type,
     order_key,
     verbatim_key,
 )
@@ -29,6 +27,7 @@ from splitaudit.data.summaries import Divisor, Least, Span
 
 BATCH_ROWS = 1 << 20
 _GROUPS = (Role.SESSION, Role.BASKET)
+_OTHER_TIMES = (Role.LABEL_TIME, Role.FEATURE_TIME)
 
 
 def _time_unit(times: Array, clock: Clock) -> Divisor:
@@ -47,7 +46,7 @@ class BatchSummary(NamedTuple):
     """The range and unit of a batch's times, and the rows that it had to leave out.
 
     `unusable` counts those by the first column that they lack; `unusable_rows` are the first few.
-    `types` has the narrowest type of each declared column that the schema has none for.
+    `types` has the type of the requests and of each declared column, by its key.
     """
 
     span: Span | None
@@ -66,6 +65,10 @@ def usable_rows(
     batch = batch.with_columns(row=rows)
     if "time" not in batch:
         batch = batch.with_columns(time=rows.astype(np.int64) * (clock.kind != "none"))
+    if "user" not in batch:
+        batch = batch.with_columns(user=_stand_in_users(batch))
+    if "item" not in batch:
+        batch = batch.with_columns(item=pl.lit(0, pl.Int64))
     unusable: dict[str, int] = {}
     examples: list[int] = []
     for name in REQUIRED:
@@ -76,8 +79,17 @@ def usable_rows(
     batch = batch.with_columns(batch["time"].rechunk())
     times = batch["time"].to_numpy()
     lost = Least(sorted(examples)[:5], 5)
-    types = {name: [narrowest_type(batch[declared_key(name)])] for name in schema.untyped}
+    types = {c.name: [c.dtype] for c in batch if is_declared(c.name) or c.name == Role.REQUEST}
     return batch, BatchSummary(Span.of(times), _time_unit(times, clock), unusable, lost, types)
+
+
+def _stand_in_users(batch: pl.DataFrame) -> pl.Expr:
+    """For a table without users: each row's request, so that a shard holds it whole, or the row."""
+    if Role.REQUEST not in batch:
+        return pl.col("row").cast(pl.Int64)
+    if batch[Role.REQUEST].has_nulls():
+        return pl.coalesce(pl.col(Role.REQUEST).cast(pl.String), pl.format("row {}", "row"))
+    return pl.col(Role.REQUEST)
 
 
 def _partition_numbers(users: pl.Series, partitions: int, salt: int = 0) -> Array:
@@ -130,7 +142,7 @@ class ShardMaker:
     """Sorts some users' rows into a shard, once the facts about the whole log are known.
 
     `first_rows` has the position of each file's first row; `unit` divides every time. `types` are
-    those that the declared columns were found to have, where the files did not say. `subset_starts`
+    those that the declared columns were found to have. `subset_starts`
     has the position at which each subset of a supplied split begins; a log has only 0.
     """
 
@@ -166,9 +178,10 @@ class ShardMaker:
         }
         shard["duplicate_candidates"] = Events(shard).find_duplicate_candidates()
         shard |= {c.name: c.gather(order) for c in rows if is_carried(c.name)}
+        for role in (role for role in _OTHER_TIMES if role in shard):
+            shard[role] //= self.unit
         if self.schema.declared:
-            rows = rows.cast({declared_key(name): dtype for name, dtype in self.types.items()})
-            shard |= {c.name: c for c in rows if is_declared(c.name)}
+            shard |= {c.name: c.cast(self.types[c.name]) for c in rows if is_declared(c.name)}
             shard["slot"] = order.astype(np.uint32)
         if roles := [shard[role] for role in ("event", "label") if role in shard]:
             shard["kind"] = _kinds(roles)
@@ -176,6 +189,8 @@ class ShardMaker:
             steps = changes(*(ranks.take(order) for ranks in ties))
             shard["tiebreak"] = np.cumsum(steps, dtype=np.uint32)
         shard |= {role: shard[role].cast(pl.String) for role in _GROUPS if role in shard}
+        if Role.REQUEST in shard:
+            shard[Role.REQUEST] = shard[Role.REQUEST].cast(self.types[Role.REQUEST])
         fingerprints = self._fingerprints(shard)
         return self._by_basket(shard) if Role.BASKET in shard else shard, fingerprints
 

@@ -20,6 +20,7 @@ from splitaudit.reading.tables import key_of
 
 _DECIMAL = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?$"
 _FLOAT_DIGITS = 15
+_PLACE = "place"
 _PURPOSE = "encode_ids"
 
 
@@ -28,7 +29,7 @@ class ExportedColumns:
     """The columns that each subset's file gets.
 
     - `types`: each column's name and type, in order.
-    - `roles`: the column of each role, and of `position` where the export adds one.
+    - `roles`: the column of each role, and of each event's `place` where the export adds one.
     - `time_options`: the keys of the `data` config that read the times back.
     - `per_tick`: if given, the times are the events' ticks multiplied by it.
     - `converted_times`: the times become seconds since 1970, whatever they were.
@@ -76,17 +77,17 @@ class ExportedColumns:
 
     def with_positions(self) -> "ExportedColumns":
         """With each event's place in its user's history, which orders rows across the files."""
-        if "position" in self.roles:
+        if _PLACE in self.roles:
             return self
         name = "position"
         while key_of(name) in map(key_of, self.types):
             name = f"split_{name}"
-        return replace(self, roles={**self.roles, "position": name}).retyped(pl.Int64(), "position")
+        return replace(self, roles={**self.roles, _PLACE: name}).retyped(pl.Int64(), _PLACE)
 
     @property
     def notes(self) -> list[str]:
         """Sentences that tell the user what was added or converted."""
-        name = self.roles.get("position")
+        name = self.roles.get(_PLACE)
         notes = [f"The added column {name!r} orders a user's events across the files."] * bool(name)
         if self.converted_times:
             notes.append("Times are written as seconds since 1970, not as they came.")
@@ -104,8 +105,8 @@ class ExportedColumns:
             made["time"] = pl.Series(events.time).cast(exact) / 10**exact.scale
         if self.parsed_rating:
             made["rating"] = events.column("rating")
-        if "position" in self.roles:
-            made["position"] = events.at - events.spread(events.shard["bounds"][:-1]) + 1
+        if _PLACE in self.roles:
+            made[_PLACE] = events.at - events.spread(events.shard["bounds"][:-1]) + 1
         made = {self.roles[role]: cells for role, cells in made.items()}
         # What is no number in a column of numbers is the marker of a missing cell.
         return pl.DataFrame(
@@ -121,11 +122,19 @@ class ExportedColumns:
         for role, name in self.roles.items():
             if name.lower() == NONE:
                 named[role] = [*self.types].index(name) + 1
-        position = named.pop("position", None)
+        position = named.pop(_PLACE, None)
         order = {"time": position, "time_unit": "counter"}
         if "time" in named:
             order = {**self.time_options, "order_by": [position] if position else []}
-        kept = {"missing": data.missing, "bad_rows": data.bad_rows, "time_zone": data.time_zone}
+        kept: dict[str, Any] = {
+            "missing": data.missing,
+            "bad_rows": data.bad_rows,
+            "time_zone": data.time_zone,
+        }
+        for key in "features", "segments":
+            kept[key] = [
+                format.field(c) if isinstance(c, str) else c for c in getattr(data, key) or ()
+            ]
         absent: dict[str, Any] = dict.fromkeys(OPTIONAL, NONE)
         return DataOptions.model_validate(absent | named | order | kept | {**format.options})
 

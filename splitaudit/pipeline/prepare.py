@@ -20,7 +20,7 @@ import polars as pl
 from splitaudit.audit.registry import all_checks
 from splitaudit.config.schema import Config
 from splitaudit.data.log import Log
-from splitaudit.data.schema import Role, Source, is_among
+from splitaudit.data.schema import FEATURES, Role, Source, is_among
 from splitaudit.data.split import Split
 from splitaudit.dating.opening import UndatedSplit, open_beside_log
 from splitaudit.engines.loading import Engine
@@ -204,7 +204,7 @@ def _asks_for_a_log(config: Config) -> bool:
 
 def _columns_of_checks(configs: Sequence[Config], *, is_supplied: bool) -> list[str]:
     """The columns of the checks that will run: those that are on, and have something to check."""
-    return [
+    return [FEATURES] + [
         column
         for config in configs
         for check in all_checks().values()

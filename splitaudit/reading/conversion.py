@@ -108,6 +108,12 @@ def to_ticks(
     return _checked(ticks, present, options, f"{problem} To leave such rows out, set")
 
 
+def to_other_ticks(own: int, per_second: int, convert: Convert, cells: pl.Series) -> pl.Series:
+    """Times that `convert` reads at `own` ticks a second, in the ticks of the events' times."""
+    ticks = convert(cells)
+    return ticks // (own // per_second) if own > per_second else ticks * (per_second // own)
+
+
 def to_number(role: Role, options: DataOptions, cells: pl.Series) -> pl.Series:
     """The cells of a role that holds numbers or flags, as Float64. True is 1, and false 0."""
     present = tidied(cells, options.missing)

@@ -84,14 +84,15 @@ FormatName = Annotated[
     BeforeValidator(_format),
     GetPydanticSchema(None, lambda *_: {"enum": _format_names(), "type": "string"}),
 ]
+Columns = Annotated[tuple[Column, ...], BeforeValidator(_listed)]
 Marker = Annotated[str, BeforeValidator(_marker)]
 
 
 class DataOptions(Options):
     """How to read the files. A column is given by its name, or by its number from 1."""
 
-    user: Column | None = Field(None, description="The column of user ids.")
-    item: Column | None = Field(None, description="The column of item ids.")
+    user: Column | None = Field(None, description="The column of user ids, or with a label none.")
+    item: Column | None = Field(None, description="The column of item ids, or with a label none.")
     time: Column | None = Field(
         None, description="The column of times, DAY + TIME for two, or none for file order."
     )
@@ -100,6 +101,25 @@ class DataOptions(Options):
     label: Column | None = Field(
         None, description="The column that says whether a shown item was clicked, or none."
     )
+    request: Column | None = Field(
+        None, description="The column that ties the items shown together, or none."
+    )
+    position: Column | None = Field(
+        None, description="The column of the places at which items were shown, or none."
+    )
+    propensity: Column | None = Field(
+        None, description="The column of each item's chance of being shown, or none."
+    )
+    label_time: Column | None = Field(
+        None, description="The column of the times at which labels became known."
+    )
+    feature_time: Column | None = Field(
+        None, description="The column of the times at which features were written."
+    )
+    features: Columns | None = Field(
+        None, description="The model's columns, or [] for none; with a label, all without a role."
+    )
+    segments: Columns = Field((), description="Columns that divide the traffic, such as country.")
     session: Column | None = Field(None, description="The column of session ids, or none.")
     subset: Column | None = Field(
         None, description="The column that names each row's subset of a split, or none."
@@ -107,7 +127,7 @@ class DataOptions(Options):
     basket: Column | None = Field(
         None, description="The column of basket ids, whose rows are one step, or none."
     )
-    order_by: Annotated[tuple[Column, ...], BeforeValidator(_listed)] | None = Field(
+    order_by: Columns | None = Field(
         None, description="Columns that order a user's events of equal time, or [] for none."
     )
     format: FormatName | None = Field(

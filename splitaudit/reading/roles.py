@@ -48,7 +48,14 @@ _NAMES = {
     "label": ["label", "click clk clicked isclick isclicked", "target"],
     "session": [_SESSION],
     "basket": [],  # Never by name alone: it would change how a log is split.
+    "request": ["requestid reqid impressionid slateid", "request queryid qid searchid srchid"],
+    "position": ["position displayposition slotposition itemposition", "pos slot"],
+    "propensity": ["propensity propensityscore pscore actionprob loggingprob loggingprobability"],
+    "label_time": [],
+    "feature_time": [],
 }
+# Roles that are guessed only beside a label. In a plain log these names mean other things.
+_OF_IMPRESSIONS = ("request", "position", "propensity")
 # Names that mean the role only in a table with no other column that could be an id.
 _LAST_RESORT = {
     "user": {"u", "uidx", "usr", "userindex", "groupid", "playlistid"},
@@ -93,6 +100,7 @@ _EVENT_WORDS = (
     r"|like|share|play|skip|watch)(item|s|e?d)?$"
 )
 _GROUPS = {role: [set(group.split()) for group in groups] for role, groups in _NAMES.items()}
+_IDS = ("user", "item")
 _SHOWN_COLUMNS = 12
 _MOST_EVENT_TYPES = 20
 
@@ -116,16 +124,19 @@ def find_roles(table: RawTable, options: DataOptions, *, time_optional: bool = F
     roles: Roles = {
         role: find_column(table, reference, f"data.{role}")
         for role, reference in given.items()
-        if reference is not None and (role in ("user", "item") or str(reference).lower() != NONE)
+        if reference is not None
+        if str(reference).lower() != NONE or (role in _IDS and reference in table.columns)
     }
     for role in (role for role, reference in given.items() if reference is None):
+        if role in _OF_IMPRESSIONS and "label" not in roles:
+            continue
         # A day's purchases are often one basket, and the day is then still their time.
         taken = {own: c for own, c in roles.items() if (role, own) != ("time", "basket")}
         if column := _guess(table, role, taken, options):
             roles[role] = column
-    if missing := [role for role in ("user", "item") if role not in roles]:
+    if missing := _missing_ids(table, roles, options):
         raise _missing_roles_error(table, missing, roles, options)
-    if len({roles.get(role) for role in REQUIRED}) < len(REQUIRED):
+    if len(set(required := [roles[role] for role in REQUIRED if role in roles])) < len(required):
         raise InputError(
             f"{table.name}: one column is named for two of user, item and time. Give each its own."
         )
@@ -134,6 +145,25 @@ def find_roles(table: RawTable, options: DataOptions, *, time_optional: bool = F
     if untimed and (times := (_time_like if time_optional else _possible_times)(table, others)):
         raise _unknown_time_error(table, times, options)
     return roles
+
+
+def _missing_ids(table: RawTable, roles: Roles, options: DataOptions) -> list[str]:
+    """Which of user and item must still be named.
+
+    A table with a label may do without them, unless one of its columns hints at being one.
+    """
+    missing = [role for role in _IDS if role not in roles]
+    if "label" not in roles:
+        if denied := [role for role in missing if getattr(options, role)]:
+            raise InputError(
+                f"data.{denied[0]} is none, which only a table with a label may have. Name the "
+                f"column with --{denied[0]}, or the labels of {table.name} with --label."
+            )
+        return missing
+    missing = [role for role in missing if getattr(options, role) is None]
+    free = [column for column in table.columns if column not in roles.values()][:_MOST_COLUMNS]
+    rows = table.first_rows(free) if free and missing else ()
+    return [role for role in missing if any(_hints_at(role, cells) for cells in rows)]
 
 
 def in_usual_order(table: RawTable, options: DataOptions, *, of_split: bool) -> RawTable:
@@ -294,7 +324,18 @@ def _guess_optional(
         plain = (c for c in rows if not (c.dtype.is_nested() or c.dtype == pl.Object))
         return [c.name for c in plain if fits(tidied(c, options.missing).drop_nulls())]
 
-    tests = {"rating": _may_be_numbers, "label": _are_flags, "event": _may_be_event_types}
+    if role in _OF_IMPRESSIONS:
+        ordering = [find_column(table, c, "data.order_by") for c in options.order_by or ()]
+        listed = [find_column(table, c, "data.features") for c in options.features or ()]
+        named = [column for column in named if column not in (*ordering, *listed)]
+    tests = {
+        "rating": _may_be_numbers,
+        "label": _are_flags,
+        "event": _may_be_event_types,
+        "request": _may_be_ids,
+        "position": _are_positions,
+        "propensity": _are_chances,
+    }
     found = fitting(named, tests.get(role, lambda _: True))
     if role == "event" and len(found) != 1:
         # Only text is cheap and safe to look at: a frame may have columns of any kind.
@@ -311,6 +352,17 @@ def _may_be_event_types(cells: pl.Series) -> bool:
 def _are_flags(cells: pl.Series) -> bool:
     """Whether all cells are true or false, or 1, 0 or -1."""
     return flags(cells).is_in([-1.0, 0.0, 1.0]).fill_null(False).all()
+
+
+def _are_positions(cells: pl.Series) -> bool:
+    """Whether all cells are whole numbers from 0."""
+    places = numbers(cells)
+    return ((places >= 0) & (places == places.floor())).fill_null(False).all()
+
+
+def _are_chances(cells: pl.Series) -> bool:
+    """Whether all cells are numbers from 0 to 1."""
+    return numbers(cells).is_between(0, 1).fill_null(False).all()
 
 
 def _are_event_words(cells: pl.Series) -> bool:
@@ -448,6 +500,8 @@ def _missing_roles_error(
         left = [c.name for c in rows if _may_be_ids(c) and not are_numbers(c)]
         left = [name for name in left if not any(name in own for own in hinted.values())]
         hinted = {role: own or left * (len(left) == 1) for role, own in hinted.items()}
+    if "label" in roles:
+        hinted = {role: [*own, NONE] for role, own in hinted.items()}
     choices = [dict(zip(missing, own, strict=True)) for own in product(*hinted.values())]
     times = _time_like(table, free) if free and not (options.time or "time" in roles) else []
     if not (table.header or any(hinted.values())) and len(missing) == 2 and len(times) == 1:

@@ -10,6 +10,7 @@ import polars as pl
 
 from splitaudit.data.clock import Clock
 from splitaudit.data.schema import (
+    FEATURES,
     OPTIONAL,
     REQUIRED,
     Part,
@@ -24,6 +25,7 @@ from splitaudit.errors import InputError
 from splitaudit.reading import conversion
 from splitaudit.reading.cells import are_numbers, has_decimals, numbers, tidied
 from splitaudit.reading.conversion import Conversion, Convert, Field
+from splitaudit.reading.features import feature_columns, feature_reader
 from splitaudit.reading.files import unread_files
 from splitaudit.reading.layouts.folders import missing_shards, negatives_beside, passed_over
 from splitaudit.reading.nested.tables import unnested
@@ -71,7 +73,7 @@ class ColumnMapping:
     @property
     def by_session(self) -> bool:
         """Whether the column of users is named as one of sessions."""
-        return bool(candidates("session", [self.roles["user"]]))
+        return bool(candidates("session", [self.roles.get("user", "")]))
 
 
 Mappings = Sequence[ColumnMapping]
@@ -127,7 +129,9 @@ def by_session_if_guests(mappings: Mappings, options: DataOptions) -> list[Colum
         return sessions - 2 * users
 
     both = [
-        (m.table, [m.roles["user"], m.roles["session"]]) for m in mappings if "session" in m.roles
+        (m.table, [m.roles["user"], m.roles["session"]])
+        for m in mappings
+        if {"user", "session"} <= m.roles.keys()
     ]
     if not (
         options.user is None
@@ -146,7 +150,7 @@ def by_session_if_guests(mappings: Mappings, options: DataOptions) -> list[Colum
 
 def refuse_no_rows(mappings: Mappings) -> None:
     """Raises if none of the tables has a row."""
-    if not any(m.table.first_rows([m.roles["user"]]).height for m in mappings):
+    if not any(m.table.first_rows([*m.roles.values()][:1]).height for m in mappings):
         raise InputError(
             f"{mappings[0].table.name} has a header but no rows. Give a file with one event a row."
         )
@@ -163,7 +167,8 @@ def assemble(
     """A source with a part for each table. `untimed` is the clock if they have no times.
 
     Beside the roles it reads the `columns` verbatim, which all tables must have, and those of the
-    `declared` columns that all tables have. With `everything` it reads all that an export writes.
+    `declared` columns that all tables have. It reads the segments too, and the features if
+    `FEATURES` is declared. With `everything` it reads all that an export writes.
     """
     shared = [role for role in Role if all(role in mapping.roles for mapping in mappings)]
     if untimed.kind == "position":  # A split's test file may well lack them.
@@ -171,21 +176,38 @@ def assemble(
     mappings = [mapping.only(shared) for mapping in mappings]
     times = Times(untimed, ())
     fields: dict[str, Fields] = {
-        role: _role_fields(mappings, role, options) for role in shared if role != Role.TIME
+        role: _role_fields(mappings, role, options) for role in shared if role.content != "times"
     }
     if Role.TIME in shared:
         times, fields["time"] = _time_fields(mappings, [m.roles["time"] for m in mappings], options)
+    for role in (role for role in shared if role.content == "times" and role != Role.TIME):
+        fields[role] = _other_time_fields(mappings, role, times.clock, options)
     order_by = _usual_order(mappings) if options.order_by is None else options.order_by
     order = [_order_fields(mappings, reference, options) for reference in order_by]
     verbatim = {name: _named_fields(mappings, name, options) for name in columns}
-    typed = _declared_fields(mappings, declared, options)
+    tables, names = [mapping.table for mapping in mappings], _names(mappings[0])
+    features, cautions = feature_columns(
+        tables, _used_columns(mappings, [*fields.values(), *order]), Role.LABEL in shared, options
+    )
+    segments = [[find_column(t, c, "data.segments") for t in tables] for c in options.segments]
+    read = {
+        "features": features if FEATURES in declared else [],
+        "segments": [] if everything else segments,
+    }
+    typed = _declared_fields(mappings, [name for name in declared if name != FEATURES], options)
+    typed |= _feature_fields(mappings, [*read["features"], *read["segments"]], options)
     unread = _unread_columns(
         mappings, [*fields.values(), *order, *verbatim.values(), *typed.values()]
     )
     resolved = options.model_dump(mode="json") | _agreed_guesses(mappings) | times.resolved
     resolved["order_by"] = [*order_by]
+    resolved["features"] = [reference_to(tables[0], columns[0]) for columns in features]
 
-    schema = _schema(mappings, order, typed, verbatim)
+    schema = replace(
+        _schema(mappings, order, typed, verbatim),
+        features=tuple(dict.fromkeys(names[columns[0]] for columns in read["features"])),
+        segments=tuple(dict.fromkeys(names[columns[0]] for columns in read["segments"])),
+    )
     if everything:
         schema, others = _for_export(mappings, schema, times.clock, resolved)
         verbatim = others | verbatim
@@ -199,7 +221,8 @@ def assemble(
     notes = [*_notes(mappings), *times.notes]
     if order_by and options.order_by is None:
         notes.append(f"Events of equal time are ordered by {' and '.join(map(repr, order_by))}.")
-    return Source(parts, schema, times.clock, resolved, notes, unread_columns=unread)
+    source = Source(parts, schema, times.clock, resolved, notes, unread_columns=unread)
+    return source.with_cautions(*cautions)
 
 
 def with_files(source: Source, data: Any, mappings: Mappings) -> Source:
@@ -311,6 +334,49 @@ def _time_fields(
     ]
 
 
+def _other_time_fields(
+    mappings: Mappings, role: Role, clock: Clock, options: DataOptions
+) -> Fields:
+    """Reads the times of labels or features, in any format, as ticks of the events' clock."""
+    columns = [mapping.roles[role] for mapping in mappings]
+    clock.require_order(f"data.{role}")
+    # A label that never came is often given the time 0 or -1.
+    never = ("NaT", "-1", "-1.0", *(("0", "0.0") if clock.dated else ()))
+    options = options.model_copy(update={"missing": (*options.missing, *never)})
+    try:  # The events' times settle what these leave open, such as whether days come first.
+        both = [*columns, *(mapping.roles["time"] for mapping in mappings)]
+        times, fields = _time_fields([*mappings, *mappings], both, options)
+    except InputError:
+        if not (options.time_unit or options.time_format):
+            raise
+        unsaid = options.model_copy(update={"time_unit": None, "time_format": None})
+        times, fields = _time_fields(mappings, columns, unsaid)
+    if times.clock.kind != clock.kind:
+        raise InputError(
+            f"data.{role} is {columns[0]!r}, but only one of it and {mappings[0].roles['time']!r} "
+            "holds dates. Name a column of moments like the events' own, not of durations."
+        )
+    rescaled = partial(conversion.to_other_ticks, times.clock.per_second, clock.per_second)
+    return [Field(f.column, partial(rescaled, f.convert)) for f in fields[: len(mappings)]]
+
+
+def _feature_fields(
+    mappings: Mappings, features: Sequence[Sequence[str]], options: DataOptions
+) -> dict[str, Fields]:
+    """Reads features or segments, each given as its column in every table."""
+    names = _names(mappings[0])
+    firsts = [
+        mapping.table.first_rows([*dict.fromkeys(columns[number] for columns in features)])
+        for number, mapping in enumerate(mappings[: _TABLES_SAMPLED if features else 0])
+    ]
+    found = {}
+    for columns in features:
+        samples = [rows[column] for rows, column in zip(firsts, columns, strict=False)]
+        convert = feature_reader(samples, options)
+        found[names[columns[0]]] = [Field(column, convert) for column in columns]
+    return found
+
+
 def _order_fields(mappings: Mappings, reference: int | str, options: DataOptions) -> Fields:
     """Reads an `order_by` column as numbers, times or text, so that it sorts as it is meant."""
     columns = [find_column(mapping.table, reference, "data.order_by") for mapping in mappings]
@@ -337,14 +403,12 @@ def _declared_fields(
     mappings: Mappings, declared: Sequence[str], options: DataOptions
 ) -> dict[str, Fields]:
     """Reads each declared column that every table has, unless it is read as a role already."""
-    # As in a column of ratings, `n/a` must not turn a column of numbers into text.
-    lenient = (*options.missing, *map(str.lower, options.missing))
-    options = options.model_copy(update={"missing": lenient})
     found = {}
     for name in declared:
         if not (name in OPTIONAL and (isinstance(name, Role) or name in mappings[0].roles)):
             with suppress(InputError):
-                found[str(name)] = _named_fields(mappings, name, options)
+                columns = [mapping.column(name) for mapping in mappings]
+                [found[str(name)]] = _feature_fields(mappings, [columns], options).values()
     return found
 
 
@@ -368,12 +432,8 @@ def _schema(
 ) -> Schema:
     """Describes these fields by the first table's names."""
     names = _names(mappings[0])
-    types = dict.fromkeys(names.values())
-    if (fields := [*declared.values()]) and _are_typed(mappings):
-        for each, seen in zip(fields, _stored_types(mappings, fields), strict=True):
-            types[names[each[0].column]] = _agreed_type(seen)
     return Schema(
-        types,
+        dict.fromkeys(names.values()),
         roles={role: names[column] for role, column in mappings[0].roles.items()},
         order_by=[names[each[0].column] for each in order],
         declared={name: names[each[0].column] for name, each in declared.items()},
@@ -410,7 +470,7 @@ def _for_export(
         else:
             mixed = clock.dated and not (resolved["time_unit"] or resolved["time_format"])
     for role in REQUIRED if per_second or mixed else (Role.USER, Role.ITEM):
-        del fields[schema.roles[role]]
+        fields.pop(schema.roles.get(role, ""), None)
     verbatim = {name: name for name in fields} | {**schema.verbatim}
     return replace(
         schema, columns=types, verbatim=verbatim, epochs_per_second=per_second, mixed_times=mixed
@@ -449,11 +509,20 @@ def _agreed_type(types: set[pl.DataType]) -> pl.DataType | None:
 # What is recorded
 
 
+def _used_columns(mappings: Mappings, fields: Sequence[Fields]) -> list[set[str]]:
+    """For each table, the columns that the `fields` come from."""
+    return [
+        {*mapping.table.joined, *(each[index].column for each in fields)}
+        for index, mapping in enumerate(mappings)
+    ]
+
+
 def _unread_columns(mappings: Mappings, fields: Sequence[Fields]) -> list[str]:
     """The columns of any table that none of the `fields` comes from."""
     names = []
-    for index, table in enumerate(mapping.table for mapping in mappings):
-        used = {*table.joined, *(each[index].column for each in fields)}
+    for table, used in zip(
+        (m.table for m in mappings), _used_columns(mappings, fields), strict=True
+    ):
         names += [
             column if table.header else f"column {number}"
             for number, column in enumerate(table.columns, 1)
@@ -473,7 +542,7 @@ def _guesses(mapping: ColumnMapping) -> dict[str, Any]:
     """The keys of the `data` config that would read the table as it was read."""
     table = mapping.table
     roles = {role: reference_to(table, column) for role, column in mapping.roles.items()}
-    absent = dict.fromkeys(("time", *OPTIONAL), NONE)
+    absent = dict.fromkeys((*REQUIRED, *OPTIONAL), NONE)
     found = {"format": table.format, "separator": None, "header": None, **table.found}
     return absent | roles | found
 

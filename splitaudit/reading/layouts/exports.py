@@ -54,12 +54,14 @@ class Content(NamedTuple):
 class Fingerprinter:
     """Sums checksums of events, which cover their ids, order, times and further `roles`.
 
+    Further times are left out, since they are rounded to ticks, which may differ on reopening.
+
     `item_keys` are the hashes of the ids that the file has for the catalogue's items.
     """
 
     item_keys: Array
     clock: Clock
-    roles: tuple[str, ...]
+    roles: tuple[Role, ...]
 
     def __call__(self, events: Events, users: pl.Series) -> Content:
         """The content of one shard's events. `users` are the file's ids for the shard's users."""
@@ -73,7 +75,9 @@ class Fingerprinter:
         columns = [places, self.item_keys.take(events.item)]
         if self.clock.ordered:
             columns.append(events.time * (10**9 // self.clock.per_second))
-        columns += [_hash_keys(events.column(role)) for role in self.roles]
+        columns += [
+            _hash_keys(events.column(role)) for role in self.roles if role.content != "times"
+        ]
         return Content(len(events), int(checksums(*columns).sum()))
 
 
@@ -96,11 +100,12 @@ def _inside_the_folder(path: str) -> str:
 
 
 def _with_no_guessed_label(data: DataOptions) -> DataOptions:
-    """Turns the guessing of a label off, unless the manifest names one.
+    """Turns the guessing of roles off, where the manifest names none.
 
-    Version 0.1.0 had no such role, so its fingerprints leave a column of labels out.
+    Version 0.1.0 had no labels, so its fingerprints leave such a column out.
     """
-    return data.model_copy(update={"label": data.label or NONE})
+    guessed = ("label", "request", "position", "propensity")
+    return data.model_copy(update={role: getattr(data, role) or NONE for role in guessed})
 
 
 Relative = Annotated[str, AfterValidator(_inside_the_folder)]

@@ -120,6 +120,8 @@ def _is_code(tables: Sequence[RawTable], column: str, options: DataOptions) -> b
     """
     if key_of(column) != "istest":
         return key_of(column) in _CODES
+    if "user" not in find_roles(tables[0], options):
+        return True
     sides = pl.concat(
         rows.select(user=pl.nth(0).cast(pl.String), side=pl.nth(1).cast(pl.String)).unique()
         for table in tables

@@ -105,10 +105,10 @@ def open_log_or_split(
     column = subset_column(tables, options)
     if column and not (as_log or column.doubt):
         subsets = column.divide(tables)
+        options = options.model_copy(update={"subset": reference_to(tables[0], column.name)})
         source = open_split(subsets, options, columns=columns, declared=declared(True))
         source = replace(
             source,
-            resolved=source.resolved | {"subset": reference_to(tables[0], column.name)},
             notes=[*source.notes, column.note],
             unread_columns=[name for name in source.unread_columns if name != column.name],
         )
