@@ -7,6 +7,7 @@ from splitaudit.about import __version__ as __version__
 from splitaudit.studies import STUDIES
 
 if TYPE_CHECKING:  # Type checkers run no code, so they need the names of `_HOMES` written out.
+    from splitaudit import testing as testing
     from splitaudit.api.report import init as init
     from splitaudit.api.report import report as report
     from splitaudit.api.split import split as split
@@ -54,6 +55,8 @@ if not TYPE_CHECKING:
     __all__ = list(_HOMES)
 
     def __getattr__(name: str) -> object:
+        if name == "testing":
+            return import_module(f"{__name__}.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

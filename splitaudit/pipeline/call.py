@@ -67,6 +67,7 @@ def with_shared_arguments(function: Callable[_P, _R]) -> Callable[_P, _R]:
 
     @wraps(function)
     def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        __tracebackhide__ = True  # From pytest, so that `assert_sound` fails at its caller.
         bound = whole.bind(*args, **kwargs)
         bound.apply_defaults()
         return function(*bound.args, **bound.kwargs)

@@ -48,6 +48,17 @@ def failure_lines(gate: Gate) -> list[str]:
     return [*_caution_lines(gate.audit), *lines]
 
 
+def assertion_lines(gate: Gate) -> Iterator[str]:
+    """What a failed `assert_sound` says: the verdict, and each failing alert with its fix."""
+    yield verdict_line(outcome.verdict_sentence(gate.audit), gate.audit.verdict)
+    for problem in gate.problems:
+        if gate.stops(problem.lead):
+            yield alert_line(problem.lead, outcome.problem_sentence(gate, problem))
+            yield fix_line(problem.lead)
+    yield from _caution_lines(gate.audit)
+    yield from read_lines([described(gate.audit)], ())
+
+
 def _caution_lines(audit: Audit) -> list[str]:
     """The warnings about the reading that no alert repeats, in the colour of a warning."""
     return [verdict_line(caution, "warning") for caution in audit.untold_cautions]
