@@ -74,7 +74,9 @@ class Flags:
     ] = None
     user: Annotated[str | None, _column("user", "user column")] = None
     item: Annotated[str | None, _column("item", "item column")] = None
-    time: Annotated[str | None, _column("time", "time column, or none")] = None
+    time: Annotated[
+        str | None, _column("time", "time column, several as year,month,day, or none")
+    ] = None
     label: Annotated[str | None, _column("label", "label column, or none")] = None
     train: Annotated[str | None, _subset("train", "training events")] = None
     validation: Annotated[str | None, _subset("validation", "validation targets")] = None

@@ -12,6 +12,7 @@ from splitaudit.options import Options
 TimeUnit = Literal["s", "ms", "us", "ns", "excel", "counter"]
 
 NONE = "none"
+PLUS = " + "
 MISSING = ("", "NA", "N/A", "NaN", "null", "NULL", "\\N")
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
@@ -50,6 +51,13 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str | int) else value
 
 
+def _joined(value: Any) -> Any:
+    """A list of columns as one name, such as `year + month + day`."""
+    if not isinstance(value, list | tuple):
+        return value
+    return value[0] if len(value) == 1 else PLUS.join(str(_valid_column(one)) for one in value)
+
+
 def _marker(value: object) -> object:
     """A marker of missing cells as text, though YAML read an unquoted `null` or `-1` as a value."""
     return "null" if value is None else str(value) if isinstance(value, int | float) else value
@@ -85,6 +93,9 @@ FormatName = Annotated[
     GetPydanticSchema(None, lambda *_: {"enum": _format_names(), "type": "string"}),
 ]
 Columns = Annotated[tuple[Column, ...], BeforeValidator(_listed)]
+JoinedColumns = Annotated[
+    Column, BeforeValidator(_joined, json_schema_input_type=int | str | list[int | str])
+]
 Marker = Annotated[str, BeforeValidator(_marker)]
 
 
@@ -93,8 +104,10 @@ class DataOptions(Options):
 
     user: Column | None = Field(None, description="The column of user ids, or with a label none.")
     item: Column | None = Field(None, description="The column of item ids, or with a label none.")
-    time: Column | None = Field(
-        None, description="The column of times, DAY + TIME for two, or none for file order."
+    time: JoinedColumns | None = Field(
+        None,
+        description="The column of times, several such as [year, month, day], or none for file "
+        "order.",
     )
     rating: Column | None = Field(None, description="The column of ratings, or none.")
     event: Column | None = Field(None, description="The column of event types, or none.")
@@ -141,6 +154,9 @@ class DataOptions(Options):
         "utf-8", description="The encoding of text files."
     )
     sheet: Column | None = Field(None, description="The sheet of a workbook, by name or number.")
+    table: Annotated[str, BeforeValidator(_marker)] | None = Field(
+        None, description="The table or view of a database, as NAME or SCHEMA.NAME."
+    )
     time_unit: Annotated[TimeUnit, _aliased({"µs": "us", "μs": "us"})] | None = Field(
         None, description="The unit of times that are numbers; excel is days, a counter is none."
     )

@@ -10,9 +10,10 @@ import polars as pl
 from splitaudit.data.schema import OPTIONAL, REQUIRED
 from splitaudit.errors import ChoiceError, InputError, did_you_mean
 from splitaudit.reading.cells import are_numbers, flags, has_decimals, mostly, numbers, tidied
-from splitaudit.reading.options import NONE, DataOptions
-from splitaudit.reading.tables import MIDNIGHT, PLUS, RawTable, key_of, words_of
+from splitaudit.reading.options import NONE, PLUS, DataOptions
+from splitaudit.reading.tables import RawTable, key_of, words_of
 from splitaudit.reading.times.inference import are_times_of_day, compact_format, looks_like_times
+from splitaudit.reading.times.joining import MIDNIGHT, calendar_columns
 
 _SESSION = "sessionid session sid sessionkey visitid usersession"
 
@@ -234,8 +235,10 @@ def find_column(table: RawTable, reference: int | str, asker: str) -> str:
     text = str(reference)
     if isinstance(reference, str) and text in table.columns:
         return text
-    if asker == "data.time" and text.count(PLUS) == 1:
-        return PLUS.join(find_column(table, half, asker) for half in text.split(PLUS))
+    parts = text.split(PLUS) if PLUS in text else re.split(r"\s*[+,]\s*", text)
+    alone = any(column.casefold() == text.casefold() for column in table.columns)
+    if asker == "data.time" and len(parts) > 1 and not alone:
+        return PLUS.join(find_column(table, part, asker) for part in parts)
     if text.isascii() and text.isdigit() and len(text) < 9:
         if not 1 <= int(text) <= len(table.columns):
             raise InputError(
@@ -256,8 +259,8 @@ def find_column(table: RawTable, reference: int | str, asker: str) -> str:
 
 def reference_to(table: RawTable, column: str) -> int | str:
     """How the config would name the column."""
-    if table.joined and column == table.columns[-1]:
-        return PLUS.join(str(reference_to(table, half)) for half in table.joined)
+    if column not in table.columns[: -1 if table.joined else None]:
+        return PLUS.join(str(reference_to(table, part)) for part in column.split(PLUS))
     named = table.header and column.lower() != NONE
     return column if named else table.columns.index(column) + 1
 
@@ -272,6 +275,8 @@ def _guess(table: RawTable, role: str, taken: Roles, options: DataOptions) -> st
         found = vaguely_named(table, role, free)
     if role in OPTIONAL:
         return _guess_optional(table, role, found, free, options)
+    if role == "time" and (calendar := _calendar_time(table, found, free)):
+        return calendar
     if role == "time" and len(found) == 1 and table.header:
         return _joined_time(table, found[0], free, options)
     if role == "item" and len(found) == 1:
@@ -370,6 +375,20 @@ def _are_event_words(cells: pl.Series) -> bool:
     return cells.dtype == pl.String and mostly(
         cells.str.to_lowercase().str.replace_all(r"[\W_]", "").str.contains(_EVENT_WORDS)
     )
+
+
+def _calendar_time(table: RawTable, named: Sequence[str], free: Sequence[str]) -> str | None:
+    """`year + month + day` and any finer units, if they spell dates and no other column does.
+
+    The columns that are `named` as times must be among them, as `date` may be the day of a month.
+    """
+    parts = calendar_columns(free)
+    if not (parts and set(named) <= set(parts)) or _time_like(table, free):
+        return None
+    if key_of(parts[-1]).endswith("time") and not are_times_of_day(table.sample(parts[-1], ())):
+        return None  # Numbers may as well be a duration.
+    name = PLUS.join(parts)
+    return name if looks_like_times(table.with_time(name).sample(name, ())) else None
 
 
 def _joined_time(table: RawTable, best: str, free: Sequence[str], options: DataOptions) -> str:
@@ -537,6 +556,9 @@ def _unknown_time_error(table: RawTable, times: Sequence[str], options: DataOpti
     )
     if likely and not any(map(looks_like_times, rows)):
         likely.append(NONE)
+    if parts := calendar_columns(table.columns, of_the_event=False):
+        likely = [PLUS.join(parts), *(column for column in likely if column not in parts)]
+        likely.sort(key=lambda column: column not in _time_like(table, times))
     choices = [{"time": column} for column in likely]
     return _choice_error(table, options, cause, choices, "Give --time a column, or none.")
 

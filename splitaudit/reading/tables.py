@@ -13,16 +13,14 @@ import polars as pl
 from splitaudit.data.schema import Padding
 from splitaudit.errors import InputError
 from splitaudit.reading.cells import tidied
-from splitaudit.reading.options import MISSING
+from splitaudit.reading.options import PLUS
+from splitaudit.reading.times.joining import joined_time
 
 MAX_COLUMNS = 10_000
 BATCH_ROWS = 1 << 20
 FIRST_ROWS = 10_000
 USUAL_ORDER = {"user": 1, "item": 2, "rating": 3, "time": 4}
 POLARS_FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
-PLUS = " + "
-# How a workbook pads a time of day, and a date, into a whole time.
-NO_DAY, MIDNIGHT = "1899-12-3[01] ", r"[ T]00:00(:00(\.0+)?)?$"
 
 Reader = Callable[[Sequence[str]], Iterator[pl.DataFrame]]
 
@@ -38,7 +36,7 @@ class RawTable:
         usual: The column number of each role, where the format or the publisher fixes it.
         read_first: Yields only the first rows, for guesses, where `read`'s first batch is large.
         read_quickly: As `read`, but may give the columns of its second argument as integers.
-        joined: The date and time-of-day columns that `with_time` has joined into the last column.
+        joined: The parts of a time that `with_time` has joined into the last column.
         history: The column of lists of items that precede each row's item, if rows have such.
         padding: What was left out of the lists of this table and of those opened with it.
     """
@@ -92,22 +90,22 @@ class RawTable:
         return (self.add_joined_time(rows)[column] for rows in batches)
 
     def with_time(self, name: str | None) -> "RawTable":
-        """The table with a column `DAY + TIME` added, if `name` asks to join two columns."""
+        """The table with a column `DAY + TIME` added, if `name` asks to join columns."""
         if name is None or name in self.columns:
             return self
         return replace(self, columns=(*self.columns, name), joined=tuple(name.split(PLUS)))
 
     def stored_columns(self, columns: Iterable[str]) -> list[str]:
-        """What to `read` for these columns: the two halves in place of a joined time."""
-        halves = {self.columns[-1]: self.joined} if self.joined else {}
-        return [*dict.fromkeys(half for c in columns for half in halves.get(c, (c,)))]
+        """What to `read` for these columns: its parts in place of a joined time."""
+        parts = {self.columns[-1]: self.joined} if self.joined else {}
+        return [*dict.fromkeys(part for c in columns for part in parts.get(c, (c,)))]
 
     def add_joined_time(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Stored rows with the joined time, if they have both halves of one."""
+        """Stored rows with the joined time, if they have all parts of one."""
         if not self.joined or not set(self.joined) <= set(rows.columns):
             return rows
-        day, clock = (_date_or_time_text(rows[half]) for half in self.joined)
-        return rows.with_columns((day + " " + clock).alias(self.columns[-1]))
+        times = joined_time([rows[part] for part in self.joined])
+        return rows.with_columns(times.alias(self.columns[-1]))
 
 
 def frame_table(name: str, frame: pl.LazyFrame, format: str | None = None) -> RawTable:
@@ -142,14 +140,6 @@ def refusing_damage(name: str, format: str | None) -> Iterator[None]:
         cause = re.sub(r"\S*[/\\]\S*", "...", str(error).partition("\n")[0])[:200]
         remedy = f"Check that it is a whole, undamaged {format} file." if format else ""
         raise InputError(f"{name} cannot be read: {cause}. {remedy}".strip()) from error
-
-
-def _date_or_time_text(cells: pl.Series) -> pl.Series:
-    """Dates alone or times of day alone as text, without the padding that a workbook adds."""
-    if cells.dtype == pl.Time:
-        return cells.dt.to_string("%T%.f")
-    text = (cells.dt.date() if cells.dtype == pl.Datetime else cells).cast(pl.String)
-    return tidied(text, MISSING).str.replace(f"^{NO_DAY}", "").str.replace(MIDNIGHT, "")
 
 
 def key_of(name: str) -> str:

@@ -12,8 +12,9 @@ from splitaudit.data.clock import Clock
 from splitaudit.errors import ChoiceError, InputError
 from splitaudit.reading.cells import BadCellError, are_numbers, mostly, numbers, tidied
 from splitaudit.reading.options import DataOptions, TimeUnit
-from splitaudit.reading.tables import FIRST_ROWS, NO_DAY, RawTable
+from splitaudit.reading.tables import FIRST_ROWS, RawTable
 from splitaudit.reading.times import parsing
+from splitaudit.reading.times.joining import NO_DAY
 from splitaudit.reading.times.parsing import DAY_ORDERS, UNIT_NAMES, DateText, DayOrder, TimeFormat
 
 _TIME_OF_DAY = rf"(?i)^({NO_DAY})?\d\d?:\d\d[\d:.,]*( ?[ap]m)?(Z|[+-]\d\d:?\d\d)?$"
