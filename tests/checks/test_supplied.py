@@ -164,6 +164,17 @@ def test_shared_sequences():
     assert twins("shared-sequences", under_new_ids(*sides), clean, "error").value > 0.5
 
 
+def test_chance_among_long_sequences_counts_every_prefix():
+    """Two of ten sequences share 22 items, so 6 of the 110 prefixes of 20 items or more recur."""
+    train = [[*range(100 * n, 100 * n + 30)] for n in range(10)]
+    train[1][:22] = train[0][:22]
+    sides = train, [train[5][:25], [*range(5000, 5025)]]
+    rows = ([(items[:-1], items[-1]) for items in side] for side in sides)
+    found = under_new_ids(*rows).check("shared-sequences")
+    assert (found.count, found.total) == (1, 2)
+    assert found.details["by_chance"] == pytest.approx(2 * 6 / 110)
+
+
 def test_few_targets_can_show_shared_sequences_but_not_rule_them_out():
     rows = prefixes([*histories(steady(300, lengths=(3, 9))).values()])
     assert under_new_ids(rows, rows[:40]).check("shared-sequences").status == "error"

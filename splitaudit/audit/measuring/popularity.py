@@ -1,7 +1,6 @@
 """How far two sets of events disagree on which items are popular, and how far chance would."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -43,26 +42,13 @@ _FOUND = WeakKeyDictionary[Holdout, Popularities]()
 def compare(holdout: Holdout) -> Popularities:
     """Holds the targets' items against train's. Two checks ask, so the answer is kept."""
     if holdout not in _FOUND:
-        known, new = users_by_item(holdout.train), users_by_item(holdout.target)
+        known, new = holdout.train.item_users, holdout.target.item_users
         distance, items = excess_distance(known, new), holdout.target.items
         a, b = (counts - counts.mean() for counts in (known[items], new[items]))
         correlation = float(a @ b / (math.sqrt((a @ a) * (b @ b)) or 1))
         own = drift(holdout) if distance else 0
         _FOUND[holdout] = Popularities(distance, own, correlation, int(new[known > 0].sum()))
     return _FOUND[holdout]
-
-
-def users_by_item(log: Profile, part: Callable[[Events], Events] | None = None) -> Array:
-    """How many users each item has, in all events or a part. One user's repeats are no trend."""
-    items, has_repeats = len(log.dataset.catalogue), log.user_repeats.values.any()
-    if not (part or has_repeats):
-        return log.log.item_counts
-
-    def count(events: Events) -> Scatter:
-        own = part(events) if part else events
-        return Scatter(np.add, items, own.item[~own.repeats] if has_repeats else own.item)
-
-    return log.log.summarise(count).dense
 
 
 def excess_distance(known: Array, new: Array, margin: float = _DEVIATIONS) -> float:
@@ -98,18 +84,30 @@ def drift(holdout: Holdout) -> float:
     its last stretch from its earlier part. Without any order of events it is 0.
     """
     train, own, held = holdout.train, holdout.train.log.span, holdout.target.log.span
-    cuts: list[tuple[Callable[[Events], Events], Callable[[Events], Events]]] = []
-    if holdout.clock.kind != "none":
-        cuts.append((lambda events: events - events.last, lambda events: events.last))
+    cuts = [_last_from_the_rest(train)] if holdout.clock.kind != "none" else []
     if own and held and not holdout.prepared.time_fault:
         ranks = [train.events // 2, max(train.events - holdout.target.events, 0)]
         middle, as_many = train.log.times_at(ranks)
         end = max(min(own.last - (held.last - own.last), as_many), middle) - 1
         start = end + min(max(held.first - own.last, 0), (own.last - end) // 2)
         if held.first >= middle or holdout.middle_times[0] >= own.last:
-            cuts.append((lambda e: e.between(None, end), lambda e: e.between(start, None)))
-    counts = ([users_by_item(train, part) for part in parts] for parts in cuts)
-    return max((excess_distance(early, late, margin=0) for early, late in counts), default=0)
+            early = train.users_by_item(lambda events: events.between(None, end))
+            cuts.append((early, train.users_by_item(lambda events: events.between(start, None))))
+    return max((excess_distance(early, late, margin=0) for early, late in cuts), default=0)
+
+
+def _last_from_the_rest(train: Profile) -> tuple[Array, Array]:
+    """How many users each item has before their last event, and how many end on it."""
+    items = len(train.dataset.catalogue)
+
+    def count(events: Events) -> tuple[Scatter, Scatter]:
+        last = events.last.item
+        times = events.count(events.item == events.spread(events.per_user(last, 0)))
+        is_new = times.take(events.users) == 1
+        return Scatter(np.add, items, last[is_new]), Scatter(np.add, items, last)
+
+    only_last, last = train.log.summarise(count)
+    return train.item_users - only_last.dense, last.dense
 
 
 def has_lowest_ids(holdout: Holdout) -> bool:

@@ -10,7 +10,7 @@ import polars as pl
 from splitaudit.audit.measuring.histograms import DAY, duration_marks
 from splitaudit.audit.measuring.shares import Flagged, Share
 from splitaudit.audit.measuring.traffic import Traffic, wall_clock
-from splitaudit.data.arrays import Array, Mask, lazy
+from splitaudit.data.arrays import Array, Mask, ascending, changes, lazy
 from splitaudit.data.events import Events
 from splitaudit.data.log import Log, Marginals, TimeCounts
 from splitaudit.data.schema import Padding, Role
@@ -210,6 +210,25 @@ class Profile:
     def user_repeats(self) -> ValueCounts:
         """How many users have each number of events on an item that they had before."""
         return self._survey.repeats
+
+    @lazy
+    def item_users(self) -> Array:
+        """How many users each item has, by its code."""
+        has_repeats = self.user_repeats.values.any()
+        return self.users_by_item(lambda events: events) if has_repeats else self.log.item_counts
+
+    def users_by_item(self, part: Callable[[Events], Events]) -> Array:
+        """As `item_users`, in a part of the events."""
+        items, has_repeats = len(self.dataset.catalogue), self.user_repeats.values.any()
+
+        def count(events: Events) -> Scatter:
+            own = part(events)
+            if not has_repeats:
+                return Scatter(np.add, items, own.item)
+            pairs = ascending(own.spread((np.cumsum(own.present) - 1) * items) + own.item)
+            return Scatter(np.add, items, (pairs[changes(pairs)] % items).astype(np.int64))
+
+        return self.log.summarise(count).dense
 
     @lazy
     def gaps(self) -> Distribution:

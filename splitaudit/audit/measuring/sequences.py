@@ -1,12 +1,14 @@
 """Finds the targets that train has under another user's id, after the very same items."""
 
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from splitaudit.audit.measuring.holdout import Holdout
+from splitaudit.audit.measuring.profile import Profile
 from splitaudit.audit.measuring.shares import Flagged, Share
-from splitaudit.data.arrays import Array, KeySet, Mask, among, recurring
+from splitaudit.data.arrays import Array, KeySet, Mask, among, recurring, runs
 from splitaudit.data.events import Events
 from splitaudit.data.hashing import checksums
 from splitaudit.data.split import INPUT
@@ -16,6 +18,7 @@ from splitaudit.data.target_rules import HoldoutEvents
 _SHORTEST, _LONGEST = 2, 20  # Prefixes beyond the longest share one rate of recurrence.
 _COMMON = 0.25
 _SAMPLED_EVENTS = 2_000_000
+_RATES = WeakKeyDictionary[Profile, Array]()
 
 
 class SharedPrefixes(NamedTuple):
@@ -30,7 +33,9 @@ def shared_prefixes(holdout: Holdout) -> SharedPrefixes:
 
     It leaves out the lengths at which train's own sequences commonly begin alike.
     """
-    rates, given = _recurrence(holdout), INPUT[holdout.name]
+    if holdout.train not in _RATES:  # The validation and the test mostly share their train.
+        _RATES[holdout.train] = _recurrence(holdout.train)
+    rates, given = _RATES[holdout.train], INPUT[holdout.name]
     trained_on = holdout.intent.train_of(holdout.name)
     is_telling = (rates < _COMMON) & (np.arange(len(rates)) >= _SHORTEST)
 
@@ -47,18 +52,28 @@ def shared_prefixes(holdout: Holdout) -> SharedPrefixes:
         keep = is_telling.take(lengths) & ~is_own
         return target.where(keep), hashes[keep], lengths[keep]
 
-    def asked_for(target: Events) -> tuple[ValueCounts, Scatter]:
+    def asked_for(target: Events) -> tuple[ValueCounts, Scatter, ValueCounts]:
         _, hashes, lengths = sequences(target)
-        return ValueCounts.of(hashes), Scatter(np.add, len(rates), lengths)
+        both = HoldoutEvents(Events.named(target.shard, given), target).both
+        openings = _openings(both, _SHORTEST)[target.present]
+        return (
+            ValueCounts.of(hashes),
+            Scatter(np.add, len(rates), lengths),
+            ValueCounts.of(openings),
+        )
 
-    hashes, lengths = holdout.target.log.summarise(asked_for)
+    hashes, lengths, openings = holdout.target.log.summarise(asked_for)
     if not hashes.total:
         return SharedPrefixes(Share(0, 0), 0)
-    asked = KeySet(hashes.values)
-    in_train = holdout.train.log.summarise(
-        lambda events: Scatter(np.add, len(asked.keys), asked.found_in(_prefix_hashes(events)))
-    )
-    known = KeySet(asked.keys[in_train.dense > 0])
+    asked, opened = KeySet(hashes.values), KeySet(openings.values)
+
+    def found(train: Events) -> Scatter:
+        alike = train.of_users(opened.may_hold(_openings(train, _SHORTEST)))
+        return Scatter(np.add, len(asked.keys), asked.found_in(_prefix_hashes(alike)))
+
+    known = KeySet(asked.keys[holdout.train.log.summarise(found).dense > 0])
+    if not len(known.keys):
+        return SharedPrefixes(Share(0, hashes.total), float(lengths.dense @ rates))
 
     def flagged(target: Events) -> Flagged:
         compared, hashes, _ = sequences(target)
@@ -68,32 +83,58 @@ def shared_prefixes(holdout: Holdout) -> SharedPrefixes:
     return SharedPrefixes(share, float(lengths.dense @ rates))
 
 
-def _recurrence(holdout: Holdout) -> Array:
+def _recurrence(train: Profile) -> Array:
     """By length, the share of train's sequences that begin as another of them does.
 
     A sequence that begins a longer one may be a prefix of the same session. So it is the greater
     share of two: among those that begin no other, and among whole sequences that are equal.
-    A large train is sampled by first item, which keeps those that begin alike together.
+    A large train is sampled by first item, which keeps those that begin alike together, and long
+    prefixes are hashed only where a second sequence has the same opening.
     """
-    one_in = holdout.train.events // _SAMPLED_EVENTS + 1
+    one_in = np.uint64(train.events // _SAMPLED_EVENTS + 1)
 
-    def sample(events: Events) -> list[tuple[Array, Array, Array]]:
-        drawn = checksums(events.first.item) % np.uint64(one_in) == 0
-        events = events.of_users(events.per_user(drawn, False))
-        hashes = _prefix_hashes(events)
-        whole = events.spread(events.per_user(hashes.take(events.ends), 0))
-        return [(hashes, whole, _lengths(events))]
+    def drawn(events: Events) -> Events:
+        return events.of_users(events.per_user(checksums(events.first.item) % one_in == 0, False))
 
-    parts = holdout.train.log.summarise(sample)
+    def openings(events: Events) -> list[Array]:
+        own = drawn(events)
+        return [_openings(own, _LONGEST)[own.lengths >= _LONGEST]]
+
+    every = np.concatenate(train.log.summarise(openings))
+    shared = KeySet(every.take(recurring(every)))
+
+    def sample(events: Events) -> tuple[list[tuple[Array, Array, Array]], int]:
+        """The prefixes, and how many are left out as unique because their opening is."""
+        own = drawn(events)
+        is_shared = shared.holds(_openings(own, _LONGEST))
+        kept = _heads(own, np.where(is_shared, own.lengths, _LONGEST))
+        hashes = _prefix_hashes(kept)
+        whole = kept.spread(kept.per_user(hashes.take(kept.ends), 0))
+        return [(hashes, whole, _lengths(kept))], len(own) - len(kept)
+
+    parts, left_out = train.log.summarise(sample)
     hashes, whole, lengths = map(np.concatenate, zip(*parts, strict=True))
 
-    def share_again(chosen: Mask) -> Array:
+    def share_again(chosen: Mask, unique: int = 0) -> Array:
         own = lengths[chosen]
         again = np.bincount(own.take(recurring(hashes[chosen])), minlength=_LONGEST + 1)
-        return np.asarray(again / np.bincount(own, minlength=_LONGEST + 1).clip(1))
+        totals = np.bincount(own, minlength=_LONGEST + 1)
+        totals[_LONGEST] += unique
+        return np.asarray(again / totals.clip(1))
 
-    is_longest = ~KeySet(hashes[hashes != whole]).holds(whole)
-    return np.asarray(np.maximum(share_again(is_longest), share_again(hashes == whole)))
+    is_longest = ~among(whole, hashes[hashes != whole])
+    return np.asarray(np.maximum(share_again(is_longest, left_out), share_again(hashes == whole)))
+
+
+def _heads(events: Events, most: Array | int) -> Events:
+    """Each user's first events, up to a number for all or for each."""
+    return events.take(runs(events.bounds[:-1], np.minimum(events.lengths, most)))
+
+
+def _openings(events: Events, length: int) -> Array:
+    """Per user, a hash of their first items, up to this many."""
+    heads = _heads(events, length)
+    return heads.per_user(_prefix_hashes(heads).take(heads.ends), 0)
 
 
 def _lengths(events: Events) -> Array:
