@@ -8,13 +8,12 @@ It takes the cheapest way that fits:
 """
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from splitaudit.data.arrays import Array, changes, distinct, positions
 from splitaudit.data.hashing import splitmix64
-from splitaudit.dating.graphs import UNMATCHED, Graph, Hashes, Matching
+from splitaudit.dating.graphs import UNMATCHED, Graph, Hashes, Matching, in_threads
 
 Ids = tuple[Array, Array]
 """For each user and each item of the split, the log's that has the same id, or `UNMATCHED`."""
@@ -30,7 +29,7 @@ def match(split: Graph, log: Graph, ids: Ids, may_be_new: Sequence[bool]) -> Mat
 
     `may_be_new` says of the users' ids, and of the items', whether they look like an encoder's.
     """
-    users, items, pairs = (np.full(size, UNMATCHED) for size in (*split.shape, len(split)))
+    users, items, pairs = (np.full(size, UNMATCHED, np.int32) for size in (*split.shape, len(split)))
     best = Matching(users, items, pairs)
     for found in _attempts(split, log, ids, may_be_new):
         best = max(best, found, key=lambda matching: matching.share)
@@ -59,10 +58,11 @@ def _attempts(split: Graph, log: Graph, ids: Ids, may_be_new: Sequence[bool]) ->
 
 def _is_no_accident(found: Matching, split: Graph, log: Graph) -> bool:
     """Whether the log lacks far fewer pairs of matched users and items than of shuffled ones."""
-    user, item = found.users.take(split.user), found.items.take(split.item)
+    some = slice(None, None, len(split) // (10 * _SAMPLE) + 1)
+    user, item = found.users.take(split.user[some]), found.items.take(split.item[some])
     both = np.flatnonzero((user != UNMATCHED) & (item != UNMATCHED))
     shuffled = log.find(user[both], np.roll(item[both], len(both) // 2))
-    return bool(20 * np.sum(found.pairs[both] == UNMATCHED) < np.sum(shuffled == UNMATCHED))
+    return bool(20 * np.sum(found.pairs[some][both] == UNMATCHED) < np.sum(shuffled == UNMATCHED))
 
 
 def _deduced(split: Graph, log: Graph, ids: Ids) -> Iterator[Matching]:
@@ -120,16 +120,15 @@ def _by_hashes(split: Graph, log: Graph) -> Matching | None:
     if len(split) != len(log):
         return None
     graphs, classes = (split, log), 0
-    with ThreadPoolExecutor(2) as pool:
-        hashes = [*pool.map(Graph.first_hashes, graphs)]
-        for _ in range(_MOST_ROUNDS):
-            own, theirs = map(_sorted, graphs, hashes)
-            if not np.array_equal(own, theirs):
-                return None
-            before, classes = classes, int(np.count_nonzero(changes(own)))
-            if classes in (before, len(own)):
-                break
-            hashes = [*pool.map(Graph.refined, graphs, hashes)]
+    hashes = in_threads(Graph.first_hashes, graphs)
+    for _ in range(_MOST_ROUNDS):
+        own, theirs = in_threads(_sorted, graphs, hashes)
+        if not np.array_equal(own, theirs):
+            return None
+        before, classes = classes, int(np.count_nonzero(changes(own)))
+        if classes in (before, len(own)):
+            break
+        hashes = in_threads(Graph.refined, graphs, hashes)
     users, items = _unique_matches(split, log, hashes[0], hashes[1], least_degree=1)
     found = Matching.of(split, log, users, items)
     if (missed := np.flatnonzero(found.pairs == UNMATCHED)).size:
@@ -152,12 +151,14 @@ def _unique_matches(
 
     def alone(hashes: Array, degree: Array) -> Array:
         at = np.flatnonzero(degree >= least_degree)
-        _, first, counts = np.unique(hashes.take(at), return_index=True, return_counts=True)
-        return np.asarray(at[first[counts == 1]])
+        at = at.take(np.argsort(hashes.take(at)))
+        opens = changes(hashes.take(at))
+        return np.asarray(at[opens & np.roll(opens, -1)])
 
     found = []
     for side in (0, 1):
-        left, right = alone(own[side], split.degrees[side]), alone(theirs[side], log.degrees[side])
+        degrees = split.degrees[side], log.degrees[side]
+        left, right = in_threads(alone, (own[side], theirs[side]), degrees)
         at = positions(own[side].take(left), theirs[side].take(right))
         found.append(np.full(split.shape[side], UNMATCHED))
         found[side][left[at >= 0]] = right.take(at[at >= 0])
@@ -173,7 +174,8 @@ def _likely(split: Graph, log: Graph) -> Ids:
         np.add.at(items, graph.item, first[0].take(graph.user) << 1)
         return graph.refined(first)[0], items
 
-    return _unique_matches(split, log, hashes(split), hashes(log), least_degree=4)
+    own, theirs = in_threads(hashes, (split, log))
+    return _unique_matches(split, log, own, theirs, least_degree=4)
 
 
 def _by_popular_items(split: Graph, log: Graph, count: int) -> Array:
@@ -185,7 +187,8 @@ def _by_popular_items(split: Graph, log: Graph, count: int) -> Array:
         items[popular] = splitmix64(np.arange(1, len(popular) + 1))
         return graph.refined((users, items))
 
-    return _unique_matches(split, log, hashes(split), hashes(log), least_degree=4)[0]
+    own, theirs = in_threads(hashes, (split, log))
+    return _unique_matches(split, log, own, theirs, least_degree=4)[0]
 
 
 def _most_popular(graph: Graph, count: int) -> Array:

@@ -17,11 +17,9 @@ from splitaudit.data.arrays import (
     Array,
     Mask,
     among,
-    bounds_of,
     changes,
     distinct,
     positions,
-    runs,
     stable_order,
 )
 from splitaudit.data.clock import Clock
@@ -41,6 +39,9 @@ from splitaudit.preprocessing.core import Core
 from splitaudit.preprocessing.step import Prepared
 from splitaudit.progress import announce
 from splitaudit.results import Subset
+
+Batches = Sequence[Sequence[pl.DataFrame]]
+"""The rows of each part of a source."""
 
 _LEAST_FOUND = 0.5
 _HOW = {
@@ -62,18 +63,32 @@ class DatedSplit(NamedTuple):
 def date_split(split: Source, prepared: Prepared, engine: Engine) -> DatedSplit:
     """Gives the split's rows the times of the prepared log, or refuses a log that is not theirs."""
     announce("Dating the split")
+    batches = [[*filter(len, part.batches())] for part in split.parts]
+    # The graphs are freed when this returns, before the split is loaded.
+    time, dating, notes, cautions = _date_rows(split, batches, prepared)
+    everything, whole = _load(split, batches, time, engine), prepared.raw.dataset
+    dataset = replace(everything.dataset, clock=whole.clock, span=whole.span, dating=dating)
+    return DatedSplit(Log(everything.shards, dataset), notes, cautions)
+
+
+def _date_rows(
+    split: Source, batches: Batches, prepared: Prepared
+) -> tuple[Array, Dating, list[str], list[str]]:
+    """A time for each of the split's rows, how they came by it, and the notes and cautions."""
     with ThreadPoolExecutor(1) as pool:
-        reading = pool.submit(_SplitPairs.of, split)
+        reading = pool.submit(_SplitPairs.of, split, batches)
         log, own = _LogPairs.of(prepared.log), reading.result()
     ids = positions(own.users.keys, log.user_keys), positions(own.items.keys, log.item_keys)
     matching = match(own.graph, log.graph, ids, [*map(_look_encoded, (own.users, own.items))])
     if matching.share < _LEAST_FOUND:
         raise _not_its_log(own.graph, log.graph, prepared, matching.share)
 
-    # `UNMATCHED` takes the last entry.
-    firsts, counts = np.append(log.bounds[:-1], UNMATCHED), np.append(np.diff(log.bounds), 0)
-    first, count = (v.astype(np.int32)[matching.pairs].take(own.pair) for v in (firsts, counts))
-    repeats = np.delete(counts, matching.pairs).max(initial=0) > 1
+    pair = matching.pairs[own.pair]
+    first, count = log.bounds[pair], log.bounds[1:][pair]
+    count -= first
+    first[pair == UNMATCHED], count[pair == UNMATCHED] = UNMATCHED, 0
+    spare = np.delete(np.arange(len(log.graph), dtype=np.int32), matching.pairs[matching.pairs >= 0])
+    repeats = (log.bounds[spare + 1] - log.bounds[spare] > 1).any()
     alike = not (split.schema.optional_roles or split.schema.declared)
     rows = SplitRows(
         own.user,
@@ -82,13 +97,13 @@ def date_split(split: Source, prepared: Prepared, engine: Engine) -> DatedSplit:
         count,
         own.position,
         alike,
-        _twins(own, log, matching),
+        _twins(own, log, matching, spare),
         bool(repeats),
     )
     dater = Dater(rows, log.time, [*own.folds.values()])
 
     kept = keeps_ids(matching.users, ids[0]), keeps_ids(matching.items, ids[1])
-    absent = _absent(own.graph, matching, ids, kept, log, prepared).take(own.pair)
+    absent = _absent(own.graph, matching, ids, kept, log, prepared)[own.pair]
     used = {n: _events_used(fold, rows, dater, absent, log) for n, fold in own.folds.items()}
     rows_used = {
         number: {name: log.rows_of(dater.event[at.start : at.stop]) for name, at in fold.items()}
@@ -96,10 +111,7 @@ def date_split(split: Source, prepared: Prepared, engine: Engine) -> DatedSplit:
         if used[number] < len(log.time)
     }
     dating = Dating(own.by_row(~dater.dated), own.by_row(absent), used, not all(kept), rows_used)
-    everything = _load(split, own, own.by_row(dater.time), engine)
-    whole = prepared.raw.dataset
-    dataset = replace(everything.dataset, clock=whole.clock, span=whole.span, dating=dating)
-    return DatedSplit(Log(everything.shards, dataset), *_notes(dater.dated, own.usable, _HOW[kept]))
+    return own.by_row(dater.time), dating, *_notes(dater.dated, own.usable, _HOW[kept])
 
 
 @dataclass(frozen=True)
@@ -122,24 +134,21 @@ class _LogPairs:
             return events.shard["user_key"], events.lengths, item, time, row
 
         keys, lengths, item, time, row = map(np.concatenate, zip(*log.each(by_item), strict=True))
-        users = np.argsort(keys)  # An order that does not depend on the shards.
-        at = runs(bounds_of(lengths).take(users), lengths.take(users))
-        user = np.repeat(np.arange(len(users), dtype=np.int32), lengths.take(users))
+        user = np.repeat(np.arange(len(keys), dtype=np.int32), lengths)
         items = log.dataset.catalogue.keys
-        graph, opens = Graph.of(user, item.take(at), (len(users), len(items)))
-        bounds = np.flatnonzero(np.append(opens, True))
-        return _LogPairs(graph, bounds, time.take(at), row.take(at), keys.take(users), items)
+        graph, opens = Graph.of(user, item, (len(keys), len(items)))
+        bounds = np.arange(len(time) + 1, dtype=np.int32)[np.append(opens, True)]
+        return _LogPairs(graph, bounds, time, row, keys, items)
 
     def rows_of(self, events: Array) -> Array:
         """The positions in the log's files of those events that were matched, in file order."""
-        return distinct(self.row.take(events[events != UNMATCHED]))
+        return distinct(self.row[events[events != UNMATCHED]])
 
 
 @dataclass(frozen=True)
 class _SplitPairs:
-    """Each part's `batches`, and the `usable` rows of them all as codes and pairs of a graph."""
+    """A split's `usable` rows, those with both ids: their codes, and their `pair` in the graph."""
 
-    batches: Sequence[Sequence[pl.DataFrame]]
     usable: Mask
     folds: dict[int | None, Fold]
     users: Catalogue
@@ -151,8 +160,7 @@ class _SplitPairs:
     pair: Array
 
     @staticmethod
-    def of(split: Source) -> "_SplitPairs":
-        batches = [[*filter(len, part.batches())] for part in split.parts]
+    def of(split: Source, batches: Batches) -> "_SplitPairs":
         every = [batch for own in batches for batch in own]
         names = ["user", "item", *(["time"] if all("time" in batch for batch in every) else [])]
         rows = pl.concat((batch.select(names) for batch in every), how="vertical_relaxed")
@@ -176,7 +184,7 @@ class _SplitPairs:
         if position is not None and split.clock.ordered and _shares_steps(user, item, position):
             position = None
         folds = _folds(split.parts, [sum(map(len, own)) for own in batches], usable)
-        return _SplitPairs(batches, usable, folds, users, items, user, item, position, graph, pair)
+        return _SplitPairs(usable, folds, users, items, user, item, position, graph, pair)
 
     def by_row(self, values: Array) -> Array:
         """The usable rows' values among zeros for the other rows."""
@@ -210,13 +218,12 @@ def _folds(parts: Sequence[Part], rows: Sequence[int], usable: Mask) -> dict[int
     return {**folds}
 
 
-def _twins(own: _SplitPairs, log: _LogPairs, matching: Matching) -> Twins:
+def _twins(own: _SplitPairs, log: _LogPairs, matching: Matching, pairs: Array) -> Twins:
     """Where the graphs are alike, an unmatched row is one of the events with the same hashes."""
-    at = np.flatnonzero((matching.pairs == UNMATCHED).take(own.pair))
+    at = np.flatnonzero((matching.pairs == UNMATCHED)[own.pair])
     if not (matching.hashes and len(at)):
         return Twins(at[:0], at[:0], at[:0])
     (users, items), (log_users, log_items) = matching.hashes
-    pairs = np.delete(np.arange(len(log.graph)), matching.pairs[matching.pairs != UNMATCHED])
     keys = checksums(log_users[log.graph.user[pairs]], log_items[log.graph.item[pairs]])
     order = np.argsort(keys)
     pairs, starts = pairs[order], np.flatnonzero(changes(keys[order]))
@@ -267,10 +274,10 @@ def _events_used(fold: Fold, rows: SplitRows, dater: Dater, absent: Mask, log: _
     return min(int(np.count_nonzero(used[:-1])) + len(unmatched) + len(only_inputs), len(log.time))
 
 
-def _load(split: Source, own: _SplitPairs, time: Array, engine: Engine) -> Log:
+def _load(split: Source, all_batches: Batches, time: Array, engine: Engine) -> Log:
     """Loads the split's rows with these times. They pass for a counter, so that none is scaled."""
     parts, start = [], 0
-    for part, batches in zip(split.parts, own.batches, strict=True):
+    for part, batches in zip(split.parts, all_batches, strict=True):
         rows = sum(map(len, batches))
         dated: Callable[[], Iterator[pl.DataFrame]] = partial(_with_times, batches, time[start:])
         parts.append(replace(part, rows=rows, batches=dated))

@@ -6,13 +6,14 @@ that it still counts: early in train and inputs, and late in targets, where it c
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from splitaudit.data.arrays import Array, Mask, changes, stable_order
+from splitaudit.data.arrays import Array, Mask, bounds_of, changes, stable_order
 from splitaudit.data.split import INPUT, TARGET
-from splitaudit.dating.graphs import UNMATCHED, pair_keys
+from splitaudit.dating.graphs import UNMATCHED, blocks, in_threads, pair_keys
 from splitaudit.results import Subset
 
 Fold = Mapping[Subset, range]
@@ -58,6 +59,7 @@ class Dater:
 
     def __init__(self, rows: SplitRows, times: Array, folds: Sequence[Fold]) -> None:
         self._rows, self._times = rows, times
+        self._groups: list[Array] | None = None
         self.event, self.dated = rows.first.copy(), rows.count == 1
         several = np.flatnonzero(rows.count > 1)
         first, last = rows.first[several], rows.first[several] + rows.count[several] - 1
@@ -97,19 +99,37 @@ class Dater:
         rows, open_rows = self._rows, _indices(subsets, ~(self.dated | self._placed))
         if not len(open_rows):
             return
-        at = _indices(subsets)
-        keys = [] if rows.position is None else [self._step(at)]
-        at = at.take(stable_order(rows.user.take(at), *keys))
-        user = rows.user.take(at)
-        in_order = self._in_time_order(at, user, subsets)
-        at = at[_of_users(user, rows.user[open_rows])]
+        groups = self._by_user(subsets)
+        forward, across, back = np.sum(in_threads(partial(self._steps_in_time, subsets), groups), 0)
+        # The order from one subset to the next is the very thing in doubt, so it needs evidence too.
+        in_order = not back and forward >= _EVIDENCE and (len(subsets) == 1 or across >= _EVIDENCE)
+        if in_order or (len(subsets) == 1 and rows.alike):
+            is_open = np.bincount(rows.user[open_rows], minlength=rows.user.max() + 1) > 0
+            in_threads(partial(self._settle_users, is_open, in_order), groups)
+
+    def _by_user(self, subsets: Sequence[range]) -> list[Array]:
+        """The subsets' rows, sorted by user and step, in groups of whole users."""
+        rows = self._rows
+        if self._groups is None:
+            order = stable_order(rows.user, *([] if rows.position is None else [rows.position]))
+            lengths = np.bincount(rows.user)
+            starts = bounds_of(lengths)[[block.start for block in blocks(lengths)]]
+            self._groups = np.split(order, starts[1:])
+
+        def of_subsets(at: Array) -> Array:
+            at = np.concatenate([at[(at >= own.start) & (at < own.stop)] for own in subsets])
+            keys = [] if rows.position is None else [self._step(at)]
+            return at.take(stable_order(rows.user.take(at), *keys))
+
+        return in_threads(of_subsets, self._groups)
+
+    def _settle_users(self, is_open: Mask, in_order: bool, at: Array) -> None:
+        """`_settle` for one group of users, of whom those with an undated row are open."""
+        at = at[is_open.take(self._rows.user.take(at))]
         earliest, latest = self._ranges(at)
         fits = (earliest <= latest) & (earliest != UNMATCHED)
         at, earliest, latest = at[fits], earliest[fits], latest[fits]
-        if in_order:
-            certain = self._narrow(at, earliest, latest)
-        else:
-            certain = (earliest == latest) & (len(subsets) == 1 and rows.alike)
+        certain = self._narrow(at, earliest, latest) if in_order else earliest == latest
         new = np.flatnonzero(certain & ~self.dated.take(at))
         self.event[at[new]] = earliest[new]
         self.dated[at[new]] = self._placed[at[new]] = True
@@ -123,21 +143,21 @@ class Dater:
         latest[several] += count[several] - events + rank
         return earliest, latest
 
-    def _in_time_order(self, at: Array, user: Array, subsets: Sequence[range]) -> bool:
-        """Whether the rows that need no order to be dated show each user's to be in time order.
+    def _steps_in_time(self, subsets: Sequence[range], at: Array) -> list[int]:
+        """Evidence on whether rows are in time order, from those that are dated without it.
 
-        Across subsets that is the very thing in doubt, so it needs evidence of its own.
+        It counts the steps from a user's row to their next that go forward in time within a
+        subset, those that go forward from one subset to another, and those that go back.
         """
-        known = self._known.take(at)
+        known, user = self._known.take(at), self._rows.user.take(at)
         if self._rows.position is not None:  # An input repeats events of train.
             known &= changes(user, self._rows.item[at], self._step(at))
         at, same_user = at[known], ~changes(user[known])[1:]
         steps = np.diff(self._times.take(self._rows.first.take(at)))
         crosses = changes(*(at < rows.stop for rows in subsets))[1:]
         forward = (steps > 0) & same_user
-        counts = [forward & ~crosses, *([forward & crosses] if len(subsets) > 1 else [])]
-        enough = all(np.count_nonzero(own) >= _EVIDENCE for own in counts)
-        return enough and not ((steps < 0) & same_user).any()
+        kinds = forward & ~crosses, forward & crosses, (steps < 0) & same_user
+        return [int(np.count_nonzero(kind)) for kind in kinds]
 
     def _narrow(self, at: Array, earliest: Array, latest: Array) -> Mask:
         """Raises `earliest` as far as each user's time order requires. Says which rows it settles.
@@ -171,6 +191,8 @@ class Dater:
         rows, taken = self._rows, np.zeros(len(self._times), dtype=bool)
         taken[self.event[at[self._placed[at]]]] = True
         at = at[~self._placed[at]]
+        if not len(at):
+            return
         at = at[np.argsort(self._step(at), kind="stable")]
         first, free = rows.first[at], np.flatnonzero(~taken)
         rank, events = _ranks(first, self._step(at))
@@ -186,24 +208,31 @@ class Dater:
         """Gives a time to the rows for which the log suggests none."""
         rows, time = self._rows, self.time
 
-        def divided(*names: Subset) -> tuple[Array, Array]:
-            subsets = [fold[name] for name in names if name in fold]
-            return _indices(subsets, self._timed), _indices(subsets, ~self._timed)
+        def divided(*names: Subset) -> tuple[Mask, Array]:
+            """Which rows are of these subsets and have a time, and the subsets' other rows."""
+            inside = np.zeros(len(time), dtype=bool)
+            for own in (fold[name] for name in names if name in fold):
+                inside[own.start : own.stop] = True
+            return inside & self._timed, np.flatnonzero(inside & ~self._timed)
 
-        def first_time_of_user(known: Array, asking: Array) -> Array:
+        def first_time_of_user(known: Mask, asking: Array) -> Array:
             firsts = np.full(rows.user.max() + 1, np.iinfo(np.int64).max)
-            np.minimum.at(firsts, rows.user[known], time[known])
+            if len(asking):
+                np.minimum.at(firsts, rows.user[known], time[known])
             return firsts[rows.user[asking]]
 
+        def newest(known: Mask, least: int) -> int:
+            return int(time.max(where=known, initial=least))
+
         past, lost = divided("train", "validation_train", *INPUT.values())
-        train = time[divided("train")[0]]
-        start = time[past].min() if len(past) else self._times.min()
-        own = first_time_of_user(past, lost) if len(lost) else lost
-        time[lost] = np.where(own <= train.max(initial=start), own, start)
+        start = time.min(where=past, initial=time.max()) if past.any() else self._times.min()
+        end = newest(divided("train")[0], start)
+        own = first_time_of_user(past, lost)
+        time[lost] = np.where(own <= end, own, start)
         (validation, lost), (test, lost_tests) = (divided(name) for name in TARGET.values())
-        time[lost] = end = max(train.max(initial=start), time[validation].max(initial=start))
-        time[lost_tests] = max(time[test].max(initial=end), time[past].max(initial=end))
-        undated = np.append(lost, validation[~self.dated[validation]])
+        time[lost] = end = newest(validation, end)
+        time[lost_tests] = newest(test | past, end)
+        undated = np.append(lost, np.flatnonzero(validation & ~self.dated))
         time[undated] = np.minimum(time[undated], first_time_of_user(test, undated))
         for names in () if rows.may_repeat else self._chains(fold):  # A pair that recurs is a copy.
             lost = _indices([fold[name] for name in names], rows.count == 0)
@@ -212,12 +241,9 @@ class Dater:
             time[lost] = time[lost[firsts[pair]]]
 
 
-def _indices(subsets: Sequence[range], mask: Mask | None = None) -> Array:
-    """The rows of these subsets: all, or those that the mask flags."""
-    each = (
-        np.arange(start, stop) if mask is None else start + np.flatnonzero(mask[start:stop])
-        for start, stop in ((rows.start, rows.stop) for rows in subsets)
-    )
+def _indices(subsets: Sequence[range], mask: Mask) -> Array:
+    """The rows of these subsets that the mask flags."""
+    each = (rows.start + np.flatnonzero(mask[rows.start : rows.stop]) for rows in subsets)
     return np.concatenate([np.arange(0), *each])
 
 
