@@ -109,17 +109,19 @@ class ItemsSeen:
 class Dating:
     """What came of dating a supplied split from the full log. The masks are by row position.
 
-    `undated` rows have a stand-in for a time, and `absent` ones are certainly not in the log.
+    `undated` rows have a stand-in for a time, and `absent` ones are certainly not in the log. The
+    prepared log has too few events for the `surplus` rows, so nothing limits their times.
     `events_used` counts, by fold, the prepared log's events that some subset has. With
-    `renumbered`, the log has other ids for the users, the items or both. `rows_used` has, for each
-    fold that leaves some of the log out, the positions of the log's rows that each subset has.
+    `renumbered`, the log has other ids for the users, the items or both. `rows_used` marks, for
+    each fold that leaves some of the log out, the log's rows that each subset has.
     """
 
     undated: Mask
     absent: Mask
+    surplus: Mask
     events_used: Mapping[int | None, int]
     renumbered: bool
-    rows_used: Mapping[int | None, Mapping[Subset, Array]]
+    rows_used: Mapping[int | None, Mapping[Subset, Mask]]
 
 
 @dataclass(frozen=True)

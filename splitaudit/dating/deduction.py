@@ -3,6 +3,9 @@
 A user of the split is a user of the log who has all their matched items. If the log has only one
 such user, apart from those already taken, the match is certain. The same holds for items, so
 matches spread from a few seeds. Each turn starts afresh, so that a wrong seed does not last.
+
+One code serves both directions: a *row* is a user and its *neighbours* are its items, or the
+reverse. One row *contains* another if it has all of the other's matched neighbours.
 """
 
 from collections.abc import Iterator
@@ -71,7 +74,7 @@ class Deducer:
         return Matching.of(self._split, self._log, users, items)
 
     def improved(self, items: Array) -> Array:
-        """More and better guesses for the items, from a few of which some may be wrong."""
+        """Turns a few guesses for the items, some perhaps wrong, into more and better ones."""
         for _ in range(4):
             users = _most_similar(self._neighbours(0, items), self._theirs[0], items)
             items = _most_similar(self._neighbours(1, users), self._theirs[1], users)
@@ -97,7 +100,9 @@ def _deduced(own: csr_array, log: _LogRows) -> Array:
         matched[waiting[row]] = free[other]
         if len(row) <= _NEGLIGIBLE * np.sum(matched != UNMATCHED) or len(row) == len(waiting):
             break
-        left, untaken = (np.delete(np.arange(len(a)), b) for a, b in ((waiting, row), (free, other)))
+        left, untaken = (
+            np.delete(np.arange(len(a)), b) for a, b in ((waiting, row), (free, other))
+        )
         waiting, free = waiting[left], free[untaken]
         own, log = own[left], _LogRows(log.rows[untaken])
     return matched
@@ -114,7 +119,7 @@ def _certain_matches(own: csr_array, log: _LogRows) -> tuple[Array, Array]:
     exact, rest = np.flatnonzero(containers == 1), np.flatnonzero((containers == 0) & (sizes > 0))
     row, other = _near_containers(own[rest], log)
     row = rest[row]
-    overlap = _overlaps(own[row], log.rows[other])
+    overlap = _overlaps(own, row, log.rows, other)
     close = (overlap >= _LEAST_OVERLAP) & (4 * overlap >= 3 * sizes[row]) & _leads(row, overlap, 2)
     row, other = np.append(exact, row[close]), np.append(only[exact], other[close])
     undisputed = _leads(other, np.append(sizes[exact], overlap[close]), 1)
@@ -125,7 +130,8 @@ def _containers(own: csr_array, log: _LogRows) -> tuple[Array, Array]:
     """For each row, how many of the log's rows have all its neighbours, and one of those.
 
     Only the rows that have its rarest neighbour are tried, and a Bloom filter rules out most of
-    them. The count is -1 where even that neighbour is too common to search.
+    them. The count is -1 for a row that is not searched: that neighbour is too common, or is its
+    only one and is shared.
     """
     sizes, counts = np.diff(own.indptr), np.diff(log.by_neighbour.indptr)
     rows = np.flatnonzero(sizes)
@@ -133,7 +139,7 @@ def _containers(own: csr_array, log: _LogRows) -> tuple[Array, Array]:
     least = np.minimum.reduceat(by_count[own.indices], own.indptr.take(rows))
     work, rarest = np.divmod(least, 2**32)
     cheap = _affordable(work, _WORK // 5 + 10 * log.rows.nnz)
-    searched = cheap & ((sizes.take(rows) > 1) | (work == 1))  # Else the answer is several or none.
+    searched = cheap & ((sizes.take(rows) > 1) | (work == 1))
     containers, only = np.zeros(len(sizes), np.int64), np.full(len(sizes), UNMATCHED)
     containers[rows[~searched & (work > 0)]] = -1
     rows, rarest, work, entries = rows[searched], rarest[searched], work[searched], log.entries
@@ -144,7 +150,7 @@ def _containers(own: csr_array, log: _LogRows) -> tuple[Array, Array]:
             neighbour = own.indices.take(own.indptr.take(row) + step % sizes.take(row))
             kept = np.flatnonzero(entries.may_hold(pair_keys(other, neighbour)))
             row, other = row.take(kept), other.take(kept)
-        whole = _overlaps(own[row], log.rows[other]) == sizes.take(row)
+        whole = _overlaps(own, row, log.rows, other) == sizes.take(row)
         np.add.at(containers, row[whole], 1)
         only[row[whole]] = other[whole]
 
@@ -152,9 +158,11 @@ def _containers(own: csr_array, log: _LogRows) -> tuple[Array, Array]:
     return containers, only
 
 
-def _overlaps(own: csr_array, theirs: csr_array) -> Array:
-    """How many neighbours each row has in common with the same row of the other matrix."""
-    return np.diff(csr_array(own.multiply(theirs)).indptr)
+def _overlaps(own: csr_array, row: Array, log: csr_array, other: Array) -> Array:
+    """How many neighbours each `row` of the split has in common with the `other` of the log."""
+    work = own.indptr[row + 1] - own.indptr[row] + log.indptr[other + 1] - log.indptr[other]
+    common = (own[row[block]] * log[other[block]] for block in blocks(work, _WORK_AT_ONCE))
+    return np.concatenate([np.diff(part.indptr) for part in common])
 
 
 def _affordable(work: Array, most: int) -> Mask:
@@ -213,9 +221,10 @@ def _most_similar(own: csr_array, log: _LogRows, matched: Array) -> Array:
 def _products(
     own: csr_array, having: csr_array, most_work: int, first: Array | None = None
 ) -> Iterator[tuple[Array, csr_array]]:
-    """Some rows at a time, with their product with `having`, until the work is used up.
+    """Yields blocks of rows, and how many neighbours each shares with each row of the log.
 
-    The rows with the highest `first` go first, and by default the cheapest.
+    `having` lists the log's rows for each neighbour. It stops at `most_work` multiplications. The
+    rows with the highest `first` go first, and by default the cheapest.
     """
     work = own @ np.diff(having.indptr).astype(np.int64)
     order = np.argsort(work if first is None else -first, kind="stable")

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 UNMATCHED = -1
-_BLOCK = 2**17  # Arrays of this length stay in the CPU's cache.
+BLOCK = 2**17  # Arrays of this length stay in the CPU's cache.
 Hashes = tuple[Array, Array]
 """A hash of each user, and one of each item."""
 
@@ -28,7 +28,7 @@ def in_threads(function: Callable[..., T], *arguments: Iterable[object]) -> list
         return [*pool.map(function, *arguments)]
 
 
-def blocks(work: Array, most: int = _BLOCK) -> list[slice]:
+def blocks(work: Array, most: int) -> list[slice]:
     """Slices that cover a list of tasks, each with about `most` of their work. At least one."""
     total = np.cumsum(work)
     cuts = np.unique(np.searchsorted(total, np.arange(most, total.max(initial=0), most)))
@@ -96,7 +96,7 @@ class Graph:
         No id enters a hash, so renumbering changes none.
         """
         users, items = (own.copy() for own in hashes)
-        for block in blocks(self.degrees[0]):
+        for block in blocks(self.degrees[0], BLOCK):
             bounds = self._bounds[block.start : block.stop + 1]
             item = self.item[bounds[0] : bounds[-1]].astype(np.intp)
             sums = np.append(np.uint64(0), np.cumsum(hashes[1].take(item)))
@@ -111,10 +111,11 @@ def pair_keys(user: Array, item: Array) -> Array:
 
 
 class Matching(NamedTuple):
-    """For each user and each item of the split, the log's, or `UNMATCHED` if none is certain.
+    """The log's code for each user and item of the split, or `UNMATCHED` if none is certain.
 
-    `pairs` has the same for each pair. Where the two graphs are alike, `hashes` has the split's and
-    the log's. They are equal for twins, the users or items that the structure cannot tell apart.
+    `pairs` gives the log's pair for each pair of the split. If the two graphs differ only in their
+    ids, `hashes` has the split's and the log's. Twins, which the structure cannot tell apart, have
+    equal hashes and stay unmatched.
     """
 
     users: Array
@@ -127,10 +128,10 @@ class Matching(NamedTuple):
         """Completes a matching of users and items with that of their pairs."""
 
         def find(start: int) -> Array:
-            block = slice(start, start + _BLOCK)
+            block = slice(start, start + BLOCK)
             return log.find(users.take(split.user[block]), items.take(split.item[block]))
 
-        return Matching(users, items, np.concatenate(in_threads(find, range(0, len(split), _BLOCK))))
+        return Matching(users, items, np.concatenate(in_threads(find, range(0, len(split), BLOCK))))
 
     @property
     def sides(self) -> tuple[Array, Array]:

@@ -21,6 +21,7 @@ Ids = tuple[Array, Array]
 _NEARLY_ALL = 0.9
 _MOST_ROUNDS = 30
 _SAMPLE = 10_000
+_SCARCE = 0.01  # Seeds are scarce if they have under this share of the pairs.
 _POPULAR_SEEDS = (30, 10, 100)
 
 
@@ -29,7 +30,9 @@ def match(split: Graph, log: Graph, ids: Ids, may_be_new: Sequence[bool]) -> Mat
 
     `may_be_new` says of the users' ids, and of the items', whether they look like an encoder's.
     """
-    users, items, pairs = (np.full(size, UNMATCHED, np.int32) for size in (*split.shape, len(split)))
+    users, items, pairs = (
+        np.full(size, UNMATCHED, np.int32) for size in (*split.shape, len(split))
+    )
     best = Matching(users, items, pairs)
     for found in _attempts(split, log, ids, may_be_new):
         best = max(best, found, key=lambda matching: matching.share)
@@ -45,7 +48,7 @@ def keeps_ids(matched: Array, same_id: Array) -> bool:
 
 
 def _attempts(split: Graph, log: Graph, ids: Ids, may_be_new: Sequence[bool]) -> Iterator[Matching]:
-    """Matchings from the cheapest to the dearest."""
+    """Possible matchings, the quickest to find first."""
     by_ids = Matching.of(split, log, *ids) if _ids_fit(split, log, ids, may_be_new) else None
     if by_ids and by_ids.share == 1:
         yield by_ids
@@ -57,7 +60,7 @@ def _attempts(split: Graph, log: Graph, ids: Ids, may_be_new: Sequence[bool]) ->
 
 
 def _is_no_accident(found: Matching, split: Graph, log: Graph) -> bool:
-    """Whether the log lacks far fewer pairs of matched users and items than of shuffled ones."""
+    """Whether the log has the matched users' and items' pairs far more often than by chance."""
     some = slice(None, None, len(split) // (10 * _SAMPLE) + 1)
     user, item = found.users.take(split.user[some]), found.items.take(split.item[some])
     both = np.flatnonzero((user != UNMATCHED) & (item != UNMATCHED))
@@ -66,31 +69,42 @@ def _is_no_accident(found: Matching, split: Graph, log: Graph) -> bool:
 
 
 def _deduced(split: Graph, log: Graph, ids: Ids) -> Iterator[Matching]:
-    """What deduction gives from each kind of seed in turn."""
+    """What deduction gives from each kind of seed. Scarce seeds seldom spread, so they go last."""
     from splitaudit.dating.deduction import Deducer
 
-    deducer = Deducer(split, log)
-    users, items = _likely(split, log)
-    yield deducer.from_items(items)
-    yield deducer.from_users(users)
-    for side, deduce in (1, deducer.from_items), (0, deducer.from_users):
-        if _degrees_fit(split.degrees[side], log.degrees[side], ids[side]):
-            yield deduce(ids[side])
-    yield deducer.from_users(_by_popular_items(split, log, _POPULAR_SEEDS[0]))
+    deducer, scarce = Deducer(split, log), []
+    starts = deducer.from_users, deducer.from_items
+    for side, seeds in _seeds(split, log, ids):
+        if split.degrees[side] @ (seeds != UNMATCHED) >= _SCARCE * len(split):
+            yield starts[side](seeds)
+        else:
+            scarce.append((side, seeds))
+    yield from (starts[side](seeds) for side, seeds in scarce)
     for count in _POPULAR_SEEDS:
         yield deducer.from_items(deducer.improved(_by_popularity(split, log, count)))
 
 
+def _seeds(split: Graph, log: Graph, ids: Ids) -> Iterator[tuple[int, Array]]:
+    """Likely matches of users (side 0) or of items (side 1), for deduction to start from."""
+    users, items = _likely(split, log)
+    yield from ((1, items), (0, users))
+    for side in (1, 0):
+        if _degrees_fit(split.degrees[side], log.degrees[side], ids[side]):
+            yield side, ids[side]
+    yield 0, _by_popular_items(split, log, _POPULAR_SEEDS[0])
+
+
 def _degrees_fit(own: Array, theirs: Array, same_id: Array) -> bool:
-    """Whether nearly all ids are the log's, and have about as many pairs there, or more."""
+    """Whether the log has nearly all these ids, each with about as many pairs or more."""
     enough = 3 * (own - 1) <= 4 * theirs.take(same_id)
     return bool(np.mean(enough & (same_id != UNMATCHED)) >= _NEARLY_ALL)
 
 
 def _ids_fit(split: Graph, log: Graph, ids: Ids, may_be_new: Sequence[bool]) -> bool:
-    """Whether the ids find a sample of the pairs, and far better than wrong ones do.
+    """Whether the split seems to have the log's ids, judged on a sample of its pairs.
 
-    In a dense log any ids find most pairs, so each that may be new is tried as its neighbour's.
+    The log must have most of them. In a dense log any ids would do that, so ids that may be new
+    are also shifted by one, which must then find far fewer.
     """
     some = slice(None, None, len(split) // _SAMPLE + 1)
     user, item = split.user[some], split.item[some]
@@ -105,7 +119,10 @@ def _ids_fit(split: Graph, log: Graph, ids: Ids, may_be_new: Sequence[bool]) -> 
 
 
 def _without_accidents(by_ids: Matching, split: Graph, log: Graph) -> Matching:
-    """Unmatches the users and items of whose pairs the log has only a few, as by chance."""
+    """Unmatches the users and items for which the log has some pairs, but under half.
+
+    Their ids probably belong to someone else there, and found those pairs by chance.
+    """
     found, kept = by_ids.pairs != UNMATCHED, []
     for matched, node, degree in zip(
         by_ids.sides, (split.user, split.item), split.degrees, strict=True
@@ -166,7 +183,10 @@ def _unique_matches(
 
 
 def _likely(split: Graph, log: Graph) -> Ids:
-    """Matches by the neighbours' degrees alone, which a missing row changes only near itself."""
+    """Guesses matches from the degrees of a user's items, and of an item's users.
+
+    A missing row spoils only the hashes next to it, whereas more rounds would spread that to all.
+    """
 
     def hashes(graph: Graph) -> Hashes:
         first = graph.first_hashes()

@@ -1,4 +1,4 @@
-"""Opens a split beside its full log: apart from it, if only the log has times."""
+"""Opens a split and its full log, and keeps them as two data sets if only the log has times."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -22,7 +22,10 @@ _WITHOUT_DATING = "leave the log out to audit the split without times"
 
 @dataclass(frozen=True)
 class UndatedSplit(Source):
-    """The parts of a full log, whose schema and clock these are, and then those of its split."""
+    """A full log and a split that is to be dated from it, as one source.
+
+    The log's parts come first. The schema and clock are the log's; `split_alone` has the split's.
+    """
 
     split_alone: Source = field(kw_only=True)
 
@@ -74,7 +77,10 @@ def open_beside_log(
 def _readings(
     files: Any, options: DataOptions, columns: Sequence[str], declared: Sequence[str]
 ) -> Iterator[Source]:
-    """The split under the options, and then without those that may be meant for the log alone."""
+    """Each way in which the split opens: under all options first, and then under ever fewer.
+
+    An option such as `--time` may be meant for the log alone, and name no column of the split.
+    """
     untimed = options.model_copy(update=dict.fromkeys(_OF_TIMES))
     ids_alone = untimed.model_copy(update=dict.fromkeys(OPTIONAL))
     for own in dict.fromkeys([options, untimed, ids_alone, DataOptions(missing=options.missing)]):
@@ -83,7 +89,10 @@ def _readings(
 
 
 def _joined(log: Source, split: Source, options: DataOptions) -> UndatedSplit:
-    """Both as one source. It records only guesses that would read them in the same way again."""
+    """The log and the split as one source.
+
+    Of the guessed options it records only those that suit both, so that a rerun reads the same.
+    """
     # The log's unit would turn the split's counter into dates.
     of_log_alone = ("event", *(() if split.clock.ordered else _OF_TIMES))
     resolved = options.model_dump(mode="json") | {

@@ -29,8 +29,8 @@ from splitaudit.data.hashing import checksums
 from splitaudit.data.log import Log
 from splitaudit.data.schema import Part, Source
 from splitaudit.data.split import INPUT
-from splitaudit.dating.graphs import UNMATCHED, Graph, Matching, pair_keys
-from splitaudit.dating.matching import Ids, keeps_ids, match
+from splitaudit.dating.graphs import UNMATCHED, Graph, Matching, in_threads, pair_keys
+from splitaudit.dating.matching import keeps_ids, match
 from splitaudit.dating.times import Dater, Fold, SplitRows, Twins
 from splitaudit.engines.loading import Engine
 from splitaudit.errors import ConfigError, InputError
@@ -87,7 +87,9 @@ def _date_rows(
     first, count = log.bounds[pair], log.bounds[1:][pair]
     count -= first
     first[pair == UNMATCHED], count[pair == UNMATCHED] = UNMATCHED, 0
-    spare = np.delete(np.arange(len(log.graph), dtype=np.int32), matching.pairs[matching.pairs >= 0])
+    spare = np.delete(
+        np.arange(len(log.graph), dtype=np.int32), matching.pairs[matching.pairs >= 0]
+    )
     repeats = (log.bounds[spare + 1] - log.bounds[spare] > 1).any()
     alike = not (split.schema.optional_roles or split.schema.declared)
     rows = SplitRows(
@@ -96,6 +98,7 @@ def _date_rows(
         first,
         count,
         own.position,
+        own.recurring,
         alike,
         _twins(own, log, matching, spare),
         bool(repeats),
@@ -103,14 +106,24 @@ def _date_rows(
     dater = Dater(rows, log.time, [*own.folds.values()])
 
     kept = keeps_ids(matching.users, ids[0]), keeps_ids(matching.items, ids[1])
-    absent = _absent(own.graph, matching, ids, kept, log, prepared)[own.pair]
+    absent, surplus = np.zeros((2, len(own.pair)), dtype=bool)
+    if not matching.hashes and len(lost := np.flatnonzero(matching.pairs == UNMATCHED)):
+        matched = [ids[side] if kept[side] else matching.sides[side] for side in (0, 1)]
+        lacks, short = np.zeros((2, len(own.graph)), dtype=bool)
+        lacks[lost], short[lost] = _lacking(own.graph, lost, matched, kept, log, spare, prepared)
+        absent, surplus = lacks[own.pair], short[own.pair]
+    surplus[dater.extra] = True
     used = {n: _events_used(fold, rows, dater, absent, log) for n, fold in own.folds.items()}
     rows_used = {
-        number: {name: log.rows_of(dater.event[at.start : at.stop]) for name, at in fold.items()}
+        number: {
+            name: log.rows_of(dater.event[at.start : at.stop], prepared.raw.dataset.rows)
+            for name, at in fold.items()
+        }
         for number, fold in own.folds.items()
         if used[number] < len(log.time)
     }
-    dating = Dating(own.by_row(~dater.dated), own.by_row(absent), used, not all(kept), rows_used)
+    undated, absent, surplus = map(own.by_row, (~dater.dated, absent, surplus))
+    dating = Dating(undated, absent, surplus, used, not all(kept), rows_used)
     return own.by_row(dater.time), dating, *_notes(dater.dated, own.usable, _HOW[kept])
 
 
@@ -140,14 +153,19 @@ class _LogPairs:
         bounds = np.arange(len(time) + 1, dtype=np.int32)[np.append(opens, True)]
         return _LogPairs(graph, bounds, time, row, keys, items)
 
-    def rows_of(self, events: Array) -> Array:
-        """The positions in the log's files of those events that were matched, in file order."""
-        return distinct(self.row[events[events != UNMATCHED]])
+    def rows_of(self, events: Array, rows: int) -> Mask:
+        """Which of the `rows` of the log's files these events are, apart from `UNMATCHED` ones."""
+        marked = np.zeros(rows, dtype=bool)
+        marked[self.row[events[events != UNMATCHED]]] = True
+        return marked
 
 
 @dataclass(frozen=True)
 class _SplitPairs:
-    """A split's `usable` rows, those with both ids: their codes, and their `pair` in the graph."""
+    """A split's `usable` rows, those with both ids: their codes, and their `pair` in the graph.
+
+    `recurring` lists the rows whose pair another row has too.
+    """
 
     usable: Mask
     folds: dict[int | None, Fold]
@@ -158,6 +176,7 @@ class _SplitPairs:
     position: Array | None
     graph: Graph
     pair: Array
+    recurring: Array
 
     @staticmethod
     def of(split: Source, batches: Batches) -> "_SplitPairs":
@@ -171,28 +190,34 @@ class _SplitPairs:
                 "Name the right columns with --user and --item."
             )
         rows = rows.drop_nulls(["user", "item"])
-        users, items = Catalogue(rows["user"]), Catalogue(rows["item"])
-        user, item = (
-            c.encode(rows[n]).view(np.int32) for c, n in zip((users, items), names[:2], strict=True)
-        )
+        (users, user), (items, item) = in_threads(_encoded, rows.select("user", "item"))
         order = stable_order(user, item)
         graph, opens = Graph.of(user.take(order), item.take(order), (len(users), len(items)))
         pair = np.empty(len(order), dtype=np.int32)
         pair[order] = np.cumsum(opens, dtype=np.int32) - 1
+        recurring = order[~(opens & np.roll(opens, -1))]
         has_steps = "time" in rows and not rows["time"].has_nulls()
         position = rows["time"].to_numpy() if has_steps else None
         if position is not None and split.clock.ordered and _shares_steps(user, item, position):
             position = None
         folds = _folds(split.parts, [sum(map(len, own)) for own in batches], usable)
-        return _SplitPairs(usable, folds, users, items, user, item, position, graph, pair)
+        return _SplitPairs(
+            usable, folds, users, items, user, item, position, graph, pair, recurring
+        )
 
     def by_row(self, values: Array) -> Array:
-        """The usable rows' values among zeros for the other rows."""
+        """Spreads the usable rows' values over all rows, with zero for a row that lacks an id."""
         if len(values) == len(self.usable):
             return values
         every = np.zeros(len(self.usable), dtype=values.dtype)
         every[self.usable] = values
         return every
+
+
+def _encoded(ids: pl.Series) -> tuple[Catalogue, Array]:
+    """The catalogue of these ids, and their codes in it."""
+    catalogue = Catalogue(pl.Series(distinct(ids.to_numpy())) if ids.dtype == pl.Int64 else ids)
+    return catalogue, catalogue.encode(ids).view(np.int32)
 
 
 def _shares_steps(user: Array, item: Array, step: Array) -> bool:
@@ -219,7 +244,10 @@ def _folds(parts: Sequence[Part], rows: Sequence[int], usable: Mask) -> dict[int
 
 
 def _twins(own: _SplitPairs, log: _LogPairs, matching: Matching, pairs: Array) -> Twins:
-    """Where the graphs are alike, an unmatched row is one of the events with the same hashes."""
+    """The range of times for each row that hashes could not match.
+
+    Such a row is one of the log's unmatched `pairs` whose user and item have the same hashes.
+    """
     at = np.flatnonzero((matching.pairs == UNMATCHED)[own.pair])
     if not (matching.hashes and len(at)):
         return Twins(at[:0], at[:0], at[:0])
@@ -234,34 +262,42 @@ def _twins(own: _SplitPairs, log: _LogPairs, matching: Matching, pairs: Array) -
     return Twins(at, earliest[kind], latest[kind])
 
 
-def _absent(
+def _lacking(
     split: Graph,
-    matching: Matching,
-    ids: Ids,
+    lost: Array,
+    matched: Sequence[Array],
     kept: tuple[bool, bool],
     log: _LogPairs,
+    spare: Array,
     prepared: Prepared,
-) -> Mask:
-    """The split's pairs that the log certainly lacks, even before its steps.
+) -> tuple[Mask, Mask]:
+    """Says two things of the `lost` pairs of the split, which were not found in the log.
 
+    First, whether the log lacks the pair for certain, even before its steps. Second, whether the
+    prepared log's `spare` pairs, which no match has taken, are too few for it and those like it.
     A user or item that was renumbered and is unmatched may be any of the log's that is too.
     """
-    absent: Mask = (matching.pairs == UNMATCHED) & (not matching.hashes)
-    if not absent.any():
-        return absent
-    raw = log if prepared.log is prepared.raw else _LogPairs.of(prepared.raw)
-    users = positions(raw.user_keys, log.user_keys).take(raw.graph.user)
-    own, theirs = [], []
-    for side, (node, other) in enumerate([(split.user, users), (split.item, raw.graph.item)]):
-        matched = (ids[side] if kept[side] else matching.sides[side]) + 1  # Unmatched is now 0.
-        own.append(matched.take(node[absent]))
-        theirs.append((other + 1) * (kept[side] or np.isin(other + 1, matched, kind="table")))
-    absent[absent] = ~among(pair_keys(*own), pair_keys(*theirs))
-    return absent
+
+    def keys(*nodes: Array) -> Array:
+        """Keys for pairs of the log, in which all unmatched users, or items, count as one."""
+        known = (kept[side] or np.isin(nodes[side], matched[side], kind="table") for side in (0, 1))
+        return pair_keys(*((node + 1) * k for node, k in zip(nodes, known, strict=True)))
+
+    own = pair_keys(matched[0][split.user[lost]] + 1, matched[1][split.item[lost]] + 1)
+    theirs = keys(log.graph.user[spare], log.graph.item[spare])
+    _, kind = np.unique(np.append(own, theirs), return_inverse=True)
+    balance = np.bincount(kind, np.repeat([1, -1], [len(own), len(theirs)]))
+    if prepared.log is not prepared.raw:
+        raw = _LogPairs.of(prepared.raw)
+        theirs = keys(positions(raw.user_keys, log.user_keys)[raw.graph.user], raw.graph.item)
+    return ~among(own, theirs), balance[kind[: len(own)]] > 0
 
 
 def _events_used(fold: Fold, rows: SplitRows, dater: Dater, absent: Mask, log: _LogPairs) -> int:
-    """How many of the prepared log's events a fold's subsets have."""
+    """How many of the prepared log's events a fold's subsets have.
+
+    An unmatched row counts as one more, unless it is an input's copy of another row.
+    """
     used, inputs, others = np.zeros(len(log.time) + 1, dtype=bool), list[Array](), list[Array]()
     for name, own in fold.items():
         used[dater.event[own.start : own.stop]] = True
@@ -331,7 +367,10 @@ def _not_its_log(split: Graph, log: Graph, prepared: Prepared, share: float) -> 
 
 
 def _fitting_core(split: Graph, prepared: Prepared) -> Core | None:
-    """A core step for the split's least counts that leaves the log about its users and items."""
+    """A core step after which the log has about as many users and items as the split, if any.
+
+    It tries the fewest events that the split's users and items have as the step's limits.
+    """
 
     def misfit(core: Core) -> tuple[float, int]:
         try:

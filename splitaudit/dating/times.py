@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitaudit.data.arrays import Array, Mask, bounds_of, changes, stable_order
+from splitaudit.data.arrays import Array, Mask, changes, lazy, stable_order
 from splitaudit.data.split import INPUT, TARGET
-from splitaudit.dating.graphs import UNMATCHED, blocks, in_threads, pair_keys
+from splitaudit.dating.graphs import BLOCK, UNMATCHED, in_threads, pair_keys
 from splitaudit.results import Subset
 
 Fold = Mapping[Subset, range]
@@ -24,7 +24,10 @@ _TRAIN_AND_TARGETS: tuple[Subset, ...] = ("train", *TARGET.values())
 
 
 class Twins(NamedTuple):
-    """The rows `at` which the user or the item has a twin, and the times that they could have."""
+    """Rows (`at`) of twins, and the earliest and latest time that each could have.
+
+    Twins are users with the same items, or items with the same users.
+    """
 
     at: Array
     earliest: Array
@@ -35,9 +38,10 @@ class Twins(NamedTuple):
 class SplitRows:
     """A split's rows in file order. Each is one of the `count` events of the log from `first` on.
 
-    `position` is the place in the user's sequence, where the files give it. Rows are `alike` if
-    they have no column but user and item, so that equal ones can be exchanged. Unmatched rows
-    `may_repeat` if the log has any of its own unmatched pairs more than once.
+    `position` is the place in the user's sequence, where the files give it. `recurring` lists the
+    rows whose pair another row has too. Rows are `alike` if they have no column but user and item,
+    so that equal ones can be exchanged. Unmatched rows `may_repeat` if the log has any of its own
+    unmatched pairs more than once.
     """
 
     user: Array
@@ -45,6 +49,7 @@ class SplitRows:
     first: Array
     count: Array
     position: Array | None
+    recurring: Array
     alike: bool
     twins: Twins
     may_repeat: bool
@@ -54,12 +59,12 @@ class Dater:
     """Dates rows from the log's `times`, which are sorted by pair and then by time.
 
     Afterwards each row has a `time`, which is certain where it is `dated`. `event` is its index
-    into `times`, or `UNMATCHED` if the log has no event for it.
+    into `times`, or `UNMATCHED` if the log has no event for it. `extra` lists the rows by which a
+    train subset has a pair more often than the log does.
     """
 
     def __init__(self, rows: SplitRows, times: Array, folds: Sequence[Fold]) -> None:
         self._rows, self._times = rows, times
-        self._groups: list[Array] | None = None
         self.event, self.dated = rows.first.copy(), rows.count == 1
         several = np.flatnonzero(rows.count > 1)
         first, last = rows.first[several], rows.first[several] + rows.count[several] - 1
@@ -76,6 +81,18 @@ class Dater:
         self.dated[twins.at], self._timed[twins.at] = twins.earliest == twins.latest, True
         for fold in () if self.dated.all() else folds:
             self._stand_in(fold)
+        trains = (own for fold in folds for name, own in fold.items() if name.endswith("train"))
+        self.extra = np.concatenate([np.arange(0), *map(self._extra_rows, trains)])
+        self.dated[self.extra] = False
+
+    def _extra_rows(self, subset: range) -> Array:
+        """The subset's rows of each pair that remain when the log's events of it are used up."""
+        rows, at = self._rows, self._rows.recurring
+        at = at[(at >= subset.start) & (at < subset.stop)]
+        at = at[(rows.count[at] > 0) | (not rows.may_repeat)]
+        at = at[np.argsort(self._step(at), kind="stable")]
+        rank, _ = _ranks(pair_keys(rows.user[at], rows.item[at]), self._step(at))
+        return np.asarray(at[rank >= np.maximum(rows.count[at], 1)])
 
     def _chains(self, fold: Fold) -> Iterator[list[Subset]]:
         """Lists of subsets that, in a sound split, have each event once and follow each other."""
@@ -83,7 +100,10 @@ class Dater:
         yield from ([INPUT[name], TARGET[name]] for name in INPUT if INPUT[name] in fold)
 
     def _choose_events(self, fold: Fold) -> None:
-        """Settles what it can of the pairs that the log has several times, and places the rest."""
+        """Chooses an event for each row whose pair the log has several times.
+
+        `_settle` dates the rows whose event is certain, and `_place` gives the rest a stand-in.
+        """
         chains = [*self._chains(fold)] if self._rows.position is None else [[*fold]]
         for names in [*chains, *([name] for name in fold)]:
             self._settle([fold[name] for name in names])
@@ -99,32 +119,30 @@ class Dater:
         rows, open_rows = self._rows, _indices(subsets, ~(self.dated | self._placed))
         if not len(open_rows):
             return
-        groups = self._by_user(subsets)
+        groups = in_threads(partial(self._by_user, subsets), self._groups)
         forward, across, back = np.sum(in_threads(partial(self._steps_in_time, subsets), groups), 0)
-        # The order from one subset to the next is the very thing in doubt, so it needs evidence too.
+        # The order across subsets is the very thing in doubt, so it needs evidence of its own.
         in_order = not back and forward >= _EVIDENCE and (len(subsets) == 1 or across >= _EVIDENCE)
         if in_order or (len(subsets) == 1 and rows.alike):
             is_open = np.bincount(rows.user[open_rows], minlength=rows.user.max() + 1) > 0
             in_threads(partial(self._settle_users, is_open, in_order), groups)
 
-    def _by_user(self, subsets: Sequence[range]) -> list[Array]:
-        """The subsets' rows, sorted by user and step, in groups of whole users."""
-        rows = self._rows
-        if self._groups is None:
-            order = stable_order(rows.user, *([] if rows.position is None else [rows.position]))
-            lengths = np.bincount(rows.user)
-            starts = bounds_of(lengths)[[block.start for block in blocks(lengths)]]
-            self._groups = np.split(order, starts[1:])
+    @lazy
+    def _groups(self) -> list[Array]:
+        """All rows, in groups of whole users that are small enough for the CPU's cache."""
+        count = len(self.event) // BLOCK + 1
+        group = (self._rows.user % count).astype(np.uint16)
+        order = np.argsort(group, kind="stable")
+        return np.split(order, np.searchsorted(group[order], np.arange(1, count, dtype=np.uint16)))
 
-        def of_subsets(at: Array) -> Array:
-            at = np.concatenate([at[(at >= own.start) & (at < own.stop)] for own in subsets])
-            keys = [] if rows.position is None else [self._step(at)]
-            return at.take(stable_order(rows.user.take(at), *keys))
-
-        return in_threads(of_subsets, self._groups)
+    def _by_user(self, subsets: Sequence[range], at: Array) -> Array:
+        """Those of a group's rows that are in the subsets, each user's together and in order."""
+        at = np.concatenate([at[slice(*at.searchsorted([s.start, s.stop]))] for s in subsets])
+        steps = [] if self._rows.position is None else [self._step(at)]
+        return at.take(stable_order(self._rows.user.take(at), *steps))
 
     def _settle_users(self, is_open: Mask, in_order: bool, at: Array) -> None:
-        """`_settle` for one group of users, of whom those with an undated row are open."""
+        """Does `_settle` for one group's rows. Only users with an undated row are open."""
         at = at[is_open.take(self._rows.user.take(at))]
         earliest, latest = self._ranges(at)
         fits = (earliest <= latest) & (earliest != UNMATCHED)
@@ -160,9 +178,10 @@ class Dater:
         return [int(np.count_nonzero(kind)) for kind in kinds]
 
     def _narrow(self, at: Array, earliest: Array, latest: Array) -> Mask:
-        """Raises `earliest` as far as each user's time order requires. Says which rows it settles.
+        """Rules out events that would break a user's time order, and says which rows that dates.
 
-        None is settled for a user whose rows cannot be in time order.
+        Each row is one of the events from `earliest` to `latest`, and `earliest` is raised in
+        place. A row is dated if all that remain have one time, and its user's rows can be in order.
         """
         times, user = self._times, self._rows.user.take(at)
         goes_back = ~changes(user) & (np.diff(times.take(earliest), prepend=0) < 0)
@@ -184,7 +203,7 @@ class Dater:
         return certain
 
     def _place(self, at: Array) -> None:
-        """Gives the open rows the events that no other row has: targets the last, others the first.
+        """Gives undated rows events that no other row has: targets the latest, others the earliest.
 
         Rows share an event only where the split has a pair more often than the log does.
         """
@@ -205,7 +224,11 @@ class Dater:
         self._placed[at] = True
 
     def _stand_in(self, fold: Fold) -> None:
-        """Gives a time to the rows for which the log suggests none."""
+        """Gives a time that cannot feign a leak to the rows for which the log has no event.
+
+        In train or an input, that is the user's first time, or else the split's. As a target, it is
+        the end of everything that should come before it.
+        """
         rows, time = self._rows, self.time
 
         def divided(*names: Subset) -> tuple[Mask, Array]:

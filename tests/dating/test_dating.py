@@ -150,6 +150,63 @@ def test_targets_that_the_log_lacks_are_found_under_any_ids(columns):
     assert result.check("target-not-in-log").count == len(others) + 1
 
 
+@pytest.mark.parametrize("columns", [(), IDS])
+@pytest.mark.parametrize(
+    ("subset", "kind"),
+    [("train", "pair"), ("train", "user"), ("train", "item"), ("test_input", "pair")],
+)
+def test_one_row_that_the_log_lacks_leaves_the_split_unverified(columns, subset, kind):
+    log = random_log(lengths=(10, 20))
+    split = by_time(renumbered(log, columns))
+    split[subset] = split["train"]
+    pairs = split["train"].with_columns(ITEM.reverse())
+    lacked = pairs.join(pl.concat(split.values()), on=IDS, how="anti", maintain_order="left")
+    row = lacked.join(split["test"], on="user_id", how="semi", maintain_order="left")[:1]
+    row = row.with_columns(USER + 999 * (kind == "user"), ITEM + 999 * (kind == "item"))
+    split[subset] = pl.concat([split[subset], row])
+
+    found = dated(log, split).check("undated-rows")
+
+    assert (found.status, found.count) == ("unverified", 1)
+
+
+@pytest.mark.parametrize("columns", [(), IDS])
+def test_a_repeat_that_the_log_lacks_is_not_given_the_time_of_the_first(columns):
+    log = random_log()
+    split = by_time(renumbered(log, columns))
+    split["train"] = pl.concat([split["train"], split["train"][:2].with_columns(TIME + 10**8)])
+
+    result = dated(log, split)
+
+    assert dated_share(result, split) > 0.99
+    assert (result.verdict, result.check("undated-rows").count) == ("unverified", 2)
+
+
+@pytest.mark.parametrize("lost", [0, 5], ids=["hashes", "deduction"])
+def test_a_few_twins_pass_unless_the_split_has_more_of_them_than_the_log(lost):
+    log = random_log(users=1000, twins=2)
+    split = by_time(renumbered(log))
+    split["test"] = split["test"][lost:]
+    twin = renumbered(log).filter(log["user_id"] == 1000).with_columns(USER + 9999)
+
+    sound = dated(log, split).check("undated-rows")
+    faulty = dated(log, split | {"train": pl.concat([split["train"], twin])}).check("undated-rows")
+
+    assert (sound.status, faulty.status) == ("ok", "unverified")
+    assert 0 < sound.value < 0.01
+    assert 0 < faulty.value < 0.01
+
+
+def test_blocks_change_nothing(monkeypatch):
+    log = random_log(repeats=True, twins=10)
+    files = subsets(by_time(renumbered(log).filter(pl.int_range(pl.len()) % 90 > 0)))
+    at_once = audit(log, files)
+    for name in "graphs.BLOCK", "times.BLOCK", "deduction._WORK_AT_ONCE":
+        monkeypatch.setattr(f"splitaudit.dating.{name}", 300)
+
+    assert audit(log, files).model_dump(exclude={"run"}) == at_once.model_dump(exclude={"run"})
+
+
 def test_repeats_are_dated_by_an_order_that_the_other_rows_prove():
     log = random_log(repeats=True)
     split = by_time(log)

@@ -219,23 +219,39 @@ def target_not_in_log(holdout: Holdout) -> Finding:
 def undated_rows(holdout: Holdout) -> Finding:
     """Rows of train, or targets, that the full log could not date for certain: the larger share.
 
-    They count in every figure, with stand-in times that cannot feign a leak.
+    They count in every figure, with stand-in times that cannot feign a leak. The limit allows for
+    a few rows that could be one of several events of the log. If train or the input has rows that
+    the log lacks, the value is their share, and the limit is 0.
 
     ## Why it matters
     An undated row of train could lie in the future, and an undated target in the past.
     """
-    undated = only_if(holdout.dataset.dating, "The split was not dated from a full log.").undated
+    dating = only_if(holdout.dataset.dating, "The split was not dated from a full log.")
+    undated, surplus = dating.undated, dating.surplus
     shares = {
         "train rows": holdout.train.share_of_events(lambda events: undated.take(events.row)),
         f"{holdout.name} targets": holdout.share_of_targets(lambda t: undated.take(t.events().row)),
     }
+    details = {name.split()[-1]: share.count for name, share in shares.items()}
+    known = {"train rows": holdout.train, f"{holdout.name} input rows": holdout.input}
+    for name, subset in known.items() if surplus.any() else ():
+        if (lacking := subset.share_of_events(lambda events: surplus.take(events.row))).count:
+            return share_finding(
+                lacking,
+                name,
+                "cannot be dated, as the log has no event left for [it|them]",
+                "[It|They] may come from the future.",
+                headline=f"the log lacks {counted(lacking.count, name[:-1])}",
+                details=details,
+                limits={"unverified": 0},
+            )
     worst = max(shares, key=lambda name: shares[name].count / max(shares[name].total, 1))
     return share_finding(
         shares[worst],
         worst,
         "could not be dated from the log",
         "A leak through [it|them] would go unseen.",
-        details={name.split()[-1]: share.count for name, share in shares.items()},
+        details=details,
     )
 
 

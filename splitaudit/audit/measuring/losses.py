@@ -85,7 +85,7 @@ def _beside_the_split(holdout: Holdout) -> tuple[Log, Compare]:
 
         def matched(log: Events, name: Subset | None) -> Events:
             own = (rows for subset, rows in used.items() if name in (None, subset))
-            return log.where(np.logical_or.reduce([np.isin(log.row, rows) for rows in own]))
+            return log.where(np.logical_or.reduce([rows.take(log.row) for rows in own]))
 
         return log, lambda events: _LogAndSubsets(events, partial(matched, events))
     names: list[Subset | None] = [None, "train", "test_target"]
