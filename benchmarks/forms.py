@@ -5,9 +5,11 @@ The first argument is the number of events, and any others choose forms by name.
 
 import json
 import pickle
+import sqlite3
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +28,13 @@ _READERS = {
     ".csv": "import polars, sys; polars.read_csv(sys.argv[1])",
     ".txt": "import sys; [line.split() for line in open(sys.argv[1])]",
     ".tsv": "import polars, sys; polars.read_csv(sys.argv[1], separator='\\t', has_header=False)",
+    ".delta": "import polars, sys; polars.read_delta(sys.argv[1])",
+    ".iceberg": "import glob, sys; from pyiceberg.table import StaticTable; "
+    "StaticTable.from_metadata(max(glob.glob(sys.argv[1] + '/metadata/*.json'))).scan().to_arrow()",
+    ".sqlite": "import sqlite3, sys; "
+    "sqlite3.connect(sys.argv[1]).execute('select * from log').fetchall()",
+    ".duckdb": "import duckdb, sys; "
+    "duckdb.connect(sys.argv[1], read_only=True).sql('from log').pl()",
 }
 _PADDED_TO = 50
 
@@ -69,6 +78,35 @@ def dump(value: object, path: Path) -> None:
     path.write_bytes(json.dumps(value).encode() if path.suffix == ".json" else pickle.dumps(value))
 
 
+def write_iceberg(log: pl.DataFrame, path: Path) -> None:
+    from pyiceberg.catalog.sql import SqlCatalog
+
+    catalog = SqlCatalog("forms", uri="sqlite:///:memory:")
+    catalog.create_namespace("forms")
+    rows = log.to_arrow()
+    catalog.create_table("forms.log", rows.schema, location=path.as_uri()).append(rows)
+
+
+def write_sqlite(log: pl.DataFrame, path: Path) -> None:
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute(f"create table log ({', '.join(log.columns)})")
+        database.executemany("insert into log values (?, ?, ?)", log.iter_rows())
+
+
+def write_duckdb(log: pl.DataFrame, path: Path) -> None:
+    import duckdb
+
+    with duckdb.connect(path) as database:
+        database.from_arrow(log.to_arrow()).create("log")
+
+
+def in_parts(log: pl.DataFrame) -> pl.DataFrame:
+    """The log with its time in six columns, from the year to the second."""
+    time = pl.from_epoch("timestamp").dt
+    units = ("year", "month", "day", "hour", "minute", "second")
+    return log.with_columns(**{unit: getattr(time, unit)() for unit in units}).drop("timestamp")
+
+
 # For each file: whether it has times, and how to write it.
 FORMS: dict[str, tuple[bool, Callable[[pl.DataFrame, Path], object]]] = {
     "records.json": (True, lambda log, path: log.write_json(path)),
@@ -94,6 +132,11 @@ FORMS: dict[str, tuple[bool, Callable[[pl.DataFrame, Path], object]]] = {
         lambda log, path: log.write_csv(path, separator="\t", include_header=False),
     ),
     "subsets.csv": (True, lambda log, path: labelled(log).write_csv(path)),
+    "log.delta": (True, lambda log, path: log.write_delta(path)),
+    "log.iceberg": (True, write_iceberg),
+    "log.sqlite": (True, write_sqlite),
+    "log.duckdb": (True, write_duckdb),
+    "calendar.parquet": (True, lambda log, path: in_parts(log).write_parquet(path)),
 }
 
 

@@ -271,6 +271,7 @@ class InputFile(Record):
     fingerprint: str
     subset: Subset | None = None
     fold: int | None = None
+    version: int | str | None = Field(None, exclude_if=lambda version: version is None)
 
 
 class Run(Record):

@@ -146,6 +146,7 @@ class Part:
     batches: Callable[[], Iterator[pl.DataFrame]]
     subset: Subset | None = None
     fold: int | None = None
+    version: int | str | None = None
 
 
 @dataclass(frozen=True)

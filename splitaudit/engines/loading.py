@@ -122,6 +122,7 @@ class SourceSummary:
                 fingerprint=format_fingerprint(int(fingerprint)),
                 subset=part.subset,
                 fold=part.fold,
+                version=part.version,
             )
             for part, rows, fingerprint in zip(source.parts, self.rows, fingerprints, strict=True)
         ]

@@ -18,6 +18,7 @@ _TABLE_LOGS = {
     "Hudi": ".hoodie",
     "Iceberg": "metadata/[v0-9]*.metadata.json*",
 }
+ICEBERG_METADATA = r"\.metadata\.json(\.gz)?$"
 _PARTITION = r"([^=/\\]+)=([^/\\]*)"
 _HARMLESS_KEYS = r"(?i)year|month|week|day|hour|ds|\w*date|split|subset|fold"
 DIGITS = 20
@@ -26,6 +27,7 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _MARKER = re.compile(
     r"(?i)_success|_(common_)?metadata|_(started|committed)_\w+|.*\.(crc|md5|sha\d+)|.*_\$folder\$"
     r"|\.ds_store|\.git\w*|\.keep|\._.*|__macosx|~\$.*|\.~lock\..*|thumbs\.db|desktop\.ini"
+    r"|.*\.(db|sqlite3?|duckdb)(-wal|-shm|-journal|\.wal)"
 )
 
 _NOTE = re.compile(
@@ -37,7 +39,10 @@ _NOTE = re.compile(
 
 
 def files_of(data: str | os.PathLike[str]) -> list[Path]:
-    """The data files of a file, folder or glob, in natural order. Refuses one that has none."""
+    """The data files of a file, folder or glob, in natural order. Refuses one that has none.
+
+    Here and below, the folder of a versioned table counts as one file.
+    """
     path = local_path(data)
     if files := files_under(path):
         return [*map(_regular_file, files)]
@@ -88,7 +93,18 @@ def unread_files(data: object, read: Iterable[Path]) -> list[str]:
 
 def entries(folder: Path) -> list[Path]:
     """What a folder holds, but for hidden files, markers and notes."""
-    return [path for path in _listed(folder) if holds_data(PurePosixPath(path.name))]
+    listed = [] if table_kind(folder) else _listed(folder)
+    return [path for path in listed if holds_data(PurePosixPath(path.name))]
+
+
+def table_kind(path: Path) -> str | None:
+    """Delta, Hudi or Iceberg, if the path is such a table's folder or Iceberg's metadata file."""
+    if re.search(ICEBERG_METADATA, path.name) and re.match(r"v?\d", path.name):
+        return "Iceberg"
+    for kind, log in _TABLE_LOGS.items():
+        if os.path.isdir(path / Path(log).parts[0]) and any(path.glob(log)):  # noqa: PTH112
+            return kind
+    return None
 
 
 def holds_data(path: PurePosixPath) -> bool:
@@ -102,13 +118,14 @@ def is_url(data: object) -> bool:
 
 
 def folder_of(data: object) -> Path | None:
-    """The folder that the data is, if it is one folder on a disk."""
+    """The folder that the data is, if it is one folder on a disk and no versioned table."""
     if isinstance(data, list | tuple) and len(data) == 1:
         return folder_of(data[0])
     if not isinstance(data, str | os.PathLike) or is_url(data):
         return None
     path = local_path(data)
-    return path if os.path.isdir(path) else None  # noqa: PTH112 - Path's own raises for long names.
+    is_folder = os.path.isdir(path)  # noqa: PTH112 - Path's own raises for long names.
+    return path if is_folder and not table_kind(path) else None
 
 
 def local_names(data: object) -> list[Path]:
@@ -196,16 +213,16 @@ def without_partition_values(path: str) -> str:
 def committed(paths: Sequence[Path]) -> list[Path]:
     """The paths without the files that a Databricks job replaced or never committed.
 
-    Files of a Delta, Hudi or Iceberg table are refused, however they were named.
+    Files inside a Delta, Hudi or Iceberg table are refused, however they were named.
     """
     real = {path: Path(os.path.realpath(path)) for path in paths}
     names: dict[Path, list[str]] = {}
     for file in real.values():
-        names.setdefault(file.parent, []).append(file.name)
+        if not re.search(ICEBERG_METADATA, file.name):
+            names.setdefault(file.parent, []).append(file.name)
     for folder in sorted({above for own in names for above in (own, *own.parents)}):
-        for kind, log in _TABLE_LOGS.items():
-            if os.path.isdir(folder / Path(log).parts[0]) and any(folder.glob(log)):  # noqa: PTH112
-                raise versioned_table(shown(folder), kind)
+        if kind := table_kind(folder):
+            raise versioned_table(shown(folder), kind)
     dropped = {
         f / name for f, own in names.items() for name in uncommitted(own, _commit_markers(f))
     }
@@ -238,10 +255,12 @@ def uncommitted(names: Iterable[str], markers: Mapping[str, str]) -> set[str]:
 
 def versioned_table(name: str, kind: str) -> InputError:
     """The error that refuses the files of a Delta, Hudi or Iceberg table."""
+    remedy = "Name that folder alone, to read its current version"
+    if kind == "Hudi":
+        remedy = "Open it with Spark, and pass that table to splitaudit.report"
     return InputError(
         f"{name} is {'an' if kind == 'Iceberg' else 'a'} {kind} table, whose files include rows "
-        "since deleted or replaced. Open it with Polars or Spark, and pass that table to "
-        "splitaudit.report."
+        f"since deleted or replaced. {remedy}."
     )
 
 
@@ -284,7 +303,7 @@ def _listed(folder: Path) -> list[Path]:
 
 def _walk(path: Path, above: tuple[Path, ...] = ()) -> list[Path]:
     """The data files at or below a path. `above` has the folders on the way to it."""
-    if not os.path.isdir(path):  # noqa: PTH112 - Path's own raises without permission.
+    if not folder_of(path):
         return [path]
     if (real := path.resolve()) in above:  # A link that leads back.
         return []
@@ -293,7 +312,7 @@ def _walk(path: Path, above: tuple[Path, ...] = ()) -> list[Path]:
 
 def _regular_file(path: Path) -> Path:
     """The path, unless it is a pipe, a device or a broken link, which is refused."""
-    if not path.is_file():
+    if not (path.is_file() or table_kind(path)):
         raise InputError(
             f"{shown(path)} is a pipe, a device or a broken link. A log is read more than once, "
             "so save it to a file."

@@ -14,8 +14,9 @@ import polars as pl
 
 from splitaudit.errors import InputError
 from splitaudit.reading import files
+from splitaudit.reading.formats.databases import SQLITE_MAGIC, has_journal
 from splitaudit.reading.formats.frames import table_of
-from splitaudit.reading.formats.registry import format_of_file, format_with_suffix
+from splitaudit.reading.formats.registry import format_of_file, format_with_suffix, open_versioned
 from splitaudit.reading.formats.spark import SparkFrame, spark_frame, spark_table
 from splitaudit.reading.formats.urls import Remote, remote_files, remote_table
 from splitaudit.reading.options import DataOptions
@@ -141,24 +142,33 @@ def _open(item: Any, name: str, options: DataOptions) -> RawTable:
     if isinstance(item, SparkFrame):
         return spark_table(name, item.frame, options)
     if isinstance(item, Remote):
-        return _with_partition_columns(remote_table(item.url, name, options), item.path)
+        return _with_partition_columns(remote_table(item, name, options), item.path)
     if isinstance(item, Path):
         return _with_partition_columns(_open_file(item, name, options), item)
     return table_of(item, name)
 
 
 def _open_file(path: Path, name: str, options: DataOptions) -> RawTable:
-    """Opens a file on a disk with the adapter of its format."""
+    """Opens a file or a versioned table on a disk, with the adapter of its format."""
+    if kind := files.table_kind(path):
+        return replace(open_versioned(kind, str(path.resolve()), name), path=path)
+    data = data_file(path, name, options)
+    table = format_of_file(data, options).open(data, options)
+    return replace(table, bytes=path.stat().st_size, path=path)
+
+
+def data_file(path: Path, name: str, options: DataOptions) -> DataFile:
+    """The file with its first bytes. Refuses one that is empty or cannot be opened."""
+    if has_journal(path):  # Closing it here would undo the locks of a connection in this process.
+        return DataFile(path.absolute(), name, options.encoding, SQLITE_MAGIC)
     try:
         with path.open("rb") as file:
-            magic = file.read(8)
+            magic = file.read(16)
     except OSError as error:
         raise InputError(f"{name} cannot be opened: {error.strerror}.") from error
     if not magic:
         raise EmptyFileError(name)
-    data = DataFile(path.absolute(), name, options.encoding, magic)
-    table = format_of_file(data, options).open(data, options)
-    return replace(table, bytes=path.stat().st_size, path=path)
+    return DataFile(path.absolute(), name, options.encoding, magic)
 
 
 def _with_partition_columns(table: RawTable, path: Path) -> RawTable:

@@ -45,7 +45,7 @@ from splitaudit.reading.times.parsing import PER_SECOND
 
 # What the schema calls the columns of a file without a header, unless by their role.
 _USUAL_NAMES = {"user": "user_id", "item": "item_id", "time": "timestamp", "session": "session_id"}
-_TYPED_FORMATS = ("parquet", "ipc", "npy", "npz", "pickle", None)
+_TYPED_FORMATS = ("parquet", "ipc", "npy", "npz", "pickle", "delta", "iceberg", "duckdb", None)
 _SEPARATORS = {"\t": "tabs", " ": "spaces", ",": "commas", ";": "semicolons"}
 _TABLES_SAMPLED = 20
 
@@ -217,7 +217,8 @@ def assemble(
     parts = []
     for index, table in enumerate(mapping.table for mapping in mappings):
         own = {key: each[index] for key, each in fields.items()}
-        parts.append(Part(table.name, table.bytes, table.rows, Conversion(table, own)))
+        batches = Conversion(table, own)
+        parts.append(Part(table.name, table.bytes, table.rows, batches, version=table.version))
     notes = [*_notes(mappings), *times.notes]
     if order_by and options.order_by is None:
         notes.append(f"Events of equal time are ordered by {' and '.join(map(repr, order_by))}.")
@@ -554,6 +555,8 @@ def _notes(mappings: Mappings) -> list[str]:
         if mark := table.found.get("separator"):
             header = "" if table.header else ", with no header"
             notes.append(f"Cells are divided by {_SEPARATORS.get(mark, repr(mark))}{header}.")
+        if table.version is not None:
+            notes.append(f"The table {table.name} was read at version {table.version}.")
         named = (
             f"{role} is {repr(c) if table.header else f'column {reference_to(table, c)}'}"
             for role, c in roles.items()

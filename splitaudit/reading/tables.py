@@ -39,6 +39,7 @@ class RawTable:
         joined: The parts of a time that `with_time` has joined into the last column.
         history: The column of lists of items that precede each row's item, if rows have such.
         padding: What was left out of the lists of this table and of those opened with it.
+        version: That of a Delta table, or the snapshot of an Iceberg table.
     """
 
     name: str
@@ -57,6 +58,7 @@ class RawTable:
     joined: tuple[str, ...] = ()
     history: str | None = None
     padding: Padding | None = None
+    version: int | str | None = None
 
     def __post_init__(self) -> None:
         if len(self.columns) > MAX_COLUMNS:
@@ -136,10 +138,13 @@ def refusing_damage(name: str, format: str | None) -> Iterator[None]:
     try:
         yield
     except POLARS_FAILURES as error:
-        # The library's words may hold a whole path, or a URL with its credentials.
-        cause = re.sub(r"\S*[/\\]\S*", "...", str(error).partition("\n")[0])[:200]
         remedy = f"Check that it is a whole, undamaged {format} file." if format else ""
-        raise InputError(f"{name} cannot be read: {cause}. {remedy}".strip()) from error
+        raise InputError(f"{name} cannot be read: {cause_of(error)}. {remedy}".strip()) from error
+
+
+def cause_of(error: BaseException) -> str:
+    """The first line of a library's message, without paths and URLs, which may hold secrets."""
+    return re.sub(r"\S*[/\\]\S*", "...", str(error).partition("\n")[0])[:200].rstrip(".")
 
 
 def key_of(name: str) -> str:

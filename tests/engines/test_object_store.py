@@ -10,6 +10,8 @@ import polars as pl
 import pyarrow.parquet as pq
 import pytest
 
+from tests.lakes import Delta, Iceberg
+
 pytestmark = pytest.mark.extras
 
 KEYS = {
@@ -65,6 +67,10 @@ def store(events, tmp_path_factory):
             }
         ).encode(),
     }
+    for name, kind in {"lake/delta": Delta, "lake/iceberg": Iceberg}.items():
+        kind(home / name, events.to_arrow()).delete("event_id < 5")
+        own = (path for path in (home / name).rglob("*") if path.is_file())
+        files |= {path.relative_to(home).as_posix(): path.read_bytes() for path in own}
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("AWS_")]:
             patch.delenv(name)
@@ -123,6 +129,14 @@ def test_a_store_gives_the_same_audit_as_a_disk(store, report, path):
     assert found[0]["raw"]["by_event"].keys() == {"view", "buy"}
 
 
+@pytest.mark.parametrize("path", ["lake/delta", "lake/iceberg/"])
+def test_a_versioned_table_in_a_store_is_read_as_on_a_disk(store, report, path):
+    found = report(f"s3://logs/{path}")
+
+    assert found == report(store[1] / path)
+    assert found[0]["raw"]["by_event"].keys() == {"view", "buy"}
+
+
 def test_a_job_in_a_store_is_read_as_on_a_disk(store, report, events, tmp_path):
     found = report("s3://logs/job", "--set", "data.time_zone=Asia/Tokyo")
     inputs = json.loads((tmp_path / "out/alerts.json").read_text())["inputs"]
@@ -154,7 +168,9 @@ def test_a_signed_link_is_read_and_its_signature_kept_out(store, report):
         ("s3://logs/repo", "repo holds a split"),
         ("s3://logs/delta/*/*.parquet", "delta is a Delta table"),
         ("s3://logs/hudi/2024/a.parquet", "hudi is a Hudi table"),
-        ("s3://logs/iceberg", "iceberg is an Iceberg table"),
+        ("s3://logs/iceberg/data", "iceberg is an Iceberg table"),
+        ("s3://logs/iceberg", "iceberg cannot be read"),
+        ("s3://logs/delta", "delta cannot be read"),
         ("s3://logs/log.csv", "Only Parquet is read from a URL."),
         ("{}/logs/split/test.parquet?token={}", "test.parquet cannot be read: access is denied."),
     ],

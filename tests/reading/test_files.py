@@ -191,7 +191,7 @@ def test_no_part_of_a_versioned_table_is_read(write, kind, log):
     write(rows("lake/t/data/day=1/a.csv", f"lake/t/{log}"))
     Path("link.csv").symlink_to("lake/t/data/day=1/a.csv")
     inside = ["lake/t/data/day=1", "lake/t/data/*/*.csv", "lake/t/data/day=1/a.csv", "link.csv"]
-    for data in ["lake", "lake/t", *inside]:
+    for data in inside + ["lake", "lake/t"] * (kind == "Hudi"):
         with pytest.raises(InputError, match=f"lake/t is an? {kind} table"):
             opened(data)
 

@@ -222,7 +222,7 @@ def test_a_latitude_is_not_offered_as_the_item(read):
         (["log.csv", "log.tsv"], "count twice"),
         (["log.csv", "split/train.csv", "split/test.csv"], "are a split"),
         (["a/train.csv", "a/test_input.csv", "b/test_target.csv"], "are a split"),
-        (["part-0.csv", "_delta_log/0.json"], "Delta table"),
+        (["part-0.csv", ".hoodie/0.commit"], "Hudi table"),
         (["log.pt"], "never loaded"),
     ],
 )

@@ -2,9 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 
 from splitaudit.errors import InputError
-from splitaudit.reading.formats import containers, dialect, frames, jsonlines, lists, sheets
+from splitaudit.reading.files import versioned_table
+from splitaudit.reading.formats import (
+    containers,
+    databases,
+    dialect,
+    frames,
+    jsonlines,
+    lists,
+    sheets,
+)
+from splitaudit.reading.formats.libraries import require
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.streams import DataFile
 from splitaudit.reading.tables import RawTable
@@ -34,6 +45,15 @@ class InputFormat:
     sure_magic: tuple[bytes, ...] = ()
 
 
+def open_versioned(kind: str, location: str, name: str) -> RawTable:
+    """Opens a table of a kind that `table_kind` gives, on a disk or at a URL."""
+    if not (library := {"Delta": "deltalake", "Iceberg": "pyiceberg"}.get(kind)):
+        raise versioned_table(name, kind)
+    require(library, kind.lower(), name)
+    table: RawTable = import_module(f"{__package__}.{kind.lower()}").open_table(location, name)
+    return table
+
+
 FORMATS = [
     InputFormat(
         "parquet",
@@ -49,6 +69,22 @@ FORMATS = [
         aliases=("arrow", "feather"),
         suffixes=(".arrow", ".feather"),
         has_signature=lambda file: file.magic.startswith((b"ARROW1", b"\xff\xff\xff\xff")),
+    ),
+    InputFormat("delta", lambda file, _: open_versioned("Delta", str(file.path), file.name)),
+    InputFormat("iceberg", lambda file, _: open_versioned("Iceberg", str(file.path), file.name)),
+    InputFormat(
+        "sqlite",
+        databases.SQLite.open,
+        suffixes=(".sqlite", ".sqlite3"),
+        by_suffix=True,
+        sure_magic=(databases.SQLITE_MAGIC,),
+    ),
+    InputFormat(
+        "duckdb",
+        databases.DuckDB.open,
+        suffixes=(".duckdb",),
+        by_suffix=True,
+        has_signature=databases.is_duckdb,
     ),
     InputFormat(
         "csv", dialect.delimited_table, aliases=("tsv",), suffixes=(".csv", ".tsv", ".txt")

@@ -1,4 +1,4 @@
-"""Parquet in an object store or on the web, which Polars fetches with the usual credentials."""
+"""Parquet and versioned tables at a URL, which are fetched with the usual credentials."""
 
 import json
 import re
@@ -13,9 +13,15 @@ from typing import NamedTuple
 import polars as pl
 
 from splitaudit.errors import InputError
-from splitaudit.reading.files import name_of_url, natural_key, uncommitted, versioned_table
+from splitaudit.reading.files import (
+    ICEBERG_METADATA,
+    name_of_url,
+    natural_key,
+    uncommitted,
+    versioned_table,
+)
 from splitaudit.reading.formats.frames import scanned_parquet
-from splitaudit.reading.formats.registry import format_with_suffix
+from splitaudit.reading.formats.registry import format_with_suffix, open_versioned
 from splitaudit.reading.layouts.folders import subsets_among
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.tables import POLARS_FAILURES, RawTable, Reader
@@ -33,14 +39,15 @@ _REMEDIES = {
     r"\b404 [A-Z]|paths were empty": "nothing is there. Check the bucket and the path",
     r"PAR1|out of spec": "it is not Parquet, or it is damaged. Name only whole Parquet files",
     _NO_ANSWER: "the store does not answer. Check the endpoint",
-    "": "the store or Polars refused it. Check the URL, the endpoint and the credentials",
+    "": "the store or the reader refused it. Check the URL, the endpoint and the credentials",
 }
 
 
 class Remote(NamedTuple):
-    """A Parquet file at a URL."""
+    """A Parquet file at a URL, or a versioned table of a `kind`."""
 
     url: str
+    kind: str | None = None
 
     @property
     def name(self) -> str:
@@ -59,15 +66,19 @@ class Remote(NamedTuple):
 def remote_files(url: str, options: DataOptions) -> list[Remote]:
     """The file, or those under a prefix or glob in the order that they would have on a disk."""
     name = name_of_url(url)
+    if not url.startswith("http") and re.search(ICEBERG_METADATA, name):
+        return [Remote(url, "Iceberg")]
     implied = [format.name for s in Path(name).suffixes if (format := format_with_suffix(s))]
-    if {options.format, *implied[-1:]} - {None, "parquet"}:
+    if {options.format, *implied[-1:]} - {None, "parquet", "delta", "iceberg"}:
         raise InputError(f"Only Parquet is read from a URL. Download {name} first.")
     if url.startswith("http"):  # The web has no folders to list.
         return [Remote(url)]
     with _refusing(name):
         table = _enclosing_table(url)
+    if table and table.url == url.rstrip("/"):
+        return [table]
     if table:
-        raise versioned_table(*table)
+        raise versioned_table(table.name, str(table.kind))
     with _refusing(name):
         try:
             urls = _listed(url)
@@ -81,23 +92,27 @@ def remote_files(url: str, options: DataOptions) -> list[Remote]:
     return files
 
 
-def remote_table(url: str, name: str, options: DataOptions) -> RawTable:
-    """Opens one Parquet file at a URL."""
+def remote_table(remote: Remote, name: str, options: DataOptions) -> RawTable:
+    """Opens one Parquet file or versioned table at a URL."""
+    url, kind = remote
     with _refusing(name):
-        scan = pl.scan_parquet(url, glob=False, hive_partitioning=False)
-        table = scanned_parquet(name, scan, options, partial(_spark_instants, url))
+        if kind:
+            table = open_versioned(kind, url, name)
+        else:
+            scan = pl.scan_parquet(url, glob=False, hive_partitioning=False)
+            table = scanned_parquet(name, scan, options, partial(_spark_instants, url))
     return table.wrapped(partial(_batches, name))
 
 
-def _enclosing_table(url: str) -> tuple[str, str] | None:
-    """The name and kind of the versioned table that the URL lies in, if it may be listed."""
+def _enclosing_table(url: str) -> Remote | None:
+    """The versioned table that the URL is or lies in, if it may be listed."""
     scheme, _, path = url.partition("://")
     steps = list(takewhile(lambda step: not re.search(r"[*[=]|\.parquet$", step), path.split("/")))
     for depth in range(len([*filter(None, steps)]), 0, -1):
         folder = f"{scheme}://{'/'.join(steps[:depth])}"
         for kind, log in _TABLE_LOGS.items():
             if _lines(f"{folder}/{log}", 1):
-                return name_of_url(folder), kind
+                return Remote(folder, kind)
     return None
 
 
@@ -165,6 +180,8 @@ def _refusing(name: str) -> Iterator[None]:
     try:
         yield
     except _FAILURES as error:
+        if isinstance(error, InputError) and not error.__cause__:  # These are our own words.
+            raise
         words = str(error.__cause__ or error)
         remedy = next(text for pattern, text in _REMEDIES.items() if re.search(pattern, words))
         raise InputError(f"{name} cannot be read: {remedy}.") from None

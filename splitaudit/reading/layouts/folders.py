@@ -240,9 +240,9 @@ def _innermost(folder: Path) -> Path:
     seen = set()
     while (real := folder.resolve()) not in seen:  # A link may lead back.
         seen.add(real)
-        filled = (path for path in entries(folder) if not path.is_dir() or entries(path))
+        filled = (path for path in entries(folder) if not folder_of(path) or entries(path))
         inside = list(islice(filled, 2))
-        if len(inside) == 1 and inside[0].is_dir() and not _is_subset(inside[0]):
+        if len(inside) == 1 and folder_of(inside[0]) and not _is_subset(inside[0]):
             folder = inside[0]
     return folder
 

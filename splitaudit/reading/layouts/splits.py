@@ -13,6 +13,7 @@ from splitaudit.options import MOST_FOLDS
 from splitaudit.reading import sources
 from splitaudit.reading.files import folder_of, shown, unread_files
 from splitaudit.reading.formats.lists import LIST_FORMATS
+from splitaudit.reading.layouts.databases import subset_tables
 from splitaudit.reading.layouts.folders import (
     FLAGS,
     INPUT_OF,
@@ -61,7 +62,8 @@ def open_split(
     The full `log` comes first if there is one, and then each fold's subsets.
     """
     given: dict[Place, Any] = {} if log is None else {("raw", None): log}
-    given |= _data_by_place(folder_or_files)
+    for place, data in _data_by_place(folder_or_files).items():
+        given[place] = subset_tables(data, options).get(place[0], data)
     copies = any(subset in ("raw", *INPUT_OF.values()) for subset, _ in given)
     opened = unnested(_opened(list(given.values()), options), options, copies=copies)
     tables = dict(zip(given, opened, strict=True))
@@ -101,6 +103,8 @@ def open_log_or_split(
     `as_log` is for a config that prepares or splits them itself. `declared` gives the columns of
     checks, for a split if it is called with True.
     """
+    if not as_log and (subsets := subset_tables(data, options)):
+        return open_split(subsets, options, columns=columns, declared=declared(True))
     tables = log_tables(data, options)
     column = subset_column(tables, options)
     if column and not (as_log or column.doubt):
@@ -133,7 +137,9 @@ def open_log_or_split(
 
 
 def names_subsets(data: Any, options: DataOptions) -> bool:
-    """Whether the data is a table that holds a split, with a column that names the subsets."""
+    """Whether the data is a split whose subsets a column names, or a database's tables."""
+    if subset_tables(data, options):
+        return True
     column = subset_column(log_tables(data, options), options)
     return column is not None and not column.doubt
 

@@ -9,7 +9,7 @@ from splitaudit.phrases import counted, percent
 from splitaudit.render.html.parts import Cell, Table, count_cell
 from splitaudit.render.outcome import source_name
 from splitaudit.render.text import printable
-from splitaudit.results import Audit, CheckResult, MeasuredFile, Stats, Subset
+from splitaudit.results import Audit, CheckResult, InputFile, MeasuredFile, Stats, Subset
 
 _MOST_FILES, _LONGEST_CONFIG = 50, 20_000
 _HOLDOUTS: dict[Subset, str] = {"validation_target": "the validation", "test_target": "the test"}
@@ -119,10 +119,16 @@ def _size(stats: Stats) -> str:
     return f"{events} by {users} on {counted(stats.items, 'item')}"
 
 
+def _file_note(file: InputFile) -> str:
+    """A file's subset, and a table's version."""
+    version = "" if file.version is None else f"version {file.version}"
+    return ", ".join(filter(None, [(file.subset or "").replace("_", " "), printable(version)]))
+
+
 def _files_table(record: MeasuredFile, id: str) -> Table:
     rows = [
         [
-            Cell(printable(file.path), note=(file.subset or "").replace("_", " ")),
+            Cell(printable(file.path), note=_file_note(file)),
             count_cell(file.rows),
             "–" if file.bytes is None else count_cell(file.bytes),
             file.fingerprint,
