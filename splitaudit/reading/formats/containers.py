@@ -18,7 +18,7 @@ import polars as pl
 
 from splitaudit.errors import InputError, NoEventsError
 from splitaudit.reading.formats import values
-from splitaudit.reading.formats.shapes import ShapeReader
+from splitaudit.reading.formats.shapes.reader import ShapeReader
 from splitaudit.reading.formats.values import Allowance, ContainerError, ShapeError
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.roles import candidates
