@@ -186,7 +186,11 @@ ACCEPT_UNVERIFIED = Remedy(
 
 def offered(remedies: Sequence[Remedy], situation: Situation) -> tuple[list[Remedy], list[Remedy]]:
     """The remedies that can be followed now, and those that need a supplied split made anew."""
-    suitable = [remedy for remedy in remedies if all(holds(situation) for holds in remedy.when)]
+    suitable = [
+        _with_columns(remedy, situation.log)
+        for remedy in remedies
+        if all(holds(situation) for holds in remedy.when)
+    ]
     if holds_out_items(situation):  # Any other strategy would end the task.
         suitable = [one for one in suitable if "strategy" not in one.patch.get("split", ())]
     now = [remedy for remedy in suitable if _changes_the_config(remedy.patch, situation)]
@@ -204,6 +208,16 @@ def round_duration(log: Profile, share: float) -> str:
     """A round duration, such as `7d`, of at most this share of the log's time."""
     most = log.log.span.length * share / log.clock.per_second if log.log.span else 0
     return next((d for d in _ROUND_DURATIONS if parse_duration(d) <= most), _ROUND_DURATIONS[-1])
+
+
+def _with_columns(remedy: Remedy, log: Profile) -> Remedy:
+    """The remedy with the log's own columns in place of the examples, or else in words alone."""
+    keys, tiebreaker = remedy.patch.get("data", ()), log.dataset.schema.tiebreaker
+    if "order_by" in keys and not tiebreaker:
+        return Remedy(f"{remedy.sentence} in `data.order_by`.")
+    if "order_by" in keys or "basket" in keys:
+        return remedy.with_values({"order_by": [tiebreaker], "basket": basket_column(log)})
+    return remedy
 
 
 def _changes_the_config(patch: Patch, situation: Situation) -> bool:

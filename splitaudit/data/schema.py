@@ -65,6 +65,7 @@ class Schema:
       the `declared` columns.
     - `roles`: the column of each role that every file has.
     - `order_by`: the columns that order a user's events of equal time.
+    - `tiebreaker`: an unread column that could, for a fix to name.
     - `declared`: the columns that checks read as typed values, by the name that they gave.
     - `features`, `segments`: the declared columns that a model is given, and those that divide
       the traffic. They hold numbers, text, booleans, dates or lists.
@@ -80,6 +81,7 @@ class Schema:
     verbatim: Mapping[str, str] = field(default_factory=dict)
     epochs_per_second: int | None = None
     mixed_times: bool = False
+    tiebreaker: str | None = None
     features: tuple[str, ...] = ()
     segments: tuple[str, ...] = ()
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from splitaudit.errors import ChoiceError, InputError
+
 _WHOLE = r"^(0|-?[1-9]\d*)\.0+$"
 _DECIMAL = r"^-?\d+\.\d*[1-9]\d*($|[^\deE])"
 _SCIENTIFIC = r"^-?\d(?:[.,]\d+[eE]\+?|[eE]\+)\d\d?$"  # Not 1e5, which may be hexadecimal.
@@ -15,9 +17,14 @@ _GROUP = r"[ '\u{a0}\u{202f}]"
 class BadCellError(Exception):
     """A cell of a batch that cannot be used; the reader adds the file and the row number."""
 
-    def __init__(self, bad: pl.Series, problem: str) -> None:
+    def __init__(self, bad: pl.Series, problem: str, choices: Sequence[Sequence[str]] = ()) -> None:
         self.index: int = bad.arg_true()[0]
-        self.problem = problem
+        self.problem, self.choices = problem, choices
+
+    def at(self, cell: str) -> InputError:
+        """The error for the user, given the cell's place and value."""
+        message = f"{cell} {self.problem}"
+        return ChoiceError(message, self.choices) if self.choices else InputError(message)
 
 
 def tidied(cells: pl.Series, missing: Sequence[str]) -> pl.Series:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import polars as pl
 
 from splitaudit.data.schema import Role, is_verbatim
-from splitaudit.errors import InputError
 from splitaudit.reading.cells import (
     BadCellError,
     flags,
@@ -75,10 +74,8 @@ class Conversion:
             cells = raw[column].slice(bad.index, 1)
             # A date outside the calendar can only be shown as its number.
             cell = str((cells.to_physical() if cells.dtype.is_temporal() else cells).to_list()[0])
-            raise InputError(
-                f"{self.table.name}, row {before + bad.index + 1:,}, column {column!r}: "
-                f"{cell[:80]!r} {bad.problem}"
-            ) from None
+            place = f"{self.table.name}, row {before + bad.index + 1:,}, column {column!r}"
+            raise bad.at(f"{place}: {cell[:80]!r}") from None
 
 
 def to_id(missing: Sequence[str], decimals: bool, cells: pl.Series) -> pl.Series:

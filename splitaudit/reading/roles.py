@@ -29,7 +29,8 @@ _NAMES = {
         "itemid iid movieid asin articleid videoid trackid stockcode productid songid bookid "
         "businessid gameid appid animeid newsid contentid recipeid venueid poiid sku skuid isbn "
         "aid itemidx iditem",
-        "item movie article video track product song book parentasin artistid itemno productcode",
+        "item movie article video track product song book parentasin artistid itemno productcode "
+        "materialnumber",
     ],
     "time": [
         "timestamp ts unixreviewtime unixtime unixtimestamp epoch timestampms timems tstamp "

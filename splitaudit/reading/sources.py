@@ -1,5 +1,6 @@
 """Opens a log as one source, whose tables agree on columns, ids and the clock."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -21,7 +22,7 @@ from splitaudit.data.schema import (
     order_key,
     verbatim_key,
 )
-from splitaudit.errors import InputError
+from splitaudit.errors import ChoiceError, InputError
 from splitaudit.reading import conversion
 from splitaudit.reading.cells import are_numbers, has_decimals, numbers, tidied
 from splitaudit.reading.conversion import Conversion, Convert, Field
@@ -48,6 +49,11 @@ _USUAL_NAMES = {"user": "user_id", "item": "item_id", "time": "timestamp", "sess
 _TYPED_FORMATS = ("parquet", "ipc", "npy", "npz", "pickle", "delta", "iceberg", "duckdb", None)
 _SEPARATORS = {"\t": "tabs", " ": "spaces", ",": "commas", ";": "semicolons"}
 _TABLES_SAMPLED = 20
+_ORDER_NAME = (
+    r"(?i)((event|log|action|click|session)[_ ]?)?(pos|position|seq|sequence|step|offset)"
+    r"([_ ]?(id|no|num|number))?|(event|log|action|click|line)[_ ]?(id|no|number|index|order)"
+    r"|add_to_cart_order|(ts|time|timestamp)_?[mun]s|(event|server|client)_?(ts|time|timestamp)"
+)
 
 Fields = list[Field]
 """How each table gives one column of the batches."""
@@ -208,6 +214,8 @@ def assemble(
         features=tuple(dict.fromkeys(names[columns[0]] for columns in read["features"])),
         segments=tuple(dict.fromkeys(names[columns[0]] for columns in read["segments"])),
     )
+    if not order_by:
+        schema = replace(schema, tiebreaker=_tiebreaker(mappings, options))
     if everything:
         schema, others = _for_export(mappings, schema, times.clock, resolved)
         verbatim = others | verbatim
@@ -284,10 +292,10 @@ def _refuse_partial_roles(mappings: Mappings, shared: Sequence[Role]) -> None:
     for role in (Role.EVENT, Role.LABEL):
         if role not in shared and (has := [m for m in mappings if role in m.roles]):
             lacks = next(m for m in mappings if role not in m.roles)
-            raise InputError(
+            raise ChoiceError(
                 f"{has[0].table.name} has the {role} column {has[0].roles[role]!r}, but "
-                f"{lacks.table.name} has none. Give them the same columns, or ignore it with "
-                f"--set data.{role}=none."
+                f"{lacks.table.name} has none. Give them the same columns, or ignore it:",
+                [["--set", f"data.{role}=none"]],
             )
 
 
@@ -304,6 +312,27 @@ def _usual_order(mappings: Mappings) -> tuple[str, ...]:
     if not are_numbers(first.table.first_rows([name])[:, 0]):
         return ()
     return (first.roles["session"], name) if "session" in first.roles else (name,)
+
+
+def _tiebreaker(mappings: Mappings, options: DataOptions) -> str | None:
+    """An unread column that is named for an order, and tells apart the first rows of equal time.
+
+    If those have no such ties, it must number the rows, as the id of an event does.
+    """
+    table, roles = mappings[0].table, mappings[0].roles
+    if not {"user", "time"} <= roles.keys():
+        return None
+    for name in table.columns:
+        named = re.fullmatch(_ORDER_NAME, name) and name not in roles.values()
+        if not named or not all(name in mapping.table.columns for mapping in mappings):
+            continue
+        rows = table.first_rows([roles["user"], roles["time"], name])
+        cells, moments = tidied(rows[name], options.missing), rows.drop(name)
+        if not cells.has_nulls() and (are_numbers(cells) or looks_like_times(cells)):
+            apart = rows if moments.is_duplicated().any() else cells
+            if not apart.is_duplicated().any():
+                return name
+    return None
 
 
 # Fields

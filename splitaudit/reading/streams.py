@@ -9,13 +9,13 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from splitaudit.errors import InputError
+from splitaudit.errors import ChoiceError, InputError
 from splitaudit.reading.files import holds_data
 
 FIRST_BYTES = 1 << 17
@@ -29,6 +29,9 @@ _HEAD_BYTES = 1 << 16
 _LONGEST_QUOTED_BYTES = 1 << 20
 _BZIP2 = re.compile(rb"BZh\d(1AY&SY|\x17rE8P\x90)")  # A first block, or the end of no data.
 _ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")  # pzstd skips a frame first.
+_ENCODINGS = ("utf-8", "utf-32", "utf-16", "utf-16-le", "utf-16-be", "windows-1252", "latin-1")
+_TRIED_BYTES = 1 << 26
+_CONTROL = re.compile("[\0-\x08\x0e-\x19\u0a00\u0d00]")  # The last are swapped line ends.
 
 PACKED = (".gz", ".zst", ".zip", ".bz2", ".xz")
 DAMAGE = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
@@ -154,10 +157,20 @@ class TextFile:
         return archive.open(names[0])
 
     def undecodable(self) -> InputError:
-        return InputError(
-            f"{self.name} is not text in the encoding {self.encoding}. Save it as UTF-8, or name "
-            "its encoding, as in --set data.encoding=utf-16 or --set data.encoding=windows-1252."
-        )
+        """The error for text in another encoding, with a choice for one that fits it."""
+        cause = f"{self.name} is not text in the encoding {self.encoding}. Save it as UTF-8"
+        others = (encoding for encoding in _ENCODINGS if encoding != self.encoding)
+        if fitting := next(filter(self._is_text_in, others), None):
+            choice = ["--set", f"data.encoding={fitting}"]
+            return ChoiceError(f"{cause}, or name its encoding. This one fits its bytes:", [choice])
+        return InputError(f"{cause}, or if it is text, name its encoding in data.encoding.")
+
+    def _is_text_in(self, encoding: str) -> bool:
+        """Whether the first bytes decode to lines without control characters."""
+        with self._opened() as stream, suppress(UnicodeError):
+            text = codecs.getincrementaldecoder(encoding)().decode(stream.read(_TRIED_BYTES))
+            return "\n" in text.replace("\r", "\n") and not _CONTROL.search(text)
+        return False
 
 
 @dataclass(frozen=True)

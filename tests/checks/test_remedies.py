@@ -250,3 +250,20 @@ def test_a_supplied_split_is_advised_only_what_it_takes_or_to_be_made_again():
                 study(None, files, **pasted({"split": {"strategy": "supplied"}}, snippet))
     assert re.match("This needs a new split.*global_time", found.check("future-training").fix)
     assert re.search("successive", found.check("no-history").fix.partition("new split")[0])
+
+
+@pytest.mark.parametrize(
+    ("columns", "named"),
+    [
+        ({}, None),
+        ({"seq_no": pl.int_range(pl.len()).over("user_id")}, "seq_no"),
+        ({"event_id": pl.int_range(pl.len())}, "event_id"),
+        ({"step": pl.lit(1)}, None),
+        ({"price": pl.int_range(pl.len())}, None),
+    ],
+)
+def test_only_a_column_that_orders_the_ties_is_named(columns, named):
+    events = crowd([1, 1, 2]).with_columns(**columns)
+    fix = audit(events).check("timestamp-collisions").fix
+    patches = [snippet["data"] for snippet in snippets(fix) if "data" in snippet]
+    assert patches == ([{"order_by": [named]}] if named else [])

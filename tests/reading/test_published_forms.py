@@ -4,8 +4,10 @@ import random
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import splitaudit
 from splitaudit.config.loading import load_config
 from splitaudit.errors import ChoiceError, InputError
 from splitaudit.pipeline.prepare import open_source
@@ -167,6 +169,24 @@ def test_a_log_without_a_possible_time_needs_no_flag(read, name):
             dict.fromkeys(["train.txt", "test_cold.txt", "test_warm.txt"], PAIRS),
             [f"--train d/train.txt --test d/test_{k}.txt" for k in ("cold", "warm")],
         ),
+        (
+            {"train.txt": PAIRS, "test.txt": PAIRS, "train_b.txt": PAIRS, "test_b.txt": "1\t2\n"},
+            [f"--train d/train{k}.txt --test d/test{k}.txt" for k in ("", "_b")],
+        ),
+        (
+            {f"{s}_{k}.txt": PAIRS for k in ("buy", "cart") for s in ("train", "test")},
+            [f"--train d/train_{k}.txt --test d/test_{k}.txt" for k in ("buy", "cart")],
+        ),
+        ({"train.csv": NAMED, "test.csv": "user_id,item_id\n1,2\n"}, ["--time none"]),
+        (
+            {"a.csv": "user,item,split\n1,2,train\n1,3,test\n1,4,spare\n"},
+            ["--set data.subset=none"],
+        ),
+        (
+            {"a.csv": "user,item,ts\n1,2,2024-03-01 10:00\n1,3,2024-03-01 11:00Z\n"},
+            ["--set data.time_zone=UTC"],
+        ),
+        ({"a.txt": "1 2 3\n2 3 4\n3 4 5\n4 5 6 7\n"}, ["--set data.format=adjacency"]),
     ],
 )
 def test_a_suggested_command_is_complete_and_works(write, files, commands):
@@ -214,6 +234,8 @@ def test_side_files_are_never_part_of_the_log(write, log, others):
         ("train.txt test.txt", "test_cold.txt"),
         ("train.csv vali.csv test.csv", "test_old.csv train_old.csv"),
         ("train.csv test.csv", "test.txt train.txt"),
+        ("train.txt test.txt", "test_reverse.txt train_reverse.txt"),
+        ("train_buy.txt test.txt", "train_cart.txt train_click_buy.txt train_pv.txt"),
         ("a_train.txt a_test.txt", "testing_dict.npy training_dict.npy"),
     ],
 )
@@ -222,7 +244,53 @@ def test_a_split_is_told_from_its_companions(write, split, others):
     assert [part.name for part in source.parts] == split.split()
     assert (source.parts[0].subset, source.parts[-1].subset) == ("train", "test_target")
     assert source.unread_files == others.split()
-    assert bool(source.cautions) == ("test" in others)
+    assert bool(source.cautions) == bool(re.search("test|train", others))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "windows-1252"])
+def test_the_encoding_that_is_suggested_reads_the_text(read, encoding):
+    text = NAMED.replace("\n1,", "\n\xe9,").encode(encoding)
+    with pytest.raises(ChoiceError) as refusal:
+        read(text)
+    assert refusal.value.choices == [["--set", f"data.encoding={encoding}"]]
+
+
+def test_no_encoding_is_suggested_for_bytes_that_are_no_text(read):
+    with pytest.raises(InputError, match="not text") as refusal:
+        read(random.Random(0).randbytes(5000))
+    assert not isinstance(refusal.value, ChoiceError)
+
+
+@pytest.mark.parametrize(("users", "items", "targets"), [(2, 2, 1), (5, 3, 3), (30, 2, 2)])
+def test_short_lists_of_one_length_are_no_table(write, delivered, users, items, targets):
+    def text(first, count):
+        rows = ([user, *range(first + user, first + user + count)] for user in range(users))
+        return "".join(" ".join(map(str, row)) + "\n" for row in rows)
+
+    source = opened(write({"train.txt": text(0, items), "test.txt": text(9, targets)}))
+    assert [*map(len, delivered(source).parts)] == [users * items, users * targets]
+
+
+def test_a_matrix_of_times_beside_one_of_ones_is_read_without_times(tmp_path, delivered):
+    marks = np.eye(6, 9, dtype=np.int64)
+    for name, matrix in ("train", marks * (1_700_000_000 + np.arange(9))), ("test", marks[::-1]):
+        rows, columns = matrix.nonzero()
+        cells = {"row": rows, "col": columns, "data": matrix[rows, columns]}
+        np.savez(name, format="coo", shape=matrix.shape, **cells)
+    source = opened(tmp_path)
+    assert (source.clock.kind, len(delivered(source).rows)) == ("none", 12)
+
+
+@pytest.mark.parametrize(("held_out", "divided"), [([1, 2, 3], 0), ([3, 4], 0), ([1, 2], 80)])
+def test_baskets_that_each_file_counts_anew_are_not_divided(write, held_out, divided):
+    """Numbers that stay within train's may be the held-out parts of its baskets."""
+
+    def text(numbers, first):
+        rows = (f"{user},{n},{first + user + n}\n" for user in range(40) for n in numbers)
+        return "CUSTOMER_ID,ORDER_NUMBER,MATERIAL_NUMBER\n" + "".join(rows)
+
+    folder = write({"a_history.csv": text([1, 2], 0), "a_future.csv": text(held_out, 9)})
+    assert splitaudit.report(folder).audit.check("divided-baskets").count == divided
 
 
 def test_counted_lines_are_users_and_their_transpose_is_left(write, delivered):

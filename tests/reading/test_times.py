@@ -224,7 +224,7 @@ def test_local_times_beside_instants_need_their_zone(read, write, instant):
         return write({name: f"user,item,ts\n1,2,{cell}\n" for name, cell in rows.items()})
 
     assert len(read(parts("2024-03-13")).rows) == 2
-    with pytest.raises(AuditError, match=r"b.csv.* no zone, but .*a.csv.*data.time_zone"):
+    with pytest.raises(AuditError, match=r"b.csv.* no zone, but .*a.csv.*\n.*data.time_zone"):
         read(parts("2024-03-13 09:05:09"))
     assert read(parts("2024-03-13 09:05:09"), time_zone="America/Bogota")["time"][1] == AFTERNOON
 

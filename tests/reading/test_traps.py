@@ -263,7 +263,7 @@ def test_an_unnamed_index_of_times_is_not_dropped(read):
 @pytest.mark.parametrize("order", [1, -1])
 def test_zoned_and_local_times_in_one_file_need_a_zone(read, zone, order):
     text = timed(["2024-03-01 10:00:00", f"2024-03-01 11:00:00{zone}"][::order])
-    with pytest.raises(InputError, match=r"row 2.*only some name a zone.*data\.time_zone"):
+    with pytest.raises(InputError, match=r"row 2.*only some name a zone.*\n.*data\.time_zone"):
         read(text)
     assert read(text, time_zone="Asia/Tokyo")["time"][::order][0] == 1709254800 * 10**9
 

@@ -21,7 +21,6 @@ from splitaudit.audit.remedies import (
     NAME_THE_ORDER,
     SHUFFLE_TIES,
     Remedy,
-    basket_column,
     flags_a_minority,
     spares_most_targets,
     split,
@@ -80,7 +79,6 @@ def tied_targets(holdout: Holdout) -> Finding:
         if log.provenance.ties_ordered
         else "A tie-break chose [it|them], not the user.",
         limits={} if log.provenance.ties_ordered else None,
-        values={"basket": basket_column(log) or "basket_id"},
         cause=cause_if_copies(holdout, tied)
         or ("duplicate-events" if log.ties_are_duplicates else "timestamp-collisions"),
     )

@@ -24,7 +24,6 @@ from splitaudit.audit.remedies import (
     NAME_THE_ORDER,
     SHUFFLE_TIES,
     Remedy,
-    basket_column,
     flags_a_minority,
     step,
 )
@@ -95,7 +94,6 @@ def timestamp_collisions(log: Profile) -> Finding:
         if log.provenance.ties_ordered
         else "The true order is unknown.",
         limits={} if log.provenance.ties_ordered else None,
-        values={"basket": basket_column(log) or "basket_id"},
         cause="duplicate-events" if log.ties_are_duplicates else None,
     )
 

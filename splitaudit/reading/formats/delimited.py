@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from splitaudit.errors import InputError
+from splitaudit.errors import ChoiceError, InputError
 from splitaudit.phrases import counted
 from splitaudit.reading.streams import TextFile
 
@@ -101,12 +101,15 @@ class Delimited:
         overflow = cells[str(width)]
         if overflow.null_count() < len(overflow) and (long := ~_blank(overflow.to_frame())).any():
             row = long.arg_true()[0]
-            other = "format: adjacency for lists of items" if self.separator == " " else "separator"
-            raise InputError(
+            cause = (
                 f"{self.file.name}, row {before + row + 1:,}: there are more than {width} cells "
                 f"({overflow[row][:40]!r} is left over). Put quotes around any cell that holds "
-                f"{self.separator!r}, or set data.{other}."
+                f"{self.separator!r}"
             )
+            if self.separator == " " and not self.header and overflow[row].isdigit():
+                choice = ["--set", "data.format=adjacency"]
+                raise ChoiceError(f"{cause}. If each line is a user and their items:", [choice])
+            raise InputError(f"{cause}, or set data.separator.")
         return _without_repeated_headers(cells, self.header, self.file.name)
 
     def _refuse_cut_row(self, block: bytes, row: int) -> None:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
+from filecmp import cmp
 from itertools import filterfalse, islice, product
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from splitaudit.reading.files import entries, folder_of, local_names, names_of, 
 from splitaudit.reading.formats.registry import FORMATS
 from splitaudit.reading.layouts.names import (
     ASPECTS,
+    AUXILIARY,
     FILLERS,
     INPUT,
     NEGATIVES,
@@ -18,6 +20,7 @@ from splitaudit.reading.layouts.names import (
     NOT_TABLES,
     OBJECTS,
     OUTCOMES,
+    PURCHASES,
     STALE,
     TEST,
     TRAIN,
@@ -323,11 +326,19 @@ def _one_split(folder: Path, files: Files) -> Files:
         twin = path.with_name(path.name.replace("items", "users"))
         return twin != path and all(map(_has_counted_lines, (path, twin)))
 
+    def is_auxiliary(path: Path) -> bool:
+        """Whether it has train's views or carts, beside a file of its purchases."""
+        is_other = path in files["train"] and not AUXILIARY.isdisjoint(_stem(path))
+        is_tested = any(AUXILIARY.intersection(_stem(test)) for test in files["test_target"])
+        return is_other and not is_tested and any(map(PURCHASES.intersection, stems))
+
     for is_extra in (is_companion, is_transposed, lambda path: path.suffix.lower() in OBJECTS):
         if _is_whole(rest := _without(files, is_extra)):
             files = rest
     if _is_single(files):
         return files
+    if _is_whole(files) and _is_whole(rest := _without(files, is_auxiliary)) and _is_single(rest):
+        return rest
     every = sorted(path for paths in files.values() for path in paths)
     families: dict[tuple[tuple[str, ...], ...], Files] = {}
     for subset, path in ((subset, path) for subset, paths in files.items() for path in paths):
@@ -342,6 +353,9 @@ def _one_split(folder: Path, files: Files) -> Files:
     known = [forms[s] for format in FORMATS for s in format.suffixes if s in forms]
     if len(stems) == 1 and len(known) == len(splits) > 0:
         return max(known, key=len)
+    plain = next((own for (stem, _), own in whole.items() if not stem), None)
+    if plain and len(splits) > 1 and _are_copies(files, plain):
+        return plain
     pairs: list[Files] = [
         {"train": [train], "test_target": [test]}
         for old, new in _GRU4REC.items()
@@ -358,6 +372,13 @@ def _one_split(folder: Path, files: Files) -> Files:
             for own in islice(choices, _MOST_CHOICES)
         ],
         new_data=True,
+    )
+
+
+def _are_copies(files: Files, originals: Files) -> bool:
+    """Whether each file has the same bytes as the original of its subset."""
+    return files.keys() == originals.keys() and all(
+        cmp(path, originals[subset][0], shallow=False) for subset in files for path in files[subset]
     )
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from splitaudit.errors import InputError
+from splitaudit.errors import ChoiceError, InputError
 from splitaudit.reading.cells import flags
 from splitaudit.reading.formats.spark import SparkRows
 from splitaudit.reading.layouts.folders import by_subset
@@ -50,10 +50,10 @@ class SubsetColumn:
         return {s: [_rows_with(t, self.name, own) for t in tables] for s, own in values.items()}
 
     def _error(self, table: RawTable, cause: str) -> InputError:
-        return InputError(
+        return ChoiceError(
             f"{table.name}: the column {self.name!r} names subsets, but {cause}. Write train, "
-            "validation or test in every row, or read the table as a log with "
-            "--set data.subset=none."
+            "validation or test in every row, or read the table as a log:",
+            [["--set", "data.subset=none"]],
         )
 
 

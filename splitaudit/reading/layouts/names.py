@@ -32,6 +32,9 @@ FILLERS = _set("target targets te data set")
 """Words in which the files of one split may differ, beside those of subsets."""
 STALE = _set("old bak backup")
 """Words for an earlier copy of a file."""
+PURCHASES = _set("buy purchase purchases")
+AUXILIARY = _set("click clicks view views pv ipv cart fav favorite collect")
+"""Behaviours that a model learns from beside the purchases, on which alone it is tested."""
 OUTCOMES = _set("result results metrics scores config params")
 NEGATIVES = _set("negative negatives neg negs")
 NOT_EVENTS = NEGATIVES | _set("map predictions candidates")

@@ -13,6 +13,8 @@ from splitaudit.options import MOST_FOLDS
 from splitaudit.reading import sources
 from splitaudit.reading.files import folder_of, shown, unread_files
 from splitaudit.reading.formats.lists import LIST_FORMATS
+from splitaudit.reading.formats.shapes.rows import MATRIX_NOTE
+from splitaudit.reading.layouts.baskets import with_own_numbers, with_usual_basket
 from splitaudit.reading.layouts.databases import subset_tables
 from splitaudit.reading.layouts.folders import (
     FLAGS,
@@ -26,12 +28,13 @@ from splitaudit.reading.layouts.logs import log_tables, without_side_files
 from splitaudit.reading.layouts.sequences import Place, sequence_source
 from splitaudit.reading.nested.tables import unnested
 from splitaudit.reading.opening import open_tables
-from splitaudit.reading.options import DataOptions
-from splitaudit.reading.roles import candidates, has_values, reference_to
-from splitaudit.reading.tables import RawTable, key_of
+from splitaudit.reading.options import NONE, DataOptions
+from splitaudit.reading.roles import has_values, reference_to
+from splitaudit.reading.tables import RawTable
 from splitaudit.results import Subset
 
 _MOST_TARGETS = 50  # That every user of a split could have exactly.
+_FEW_LINES = 20
 
 
 def is_split(data: Any) -> bool:
@@ -65,14 +68,18 @@ def open_split(
     for place, data in _data_by_place(folder_or_files).items():
         given[place] = subset_tables(data, options).get(place[0], data)
     copies = any(subset in ("raw", *INPUT_OF.values()) for subset, _ in given)
-    opened = unnested(_opened(list(given.values()), options), options, copies=copies)
+    opened = unnested(_opened(given, options), options, copies=copies)
     tables = dict(zip(given, opened, strict=True))
-    options = _with_usual_basket(options, [table for own in opened for table in own])
+    options = with_usual_basket(options, [table for own in opened for table in own])
+    if options.time is None and _some_matrices_have_times(opened):
+        options = options.model_copy(update={"time": NONE})
     groups = {
         place: sources.map_columns(group, options, time_optional=True)
         for place, group in tables.items()
     }
     sources.refuse_no_rows([m for place, own in groups.items() if place[0] != "raw" for m in own])
+    if not copies:
+        groups = with_own_numbers(groups)
     places = [place for place, own in groups.items() for _ in own]
     mappings = sources.by_session_if_guests([m for own in groups.values() for m in own], options)
     _refuse_unlike(mappings, places)
@@ -144,20 +151,11 @@ def names_subsets(data: Any, options: DataOptions) -> bool:
     return column is not None and not column.doubt
 
 
-def _with_usual_basket(options: DataOptions, tables: Sequence[RawTable]) -> DataOptions:
-    """Names the column `basket_id` as the basket, if every table has it beside a user's column.
-
-    That changes no subset of a supplied split. It would change how a log is split, so there it is
-    not guessed.
-    """
-    has_both = (
-        "basketid" in map(key_of, table.columns) and candidates("user", table.columns)
-        for table in tables
-    )
-    taken = "basketid" in (key_of(str(column)) for _, column in options)
-    if options.basket is not None or taken or not all(has_both):
-        return options
-    return options.model_copy(update={"basket": "basket_id"})
+def _some_matrices_have_times(groups: Sequence[Sequence[RawTable]]) -> bool:
+    """Whether some subsets are matrices of times, and the others only mark their cells."""
+    tables = [table for group in groups for table in group]
+    are_matrices = all(MATRIX_NOTE in table.notes for table in tables)
+    return are_matrices and len({"timestamp" in table.columns for table in tables}) > 1
 
 
 def _data_by_place(given: Any) -> dict[Place, Any]:
@@ -191,15 +189,19 @@ def _refuse_incomplete(files: Mapping[Subset, Any]) -> None:
         raise InputError(f"The split is not whole. Give {' and '.join(lacking)} too.")
 
 
-def _opened(groups: Sequence[Any], options: DataOptions) -> list[list[RawTable]]:
+def _opened(given: Mapping[Place, Any], options: DataOptions) -> list[list[RawTable]]:
     """The tables of each group, as lists of items if another file plainly is.
 
     Short lists would otherwise pass for tables without a header.
     """
-    groups = [without_side_files(group, options) for group in groups]
+    groups = [without_side_files(group, options) for group in given.values()]
     tables = open_tables(groups, options)
     lists = next((t.format for group in tables for t in group if t.format in LIST_FORMATS), None)
     bare = {n: t for n, (t, *_) in enumerate(tables) if t.format == "csv" and not t.header}
+    train = [subset for subset, _ in given].index("train")
+    guess = options.user is None and options.format is None
+    if not lists and guess and train in bare and _has_short_lists(bare[train], [*bare.values()]):
+        lists = "adjacency"
     for number, table in bare.items():
         if lists and not has_values(table):
             if lists == "adjacency" and len(table.columns) > _MOST_TARGETS:
@@ -222,6 +224,19 @@ def _opened(groups: Sequence[Any], options: DataOptions) -> list[list[RawTable]]
     return tables
 
 
+def _has_short_lists(train: RawTable, tables: Sequence[RawTable]) -> bool:
+    """Whether train has one line of several ids for each user, where a table would have many.
+
+    A few lines of three numbers are a table all the same, if the other `tables` are as wide.
+    """
+    if train.found["separator"] != " " or (width := len(train.columns)) < 3:
+        return False
+    rows = train.first_rows(train.columns)
+    are_ids = all(cells.str.contains(r"^\d*$").all() for cells in rows)
+    is_plain = width > 3 or len(rows) >= _FEW_LINES or any(len(t.columns) < 3 for t in tables)
+    return are_ids and is_plain and rows[:, 0].is_unique().all() and not has_values(train)
+
+
 def _begins_0_1(table: RawTable) -> bool:
     """Whether the first row numbers the columns from 0, as pandas does with commas or tabs."""
     rows = table.first_rows(table.columns)
@@ -237,9 +252,10 @@ def _refuse_unlike(mappings: sources.Mappings, places: Sequence[Place]) -> None:
         timed, train_timed = "time" in mapping.roles, "time" in train.roles
         if timed != train_timed and not (subset == "raw" and timed):
             has, lacks = (mapping, train) if timed else (train, mapping)
-            raise InputError(
+            raise ChoiceError(
                 f"{has.table.name} has times, but {lacks.table.name} has none. "
-                "Give both the same columns, or ignore times with --time none."
+                "Give both the same columns, or ignore the times:",
+                [["--time", NONE]],
             )
         headers = mapping.table.header and train.table.header
         if headers and mapping.by_session != train.by_session:

@@ -71,7 +71,7 @@ class TimeColumn:
         try:
             return self._format_of_cells(sample, order)
         except BadCellError as bad:
-            raise InputError(f"{self}: {_shown(sample, bad.index)} {bad.problem}") from None
+            raise bad.at(f"{self}: {_shown(sample, bad.index)}") from None
 
     @property
     def _zone(self) -> str:
@@ -350,10 +350,10 @@ def _refuse_local_beside_instants(
             continue
         days = form.per_second * _DAY_S
         if any((form.ticks(b, form.per_second) % days != 0).any() for b in column.batches()):
-            raise InputError(
+            raise ChoiceError(
                 f"{column} has times of day in no zone, but {instants[0]} has exact instants, so "
-                "their order is in doubt. Say which zone the first is in, as in "
-                "--set data.time_zone=UTC or --set data.time_zone=America/New_York."
+                f"their order is in doubt. Say which zone the first is in, {parsing.ZONE_EXAMPLE}",
+                parsing.ZONE_CHOICES,
             )
 
 

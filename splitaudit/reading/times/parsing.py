@@ -50,6 +50,8 @@ ASSUMED_YEAR = 2000  # A leap year, so that 29 February can be read.
 _MOST_SHAPES = 200
 _YEAR_1000 = -30_610_224_000 * MICRO
 _PAST_MICROSECONDS = r":\d\d[.,]\d{6}(\d{1,3})"
+ZONE_EXAMPLE = "by a name such as America/New_York. If it is UTC:"
+ZONE_CHOICES = [["--set", "data.time_zone=UTC"]]
 _ZONED = r"(?i):\d\d[\d:.,]*\s*([ap]m\s*)?(z\b|utc|gmt|[+-]\d\d)"
 _PAST_MIDNIGHT = r"[1-9]\d?:\d\d|:0?[1-9]"
 _DIGITS = {"%Y": 4, "%j": 3, **dict.fromkeys(["%y", "%m", "%d", "%H", "%M", "%S"], 2)}
@@ -128,8 +130,8 @@ class DateText:
             raise BadCellError(
                 odd,
                 "is among times of which only some name a zone, so their order is in doubt. Say "
-                "which zone the rest are in, as in --set data.time_zone=UTC or "
-                "--set data.time_zone=America/New_York.",
+                f"which zone the rest are in, {ZONE_EXAMPLE}",
+                ZONE_CHOICES,
             )
 
 
