@@ -15,6 +15,7 @@ Direction = Literal["above", "below", "outside"]
 Unit = Literal["share", "count", "seconds", "distance"]
 ClockKind = Literal["dates", "counter", "position", "none"]
 Period = Literal["minute", "hour", "day", "week", "month", "year", "step"]
+FeatureKind = Literal["number", "category", "list", "date"]
 Subset = Literal[
     "raw",
     "prepared",
@@ -30,6 +31,8 @@ LEVELS: tuple[Level, ...] = ("error", "unverified", "warning")
 """The statuses that are alerts, worst first."""
 SEVERITY: dict[str, int] = {level: len(LEVELS) - rank for rank, level in enumerate(LEVELS)}
 TURNED_OFF = "Turned off in the config."
+SAMPLED_ROWS = 50_000
+"""Of more rows than this, features are measured on a sample."""
 
 
 def rounded(value: Any) -> Any:
@@ -208,6 +211,25 @@ class CheckResult(Record):
 
 def result_name(id: str, column: str | None) -> str:
     return id if column is None else f"{id}[{column}]"
+
+
+class Feature(Record):
+    """One feature in train and in the test. Without a split, the prepared log stands for train.
+
+    `drift` is the distance between its values in the two, from 0 to 1. The `rates` are the label's
+    in each tenth of the values from the lowest, or in each category from the commonest, with the
+    rare ones last. A figure that the data cannot give is null. No value of the feature is kept.
+    """
+
+    name: str
+    kind: FeatureKind
+    auc_train: Figure | None = None
+    auc_test: Figure | None = None
+    drift: Figure | None = None
+    missing_train: Figure
+    missing_test: Figure | None = None
+    rates_train: list[Figure | None] = []
+    rates_test: list[Figure | None] = []
 
 
 class Size(Record):
@@ -414,6 +436,7 @@ class Audit(JudgedFile):
     folds: list[Fold] = []
     ledger: list[LedgerEntry]
     cautions: list[str] = []
+    features: list[Feature] = Field([], exclude_if=not_)
 
     @property
     def problems(self) -> list[Problem]:

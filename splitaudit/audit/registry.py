@@ -186,6 +186,7 @@ FAMILIES = (
     "shortcuts",
     "cold_start",
     "shift",
+    "drift",
     "sizes",
     "time",
     "repeats",

@@ -8,6 +8,7 @@ from typing import TypeVar
 from splitaudit.about import __version__
 from splitaudit.audit.findings import Finding, NotApplicable, Skip
 from splitaudit.audit.judging import Setting, attempt, judge, judge_each
+from splitaudit.audit.measuring.features import measure_features
 from splitaudit.audit.measuring.holdout import Holdout, holdouts
 from splitaudit.audit.measuring.negatives import NegativeLists, faults_beside
 from splitaudit.audit.measuring.profile import Profile, Provenance
@@ -98,6 +99,7 @@ class Auditor:
                 if check.subject is Holdout
             ]
         checks += self._judge_negatives(pipeline, last.split if last else None)
+        features = last.holdouts["test"].features if last else measure_features(prepared.log)
         alias = _Aliases(config.report.show_ids)
         audit = Audit(
             checks=[c.model_copy(update={"examples": [*map(alias, c.examples)]}) for c in checks],
@@ -107,6 +109,7 @@ class Auditor:
             split=last.info(alias, config.seed) if last else None,
             folds=folds,
             ledger=ledger,
+            features=[feature.record for feature in features],
             config={k: v for k, v in pipeline.resolved.items() if k not in OTHER_COMMANDS},
             notes=list(pipeline.source.notes),
             cautions=[*pipeline.source.cautions, *(pipeline.source.export_changes or ())],

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
+from splitaudit.audit.measuring.features import MeasuredFeature, measure_features
 from splitaudit.audit.measuring.profile import Profile
 from splitaudit.audit.measuring.shares import Flagged, Share
 from splitaudit.data.arrays import Array, Mask, among, changes, lazy, seen_before, stable_order
@@ -252,6 +253,11 @@ class Holdout:
         return self.value_counts(
             lambda targets: (targets.time - targets.last_time)[targets.handover]
         )
+
+    @lazy
+    def features(self) -> list[MeasuredFeature]:
+        """Each feature's AUC, drift and missing share, in train and among the targets."""
+        return list(measure_features(self.train.log, self.target.log))
 
     @lazy
     def middle_times(self) -> list[int]:
