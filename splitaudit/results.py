@@ -447,6 +447,17 @@ class Audit(JudgedFile):
         return [_problem(cause, alerts) for cause, alerts in groups.items()]
 
     @property
+    def results_by_feature(self) -> dict[str, list[CheckResult]]:
+        """For each feature at fault, its alerts and waived results. Both come worst first."""
+        names = {feature.name for feature in self.features}
+        waived = [check for check in self.checks if check.status == "waived"]
+        worst, found = self.worst, dict[str, list[CheckResult]]()
+        for key in dict.fromkeys((check.name, check.on) for check in self.alerts + waived):
+            if (column := worst[key].column) is not None and column in names:
+                found.setdefault(column, []).append(worst[key])
+        return found
+
+    @property
     def untold_cautions(self) -> list[str]:
         """The cautions that no check's message holds."""
         told = " ".join(check.message for check in self.checks if check.on == "raw")

@@ -27,6 +27,8 @@ from splitaudit.results import (
     rounded,
 )
 
+_MOST_EVIDENCE = 50
+
 
 def _means_off(given: object) -> bool | None:
     """True for `off` or false, False for `on` or true, and None for anything else."""
@@ -127,7 +129,10 @@ def judge_each(
     columns = found.by_column if isinstance(found, Finding) else {}
     results = (judge(check, own, *context, column) for column, own in columns.items())
     beyond = [one for one in results if one.status in SEVERITY or one.waiver or one.relaxed]
-    return sorted(beyond, key=badness, reverse=True) or [judge(check, found, *context)]
+    beyond.sort(key=lambda one: (SEVERITY.get(one.status, 0), badness(one)), reverse=True)
+    # A thousand pictures would make alerts.json too large to be a baseline.
+    rest = [one.model_copy(update={"evidence": None}) for one in beyond[_MOST_EVIDENCE:]]
+    return beyond[:_MOST_EVIDENCE] + rest or [judge(check, found, *context)]
 
 
 def judge(

@@ -65,6 +65,23 @@ class Report(JudgedResult[Audit]):
         """The statistics of the raw log, the prepared log and each subset."""
         return self.audit.stats
 
+    @property
+    def features(self) -> pl.DataFrame:
+        """A row for each feature: its `status`, AUCs, drift and missing shares.
+
+        The status is that of its worst alert or `waived`, and null if it has neither.
+
+        Example:
+            >>> splitaudit.report("log.csv", "loo").features.columns[:5]
+            ['name', 'kind', 'status', 'auc_train', 'auc_test']
+        """
+        statuses = {name: own[0].status for name, own in self.audit.results_by_feature.items()}
+        figures = ("auc_train", "auc_test", "drift", "missing_train", "missing_test")
+        schema = pl.Schema({"name": pl.String, "kind": pl.String, "status": pl.String})
+        schema.update(dict.fromkeys(figures, pl.Float64()))
+        rows = [dict(one, status=statuses.get(one.name)) for one in self.audit.features]
+        return pl.DataFrame(rows, schema)
+
     def gate(
         self,
         fail_on: FailOn = "error",

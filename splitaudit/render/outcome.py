@@ -200,8 +200,8 @@ def left_out_sentences(reach: Reach | None) -> list[str]:
         "Files not read": files,
         "Columns not read": columns,
         "Checks turned off": reach.off,
-        "Checks waived": reach.waived,
-        "Checks relaxed by the config's limits": reach.relaxed,
+        "Checks waived": _at_most(reach.waived),
+        "Checks relaxed by the config's limits": _at_most(reach.relaxed),
     }
     return [f"{kind}: {', '.join(names)}." for kind, names in kinds.items() if names]
 

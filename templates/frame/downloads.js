@@ -58,7 +58,7 @@ const quoted = (text) => `"${text.replace(/^(?=[=+\-@])/, "'").replaceAll('"', '
 function words(cell) {
   const copy = cell.cloneNode(true);
   copy.querySelectorAll("small, i").forEach((part) => part.remove());
-  return copy.textContent.trim();
+  return copy.textContent.trim().replace(/^–$/, ""); // A dash is a figure that is missing.
 }
 
 // Figures are exact, and what stands in small print below them gets a column of its own.

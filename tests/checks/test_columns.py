@@ -62,7 +62,7 @@ def test_only_columns_at_fault_have_a_result():
 def test_a_waiver_names_a_column():
     found = audited({"a": 0.6, "7": 0.9, "c": 0}, waive={7: "Known", "c": "Old"})
 
-    assert odd_ones(found.checks) == [("odd[7]", "waived"), ("odd[a]", "error")]
+    assert odd_ones(found.checks) == [("odd[a]", "error"), ("odd[7]", "waived")]
     assert found.reach.waived == ["odd[7]"]
     assert Gate(found).idle_waivers == ["odd[c]"]
     assert not Gate(audited({"a": 0.6, "b": 0.9}, waive="All known")).idle_waivers

@@ -29,7 +29,7 @@ class Departure(NamedTuple):
     """The figure by which a feature in the test departs most from train.
 
     `excess`, from 0 to 1, is what train's course leaves unexplained. `course` has the figure in
-    each stretch of train, `test` in the test, and `allowed` the least and most that would pass.
+    each stretch of train, `test` in the test, and `allowed` the range that train explains.
     """
 
     kind: DriftKind
@@ -144,6 +144,7 @@ class Stretches:
         """The share of rows that have a value, against the second half of train and its trend."""
         course, test = present[self.rows].mean(axis=1), float(present[self.train :].mean())
         low, high = _usual(course[len(course) // 2 :])
+        low, high = min(low, course.mean()), max(high, course.mean())
         trend, chance = self._trend(course), self._chance(len(present) - self.train)
         low, high = low + min(trend, 0) - chance, high + max(trend, 0) + chance
         kind: DriftKind = "missing" if test < low else "present"
@@ -161,7 +162,7 @@ class Stretches:
         test = np.count_nonzero(flag[self.train :]) / rows
         if usual / (self.noise + 1 / rows) < _LEAST_VALUES or test > (1 - _GONE) * usual:
             return None
-        return Departure(kind, 1 - test / usual, course, test, ((1 - _GONE) * usual, course.max()))
+        return Departure(kind, 1 - test / usual, course, test, _usual(course[len(course) // 2 :]))
 
     def _unit(self, values: Array) -> Departure | None:
         """A departure if the values' median size is five times more or less than is allowed.
@@ -181,10 +182,10 @@ class Stretches:
         if (beyond := max(low - test[0], test[0] - high)) < _OTHER_UNIT:
             return None
         base = np.median(course)  # Only ratios may be shown, as the values can be private.
-        low, high = low - base - _OTHER_UNIT, high - base + _OTHER_UNIT
-        ten = math.log(10)
-        figures = (course - base) / ten, float(test[0] - base) / ten, (low / ten, high / ten)
-        return Departure("unit", 1 - math.exp(-beyond), *figures)
+        course, (own, low, high) = (
+            (logs - base) / math.log(10) for logs in (course, np.array([test[0], low, high]))
+        )
+        return Departure("unit", 1 - math.exp(-beyond), course, own, (low, high))
 
     def _shift(self, bins: Array, test: Array, is_category: bool) -> Departure | None:
         """The shares of the categories, or of the values up to each edge, in rows that have one."""

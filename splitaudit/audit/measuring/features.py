@@ -43,7 +43,9 @@ def measure_features(train: Log, test: Log | None = None) -> Iterator[MeasuredFe
     uniform, weights = rows["uniform"].to_numpy(), rows["weight"].to_numpy()
     # A test of next items has only positives, whose features differ from other rows' by nature.
     compared = np.where(is_test | ~positive[is_test].all(), uniform, positive)
-    stretches = Stretches.of(rows.filter(compared), sides[-1].size.events / max(train.size.events, 1))
+    stretches = Stretches.of(
+        rows.filter(compared), sides[-1].size.events / max(train.size.events, 1)
+    )
     labels = _Labels(positive, weights, is_test, rows["half"].to_numpy())
     for start in range(0, len(names), _BATCH):
         batch = names[start : start + _BATCH]

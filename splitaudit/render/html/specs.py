@@ -17,7 +17,7 @@ _LANE_TEXT = 0.36  # The share of a lane's height that its label takes.
 def all_specs() -> dict[str, Any]:
     """Every shared spec by name. Those over time come in one for dates and one for steps."""
     timed = {"lanes": _lanes, "shares": _shares, "histories": _histories}
-    charts = {"columns": _columns()}
+    charts = {"columns": _columns(), "evidence": _evidence(), "evidence-by-label": _evidence(True)}
     for name, draw in timed.items():
         charts |= {f"{name}-by-date": draw(True), f"{name}-by-step": draw(False)}
     return {name: chart.to_dict() for name, chart in charts.items()}
@@ -177,6 +177,37 @@ def _columns() -> Any:
     limits = dataset("limits").mark_rule(strokeDash=[4, 3]).encode(y, color=COLOUR, tooltip=_TIP)
     return layered(
         bars, steps, hover, limits, fill=1, bins=1, top=1, ticks=[], labels=[], format="~%"
+    )
+
+
+def _evidence(labelled: bool = False) -> Any:
+    """`points` with x and y, which may be `joined`, over a `band` from low to high.
+
+    If `labelled`, the x axis has `labels` at `ticks`. `titles` has one row, with the lines of
+    each axis' title.
+    """
+    named = {"values": _expr("ticks"), "labelExpr": "labels[datum.value]"} if labelled else {}
+    axis = alt.Axis(title=None, grid=False, tickCount=5, labelOverlap="greedy", **named)
+    scale = alt.Scale(zero=False, nice=False, padding=10)
+    x = alt.X("x:Q", axis=axis, scale=scale)
+    y_axis = alt.Axis(title=None, tickCount=4, ticks=False, domain=False)
+    y, low, high = (alt.Y(f"{name}:Q", axis=y_axis, scale=scale) for name in ("y", "low", "high"))
+    title, font = dataset("titles"), {"color": _MUTED, "fontSize": 11, "lineHeight": 13}
+    above = {"x": 0, "y": _expr("5 - 13 * length(datum.y_title)"), "align": "left"}
+    below = {"x": _expr("width / 2"), "y": _expr("height + 32")}
+    band, quiet = dataset("band").encode(x), "var(--quiet)"
+    points = dataset("points").encode(x, y, color=COLOUR)
+    return layered(
+        band.mark_area(color=quiet, opacity=0.45).encode(low, y2="high"),
+        *(band.mark_line(color=quiet, strokeWidth=1.5).encode(edge) for edge in (low, high)),
+        points.transform_filter("joined").mark_line(strokeWidth=1.25),
+        points.mark_circle(size=24, opacity=1),
+        points.mark_circle(size=250, opacity=0).encode(tooltip=_TIP),
+        title.mark_text(**font, **above).encode(text="y_title:N"),
+        title.mark_text(**font, **below).encode(text="x_title:N"),
+        joined=False,
+        ticks=[],
+        labels={},
     )
 
 

@@ -11,6 +11,7 @@ from splitaudit.render.html.checks import SCOPES, ResultIndex
 from splitaudit.render.html.page import Brief, Opening, ShownReach, log_facts, page
 from splitaudit.render.html.parts import Cell, Row, Table, anchor, count_cell
 from splitaudit.render.html.recipe import methods, recipe
+from splitaudit.render.report.features import features_section
 from splitaudit.render.report.folds import folds_section
 from splitaudit.render.report.log import data_section, repeats_section, time_section
 from splitaudit.render.report.split import (
@@ -24,6 +25,7 @@ from splitaudit.render.text import printable
 from splitaudit.results import SEVERITY, Audit, CheckResult, Problem, Status, worst_of
 
 _FIRST_ALERTS = 4  # How many the first screen shows.
+_MOST_COLUMNS = 12  # How many columns of one check are shown in full.
 # Where an alert links to, by its check or else its family, if no chart bears its id.
 _CHARTS = {
     "chart-timeline": ("logging-gaps", "traffic-spikes", "unusual-period", "long-target-window"),
@@ -34,7 +36,7 @@ _CHARTS = {
     "chart-sample": ("target-in-train", "target-in-input", "input-after-target", "no-history"),
     "ledger": ("filter-loss", "unusable-rows"),
 }
-_SECTIONS = {"activity": "data"} | dict.fromkeys(
+_SECTIONS = {"activity": "data", "drift": "features"} | dict.fromkeys(
     ["integrity", "supplied", "negatives", "shortcuts", "sizes"], "split"
 )
 _LISTS: dict[Status, str] = {
@@ -63,6 +65,7 @@ def render_report(audit: Audit) -> str:
     axis, index = Axis(audit), ResultIndex(audit)
     wanted = [
         folds_section(audit, axis, index),
+        features_section(audit, index),
         data_section(audit, axis, index),
         time_section(audit, axis, index),
         repeats_section(audit, index),
@@ -73,7 +76,16 @@ def render_report(audit: Audit) -> str:
     ]
     sections = [section for section in wanted if section]
     anchors = {getattr(part, "id", "") for one in sections for part in (one, *one.blocks)}
-    alerts = [_alert_card(problem, axis, index, anchors) for problem in audit.problems]
+    by_check = outcome.grouped((problem.lead.id, problem) for problem in audit.problems)
+    left_out = {id: own[_MOST_COLUMNS:] for id, own in by_check.items() if own[_MOST_COLUMNS:]}
+    names = {problem.lead.name for own in left_out.values() for problem in own}
+    shown = (problem for problem in audit.problems if problem.lead.name not in names)
+    alerts = [_alert_card(problem, axis, index, anchors) for problem in shown]
+    further = [
+        f"`{id}` has an alert for {counted(len(own), 'further column')}. Each feature has its row "
+        "under Features, and alerts.json has every alert in full."
+        for id, own in left_out.items()
+    ]
     briefs = [Brief(one.lead.status, one.message, one.lead.fix, f"#{one.id}") for one in alerts]
     opening = Opening(
         audit.verdict,
@@ -92,7 +104,8 @@ def render_report(audit: Audit) -> str:
         audit.run,
         subject=outcome.source_name(audit),
         alerts=alerts,
-        other_checks=_other_checks(index),
+        more=max(len(audit.problems) - _FIRST_ALERTS, 0),
+        other_checks=[*further, *_other_checks(index)],
     )
 
 
@@ -118,6 +131,7 @@ def _alert_card(
     related = [index.worst[key] for key in reversed(others)]
     family = check.family if check else ""
     places = [
+        f"evidence-{anchor(lead.name)}",
         f"folds-{lead.id}",
         f"chart-{lead.id}",
         *(chart for chart, ids in _CHARTS.items() if lead.id in ids),
@@ -190,6 +204,8 @@ def _status_table(status: Status, title: str, results: list[CheckResult]) -> Tab
         name = Cell(printable(result.name), anchor=f"check-{anchor(result.name)}-{result.on}")
         return [name, result.on, Cell(outcome.message_with_fold(result), note=note)]
 
-    head, rows = ["Check", "On", "Finding"], list(map(row, results))
-    title = f"{title} ({len(rows)})"
-    return Table(f"checks-{status}", title, head, rows, words=range(3), folded=status != "waived")
+    by_check = outcome.grouped(((result.id, result.on), result) for result in results)
+    rows = [row(result) for own in by_check.values() for result in own[:_MOST_COLUMNS]]
+    note = f"Only {_MOST_COLUMNS} columns of a check are listed." * (len(rows) < len(results))
+    head, title = ["Check", "On", "Finding"], f"{title} ({len(results):,})"
+    return Table(f"checks-{status}", title, head, rows, note, range(3), status != "waived")
