@@ -37,7 +37,7 @@ def measure_features(train: Log, test: Log | None = None) -> Iterator[MeasuredFe
     if not names:
         return
     sides = [train, test] if test and test.size.events else [train]
-    samples = [Sample(log) for log in sides]
+    samples = [_RowSample(log) for log in sides]
     rows = pl.concat(s.rows.with_columns(is_test=n == 1) for n, s in enumerate(samples))
     is_test, positive = rows["is_test"].to_numpy(), rows["positive"].to_numpy()
     uniform, weights = rows["uniform"].to_numpy(), rows["weight"].to_numpy()
@@ -46,7 +46,7 @@ def measure_features(train: Log, test: Log | None = None) -> Iterator[MeasuredFe
     stretches = Stretches.of(
         rows.filter(compared), sides[-1].size.events / max(train.size.events, 1)
     )
-    labels = _Labels(positive, weights, is_test, rows["half"].to_numpy())
+    labels = _SampledLabels(positive, weights, is_test, rows["half"].to_numpy())
     for start in range(0, len(names), _BATCH):
         batch = names[start : start + _BATCH]
         frames, missing = zip(*(sample.read(batch) for sample in samples), strict=True)
@@ -63,7 +63,7 @@ def measure_features(train: Log, test: Log | None = None) -> Iterator[MeasuredFe
             yield MeasuredFeature(record, drift)
 
 
-class Sample:
+class _RowSample:
     """About `SAMPLED_ROWS` of a log's rows, and as many of its positives, in order of time.
 
     In `rows`, `uniform` marks those of the first kind, and `weight` is how many rows of the log
@@ -102,7 +102,7 @@ def _sampled(shares: Sequence[float], events: Events) -> tuple[Events, Array]:
 
 
 def _sampled_rows(shares: Sequence[float], events: Events) -> pl.DataFrame:
-    """One shard's part of `Sample.rows`."""
+    """One shard's part of `_RowSample.rows`."""
     sampled, keys = _sampled(shares, events)
     columns = {
         "time": sampled.time,
@@ -143,7 +143,7 @@ def _as_numbers(cells: pl.Series) -> tuple[FeatureKind, Array]:
     return kind, np.where(np.isfinite(values), values, np.nan)
 
 
-class _Labels:
+class _SampledLabels:
     """How a feature goes with the labels of the sampled rows."""
 
     def __init__(self, positive: Mask, weights: Array, is_test: Mask, half: Mask) -> None:

@@ -41,7 +41,7 @@ def features_section(audit: Audit, index: ResultIndex) -> Section | None:
     charts = {result.name: _chart(result) for result in reversed(evident[:_MOST_CHARTS])}
     was_judged = index.get("feature-drift", "test") is not None
     positives, rows = audit.stats["prepared"].positives, audit.stats["prepared"].events
-    table = _FeatureTable(charts, was_judged, (positives or 0) / max(rows, 1))
+    table = _FeatureRows(charts, was_judged, (positives or 0) / max(rows, 1))
     body = [
         table.row(feature, results.get(feature.name, []), number < _MOST_PICTURES)
         for number, feature in enumerate(features)
@@ -107,7 +107,7 @@ def _chart(result: CheckResult) -> Chart:
     return evidence_chart(id, result.column or "", result.evidence, paint, note)
 
 
-class _FeatureTable(NamedTuple):
+class _FeatureRows(NamedTuple):
     """What all rows share: the charts by result, whether drift was judged, and the label rate."""
 
     charts: Mapping[str, Chart]
