@@ -392,6 +392,18 @@ def _calendar_time(table: RawTable, named: Sequence[str], free: Sequence[str]) -
     return name if looks_like_times(table.with_time(name).sample(name, ())) else None
 
 
+def hours_beside(table: RawTable, time: str) -> str | None:
+    """`DATE + HOUR`, if the `time` holds whole days and another column is called `hour`.
+
+    It is never taken unasked, since that hour may be in another zone than the date.
+    """
+    hours = [c for c in table.columns if key_of(c) in ("hour", "hr") and c != time]
+    if not hours or table.joined or not _are_days(table.sample(time, ())):
+        return None
+    fits = numbers(table.sample(hours[0], ())).is_between(0, 23).all()
+    return time + PLUS + hours[0] if fits else None
+
+
 def _joined_time(table: RawTable, best: str, free: Sequence[str], options: DataOptions) -> str:
     """The `best`-named column of times, or `DAY + TIME` where it is only one of the two."""
 

@@ -37,6 +37,7 @@ from splitaudit.reading.roles import (
     candidates,
     find_column,
     find_roles,
+    hours_beside,
     in_usual_order,
     reference_to,
 )
@@ -593,4 +594,6 @@ def _notes(mappings: Mappings) -> list[str]:
         notes += [*table.notes, f"The {', '.join(named)}."]
         if "time" not in roles:
             notes.append("There are no times, so file order is the order.")
+        elif hours := hours_beside(table, roles["time"]):
+            notes.append(f"The times are whole days. To add the hour, give --time {hours!r}.")
     return [*dict.fromkeys(notes)]

@@ -148,7 +148,7 @@ def test_other_schemas_and_types_of_duckdb(read, tmp_path):
     assert read(path, table="web.clicks").events == [
         ("00000000-0000-0000-0000-000000000001", "7", 1_709_251_200 * 10**9)
     ]
-    assert read(path, table="web.clicks", time="none")["event"] == ["buy"]
+    assert read(path, table="web.clicks", columns=["stay"])["column:stay"] == ["1 day"]
 
 
 @pytest.mark.parametrize(

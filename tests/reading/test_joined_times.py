@@ -54,6 +54,12 @@ def test_a_row_that_lacks_a_part_has_no_time(read):
     assert read(pl.DataFrame(rows))["time"] == [at(2024, 3, 1), None, None]
 
 
+def test_an_hour_beside_a_date_is_suggested(read):
+    found = read(log("dt,hour", "2024-03-01,5"))
+    assert found["time"] == [at(2024, 3, 1)]
+    assert "--time 'dt + hour'" in " ".join(found.source.notes)
+
+
 def test_a_date_that_may_not_be_the_events_is_only_suggested(read):
     with pytest.raises(ChoiceError) as raised:
         read(log("release_year,release_month,release_day", "1999,3,1"))

@@ -1,6 +1,7 @@
 """The adapters for SQLite and DuckDB files, which are opened read-only."""
 
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -22,6 +23,7 @@ from splitaudit.reading.tables import RawTable
 
 SQLITE_MAGIC = b"SQLite format 3\0"
 _FETCHED_ROWS = 50_000
+_NOT_IN_POLARS = "INTERVAL|UNION|VARIANT"
 _MOST_LISTED = 20
 
 
@@ -96,7 +98,9 @@ class Database(ABC):
             cursor = connection.execute(f"SELECT * FROM {self.tables[table]} LIMIT 0")
             return tuple(column[0] for column in cursor.description)
 
-    def _scan(self, source: str, columns: Sequence[str], limit: int | None) -> Iterator[Any]:
+    def _scan(
+        self, source: str, columns: Sequence[str], limit: int | None
+    ) -> Iterator[pl.DataFrame]:
         query = f"SELECT {', '.join(map(_quoted, columns))} FROM {source}"
         with self._connected() as connection:
             yield from self._batches(connection, f"{query} LIMIT {limit}" if limit else query)
@@ -111,7 +115,7 @@ class Database(ABC):
     def _connect(self) -> Any: ...
 
     @abstractmethod
-    def _batches(self, connection: Any, query: str) -> Iterator[Any]: ...
+    def _batches(self, connection: Any, query: str) -> Iterator[pl.DataFrame]: ...
 
     def _order(self, connection: Any, table: str) -> str:
         """What must follow the table's name for its rows to come as they are stored."""
@@ -177,8 +181,14 @@ class DuckDB(Database):
         duckdb = require("duckdb", "duckdb", self.name)
         return duckdb.connect(self.path, read_only=True, config=config)
 
-    def _batches(self, connection: Any, query: str) -> Iterator[Any]:
-        yield from connection.sql(query).to_arrow_reader(_FETCHED_ROWS)
+    def _batches(self, connection: Any, query: str) -> Iterator[pl.DataFrame]:
+        rows = connection.sql(query)
+        columns = (
+            f"{name}::VARCHAR AS {name}" if re.search(_NOT_IN_POLARS, str(kind)) else name
+            for name, kind in zip(map(_quoted, rows.columns), rows.types, strict=True)
+        )
+        reader = rows.project(", ".join(columns)).to_arrow_reader(_FETCHED_ROWS)
+        yield from map(pl.DataFrame, reader)
 
 
 def has_journal(path: Path) -> bool:

@@ -51,13 +51,15 @@ def open_table(location: str, name: str) -> RawTable:
         return replace(raw, bytes=size, version=table.version())
 
 
-def _scan(table: DeltaTable, name: str, columns: Sequence[str], limit: int | None) -> Iterator[Any]:
+def _scan(
+    table: DeltaTable, name: str, columns: Sequence[str], limit: int | None
+) -> Iterator[pl.DataFrame]:
     with refusing(name, _REMEDY):
         try:
             scan = pl.scan_delta(table)
             names = scan.collect_schema().names()
         except DeltaProtocolError:  # Column mapping, which only the library's slower reader has.
-            yield from table.scan(list(columns), session_config=_IN_ORDER)
+            yield from map(pl.DataFrame, table.scan(list(columns), session_config=_IN_ORDER))
             return
         chosen = scan.select(pl.nth(names.index(column)) for column in columns)
         if limit:

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
+import polars as pl
 from pyarrow.fs import FileSelector
 from pyiceberg.expressions import AlwaysTrue
 from pyiceberg.io.pyarrow import ArrowScan, PyArrowFile, PyArrowFileIO
@@ -100,10 +100,10 @@ def _scan(
     name: str,
     columns: Sequence[str],
     limit: int | None,
-) -> Iterator[Any]:
+) -> Iterator[pl.DataFrame]:
     """Reads one file at a time. Given them all, the library would hold them all in memory."""
     schema = Schema(*(field for field in metadata.schema().fields if field.name in columns))
     with refusing(name, _REMEDY):
         for task in tasks:
             scan = ArrowScan(metadata, io, schema, AlwaysTrue(), limit=limit)
-            yield from scan.to_record_batches([task])
+            yield from map(pl.DataFrame, scan.to_record_batches([task]))

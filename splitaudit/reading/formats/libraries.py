@@ -12,8 +12,8 @@ from splitaudit.errors import InputError
 from splitaudit.reading import tables
 from splitaudit.reading.tables import RawTable
 
-Scan = Callable[[Sequence[str], int | None], Iterable[Any]]
-"""Yields Arrow batches of columns. Given a number, it may stop after so many rows."""
+Scan = Callable[[Sequence[str], int | None], Iterable[pl.DataFrame]]
+"""Yields batches of columns. Given a number, it may stop after so many rows."""
 
 
 def require(library: str, extra: str, name: str) -> Any:
@@ -40,8 +40,8 @@ def _batches(scan: Scan, limit: int | None, columns: Sequence[str]) -> Iterator[
     held: list[pl.DataFrame] = []
     rows = 0
     for batch in scan(columns, limit):
-        held.append(batch if isinstance(batch, pl.DataFrame) else pl.DataFrame(batch))
-        rows += len(held[-1])
+        held.append(batch)
+        rows += len(batch)
         if limit and rows >= limit:
             break
         if not limit and rows >= tables.BATCH_ROWS // 2:
