@@ -33,6 +33,8 @@ SEVERITY: dict[str, int] = {level: len(LEVELS) - rank for rank, level in enumera
 TURNED_OFF = "Turned off in the config."
 SAMPLED_ROWS = 50_000
 """Of more rows than this, features are measured on a sample."""
+NEGATIVE = "label 0"
+"""In a ledger, the reason for leaving out a row that was shown and not chosen."""
 
 
 def rounded(value: Any) -> Any:

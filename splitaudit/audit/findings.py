@@ -19,6 +19,7 @@ from splitaudit.audit.measuring.traffic import UnusualPeriods
 from splitaudit.audit.remedies import Remedy
 from splitaudit.data.arrays import Mask
 from splitaudit.data.clock import Clock
+from splitaudit.data.schema import Role
 from splitaudit.data.summaries import Span, ValueCounts
 from splitaudit.phrases import percent, upper_first
 from splitaudit.results import Evidence, Example, Level, Unit
@@ -132,14 +133,36 @@ def only_if(value: T | None, reason: str) -> T:
 
 
 def need_sequences(subject: Profile | Holdout) -> None:
-    """The check does not apply to impressions, whose rows were shown to a user and not chosen."""
+    """Skips the check without users. To impressions, which no user chose, it does not apply."""
     only_if(not subject.is_impressions, "The rows are impressions, and not a user's own steps.")
+    need_users(subject)
+
+
+def need_inputs(holdout: Holdout) -> None:
+    """As `need_sequences`, unless a file gives the input. Impressions otherwise have only train."""
+    if holdout.name not in holdout.intent.supplied_inputs:
+        need_sequences(holdout)
 
 
 def need_impressions(subject: Profile | Holdout) -> None:
     """The check applies only where rows with label 0 are trained on and scored."""
     only_if(subject.dataset.schema.has_labels, "The data has no label column (data.label).")
     only_if(subject.is_impressions, "Only the rows with a positive label are used.")
+
+
+def need_users(subject: Profile | Holdout) -> None:
+    need(subject.dataset.schema.has_users, "The data has no user column (data.user).")
+
+
+def need_items(subject: Profile | Holdout) -> None:
+    need(subject.dataset.schema.has_items, "The data has no item column (data.item).")
+
+
+def need_identity(subject: Profile | Holdout) -> None:
+    """Skips the check unless a row can be known again: by its item, and its user or request."""
+    need_items(subject)
+    if Role.REQUEST not in subject.dataset.schema.roles:
+        need_users(subject)
 
 
 def need_time_column(clock: Clock) -> None:
@@ -187,11 +210,12 @@ def need_spans(holdout: Holdout) -> tuple[Span, Span]:
     """The time spans of train and of the targets. Skips the check if either is unknown."""
     need_times(holdout)
     targets = need(holdout.target.log.span, f"There are no {holdout.name} targets.")
-    return need(holdout.train.log.span, "Train is empty."), targets
+    return need(holdout.train_span, "Train is empty."), targets
 
 
 def need_handover_gaps(holdout: Holdout) -> ValueCounts:
     """The gaps between inputs and their next targets. Skips the check if there are none."""
+    need_sequences(holdout)
     need_dates(holdout)
     need(holdout.handover_gaps.total, f"No {holdout.name} user has both an input and a target.")
     return holdout.handover_gaps
@@ -217,5 +241,5 @@ def ties_follow_ids(log: Profile) -> bool:
 
 def overlap_cause(holdout: Holdout) -> str | None:
     """`future-training`, as a finding's cause, if any target is older than the end of train."""
-    train, targets = holdout.train.log.span, holdout.target.log.span
+    train, targets = holdout.train_span, holdout.target.log.span
     return "future-training" if train and targets and targets.first < train.last else None

@@ -183,6 +183,7 @@ FAMILIES = (
     "supplied",
     "negatives",
     "leakage",
+    "labels",
     "shortcuts",
     "cold_start",
     "shift",

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pydantic import ValidationError
@@ -193,6 +193,8 @@ def offered(remedies: Sequence[Remedy], situation: Situation) -> tuple[list[Reme
     ]
     if holds_out_items(situation):  # Any other strategy would end the task.
         suitable = [one for one in suitable if "strategy" not in one.patch.get("split", ())]
+    if situation.subject.is_impressions:
+        suitable = [*map(_scoring_every_row, suitable)]
     now = [remedy for remedy in suitable if _changes_the_config(remedy.patch, situation)]
     return now, [remedy for remedy in suitable if situation.supplied and remedy not in now]
 
@@ -218,6 +220,13 @@ def _with_columns(remedy: Remedy, log: Profile) -> Remedy:
     if "order_by" in keys or "basket" in keys:
         return remedy.with_values({"order_by": [tiebreaker], "basket": basket_column(log)})
     return remedy
+
+
+def _scoring_every_row(remedy: Remedy) -> Remedy:
+    """The remedy for impressions. A new time cut would choose next items, unless told not to."""
+    options = remedy.patch.get("split", {})
+    is_time_cut = options.get("strategy") in ("global_time", "replay")
+    return replace(remedy, patch=split(**options, target="all")) if is_time_cut else remedy
 
 
 def _changes_the_config(patch: Patch, situation: Situation) -> bool:

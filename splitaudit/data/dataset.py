@@ -10,7 +10,7 @@ import polars as pl
 from splitaudit.data.arrays import Array, Mask, distinct, lazy
 from splitaudit.data.clock import Clock
 from splitaudit.data.hashing import as_integers, id_keys
-from splitaudit.data.schema import Schema
+from splitaudit.data.schema import Role, Schema
 from splitaudit.data.summaries import Span
 from splitaudit.results import InputFile, Subset
 
@@ -170,6 +170,13 @@ class Dataset:
         ends = np.cumsum([file.rows for file in self.files])
         number = int(np.searchsorted(ends, row, side="right"))
         return self.files[number].path, row - self.rows_of(number).start + 1
+
+    @property
+    def longest_request(self) -> int:
+        """How far from a cut, in ticks, a request's rows are kept together; 0 without requests."""
+        if Role.REQUEST not in self.schema.roles:
+            return 0
+        return self.clock.ticks(3600) if self.clock.dated else self.span.length // 100 + 1
 
     @property
     def grain(self) -> int:

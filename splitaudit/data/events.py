@@ -474,6 +474,18 @@ def same_basket(events: Events, others: Events) -> Mask:
     return np.isin(events.basket_code, others.basket_code, kind="table")
 
 
+def request_tails(events: Events, moment: int, longest: int) -> Events:
+    """The rows after a moment whose request began by then. Only rows within `longest` count."""
+    heads, later = (
+        events.between(moment - longest, moment),
+        events.between(moment, moment + longest),
+    )
+    ids = pl.concat([later.column(Role.REQUEST), heads.column(Role.REQUEST)])
+    codes = ids.rank("dense").fill_null(0).to_numpy().astype(np.int64)
+    own, begun = np.split(np.concatenate([later.user, heads.user]) << 32 | codes, [len(later)])
+    return later.where(np.isin(own, begun) & (codes[: len(later)] > 0))
+
+
 def same_event(events: Events, others: Events) -> Mask:
     """Events whose `identity` is among the others."""
     found = others.mask.copy()

@@ -91,6 +91,10 @@ class Log:
         log, lost = self.revise(kept)
         return log if lost else self
 
+    def without_negatives(self) -> "Log":
+        """The events that can be history or hits: those with a positive label, if any is given."""
+        return self.keep(lambda events: events.positives) if self.has_negatives else self
+
     def rebuild(self, function: Callable[[Events], Shard]) -> "Log":
         """A log with the columns that the function makes, to reorder events or regroup users."""
         name = self.name

@@ -182,13 +182,21 @@ def cases_of(
     seed: int = 0,
     propensity: str | None = None,
 ) -> Cases:
-    """The cases of a holdout, for at most `users` users, drawn by id so that splits share them."""
+    """The cases of a holdout, for at most `users` users, drawn by id so that splits share them.
+
+    Only positives are targets here. `split.target` has the rows with label 0 too, if any were kept.
+    """
     if split.intent.holds_out_items:
         raise ConfigError(
             "Under item_holdout every target is on an item that train lacks, and only train's "
             "items are ranked here, so every model would score 0. Audit this split with report."
         )
-    log, rule = split.target(holdout), split.intent.rule
+    if not ((schema := split.train.dataset.schema).has_users and schema.has_items):
+        raise ConfigError(
+            "Items are ranked here for each user, so the table needs both. Name their columns with "
+            "--user and --item, or audit the split with report."
+        )
+    log, rule = split.target(holdout).without_negatives(), split.intent.rule
     population, threshold = log.size.users, np.iinfo(np.int64).max
     if users is not None and population > users:
         drawn = Sampler(log, lambda e: random_user_keys(e, seed, "evaluation")[e.users])
@@ -216,7 +224,7 @@ def validation_cases(split: Split, seed: int) -> Cases | None:
     Under `refit` there are none either, since train holds them.
     """
     usable = "validation" in split.intent.holdouts and not split.intent.refit
-    if usable and split.target("validation").size.events:
+    if usable and split.target("validation").without_negatives().size.events:
         return cases_of(split, "validation", VALIDATION_USERS, seed)
     return None
 
@@ -229,6 +237,7 @@ def filters_seen(log: Log, split: Split, seed: int, wanted: bool | None) -> bool
     """
     if wanted is not None:
         return wanted
+    log = log.without_negatives()
     repeats = log.summarise(lambda events: int(events.repeats_per_user.sum()))
     if repeats > RARE_REPEATS * log.size.events:
         return False

@@ -126,7 +126,8 @@ class Export:
         """The text of RecBole's config files by path; none for another format."""
         if not isinstance(self.format, RecBole):
             return {}
-        return recbole.configs(self.columns, self.history, self.splits[0].intent)
+        intent = self.splits[0].intent
+        return recbole.configs(self.columns, self.history, intent, self.log.has_negatives)
 
     @property
     def _maps(self) -> dict[str, str]:

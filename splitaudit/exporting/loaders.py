@@ -66,7 +66,8 @@ class LightGcn(LoaderText):
             )
 
         def count(targets: Events) -> tuple[int, int, int]:
-            train, given = (Events.named(targets.shard, name) for name in ("train", "test_input"))
+            train = Events.named(targets.shard, "train").positives
+            given, targets = Events.named(targets.shard, "test_input"), targets.positives
             again = len(targets.where(same_item(targets, train)))
             return len(targets.of_users(~train.present).users), len(given - train), again
 
@@ -110,8 +111,8 @@ class SasRecText(LoaderText):
 
 
 def _adjacency_lists(ids: ExportedIds, subset: Subset, shard: Shard) -> tuple[pl.DataFrame, int]:
-    """A row for each user of the subset, with their items in order."""
-    rows = _pairs(ids, Events.named(shard, subset)).cast({"item": pl.String})
+    """A row for each user of the subset, with the items that they chose, in order."""
+    rows = _pairs(ids, Events.named(shard, subset).positives).cast({"item": pl.String})
     return rows.group_by("user", maintain_order=True).agg(pl.col("item").str.join(" ")), 0
 
 

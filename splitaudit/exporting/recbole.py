@@ -22,6 +22,12 @@ from splitaudit.results import Subset
 
 SEQUENTIAL = "sequential"
 _FIELDS = {"user_id": "token", "item_id_list": "token_seq", "item_id": "token"}
+_BY_LABEL = {
+    "train_neg_sample_args": None,
+    "eval_args": {"mode": "labeled", "group_by": None},
+    "metrics": ["AUC", "LogLoss"],
+    "valid_metric": "AUC",
+}
 _SCHEMA = dict.fromkeys(_FIELDS, pl.String())
 # Its padding, and what pandas takes for a missing cell when RecBole loads a file.
 _NO_TOKENS = (
@@ -52,15 +58,21 @@ def refuse_misread_ids(log: Log, history: int) -> None:
         )
 
 
-def configs(columns: ExportedColumns, history: int, intent: Intent) -> dict[str, str]:
+def configs(
+    columns: ExportedColumns, history: int, intent: Intent, has_negatives: bool
+) -> dict[str, str]:
     """By file name, the YAML with which RecBole's models load the files as they are.
 
-    Under `refit` the validation has configs of its own, since train holds its targets.
+    Under `refit` the validation has configs of its own, since train holds its targets. General
+    models take every row for a positive, so files with negatives get a config for click models.
     """
     field = {role: RecBole().field(name) for role, name in columns.roles.items()}
     keys = {"user": "USER_ID", "item": "ITEM_ID", "time": "TIME", "rating": "RATING"}
     named = {f"{key}_FIELD": field[role] for role, key in keys.items() if role in field}
     kinds: dict[str, Any] = {"general": {**named, "load_col": {"inter": [*named.values()]}}}
+    if has_negatives:
+        named["LABEL_FIELD"] = field["label"]
+        kinds = {"context": {**named, "load_col": {"inter": [*named.values()]}, **_BY_LABEL}}
     if history:
         lists = {"alias_of_item_id": ["item_id_list"], "MAX_ITEM_LIST_LENGTH": history}
         kinds[SEQUENTIAL] = {"load_col": {"inter": [*_FIELDS]}, **lists}
@@ -101,8 +113,8 @@ class Sequences:
 
     def _rows(self, subset: Subset, given: Subset, shard: Shard) -> tuple[pl.DataFrame, int]:
         """A shard's rows for `subset`, with inputs from `given`, and how many targets have none."""
-        targets = Events.named(shard, subset)
-        held = HoldoutEvents(Events.named(shard, given), targets)
+        targets = Events.named(shard, subset).positives
+        held = HoldoutEvents(Events.named(shard, given).positives, targets)
         rule = RULES["successive"] if subset == given else self.intent.rule
         earlier, lengths = rule.history(held), rule.input_lengths(held)
         ends = targets.spread(earlier.bounds[:-1]) + lengths

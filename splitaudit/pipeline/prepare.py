@@ -163,7 +163,8 @@ class Loaded:
         """Runs the config's steps, reusing the result of those that an earlier one began with."""
         config = _config_to_run(config, self.source)
         self._refuse_unknown_event_types(config)
-        prepared = self._preparer.prepare(config.preprocess, config.seed)
+        next_item = bool(config.split and config.split.predicts_next_item)
+        prepared = self._preparer.prepare(config.preprocess, config.seed, next_item)
         prepared = privacy.with_private_ledger(prepared, _hidden_columns(config, self.source))
         if isinstance(self.source, UndatedSplit):
             return _dated(config, self.source, prepared, self._engine)

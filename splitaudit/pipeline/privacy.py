@@ -51,7 +51,7 @@ def recorded(step: Step, hidden: Collection[str]) -> dict[str, Any]:
 def with_private_ledger(prepared: Prepared, hidden: Collection[str]) -> Prepared:
     """Rewrites the ledger to say "3 listed ids" where a filter lists ids of a `hidden` column."""
     ledger = list(prepared.ledger)
-    for number, step in enumerate(prepared.steps, 1):
+    for number, step in enumerate(prepared.steps, len(ledger) - len(prepared.steps)):
         if counts := _ids_listed(step, hidden):
             lists = {_LISTS[key]: [counted(n, "listed id")] for key, n in counts.items()}
             description = step.model_copy(update=lists).description

@@ -5,12 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from splitaudit.data.arrays import lazy
 from splitaudit.data.log import Log
 from splitaudit.errors import ConfigError
 from splitaudit.options import Options
 from splitaudit.phrases import counted
 from splitaudit.progress import announce
-from splitaudit.results import LedgerEntry, Size
+from splitaudit.results import NEGATIVE, LedgerEntry, Size
+
+POSITIVES = "positives"
+"""What the ledger calls the dropping of negatives, which comes before any step."""
 
 
 class StepOutcome(NamedTuple):
@@ -61,6 +65,25 @@ class Prepared:
         )
         return Prepared(raw, raw, (), (entry,))
 
+    def without_negatives(self) -> "Prepared":
+        """The log without its rows of label 0, with an entry in the ledger if it had any."""
+        if not self.log.has_negatives:
+            return self
+        if not self.log.positives:
+            raise ConfigError(
+                "No row has a positive label, so there is no next item to predict. "
+                "Name the right column with data.label, or set it to none."
+            )
+        before, log = self.log.size, self.log.without_negatives()
+        entry = LedgerEntry(
+            step=POSITIVES,
+            description="kept the rows with a positive label",
+            before=before,
+            after=log.size,
+            lost={NEGATIVE: before.events - log.size.events},
+        )
+        return Prepared(self.raw, log, self.steps, (*self.ledger, entry))
+
     def then(self, step: Step, seed: int) -> "Prepared":
         """The log after one more step, which must leave some events."""
         announce(f"Preprocessing: {step.step}")
@@ -90,12 +113,18 @@ class Preparer:
 
     def __init__(self, raw: Log) -> None:
         self._start = Prepared.of(raw)
-        self._done: dict[tuple[int, tuple[str, ...]], Prepared] = {}
+        self._done: dict[tuple[Log, int, tuple[str, ...]], Prepared] = {}
 
-    def prepare(self, steps: Sequence[Step], seed: int) -> Prepared:
-        prepared, configs = self._start, tuple(step.model_dump_json() for step in steps)
+    @lazy
+    def _positives(self) -> Prepared:
+        return self._start.without_negatives()
+
+    def prepare(self, steps: Sequence[Step], seed: int, next_item: bool = False) -> Prepared:
+        """The log after the steps. For a `next_item` task they begin from its positives."""
+        prepared = self._positives if next_item else self._start
+        start, configs = prepared.log, tuple(step.model_dump_json() for step in steps)
         for count, step in enumerate(steps, 1):
-            if (key := (seed, configs[:count])) not in self._done:
+            if (key := (start, seed, configs[:count])) not in self._done:
                 self._done[key] = prepared.then(step, seed)
             prepared = self._done[key]
         return prepared

@@ -1,5 +1,6 @@
 """The steps that filter rows, drop repeats or users, and reorder events."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Literal, Self
 
@@ -7,7 +8,7 @@ import numpy as np
 import polars as pl
 from pydantic import Field, model_validator
 
-from splitaudit.data.arrays import Array, seen_before, stable_order
+from splitaudit.data.arrays import Array, Mask, seen_before, stable_order
 from splitaudit.data.draws import (
     Sampler,
     portion,
@@ -158,7 +159,14 @@ class TimeRange(Step):
 
 def collapse(events: Events) -> Events:
     """The events without consecutive repeats: a a b a becomes a b a."""
-    return events.where(~events.consecutive_repeats)
+    return _without_repeats(events, lambda chosen: chosen.consecutive_repeats)
+
+
+def _without_repeats(events: Events, is_repeat: Callable[[Events], Mask]) -> Events:
+    """Drops the flagged positives. Rows with label 0 stay, and neither make nor hide a repeat."""
+    chosen = events.positives
+    flags = is_repeat(chosen)
+    return events.where(~flags) if chosen is events else events - chosen.where(flags)
 
 
 class DropDuplicates(Step):
@@ -189,9 +197,9 @@ class DropDuplicates(Step):
 
 
 class DropConsecutiveRepeats(Step):
-    """Drops an event that has the item, type and label of its user's previous one.
+    """Drops an event that has the item and type of its user's previous one.
 
-    An item that returns in the next basket stays.
+    An item that returns in the next basket stays, and so does every row with label 0.
 
     Example:
         >>> log = pl.DataFrame({"user": 1, "item": [*"aaba"], "time": [1, 2, 3, 4]})
@@ -211,7 +219,7 @@ class DropConsecutiveRepeats(Step):
 
 
 class DropRepeats(Step):
-    """Keeps one event for each user and item.
+    """Keeps one event for each user and item, and every row with label 0.
 
     Args:
         keep: Which of a user's events on an item stays, the first or the last.
@@ -232,8 +240,11 @@ class DropRepeats(Step):
 
     def apply(self, log: Log, seed: int) -> StepOutcome:
         way = 1 if self.keep == "first" else -1
-        kept = log.keep(lambda e: e.where(~seen_before(e.pairs[::way])[::way]))
-        return StepOutcome(kept, "repeat")
+
+        def is_repeat(events: Events) -> Mask:
+            return seen_before(events.pairs[::way])[::way]
+
+        return StepOutcome(log.keep(lambda e: _without_repeats(e, is_repeat)), "repeat")
 
 
 class DropHeavyUsers(Step):

@@ -28,6 +28,7 @@ _Value = TypeVar("_Value")
 _COMMON_REASONS = {
     "no split": "Checks skipped, as there is no split",
     "no times": "Checks skipped, as there are no times",
+    "no user column": "Checks skipped, as there are no users",
 }
 _WATCHED = (*SEVERITY, "waived")
 _NOISE = 0.005  # A share that moves by less is no news, however small it was.
@@ -218,11 +219,24 @@ def _skipped_sentences(skipped: dict[str, str]) -> list[str]:
 
 
 def kept_sentences(audit: Audit) -> list[str]:
-    """What preprocessing kept, in all and, if events were lost, by event type."""
+    """What preprocessing kept, in all and by event type, and where the positives went."""
     raw, prepared = (audit.stats[subset].by_event for subset in ("raw", "prepared"))
     types = [f"{prepared.get(name, 0):,} of {count:,} {name}" for name, count in raw.items()]
     by_type = [f"By event type: {', '.join(_at_most(types))}."] if raw != prepared else []
-    return [kept_sentence(audit.ledger), *by_type]
+    return [kept_sentence(audit.ledger), *by_type, *_positives_sentences(audit)]
+
+
+def _positives_sentences(audit: Audit) -> list[str]:
+    """The positives of the log and of each subset that has negatives too, if any has."""
+    places = {"raw": "the log", "train": "train", "validation_target": "validation"}
+    places["test_target"] = "the test"
+    counts = [
+        f"{own.positives:,} of {own.events:,} in {places[name]} "
+        f"({percent(own.positives / own.events)})"
+        for name, own in audit.stats.items()
+        if name in places and own.positives is not None and own.positives < own.events
+    ]
+    return [f"Positives: {', '.join(counts)}."] if counts else []
 
 
 def kept_sentence(ledger: Sequence[LedgerEntry]) -> str:

@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from splitaudit.data.arrays import Array
 from splitaudit.data.draws import Sampler, portion, quantile_rank, random_user_keys
-from splitaudit.data.events import Events
+from splitaudit.data.events import Events, request_tails
 from splitaudit.data.log import Log
 from splitaudit.data.split import HoldoutName
 from splitaudit.data.summaries import Span
@@ -56,6 +56,8 @@ class Cut:
 class TimeCut(Splitter):
     """The base of the strategies that divide past from future for all users at once.
 
+    A request that is under way at a cut stays whole, on the side where it began.
+
     Args:
         validation: `by_time` cuts the past again, `by_user` takes some users out of train,
             `last_train_item` takes each user's last past event, and `none` has no validation.
@@ -90,11 +92,16 @@ class TimeCut(Splitter):
             raise ValueError("refit needs a validation; without one, train has all of the past")
         return self
 
+    @property
+    def predicts_next_item(self) -> bool:
+        return RULES[self.target].needs_input
+
     def plan(self, log: Log, seed: int, cut: Cut) -> Plan:
         """The plan of the fold with this cut, its validation included."""
         gap = log.clock.ticks(self.gap or 0)
         window = None if self.train_window is None else log.clock.ticks(self.train_window)
-        divider = _Divider(self, TargetChooser(self, seed), cut, gap, window)
+        chooser = TargetChooser(self, seed)
+        divider = _Divider(self, chooser, cut, gap, window, log.dataset.longest_request)
         cuts: dict[HoldoutName, int] = {"test": cut.last}
         shares: dict[HoldoutName, float] = {"test": cut.share} if cut.share else {}
         if self.validation == "by_time":
@@ -159,6 +166,7 @@ class TimeCut(Splitter):
             f"tested on events {after(cuts['test'])}"
             + (f" and validated {validation}" if validation else "")
             + f", with {RULES[self.target].description.replace('event', unit)}",
+            log.dataset.longest_request > 0 and "kept each request whole",
             self.refit and "trained again for the test, through the validation",
             self.gap and f"ended training {format_duration(self.gap)} before the cut",
             self.train_window and f"trained on the last {format_duration(self.train_window)}",
@@ -181,6 +189,7 @@ class _Divider:
     cut: Cut
     gap: int
     window: int | None
+    longest_request: int
     validation_cut: int = 0
     validation_threshold: int = -1
 
@@ -188,9 +197,18 @@ class _Divider:
     def past_end(self) -> int:
         return self.cut.last - self.gap
 
+    def between(self, events: Events, after: int | None, until: int | None) -> Events:
+        """As `Events.between`, but a request goes by the time at which it began."""
+        inside = events.between(after, until)
+        if self.longest_request and until is not None:
+            inside |= request_tails(events, until, self.longest_request)
+        if self.longest_request and after is not None:
+            inside -= request_tails(events, after, self.longest_request)
+        return inside
+
     def past(self, events: Events) -> Events:
         """The events from which train and the validation are made."""
-        return self._with_enough_events(events.between(self.cut.start, self.past_end))
+        return self._with_enough_events(self.between(events, self.cut.start, self.past_end))
 
     def validation_keys(self, events: Events) -> Array:
         """The random keys of the users whom `by_user` could validate on."""
@@ -217,7 +235,7 @@ class _Divider:
 
     def _divide_once(self, events: Events) -> Division:
         """The division in which one train serves all holdouts."""
-        taking_part, past = events.between(self.cut.start, self.cut.end), self.past(events)
+        taking_part, past = self.between(events, self.cut.start, self.cut.end), self.past(events)
         train, holdouts = self._train_and_validation(events, past)
         holdouts["test"] = self._candidates(taking_part, self.cut.last)
 
@@ -227,8 +245,8 @@ class _Divider:
             excluded["in the gap before a cut"] = self._in_gaps(events)
         if self.window is not None:
             opening = self.train_end - self.window
-            excluded["before the train window"] = events.between(None, opening)
-            train = train.between(opening, None)
+            excluded["before the train window"] = self.between(events, None, opening)
+            train = self.between(train, opening, None)
         if self.options.disjoint_users:
             excluded["past of a target user"] = train
             for candidates in holdouts.values():
@@ -242,7 +260,7 @@ class _Divider:
     ) -> tuple[Events, dict[HoldoutName, Candidates]]:
         """The past, divided into train and the validation."""
         if self.options.validation == "by_time":
-            train = self._with_enough_events(past.between(None, self.train_end))
+            train = self._with_enough_events(self.between(past, None, self.train_end))
             return train, {"validation": self._candidates(past, self.validation_cut)}
         if self.options.validation == "by_user":
             keys = random_user_keys(events, self.chooser.seed, "validation_users")
@@ -251,7 +269,8 @@ class _Divider:
         if self.options.validation == "last_train_item":
             last = self.chooser.choose(_last_past_events(past))
             held = Candidates(last.input, last.target, needs_input=True)
-            return last.input | past.of_users(~last.target.present), {"validation": held}
+            train = past.before(last.target) | past.of_users(~last.target.present)
+            return train, {"validation": held}
         return past, {}
 
     def _without_users_of(self, candidates: Candidates, events: Events) -> Events:
@@ -261,20 +280,20 @@ class _Divider:
     def _in_gaps(self, events: Events) -> Events:
         """The events in the gap before the validation's cut or the test's."""
         ends = self.train_end, self.past_end
-        first, second = (events.between(end, end + self.gap) for end in ends)
+        first, second = (self.between(events, end, end + self.gap) for end in ends)
         return first | second
 
     def _too_short(self, events: Events, past: Events) -> Events:
         """The events that `min_train_events` may have kept out of train."""
-        short = events.between(None, self.past_end) - past
+        short = self.between(events, None, self.past_end) - past
         if self.options.validation == "by_time":  # What is left of its train has no other reason.
-            short |= past.between(None, self.train_end)
+            short |= self.between(past, None, self.train_end)
         return short
 
     def _candidates(self, events: Events, last: int) -> Candidates:
         """The events after the tick `last`, with their users' events up to it as history."""
-        future = events.between(last, None)
-        history = events.of_users(future.present).between(None, last)
+        future = self.between(events, last, None)
+        history = self.between(events.of_users(future.present), None, last)
         return Candidates(history, future, RULES[self.options.target])
 
     def _with_enough_events(self, past: Events) -> Events:

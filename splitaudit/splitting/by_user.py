@@ -44,11 +44,16 @@ class LeaveOneOut(Splitter):
     n: Count = 1
     validation: Literal["last_train_item", "none"] = "last_train_item"
 
+    @property
+    def predicts_next_item(self) -> bool:
+        return True
+
     def plans(self, log: Log, seed: int) -> Sequence[Plan]:
         n, chooser = min(self.n, 2**40), TargetChooser(self, seed)
         holdouts = holdout_names(self.validation)
 
         def divide(events: Events) -> Division:
+            events = events.positives
             eligible = chooser.eligible(events) - events.first_basket  # Train needs one.
             baskets = eligible.baskets
             users = np.flatnonzero(baskets.lengths >= n * len(holdouts))

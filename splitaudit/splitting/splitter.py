@@ -17,7 +17,7 @@ import numpy as np
 from splitaudit.data.arrays import Mask
 from splitaudit.data.events import Events, same_event
 from splitaudit.data.log import Log
-from splitaudit.data.schema import is_among
+from splitaudit.data.schema import Role, is_among
 from splitaudit.data.shards import Shard
 from splitaudit.data.split import INPUT, TARGET, HoldoutName, Intent, Selection, Split
 from splitaudit.data.summaries import Scatter
@@ -25,7 +25,7 @@ from splitaudit.data.target_rules import RULES, HoldoutEvents, TargetRule
 from splitaudit.errors import ConfigError
 from splitaudit.options import Duration, Options, Values
 from splitaudit.progress import announce
-from splitaudit.results import LedgerEntry, Size, Subset
+from splitaudit.results import NEGATIVE, LedgerEntry, Size, Subset
 
 IN_NO_SUBSET = "in none of the subsets"
 
@@ -42,6 +42,11 @@ class Candidates(NamedTuple):
     rule: TargetRule = RULES["all"]
     needs_input: bool = False
     verbatim: bool = False
+
+    def without_negatives(self) -> Candidates:
+        """Rows with label 0 are no history and no next item. A click model is scored on them."""
+        future = self.future.positives if self.rule.needs_input else self.future
+        return self._replace(history=self.history.positives, future=future)
 
     def tidy(self, held: HoldoutEvents) -> HoldoutEvents:
         """Drops the inputs that serve no target, and the targets that lack a needed input."""
@@ -99,6 +104,11 @@ class Splitter(Options):
     has_folds: ClassVar[bool] = False
     """Whether the folds are numbered even if there is only one."""
 
+    @property
+    def predicts_next_item(self) -> bool:
+        """Whether it makes sequences of what users chose, in which negatives have no place."""
+        return False
+
     @abstractmethod
     def plans(self, log: Log, seed: int) -> Sequence[Plan]:
         """A plan for each fold."""
@@ -108,6 +118,11 @@ class Splitter(Options):
         if self.target_events and "event" not in log.dataset.schema.roles:
             raise ConfigError(
                 "split.target_events needs the column of event types. Name it with data.event."
+            )
+        if self.predicts_next_item and not log.dataset.schema.has_users:
+            raise ConfigError(
+                "The table has no users, so nobody has a next item. Name their column with "
+                "--user, or score every row, as --config ctr does."
             )
         plans = self.plans(log, seed)
         numbered = self.has_folds or len(plans) > 1
@@ -204,7 +219,7 @@ class TargetChooser:
 
     def choose(self, candidates: Candidates) -> HoldoutEvents:
         """The input and targets that the rule makes, before any filter."""
-        history, future, rule, needs_input, verbatim = candidates
+        history, future, rule, needs_input, verbatim = candidates.without_negatives()
         eligible = self.eligible(future)
         if verbatim:
             return HoldoutEvents(history, eligible)
@@ -221,6 +236,10 @@ class TargetChooser:
         """
         chosen = unfiltered = self.choose(candidates)
         removed: dict[str, Events] = {}
+        if Role.LABEL in train.shard:
+            given = candidates.history | candidates.future
+            usable = candidates.without_negatives()
+            removed[NEGATIVE] = given - usable.history - usable.future
         if self.warm is not None:
             if self.options.cold_items == "drop":
                 warm = HoldoutEvents(*map(self._without_cold_items, (chosen.input, chosen.target)))

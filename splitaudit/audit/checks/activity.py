@@ -5,15 +5,24 @@ from operator import itemgetter
 
 import numpy as np
 
-from splitaudit.audit.findings import Finding, need, need_dates, share_finding
+from splitaudit.audit.findings import (
+    Finding,
+    need,
+    need_dates,
+    need_items,
+    need_sequences,
+    need_users,
+    share_finding,
+)
 from splitaudit.audit.measuring.histograms import DAY, SECONDS
 from splitaudit.audit.measuring.profile import Profile
 from splitaudit.audit.measuring.shares import Flagged, Share
 from splitaudit.audit.registry import Above, check
 from splitaudit.audit.remedies import Remedy, flags_a_minority, step
 from splitaudit.phrases import counted, duration, percent
+from splitaudit.preprocessing.step import POSITIVES
 
-_SAMPLING_STEPS = ("sample_users", "time_range")
+_SAMPLING_STEPS = ("sample_users", "time_range", POSITIVES)
 
 
 @check(remedies="Treat the log as sessions, or do not rest a claim about long-term interest on it.")
@@ -24,6 +33,7 @@ def one_day_users(log: Profile) -> Finding:
     Such a history is one sitting, often of ratings for things seen long before. Its order is
     that of the interface, and under a time cut its user is either all past or all future.
     """
+    need_sequences(log)
     need_dates(log)
     assert log.log.span
     lifetime, timeframe = (
@@ -51,6 +61,7 @@ def short_histories(log: Profile) -> Finding:
     They give a model little to go on, and most papers filter them out, which makes the task
     easier than it is in use.
     """
+    need_sequences(log)
     short = int(log.user_events.below(np.array([5]))[0])
     return share_finding(Share(short, log.users), "users", "[has|have] under 5 events")
 
@@ -71,6 +82,7 @@ def heavy_users(log: Profile) -> Finding:
     ## Why it matters
     They are usually bots or an id that all guests share, and they decide what looks popular.
     """
+    need_users(log)
     lengths = log.user_events
     low, median, high = lengths.at_rank(np.array([1, 2, 3]) * (log.users - 1) // 4).tolist()
     usual = max(high**4 // low**3, 50 * median)
@@ -101,6 +113,7 @@ def popularity_skew(log: Profile) -> Finding:
     The more events the head takes, the better popularity does, and the less the metric says
     about the long tail.
     """
+    need_items(log)
     counts = log.item_events
     running = np.cumsum(np.repeat(counts.values, counts.counts)[::-1])
     items = len(running)
@@ -127,8 +140,8 @@ def filter_loss(log: Profile) -> Finding:
 
     An event type takes the users' place if it lost over half of its 20 or more events, and more
     than they did. Types that a `filter` step on their column leaves out do not count. Where it is
-    `sample_users` or `time_range` that takes the share over half, it is only reported. After
-    `sessionize` it counts the real users who have no session left.
+    `sample_users`, `time_range` or the dropping of negatives that takes the share over half, it is
+    only reported. After `sessionize` it counts the real users who have no session left.
 
     ## Why it matters
     The metric then describes the most active users, and not the audience.
@@ -136,6 +149,7 @@ def filter_loss(log: Profile) -> Finding:
     steps = log.provenance.ledger[1:]
     is_split = any(file.subset for file in log.dataset.files)
     need(steps or not is_split, "What was filtered out before these files were written is unknown.")
+    need_users(log)
     before, after = steps[0].before if steps else log.log.size, log.log.size
     events, items = 1 - after.events / before.events, 1 - after.items / before.items
     start = max((n + 1 for n, entry in enumerate(steps) if entry.step == "sessionize"), default=0)

@@ -4,7 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from splitaudit.audit.findings import FEW, Finding, need, only_if, share_finding
+from splitaudit.audit.findings import (
+    FEW,
+    Finding,
+    need,
+    need_items,
+    need_sequences,
+    need_users,
+    only_if,
+    share_finding,
+)
 from splitaudit.audit.measuring.histograms import DAY
 from splitaudit.audit.measuring.holdout import Flag, Holdout, Targets
 from splitaudit.audit.measuring.profile import Profile
@@ -128,14 +137,15 @@ def _targets_are_sequences(situation: Situation) -> bool:
 def cold_users(holdout: Holdout) -> Finding:
     """Target users who are absent from train.
 
-    They are only reported where they are meant: where the strategy holds out whole users, where
-    the users are sessions, and where a supplied split has 100 or more and seems to hold out whole
-    users. After `sessionize` it counts the real users who have no session in train.
+    They are only reported where they are meant: in impressions, where the strategy holds out whole
+    users, where the users are sessions, and where a supplied split has 100 or more and seems to
+    hold out whole users. After `sessionize` it counts the real users who have no session in train.
 
     ## Why it matters
     A model that learns a vector for each user has none for them, while one that reads the
     input does well. The metric then compares kinds of model more than their quality.
     """
+    need_users(holdout)
     cold = holdout.share_of_users(_of_cold_user(holdout))
     if holdout.dataset.schema.sessionized:
         return _of_real_users(holdout, cold, in_train=False)
@@ -180,6 +190,8 @@ def _why_users_are_new(holdout: Holdout, cold: Share) -> str | None:
     """A sentence that says why new target users are meant here, or None if they are not."""
     if holdout.name in holdout.intent.disjoint:
         return "The strategy means them to be new."
+    if holdout.is_impressions:
+        return "A click model is meant to score new users too."
     if cold.count and _users_are_sessions(holdout.prepared):
         return "The users are single visits, so new ones are the rule."
     if holdout.intent.strategy == "supplied" and cold.count == cold.total >= FEW:
@@ -229,6 +241,7 @@ def shared_users(holdout: Holdout) -> Finding:
     It tells weak generalisation, to known users, from strong generalisation, to new ones.
     Scores under the two cannot be compared.
     """
+    need_users(holdout)
     disjoint = holdout.name in holdout.intent.disjoint
     shared = holdout.share_of_users(lambda targets: targets.user_in_train)
     if holdout.dataset.schema.sessionized and not (disjoint and shared.count):
@@ -271,6 +284,7 @@ def no_history(holdout: Holdout) -> Finding:
     Any model can only guess for them, so they pull all scores towards that of popularity.
     Libraries differ on whether they count such users or drop them.
     """
+    need_sequences(holdout)
     found = share_finding(
         holdout.share_of_users(lambda targets: ~targets.has_input),
         f"{holdout.name} users",
@@ -311,13 +325,14 @@ def no_history(holdout: Holdout) -> Finding:
 def cold_items(holdout: Holdout) -> Finding:
     """Targets on items that are absent from train.
 
-    With under 100 targets it is at most a warning. Under `item_holdout` they are meant, and only
-    reported.
+    With under 100 targets it is at most a warning. In impressions and under `item_holdout` they
+    are meant, and only reported.
 
     ## Why it matters
     A model that knows items by id can never hit them. They cap its score, and papers that drop
     them report higher figures than papers that keep them.
     """
+    need_items(holdout)
     cold = holdout.share_of_targets(_on_cold_item(holdout))
     items = int(np.count_nonzero(holdout.train.log.item_counts.take(holdout.target.items) == 0))
     found = share_finding(
@@ -334,6 +349,8 @@ def cold_items(holdout: Holdout) -> Finding:
             **holdout.over_time(cold),
         },
     )
+    if holdout.is_impressions:
+        return replace(found, limits={}, remedies=[Remedy("Report known and new items apart.")])
     if not holdout.intent.holds_out_items:
         return found
     content = Remedy("Compare only models that know items by their content.")
@@ -375,6 +392,7 @@ def cold_filter_effect(holdout: Holdout) -> Finding:
     `drop_before_targets` also swaps targets for earlier events without notice.
     """
     need(holdout.intent.strategy != "supplied", "What a supplied split filtered out is unknown.")
+    need_users(holdout)
     selection = holdout.selection
     return share_finding(
         Share(selection.users_changed_by_filters, selection.users_before_filters),

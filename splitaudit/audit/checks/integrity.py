@@ -9,6 +9,8 @@ from splitaudit.audit.copies import Copies, cause_of_input_copies, find_copies
 from splitaudit.audit.findings import (
     Finding,
     NotApplicable,
+    need_identity,
+    need_inputs,
     need_validation,
     only_if,
     share_finding,
@@ -100,6 +102,7 @@ def target_in_train(holdout: Holdout) -> Finding:
     ## Why it matters
     The model is tested on answers that it was trained on, so the metric rewards memory.
     """
+    need_identity(holdout)
     copies = find_copies(holdout, "train")
     found = share_finding(
         copies.share,
@@ -119,6 +122,8 @@ def target_in_input(holdout: Holdout) -> Finding:
     ## Why it matters
     The answer is in the question: a model that copies its input scores a hit.
     """
+    need_inputs(holdout)
+    need_identity(holdout)
     copies = find_copies(holdout, "input")
     has_cause = copies.share.count or holdout.intent.separate_rows
     cause = cause_of_input_copies(holdout) if has_cause else None
@@ -147,6 +152,7 @@ def validation_in_test(holdout: Holdout) -> Finding:
     score is too high.
     """
     need_validation(holdout)
+    need_identity(holdout)
     copies = find_copies(holdout, "validation")
     found = share_finding(
         copies.share,
@@ -197,6 +203,7 @@ def target_not_in_log(holdout: Holdout) -> Finding:
         share = holdout.share_of_targets(lambda targets: dating.absent.take(targets.events().row))
     else:
         only_if(holdout.dataset.full_log_rows, "No full log was given beside a supplied split.")
+        need_identity(holdout)
         within = max(own.precision for own in (holdout.prepared.raw, holdout.train, holdout.target))
         share = holdout.share_of_targets(lambda targets: np.abs(targets.log_lag) >= within)
     return share_finding(

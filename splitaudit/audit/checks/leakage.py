@@ -8,8 +8,11 @@ from splitaudit.audit.copies import rounding_of_targets
 from splitaudit.audit.findings import (
     FEW,
     Finding,
+    need_inputs,
+    need_items,
     need_spans,
     need_times,
+    need_users,
     need_validation,
     only_if,
     overlap_cause,
@@ -47,7 +50,8 @@ def future_training(holdout: Holdout) -> Finding:
     """Targets that are older than the newest event in train.
 
     An equal time does not count, nor does the same day where supplied targets have dates alone.
-    On validation this is a warning.
+    Nor does the rest of a request that began before the first target, for up to an hour. On
+    validation this is a warning.
 
     ## Why it matters
     Train then gives away which items were about to catch on, and in use nothing does. That
@@ -159,6 +163,7 @@ def input_after_target(holdout: Holdout) -> Finding:
     ## Why it matters
     The model is asked for a user's next step while it is shown what they did after it.
     """
+    need_inputs(holdout)
     need_times(holdout)
     intent, cause = holdout.intent, overlap_cause(holdout)
     has_no_file = intent.strategy == "supplied" and holdout.name not in intent.supplied_inputs
@@ -184,6 +189,7 @@ def item_leakage(holdout: Holdout) -> Finding:
     For these targets the model has seen the very item's later life, which is how a leak turns
     into a higher score.
     """
+    need_items(holdout)
     need_times(holdout)
     last = holdout.train.last_time_by_item
     leaked = holdout.share_of_targets(lambda targets: last.take(targets.item) >= targets.time)
@@ -205,6 +211,7 @@ def future_items(holdout: Holdout) -> Finding:
     ## Why it matters
     The model can recommend items that did not exist yet, and is marked down when it does.
     """
+    need_items(holdout)
     need_spans(holdout)
     first_times = holdout.train.item_first_times
     later = np.mean([np.count_nonzero(first_times > time) for time in holdout.middle_times])
@@ -281,6 +288,7 @@ def cut_sessions(holdout: Holdout) -> Finding:
     only_if(
         "session" in holdout.dataset.schema.roles, "No session column was given (data.session)."
     )
+    need_users(holdout)
     return share_finding(
         holdout.share_of_targets(lambda t: t.session_in_train, among=lambda t: t.opens_session),
         f"sessions with a {holdout.name} target",
@@ -311,6 +319,7 @@ def divided_baskets(holdout: Holdout) -> Finding:
     basket, which is easier than predicting the next.
     """
     only_if(holdout.dataset.schema.has_baskets, "No basket column was given (data.basket).")
+    need_users(holdout)
     return share_finding(
         holdout.share_of_targets(lambda t: t.basket_given, among=lambda t: t.opens_basket),
         f"baskets with a {holdout.name} target",

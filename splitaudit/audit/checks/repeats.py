@@ -2,11 +2,21 @@
 
 import numpy as np
 
-from splitaudit.audit.findings import Finding, need, need_order, share_finding
+from splitaudit.audit.findings import (
+    Finding,
+    need,
+    need_identity,
+    need_order,
+    need_sequences,
+    share_finding,
+)
 from splitaudit.audit.measuring.profile import Profile
 from splitaudit.audit.measuring.shares import Share
 from splitaudit.audit.registry import Above, check
 from splitaudit.audit.remedies import DUPLICATES, Remedy, Situation, flags_a_minority, step
+from splitaudit.data.arrays import Mask, seen_before
+from splitaudit.data.events import Events
+from splitaudit.data.schema import Role
 from splitaudit.phrases import counted, duration
 from splitaudit.preprocessing.steps import collapse
 
@@ -21,21 +31,37 @@ def duplicate_events(log: Profile) -> Finding:
     """Events after the first with the same user, item, time, event type and label.
 
     Rows that differ in a `data.order_by` column are no duplicates. An export is read without those
-    columns, so there they are only reported.
+    columns, so there they are only reported. Nor are rows of different requests or positions. Among
+    impressions with coarse times and no requests, an item may well be shown twice, so they too are
+    only reported.
 
     ## Why it matters
     They are double logging, overlapping files, or quantities written as rows. When a split
     divides them, one copy gives the other away.
     """
+    need_identity(log)
     need(log.clock.kind != "position", "Without times, a duplicate cannot be told from a repeat.")
+    share, roles = log.patterns.duplicates.share(log.dataset), log.dataset.schema.roles
+    places = [role for role in (Role.REQUEST, Role.POSITION) if role in roles]
+    if share.count and places:
+        share = log.share_of_events(lambda events: _duplicates_in(places, events))
+    is_coarse = not log.clock.dated or log.precision >= log.clock.ticks(60)
+    shown_again = log.is_impressions and is_coarse and Role.REQUEST not in roles
     return share_finding(
-        log.patterns.duplicates.share(log.dataset),
+        share,
         "events",
         f"[has|have] the {'user, item and time' if log.clock.ordered else 'user and item'} "
         "of an earlier row",
         "When a split divides such rows, one gives the other away.",
-        limits={} if log.lacks_tiebreaks else None,
+        limits={} if log.lacks_tiebreaks or shown_again else None,
     )
+
+
+def _duplicates_in(places: list[Role], events: Events) -> Mask:
+    """The duplicates that also agree in the columns of these roles."""
+    alike = events.duplicate_candidates
+    codes = (alike.column(role).rank("dense").fill_null(0).to_numpy() for role in places)
+    return np.isin(events.at, alike.at[seen_before(*alike.identity, *codes)])
 
 
 @check(
@@ -55,6 +81,7 @@ def repeat_events(log: Profile) -> Finding:
     With many repeats the task is mostly to predict a return, and filtering seen items from the
     recommendations is wrong.
     """
+    need_sequences(log)
     repeats = log.user_repeats
     users = repeats.total - int(repeats.below(np.array([1]))[0])
     return share_finding(
@@ -88,6 +115,7 @@ def consecutive_repeats(log: Profile) -> Finding:
     them takes SASRec's NDCG@10 on Dressipi from 0.1343 to 0.2168, but to 0.1225 on the targets
     that are no repeats.
     """
+    need_sequences(log)
     need_order(log.clock)
     share = log.patterns.consecutive_repeats.share(log.dataset)
     so, details = "A model gains from copying the last item.", {}

@@ -10,6 +10,8 @@ from splitaudit.audit.findings import (
     Finding,
     need,
     need_handover_gaps,
+    need_items,
+    need_sequences,
     need_targets,
     need_unusual_periods,
     need_validation,
@@ -126,6 +128,7 @@ def position_shift(holdout: Holdout) -> Finding:
     Targets at the end of long histories say little about a user's first steps, where much of
     the traffic is.
     """
+    need_sequences(holdout)
     need_targets(holdout)
     positions = holdout.value_counts(lambda targets: targets.position)
     everyone = Reference.of_positions(holdout.prepared.user_events)
@@ -146,6 +149,7 @@ def activity_shift(holdout: Holdout) -> Finding:
     ## Why it matters
     Active users are more likely to have an event after a cut, so the metric leans towards them.
     """
+    need_sequences(holdout)
     need_targets(holdout)
     own = holdout.value_counts(lambda targets: targets.activity[targets.first])
     everyone = holdout.prepared.user_events
@@ -176,6 +180,7 @@ def popularity_shift(holdout: Holdout) -> Finding:
     The further the targets move from train's head, the worse popularity does, and the more a
     model gains from following recent traffic.
     """
+    need_items(holdout)
     need_targets(holdout)
     need(holdout.train.events, "Train is empty.")
     counts, ranking = holdout.train.log.item_counts, holdout.train.item_events

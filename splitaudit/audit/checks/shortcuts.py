@@ -9,6 +9,7 @@ from splitaudit.audit.findings import (
     Finding,
     beyond_chance,
     need_item_order,
+    need_sequences,
     need_time_column,
     only_if,
     share_finding,
@@ -62,6 +63,7 @@ def tied_targets(holdout: Holdout) -> Finding:
     A tie-break chose the target, not the user. Another order of the same rows gives other
     targets and another score.
     """
+    need_sequences(holdout)
     need_time_column(holdout.clock)
     log = holdout.prepared
     has_baskets = holdout.dataset.schema.has_baskets
@@ -172,6 +174,7 @@ def seen_targets(holdout: Holdout) -> Finding:
     If the evaluation filters seen items, these targets can never be hit. If it does not, the
     user's own history is a strong baseline.
     """
+    need_sequences(holdout)
     return share_finding(
         holdout.share_of_targets(lambda targets: targets.seen),
         f"{holdout.name} targets",

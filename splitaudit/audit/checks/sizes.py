@@ -3,12 +3,14 @@
 import math
 
 from splitaudit.audit.findings import (
+    FEW,
     Finding,
     agreeing,
     need,
     need_dates,
     need_spans,
     need_targets,
+    need_users,
     only_if,
     overlap_cause,
 )
@@ -33,10 +35,15 @@ from splitaudit.phrases import counted, duration, percent
 def small_sample(holdout: Holdout) -> Finding:
     """The number of target users, with the 95% margin that it gives a hit rate.
 
+    For impressions it is the number of targets with the rarer label, and the limit is 100.
+
     ## Why it matters
     With few users, the gap between two models is mostly chance.
     """
     need_targets(holdout)
+    if holdout.is_impressions:
+        return _rarer_label(holdout)
+    need_users(holdout)
     users = holdout.target.users
     margin = min(1.96 * math.sqrt(0.1 * 0.9 / users), 1)
     return Finding(
@@ -49,6 +56,25 @@ def small_sample(holdout: Holdout) -> Finding:
         f"{holdout.prepared.users:,} in the log. A hit rate of 10% would be known to within "
         f"±{margin * 100:.2g} percentage points.",
         details={"margin": margin, "at_hit_rate": 0.1},
+    )
+
+
+def _rarer_label(holdout: Holdout) -> Finding:
+    """The targets with the rarer label, which decide the margin of AUC."""
+    positives, rows = holdout.target.log.positives or 0, holdout.target.events
+    count, noun = min((positives, "positive"), (rows - positives, "negative"))
+    margin = min(1.96 * math.sqrt(1 / (12 * max(count, 1)) * rows / (rows - count)), 1)
+    return Finding(
+        value=count,
+        unit="count",
+        count=count,
+        total=rows,
+        headline=f"the {holdout.name} has {'only ' * (count < FEW)}{counted(count, noun)}",
+        message=f"The {holdout.name} has {counted(count, noun)} in {counted(rows, 'row')}. "
+        f"An AUC would be known to about ±{margin:.2g}.",
+        details={"margin": margin},
+        limits={"warning": FEW},
+        cause=None if count else "one-sided-labels",
     )
 
 

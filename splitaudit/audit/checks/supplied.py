@@ -11,7 +11,10 @@ from splitaudit.audit.findings import (
     Finding,
     beyond_chance,
     need,
+    need_identity,
+    need_items,
     need_order,
+    need_sequences,
     need_supplied,
     need_targets,
     need_time_column,
@@ -113,6 +116,7 @@ def popularity_mismatch(holdout: Holdout) -> Finding:
 
 def _need_both_sides(holdout: Holdout) -> None:
     need_supplied(holdout)
+    need_items(holdout)
     need_targets(holdout)
     need(holdout.train.events, "Train is empty.")
 
@@ -187,6 +191,7 @@ def outdated_input(holdout: Holdout) -> Finding:
     A sequential model is asked for the next step without seeing the latest ones, and scores far
     below what it can do.
     """
+    need_sequences(holdout)
     _need_input_file(holdout)
     need_order(holdout.clock)
     need(holdout.input.events, "The input is empty.")
@@ -238,6 +243,7 @@ def shared_sequences(holdout: Holdout) -> Finding:
     When the prefixes of a session get ids of their own and are then split, a longer prefix in
     train holds the answer to a shorter one in the test.
     """
+    need_sequences(holdout)
     _need_both_sides(holdout)
     has_input = holdout.name in holdout.intent.supplied_inputs and holdout.prepared.time_fault
     is_new = 2 * holdout.count(lambda t: t.first & ~t.user_in_train) > holdout.target.users
@@ -276,6 +282,7 @@ def target_in_train_lists(holdout: Holdout) -> Finding:
     ## Why it matters
     The training lists were made from the whole sequence, so the model has been given the answer.
     """
+    need_sequences(holdout)
     _need_input_file(holdout)
     only_if(
         holdout.prepared.time_fault, "The times tell a copy from a repeat: see target-in-train."
@@ -326,6 +333,7 @@ def lost_events(holdout: Holdout) -> Finding:
     """
     has_log = holdout.dataset.full_log_rows or holdout.dataset.dating
     only_if(has_log, "No full log was given beside a supplied split.")
+    need_identity(holdout)
     need_targets(holdout)
     share, explained, of_absent_users = losses(holdout)
     found = share_finding(
@@ -360,6 +368,7 @@ def overlapping_folds(holdout: Holdout) -> Finding:
     need_supplied(holdout)
     dataset, fold = holdout.dataset, holdout.fold
     folds = only_if({file.fold for file in dataset.files} - {None, fold}, "There is only one fold.")
+    need_identity(holdout)
     need_targets(holdout)
     others = [dataset.supplied_rows(other, "test_target") for other in folds]
 

@@ -7,6 +7,7 @@ from splitaudit.audit.findings import (
     need,
     need_dates,
     need_item_order,
+    need_sequences,
     need_time_column,
     need_unusual_periods,
     only_if,
@@ -85,6 +86,7 @@ def timestamp_collisions(log: Profile) -> Finding:
     In the SplitLight paper, reordering them takes SASRec's NDCG@10 on MovieLens-1M from 0.1861
     to 0.1685.
     """
+    need_sequences(log)
     need_time_column(log.clock)
     return share_finding(
         log.patterns.tied.share(log.dataset),
@@ -132,6 +134,7 @@ def ties_ordered_by_item(log: Profile) -> Finding:
     ## Why it matters
     The file was sorted by item, and a sequential model learns that order as if it were taste.
     """
+    need_sequences(log)
     need_time_column(log.clock)
     need_item_order(log)
     order = log.tie_order
@@ -154,6 +157,7 @@ def coarse_timestamps(log: Profile) -> Finding:
     A day means that only dates were logged. 64 or 128 seconds means that the times were once
     stored as 32-bit floats. Both create ties.
     """
+    need_sequences(log)
     need_dates(log)
     need(log.resolution, "No user has events at two different times.")
     seconds = log.resolution / log.clock.per_second

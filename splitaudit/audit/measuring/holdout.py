@@ -11,11 +11,11 @@ from splitaudit.audit.measuring.features import MeasuredFeature, measure_feature
 from splitaudit.audit.measuring.profile import Profile
 from splitaudit.audit.measuring.shares import Flagged, Share
 from splitaudit.data.arrays import Array, Mask, among, changes, lazy, seen_before, stable_order
-from splitaudit.data.events import Events, lags, same_basket, same_event
+from splitaudit.data.events import Events, lags, request_tails, same_basket, same_event
 from splitaudit.data.schema import Role
 from splitaudit.data.shards import Shard, Shards
 from splitaudit.data.split import INPUT, TARGET, HoldoutName, Intent, Split
-from splitaudit.data.summaries import Scatter, ValueCounts
+from splitaudit.data.summaries import Scatter, Span, ValueCounts
 from splitaudit.data.target_rules import HoldoutEvents, TargetRule
 from splitaudit.results import Subset
 
@@ -258,6 +258,18 @@ class Holdout:
     def features(self) -> list[MeasuredFeature]:
         """Each feature's AUC, drift and missing share, in train and among the targets."""
         return list(measure_features(self.train.log, self.target.log))
+
+    @lazy
+    def train_span(self) -> Span | None:
+        """Train's first and last time, less the rest of requests begun before the first target."""
+        train, targets = self.train.log.span, self.target.log.span
+        longest = self.dataset.longest_request
+        if not (longest and train and targets and train.first < targets.first <= train.last):
+            return train
+        cut = targets.first - 1
+        return self.train.log.summarise(
+            lambda e: Span.of((e - request_tails(e, cut, longest)).time)
+        )
 
     @lazy
     def middle_times(self) -> list[int]:

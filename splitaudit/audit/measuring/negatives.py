@@ -42,9 +42,11 @@ def faults_without_log(file: Negatives) -> NegativeLists:
 
 def faults_beside(file: Negatives, log: Log, split: Split | None) -> NegativeLists:
     """Counts the faults of lists for a split's test, or else for the last event of each user."""
-    keys, tested = log.dataset.catalogue.keys, split.target("test") if split else log
+    log = (split.train if split else log).without_negatives()
+    keys = log.dataset.catalogue.keys
+    tested = split.target("test").without_negatives() if split else log
     pairs, codes = checksums(file.users, file.items), positions(file.items, keys)
-    seen = [split.train, split.input("test")] if split else [log]
+    seen = [log, split.input("test")] if split else [log]
     is_seen = np.logical_or.reduce([_are_events(pairs, subset) for subset in dict.fromkeys(seen)])
     is_positive = is_seen | _are_events(pairs, tested) if split else is_seen
     if file.targets is not None:
@@ -56,7 +58,7 @@ def faults_beside(file: Negatives, log: Log, split: Split | None) -> NegativeLis
         is_wrong |= ~_are_events(checksums(file.users, file.targets), tested)
     unmatched = np.union1d(np.setdiff1d(users, file.users), file.users[is_wrong])
     everyone = len(np.union1d(users, file.users))
-    ranks = percentiles((split.train if split else log).item_counts)
+    ranks = percentiles(log.item_counts)
     targets = (tested if split else log.keep(lambda events: events.last)).item_counts
     popularity = {
         "negatives": float(ranks.take(codes[codes >= 0]).mean()) if codes.max() >= 0 else 0,

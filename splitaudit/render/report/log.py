@@ -135,6 +135,7 @@ def _size_row(name: str, subsets: Iterable[Stats], raw: Stats) -> Row:
 def _statistic_rows(axis: Axis) -> list[tuple[str, str, Callable[[Any], str]]]:
     """The label, the field of `Stats` and the formatter of each row below the sizes."""
     return [
+        ("Positives", "positives", "{:,}".format),
         ("Density", "density", percent),
         ("First event", "first_time", axis.day),
         ("Last event", "last_time", axis.day),

@@ -28,6 +28,8 @@ FIGURES = (
     "popularity-shift",
 )
 
+Counted = Literal["events", "users", "positives"]
+
 
 class Compared(Record):
     """One of the splits: its name and its whole audit."""
@@ -55,10 +57,10 @@ class Compared(Record):
         """The value of `on_test(id)`, or None."""
         return result.value if (result := self.on_test(id)) else None
 
-    def size(self, subset: Literal["train", "test_target"], of: Literal["events", "users"]) -> int:
-        """A subset's events or users, in the fold where they are fewest."""
+    def size(self, subset: Literal["train", "test_target"], of: Counted) -> int:
+        """A subset's events, users or positives, in the fold where they are fewest."""
         folds = [fold.stats for fold in self.audit.folds] or [self.audit.stats]
-        return min(getattr(stats[subset], of) if subset in stats else 0 for stats in folds)
+        return min(getattr(stats.get(subset), of, None) or 0 for stats in folds)
 
     @property
     def users(self) -> int:

@@ -11,7 +11,7 @@ from splitaudit.render.outcome import grouped, kept_sentences, reach_sentences
 from splitaudit.render.terminal import bold_line, note_lines, table_lines
 from splitaudit.render.text import printable
 from splitaudit.results import LEVELS, Audit, Reach
-from splitaudit.studies.compare.result import Compared, Comparison
+from splitaudit.studies.compare.result import Compared, Comparison, Counted
 
 _ROWS = {
     "future-training": ("Leakage", "test targets before the end of training"),
@@ -48,6 +48,9 @@ def summary(comparison: Comparison) -> Table:
         _sizes("Test users", splits, "test_target", "users"),
         _sizes("Train events", splits, "train", "events"),
     ]
+    if any(split.audit.stats["raw"].positives is not None for split in splits):
+        rows.append(_sizes("Test positives", splits, "test_target", "positives"))
+        rows.append(_sizes("Train positives", splits, "train", "positives"))
     folded = any(split.audit.folds for split in splits)
     note = "With folds, each figure is that of the worst fold." if folded else ""
     return Table("summary", "", ["", *head], rows, note, words=range(len(head) + 1))
@@ -140,9 +143,9 @@ def _sizes(
     name: str,
     splits: Sequence[Compared],
     subset: Literal["train", "test_target"],
-    of: Literal["events", "users"],
+    of: Counted,
 ) -> list[Cell]:
-    """The row with each split's number of events or users in a subset."""
+    """The row with each split's number of events, users or positives in a subset."""
     sizes = [split.size(subset, of) for split in splits]
     return [Cell(name, strong=True), *map(count_cell, sizes)]
 

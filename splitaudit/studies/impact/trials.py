@@ -44,14 +44,16 @@ class Trial:
     @staticmethod
     def of(split: Split, options: ImpactOptions, seed: int) -> "Trial":
         """A split's train, test and validation. Refuses a split without train or test."""
-        for subset, what in {"train": "train events", "test_target": "test targets"}.items():
-            if not any(name == subset and log.size.events for name, log in split.subsets.items()):
+        train, targets = split.train.without_negatives(), split.subsets.get("test_target")
+        for log, what in (train, "train events"), (targets, "test targets"):
+            if not (log and log.size.events and log.positives != 0):
                 where = f"Fold {split.fold}" if split.fold else "The split"
+                what += " with a positive label" * train.dataset.schema.has_labels
                 raise ConfigError(f"{where} has no {what}. Change the split so that it has some.")
         users = None if options.users == "all" else options.users
         validation = validation_cases(split, seed)
         test = cases_of(split, "test", users, seed, options.propensity)
-        return Trial(histories_of(split.train), test, validation, split.train.dataset)
+        return Trial(histories_of(train), test, validation, train.dataset)
 
     def train(self, seed: int) -> Train:
         """The events as a model takes them, with items numbered by the seed."""

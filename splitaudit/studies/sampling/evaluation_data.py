@@ -199,8 +199,8 @@ class EvaluationData:
 
 
 def _positive_rows(log: Log, positive: Filter | None) -> Log:
-    """The rows that the filter calls positive, or all without one."""
-    return positive.apply(log, 0).log if positive else log
+    """The rows that the filter calls positive, or all without one, but none with label 0."""
+    return (positive.apply(log, 0).log if positive else log).without_negatives()
 
 
 def from_split(
@@ -216,14 +216,15 @@ def from_split(
     if not split.intent.rule.one_input_per_user:
         inputs = inputs.keep(lambda e: e.before(Events.named(e.shard, TARGET["test"])))
     known = whole.item_counts + train.item_counts + shown.item_counts
-    axes = MatrixAxes.of(shown, shown.item_counts if positive else known)
+    is_exposure = positive or shown.has_negatives
+    axes = MatrixAxes.of(shown, shown.item_counts if is_exposure else known)
     targets = axes.cells(good)
     labels = axes.cells(shown) + targets
     log = Exposure(
         lambda users: labels[users].toarray(),
         np.ones(len(axes.item_keys), dtype=bool),
-        counts=axes.counts(shown if positive else train),
-        positives=axes.counts(good if positive else train),
+        counts=axes.counts(shown if is_exposure else train),
+        positives=axes.counts(good if is_exposure else train),
         has_negatives=labels.nnz > targets.nnz,
     )
     seen = axes.cells(inputs) if filter_seen else None
@@ -274,4 +275,5 @@ def from_ground_truth(
 def _refuse_empty(log: Log, where: str, positive: Filter | None) -> None:
     if not log.size.events:
         remedy = "Check sampling.positive." if positive else "Run `splitaudit report` to see why."
-        raise InputError(f"There is no {'positive ' if positive else ''}row in {where}. {remedy}")
+        kind = "positive " if positive or log.dataset.schema.has_labels else ""
+        raise InputError(f"There is no {kind}row in {where}. {remedy}")
