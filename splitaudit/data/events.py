@@ -358,9 +358,10 @@ class Events:
 
     @lazy
     def duplicates(self) -> Mask:
-        """Events after the first of equal `identity`."""
+        """Events after the first of equal `identity`, request and position."""
         candidates, duplicates = self.duplicate_candidates, np.zeros(len(self.mask), dtype=bool)
-        duplicates[candidates.at[seen_before(*candidates.identity)]] = True
+        places = (candidates.column(r) for r in (Role.REQUEST, Role.POSITION) if r in self.shard)
+        duplicates[candidates.at[seen_before(*candidates.identity, *map(_codes, places))]] = True
         return np.asarray(self._of(duplicates))
 
     @lazy
@@ -464,6 +465,11 @@ class Events:
         return columns | {"duplicate_candidates": np.packbits(chosen._of(self._is_candidate))}
 
 
+def _codes(cells: pl.Series) -> Array:
+    """Integers from 1 that are equal where the cells are, and 0 for a missing one."""
+    return cells.rank("dense").fill_null(0).to_numpy().astype(np.int64)
+
+
 def same_item(events: Events, others: Events) -> Mask:
     """Events whose user has the same item among the others."""
     return among(events.pairs, others.of_users(events.present).pairs)
@@ -480,8 +486,7 @@ def request_tails(events: Events, moment: int, longest: int) -> Events:
         events.between(moment - longest, moment),
         events.between(moment, moment + longest),
     )
-    ids = pl.concat([later.column(Role.REQUEST), heads.column(Role.REQUEST)])
-    codes = ids.rank("dense").fill_null(0).to_numpy().astype(np.int64)
+    codes = _codes(pl.concat([later.column(Role.REQUEST), heads.column(Role.REQUEST)]))
     own, begun = np.split(np.concatenate([later.user, heads.user]) << 32 | codes, [len(later)])
     return later.where(np.isin(own, begun) & (codes[: len(later)] > 0))
 

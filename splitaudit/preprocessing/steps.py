@@ -172,6 +172,8 @@ def _without_repeats(events: Events, is_repeat: Callable[[Events], Mask]) -> Eve
 class DropDuplicates(Step):
     """Drops a row that repeats an earlier one's user, item, time, type, label and `order_by`.
 
+    Rows of different requests or positions stay.
+
     Example:
         >>> log = pl.DataFrame({"user": 1, "item": [*"aaab"], "time": [1, 1, 2, 3]})
         >>> step = {"step": "drop_duplicates"}

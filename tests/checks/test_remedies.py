@@ -13,6 +13,7 @@ import splitaudit
 from splitaudit.results import SEVERITY, badness
 from tests.checks.twins import BY_TIME, LOO, OURS, crowd, supplied, together, traffic
 from tests.dating import splits
+from tests.impressions import converted, impressions
 from tests.logs import audit, log, study, table
 
 ALL = BY_TIME | {"target": "all"}
@@ -134,6 +135,10 @@ CASES = [
     case("input-after-target", shop, split=strategy("random")),
     case("cut-sessions", with_sessions, split=ALL),
     case("cut-sessions", lambda: shop().with_columns(session_id=TIME // 3600), split=LOO),
+    case("divided-requests", impressions, split=strategy("random")),
+    case("divided-requests", impressions, "validation", split=LAST_TRAIN_ITEM | {"target": "all"}),
+    case("divided-requests", lambda: impressions(pause=7200), split=ALL),
+    case("late-labels", converted, split=ALL, data={"label_time": "converted_at"}),
     case("tied-targets", dates_only, split=LOO),
     case("tied-targets", in_orders, split=LOO),
     case("timestamp-collisions", in_orders, "prepared"),

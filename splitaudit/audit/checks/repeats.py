@@ -14,8 +14,6 @@ from splitaudit.audit.measuring.profile import Profile
 from splitaudit.audit.measuring.shares import Share
 from splitaudit.audit.registry import Above, check
 from splitaudit.audit.remedies import DUPLICATES, Remedy, Situation, flags_a_minority, step
-from splitaudit.data.arrays import Mask, seen_before
-from splitaudit.data.events import Events
 from splitaudit.data.schema import Role
 from splitaudit.phrases import counted, duration
 from splitaudit.preprocessing.steps import collapse
@@ -31,9 +29,9 @@ def duplicate_events(log: Profile) -> Finding:
     """Events after the first with the same user, item, time, event type and label.
 
     Rows that differ in a `data.order_by` column are no duplicates. An export is read without those
-    columns, so there they are only reported. Nor are rows of different requests or positions. Among
-    impressions with coarse times and no requests, an item may well be shown twice, so they too are
-    only reported.
+    columns, so there they are only reported. Rows of different requests or positions are none
+    either. Impressions with coarse times and no requests may well show an item twice, so there
+    too they are only reported.
 
     ## Why it matters
     They are double logging, overlapping files, or quantities written as rows. When a split
@@ -41,27 +39,17 @@ def duplicate_events(log: Profile) -> Finding:
     """
     need_identity(log)
     need(log.clock.kind != "position", "Without times, a duplicate cannot be told from a repeat.")
-    share, roles = log.patterns.duplicates.share(log.dataset), log.dataset.schema.roles
-    places = [role for role in (Role.REQUEST, Role.POSITION) if role in roles]
-    if share.count and places:
-        share = log.share_of_events(lambda events: _duplicates_in(places, events))
+    roles = log.dataset.schema.roles
     is_coarse = not log.clock.dated or log.precision >= log.clock.ticks(60)
     shown_again = log.is_impressions and is_coarse and Role.REQUEST not in roles
     return share_finding(
-        share,
+        log.patterns.duplicates.share(log.dataset),
         "events",
         f"[has|have] the {'user, item and time' if log.clock.ordered else 'user and item'} "
         "of an earlier row",
         "When a split divides such rows, one gives the other away.",
         limits={} if log.lacks_tiebreaks or shown_again else None,
     )
-
-
-def _duplicates_in(places: list[Role], events: Events) -> Mask:
-    """The duplicates that also agree in the columns of these roles."""
-    alike = events.duplicate_candidates
-    codes = (alike.column(role).rank("dense").fill_null(0).to_numpy() for role in places)
-    return np.isin(events.at, alike.at[seen_before(*alike.identity, *codes)])
 
 
 @check(

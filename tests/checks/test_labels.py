@@ -1,0 +1,137 @@
+from functools import cache
+
+import numpy as np
+import polars as pl
+import pytest
+
+import splitaudit
+from tests.checks.twins import BY_TIME, supplied, twins
+from tests.impressions import CUT, LABEL, TIME, as_of, converted, cut, impressions, thinned
+from tests.logs import DAY, START, audit
+
+ALL = BY_TIME | {"target": "all"}
+DELAYED = {"label_time": "converted_at"}
+SOUND = cut(impressions())
+
+
+@cache
+def sound():
+    return supplied(**SOUND)
+
+
+def changed(files, subset, change):
+    return supplied(**files | {subset: change(files[subset])})
+
+
+def test_sound_impressions_raise_nothing_and_skip_what_suits_only_sequences():
+    assert not sound().alerts
+    for id in ("gap-shift", "no-history", "timestamp-collisions", "consecutive-repeats"):
+        assert (sound().check(id).status, sound().check(id).applies) == ("skipped", False)
+    assert sound().stats["test_target"].positives == SOUND["test_target"]["label"].sum()
+
+
+def test_rows_on_both_sides_and_the_future_still_fail():
+    found = changed(SOUND, "train", lambda rows: pl.concat([rows, SOUND["test_target"][-9:]]))
+    assert (found.check("target-in-train").status, found.check("target-in-train").count) == (
+        "error",
+        9,
+    )
+    assert found.check("future-training").status == "error"
+
+
+def test_what_needs_users_is_not_counted_as_sound_without_them():
+    found = audit(impressions().drop("user_id", "request_id"), split=ALL)
+    assert not found.alerts
+    assert {"cold-users", "heavy-users", "target-in-train"} <= found.reach.skipped.keys()
+
+
+def test_an_item_shown_in_two_requests_of_a_day_is_no_duplicate():
+    by_day = impressions().with_columns(TIME // DAY * DAY)
+    assert audit(by_day).check("duplicate-events").count == 0
+    assert audit(by_day.drop("request_id")).check("duplicate-events").status == "info"
+    assert audit(pl.concat([by_day, by_day[:50]])).check("duplicate-events").count == 50
+
+
+@pytest.mark.parametrize(("subset", "label"), [("test_target", 0), ("train", 1)])
+def test_one_sided_labels(subset, label):
+    planted = changed(SOUND, subset, lambda rows: rows.with_columns(LABEL * 0 + label))
+    found = twins("one-sided-labels", planted, sound(), "error", 1)
+    assert found.headline == ("train has no negatives" if label else "the test has no positives")
+
+
+def test_positives_alone_are_a_fault_only_under_ctr():
+    clicks = impressions().filter(LABEL == 1)
+    assert audit(clicks, split=ALL).check("one-sided-labels").status == "info"
+    assert splitaudit.report(clicks, "ctr").check("one-sided-labels").status == "error"
+
+
+@pytest.mark.parametrize(("subset", "way"), [("test_target", "higher"), ("train", "lower")])
+def test_label_rate_shift(subset, way):
+    planted = changed(SOUND, subset, lambda rows: thinned(rows, 5))
+    assert way in twins("label-rate-shift", planted, sound(), "warning").headline
+
+
+SEASONS = {
+    "trend": lambda day: day / 20 - 1.5,
+    "weekends": lambda day: 1.2 * (day % 7 >= 5),
+    "evenings": lambda day: np.sin(2 * np.pi * day),
+    "a slow wave": lambda day: np.sin(day / 8),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("season", SEASONS)
+@pytest.mark.parametrize("test_days", [0.25, 2])
+def test_a_season_is_no_shift_and_does_not_hide_one(season, test_days):
+    rows = impressions(20_000, days=42, season=SEASONS[season])
+    files = cut(rows, START + (42 - test_days) * DAY)
+    assert supplied(**files).check("label-rate-shift").status == "ok"
+    planted = changed(files, "test_target", lambda rows: thinned(rows, 9))
+    assert planted.check("label-rate-shift").status == "warning"
+
+
+def test_divided_requests():
+    rows = impressions().with_columns(TIME // DAY * DAY)
+    is_held = (TIME.max() == TIME) & (pl.col("item_id") % 4 > 1)
+    planted = supplied(train=rows.filter(~is_held), test_target=rows.filter(is_held))
+    requests = rows.filter(is_held)["request_id"].n_unique()
+    twins("divided-requests", planted, sound(), "error", (requests, requests))
+
+
+def test_request_ids_that_each_file_numbers_anew_divide_nothing():
+    anew = pl.col("request_id") - pl.min("request_id")
+    files = {name: rows.drop("user_id").with_columns(anew) for name, rows in SOUND.items()}
+    assert supplied(**files).check("divided-requests").count == 0
+
+
+def test_only_the_first_hour_of_a_request_may_reach_past_the_cut():
+    assert supplied(**cut(impressions(pause=1100))).check("future-training").count == 0
+    assert supplied(**cut(impressions(pause=7200))).check("future-training").status == "error"
+
+
+def test_late_labels():
+    files = cut(converted())
+    begins = files["test_target"]["timestamp"].min()
+    clean = audit(None, files | {"train": as_of(files["train"], CUT)}, data=DELAYED)
+    late = (files["train"]["converted_at"] > begins).sum(), files["train"]["label"].sum()
+    twins("late-labels", audit(None, files, data=DELAYED), clean, "error", late)
+
+
+def test_immature_labels():
+    whole = converted(DAY)
+    early = as_of(whole, START + 12 * DAY)
+    planted, clean = (audit(rows, split=ALL, data=DELAYED) for rows in (early, whole))
+    arrived, due = (rows.filter(TIME >= CUT)["label"].sum() for rows in (early, whole))
+    found = twins("immature-labels", planted, clean, "error")
+    assert found.value == pytest.approx(1 - arrived / due, abs=0.05)
+
+
+def test_late_features():
+    def written(rows, at):
+        return audit(rows.with_columns(written_at=at), data={"feature_time": "written_at"})
+
+    rows = impressions()
+    planted = written(rows, TIME + (pl.col("request_id") < 5))
+    twins("late-features", planted, written(rows, TIME), "error", (20, len(rows)))
+    by_day = rows.with_columns(TIME // DAY * DAY)
+    assert written(by_day, TIME + 3600).check("late-features").status == "ok"
