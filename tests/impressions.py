@@ -27,7 +27,7 @@ def impressions(requests=1500, days=12, pause=1, season=lambda day: 0, seed=0):
     ).sort("timestamp", maintain_order=True)
 
 
-def converted(mean_delay=DAY / 4):
+def converted(mean_delay=DAY / 8):
     """Impressions whose positives say when their label arrived."""
     rows = impressions()
     delays = np.random.default_rng(1).exponential(mean_delay, len(rows)).astype(int)

@@ -226,6 +226,11 @@ def _config_to_run(config: Config, source: Source) -> Config:
                 f"The strategy is supplied, but {source.parts[0].name} is a log. "
                 "Name the split's folder, or --train and --test, or choose another strategy."
             )
+        if config.split and config.split.predicts_next_item and not source.schema.has_users:
+            raise ConfigError(
+                "The table has no users, so nobody has a next item. Name their column with "
+                "--user, or score every row, as --config ctr does."
+            )
         return config
     if config.split and not isinstance(config.split, Supplied):
         raise ConfigError(

@@ -119,11 +119,6 @@ class Splitter(Options):
             raise ConfigError(
                 "split.target_events needs the column of event types. Name it with data.event."
             )
-        if self.predicts_next_item and not log.dataset.schema.has_users:
-            raise ConfigError(
-                "The table has no users, so nobody has a next item. Name their column with "
-                "--user, or score every row, as --config ctr does."
-            )
         plans = self.plans(log, seed)
         numbered = self.has_folds or len(plans) > 1
         for fold, plan in enumerate(plans, 1):

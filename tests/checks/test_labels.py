@@ -123,7 +123,7 @@ def test_immature_labels():
     planted, clean = (audit(rows, split=ALL, data=DELAYED) for rows in (early, whole))
     arrived, due = (rows.filter(TIME >= CUT)["label"].sum() for rows in (early, whole))
     found = twins("immature-labels", planted, clean, "error")
-    assert found.value == pytest.approx(1 - arrived / due, abs=0.05)
+    assert found.value == pytest.approx(1 - arrived / due, abs=0.1)
 
 
 def test_late_features():

@@ -30,6 +30,7 @@ def test_every_strategy_has_a_preset():
     "name",
     [
         "gts",
+        "ctr",
         "loo",
         "user_ratio",
         "user_holdout",

@@ -92,7 +92,7 @@ def test_ctr_keeps_every_row_and_each_request_whole_where_requests_overlap(lacki
 
 
 def test_a_table_without_users_has_no_next_items():
-    with pytest.raises(ConfigError, match="no users.*ctr"):
+    with pytest.raises(ConfigError, match=r"no users.*ctr"):
         splitaudit.report(ROWS.drop("user_id"), "loo")
 
 

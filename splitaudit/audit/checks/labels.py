@@ -24,7 +24,15 @@ from splitaudit.audit.measuring.label_rate import rate_step
 from splitaudit.audit.measuring.profile import Profile
 from splitaudit.audit.measuring.shares import Flagged
 from splitaudit.audit.registry import Above, check
-from splitaudit.audit.remedies import CUT_IN_TIME, CUT_VALIDATION_IN_TIME, Remedy, split
+from splitaudit.audit.remedies import (
+    CUT_IN_TIME,
+    CUT_VALIDATION_IN_TIME,
+    Remedy,
+    Situation,
+    has_dates,
+    has_times,
+    split,
+)
 from splitaudit.data.arrays import Array
 from splitaudit.data.events import Events
 from splitaudit.data.schema import Role
@@ -125,6 +133,12 @@ def label_rate_shift(holdout: Holdout) -> Finding:
     return found.followed_by(sign) if value > _SHIFT else found
 
 
+def _is_cut_in_time(situation: Situation) -> bool:
+    """Whether one of our own cuts in time made this holdout."""
+    holdout = situation.subject
+    return isinstance(holdout, Holdout) and holdout.name in holdout.intent.cuts
+
+
 @check(
     error=Above(0),
     columns=[Role.REQUEST],
@@ -135,8 +149,12 @@ def label_rate_shift(holdout: Holdout) -> Finding:
             when=[lambda situation: situation.supplied],
         ),
         CUT_IN_TIME,
-        CUT_VALIDATION_IN_TIME,
-        Remedy("For requests that last over an hour, end training earlier", split(gap="1d")),
+        replace(CUT_VALIDATION_IN_TIME, when=[has_times, lambda s: not _is_cut_in_time(s)]),
+        Remedy(
+            "For requests that last over an hour, end training earlier",
+            split(gap="1d"),
+            [has_dates, _is_cut_in_time],
+        ),
     ],
 )
 def divided_requests(holdout: Holdout) -> Finding:
@@ -268,7 +286,7 @@ def immature_labels(holdout: Holdout) -> Finding:
     """The share of the targets' positives that cannot have arrived when the data was taken.
 
     That moment is the newest time or label time. The delays are those of the older half of train,
-    whose labels have had the longest to arrive.
+    whose labels have had the longest to arrive. Any longer ones are unseen, so the share errs low.
 
     ## Why it matters
     Those rows are scored as negatives, so a model is marked down for being right, and one that

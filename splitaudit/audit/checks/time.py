@@ -219,8 +219,9 @@ def logging_gaps(log: Profile) -> Finding:
     """Periods with under a tenth of the traffic of their neighbours.
 
     Days are held against the same weekday in the four weeks on either side; in a log of under
-    three weeks, hours against the same hour. Periods that expect under 20 events never count,
-    nor do falls that are ordinary in so bursty a log, nor the trickle before logging began.
+    three weeks, hours against the same hour. Periods that expect under 20 events, or 200
+    impressions, never count, nor do falls that are ordinary in so bursty a log, nor the trickle
+    before logging began.
 
     ## Why it matters
     Logging may have failed. Histories then lack events, and a test that falls there is small

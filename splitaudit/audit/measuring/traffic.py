@@ -175,7 +175,8 @@ class Traffic:
         # Logging starts and stops inside the outer periods, so they may be spikes but never gaps.
         whole = np.pad(counts[1:-1], 1, constant_values=np.nan)
         low, high = (_expected(whole, cycle, pick) for pick in (np.minimum, np.maximum))
-        busy = low >= BUSY
+        # Impressions come about ten to a request, so their counts scatter as far fewer would.
+        busy = low >= BUSY * (10 if self._log.has_negatives else 1)
         if not (live := busy & (counts > 0)).any():
             return None
         noise = 1.4826 * np.median(np.abs(np.log(counts[live] / np.sqrt(low * high)[live])))
