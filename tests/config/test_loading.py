@@ -48,7 +48,7 @@ def test_a_preset_runs_and_its_resolved_config_repeats_the_run(name):
 
     assert first.stats["test_target"].events > 0
     assert (again.checks, again.stats, again.config) == (first.checks, first.stats, first.config)
-    assert (first.verdict == "error") == (name not in ("gts", "time_slices", "replay"))
+    assert (first.verdict == "error") == (name not in ("gts", "ctr", "time_slices", "replay"))
 
 
 def test_a_file_comes_before_the_preset_of_its_name_and_may_extend_it():

@@ -215,9 +215,10 @@ class ModelStudy:
         ]
 
     def _setup(self, users: Array, models: Sequence[str]) -> Setup:
-        data, positive = self._data, self._options.positive
+        data = self._data
+        exposed = self._options.positive or data.log.has_negatives
         return Setup(
-            kind="ground truth" if data.truth else "exposure" if positive else "positives",
+            kind="ground truth" if data.truth else "exposure" if exposed else "positives",
             users=len(users),
             population=len(self._population),
             items=len(data.axes.item_keys),
