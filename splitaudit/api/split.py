@@ -104,6 +104,12 @@ def _export(pipeline: Pipeline, format: Format, name: str, history: int) -> Expo
     """Makes the splits, and decides on the columns, ids and files that will hold them."""
     log, splitter, files = pipeline.prepared.log, pipeline.config.split, FORMATS[format]
     assert splitter
+    schema = log.dataset.schema
+    if (splitter.encode_ids or format == "recbole") and not (schema.has_users and schema.has_items):
+        raise ConfigError(
+            "This export needs users and items, but the table lacks a column for one of them. "
+            "Name it with --user or --item, or export as parquet or csv, with the ids as they are."
+        )
     splits = list(pipeline.splits())
     notes, first_id = [], 1
     if isinstance(files, LoaderText):

@@ -82,7 +82,7 @@ def _readings(
     An option such as `--time` may be meant for the log alone, and name no column of the split.
     """
     untimed = options.model_copy(update=dict.fromkeys(_OF_TIMES))
-    ids_alone = untimed.model_copy(update=dict.fromkeys(OPTIONAL))
+    ids_alone = untimed.model_copy(update=dict.fromkeys([*OPTIONAL, "features"]) | {"segments": ()})
     for own in dict.fromkeys([options, untimed, ids_alone, DataOptions(missing=options.missing)]):
         with suppress(InputError):
             yield open_split(files, own, columns=columns, declared=declared)

@@ -14,6 +14,7 @@ THREAD_BYTES = 120 * 10**6
 READ_BYTES_PER_ROW = 160
 PASS_BYTES_PER_EVENT = 160
 BYTES_PER_ITEM = 250
+BYTES_PER_CELL = 8
 
 # The limit, the use, and the part of the use that is only cached files: cgroups 2, then 1.
 _CGROUP_FILES = {
@@ -56,12 +57,17 @@ class Budget:
     def most_items(self) -> int:
         return self.working // BYTES_PER_ITEM
 
-    def batch_rows(self, threads: int) -> int:
+    def shard_events(self, declared: int) -> int:
+        """The most events for a shard with so many declared columns, of which copies are made."""
+        return self.working // (PASS_BYTES_PER_EVENT + 8 * BYTES_PER_CELL * declared)
+
+    def batch_rows(self, threads: int, declared: int = 0) -> int:
         """The most rows to read at a time, rounded down to a power of two so that batches divide.
 
         Beside each thread's batch, one waits and one is being read.
         """
-        return 1 << (self.working // (threads + 2) // READ_BYTES_PER_ROW).bit_length() - 1
+        per_row = READ_BYTES_PER_ROW + 2 * BYTES_PER_CELL * declared
+        return 1 << (self.working // (threads + 2) // per_row).bit_length() - 1
 
     def threads(self, wanted: int, largest_shard: int = 0, items: int = 0, width: float = 0) -> int:
         """How many of the wanted threads fit, for shards whose rows take `width` bytes each.

@@ -1,8 +1,11 @@
 """Chooses where a log's shards live and where the passes over them run."""
 
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
+
+import polars as pl
 
 from splitaudit.data.log import Log
 from splitaudit.data.schema import Source
@@ -27,6 +30,8 @@ def choose_engine(
     if engine not in ENGINES:
         raise ConfigError(f"There is no engine {engine!r}. {did_you_mean(engine, ENGINES)}")
     budget = None if memory is None else Budget.of(parse_cap(memory))
+    if budget:  # Polars would read far ahead in a wide Parquet file, whatever the cap.
+        os.environ.setdefault("POLARS_ROW_GROUP_PREFETCH_SIZE", str(pl.thread_pool_size()))
     session = None
     if engine == "spark" or spark_master:
         from splitaudit.engines.spark.session import find_session

@@ -18,7 +18,7 @@ import polars as pl
 from splitaudit.data.schema import is_declared
 from splitaudit.data.shards import DECLARED, Shard, Shards, Workers
 from splitaudit.engines.budget import format_size
-from splitaudit.engines.partitioning import pack, unpack
+from splitaudit.engines.partitioning import bytes_of, pack, unpack
 from splitaudit.errors import AuditError
 
 S = TypeVar("S")
@@ -166,7 +166,7 @@ class Store:
         if not len(column):
             return column
         is_series = isinstance(column, pl.Series)
-        size = column.estimated_size() + 16 * len(column) if is_series else column.nbytes
+        size = bytes_of(column.to_frame()) if is_series else column.nbytes
         if on_disk or not self._reserve(size):
             return StoredColumn.of(column, file)
         weakref.finalize(column, self._reserve, -size).atexit = False

@@ -106,7 +106,7 @@ class SourceSummary:
         catalogue, encode = items()
         first_rows = np.cumsum([0, *self.rows[:-1]])
         schema = source.schema
-        types = {name: common_type(seen) for name, seen in summary.types.items()}
+        types = {key: self._common_type(key, seen) for key, seen in summary.types.items()}
         places = [(part.subset, part.fold) for part in source.parts]
         subset_starts = first_rows[[places.index(place) for place in dict.fromkeys(places)]]
         shards, fingerprints = sort(
@@ -129,6 +129,18 @@ class SourceSummary:
         unusable = dict(sorted(summary.unusable.items()))
         examples = summary.unusable_rows.entries
         return Log(shards, Dataset(catalogue, clock, span, files, schema, unusable, examples))
+
+    def _common_type(self, key: str, seen: Sequence[pl.DataType]) -> pl.DataType:
+        """The type that holds a column's values in all files, which is text if no other does."""
+        try:
+            return common_type(dict.fromkeys(seen))
+        except pl.exceptions.PolarsError:
+            if not any(dtype.is_nested() for dtype in seen):
+                return pl.String()
+        raise InputError(
+            f"The column {key.partition(':')[2]!r} holds {' and '.join(sorted({*map(str, seen)}))}"
+            ". Give it one type in all files, or list the other columns in data.features."
+        )
 
     def _nothing_usable(self) -> str:
         """The message for a source that gave no event."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import polars as pl
@@ -24,7 +24,14 @@ from splitaudit.engines.budget import (
 )
 from splitaudit.engines.disk import Extent, Scratch, Store, StoredShards
 from splitaudit.engines.loading import SHARD_EVENTS, Stream
-from splitaudit.engines.partitioning import ShardMaker, hash_partition, joined, pack, unpack
+from splitaudit.engines.partitioning import (
+    ShardMaker,
+    bytes_of,
+    hash_partition,
+    joined,
+    pack,
+    unpack,
+)
 from splitaudit.errors import AuditError
 from splitaudit.progress import announce
 
@@ -50,16 +57,18 @@ class Local:
 
     def load(self, source: Source) -> Log:
         rows = sum(part.rows for part in source.parts)
-        budget = self.budget_for(source)
-        count = min(math.ceil(rows / self.shard_events) or 1, self.most_partitions)
+        budget, declared = self.budget_for(source), len(source.schema.declared)
+        sized = replace(self, shard_events=min(self.shard_events, budget.shard_events(declared)))
+        count = min(math.ceil(rows / sized.shard_events) or 1, self.most_partitions)
         workers = Workers(budget.threads(self.threads))
-        stream = Stream(source, budget.batch_rows(workers.count))
+        stream = Stream(source, budget.batch_rows(workers.count, declared))
         partitions = Partitions(count, rows, budget.held, self.scratch)
         partitions.fill(stream.partitioned(count, workers), workers)
-        return stream.finish(partial(self._sort, partitions, budget, source.parts[0].name))
+        return stream.finish(partial(sized._sort, partitions, budget, source.parts[0].name))
 
     def budget_for(self, source: Source) -> Budget:
-        is_small = sum(part.rows for part in source.parts) <= _SMALL_ROWS
+        rows = sum(part.rows for part in source.parts)
+        is_small = rows * (1 + len(source.schema.declared) // 8) <= _SMALL_ROWS
         return self.budget or Budget.of(_SMALL_CAP if is_small else default_cap())
 
     def close(self) -> None:
@@ -159,7 +168,7 @@ class Partitions:
         for pieces in partitioned:
             for partition, piece in zip(self.all, pieces, strict=True):
                 partition.add(piece)
-            more = _bytes_of(pieces)
+            more = sum(map(bytes_of, pieces))
             rows, size, held = rows + sum(map(len, pieces)), size + more, held + more
             self.row_bytes = size / max(rows, 1)
             fits = max(rows, self._expected_rows) * self.row_bytes <= self._room
@@ -176,12 +185,6 @@ class Partitions:
             each = max(written / rows, SHARD_BYTES_PER_EVENT)
             self._scratch.require(int(max(rows, self._expected_rows) * each) - written)
         self.on_disk = True
-
-
-def _bytes_of(pieces: Sequence[pl.DataFrame]) -> int:
-    """The memory that rows take. Polars' estimate leaves out the 16 bytes that point to a text."""
-    texts = pieces[0].dtypes.count(pl.String())
-    return int(sum(piece.estimated_size() + 16 * texts * len(piece) for piece in pieces))
 
 
 def _refuse_huge_user(

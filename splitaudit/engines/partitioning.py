@@ -121,8 +121,17 @@ def hash_partition(batch: pl.DataFrame, partitions: int, salt: int = 0) -> list[
     order = np.argsort(partition, kind="stable")
     numbers = np.arange(partitions + 1, dtype=partition.dtype)
     bounds = np.searchsorted(partition.take(order), numbers).tolist()
-    partitioned = pl.DataFrame([_gather(column, order) for column in batch])
-    return [partitioned.slice(start, end - start) for start, end in pairwise(bounds)]
+    declared = [name for name in batch.columns if is_declared(name)]
+    partitioned = pl.DataFrame([_gather(column, order) for column in batch.drop(declared)])
+    pieces = [partitioned.slice(start, end - start) for start, end in pairwise(bounds)]
+    if not declared:
+        return pieces
+    # Features are most of a log. Unlike a slice, a copy is freed as soon as its shard is made.
+    features = batch[declared].rechunk()
+    return [
+        piece.hstack(features[order[start : start + len(piece)]])
+        for piece, start in zip(pieces, bounds, strict=False)
+    ]
 
 
 def _gather(column: pl.Series, order: Array) -> pl.Series:
@@ -158,7 +167,8 @@ class ShardMaker:
     def __call__(self, pieces: Sequence[pl.DataFrame]) -> tuple[Shard, Array]:
         """The shard, and its share of each file's fingerprint."""
         item = self._items(pieces)
-        rows = pl.concat([piece.drop("item") for piece in pieces], how="diagonal_relaxed").rechunk()
+        typed = [self._typed(piece.drop("item")) for piece in pieces]
+        rows = pl.concat(typed, how="diagonal_relaxed").rechunk()
         user, row = _id_codes(rows["user"]), rows["row"].to_numpy()
         time = rows["time"].to_numpy()
         time = time.astype(np.int64) // self.unit if self.unit > 1 else time
@@ -181,7 +191,7 @@ class ShardMaker:
         for role in (role for role in _OTHER_TIMES if role in shard):
             shard[role] //= self.unit
         if self.schema.declared:
-            shard |= {c.name: c.cast(self.types[c.name]) for c in rows if is_declared(c.name)}
+            shard |= {c.name: c for c in rows if is_declared(c.name)}
             shard["slot"] = order.astype(np.uint32)
         if roles := [shard[role] for role in ("event", "label") if role in shard]:
             shard["kind"] = _kinds(roles)
@@ -189,10 +199,14 @@ class ShardMaker:
             steps = changes(*(ranks.take(order) for ranks in ties))
             shard["tiebreak"] = np.cumsum(steps, dtype=np.uint32)
         shard |= {role: shard[role].cast(pl.String) for role in _GROUPS if role in shard}
-        if Role.REQUEST in shard:
-            shard[Role.REQUEST] = shard[Role.REQUEST].cast(self.types[Role.REQUEST])
         fingerprints = self._fingerprints(shard)
         return self._by_basket(shard) if Role.BASKET in shard else shard, fingerprints
+
+    def _typed(self, piece: pl.DataFrame) -> pl.DataFrame:
+        """The piece with the types that its columns have in the whole log."""
+        own = piece.schema
+        other = {key: dtype for key, dtype in self.types.items() if own[key] != dtype}
+        return piece.with_columns(piece[key].cast(dtype) for key, dtype in other.items())
 
     def _by_basket(self, shard: Shard) -> Shard:
         """The shard with each basket's rows together, at the place and time of the first.
@@ -291,6 +305,15 @@ def _cell_hashes(column: pl.Series) -> Array:
     keys = np.zeros(int(codes.max(initial=0)) + 1, dtype=np.int64)
     keys[codes] = np.arange(len(codes))
     return id_keys(texts.gather(keys)).take(codes) if len(codes) else keys[:0]
+
+
+def bytes_of(rows: pl.DataFrame) -> int:
+    """The memory that rows take. Polars' estimate leaves out the 16 bytes that point to a text."""
+    types = rows.dtypes
+    texts = len(rows) * types.count(pl.String())
+    if (lists := pl.List(pl.String)) in types:
+        texts += rows.select(pl.sum_horizontal(pl.col(lists).list.len()).sum()).item()
+    return int(rows.estimated_size()) + 16 * texts
 
 
 def pack(rows: pl.DataFrame) -> bytes:

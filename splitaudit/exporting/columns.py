@@ -20,6 +20,7 @@ from splitaudit.reading.tables import key_of
 
 _DECIMAL = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?$"
 _FLOAT_DIGITS = 15
+_AMOUNTS = ("rating", "label", "time", "position", "propensity")
 _PLACE = "place"
 _PURPOSE = "encode_ids"
 
@@ -47,7 +48,7 @@ class ExportedColumns:
     def of(log: Log, data: DataOptions, format: ExportFormat) -> "ExportedColumns":
         """The log's own columns, as far as the format can hold them. `data` is what read them."""
         schema = log.dataset.schema
-        ids = (schema.roles["user"], schema.roles["item"])
+        ids = (schema.roles.get("user"), schema.roles.get("item"))
         roles = {r: name for r, name in schema.roles.items() if r in REQUIRED or name not in ids}
         types = _types(log, data.missing if format.typed else None)
         time_options = {"time_unit": data.time_unit, "time_format": data.time_format}
@@ -95,10 +96,11 @@ class ExportedColumns:
 
     def frame(self, events: Events, users: pl.Series, items: pl.Series) -> pl.DataFrame:
         """The events as rows, given an id for each of the shard's users and the log's items."""
-        made: dict[str, Any] = {
-            "user": _user_of_each(events, users.cast(self.type_of("user"))),
-            "item": _item_of_each(events, items),
-        }
+        made: dict[str, Any] = {}
+        if "user" in self.roles:
+            made["user"] = _user_of_each(events, users.cast(self.type_of("user")))
+        if "item" in self.roles:
+            made["item"] = _item_of_each(events, items)
         if self.per_tick:
             made["time"] = events.time * self.per_tick if self.per_tick > 1 else events.time
         if self.converted_times and isinstance(exact := self.type_of("time"), pl.Decimal):
@@ -135,7 +137,7 @@ class ExportedColumns:
             kept[key] = [
                 format.field(c) if isinstance(c, str) else c for c in getattr(data, key) or ()
             ]
-        absent: dict[str, Any] = dict.fromkeys(OPTIONAL, NONE)
+        absent: dict[str, Any] = dict.fromkeys(("user", "item", *OPTIONAL), NONE)
         return DataOptions.model_validate(absent | named | order | kept | {**format.options})
 
 
@@ -220,14 +222,14 @@ class _CellSummary(NamedTuple):
             return common
         if not self.not_integers:
             return pl.Int64()
-        amount = role in ("rating", "label", "time") and not self.not_decimals
+        amount = role in _AMOUNTS and not self.not_decimals
         return pl.Float64() if amount or (role is None and not self.not_exact) else common
 
 
 def _types(log: Log, missing: Sequence[str] | None) -> dict[str, pl.DataType]:
     """Each column's type in the source. With `missing` markers, numbers in text become numbers."""
     schema = log.dataset.schema
-    user, item = schema.roles["user"], schema.roles["item"]
+    user, item = schema.roles.get("user", ""), schema.roles.get("item", "")
     markers = {
         n: None if own else missing for n, own in schema.columns.items() if n in schema.verbatim
     }
@@ -243,7 +245,9 @@ def _types(log: Log, missing: Sequence[str] | None) -> dict[str, pl.DataType]:
         name: found[name].dtype(roles.get(name)) if name in found else own or pl.Int64()
         for name, own in schema.columns.items()
     }
-    return types | {name: _id_type(schema.columns[name], types[name]) for name in (user, item)}
+    return types | {
+        name: _id_type(schema.columns[name], types[name]) for name in (user, item) if name
+    }
 
 
 def _id_type(stored: pl.DataType | None, held: pl.DataType) -> pl.DataType:

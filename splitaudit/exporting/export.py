@@ -102,8 +102,10 @@ class Export:
         """The fold's tables: its subsets, then any that a library's loader reads in their place."""
         folder, columns, ids = f"{split.fold}/" if split.fold else "", self.columns, self.ids
         roles = tuple(role for role in OPTIONAL if role in columns.roles)
-        fingerprint = Fingerprinter(id_keys(ids.items), self.log.clock, roles)
-        items = ids.items.cast(columns.type_of("item"))
+        fingerprint = Fingerprinter(
+            id_keys(ids.items), self.log.clock, roles, "user" in columns.roles
+        )
+        items = ids.items.cast(columns.type_of("item")) if "item" in columns.roles else ids.items
 
         def rows(subset: Subset, shard: Shard) -> tuple[pl.DataFrame, Content]:
             events = Events.named(shard, subset)

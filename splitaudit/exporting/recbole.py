@@ -38,7 +38,10 @@ _NO_TOKENS = (
 
 def atomic_files(columns: ExportedColumns) -> RecBole:
     """The format of the subsets, in which ids and event types are tokens even if numbers."""
-    tokens = [columns.roles.get(role) for role in ("user", "item", "event", "session", "basket")]
+    tokens = [
+        columns.roles.get(role)
+        for role in ("user", "item", "event", "session", "basket", "request")
+    ]
     return RecBole(dict.fromkeys(filter(None, tokens), "token"))
 
 

@@ -36,7 +36,7 @@ def tidied(cells: pl.Series, missing: Sequence[str]) -> pl.Series:
     if cells.dtype == pl.String:
         cells = cells.str.strip_chars()
         return _without(cells, pl.Series([*missing, ""]))
-    if cells.dtype.is_float():
+    if cells.dtype.is_float() and cells.is_nan().any():
         cells = cells.fill_nan(None)
     if cells.dtype.is_numeric() and (marks := [m for m in missing if m[-1:].isdigit()]):
         return _without(cells, pl.Series(marks).cast(cells.dtype, strict=False))
@@ -134,6 +134,11 @@ def mostly(fits: pl.Series) -> bool:
 def are_numbers(cells: pl.Series) -> bool:
     """Whether there are any cells, and at least half of them are numbers."""
     return mostly(numbers(cells).is_not_null())
+
+
+def are_flags(cells: pl.Series) -> bool:
+    """Whether all cells are true or false, or 1, 0 or -1."""
+    return flags(cells).is_in([-1.0, 0.0, 1.0]).fill_null(False).all()
 
 
 def null_where(cells: pl.Series, mask: pl.Series) -> pl.Series:

@@ -8,15 +8,22 @@ import polars as pl
 
 from splitaudit.data.schema import narrowest_type
 from splitaudit.errors import InputError
-from splitaudit.reading.cells import are_numbers, plain_numbers, tidied
+from splitaudit.reading.cells import are_numbers, null_where, numbers, plain_numbers, tidied
 from splitaudit.reading.conversion import Convert
-from splitaudit.reading.options import NONE, DataOptions
+from splitaudit.reading.nested.lists import split_lists
+from splitaudit.reading.options import MISSING, NONE, DataOptions
+from splitaudit.reading.padding import as_lists, cells_of, widths_of
 from splitaudit.reading.roles import find_column
 from splitaudit.reading.tables import RawTable, key_of, negatives_column
 
 MAX_FEATURES = 2_000
-# What pandas, R and Polars call a column of row numbers.
-_ROW_NUMBERS = r"unnamed\d+|indexlevel\d+|index|level0|rownr|column1"
+# What pandas, R, Polars and databases call a column that only numbers the rows.
+_ROW_NUMBERS = r"unnamed\d+|indexlevel\d+|index|level0|row(nr|id)|id|column1"
+_TEXT = (pl.String, pl.Categorical, pl.Enum, pl.Null)
+_ISO_DATE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d\S*)?$"
+_THOUSANDS = r"^-?\d{1,3}(,\d{3})*(\.\d+)?$"
+# Each item has a digit, so that a title is no list.
+_JOINED = r"^[A-Za-z_-]*\d[\w.-]*([ ,|;^]+[A-Za-z_-]*\d[\w.-]*)*$"
 
 
 def feature_columns(
@@ -52,8 +59,8 @@ def _free_columns(table: RawTable, used: Collection[str], options: DataOptions) 
     if options.subset not in (None, NONE):
         used.add(find_column(table, options.subset or "", "data.subset"))
     free = [column for column in table.columns if column not in used]
-    if table.header:
-        free = [column for column in free if not re.fullmatch(_ROW_NUMBERS, key_of(column))]
+    named = [c for c in free if table.header and re.fullmatch(_ROW_NUMBERS, key_of(c))]
+    free = [c for c in free if c not in named or table.first_rows([c]).is_duplicated().any()]
     keys = [key_of(column) for column in free]
     return dict(zip(keys if len(set(keys)) == len(keys) else free, free, strict=True))
 
@@ -62,14 +69,85 @@ def feature_reader(samples: Sequence[pl.Series], options: DataOptions) -> Conver
     """The function that types a column's cells, given its first ones in each table."""
     # As in a column of ratings, `n/a` must not turn a column of numbers into text.
     missing = (*options.missing, *map(str.lower, options.missing))
-    texts = [tidied(c, missing).drop_nulls() for c in samples if c.dtype == pl.String]
-    return partial(_to_values, missing, all(are_numbers(c) for c in texts if len(c)))
+    texts = [tidied(c, missing).drop_nulls() for c in samples if c.dtype in _TEXT]
+    if any(c.dtype in (pl.List, pl.Array) for c in samples):
+        parse: Convert | None = to_lists
+    elif not texts:
+        parse = None
+    else:
+        parse = _parser_of(pl.concat(texts).unique())
+    return partial(_to_values, missing, parse)
 
 
-def _to_values(missing: Sequence[str], numeric: bool, cells: pl.Series) -> pl.Series:
-    """The cells as numbers if they are `numeric` text, and else in their own type."""
+def are_lists(cells: pl.Series) -> bool:
+    """Whether the cells are lists, or text such as `[1, 2]`, `N1 N2` or `1|2`."""
+    if cells.dtype != pl.String:
+        return cells.dtype in (pl.List, pl.Array)
+    text = tidied(cells, MISSING).drop_nulls()
+    if len(text) and text.str.contains(r"(?s)^\[.*\]$").all():
+        return True
+    return text.str.contains(_JOINED).all() and text.str.contains("[ ,|;^]").any()
+
+
+def to_lists(cells: pl.Series) -> pl.Series:
+    """The cells as lists. A single value is a list of one."""
+    if cells.dtype == pl.Array:
+        cells = cells.arr.to_list()
+    if cells.dtype == pl.List(pl.Categorical) or cells.dtype == pl.List(pl.Enum):
+        return cells.cast(pl.List(pl.String))
+    if cells.dtype == pl.List:
+        return cells
+    text = tidied(cells, MISSING).cast(pl.String)
+    kinds = text.unique()  # A user's history is often the same on many rows.
+    lists = split_lists(kinds)
+    lists = as_lists(cells_of(lists), widths_of(lists)).cast(
+        pl.List(narrowest_type(cells_of(lists)))
+    )
+    rows = text.replace_strict(kinds, pl.int_range(len(kinds), eager=True))
+    return lists.gather(null_where(rows, text.is_null())).alias(cells.name)
+
+
+def _parser_of(text: pl.Series) -> Convert | None:
+    """How to read a column that begins with these texts, or None if it stays text."""
+    if not numbers(text).has_nulls():
+        return _to_numbers
+    if text.str.to_lowercase().is_in(["true", "false"]).all():
+        return _to_booleans
+    if text.str.contains(_ISO_DATE).all():
+        return _to_dates
+    if are_lists(text) and not text.str.contains(_THOUSANDS).all():
+        return to_lists
+    return _to_numbers if are_numbers(text) else None
+
+
+def _to_values(missing: Sequence[str], parse: Convert | None, cells: pl.Series) -> pl.Series:
+    """The cells as numbers, text, booleans, dates or lists. Text that does not parse stays text."""
+    if cells.dtype.is_decimal():
+        cells = cells.cast(pl.Float64)
+    elif cells.dtype == pl.Object:
+        cells = pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
+    elif cells.dtype == pl.Struct:
+        cells = null_where(cells.struct.json_encode(), cells.is_null())
     cells = tidied(cells, missing)
-    if numeric and cells.dtype == pl.String:
-        cells = plain_numbers(cells)
-        return cells.cast(narrowest_type(cells))
+    if cells.null_count() == len(cells) and cells.dtype == pl.String:
+        return cells.cast(pl.Null)
+    if parse and (cells.dtype == pl.String or parse is to_lists):
+        parsed = parse(cells)
+        return parsed if parsed.null_count() == cells.null_count() else cells
     return cells
+
+
+def _to_numbers(text: pl.Series) -> pl.Series:
+    text = plain_numbers(text)
+    return tidied(text.cast(narrowest_type(text)), ())
+
+
+def _to_booleans(text: pl.Series) -> pl.Series:
+    return text.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None)
+
+
+def _to_dates(text: pl.Series) -> pl.Series:
+    if (text.str.len_bytes() <= len("2024-03-01")).all():
+        return text.str.to_date("%F", strict=False)
+    zone = "%#z" if text.str.contains(r":.*[Z+-]").any() else ""
+    return text.str.replace(" ", "T").str.to_datetime(f"%FT%T%.f{zone}", strict=False)

@@ -10,6 +10,7 @@ import polars as pl
 
 from splitaudit.data.arrays import Array
 from splitaudit.data.hashing import id_keys
+from splitaudit.data.schema import OPTIONAL
 from splitaudit.errors import InputError
 from splitaudit.reading.files import files_of, is_url, shown
 from splitaudit.reading.opening import open_tables
@@ -113,8 +114,13 @@ def _read_pairs(data: Any, options: DataOptions) -> Negatives:
     try:  # An export has the usual names, whatever the log's columns are called.
         source = open_log(data, DataOptions(time=NONE, encoding=options.encoding))
     except InputError:
-        roles = dict.fromkeys(("time", "rating", "event", "label", "session"), NONE)
-        source = open_log(data, options.model_copy(update=roles | {"order_by": ()}))
+        roles = dict.fromkeys(("time", *OPTIONAL), NONE)
+        source = open_log(
+            data,
+            options.model_copy(
+                update=roles | dict.fromkeys(("order_by", "features", "segments"), ())
+            ),
+        )
     name, columns, before = source.parts[0].name, [], 0
     missing = pl.col("user", "item").is_null()
     for batch in (batch for part in source.parts for batch in part.batches() if batch.height):

@@ -9,7 +9,7 @@ import polars as pl
 
 from splitaudit.data.schema import OPTIONAL, REQUIRED
 from splitaudit.errors import ChoiceError, InputError, did_you_mean
-from splitaudit.reading.cells import are_numbers, flags, has_decimals, mostly, numbers, tidied
+from splitaudit.reading.cells import are_flags, are_numbers, has_decimals, mostly, numbers, tidied
 from splitaudit.reading.options import NONE, PLUS, DataOptions
 from splitaudit.reading.tables import RawTable, key_of, words_of
 from splitaudit.reading.times.inference import are_times_of_day, compact_format, looks_like_times
@@ -129,7 +129,8 @@ def find_roles(table: RawTable, options: DataOptions, *, time_optional: bool = F
         if reference is not None
         if str(reference).lower() != NONE or (role in _IDS and reference in table.columns)
     }
-    for role in (role for role, reference in given.items() if reference is None):
+    # The label comes first, since other names mean other things beside it.
+    for role in sorted((role for role in given if given[role] is None), key=lambda r: r != "label"):
         if role in _OF_IMPRESSIONS and "label" not in roles:
             continue
         # A day's purchases are often one basket, and the day is then still their time.
@@ -222,6 +223,8 @@ def candidates(role: str, columns: Sequence[str]) -> list[str]:
     keys = [key_of(column) for column in columns]
     if "parentasin" in keys:  # In Amazon's reviews of 2023, `asin` is a colour or size of the item.
         keys = [key if key != "asin" else "" for key in keys]
+    if "siteid" in keys:  # In Avazu's clicks, the app and the site are where the ad was shown.
+        keys = [key if key != "appid" else "" for key in keys]
     for group in _GROUPS[role]:
         if found := [column for column, key in zip(columns, keys, strict=True) if key in group]:
             return found
@@ -274,6 +277,11 @@ def _guess(table: RawTable, role: str, taken: Roles, options: DataOptions) -> st
         found = [table.columns[number - 1]]
     if not found and table.header and role in _LAST_RESORT:
         found = vaguely_named(table, role, free)
+    if not found and role == "time" and "label" in taken:  # Avazu's YYMMDDHH.
+        found = _time_like(table, hours) if (hours := [c for c in free if c == "hour"]) else []
+    if role in ("rating", "event") and "label" in taken and table.header:
+        # A column with a role is not checked as a feature, so a vague sign is not enough.
+        free = found = [column for column in found if key_of(column) not in ("score", "type")]
     if role in OPTIONAL:
         return _guess_optional(table, role, found, free, options)
     if role == "time" and (calendar := _calendar_time(table, found, free)):
@@ -336,7 +344,7 @@ def _guess_optional(
         named = [column for column in named if column not in (*ordering, *listed)]
     tests = {
         "rating": _may_be_numbers,
-        "label": _are_flags,
+        "label": are_flags,
         "event": _may_be_event_types,
         "request": _may_be_ids,
         "position": _are_positions,
@@ -353,11 +361,6 @@ def _guess_optional(
 def _may_be_event_types(cells: pl.Series) -> bool:
     """False for a column called just `type` with many values, which may be an item's category."""
     return key_of(cells.name) != "type" or cells.n_unique() <= _MOST_EVENT_TYPES
-
-
-def _are_flags(cells: pl.Series) -> bool:
-    """Whether all cells are true or false, or 1, 0 or -1."""
-    return flags(cells).is_in([-1.0, 0.0, 1.0]).fill_null(False).all()
 
 
 def _are_positions(cells: pl.Series) -> bool:

@@ -24,7 +24,7 @@ from splitaudit.data.schema import (
 )
 from splitaudit.errors import ChoiceError, InputError
 from splitaudit.reading import conversion
-from splitaudit.reading.cells import are_numbers, has_decimals, numbers, tidied
+from splitaudit.reading.cells import are_numbers, has_decimals, mostly, numbers, tidied
 from splitaudit.reading.conversion import Conversion, Convert, Field
 from splitaudit.reading.features import feature_columns, feature_reader
 from splitaudit.reading.files import unread_files
@@ -180,6 +180,7 @@ def assemble(
     shared = [role for role in Role if all(role in mapping.roles for mapping in mappings)]
     if untimed.kind == "position":  # A split's test file may well lack them.
         _refuse_partial_roles(mappings, shared)
+    cautions = _role_cautions(mappings, shared, options)
     mappings = [mapping.only(shared) for mapping in mappings]
     times = Times(untimed, ())
     fields: dict[str, Fields] = {
@@ -193,7 +194,7 @@ def assemble(
     order = [_order_fields(mappings, reference, options) for reference in order_by]
     verbatim = {name: _named_fields(mappings, name, options) for name in columns}
     tables, names = [mapping.table for mapping in mappings], _names(mappings[0])
-    features, cautions = feature_columns(
+    features, uneven = feature_columns(
         tables, _used_columns(mappings, [*fields.values(), *order]), Role.LABEL in shared, options
     )
     segments = [[find_column(t, c, "data.segments") for t in tables] for c in options.segments]
@@ -232,7 +233,7 @@ def assemble(
     if order_by and options.order_by is None:
         notes.append(f"Events of equal time are ordered by {' and '.join(map(repr, order_by))}.")
     source = Source(parts, schema, times.clock, resolved, notes, unread_columns=unread)
-    return source.with_cautions(*cautions)
+    return source.with_cautions(*cautions, *uneven)
 
 
 def with_files(source: Source, data: Any, mappings: Mappings) -> Source:
@@ -298,6 +299,34 @@ def _refuse_partial_roles(mappings: Mappings, shared: Sequence[Role]) -> None:
                 f"{lacks.table.name} has none. Give them the same columns, or ignore it:",
                 [["--set", f"data.{role}=none"]],
             )
+
+
+def _role_cautions(mappings: Mappings, shared: Sequence[Role], options: DataOptions) -> list[str]:
+    """Says which ids no column has, and names a column that may be a label but is not read so."""
+    cautions = [
+        f"No column was found for the {role}, so checks that need one are skipped. "
+        f"If there is one, name it with --{role}."
+        for role in (Role.USER, Role.ITEM)
+        if role not in shared and getattr(options, role) is None
+    ]
+    if Role.LABEL in shared or options.label is not None:
+        return cautions
+    table = mappings[0].table
+    for column in candidates("label", table.columns):
+        cells = table.sample(column, options.missing)
+        if column not in mappings[0].roles.values() and mostly(numbers(cells) == 0):
+            cautions.append(
+                f"Every row counts as an event, though {column!r} is mostly 0. With --label "
+                f"{column}, only rows above 0 are positives."
+            )
+    if has := next((m for m in mappings if Role.LABEL in m.roles), None):
+        lacks = next(m for m in mappings if Role.LABEL not in m.roles)
+        cautions.append(
+            f"{has.table.name} has the label {has.roles['label']!r}, but {lacks.table.name} has "
+            "none, so every row counts as an event. Give all files the column, and name it with "
+            "--label."
+        )
+    return cautions
 
 
 def _usual_order(mappings: Mappings) -> tuple[str, ...]:
@@ -439,7 +468,8 @@ def _declared_fields(
         if not (name in OPTIONAL and (isinstance(name, Role) or name in mappings[0].roles)):
             with suppress(InputError):
                 columns = [mapping.column(name) for mapping in mappings]
-                [found[str(name)]] = _feature_fields(mappings, [columns], options).values()
+                samples = [] if _are_typed(mappings) else [*_samples(mappings, columns, options)]
+                found[str(name)] = [Field(c, feature_reader(samples, options)) for c in columns]
     return found
 
 

@@ -110,6 +110,11 @@ class RawTable:
         return rows.with_columns(times.alias(self.columns[-1]))
 
 
+def batch_rows(columns: int) -> int:
+    """How many rows to read at a time: fewer of a wide table, but enough to keep calls cheap."""
+    return BATCH_ROWS >> min((columns // 16).bit_length(), 5)
+
+
 def frame_table(name: str, frame: pl.LazyFrame, format: str | None = None) -> RawTable:
     """A table that reads from a Polars query."""
     with refusing_damage(name, format):
@@ -129,7 +134,7 @@ def _query_batches(
         if limit:
             yield chosen.head(limit).collect()
         else:
-            yield from chosen.collect_batches(chunk_size=BATCH_ROWS)
+            yield from chosen.collect_batches(chunk_size=batch_rows(len(columns)))
 
 
 @contextmanager

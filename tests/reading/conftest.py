@@ -26,7 +26,7 @@ class Read:
         batches = pickle.loads(pickle.dumps(part.batches))  # As an executor would get it.
         rows = [row for batch in batches() for row in batch.iter_rows(named=True)]
         for row in rows:
-            row.update({key: str(row[key]) for key in ("user", "item") if row[key] is not None})
+            row.update({key: str(row[key]) for key in ("user", "item") if row.get(key) is not None})
             if row.get("time") is not None and self.clock.ordered:
                 row["time"] *= 10**9 // self.clock.per_second
         return rows

@@ -100,7 +100,8 @@ class OnSpark:
         self, batches: Records, positions: _Positions, rows: int, make: ShardMaker
     ) -> tuple[Shards, Array]:
         """Shuffles the batches by user into cached shards. Also gives each file's fingerprint."""
-        shards = math.ceil(rows / self.shard_events)
+        # A record of a shard must stay far below Java's 2 GB, however many features it has.
+        shards = math.ceil(rows * (1 + len(make.schema.declared) // 32) / self.shard_events)
         buckets = shards if shards <= self.most_buckets else math.ceil(math.sqrt(shards))
         cores = self.session.sparkContext.defaultParallelism
         partitions = min(max(math.ceil(shards / SHARDS_PER_PARTITION), cores), shards)

@@ -62,6 +62,7 @@ class Fingerprinter:
     item_keys: Array
     clock: Clock
     roles: tuple[Role, ...]
+    has_users: bool
 
     def __call__(self, events: Events, users: pl.Series) -> Content:
         """The content of one shard's events. `users` are the file's ids for the shard's users."""
@@ -72,7 +73,7 @@ class Fingerprinter:
         before = user_keys * GOLDEN - events.starts.astype(np.uint64)
         places = np.repeat(before, events.lengths.take(events.users))
         places += np.arange(len(events), dtype=np.uint64)
-        columns = [places, self.item_keys.take(events.item)]
+        columns = [places] * self.has_users + [self.item_keys.take(events.item)]
         if self.clock.ordered:
             columns.append(events.time * (10**9 // self.clock.per_second))
         columns += [
@@ -379,7 +380,9 @@ class ExportedFolder:
         """The path of each subset whose events are not the exported ones, and how it differs."""
         dataset, data = everything.dataset, self.manifest.data
         roles = tuple(r for r in dataset.schema.optional_roles if getattr(data, r) != NONE)
-        fingerprint = Fingerprinter(dataset.catalogue.keys, dataset.clock, roles)
+        fingerprint = Fingerprinter(
+            dataset.catalogue.keys, dataset.clock, roles, dataset.schema.has_users
+        )
         files = [dataset.rows_of(number) for number in range(len(dataset.files))]
         found = everything.summarise(partial(_contents, fingerprint, files))
         folds = {fold.fold: fold for fold in self.folds}

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from splitaudit.errors import ChoiceError, InputError
-from splitaudit.reading.cells import mostly
+from splitaudit.reading.cells import are_flags, mostly
 from splitaudit.reading.formats.spark import SparkRows
 from splitaudit.reading.nested.lists import ROW, ListColumns
 from splitaudit.reading.options import NONE, DataOptions
@@ -18,6 +18,7 @@ from splitaudit.reading.roles import candidates, find_column, vaguely_named
 from splitaudit.reading.tables import RawTable, key_of
 
 HISTORY = "item_id_list"
+MARKED = r"^\S+-[01](\s+\S+-[01])*$"
 PARALLEL_ROLES = ("time", "rating", "event", "label")
 
 # Names, as `key_of` gives them. A list's is that of its cells, with an affix or in the plural.
@@ -33,7 +34,6 @@ _WORD, _NUMBERED = r"[\w.<>\[\]-]+", r"(\S*\d\S*|\[PAD\]|<pad>)"
 # Spaces divide only what has digits, so that a title is no list.
 _JOINED_IDS = rf"^({_WORD}([,|;^] ?{_WORD})*|{_NUMBERED}( +{_NUMBERED})*)$"
 _FLAGS = r"(?i)^\W*([01]|true|false)(\W+([01]|true|false))*\W*$"
-_SHOWN = r"^\w+-[01]( \w+-[01])+$"  # MIND's impressions.
 
 
 def names_ids(name: str, options: DataOptions, role: str | None = None) -> bool:
@@ -85,6 +85,10 @@ def item_columns(table: RawTable, options: DataOptions) -> list[str]:
     plain = plain_item(table, options)
     if HISTORY in table.columns:
         return [HISTORY]
+    if options.item == NONE and not plain:
+        return []
+    if "label" in table.usual or (plain and _has_labels(table, options)):
+        return plain
     # With its user and its time or label, a row is an event, whatever history it also has.
     named = [key_of(c) for role in ("time", "label") for c in candidates(role, table.columns)]
     dated = options.time != NONE and (options.time or set(named) - {"target"})
@@ -96,6 +100,22 @@ def item_columns(table: RawTable, options: DataOptions) -> list[str]:
     ):
         return plain
     return [*dict.fromkeys([*plain, *named_for("item", table.columns)])]
+
+
+def _has_labels(table: RawTable, options: DataOptions) -> bool:
+    """Whether a column says of each row whether it was clicked."""
+    given = given_column(table, "label", options)
+    named = [given] if given else candidates("label", table.columns) * (options.label is None)
+    cells = (table.sample(column, options.missing) for column in named)
+    return any(len(own) and are_flags(own) for own in cells)
+
+
+def are_marked(cells: pl.Series) -> bool:
+    """Whether the cells list items with whether each was clicked, as `N12-1 N7-0`."""
+    if cells.dtype == pl.List(pl.String):
+        cells = cells.list.join(" ")
+    text = cells.drop_nulls().str.strip_chars() if cells.dtype == pl.String else pl.Series([""])
+    return mostly(text.str.contains(MARKED)) and text.str.contains(" ").any()
 
 
 def _has_users(table: RawTable, options: DataOptions, but: str | None = None) -> bool:
@@ -143,10 +163,10 @@ def list_columns(table: RawTable, listed: set[str], options: DataOptions) -> Lis
         )
     first = table.first_rows([items])[:, 0].drop_nulls()
     if first.dtype == pl.String:
-        if mostly(first.str.contains(_SHOWN)):
+        if are_marked(first):
             raise InputError(
                 f"{table.name}, column {items!r} holds lists of items with whether each was "
-                f"clicked, such as {first[0][:60]!r}. Give one item a row, with a label column."
+                f"clicked, such as {first[0][:60]!r}. Name it with --item, and set no label."
             )
         baskets = first.str.contains(r"^\s*\[\s*\[[^P]").any()
     else:

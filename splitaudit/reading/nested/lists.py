@@ -104,8 +104,8 @@ class ListColumns:
             )
         if self.baskets and text.str.contains(r"^\s*\[\s*\[").any():
             baskets = text.str.extract_all(r"\[[^\[\]]*\]")
-            return as_lists(_split(cells_of(baskets)), widths_of(baskets)).alias(cells.name)
-        lists = _split(text)
+            return as_lists(split_lists(cells_of(baskets)), widths_of(baskets)).alias(cells.name)
+        lists = split_lists(text)
         if self.baskets and cells.name == self.items:  # No row of this batch has any basket.
             return as_lists(lists, np.ones(len(lists), np.int64)).alias(cells.name)
         return lists
@@ -133,7 +133,7 @@ def _exploded(
     )
 
 
-def _split(text: pl.Series) -> pl.Series:
+def split_lists(text: pl.Series) -> pl.Series:
     """Text such as `[1, 2]`, `1 2`, `1|2` or `['a', 'b']` as lists."""
     bare = text.str.strip_chars("[] ")
     mark = bare.head(1000).str.extract(r"(, |[ ,|])").drop_nulls().first() or " "

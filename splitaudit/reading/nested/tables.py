@@ -24,6 +24,7 @@ from splitaudit.reading.nested.detection import (
     names_ids,
     plain_item,
 )
+from splitaudit.reading.nested.impressions import as_impressions
 from splitaudit.reading.nested.lists import BASKET, ROW, ListColumns
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.padding import as_lists, cells_of, find_padding, widths_of
@@ -40,7 +41,9 @@ def unnested(
     With `copies`, some tables repeat the events of others, as a full log or an input does. Baskets
     then get no role, since the numbers given to them here would tell an event from its copy.
     """
-    tables = [_with_fields_as_columns(table, options) for group in groups for table in group]
+    tables = [table for group in groups for table in group]
+    tables = [as_impressions(table, number, options) for number, table in enumerate(tables)]
+    tables = [_with_fields_as_columns(table, options) for table in tables]
     tables = _as_their_siblings(tables)
     # A test file may have one item in every list, so any file can show that a column holds lists.
     shown = {t.columns: t for t in tables[::-1]}.values() if len(groups) == 1 else tables[:100]

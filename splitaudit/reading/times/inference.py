@@ -19,6 +19,7 @@ from splitaudit.reading.times.parsing import DAY_ORDERS, UNIT_NAMES, DateText, D
 
 _TIME_OF_DAY = rf"(?i)^({NO_DAY})?\d\d?:\d\d[\d:.,]*( ?[ap]m)?(Z|[+-]\d\d:?\d\d)?$"
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_HOURS = "%y%m%d%H"  # As Avazu writes its `hour`.
 _COMPACT_DAYS = ("%m%d", "%y%m%d", "%d%m%y", "%m%d%y", "%d%m%Y", "%m%d%Y")
 _COMPACT_TIMES = ("%y%m%d%H", "%y%m%d%H%M", "%y%m%d%H%M%S", "%d%m%Y%H%M%S", "%m%d%Y%H%M%S")
 _ENOUGH = 10  # So many different numbers do not all read as dates by chance.
@@ -196,6 +197,8 @@ def compact_format(sample: pl.Series) -> str | None:
     digits = whole.sort().cast(pl.String)
     if digits.is_empty() or not (format := _COMPACT.get(len(digits[len(digits) // 2]))):
         return None
+    if sample.name == "hour" and len(digits[0]) == 8 and parsing.fits(digits, _HOURS).all():
+        return _HOURS
     modern = digits.str.contains("^(19|20)")
     return format if mostly(modern) and mostly(parsing.fits(digits, format) & modern) else None
 
