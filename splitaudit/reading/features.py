@@ -8,7 +8,7 @@ import polars as pl
 
 from splitaudit.data.schema import narrowest_type
 from splitaudit.errors import InputError
-from splitaudit.reading.cells import are_numbers, null_where, numbers, plain_numbers, tidied
+from splitaudit.reading.cells import null_where, plain_numbers, tidied
 from splitaudit.reading.conversion import Convert
 from splitaudit.reading.nested.lists import split_lists
 from splitaudit.reading.options import MISSING, NONE, DataOptions
@@ -19,6 +19,7 @@ from splitaudit.reading.tables import RawTable, key_of, negatives_column
 MAX_FEATURES = 2_000
 # What pandas, R, Polars and databases call a column that only numbers the rows.
 _ROW_NUMBERS = r"unnamed\d+|indexlevel\d+|index|level0|row(nr|id)|id|column1"
+_NO_NUMBER = ["None", "none", "?", "-", "#N/A", "<NA>"]
 _TEXT = (pl.String, pl.Categorical, pl.Enum, pl.Null)
 _ISO_DATE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d\S*)?$"
 _THOUSANDS = r"^-?\d{1,3}(,\d{3})*(\.\d+)?$"
@@ -109,15 +110,13 @@ def to_lists(cells: pl.Series) -> pl.Series:
 
 def _parser_of(text: pl.Series) -> Convert | None:
     """How to read a column that begins with these texts, or None if it stays text."""
-    if not numbers(text).has_nulls():
+    if _to_numbers(text).dtype != pl.String:
         return _to_numbers
     if text.str.to_lowercase().is_in(["true", "false"]).all():
         return _to_booleans
     if text.str.contains(_ISO_DATE).all():
         return _to_dates
-    if are_lists(text) and not text.str.contains(_THOUSANDS).all():
-        return to_lists
-    return _to_numbers if are_numbers(text) else None
+    return to_lists if are_lists(text) and not text.str.contains(_THOUSANDS).all() else None
 
 
 def _to_values(missing: Sequence[str], parse: Convert | None, cells: pl.Series) -> pl.Series:
@@ -133,13 +132,17 @@ def _to_values(missing: Sequence[str], parse: Convert | None, cells: pl.Series) 
         return cells.cast(pl.Null)
     if parse and (cells.dtype == pl.String or parse is to_lists):
         parsed = parse(cells)
-        return parsed if parsed.null_count() == cells.null_count() else cells
+        if parse is _to_numbers or parsed.null_count() == cells.null_count():
+            return parsed
     return cells
 
 
 def _to_numbers(text: pl.Series) -> pl.Series:
-    text = plain_numbers(text)
-    return tidied(text.cast(narrowest_type(text)), ())
+    """The text as numbers if all of it is, and else unchanged."""
+    plain = plain_numbers(null_where(text, text.is_in(_NO_NUMBER)))
+    if (dtype := narrowest_type(plain)) == pl.String:
+        return text
+    return plain.cast(dtype).fill_nan(None) if dtype.is_float() else plain.cast(dtype)
 
 
 def _to_booleans(text: pl.Series) -> pl.Series:

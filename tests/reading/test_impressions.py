@@ -251,7 +251,7 @@ def test_an_export_reopens_with_its_roles(tmp_path, format, lacks):
         "data": {"label_time": "known", "segments": ["price"]},
         "split": {"strategy": "global_time", "quantile": 0.5, "target": "all"},
     }
-    splitaudit.split(table, config, tmp_path / "out", format=format)
+    splitaudit.split(table, config, out=tmp_path / "out", format=format)
     report = splitaudit.report(tmp_path / "out")
     assert report.check("changed-export").status == "ok"
     data = report.audit.config["data"]

@@ -85,7 +85,7 @@ class ShownItems:
 def as_impressions(table: RawTable, number: int, options: DataOptions) -> RawTable:
     """The table with a row for each shown item, if it lists them. `number` tells tables apart."""
     table = _with_published_names(table)
-    if str(options.label).lower() == NONE or not (own := _find_shown(table, options)):
+    if options.label == NONE or not (own := _find_shown(table, options)):
         return table
     if isinstance(table.read, SparkRows):
         raise InputError(
