@@ -153,7 +153,8 @@ def find_roles(table: RawTable, options: DataOptions, *, time_optional: bool = F
 def _missing_ids(table: RawTable, roles: Roles, options: DataOptions) -> list[str]:
     """Which of user and item must still be named.
 
-    A table with a label may do without them, unless one of its columns hints at being one.
+    A table with a label may do without the user, and then also without the item, unless one of
+    its columns hints at being one.
     """
     missing = [role for role in _IDS if role not in roles]
     if "label" not in roles:
@@ -164,6 +165,8 @@ def _missing_ids(table: RawTable, roles: Roles, options: DataOptions) -> list[st
             )
         return missing
     missing = [role for role in missing if getattr(options, role) is None]
+    if "user" in roles:
+        return missing
     free = [column for column in table.columns if column not in roles.values()][:_MOST_COLUMNS]
     rows = table.first_rows(free) if free and missing else ()
     return [role for role in missing if any(_hints_at(role, cells) for cells in rows)]
@@ -536,7 +539,7 @@ def _missing_roles_error(
         left = [name for name in left if not any(name in own for own in hinted.values())]
         hinted = {role: own or left * (len(left) == 1) for role, own in hinted.items()}
     if "label" in roles:
-        hinted = {role: [*own, NONE] for role, own in hinted.items()}
+        hinted = {role: [*own, NONE] if own else [] for role, own in hinted.items()}
     choices = [dict(zip(missing, own, strict=True)) for own in product(*hinted.values())]
     times = _time_like(table, free) if free and not (options.time or "time" in roles) else []
     if not (table.header or any(hinted.values())) and len(missing) == 2 and len(times) == 1:
@@ -546,6 +549,7 @@ def _missing_roles_error(
     flags = " and ".join(f"--{role}" for role in missing)
     how = "name" if table.header else "number"
     remedy = f"Give {flags}{', each' * (len(missing) > 1)} with the {how} of its column"
+    remedy += ", or none" * ("label" in roles)
     remedy += ", and likewise --time." if times else "."
     return _choice_error(table, options, f"{table.name} {cause}.", choices, remedy)
 

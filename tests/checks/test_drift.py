@@ -74,7 +74,7 @@ def test_every_kind_of_break_is_found_and_named():
 TESTS = {
     "the last days": AGE >= 25,
     "a weekend": AGE >= 26,
-    "a few hours": TIME > TIME.max() - DAY // 2,
+    "a few hours": TIME.max() - DAY // 2 < TIME,
     "half of the time": AGE >= 14,
     "new users": USER % 10 == 0,
     "new items": ITEM % 20 == 0,
