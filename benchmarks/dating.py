@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from benchmarks.harness import cost, in_turns, show, splitaudit
+from benchmarks.harness import in_turns, show, splitaudit
 from benchmarks.logs import log_file
 
 
@@ -41,9 +41,9 @@ def main(events: str = "10000000", *shapes: str) -> None:
             whole, thinned = (
                 splitaudit("report", log, folder / n, *out) for n in ("whole", "thinned")
             )
-            report, dated = in_turns(plain, whole)
-            show(f"dating, {shape}", dated, report)
-            show(f"dating, {shape}, rows left out", cost(thinned), report)
+            report, *dated = in_turns(plain, whole, thinned)
+            show(f"dating, {shape}", dated[0], report)
+            show(f"dating, {shape}, rows left out", dated[1], report)
 
 
 if __name__ == "__main__":

@@ -191,8 +191,8 @@ class _SplitPairs:
             )
         rows = rows.drop_nulls(["user", "item"])
         (users, user), (items, item) = in_threads(_encoded, rows.select("user", "item"))
-        order = stable_order(user, item)
-        graph, opens = Graph.of(user.take(order), item.take(order), (len(users), len(items)))
+        order = stable_order(user, item).astype(np.int32)
+        graph, opens = Graph.of(user[order], item[order], (len(users), len(items)))
         pair = np.empty(len(order), dtype=np.int32)
         pair[order] = np.cumsum(opens, dtype=np.int32) - 1
         recurring = order[~(opens & np.roll(opens, -1))]

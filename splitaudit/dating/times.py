@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitaudit.data.arrays import Array, Mask, changes, lazy, stable_order
+from splitaudit.data.arrays import Array, Mask, changes, lazy, runs, stable_order
 from splitaudit.data.split import INPUT, TARGET
 from splitaudit.dating.graphs import BLOCK, UNMATCHED, in_threads, pair_keys
 from splitaudit.results import Subset
@@ -75,7 +75,7 @@ class Dater:
             self._is_target[own.start : own.stop] = True
         for fold in folds if len(several) else ():
             self._choose_events(fold)
-        self.time = times.take(self.event)
+        self.time = times[self.event]
         twins, self._timed = rows.twins, rows.count > 0
         self.time[twins.at] = np.where(self._is_target[twins.at], twins.latest, twins.earliest)
         self.dated[twins.at], self._timed[twins.at] = twins.earliest == twins.latest, True
@@ -130,10 +130,15 @@ class Dater:
     @lazy
     def _groups(self) -> list[Array]:
         """All rows, in groups of whole users that are small enough for the CPU's cache."""
-        count = len(self.event) // BLOCK + 1
-        group = (self._rows.user % count).astype(np.uint16)
-        order = np.argsort(group, kind="stable")
-        return np.split(order, np.searchsorted(group[order], np.arange(1, count, dtype=np.uint16)))
+        user, count = self._rows.user, len(self.event) // BLOCK + 1
+
+        def partition(start: int) -> list[Array]:
+            group = (user[start : start + 8 * BLOCK] % count).astype(np.uint16)
+            order = np.argsort(group, kind="stable").astype(np.int32) + np.int32(start)
+            return np.split(order, np.cumsum(np.bincount(group, minlength=count))[:-1])
+
+        pieces = in_threads(partition, range(0, len(user), 8 * BLOCK))
+        return [*map(np.concatenate, zip(*pieces, strict=True))]
 
     def _by_user(self, subsets: Sequence[range], at: Array) -> Array:
         """Those of a group's rows that are in the subsets, each user's together and in order."""
@@ -207,13 +212,15 @@ class Dater:
 
         Rows share an event only where the split has a pair more often than the log does.
         """
-        rows, taken = self._rows, np.zeros(len(self._times), dtype=bool)
-        taken[self.event[at[self._placed[at]]]] = True
-        at = at[~self._placed[at]]
-        if not len(at):
+        if self._placed[at].all():
             return
+        rows, is_free = self._rows, np.ones(len(self._times), dtype=bool)
+        is_free[self.event[at[self._placed[at]]]] = False
+        at = at[~self._placed[at]]
         at = at[np.argsort(self._step(at), kind="stable")]
-        first, free = rows.first[at], np.flatnonzero(~taken)
+        first, once = np.unique(rows.first[at], return_index=True)
+        free = runs(first, rows.count[at[once]])
+        first, free = rows.first[at], free[is_free[free]]
         rank, events = _ranks(first, self._step(at))
         start, stop = np.searchsorted(free, [first, first + rows.count[at]])
         key = pair_keys(first, rank)  # A target that an input has too is one event.
@@ -241,7 +248,8 @@ class Dater:
         def first_time_of_user(known: Mask, asking: Array) -> Array:
             firsts = np.full(rows.user.max() + 1, np.iinfo(np.int64).max)
             if len(asking):
-                np.minimum.at(firsts, rows.user[known], time[known])
+                at = np.flatnonzero(known & _of_users(rows.user, rows.user[asking]))
+                np.minimum.at(firsts, rows.user[at], time[at])
             return firsts[rows.user[asking]]
 
         def newest(known: Mask, least: int) -> int:
@@ -288,7 +296,7 @@ def _of_users(user: Array, chosen: Array) -> Mask:
     """Which rows belong to one of the chosen users."""
     is_chosen = np.zeros(max(user.max(initial=0), chosen.max(initial=0)) + 1, dtype=bool)
     is_chosen[chosen] = True
-    return is_chosen.take(user)
+    return np.asarray(is_chosen[user])
 
 
 def _running_limits(group: Array, low: Array, high: Array) -> tuple[Array, Array]:
