@@ -19,7 +19,7 @@ from splitaudit.dating.graphs import UNMATCHED, Graph, Matching, blocks, in_thre
 _MOST_TURNS = 20
 _NEGLIGIBLE = 0.01  # A turn that adds no more than this share is the last.
 _FEW_ITEMS = 0.001  # So is one that confirms all matched items, and adds no more than this share.
-_SCREENS = 6  # So many of a row's neighbours screen its candidates before the exact comparison.
+_SCREENS = 16  # So many of a row's neighbours screen its candidates before the exact comparison.
 _PROBES = 10  # So many of a row's rarest neighbours nominate its candidates.
 _MOST_CANDIDATES = 20
 _LEAST_OVERLAP = 4  # With fewer common neighbours, no pair may be missing from the log.
