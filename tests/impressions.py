@@ -27,9 +27,9 @@ def impressions(requests=1500, days=12, pause=1, season=lambda day: 0, seed=0):
     ).sort("timestamp", maintain_order=True)
 
 
-def converted(mean_delay=DAY / 8):
+def converted(mean_delay=DAY / 8, requests=1500):
     """Impressions whose positives say when their label arrived."""
-    rows = impressions()
+    rows = impressions(requests)
     delays = np.random.default_rng(1).exponential(mean_delay, len(rows)).astype(int)
     return rows.with_columns(converted_at=pl.when(LABEL == 1).then(TIME + pl.Series(delays)))
 

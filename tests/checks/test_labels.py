@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import splitaudit
+from splitaudit.engines.local import Local
 from tests.checks.twins import BY_TIME, supplied, twins
 from tests.impressions import CUT, LABEL, TIME, as_of, converted, cut, impressions, thinned
 from tests.logs import DAY, START, audit
@@ -65,6 +66,28 @@ def test_positives_alone_are_a_fault_only_under_ctr():
     assert splitaudit.report(clicks, "ctr").check("one-sided-labels").status == "error"
 
 
+def test_sampled_negatives_beside_a_train_of_positives_are_no_error():
+    lists = SOUND["test_target"].with_columns(label=(pl.col("item_id") % 4 == 0).cast(int))
+    found = supplied(train=SOUND["train"].filter(LABEL == 1), test_target=lists)
+    assert found.check("one-sided-labels").status == "warning"
+
+
+def test_a_split_of_clicks_is_checked_as_sequences_beside_a_log_of_impressions():
+    clicks = {name: rows.filter(LABEL == 1) for name, rows in SOUND.items()}
+    beside, alone = audit(impressions(), clicks), supplied(**clicks)
+    assert beside.verdict != "error"
+    assert beside.check("gap-shift").value == alone.check("gap-shift").value
+
+
+def test_no_result_depends_on_the_shards():
+    rows = converted().with_columns(written_at=TIME - 1)
+    config = {"split": {"strategy": "random"}, "data": DELAYED | {"feature_time": "written_at"}}
+    for own in config, config | {"split": ALL}:
+        assert (
+            audit(rows, engine=Local(shard_events=900), **own).checks == audit(rows, **own).checks
+        )
+
+
 @pytest.mark.parametrize(("subset", "way"), [("test_target", "higher"), ("train", "lower")])
 def test_label_rate_shift(subset, way):
     planted = changed(SOUND, subset, lambda rows: thinned(rows, 5))
@@ -115,6 +138,12 @@ def test_late_labels():
     clean = audit(None, files | {"train": as_of(files["train"], CUT)}, data=DELAYED)
     late = (files["train"]["converted_at"] > begins).sum(), files["train"]["label"].sum()
     twins("late-labels", audit(None, files, data=DELAYED), clean, "error", late)
+
+
+def test_a_train_that_is_labelled_as_at_the_cut_has_no_shift():
+    files = cut(converted(DAY, requests=8000))
+    found = audit(None, files | {"train": as_of(files["train"], CUT)}, data=DELAYED)
+    assert not found.alerts
 
 
 def test_immature_labels():

@@ -20,7 +20,7 @@ from splitaudit.audit.findings import (
 )
 from splitaudit.audit.measuring.histograms import DAY
 from splitaudit.audit.measuring.holdout import Holdout
-from splitaudit.audit.measuring.label_rate import rate_step
+from splitaudit.audit.measuring.label_rate import arrivals, delays_of, rate_step, usual_delays
 from splitaudit.audit.measuring.profile import Profile
 from splitaudit.audit.measuring.shares import Flagged
 from splitaudit.audit.registry import Above, check
@@ -33,10 +33,9 @@ from splitaudit.audit.remedies import (
     has_times,
     split,
 )
-from splitaudit.data.arrays import Array
 from splitaudit.data.events import Events
 from splitaudit.data.schema import Role
-from splitaudit.data.summaries import Span, ValueCounts
+from splitaudit.data.summaries import Span
 from splitaudit.options import format_duration
 from splitaudit.phrases import counted, duration, percent
 
@@ -56,6 +55,7 @@ def one_sided_labels(holdout: Holdout) -> Finding:
 
     A label above 0 is positive, and any other or none is negative. A log of positives alone is
     implicit feedback and only reported, unless the config sets a limit, as the preset `ctr` does.
+    A train of positives beside targets with sampled negatives, so many to each, is a warning.
 
     ## Why it matters
     A click model learns nothing from one kind of label, and AUC has no value on it.
@@ -69,7 +69,7 @@ def one_sided_labels(holdout: Holdout) -> Finding:
         for name, own in subsets.items()
         if own.log.positives in (0, own.events)
     ]
-    return Finding(
+    found = Finding(
         value=len(lacking),
         unit="count",
         headline=" and ".join(lacking) or "train and the targets have both labels",
@@ -78,6 +78,22 @@ def one_sided_labels(holdout: Holdout) -> Finding:
         + " A click model needs both kinds to be trained and scored."
         * bool(lacking),
         limits=None if holdout.is_impressions else {},
+    )
+    if lacking != ["train has no negatives"] or not _has_one_rate(holdout.target):
+        return found
+    sampled = Remedy("If the model draws its own negatives for training, waive this check.")
+    return found.followed_by(
+        f"All {holdout.name} users have the same rate, so their negatives seem to be sampled.",
+        limits={"warning": 0},
+        remedies=[sampled],
+    )
+
+
+def _has_one_rate(subset: Profile) -> bool:
+    """Whether every user has just the same share of positives."""
+    positives, rows = subset.log.positives or 0, subset.events
+    return not subset.log.summarise(
+        lambda e: np.count_nonzero(e.count(e.is_positive) * np.int64(rows) != e.lengths * positives)
     )
 
 
@@ -118,6 +134,7 @@ def label_rate_shift(holdout: Holdout) -> Finding:
     need(both, "Train or the targets have only one kind of label.")
     step, name = rate_step(holdout), holdout.name
     value, factor = math.exp(step.unexplained), math.exp(abs(step.size))
+    is_delayed = holdout.dataset.schema.has(Role.LABEL_TIME)
     way, thinned = ("higher", f"the {name}") if step.size > 0 else ("lower", "train")
     found = Finding(
         value=value,
@@ -127,6 +144,7 @@ def label_rate_shift(holdout: Holdout) -> Finding:
         f"{_positives(holdout.target)}. The odds are {factor:.2f} times {way}, where drift and "
         f"chance could give {math.exp(1.5 * step.drift + 4 * step.error):.2f}.",
         details={"odds_ratio": math.exp(step.size), "drift": step.drift, "error": step.error},
+        cause="immature-labels" if is_delayed and step.size < 0 else None,
         limits={} if holdout.intent.holds_out_items else None,  # Items differ in their rates.
     )
     sign = f"Keeping {percent(1 / factor)} of the negatives in {thinned} would do that."
@@ -230,7 +248,7 @@ def late_labels(holdout: Holdout) -> Finding:
     cut = need_spans(holdout)[1].first
 
     def late(train: Events) -> Flagged:
-        arrived, times = _arrivals(train)
+        arrived, times = arrivals(train)
         return Flagged.where(arrived, times > cut)
 
     found = share_finding(
@@ -246,22 +264,9 @@ def late_labels(holdout: Holdout) -> Finding:
     return replace(found, values={"gap": format_duration(_longest_delay(holdout.prepared))})
 
 
-def _arrivals(events: Events) -> tuple[Events, Array]:
-    """The positives that have a label time, and those times."""
-    chosen = events.positives
-    times = chosen.column(Role.LABEL_TIME)
-    return chosen.where(times.is_not_null().to_numpy()), times.drop_nulls().to_numpy()
-
-
-def _delays(events: Events) -> Array:
-    """How long each positive waited for its label, where that is known."""
-    arrived, times = _arrivals(events)
-    return np.asarray(times - arrived.time)
-
-
 def _longest_delay(log: Profile) -> int:
     """The longest wait for a label, in seconds, rounded up to minutes, hours or days."""
-    delays = log.log.summarise(lambda events: Span.of(_delays(events)))
+    delays = log.log.summarise(lambda events: Span.of(delays_of(events)))
     seconds = max(delays.last / log.clock.per_second, 1) if delays else 1
     unit = next((unit for unit in (DAY, 3600) if seconds > 2 * unit), 60)
     return math.ceil(seconds / unit) * unit
@@ -295,10 +300,7 @@ def immature_labels(holdout: Holdout) -> Finding:
     need_dates(holdout)
     _need_both_sides(holdout)
     grain, train = holdout.dataset.grain, holdout.train
-    [middle] = train.log.times_at([train.events // 2])
-    delays = train.log.summarise(
-        lambda e: ValueCounts.of(_delays(e.between(None, middle)) // grain)
-    )
+    delays = usual_delays(train)
     need(delays.total, "No older positive in train has a label time.")
     newest = holdout.prepared.raw.log.summarise(
         lambda e: Span.of(np.append(e.time, e.column(Role.LABEL_TIME).drop_nulls()))

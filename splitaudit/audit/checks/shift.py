@@ -61,7 +61,7 @@ def gap_shift(holdout: Holdout) -> Finding:
     A time cut falls in long pauses more often than in short ones. The first event after it then
     tests a return after weeks, while most requests come seconds after the one before.
     """
-    gaps, everyone = need_handover_gaps(holdout), holdout.prepared.gaps
+    gaps, everyone = need_handover_gaps(holdout), holdout.prepared.chosen.gaps
     need(everyone.count, "No user has two events.")
     value = kolmogorov_smirnov(gaps, Reference(everyone.count, everyone.around))
     own, usual = (t / holdout.clock.per_second for t in (gaps.median, everyone.median))
@@ -131,7 +131,7 @@ def position_shift(holdout: Holdout) -> Finding:
     need_sequences(holdout)
     need_targets(holdout)
     positions = holdout.value_counts(lambda targets: targets.position)
-    everyone = Reference.of_positions(holdout.prepared.user_events)
+    everyone = Reference.of_positions(holdout.prepared.chosen.user_events)
     return _shift_finding(
         kolmogorov_smirnov(positions, everyone),
         positions.total,

@@ -241,7 +241,7 @@ def memorised_targets(holdout: Holdout) -> Finding:
         steps[events.starts[1:] - 1] = -1  # From one user to the next is no step.
         return Scatter(np.add, len(asked.keys), asked.found_in(steps))
 
-    known = KeySet(asked.keys[holdout.train.log.summarise(answered).dense > 0])
+    known = KeySet(asked.keys[holdout.train.chosen.log.summarise(answered).dense > 0])
     return share_finding(
         holdout.share_of_handovers(lambda t: known.holds(_transition(t.last_item, t.item))),
         _first_targets_noun(holdout),

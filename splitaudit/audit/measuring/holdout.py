@@ -209,7 +209,8 @@ class Holdout:
     @property
     def is_impressions(self) -> bool:
         """Whether rows with label 0 are scored too, as for a click model, and not next items."""
-        return self.prepared.is_impressions and not self.intent.rule.needs_input
+        has_negatives = self.train.is_impressions or self.target.is_impressions
+        return has_negatives and not self.intent.rule.needs_input
 
     def summarise(self, function: Callable[[Targets], S]) -> S:
         """Runs a function on each shard's targets, and adds up the results."""

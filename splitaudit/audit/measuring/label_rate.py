@@ -1,6 +1,7 @@
 """How far the targets' rate of positives is from train's, beside what time and chance explain.
 
 Rates are compared as log odds, which thinning the negatives moves by the same step at any rate.
+The delays of labels are measured here too, since they lower the rate of the newest rows.
 """
 
 import math
@@ -13,6 +14,7 @@ from splitaudit.audit.measuring.holdout import Holdout
 from splitaudit.audit.measuring.profile import Profile
 from splitaudit.data.arrays import Array, lazy
 from splitaudit.data.events import Events
+from splitaudit.data.schema import Role
 from splitaudit.data.summaries import ValueCounts
 
 _UNKNOWN_DRIFT = math.log(1.2)
@@ -65,7 +67,8 @@ class _Rates:
     def drift(self, width: int, lag: int) -> float:
         """The greatest step, less its noise, between stretches of this width and `lag` apart."""
         reach = min(lag, (self.end - self.first) // 2)
-        ends = self.rows.values[self.rows.values + 1 - reach - width >= self.first] + 1
+        ends = self.rows.values + 1
+        ends = ends[(ends - reach - width >= self.first) & (ends <= self.end)]
         if not (reach and len(ends)):
             return _UNKNOWN_DRIFT
         (late, own), (early, other) = (self.log_odds(t - width, t) for t in (ends, ends - reach))
@@ -73,6 +76,27 @@ class _Rates:
             return _UNKNOWN_DRIFT
         steps = np.abs(late - early) - 2 * np.sqrt(own + other)
         return max(float(steps[is_busy].max()), 0) * lag / reach
+
+
+def arrivals(events: Events) -> tuple[Events, Array]:
+    """The positives that have a label time, and those times."""
+    chosen = events.positives
+    times = chosen.column(Role.LABEL_TIME)
+    return chosen.where(times.is_not_null().to_numpy()), times.drop_nulls().to_numpy()
+
+
+def delays_of(events: Events) -> Array:
+    """How long each positive waited for its label, where that is known."""
+    arrived, times = arrivals(events)
+    return np.asarray(times - arrived.time)
+
+
+def usual_delays(train: Profile) -> ValueCounts:
+    """The delays in grains in the older half of train, whose labels had the longest to arrive."""
+    [middle], grain = train.log.times_at([train.events // 2]), train.dataset.grain
+    return train.log.summarise(
+        lambda e: ValueCounts.of(delays_of(e.between(None, middle)) // grain)
+    )
 
 
 def rate_step(holdout: Holdout) -> RateStep:
@@ -90,6 +114,13 @@ def rate_step(holdout: Holdout) -> RateStep:
         )
         return RateStep(float(new - old), math.sqrt((own + other) * effect), drift)
 
+    if (
+        holdout.dataset.schema.has(Role.LABEL_TIME)
+        and (delays := usual_delays(holdout.train)).total
+    ):
+        # Labelled as at the cut, the end of train lacks the positives that are still to come.
+        waiting = int(delays.at_rank(delays.total * 9 // 10))
+        train.end -= min(max(waiting, 0), (train.end - train.first) // 2)
     effect, length = targets.design_effect, train.end - train.first
     if holdout.prepared.time_fault:
         return step(train.first, train.end, targets.end, _UNKNOWN_DRIFT)

@@ -195,6 +195,11 @@ class Profile:
         return self.log.has_negatives
 
     @lazy
+    def chosen(self) -> "Profile":
+        """The profile of the positives alone, which are the users' own steps."""
+        return Profile(self.log.without_negatives()) if self.is_impressions else self
+
+    @lazy
     def real_users(self) -> int:
         """How many people have events, where `users` counts their sessions after `sessionize`."""
         if not self.dataset.schema.sessionized:
