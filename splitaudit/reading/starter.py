@@ -30,6 +30,9 @@ def starter_config(data: Any, options: DataOptions) -> str:
     if source.parts[0].subset:
         heading = "# The data is a finished split, so only how to read it is configured."
         return "\n".join([heading, *_data_section(source, options), ""])
+    heading = "# Check what was guessed below, then run: splitaudit report DATA --config THIS_FILE"
+    if not source.schema.has_users or _has_negatives(source):
+        return "\n".join([heading, "", *_data_section(source, options), "", *_ctr(source), ""])
     rows = _first_rows(source)
     events = rows.drop_nulls()
     if events.is_empty():
@@ -45,7 +48,6 @@ def starter_config(data: Any, options: DataOptions) -> str:
         _split_section(kept if filtered else events, source),
         ["seed: 0"],
     ]
-    heading = "# Check what was guessed below, then run: splitaudit report DATA --config THIS_FILE"
     return "\n\n".join([heading, *map("\n".join, sections)]) + "\n"
 
 
@@ -103,6 +105,25 @@ def _split_section(events: pl.DataFrame, source: Source) -> list[str]:
         f"  quantile: {_quantile(events['time'])}  # the share of events before the cut",
         "  validation: by_time  # or by_user, last_train_item, none",
         _target_line(events),
+    ]
+
+
+def _has_negatives(source: Source) -> bool:
+    """Whether any row has label 0. It reads no further than the first that does."""
+    batches = (batch for part in source.parts for batch in part.batches())
+    return source.schema.has_labels and any(
+        not (b["label"].fill_null(0) > 0).all() for b in batches
+    )
+
+
+def _ctr(source: Source) -> list[str]:
+    """The lines of a split of impressions: the preset, or a random split where it needs times."""
+    if not source.clock.ordered:
+        return ["# No times tell the past from the future.", "split:", "  strategy: random"]
+    return [
+        "# The rows are impressions, so all are kept and cut at one moment, for a click model.",
+        "# To predict each user's next click instead, extend gts.",
+        "extends: ctr",
     ]
 
 

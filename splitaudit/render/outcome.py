@@ -208,11 +208,14 @@ def left_out_sentences(reach: Reach | None) -> list[str]:
 
 
 def _skipped_sentences(skipped: dict[str, str]) -> list[str]:
-    """The ids of all skipped checks, with those apart that lack a split, and that lack times."""
+    """The ids of the skipped checks by what they lack. Those that lack a split are counted."""
     groups = grouped(
         (next((kind for words, kind in _COMMON_REASONS.items() if words in why.lower()), ""), id)
         for id, why in skipped.items()
     )
+    if unsplit := groups.get(_COMMON_REASONS["no split"]):
+        # Most would not apply to any split of this log, so their ids would only bury the rest.
+        unsplit[:] = [f"future-training and the {len(unsplit) - 1} others that need one"]
     if others := groups.pop("", None):
         groups["Other checks skipped" if groups else "Checks skipped"] = others
     return [f"{kind}: {', '.join(ids)}." for kind, ids in groups.items()]

@@ -87,7 +87,12 @@ def test_text_lists_every_skipped_check_and_says_which_lack_a_split_or_times(kin
         assert list(lists) == [f"Checks skipped, as there {reason}", "Other checks skipped"]
         assert "future-training" in lists[f"Checks skipped, as there {reason}"]
         assert "changed-export" not in text  # It does not apply.
-        assert sorted(", ".join(lists.values()).split(", ")) == sorted(gate.audit.reach.skipped)
+        named = gate.audit.reach.skipped
+        if counted := re.search(r"future-training and the (\d+) others", text):
+            named = [id for id, why in named.items() if why != "No split was given."]
+            assert 1 + int(counted[1]) + len(named) == len(gate.audit.reach.skipped)
+            del lists[f"Checks skipped, as there {reason}"]
+        assert sorted(", ".join(lists.values()).split(", ")) == sorted(named)
 
 
 @pytest.mark.parametrize(

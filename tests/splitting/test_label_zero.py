@@ -96,6 +96,20 @@ def test_a_table_without_users_has_no_next_items():
         splitaudit.report(ROWS.drop("user_id"), "loo")
 
 
+@pytest.mark.parametrize("lacking", [[], ["user_id"], ["timestamp"]])
+def test_init_keeps_the_negatives_of_impressions(lacking):
+    rows = ROWS.drop(lacking)
+    audit = splitaudit.report(rows, yaml.safe_load(splitaudit.init(rows))).audit
+    assert audit.stats["test_target"].positives < audit.stats["test_target"].events
+    assert audit.ledger[-1].after.events == len(rows)
+
+
+def test_compare_does_not_rank_a_click_task_against_next_items():
+    advice = splitaudit.compare(ROWS, ["gts", "ctr"]).advice
+    assert advice.prefer is None
+    assert "ctr scores rows with label 0 too, a different task from gts's" in advice.sentence
+
+
 def test_impact_scores_a_supplied_split_as_it_does_its_clicks():
     def board(rows):
         train, test = cut(rows).values()

@@ -15,16 +15,21 @@ _SHARES = {
     "tied-targets": "targets chosen by a tie-break",
 }
 _SHIFTS = ("gap-shift", "popularity-shift")
+_TASKS: dict[str, Callable[[Compared], bool]] = {
+    "tests on new items": lambda split: split.holds_out_items,
+    "scores rows with label 0 too": lambda split: split.is_impressions,
+}
 _SHARE, _DISTANCE, _SIZE = 0.02, 0.05, 0.1
 
 
 def advise(splits: Sequence[Compared]) -> Advice:
     """Prefer the split that is better than every other, or say why none is."""
-    cold = [split.name for split in splits if split.holds_out_items]
-    if 0 < len(cold) < len(splits):
-        warm = next(split.name for split in splits if split.name not in cold)
-        sentence = f"No preference: {cold[0]} tests on new items, a different task from {warm}'s."
-        return Advice(prefer=None, sentence=sentence, cost="Compare splits of one task.")
+    for task, has_it in _TASKS.items():
+        if len(names := {has_it(split): split.name for split in reversed(splits)}) > 1:
+            sentence = (
+                f"No preference: {names[True]} {task}, a different task from {names[False]}'s."
+            )
+            return Advice(prefer=None, sentence=sentence, cost="Compare splits of one task.")
     obstacles = {split.name: _obstacle(split, splits) for split in splits}
     if all(obstacles.values()):
         why = "no split can be recommended"

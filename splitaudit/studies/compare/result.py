@@ -48,6 +48,12 @@ class Compared(Record):
         """Whether the split is one for a study of cold items, on which alone this check runs."""
         return self.on_test("shared-items") is not None
 
+    @property
+    def is_impressions(self) -> bool:
+        """Whether the test has rows with label 0, as a click model's has."""
+        test = self.audit.stats.get("test_target")
+        return bool(test and test.positives is not None and test.positives < test.events)
+
     def on_test(self, id: str) -> CheckResult | None:
         """A check's result on the test in its worst fold, or None if it never ran."""
         ran = [c for c in self.audit.checks if (c.id, c.on) == (id, "test") and c.value is not None]
