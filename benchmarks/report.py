@@ -100,6 +100,21 @@ def supplied(bench: Bench) -> None:
     show("supplied split, per row of a log", Cost(own.seconds / more, own.bytes / more), base)
 
 
+def segments(bench: Bench) -> None:
+    """The audit with two segments, against that of the same file without."""
+    values = {"device": ["ios", "android", "web"], "country": [f"C{n}" for n in range(40)]}
+    columns = {
+        name: pl.lit(pl.Series(own)).gather(pl.col("user_id").hash() % len(own))
+        for name, own in values.items()
+    }
+    for shape in ("shop", "ratings"):
+        log = bench.out / f"{shape}.parquet"
+        pl.read_parquet(bench.log(shape, 10)).with_columns(**columns).write_parquet(log)
+        plain = bench.report(log, "-c", "gts")
+        named = [*plain, "--set", "data.segments=[device, country]"]
+        show(f"two segments, {shape}, 10M", *in_turns(named, plain, runs=bench.runs))
+
+
 def growth(bench: Bench) -> None:
     small, large = (bench.report(bench.log("ratings", n), "-c", "gts") for n in (5, 50))
     show("50M events against 5M", *in_turns(large, small, runs=bench.runs))
@@ -111,7 +126,7 @@ def _rows(files: Path) -> int:
 
 GROUPS: dict[str, Callable[[Bench], None]] = {
     group.__name__: group
-    for group in (headline, python, forms, shapes, strategies, folds, supplied, growth)
+    for group in (headline, python, forms, shapes, strategies, folds, supplied, segments, growth)
 }
 
 

@@ -1,6 +1,7 @@
 """Formats shares, durations, counts and scores for people to read."""
 
 import math
+from collections.abc import Sequence
 
 _SPANS = [
     ("year", 365.25 * 86_400, 2),
@@ -40,6 +41,11 @@ def duration(seconds: float) -> str:
 def counted(count: int, noun: str) -> str:
     """A count with its noun in the right number, such as "1 user" or "2,048 users"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listing(words: Sequence[str]) -> str:
+    """Words as a list in a sentence, such as "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def fixed(value: float | None, decimals: int = 4) -> str:

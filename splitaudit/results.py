@@ -269,6 +269,47 @@ class SplitInfo(Record):
     sample: list[SampledUser] = []
 
 
+class Segment(Record):
+    """The events with one value of a column. `targets` counts the test's that a check flags."""
+
+    value: str
+    train: int
+    test: int
+    production: int | None = None
+    targets: dict[str, int] = Field({}, exclude_if=not_)
+
+
+class Segmentation(Record):
+    """The events of train, the test and production by one column, which is `cyclic` for times.
+
+    The totals cover all values, and `segments` only the unusual and the largest ones.
+    """
+
+    column: str
+    cyclic: bool = False
+    train: int
+    test: int
+    production: int | None = None
+    segments: list[Segment]
+
+
+class DailyFigure(Record):
+    """What a check measured on each of the newest days, or in each hour of one, and what is usual.
+
+    `unusual` has the indices of the `labels` at which the two differ beyond the check's own limit.
+    """
+
+    check: str
+    column: str | None = None
+    value: str = ""
+    title: str
+    unit: Unit = "share"
+    labels: list[str]
+    observed: list[Figure | None]
+    usual: list[Figure | None]
+    unusual: list[int] = []
+
+
 class Fold(Record):
     fold: int
     verdict: Verdict
@@ -439,6 +480,8 @@ class Audit(JudgedFile):
     ledger: list[LedgerEntry]
     cautions: list[str] = []
     features: list[Feature] = Field([], exclude_if=not_)
+    segments: list[Segmentation] = Field([], exclude_if=not_)
+    newest: list[DailyFigure] = Field([], exclude_if=not_)
 
     @property
     def problems(self) -> list[Problem]:

@@ -7,11 +7,18 @@ from splitaudit.errors import ConfigError, InputError
 from splitaudit.pipeline.call import AuditArguments, Call, engine_for, with_shared_arguments
 from splitaudit.pipeline.prepare import Loaded, open_source
 from splitaudit.pipeline.report import Report
+from splitaudit.pipeline.traffic import with_production
 from splitaudit.reading.starter import starter_config
 
 
 @with_shared_arguments
-def report(data: Any = None, config: ConfigLike = None, **shared: Unpack[AuditArguments]) -> Report:
+def report(
+    data: Any = None,
+    config: ConfigLike = None,
+    *,
+    production: Any = None,
+    **shared: Unpack[AuditArguments],
+) -> Report:
     """Audit a log under a config, or a split that another tool made. Nothing is written.
 
     Bad input raises `AuditError`; alerts raise nothing.
@@ -21,6 +28,7 @@ def report(data: Any = None, config: ConfigLike = None, **shared: Unpack[AuditAr
             pandas or Arrow table. Beside `train` and `test`, it is the full log.
         config: A YAML file, a preset's name, a mapping or a `Config`. Without one, a log is
             checked as it is, and not split.
+        production: A sample of live traffic to hold the test against, in any form of `data`.
         overrides: Changes to the config's keys, as in `{"split.quantile": 0.95}`.
         memory: A cap such as `"4GB"`, beyond which the log is worked from disk.
         engine: Where the passes run: `"local"` or `"spark"`.
@@ -40,8 +48,12 @@ def report(data: Any = None, config: ConfigLike = None, **shared: Unpack[AuditAr
     call = Call(data, config, shared)
     with engine_for(shared) as engine:
         source = open_source(data, [call.config], call.files)
-        examined = call.auditor.examine(Loaded(source, engine).pipeline(call.config))
-    return Report(examined.audit, examined, _inputs=call.inputs())
+        sample = None
+        if production is not None:
+            source, sample = with_production(source, production, call.config)
+        pipeline = Loaded(source, engine).pipeline(call.config)
+        examined = call.auditor.examine(pipeline, production=sample)
+    return Report(examined.audit, examined, _inputs=call.inputs(production))
 
 
 def init(data: Any, *, overrides: Overrides = ()) -> str:

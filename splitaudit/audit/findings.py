@@ -22,7 +22,7 @@ from splitaudit.data.clock import Clock
 from splitaudit.data.schema import Role
 from splitaudit.data.summaries import Span, ValueCounts
 from splitaudit.phrases import percent, upper_first
-from splitaudit.results import Evidence, Example, Level, Unit
+from splitaudit.results import DailyFigure, Evidence, Example, Level, Unit
 
 FEW = 100
 """Under this many cases, a share is too noisy to judge."""
@@ -43,6 +43,7 @@ class Finding:
     `limits` and `remedies`, if given, replace the check's own. `values` replace the example values
     in the remedies' patches, by key. `cause` is the check whose alert explains this one. With fewer
     than 100 `cases` the value is not judged. `fraction` says that the value is never above 1.
+    `figures` are drawn on the page whether or not it is an alert.
 
     A check of several columns gives their findings in `by_column`, by name. Each is judged alone,
     and is a result only if it is beyond a limit. This finding is the result if none is.
@@ -64,6 +65,7 @@ class Finding:
     fraction: bool = False
     flag: Callable[[Any], Mask] | None = None
     evidence: Evidence | None = None
+    figures: Sequence[DailyFigure] = ()
     by_column: Mapping[str, "Finding"] = field(default_factory=dict)
 
     def followed_by(self, sentence: str, **changes: Any) -> "Finding":

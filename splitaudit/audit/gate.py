@@ -63,10 +63,13 @@ class Baseline:
     def status_of(self, alert: CheckResult) -> BaselineStatus:
         """Whether an alert is new, worse or known, compared with the baseline.
 
-        A waived alert was not accepted for good, so it is new once the waiver ends.
+        A waived alert was not accepted for good, so it is new once the waiver ends. So is one
+        about days that began to be unusual later than the baseline's did.
         """
         old = self.before(alert)
         if old is None or old.status not in SEVERITY or old.value is None:
+            return "new"
+        if str(alert.details.get("since", "")) > str(old.details.get("since", "")):
             return "new"
         allowed = rounded(badness(old) + self.tolerance * abs(badness(old)))
         worse = badness(alert) > allowed or SEVERITY.get(alert.status, 0) > SEVERITY[old.status]
@@ -257,5 +260,5 @@ def invalidating_alerts(
         for alert in alerts
         if alert.status in ("error", "waived")
         and alert.on != "validation"
-        and alert.id not in tolerated
+        and alert.id not in (*tolerated, "stale-log")  # An old log gives true scores too.
     ]

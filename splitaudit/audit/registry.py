@@ -1,8 +1,8 @@
 """The `check` decorator, and the one registry of checks: the audit's, the studies' and users' own.
 
-A check's *subject* is the type of its parameter. The audit checks a `Profile`, a `Holdout` or
-`NegativeLists`. A study keeps its checks in `studies/NAME/checks.py`, where each subject has
-`study = "NAME"`.
+A check's *subject* is the type of its parameter. The audit checks a `Profile`, a `Holdout`,
+`NegativeLists`, a `TrafficMix` or `NewestData`. A study keeps its checks in
+`studies/NAME/checks.py`, where each subject has `study = "NAME"`.
 """
 
 import inspect
@@ -19,7 +19,9 @@ from typing import Any, NamedTuple, get_type_hints
 from splitaudit.audit.findings import Finding, NotApplicable, Skip, share_finding
 from splitaudit.audit.measuring.holdout import Holdout
 from splitaudit.audit.measuring.negatives import NegativeLists
+from splitaudit.audit.measuring.newest import NewestData
 from splitaudit.audit.measuring.profile import Profile
+from splitaudit.audit.measuring.segments import TrafficMix
 from splitaudit.audit.measuring.shares import Share
 from splitaudit.audit.remedies import Remedy
 from splitaudit.data.events import UndeclaredColumnError
@@ -34,6 +36,8 @@ _SCOPES: dict[type, tuple[Scope, ...]] = {
     Profile: ("raw", "prepared"),
     Holdout: ("validation", "test"),
     NegativeLists: ("test",),
+    TrafficMix: ("test",),
+    NewestData: ("raw",),
 }
 
 Measure = Callable[[Any], Finding | Share]
@@ -188,8 +192,10 @@ FAMILIES = (
     "cold_start",
     "shift",
     "drift",
+    "segments",
     "sizes",
     "time",
+    "newest",
     "repeats",
     "activity",
 )

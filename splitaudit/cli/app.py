@@ -80,6 +80,10 @@ def report(
     trust_baseline: Annotated[
         bool, Option("--trust-baseline", help="Accept a baseline that seems to be of other data.")
     ] = False,
+    production: Annotated[
+        str | None,
+        Option("--production", metavar="FILE", help="Live traffic to hold the test against."),
+    ] = None,
     junit: Annotated[Path | None, file_option("junit", "Also write JUnit XML.")] = None,
     markdown: Annotated[Path | None, file_option("markdown", "Also write Markdown.")] = None,
 ) -> Printout:
@@ -90,10 +94,12 @@ def report(
     from splitaudit.render.terminal import failure_lines, gate_lines
 
     stored = baseline and alerts_file(baseline)
-    flags.check_outputs(Report.html_name, Report.json_name, also=[junit, markdown], inputs=[stored])
+    flags.check_outputs(
+        Report.html_name, Report.json_name, also=[junit, markdown], inputs=[stored, production]
+    )
     earlier = Report.load(baseline) if baseline else None
     with flags.own_checks():
-        result = report(flags.log, flags.config, **flags.audit_arguments())
+        result = report(flags.log, flags.config, production=production, **flags.audit_arguments())
     gate = result.gate(
         flags.fail_on, baseline=earlier, tolerance=tolerance, trust_baseline=trust_baseline
     )

@@ -11,7 +11,9 @@ from splitaudit.audit.judging import Setting, attempt, judge, judge_each
 from splitaudit.audit.measuring.features import measure_features
 from splitaudit.audit.measuring.holdout import Holdout, holdouts
 from splitaudit.audit.measuring.negatives import NegativeLists, faults_beside
+from splitaudit.audit.measuring.newest import NewestData
 from splitaudit.audit.measuring.profile import Profile, Provenance
+from splitaudit.audit.measuring.segments import TrafficMix
 from splitaudit.audit.measuring.stats import sample_users, stats
 from splitaudit.audit.measuring.traffic import Calendar
 from splitaudit.audit.registry import all_checks
@@ -21,9 +23,11 @@ from splitaudit.data.log import Log
 from splitaudit.data.split import HoldoutName, Split
 from splitaudit.errors import InputError
 from splitaudit.pipeline.prepare import Pipeline
+from splitaudit.pipeline.traffic import newest_data, traffic_mix
 from splitaudit.preprocessing.core import Core
 from splitaudit.progress import announce
 from splitaudit.reading.negatives import read_negatives
+from splitaudit.reading.production import ProductionSample
 from splitaudit.results import (
     Audit,
     CheckResult,
@@ -62,10 +66,15 @@ class Auditor:
     def __init__(self, started: datetime | None = None, command: str | None = None) -> None:
         self._started, self._command = started or datetime.now(UTC), command
         self._logs: dict[Log, tuple[Profile, Stats]] = {}
-        self._found: dict[tuple[Log, str, bool], Finding | Skip] = {}
+        self._found: dict[tuple[object, str, bool], Finding | Skip] = {}
         self._calendars: dict[Log, Calendar] = {}
 
-    def examine(self, pipeline: Pipeline, splits: Iterator[Split] | None = None) -> Examined:
+    def examine(
+        self,
+        pipeline: Pipeline,
+        splits: Iterator[Split] | None = None,
+        production: ProductionSample | None = None,
+    ) -> Examined:
         """Measures and checks the log and each fold of its split.
 
         `splits` are made from the pipeline, unless the caller has made them already.
@@ -75,8 +84,18 @@ class Auditor:
         log = pipeline.full_log or pipeline.prepared
         raw, raw_stats = self._measure_log(log.raw, pipeline)
         prepared, prepared_stats = self._measure_log(log.log, pipeline)
-        judged = [*self._judge(pipeline, "raw", raw), *self._judge(pipeline, "prepared", prepared)]
+        newest = newest_data(pipeline, raw, prepared, self._started)
+        judged = [
+            *self._judge(pipeline, "raw", raw, part=newest),
+            *self._judge(pipeline, "prepared", prepared),
+        ]
         checks = [result for result, _ in judged]
+        figures = [
+            f
+            for found in {r.id: f for r, f in judged if r.on == "raw"}.values()
+            if isinstance(found, Finding)
+            for f in found.figures
+        ]
         divided = prepared
         if dating := pipeline.everything.dataset.dating:
             checks = [*map(_without_ids, checks)] if dating.renumbered else checks
@@ -87,7 +106,7 @@ class Auditor:
         # Only the last fold's subsets are kept, so that memory does not grow with the folds.
         ledger, folds, last = list(pipeline.prepared.ledger), list[Fold](), None
         for split in pipeline.splits() if splits is None else splits:
-            last = self._examine_split(pipeline, divided, split)
+            last = self._examine_split(pipeline, divided, split, production, checks)
             checks += last.results
             ledger.append(split.ledger)
             folds += [last.as_fold(split.fold)] if split.fold else []
@@ -96,7 +115,7 @@ class Auditor:
             checks += [
                 CheckResult(id=check.id, on="test", status="skipped", message=NO_SPLIT)
                 for check in all_checks().values()
-                if check.subject is Holdout
+                if check.subject in (Holdout, TrafficMix)
             ]
         checks += self._judge_negatives(pipeline, last.split if last else None)
         features = last.holdouts["test"].features if last else measure_features(prepared.log)
@@ -108,6 +127,8 @@ class Auditor:
             timeline=self._calendar(pipeline).timeline(raw.traffic.bulk),
             split=last.info(alias, config.seed) if last else None,
             folds=folds,
+            segments=last.mix.records() if last else [],
+            newest=figures,
             ledger=ledger,
             features=[feature.record for feature in features],
             config={k: v for k, v in pipeline.resolved.items() if k not in OTHER_COMMANDS},
@@ -134,7 +155,12 @@ class Auditor:
         )
 
     def _examine_split(
-        self, pipeline: Pipeline, prepared: Profile, split: Split
+        self,
+        pipeline: Pipeline,
+        prepared: Profile,
+        split: Split,
+        production: ProductionSample | None,
+        earlier: list[CheckResult],
     ) -> "_ExaminedSplit":
         announce("Checking the split" + (f": fold {split.fold}" if split.fold else ""))
         measured = {log: Profile(log) for log in split.subsets.values()}
@@ -142,10 +168,11 @@ class Auditor:
         profiles = {name: measured[log] for name, log in split.subsets.items()}
         figures = {name: described[log] for name, log in split.subsets.items()}
         held = holdouts(split, {"prepared": prepared, **profiles}, _core_limits(pipeline))
+        mix = traffic_mix(pipeline, held["test"], production, earlier)
         judged = [
-            pair for on, h in held.items() for pair in self._judge(pipeline, on, h, split.fold)
+            pair for on, h in held.items() for pair in self._judge(pipeline, on, h, split.fold, mix)
         ]
-        return _ExaminedSplit(split, figures, held, judged)
+        return _ExaminedSplit(split, figures, held, mix, judged)
 
     def _judge_negatives(self, pipeline: Pipeline, split: Split | None) -> Iterator[CheckResult]:
         """Runs the checks of the sampled negatives that came with the data, for its last fold."""
@@ -194,21 +221,30 @@ class Auditor:
         return self._logs[log]
 
     def _judge(
-        self, pipeline: Pipeline, on: Scope, subject: Profile | Holdout, fold: int | None = None
+        self,
+        pipeline: Pipeline,
+        on: Scope,
+        subject: Profile | Holdout,
+        fold: int | None = None,
+        part: NewestData | TrafficMix | None = None,
     ) -> Iterator[tuple[CheckResult, Finding | Skip]]:
-        """Runs and judges every check of this scope, and gives each result with its finding."""
+        """Runs and judges every check of this scope, and gives each result with its finding.
+
+        `part` is a view of the subject that has checks of its own.
+        """
         config = pipeline.config
         situation = Situation(subject, config.preprocess, config.split)
         today, blanket = self._started.date(), config.checks.get("no-timestamps")
         for check in all_checks().values():
-            if on not in check.scopes or not isinstance(subject, check.subject):
+            own = part if isinstance(part, check.subject) else subject
+            if on not in check.scopes or not isinstance(own, check.subject):
                 continue
             setting = config.checks.get(check.id) or Setting()
             if isinstance(subject, Holdout):
-                found = attempt(check, subject, setting)
+                found = attempt(check, own, setting)
             else:
-                if (key := (subject.log, check.id, setting.off)) not in self._found:
-                    self._found[key] = attempt(check, subject, setting)
+                if (key := (own, check.id, setting.off)) not in self._found:
+                    self._found[key] = attempt(check, own, setting)
                 found = self._found[key]
             for result in judge_each(check, found, on, setting, today, fold, situation, blanket):
                 yield result, found
@@ -221,6 +257,7 @@ class _ExaminedSplit:
     split: Split
     stats: dict[Subset, Stats]
     holdouts: Mapping[HoldoutName, Holdout]
+    mix: TrafficMix
     judged: list[tuple[CheckResult, Finding | Skip]]
 
     @property

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BeforeValidator, Field, GetPydanticSchema
 from pydantic_core import PydanticKnownError
 
-from splitaudit.options import Options
+from splitaudit.options import Duration, Options
 
 TimeUnit = Literal["s", "ms", "us", "ns", "excel", "counter"]
 
@@ -142,6 +142,9 @@ class DataOptions(Options):
     )
     order_by: Columns | None = Field(
         None, description="Columns that order a user's events of equal time, or [] for none."
+    )
+    fresh_within: Duration | None = Field(
+        None, description="The age, such as 2d, beyond which the newest event fails the audit."
     )
     format: FormatName | None = Field(
         None, description="The format of the files; csv is any delimited text."

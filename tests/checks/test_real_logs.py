@@ -11,8 +11,8 @@ SESSIONS = "splits/gru4rec-yoochoose/yoochoose-clicks-100k_train_full.txt"
 TAOBAO = {"user": 1, "item": 2, "time": 5}
 DIGINETICA = {"user": "session_id", "time": "eventdate", "order_by": ["timeframe"]}
 CASES = [
-    ("beauty/log.csv", GTS, "tied-targets cold-items"),
-    ("beauty/log.csv", LOO, "future-training! tied-targets"),
+    ("beauty/log.csv", GTS, "tied-targets cold-items newest-volume"),
+    ("beauty/log.csv", LOO, "future-training! tied-targets newest-volume"),
     ("beauty/gts-last", {}, "unordered-input tied-targets cold-users"),
     ("beauty/gts-all", {}, "cold-users cold-items gap-shift timestamp-collisions"),
     (

@@ -11,6 +11,7 @@ import yaml
 
 import splitaudit
 from splitaudit.results import SEVERITY, badness
+from tests.checks import shops
 from tests.checks.twins import BY_TIME, LOO, OURS, crowd, supplied, together, traffic
 from tests.dating import splits
 from tests.impressions import converted, impressions
@@ -93,6 +94,13 @@ def sale():
     )
 
 
+def funnel():
+    """Each visit ends in a purchase."""
+    return crowd([1, 1.1, 1.2, 11, 11.1, 11.2]).with_columns(
+        event=pl.Series(["view", "cart", "purchase"] * 240)
+    )
+
+
 def repeats_on_dates():
     rows = numbered(together(*[crowd([1, 2, 3])] * 2))
     return {"train": rows[:-20], "test_target": rows[-20:]}
@@ -170,6 +178,8 @@ CASES = [
     case("position-shift", shop, split=BY_TIME),
     case("popularity-shift", shop, split=ALL),
     case("unusual-period", sale, split=strategy("global_time", test_period="4d", target="all")),
+    case("segment-shift", funnel, split=BY_TIME, data={"event": "event"}),
+    case("newest-volume", lambda: shops.spoiled(lambda rows: rows[::30], first=33), "raw"),
     case("long-target-window", shop, split=ALL),
     case("stale-model", shop, split=ALL),
     case("no-timestamps", shop, "prepared", split=LOO, data={"time": "none"}),
@@ -199,7 +209,7 @@ def audited(data, config):
 
 def severity(found, name, on):
     """The status and then the value, in the median fold. A holdout that is gone has no finding."""
-    results = found.across_folds.get((name, on), [])
+    results = [one for one in found.checks if (one.id, one.on) == (name, on)]
     return median_low([(SEVERITY.get(r.status, 0), badness(r)) for r in results] or [(0, 0)])
 
 

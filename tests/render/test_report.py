@@ -123,14 +123,16 @@ def test_one_cause_is_one_alert():
 @pytest.mark.parametrize(
     ("kind", "absent"),
     [
-        ("sound", {"folds"}),
-        ("no split", {"folds", "split", "leakage", "cold-start", "shift"}),
-        ("supplied without times", {"folds", "time", "leakage"}),
+        ("sound", {"folds", "newest"}),
+        ("no split", {"folds", "newest", "split", "leakage", "cold-start", "shift", "segments"}),
+        ("supplied without times", {"folds", "time", "newest", "leakage", "segments"}),
         ("folds", set()),
     ],
 )
 def test_a_section_with_nothing_to_show_is_left_out(kind, absent):
-    every = "alerts folds data time repeats split leakage cold-start shift reproduce"
+    every = (
+        "alerts folds data time newest repeats split leakage cold-start shift segments reproduce"
+    )
     shown = re.findall(r'<section id="([^"]+)"', render_report(sample(kind)))
 
     assert shown == [id for id in every.split() if id not in absent]

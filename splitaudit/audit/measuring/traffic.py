@@ -217,7 +217,7 @@ def _expected(counts: Array, cycle: int, pick: np.ufunc = np.minimum) -> Array:
     cycles = np.pad(counts, (0, -len(counts) % cycle), constant_values=np.nan).reshape(-1, cycle)
     live = np.flatnonzero(np.nansum(cycles, axis=1) > 0)
     padded = np.pad(cycles[live], ((NEIGHBOURS, NEIGHBOURS), (0, 0)), constant_values=np.nan)
-    usual = _median(sliding_window_view(padded, NEIGHBOURS, axis=0))
+    usual = median(sliding_window_view(padded, NEIGHBOURS, axis=0))
     index = np.arange(len(cycles))
     before = usual[np.searchsorted(live, index, side="left")]
     after = usual[np.searchsorted(live, index, side="right") + NEIGHBOURS]
@@ -225,7 +225,7 @@ def _expected(counts: Array, cycle: int, pick: np.ufunc = np.minimum) -> Array:
     return np.nan_to_num(both).ravel()[: len(counts)]
 
 
-def _median(windows: Array) -> Array:
+def median(windows: Array) -> Array:
     """The median along the last axis, without missing values. NumPy's own warns if all are."""
     ordered, known = np.sort(windows), np.count_nonzero(~np.isnan(windows), axis=-1, keepdims=True)
     middle = [np.take_along_axis(ordered, at, -1) for at in ((known - 1) // 2, known // 2)]

@@ -21,6 +21,7 @@ from splitaudit.render.report.split import (
     shift_section,
     split_section,
 )
+from splitaudit.render.report.traffic import figures_anchor, newest_section, segments_section
 from splitaudit.render.text import printable
 from splitaudit.results import SEVERITY, Audit, CheckResult, Problem, Status, worst_of
 
@@ -68,11 +69,13 @@ def render_report(audit: Audit) -> str:
         features_section(audit, index),
         data_section(audit, axis, index),
         time_section(audit, axis, index),
+        newest_section(audit, index),
         repeats_section(audit, index),
         split_section(audit, axis, index),
         leakage_section(axis, index),
         cold_start_section(axis, index),
         shift_section(index),
+        segments_section(audit),
     ]
     sections = [section for section in wanted if section]
     anchors = {getattr(part, "id", "") for one in sections for part in (one, *one.blocks)}
@@ -133,6 +136,7 @@ def _alert_card(
     places = [
         f"evidence-{anchor(lead.name)}",
         f"folds-{lead.id}",
+        figures_anchor(lead),
         f"chart-{lead.id}",
         *(chart for chart, ids in _CHARTS.items() if lead.id in ids),
         _SECTIONS.get(family, family.replace(" ", "-")),

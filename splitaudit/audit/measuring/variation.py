@@ -1,0 +1,158 @@
+"""Counts of a column's values by period, and whether a period is beyond the log's own variation.
+
+A value's share is unusual only if the difference is both large and rare. Large is a factor in its
+odds, so that a huge log raises nothing for a trifle. Rare is four standard deviations of the
+log's own periods, and never fewer than those of sampling, so that a small log raises no noise.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from splitaudit.data.arrays import Array, Mask
+from splitaudit.data.events import Events
+from splitaudit.data.log import Log
+from splitaudit.data.schema import Role
+from splitaudit.data.shards import declaring
+
+DEVIATIONS = 4
+FACTOR = 2
+FEWEST_PERIODS = 4
+MISSING, RARE = "(missing)", "(rare values)"
+FEWEST_USERS = 5  # A value that fewer users have may identify them.
+_MOST_VALUES = 1000
+_SAMPLED_EVENTS = 100_000
+
+Periods = Callable[[Events], tuple[Events, Array]]
+"""Chooses the events to count, and gives the number of each one's period."""
+
+
+class PeriodCounts(NamedTuple):
+    """`counts` has a row for each `value` and `period` with its `events`.
+
+    `users` has, for each value, a lower bound on the users who have it.
+    """
+
+    counts: pl.DataFrame
+    users: dict[str, int]
+
+    @staticmethod
+    def of(counts: Sequence[pl.DataFrame], users: Sequence[pl.DataFrame]) -> "PeriodCounts":
+        """From the parts that `count_rows` and `count_users` give."""
+        each = pl.concat(users).group_by("value").sum()
+        return PeriodCounts(pl.concat(counts), dict(each.iter_rows()))
+
+    def table(self, values: Sequence[str], periods: int = 1) -> Array:
+        """The events by period and value. The last value stands for all that are not listed."""
+        table = np.zeros((periods, len(values)), np.int64)
+        places = dict(zip(values, range(len(values)), strict=True))
+        value, period, events = self.counts.select("value", "period", "events")
+        at = value.replace_strict(places, default=len(values) - 1, return_dtype=pl.Int64)
+        np.add.at(table, (period.to_numpy(), at.to_numpy()), events.to_numpy())
+        return table
+
+
+def categories(log: Log) -> dict[str, str]:
+    """The columns of event types and of segments: each one's name, and the key that reads it."""
+    schema = log.dataset.schema
+    types = {schema.roles[Role.EVENT]: Role.EVENT} if Role.EVENT in schema.roles else {}
+    return types | {name: name for name in schema.segments if name not in types}
+
+
+def count_values(log: Log, key: str, periods: Periods | None = None) -> PeriodCounts:
+    """Counts a column's values in one pass: in the `periods`, or else all as period 0."""
+    step = log.size.events // _SAMPLED_EVENTS + 1 | 1  # Odd, since rows may alternate.
+
+    def count(events: Events) -> tuple[list[pl.DataFrame], list[pl.DataFrame]]:
+        events, period = periods(events) if periods else (events, None)
+        cells = events.column(key)
+        # Counting distinct users is slow, and a sample of the rows shows that a value is common.
+        at = np.flatnonzero(events.row % step == 0)
+        sample = events.take(at)
+        users = sample.column(Role.REAL_USER)
+        return [count_rows(cells, period)], [count_users(cells.gather(at), users)]
+
+    with declaring([key]):
+        return PeriodCounts.of(*log.summarise(count))
+
+
+def count_rows(cells: pl.Series, period: Array | None = None) -> pl.DataFrame:
+    """The `events` of each `value` and `period`."""
+    rows = pl.DataFrame({"value": cells} | ({} if period is None else {"period": period}))
+    counts = rows.group_by(rows.columns).agg(events=pl.len().cast(pl.Int64))
+    counts = counts.with_columns(period=0) if period is None else counts
+    return counts.with_columns(as_text(counts["value"]))
+
+
+def count_users(cells: pl.Series, users: pl.Series) -> pl.DataFrame:
+    """The distinct `users` of each `value`."""
+    pairs = pl.DataFrame({"value": cells, "users": users}).group_by("value").n_unique()
+    return pairs.with_columns(as_text(pairs["value"]))
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    """Values as text that is the same in any format of file: 1.0 is 1, and True is true."""
+    if isinstance(cells.dtype, pl.List | pl.Array):
+        cells = cells.cast(pl.List(pl.String)).list.join(", ")
+    text = cells.cast(pl.String).str.replace(r"^(-?\d+)\.0+$", "$1")
+    flags = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
+    return text.replace(flags).fill_null(MISSING)
+
+
+def common_values(*counted: PeriodCounts, private: bool = True) -> list[str]:
+    """The values to judge and name, the most widely used first, and then `RARE` for the others."""
+    users: dict[str, int] = {}
+    for one in counted:
+        users |= {value: max(count, users.get(value, 0)) for value, count in one.users.items()}
+    if private:
+        common = {value for value, count in users.items() if count >= FEWEST_USERS}
+    else:
+        common = {value for one in counted for value in one.counts["value"].unique()}
+    ranked = sorted(common - {RARE}, key=lambda value: (-users.get(value, 0), value))
+    return [*ranked[:_MOST_VALUES], RARE]
+
+
+def shares_of(counts: Array) -> Array:
+    """Counts as shares of their sum along the last axis; NaN where that is 0."""
+    totals = counts.sum(axis=-1, keepdims=True)
+    return np.asarray(counts / np.where(totals > 0, totals, np.nan))
+
+
+def is_large(shares: Array, usual: Array, factor: float = FACTOR) -> Mask:
+    """Marks the shares whose odds are over `factor` times, or under that part of, the usual."""
+    own, other = shares * (1 - usual), usual * (1 - shares)
+    return np.asarray((own > factor * other) | (other > factor * own))
+
+
+def standard_errors(shares: Array, usual: Array, cases: Array | float) -> Array:
+    """Differences between shares, in standard errors of a sample of so many cases (Cohen's h)."""
+    return np.asarray(2 * (np.arcsin(shares**0.5) - np.arcsin(usual**0.5)) * np.sqrt(cases))
+
+
+def ordinary_range(history: Array) -> tuple[Array, Array]:
+    """The least and the most that a difference can be without being rare, in standard errors.
+
+    `history` has a row of such differences for each earlier period. Its quantiles are robust to a
+    fault in a fifth of them, and each side has its own, since growth and decay are one-sided.
+    """
+    quantiles = np.zeros((3, *history.shape[1:]))
+    if len(history) >= FEWEST_PERIODS:
+        quantiles = np.quantile(history, [0.2, 0.5, 0.8], axis=0)
+    low, middle, high = quantiles
+    # The 80th percentile of a normal distribution is 0.84 standard deviations above its median.
+    below, above = (DEVIATIONS * np.maximum(gap / 0.84, 1) for gap in (middle - low, high - middle))
+    return np.minimum(middle, 0) - below, np.maximum(middle, 0) + above
+
+
+def is_rare(differences: Array, history: Array) -> Mask:
+    """Marks the differences outside the `ordinary_range` of the history."""
+    low, high = ordinary_range(history)
+    return np.asarray((differences < low) | (differences > high))
+
+
+def misplaced(shares: Array, usual: Array, unusual: Mask) -> Array:
+    """The share of traffic that the unusual values lack or have too much, whichever is more."""
+    excess = np.where(unusual, shares - usual, 0)
+    return np.asarray(np.maximum(excess.clip(0).sum(axis=-1), (-excess).clip(0).sum(axis=-1)))
