@@ -93,8 +93,9 @@ def _figures(feature: Feature, departure: Departure) -> str:
         test, train = feature.missing_test or 0, feature.missing_train
         return f"{percent(test)} of its rows lack a value, against {percent(train)} in train"
     if departure.kind == "unit":
-        factor = float(f"{10 ** min(abs(test), 30):.2g}")
-        return f"its values are about {factor:,.0f} times {'larger' if test > 0 else 'smaller'}"
+        power = abs(test)
+        factor = f"{float(f'{10**power:.2g}'):,.0f}" if power < 13 else f"10^{power:.0f}"
+        return f"its values are about {factor} times {'larger' if test > 0 else 'smaller'}"
     what = "are above one level"
     if departure.kind == "constant":
         test, train, what = 1 - test, 1 - train, "are one and the same"

@@ -16,7 +16,7 @@ from splitaudit.data.arrays import Array, Mask
 from splitaudit.data.events import Events
 from splitaudit.data.hashing import random_keys
 from splitaudit.data.log import Log
-from splitaudit.data.shards import declaring
+from splitaudit.data.shards import Workers, declaring
 from splitaudit.results import SAMPLED_ROWS, Feature, FeatureKind
 
 _BATCH = 64  # Features in one pass, so that memory does not grow with their number.
@@ -47,20 +47,31 @@ def measure_features(train: Log, test: Log | None = None) -> Iterator[MeasuredFe
         rows.filter(compared), sides[-1].size.events / max(train.size.events, 1)
     )
     labels = _SampledLabels(positive, weights, is_test, rows["half"].to_numpy())
+
+    def measure(sides: Sequence[_SampledColumn]) -> MeasuredFeature:
+        kind, values = _as_numbers(pl.concat([side.cells for side in sides]))
+        drift = stretches.drift(values[compared], kind == "category") if stretches else None
+        record = Feature(
+            name=sides[0].cells.name,
+            kind=kind,
+            drift=drift.distance if drift else None,
+            missing_train=sides[0].missing,
+            missing_test=sides[1].missing if sides[1:] else None,
+            **labels.figures(values, kind == "category"),
+        )
+        return MeasuredFeature(record, drift)
+
+    workers = Workers(pl.thread_pool_size())
     for start in range(0, len(names), _BATCH):
-        batch = names[start : start + _BATCH]
-        frames, missing = zip(*(sample.read(batch) for sample in samples), strict=True)
-        for name, *shares in zip(batch, *missing, strict=True):
-            kind, values = _as_numbers(pl.concat([frame[name] for frame in frames]))
-            drift = stretches.drift(values[compared], kind == "category") if stretches else None
-            record = Feature(
-                name=name,
-                kind=kind,
-                drift=drift.distance if drift else None,
-                **dict(zip(("missing_train", "missing_test"), shares, strict=False)),
-                **labels.figures(values, kind == "category"),
-            )
-            yield MeasuredFeature(record, drift)
+        columns = (sample.read(names[start : start + _BATCH]) for sample in samples)
+        yield from workers.map(measure, zip(*columns, strict=True))
+
+
+class _SampledColumn(NamedTuple):
+    """A feature's cells in the sampled rows, and the share of all rows in which it is missing."""
+
+    cells: pl.Series
+    missing: float
 
 
 class _RowSample:
@@ -78,19 +89,21 @@ class _RowSample:
         self._order = rows.select(pl.arg_sort_by("time", "row")).to_series()
         self.rows = rows[self._order]
 
-    def read(self, names: Sequence[str]) -> tuple[pl.DataFrame, list[float]]:
-        """These features in the sampled rows, and the share of all rows that lack each."""
+    def read(self, names: Sequence[str]) -> list[_SampledColumn]:
+        """These features, in one pass."""
         shares = self._shares
 
-        def read(events: Events) -> tuple[pl.DataFrame, Array]:
+        def read(events: Events) -> list[tuple[pl.Series, int]]:
             sampled = _sampled(shares, events)[0]
-            missing = [events.count_in(name, _is_missing) for name in names]
-            return pl.DataFrame([sampled.column(name) for name in names]), np.array(missing)
+            return [(sampled.column(name), events.count_in(name, _is_missing)) for name in names]
 
         with declaring(names):
-            frames, missing = zip(*self._log.each(read), strict=True)
+            by_name = zip(*self._log.each(read), strict=True)
         total = max(self._log.size.events, 1)
-        return pl.concat(frames)[self._order], (np.sum(missing, axis=0) / total).tolist()
+        return [
+            _SampledColumn(pl.concat(cells, rechunk=True)[self._order], sum(missing) / total)
+            for cells, missing in (zip(*shards, strict=True) for shards in by_name)
+        ]
 
 
 def _sampled(shares: Sequence[float], events: Events) -> tuple[Events, Array]:
@@ -133,7 +146,7 @@ def _as_numbers(cells: pl.Series) -> tuple[FeatureKind, Array]:
         lists = cells.cast(pl.List(cells.dtype.inner)).list
         kind, cells = "list", lists.mean() if cells.dtype.inner.is_float() else lists.len()
     elif cells.dtype.is_temporal():
-        kind, cells = "date", cells.to_physical()
+        kind, cells = "number" if cells.dtype == pl.Duration else "date", cells.to_physical()
     elif not (cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null)):
         ranks = cells.rank("dense")
         counts = np.bincount(ranks.drop_nulls().to_numpy(), minlength=1)
