@@ -1,6 +1,5 @@
 """Some of one shard's events, each user's together and in order."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -122,11 +121,6 @@ class Events:
             f"The column '{name}' was not declared. "
             f'Declare it on the check that reads it: @check(columns=["{name}"]).'
         )
-
-    def count_in(self, name: str, test: Callable[[pl.Series], pl.Series]) -> int:
-        """How many events pass a test of their cell in a declared column, without gathering it."""
-        passes = test(self.shard[declared_key(name)])
-        return int(passes.to_numpy().take(self._stored("slot")).sum()) if passes.any() else 0
 
     def verbatim(self, name: str) -> pl.Series:
         """Each event's cell, as the file has it, in a column that a step or a study asked for."""

@@ -16,10 +16,11 @@ from splitaudit.data.arrays import Array, Mask
 from splitaudit.data.events import Events
 from splitaudit.data.hashing import random_keys
 from splitaudit.data.log import Log
-from splitaudit.data.shards import Workers, declaring
+from splitaudit.data.schema import declared_key
+from splitaudit.data.shards import Shard, Workers, declaring
 from splitaudit.results import SAMPLED_ROWS, Feature, FeatureKind
 
-_BATCH = 64  # Features in one pass, so that memory does not grow with their number.
+_BATCH = 20  # Features in one pass, so that memory does not grow with their number.
 _BINS = 10
 _PRIOR_ROWS = 20  # A category's label rate starts from so many rows at the overall rate.
 
@@ -32,107 +33,115 @@ class MeasuredFeature(NamedTuple):
 
 
 def measure_features(train: Log, test: Log | None = None) -> Iterator[MeasuredFeature]:
-    """Measures every feature of the schema. Without a test, `train` is a whole log."""
+    """Measures every feature in two subsets of one split. Without a test, `train` is a log."""
     names = train.dataset.schema.features
     if not names:
         return
-    sides = [train, test] if test and test.size.events else [train]
-    samples = [_RowSample(log) for log in sides]
-    rows = pl.concat(s.rows.with_columns(is_test=n == 1) for n, s in enumerate(samples))
+    logs = [train, test] if test and test.size.events else [train]
+    sides, totals = [_Side.of(log) for log in logs], [max(log.size.events, 1) for log in logs]
+    rows = pl.concat(train.shards.each(partial(_sampled_rows, sides)))
+    order = rows.select(pl.arg_sort_by("is_test", "time", "row")).to_series()
+    rows = rows[order]
     is_test, positive = rows["is_test"].to_numpy(), rows["positive"].to_numpy()
-    uniform, weights = rows["uniform"].to_numpy(), rows["weight"].to_numpy()
+    labels = _SampledLabels(positive, rows["weight"].to_numpy(), is_test, rows["half"].to_numpy())
     # A test of next items has only positives, whose features differ from other rows' by nature.
-    compared = np.where(is_test | ~positive[is_test].all(), uniform, positive)
-    stretches = Stretches.of(
-        rows.filter(compared), sides[-1].size.events / max(train.size.events, 1)
-    )
-    labels = _SampledLabels(positive, weights, is_test, rows["half"].to_numpy())
+    compared = np.where(is_test | ~positive[is_test].all(), rows["uniform"].to_numpy(), positive)
+    stretches = Stretches.of(rows.filter(compared), totals[-1] / totals[0])
 
-    def measure(sides: Sequence[_SampledColumn]) -> MeasuredFeature:
-        kind, values = _as_numbers(pl.concat([side.cells for side in sides]))
+    def measure(by_shard: Sequence[_SampledColumn]) -> MeasuredFeature:
+        cells = pl.concat([column.cells for column in by_shard], rechunk=True)[order]
+        missing = (sum(column.missing for column in by_shard) / np.array(totals)).tolist()
+        kind, values = _as_numbers(cells)
         drift = stretches.drift(values[compared], kind == "category") if stretches else None
         record = Feature(
-            name=sides[0].cells.name,
+            name=cells.name,
             kind=kind,
             drift=drift.distance if drift else None,
-            missing_train=sides[0].missing,
-            missing_test=sides[1].missing if sides[1:] else None,
+            missing_train=missing[0],
+            missing_test=missing[1] if missing[1:] else None,
             **labels.figures(values, kind == "category"),
         )
         return MeasuredFeature(record, drift)
 
     workers = Workers(pl.thread_pool_size())
     for start in range(0, len(names), _BATCH):
-        columns = (sample.read(names[start : start + _BATCH]) for sample in samples)
+        with declaring(batch := names[start : start + _BATCH]):
+            columns = list(train.shards.each(partial(_sampled_columns, sides, batch)))
         yield from workers.map(measure, zip(*columns, strict=True))
 
 
-class _SampledColumn(NamedTuple):
-    """A feature's cells in the sampled rows, and the share of all rows in which it is missing."""
+class _Side(NamedTuple):
+    """Train or the test, by the `name` of its selection, and the shares of it that are sampled.
 
-    cells: pl.Series
-    missing: float
-
-
-class _RowSample:
-    """About `SAMPLED_ROWS` of a log's rows, and as many of its positives, in order of time.
-
-    In `rows`, `uniform` marks those of the first kind, and `weight` is how many rows of the log
-    each stands for. The further positives keep the AUC of a rare label steady.
+    The sample has about `SAMPLED_ROWS` of all rows, and as many of the positives, which keep the
+    AUC of a rare label steady.
     """
 
-    def __init__(self, log: Log) -> None:
-        self._log = log
+    name: str | None
+    of_rows: float
+    of_positives: float
+
+    @staticmethod
+    def of(log: Log) -> "_Side":
         sizes = (log.size.events, log.positives or log.size.events)
-        self._shares = [SAMPLED_ROWS / max(size, SAMPLED_ROWS) for size in sizes]
-        rows = pl.concat(log.each(partial(_sampled_rows, self._shares)))
-        self._order = rows.select(pl.arg_sort_by("time", "row")).to_series()
-        self.rows = rows[self._order]
+        return _Side(log.name, *(SAMPLED_ROWS / max(size, SAMPLED_ROWS) for size in sizes))
 
-    def read(self, names: Sequence[str]) -> list[_SampledColumn]:
-        """These features, in one pass."""
-        shares = self._shares
-
-        def read(events: Events) -> list[tuple[pl.Series, int]]:
-            sampled = _sampled(shares, events)[0]
-            return [(sampled.column(name), events.count_in(name, _is_missing)) for name in names]
-
-        with declaring(names):
-            by_name = zip(*self._log.each(read), strict=True)
-        total = max(self._log.size.events, 1)
-        return [
-            _SampledColumn(pl.concat(cells, rechunk=True)[self._order], sum(missing) / total)
-            for cells, missing in (zip(*shards, strict=True) for shards in by_name)
-        ]
+    def sample(self, shard: Shard) -> tuple[Events, Array]:
+        """A shard's sampled events, and the random number from 0 to 1 that chose each."""
+        events = Events.named(shard, self.name)
+        keys = random_keys(events.row, 0, "features") / 2**63
+        wanted = (keys <= self.of_rows) | (events.is_positive & (keys <= self.of_positives))
+        at = np.flatnonzero(wanted)
+        return events.take(at), keys.take(at)
 
 
-def _sampled(shares: Sequence[float], events: Events) -> tuple[Events, Array]:
-    """The sampled events and their random keys, given the shares of all rows and of positives."""
-    keys = random_keys(events.row, 0, "features")
-    limits = [min(int(share * 2**63), 2**63 - 1) for share in shares]
-    at = np.flatnonzero((keys <= limits[0]) | (events.is_positive & (keys <= limits[1])))
-    return events.take(at), keys.take(at)
+def _sampled_rows(sides: Sequence[_Side], shard: Shard) -> pl.DataFrame:
+    """A shard's sampled rows of train, and then those of the test.
+
+    `uniform` leaves out the further positives, `weight` is how many rows each stands for, and
+    `half` divides them at random.
+    """
+    frames = []
+    for number, side in enumerate(sides):
+        events, keys = side.sample(shard)
+        columns = {
+            "is_test": np.full(len(events), number == 1),
+            "time": events.time,
+            "row": events.row.astype(np.int64),
+            "user": events.spread(shard["user_key"]),
+            "item": events.item,
+            "positive": events.is_positive,
+            "uniform": keys <= side.of_rows,
+            "weight": 1 / np.where(events.is_positive, side.of_positives, side.of_rows),
+            "half": random_keys(events.row, 0, "halves") % 2 == 0,
+        }
+        frames.append(pl.DataFrame(columns))
+    return pl.concat(frames)
 
 
-def _sampled_rows(shares: Sequence[float], events: Events) -> pl.DataFrame:
-    """One shard's part of `_RowSample.rows`."""
-    sampled, keys = _sampled(shares, events)
-    columns = {
-        "time": sampled.time,
-        "row": sampled.row.astype(np.int64),
-        "user": sampled.spread(events.shard["user_key"]),
-        "item": sampled.item,
-        "positive": sampled.is_positive,
-        "uniform": keys <= min(int(shares[0] * 2**63), 2**63 - 1),
-        "weight": np.where(sampled.is_positive, 1 / shares[1], 1 / shares[0]),
-        "half": keys % 2 == 0,
-    }
-    return pl.DataFrame(columns)
+class _SampledColumn(NamedTuple):
+    """A feature's cells in the `_sampled_rows`, and how many of all rows of each side lack it."""
+
+    cells: pl.Series
+    missing: Array
 
 
-def _is_missing(cells: pl.Series) -> pl.Series:
-    """Which cells are null, NaN or infinite."""
-    return ~cells.is_finite().fill_null(False) if cells.dtype.is_float() else cells.is_null()
+def _sampled_columns(
+    sides: Sequence[_Side], names: Sequence[str], shard: Shard
+) -> list[_SampledColumn]:
+    """A shard's part of some features. Only the sampled cells are put in the events' order."""
+    slots = shard["slot"].take(np.concatenate([side.sample(shard)[0].at for side in sides]))
+    members = np.zeros((len(sides), len(shard[declared_key(names[0])])), dtype=bool)
+    for own, side in zip(members, sides, strict=True):
+        own[shard["slot"][Events.named(shard, side.name).mask]] = True
+    columns = []
+    for name in names:
+        cells = shard[declared_key(name)]
+        is_float = cells.dtype.is_float()
+        missing = ~np.isfinite(cells.to_numpy()) if is_float else cells.is_null().to_numpy()
+        counts = np.array([np.count_nonzero(own & missing) for own in members])
+        columns.append(_SampledColumn(cells.gather(slots).alias(name), counts))
+    return columns
 
 
 def _as_numbers(cells: pl.Series) -> tuple[FeatureKind, Array]:
