@@ -1,4 +1,4 @@
-"""`demo`: the demo data with planted faults, a config that leaks, and one that mends it."""
+"""`demo`: the demo data with planted faults, and configs to audit and to mend it."""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from splitaudit.api.demo_impressions import faulty_impressions
 from splitaudit.api.report import report
 from splitaudit.exporting.output import OutputError, write_together
 from splitaudit.pipeline.report import Report
@@ -20,6 +21,8 @@ _EVENTS = {"view": 0.8, "addtocart": 0.13, "purchase": 0.07}
 _DAY_OF_EVENT = (pl.col("timestamp") - START) // DAY
 
 LOG, LEAKY, MENDED = "log.csv", "leaky.yaml", "mended.yaml"
+IMPRESSIONS = "impressions"
+"""The name of the table with labels and features, and of the folder of its report."""
 
 _CONFIGS = {
     LEAKY: """\
@@ -41,12 +44,13 @@ split:
 }
 
 
-def demo(folder: Path, command: str | None = None) -> tuple[Report, list[Path]]:
-    """Write the demo's log, configs and report, and return the report and all their paths.
+def demo(folder: Path, command: str | None = None) -> tuple[Report, Report, list[Path]]:
+    """Write the demo's files, and return the reports on its log and impressions, and all paths.
 
     A file of the user's with the same name is never replaced.
     """
-    texts = {LOG: faulty_log().write_csv(), **_CONFIGS}
+    table = f"{IMPRESSIONS}.csv"
+    texts = {LOG: faulty_log().write_csv(), **_CONFIGS, table: faulty_impressions().write_csv()}
     files = {folder / name: text.encode() for name, text in texts.items()}
     for path, content in files.items():
         if path.is_file() and (path.stat().st_size != len(content) or path.read_bytes() != content):
@@ -55,7 +59,8 @@ def demo(folder: Path, command: str | None = None) -> tuple[Report, list[Path]]:
             )
     written = write_together(files)
     result = report(folder / LOG, folder / LEAKY, command=command)
-    return result, written + result.save(folder)
+    clicks = report(folder / table, {"extends": "ctr"}, command=command)
+    return result, clicks, written + result.save(folder) + clicks.save(folder / IMPRESSIONS)
 
 
 def sound_log(users: int = 4000, seed: int = 0) -> pl.DataFrame:

@@ -254,15 +254,18 @@ def explain(
 @app.command()
 @command("quiet")
 def demo(flags: Flags, out: Out = Path("splitaudit-demo")) -> Printout:
-    """Generate a small log with planted faults, and report on it."""
-    from splitaudit.api.demo import LOG, MENDED, demo
-    from splitaudit.render.terminal import gate_lines
+    """Generate a small log and impressions with planted faults, and report on them."""
+    from splitaudit.api.demo import IMPRESSIONS, LOG, MENDED, demo
+    from splitaudit.render.terminal import failure_lines, gate_lines
 
-    result, written = demo(out, "splitaudit demo")
+    result, clicks, written = demo(out, "splitaudit demo")
     mend = shlex.join(["splitaudit", "report", str(out / LOG), "--config", str(out / MENDED)])
     invitation = f"These faults were planted. Open {out / result.html_name}, then see them mended:"
     ending = map(printable, ["", invitation, f"  {mend}"])
-    return Printout([*gate_lines(result.gate()), *written_lines(written), *ending])
+    page = out / IMPRESSIONS / clicks.html_name
+    second = printable(f"Impressions with features that know the future, in {page}:")
+    reports = [*gate_lines(result.gate()), second, *failure_lines(clicks.gate("warning")), ""]
+    return Printout([*reports, *written_lines(written), *ending])
 
 
 @app.command()

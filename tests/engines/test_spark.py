@@ -27,6 +27,8 @@ from tests.engines.declared import (
     wide_log,
 )
 from tests.logs import study
+from tests.measuring.test_features import TABLE as IMPRESSIONS
+from tests.measuring.test_features import measured
 
 pytestmark = pytest.mark.extras
 
@@ -287,3 +289,10 @@ def test_a_pass_is_sent_only_the_columns_that_it_declared(spark, tmp_path, monke
 def test_baskets_are_the_same_as_in_memory(spark, parts):
     one, other = (Audits(parts, e, {"": IN_BASKETS})[""] for e in (Local(), on_spark(spark)))
     assert one == other
+
+
+def test_features_are_measured_as_in_memory(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr("splitaudit.audit.measuring.features.SAMPLED_ROWS", 900)
+    IMPRESSIONS.write_parquet(path := tmp_path / "impressions.parquet")
+
+    assert measured(on_spark(spark, shard_events=1500), path) == measured(Local(), path)

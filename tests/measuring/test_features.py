@@ -85,8 +85,8 @@ def test_a_log_without_a_split_or_labels_has_what_can_be_measured():
     assert (feature.missing_train, feature.auc_train, feature.drift) == (0.5, None, None)
 
 
-def measured(engine):
-    [split] = study(TABLE, engine=engine, split=SPLIT).splits()
+def measured(engine, data=TABLE):
+    [split] = study(data, engine=engine, split=SPLIT).splits()
     found = measure_features(split.train, split.target("test"))
     return [(record, drift.departure.excess) for record, drift in found]
 
