@@ -11,6 +11,7 @@ from itertools import accumulate
 
 import polars as pl
 
+from splitaudit.data.schema import Padding
 from splitaudit.errors import InputError
 from splitaudit.reading.formats.spark import SparkRows
 from splitaudit.reading.nested.detection import (
@@ -45,37 +46,38 @@ def unnested(
     tables = [as_impressions(table, number, options) for number, table in enumerate(tables)]
     tables = [_with_fields_as_columns(table, options) for table in tables]
     tables = _as_their_siblings(tables)
+    group_of = [number for number, group in enumerate(groups) for _ in group]
+    if found := _find_lists(tables, group_of, options, copies):
+        notes = _number_rows(tables, found, group_of)
+        paddings = _set_padding(tables, found, group_of)
+        notes += [f"{p.id} pads the lists: {p.cells:,} cells are no events." for p in paddings]
+        padding = max(paddings, key=lambda own: own.as_item, default=None)
+        for n, own in found.items():
+            table = _as_events(tables[n], own, options, copies)
+            tables[n] = replace(table, padding=padding, notes=(*table.notes, *notes))
+    each = iter(tables)
+    return [[next(each) for _ in group] for group in groups]
+
+
+def _find_lists(
+    tables: Sequence[RawTable], group_of: Sequence[int], options: DataOptions, copies: bool
+) -> dict[int, ListColumns]:
+    """The list columns of the tables that have any, by the table's index."""
+    groups = len(set(group_of))
     # A test file may have one item in every list, so any file can show that a column holds lists.
-    shown = {t.columns: t for t in tables[::-1]}.values() if len(groups) == 1 else tables[:100]
+    shown = {t.columns: t for t in tables[::-1]}.values() if groups == 1 else tables[:100]
     listed = {c for t in shown for c in item_columns(t, options) if holds_lists(t, c)}
     found = {n: own for n, t in enumerate(tables) if (own := list_columns(t, listed, options))}
-    group_of = [number for number, group in enumerate(groups) for _ in group]
     # In a log, or in only some subsets, a list beside an item is no input: perhaps its candidates.
     with_histories = {group_of[n] for n, own in found.items() if own.target}
-    if len(with_histories) < max(len(groups) - copies, 2):
+    if len(with_histories) < max(groups - copies, 2):
         found = {n: own for n, own in found.items() if not is_event(tables[n], own, options)}
-        if len(groups) == 1 and (named := [own.name for own in found.values() if own.target]):
+        if groups == 1 and (named := [own.name for own in found.values() if own.target]):
             raise InputError(
                 f"{named[0]} is one file of a split, with a history in each row. "
                 "Name the folder that holds its train and test files."
             )
-    if found:
-        notes = _number_rows(tables, found, group_of)
-        subsets: dict[int, list[tuple[RawTable, ListColumns]]] = {}
-        for n, own in found.items():
-            subsets.setdefault(group_of[n], []).append((tables[n], own))
-        readers = [partial(_all_lists, own) for own in subsets.values()]
-        rules, paddings = find_padding(readers, len(found))
-        rule_of = dict(zip(subsets, rules, strict=True))
-        notes += [f"{p.id} pads the lists: {p.cells:,} cells are no events." for p in paddings]
-        padding = max(paddings, key=lambda own: own.as_item, default=None)
-        for n, own in found.items():
-            table = _as_events(
-                tables[n], replace(own, padding=rule_of[group_of[n]]), options, copies
-            )
-            tables[n] = replace(table, padding=padding, notes=(*table.notes, *notes))
-    each = iter(tables)
-    return [[next(each) for _ in group] for group in groups]
+    return found
 
 
 def _with_fields_as_columns(table: RawTable, options: DataOptions) -> RawTable:
@@ -168,6 +170,21 @@ def _first_users(lists: Sequence[int]) -> tuple[list[int], str]:
     return [0, *accumulate(lists[:-1])], note
 
 
+def _set_padding(
+    tables: Sequence[RawTable], found: dict[int, ListColumns], group_of: Sequence[int]
+) -> Sequence[Padding]:
+    """Gives each table the padding rule of its subset, and returns what the rules leave out."""
+    subsets: dict[int, list[tuple[RawTable, ListColumns]]] = {}
+    for n, own in found.items():
+        subsets.setdefault(group_of[n], []).append((tables[n], own))
+    readers = [partial(_all_lists, own) for own in subsets.values()]
+    rules, paddings = find_padding(readers, len(found))
+    rule_of = dict(zip(subsets, rules, strict=True))
+    for n, own in found.items():
+        found[n] = replace(own, padding=rule_of[group_of[n]])
+    return paddings
+
+
 def _all_lists(tables: Sequence[tuple[RawTable, ListColumns]]) -> Iterator[pl.DataFrame]:
     """Reads the lists of these tables in the form that `find_padding` takes."""
     for table, own in tables:
@@ -177,27 +194,11 @@ def _all_lists(tables: Sequence[tuple[RawTable, ListColumns]]) -> Iterator[pl.Da
 
 def _as_events(table: RawTable, own: ListColumns, options: DataOptions, copies: bool) -> RawTable:
     """The table with a row for each item or target, and the roles that its lists have."""
-    roles = {"item": own.target or own.items}
     table = replace(table, read_first=partial(_first_lists, table.read_first or table.read))
-    events = table.wrapped(own.events)
-    first = events.first_rows([roles["item"], *own.parallel])
-    for role in PARALLEL_ROLES:
-        named = candidates(role, own.parallel) or named_for(role, own.parallel)
-        if role == "time" and not named:
-            named = [c for c in own.parallel if looks_like_times(first[c])]
-        roles |= {role: named[0]} if len(named) == 1 else {}
-    # A session's own time must not be taken for that of its events.
-    rivals = {
-        column: f"{column} (of the row)"
-        for role, best in roles.items()
-        for column in table.columns
-        if column != best and column not in own.parallel and column != own.items
-        if role != "item"
-        and candidates(role, [column])
-        and column != given_column(table, role, options)
-    }
-    if own.target and given_column(table, "item", options) == own.items:  # It is to name the item.
-        rivals |= {own.items: f"{own.items} (history)", own.target: own.items}
+    item = own.target or own.items
+    first = table.wrapped(own.events).first_rows([item, *own.parallel])
+    parallel = _parallel_roles(own.parallel, first)
+    roles, names = {"item": item, **parallel}, _new_names(table, own, [*parallel], options)
     used = {
         BASKET if own.baskets else None,
         own.length if own.padding and own.padding.by_length else None,
@@ -211,13 +212,41 @@ def _as_events(table: RawTable, own: ListColumns, options: DataOptions, copies: 
     if own.target:
         what = "the input of its target"
     return replace(
-        table.wrapped(partial(_renamed, rivals, own)),
-        columns=tuple(rivals.get(column, column) for column in columns),
+        table.wrapped(partial(_renamed, names, own)),
+        columns=tuple(names.get(column, column) for column in columns),
         rows=table.rows * len(first) // max(len(table.first_rows([own.items])), 1),
         usual={**table.usual, **{role: columns.index(c) + 1 for role, c in roles.items()}},
-        history=rivals.get(own.items, own.items) if own.target else None,
+        history=names.get(own.items, own.items) if own.target else None,
         notes=(*table.notes, f"In each row, {own.items!r} is {what}."),
     )
+
+
+def _parallel_roles(columns: Sequence[str], first: pl.DataFrame) -> dict[str, str]:
+    """The roles of the lists beside the items, by their names or, for times, their first cells."""
+    roles = {}
+    for role in PARALLEL_ROLES:
+        named = candidates(role, columns) or named_for(role, columns)
+        if role == "time" and not named:
+            named = [column for column in columns if looks_like_times(first[column])]
+        if len(named) == 1:
+            roles[role] = named[0]
+    return roles
+
+
+def _new_names(
+    table: RawTable, own: ListColumns, roles: Sequence[str], options: DataOptions
+) -> dict[str, str]:
+    """Renames the columns that would take the lists' `roles`, as a session's own time would."""
+    singles = [c for c in table.columns if c != own.items and c not in own.parallel]
+    names = {
+        column: f"{column} (of the row)"
+        for role in roles
+        for column in singles
+        if candidates(role, [column]) and column != given_column(table, role, options)
+    }
+    if own.target and given_column(table, "item", options) == own.items:  # It is to name the item.
+        names |= {own.items: f"{own.items} (history)", own.target: own.items}
+    return names
 
 
 def _first_lists(read: Reader, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
