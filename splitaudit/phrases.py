@@ -48,6 +48,16 @@ def listing(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
+def all_counted(**counts: int | None) -> list[str]:
+    """Each count that is known, with the noun that is its keyword."""
+    return [counted(count, noun) for noun, count in counts.items() if count is not None]
+
+
+def grouped(count: int | None) -> str:
+    """A count with its thousands divided, or a dash for None."""
+    return "–" if count is None else f"{count:,}"
+
+
 def fixed(value: float | None, decimals: int = 4) -> str:
     """A number with fixed decimals and a true minus sign, or a dash for None."""
     return "–" if value is None else f"{value:z.{decimals}f}".replace("-", "−")

@@ -1,6 +1,6 @@
 """What an audit found: values that JSON can hold without loss. `Audit` is `alerts.json`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import date
 from operator import not_
 from typing import Annotated, Any, ClassVar, Literal
@@ -86,8 +86,8 @@ class Stats(Record):
     """
 
     events: int
-    users: int
-    items: int
+    users: int | None
+    items: int | None
     positives: int | None = None
     density: Figure | None = None
     user_gini: Figure | None = None
@@ -240,15 +240,31 @@ class Size(Record):
     items: int
 
 
+class PartialSize(Record):
+    """The size of a table that has no column for its users, or none for its items."""
+
+    events: int
+    users: int | None
+    items: int | None
+
+
 class LedgerEntry(Record):
     """One step from the files to the subsets. `lost` counts the events left out, by reason."""
 
     step: str
     description: str
     fold: int | None = None
-    before: Size
-    after: Size
+    before: Size | PartialSize
+    after: Size | PartialSize
     lost: dict[str, int]
+
+    def without(self, roles: Collection[str]) -> "LedgerEntry":
+        """The entry with no count of the `user` or the `item`, if these are among the roles."""
+        unknown = {f"{role}s": None for role in roles}
+        sizes = {
+            key: PartialSize(**dict(getattr(self, key)) | unknown) for key in ("before", "after")
+        }
+        return self.model_copy(update=sizes) if roles else self
 
 
 class SampledUser(Record):

@@ -169,7 +169,7 @@ def _manifest(
         history=export.history,
         config=pipeline.recipe,
         inputs=list(dataset.files),
-        ledger=list(pipeline.prepared.ledger),
+        ledger=[entry.without(dataset.schema.absent_ids) for entry in pipeline.prepared.ledger],
         core=[
             (step.users, step.items) for step in pipeline.prepared.steps if isinstance(step, Core)
         ],

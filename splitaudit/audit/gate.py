@@ -190,7 +190,7 @@ def why_unrelated(old: Audit, new: Audit) -> str | None:
         (before.users, after.users),
         (before.items, after.items),
     ]
-    alike = all(max(pair) <= (1 + drift) * min(pair) for pair in sizes)
+    alike = all(max(a, b) <= (1 + drift) * min(a, b) for a, b in sizes if a and b)
     return None if alike else "their sizes are too far apart"
 
 

@@ -102,6 +102,11 @@ class Schema:
         return Role.ITEM in self.roles
 
     @property
+    def absent_ids(self) -> list[Role]:
+        """Those of user and item that have no column, of which no output may tell anything."""
+        return [role for role in (Role.USER, Role.ITEM) if role not in self.roles]
+
+    @property
     def has_baskets(self) -> bool:
         """Whether events are grouped in baskets, each of which is one step of its user."""
         return Role.BASKET in self.roles

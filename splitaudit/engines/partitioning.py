@@ -59,7 +59,7 @@ class BatchSummary(NamedTuple):
 def usable_rows(
     batch: pl.DataFrame, first_row: int, clock: Clock, schema: Schema
 ) -> tuple[pl.DataFrame, BatchSummary]:
-    """The rows that have a user, item and time, numbered from `first_row`, and their summary."""
+    """The rows that lack no user, item, time or label, numbered from `first_row`; and a summary."""
     end = first_row + len(batch)
     rows = np.arange(first_row, end, dtype=np.uint32 if end < 2**32 else np.int64)
     batch = batch.with_columns(row=rows)
@@ -71,7 +71,7 @@ def usable_rows(
         batch = batch.with_columns(item=pl.lit(0, pl.Int64))
     unusable: dict[str, int] = {}
     examples: list[int] = []
-    for name in REQUIRED:
+    for name in (*REQUIRED, *[Role.LABEL] * schema.has_labels):
         if count := batch[name].null_count():
             unusable[str(name)] = count
             examples += batch["row"].filter(batch[name].is_null()).head(5).to_list()

@@ -165,7 +165,7 @@ def _manifest_entry(
         subsets=subsets,
         intent=split.intent,
         selections=dict(split.selections),
-        ledger=split.ledger,
+        ledger=split.ledger.without(split.train.dataset.schema.absent_ids),
     )
 
 

@@ -1,6 +1,6 @@
 """Measures a log and its split, judges the findings and gathers them in an `Audit`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import TypeVar
@@ -119,7 +119,8 @@ class Auditor:
             ]
         checks += self._judge_negatives(pipeline, last.split if last else None)
         features = last.holdouts["test"].features if last else measure_features(prepared.log)
-        alias = _Aliases(config.report.show_ids)
+        absent = pipeline.source.schema.absent_ids
+        alias = _Aliases(config.report.show_ids, absent)
         audit = Audit(
             checks=[c.model_copy(update={"examples": [*map(alias, c.examples)]}) for c in checks],
             reach=Reach.of(checks, pipeline.source.unread_files, pipeline.source.unread_columns),
@@ -129,7 +130,7 @@ class Auditor:
             folds=folds,
             segments=last.mix.records() if last else [],
             newest=figures,
-            ledger=ledger,
+            ledger=[entry.without(absent) for entry in ledger],
             features=[feature.record for feature in features],
             config={k: v for k, v in pipeline.resolved.items() if k not in OTHER_COMMANDS},
             notes=list(pipeline.source.notes),
@@ -276,22 +277,25 @@ class _ExaminedSplit:
         return Fold(fold=number, verdict=verdict_of(self.results), cuts=self.cuts, stats=brief)
 
     def info(self, alias: "_Aliases", seed: int) -> SplitInfo:
+        has_users = self.split.train.dataset.schema.has_users
         return SplitInfo(
             strategy=self.split.intent.strategy,
             description=self.split.intent.description,
             cuts=self.cuts,
-            sample=[alias(user) for user in sample_users(self.split, seed)],
+            sample=[*map(alias, sample_users(self.split, seed))] if has_users else [],
         )
 
 
 class _Aliases:
     """Replaces ids with "user 1", "user 2" in order of mention, unless they are to be shown."""
 
-    def __init__(self, show_ids: bool) -> None:
-        self._show_ids = show_ids
+    def __init__(self, show_ids: bool, absent: Collection[str]) -> None:
+        self._show_ids, self._absent = show_ids, absent
         self._numbers: dict[str, int] = {}
 
     def __call__(self, record: Named) -> Named:
+        if self._absent and isinstance(record, Example):
+            record = record.model_copy(update=dict.fromkeys(self._absent))
         if self._show_ids or record.user is None:
             return record
         number = self._numbers.setdefault(record.user, len(self._numbers) + 1)

@@ -103,16 +103,24 @@ def open_source(
     *,
     everything: bool = False,
     columns: Sequence[str] = (),
+    features: bool = True,
 ) -> Source:
     """Opens the log, or the supplied split in `files` or in the folder `data`.
 
     It will read the columns that the configs' steps and checks need, and a study's own `columns`.
     With `everything` it is for an export, which runs no check and needs all columns.
+    A study whose models see no `features` spares itself reading and checking them.
     """
     options = configs[0].data
     of_steps = sorted({c for config in configs for step in config.preprocess for c in step.columns})
     own, columns = columns, sorted({*columns, *of_steps})
-    declared = [] if everything else _columns_of_checks(configs, is_supplied=True)
+
+    def of_checks(is_supplied: bool) -> list[str]:
+        return (
+            [] if everything else [FEATURES] * features + _columns_of_checks(configs, is_supplied)
+        )
+
+    declared = of_checks(is_supplied=True)
     source: Source
     data, split = (not files and log_and_split(data)) or (data, files)
     if split and data is not None:
@@ -132,7 +140,7 @@ def open_source(
             options,
             as_log=any(map(_asks_for_a_log, configs)),
             columns=columns,
-            declared=lambda split: declared and _columns_of_checks(configs, is_supplied=split),
+            declared=of_checks,
             everything=everything,
         ).with_cautions(*joined)
     for config in configs:
@@ -203,9 +211,9 @@ def _asks_for_a_log(config: Config) -> bool:
     return not isinstance(config.split, Supplied) and bool(config.split or config.preprocess)
 
 
-def _columns_of_checks(configs: Sequence[Config], *, is_supplied: bool) -> list[str]:
+def _columns_of_checks(configs: Sequence[Config], is_supplied: bool) -> list[str]:
     """The columns of the checks that will run: those that are on, and have something to check."""
-    return [FEATURES] + [
+    return [
         column
         for config in configs
         for check in all_checks().values()
@@ -283,8 +291,8 @@ def _taken_from(log: Log, split: Split) -> Split:
     lost |= {IN_NO_SUBSET: unused} if unused else {}
     after = Size(
         events=max(before.events - sum(lost.values()), 0),
-        users=min(before.users, own.after.users),
-        items=min(before.items, own.after.items),
+        users=min(before.users, own.after.users or 0),
+        items=min(before.items, own.after.items or 0),
     )
     entry = own.model_copy(update={"before": before, "after": after, "lost": lost})
     return replace(split, ledger=entry)

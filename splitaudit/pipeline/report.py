@@ -185,14 +185,18 @@ def _readable(frame: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:
         frame = frame.with_columns(time=pl.when(~undated).then("time"))
     own = {*Role, "file", "row"}
     names = {verbatim_key(name): name for name in dataset.schema.verbatim if name not in own}
-    return frame.select(
-        "user",
-        "item",
-        *([_real_times(dataset.clock)] if dataset.clock.ordered else []),
-        pl.Series("file", [file.path for file in dataset.files]).gather(number),
-        pl.Series("row", position - starts.take(number) + 1),
-        pl.exclude("user", "item", "time", "row"),
-    ).rename(names)
+    return (
+        frame.select(
+            "user",
+            "item",
+            *([_real_times(dataset.clock)] if dataset.clock.ordered else []),
+            pl.Series("file", [file.path for file in dataset.files]).gather(number),
+            pl.Series("row", position - starts.take(number) + 1),
+            pl.exclude("user", "item", "time", "row"),
+        )
+        .drop(dataset.schema.absent_ids)
+        .rename(names)
+    )
 
 
 def _real_times(clock: Clock) -> pl.Expr:

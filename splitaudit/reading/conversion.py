@@ -122,6 +122,11 @@ def to_number(role: Role, options: DataOptions, cells: pl.Series) -> pl.Series:
     return _checked(parse(present), present, options, problem)
 
 
+def to_clicks(options: DataOptions, cells: pl.Series) -> pl.Series:
+    """Labels of which only the positive ones are stored, as a join with a table of clicks gives."""
+    return to_number(Role.LABEL, options, cells).fill_null(0.0)
+
+
 def to_category(missing: Sequence[str], cells: pl.Series) -> pl.Series:
     """The cells as text, in which 1 and 1.0 are one category."""
     return ids(cells, missing).cast(pl.String)

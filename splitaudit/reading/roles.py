@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import permutations, product
+from itertools import chain, permutations, product
 
 import polars as pl
 
@@ -354,11 +354,20 @@ def _guess_optional(
         "propensity": _are_chances,
     }
     found = fitting(named, tests.get(role, lambda _: True))
+    if role == "label":  # An empty column would make every row a negative.
+        found = [c for c in found if _has_cells(table, c, options)]
     if role == "event" and len(found) != 1:
         # Only text is cheap and safe to look at: a frame may have columns of any kind.
         others = free[:_SHOWN_COLUMNS] if table.format == "csv" or not table.header else ()
         return next(iter(fitting(found or others, _are_event_words) or found), None)
     return found[0] if len(found) == 1 or (found and role == "label") else None
+
+
+def _has_cells(table: RawTable, column: str, options: DataOptions) -> bool:
+    """Whether any cell of the column is filled, or the table has no rows."""
+    first = table.first_rows([column])[:, 0]
+    batches = chain([first], table.cells(column))
+    return first.is_empty() or any(tidied(cells, options.missing).count() for cells in batches)
 
 
 def _may_be_event_types(cells: pl.Series) -> bool:

@@ -24,7 +24,7 @@ from splitaudit.data.schema import (
 )
 from splitaudit.errors import ChoiceError, InputError
 from splitaudit.reading import conversion
-from splitaudit.reading.cells import are_numbers, has_decimals, mostly, numbers, tidied
+from splitaudit.reading.cells import are_numbers, flags, has_decimals, mostly, numbers, tidied
 from splitaudit.reading.conversion import Conversion, Convert, Field
 from splitaudit.reading.features import feature_columns, feature_reader
 from splitaudit.reading.files import unread_files
@@ -177,6 +177,7 @@ def assemble(
     `declared` columns that all tables have. It reads the segments too, and the features if
     `FEATURES` is declared. With `everything` it reads all that an export writes.
     """
+    mappings = _with_one_label(mappings)
     shared = [role for role in Role if all(role in mapping.roles for mapping in mappings)]
     if untimed.kind == "position":  # A split's test file may well lack them.
         _refuse_partial_roles(mappings, shared)
@@ -286,6 +287,17 @@ def _has_roles(table: RawTable, options: DataOptions) -> bool:
         return False
 
 
+def _with_one_label(mappings: Mappings) -> Mappings:
+    """Gives a table's label to the others with that column, though it be empty or hold counts."""
+    label = next((m.roles["label"] for m in mappings if "label" in m.roles), None)
+    return [
+        replace(m, roles={**m.roles, "label": m.roles.get("label", label)})
+        if label and m.table.header and label in m.table.columns
+        else m
+        for m in mappings
+    ]
+
+
 def _refuse_partial_roles(mappings: Mappings, shared: Sequence[Role]) -> None:
     """Raises if only some tables have event types or labels.
 
@@ -377,6 +389,10 @@ def _role_fields(mappings: Mappings, role: Role, options: DataOptions) -> Fields
         convert = partial(conversion.to_id, options.missing, decimals)
     elif role.content == "categories":
         convert = partial(conversion.to_category, options.missing)
+    elif role == Role.LABEL and all(
+        (flags(cells) > 0).all() for cells in _samples(mappings, columns, options)
+    ):
+        convert = partial(conversion.to_clicks, options)
     else:
         convert = partial(conversion.to_number, role, options)
     return [Field(column, convert) for column in columns]

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from splitaudit.data.schema import Source
+from splitaudit.data.schema import REQUIRED, Source
 from splitaudit.errors import InputError
 from splitaudit.phrases import percent
 from splitaudit.reading.layouts.splits import is_split, open_log_or_split, open_split
@@ -31,7 +31,7 @@ def starter_config(data: Any, options: DataOptions) -> str:
         heading = "# The data is a finished split, so only how to read it is configured."
         return "\n".join([heading, *_data_section(source, options), ""])
     heading = "# Check what was guessed below, then run: splitaudit report DATA --config THIS_FILE"
-    if not source.schema.has_users or _has_negatives(source):
+    if source.schema.absent_ids or _has_negatives(source):
         return "\n".join([heading, "", *_data_section(source, options), "", *_ctr(source), ""])
     rows = _first_rows(source)
     events = rows.drop_nulls()
@@ -56,7 +56,9 @@ def _data_section(source: Source, options: DataOptions) -> Iterator[str]:
     yield "data:"
     defaults = DataOptions().model_dump(mode="json")
     for key, value in source.resolved.items():
-        needless = value in (NONE, []) and key != "time" and getattr(options, key) is None
+        # Features stay unlisted, so that a column which is added later is checked too.
+        needless = (value in (NONE, []) and key not in REQUIRED) or key == "features"
+        needless &= getattr(options, key) is None
         if value != defaults[key] and not needless:
             comment = f"  # {_COMMENTS[key]}" if key in _COMMENTS else ""
             yield f"  {key}: {_yaml_scalar(value)}{comment}"

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from splitaudit.audit.gate import Gate, described
+from splitaudit.phrases import grouped
 from splitaudit.render import outcome
 from splitaudit.render.text import printable, workflow_command
 from splitaudit.results import SEVERITY, CheckResult
@@ -36,7 +37,7 @@ def _blocks(gate: Gate) -> Iterator[str]:
         yield "### Since the baseline"
         yield _table(["", "What", "Before", "Now"], found) if found else "Nothing has changed."
     yield "### Subsets"
-    sizes = ((n, f"{s.events:,}", f"{s.users:,}", f"{s.items:,}") for n, s in audit.stats.items())
+    sizes = ((n, *map(grouped, (s.events, s.users, s.items))) for n, s in audit.stats.items())
     yield _table(["Subset", "Events", "Users", "Items"], sizes, "--:")
     statuses = Counter(check.status for check in audit.checks)
     yield f"Results of checks: {', '.join(f'{n} {s}' for s, n in sorted(statuses.items()))}."

@@ -6,7 +6,7 @@ from pathlib import PurePath
 from typing import Any, NamedTuple, TypeVar
 
 from splitaudit.audit.gate import INVALID, Baseline, Gate, described, fails, same_rows
-from splitaudit.phrases import counted, duration, percent
+from splitaudit.phrases import all_counted, counted, duration, percent
 from splitaudit.render.text import printable
 from splitaudit.results import (
     SEVERITY,
@@ -17,6 +17,7 @@ from splitaudit.results import (
     Level,
     Problem,
     Reach,
+    Size,
     Unit,
     rounded,
     worst_of,
@@ -248,14 +249,16 @@ def kept_sentence(ledger: Sequence[LedgerEntry]) -> str:
     before, after = steps[0].before, steps[-1].after
     if len(steps) == 1 and before == after:
         return f"No preprocessing ran, so all {counted(after.events, 'event')} are kept."
+    kept = (
+        f"{'Preprocessing' if steps[1:] else 'Reading'} kept {after.events:,} of "
+        f"{counted(before.events, 'event')} ({percent(after.events / before.events)})"
+    )
+    if not (isinstance(before, Size) and isinstance(after, Size)):
+        return f"{kept}."
     users = f"{after.users:,} of {counted(before.users, 'user')}"
     if any(entry.step == "sessionize" for entry in steps):
         users = f"{counted(after.users, 'session')} made from {counted(before.users, 'user')}"
-    return (
-        f"{'Preprocessing' if steps[1:] else 'Reading'} kept {after.events:,} of "
-        f"{counted(before.events, 'event')} ({percent(after.events / before.events)}), {users} "
-        f"and {after.items:,} of {counted(before.items, 'item')}."
-    )
+    return f"{kept}, {users} and {after.items:,} of {counted(before.items, 'item')}."
 
 
 def _at_most(names: list[str], most: int = 12) -> list[str]:
@@ -302,7 +305,7 @@ def _data_changes(old: Audit, new: Audit) -> Iterator[Change]:
 def _size(audit: Audit, subset: Any) -> str:
     """A subset's numbers of events and users, as text."""
     stats = audit.stats.get(subset)
-    return f"{stats.events:,} events, {stats.users:,} users" if stats else "none"
+    return ", ".join(all_counted(event=stats.events, user=stats.users)) if stats else "none"
 
 
 def _config_changes(old: Audit, new: Audit) -> Iterator[Change]:

@@ -346,7 +346,9 @@ class GlobalTime(TimeCut):
 
     def plans(self, log: Log, seed: int) -> Sequence[Plan]:
         clock, events = log.clock, log.size.events
-        clock.require_order("The global_time strategy")
+        # Without users, as in Criteo's clicks, a row's position orders it among all the others.
+        if log.dataset.schema.has_users or not self.quantile:
+            clock.require_order("The global_time strategy")
         quantile, period, share = self.quantile, None, None
         if self.quantile:
             [last] = log.times_at([quantile_rank(self.quantile, events)])

@@ -11,13 +11,14 @@ import psutil
 import pytest
 
 import splitaudit
+from splitaudit.config.loading import load_config
 from splitaudit.config.schema import Config
 from splitaudit.data.shards import DECLARED, declaring
 from splitaudit.engines.choice import choose_engine
 from splitaudit.engines.local import Local
 from splitaudit.errors import AuditError, ConfigError, InputError
 from splitaudit.pipeline.auditor import Auditor
-from splitaudit.pipeline.prepare import open_source
+from splitaudit.pipeline.prepare import Loaded, open_source
 from splitaudit.progress import listening
 from tests.engines.cases import CONFIGS, IN_BASKETS, Audits, compared
 from tests.engines.declared import (
@@ -166,6 +167,24 @@ def test_a_second_shuffle_and_merges_among_executors_change_nothing(spark, parts
 
 def test_without_times_the_order_of_files_is_the_order(spark, parts):
     assert history(parts, on_spark(spark), time="none") == history(parts, Local(), time="none")
+
+
+def test_impressions_without_users_are_audited_alike(spark, tmp_path):
+    row = pl.int_range(pl.len())
+    table = wide_log(3000)["item_id", "timestamp", "price", "f0"].with_columns(
+        label=row % 7 // 6,
+        request_id=pl.when(row % 9 > 0).then(row // 3),
+        known=pl.col("timestamp") * 1000 + row,
+        history=pl.format("N{} N{}", row % 5, row % 11),
+    )
+    table.write_csv(path := tmp_path / "shown.csv")
+    config = load_config("ctr", {"data.label_time": "known"})
+    source = open_source(path, [config])
+    audits = [
+        Auditor().examine(Loaded(source, engine).pipeline(config)).audit.model_dump(exclude={"run"})
+        for engine in (on_spark(spark), Local())
+    ]
+    assert audits[0] == audits[1]
 
 
 def test_a_table_of_parquet_files_has_their_order(spark, events):

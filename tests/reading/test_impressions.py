@@ -4,6 +4,7 @@ from datetime import UTC, date, datetime
 
 import polars as pl
 import pytest
+import yaml
 
 import splitaudit
 from splitaudit.data.schema import FEATURES
@@ -76,6 +77,13 @@ def test_labels_in_their_usual_spellings(cells):
     assert Local().load(open_log(with_columns(label=cells), DataOptions())).positives == 2
 
 
+def test_beside_zeros_a_missing_label_is_unknown():
+    log = Local().load(open_log(with_columns(label=[1, 0, None, 1]), DataOptions()))
+    assert (log.size.events, log.dataset.unusable) == (3, {"label": 1})
+    assert Local().load(open_log(with_columns(label=[1, None] * 2), DataOptions())).size.events == 4
+    assert not open_log(with_columns(label=[None] * 4), DataOptions()).schema.has_labels
+
+
 def test_counts_are_a_label_only_when_named():
     counts = with_columns(label=[3, 0, 0, 2])
     [caution] = open_log(counts, DataOptions()).cautions
@@ -109,10 +117,21 @@ def test_a_delay_is_no_time():
 
 def test_a_table_with_a_label_may_lack_user_and_item():
     source = open_log(SHOWN.drop("user_id", "item_id"), DataOptions())
-    assert not (source.schema.has_users or source.schema.has_items)
+    assert source.schema.absent_ids == ["user", "item"]
     assert len(source.cautions) == 2
     assert Local().load(source).size.events == 4
     assert not open_log(SHOWN.drop("user_id"), DataOptions(user="none")).cautions
+
+
+def test_no_output_tells_of_ids_that_the_table_lacks():
+    report = splitaudit.report(pl.concat([SHOWN["label", "item_id"]] * 10), "ctr")
+    train = report.stats["train"]
+    assert (train.users, train.density, train.user_gini, train.items) == (None, None, None, 3)
+    assert {entry.after.users for entry in report.audit.ledger} == {None}
+    assert not report.audit.split.sample
+    assert "user" not in report.table("train")
+    assert report.verdict == "unverified"
+    assert "40 users" not in report.html()
 
 
 def test_a_column_that_may_be_the_user_is_asked_about():
@@ -189,6 +208,18 @@ def test_a_column_that_only_some_files_have_is_pointed_out():
     assert source.unread_columns == ["dwell"]
     [caution] = open_split(files | {"test_target": SHOWN.drop("label")}, DataOptions()).cautions
     assert "has the label" in caution
+
+
+def test_a_file_whose_labels_are_all_empty_still_has_them():
+    files = {"train": SHOWN, "test_target": with_columns(label=[None] * 4)}
+    assert open_split(files, DataOptions()).schema.has_labels
+
+
+@pytest.mark.parametrize("lacks", [[], ["timestamp"], ["user_id", "timestamp"]])
+def test_the_starter_config_keeps_every_row(lacks):
+    table = pl.concat([SHOWN] * 10).with_columns(timestamp=pl.int_range(40) + T).drop(lacks)
+    stats = splitaudit.report(table, yaml.safe_load(splitaudit.init(table))).stats
+    assert sum(stats[name].events for name in ("train", "validation_target", "test_target")) == 40
 
 
 def test_too_many_features_are_refused(monkeypatch):

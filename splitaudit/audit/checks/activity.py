@@ -2,6 +2,7 @@
 
 import math
 from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from splitaudit.audit.registry import Above, check
 from splitaudit.audit.remedies import Remedy, flags_a_minority, step
 from splitaudit.phrases import counted, duration, percent
 from splitaudit.preprocessing.step import POSITIVES
+from splitaudit.results import Size
 
 _SAMPLING_STEPS = ("sample_users", "time_range", POSITIVES)
 
@@ -146,10 +148,11 @@ def filter_loss(log: Profile) -> Finding:
     ## Why it matters
     The metric then describes the most active users, and not the audience.
     """
-    steps = log.provenance.ledger[1:]
+    steps = _steps(log)
     is_split = any(file.subset for file in log.dataset.files)
     need(steps or not is_split, "What was filtered out before these files were written is unknown.")
     need_users(log)
+    need_items(log)
     before, after = steps[0].before if steps else log.log.size, log.log.size
     events, items = 1 - after.events / before.events, 1 - after.items / before.items
     start = max((n + 1 for n, entry in enumerate(steps) if entry.step == "sessionize"), default=0)
@@ -186,13 +189,28 @@ def filter_loss(log: Profile) -> Finding:
     return found
 
 
+class _CountedStep(NamedTuple):
+    step: str
+    before: Size
+    after: Size
+
+
+def _steps(log: Profile) -> list[_CountedStep]:
+    """The steps of preprocessing whose users and items the ledger counts."""
+    return [
+        _CountedStep(entry.step, entry.before, entry.after)
+        for entry in log.provenance.ledger[1:]
+        if isinstance(entry.before, Size) and isinstance(entry.after, Size)
+    ]
+
+
 def _costliest_step(log: Profile) -> str:
     """The step that removed the most users.
 
     After `sessionize` the ledger counts sessions, so the users who went from then on are put down
     to the step that removed the most sessions.
     """
-    steps = log.provenance.ledger[1:]
+    steps = _steps(log)
     losses = [(entry.before.users - entry.after.users, entry.step) for entry in steps]
     start = next((n for n, entry in enumerate(steps) if entry.step == "sessionize"), len(steps))
     earlier, later = losses[:start], losses[start + 1 :]

@@ -323,7 +323,7 @@ def disliked_targets(holdout: Holdout) -> Finding:
     ],
 )
 def unusable_rows(log: Profile) -> Finding:
-    """Rows left out on reading, because they have no user, item or time.
+    """Rows left out on reading, because they have no user, item, time or label.
 
     ## Why it matters
     The rows that remain may not be typical. Guests, for one, often have no user id.

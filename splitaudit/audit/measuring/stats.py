@@ -1,5 +1,6 @@
 """What a report shows of the subsets: their statistics, and a few users' events."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -24,10 +25,26 @@ _WITH_MEAN_AND_MEDIAN = (
     "user_lifetime_s",
     "item_lifetime_s",
 )
+# The figures that need each id.
+_NEEDS = {
+    "user": r".*user.*|(mean_|median_)?gap_s|collisions|density",
+    "item": r".*item.*|user_repeats|density",
+}
 
 
 def stats(profile: Profile, calendar: Calendar) -> Stats:
     """The statistics of one subset, as `alerts.json` has them."""
+    found, absent = _all_stats(profile, calendar), profile.dataset.schema.absent_ids
+    if not absent:
+        return found
+    unknown = re.compile("|".join(_NEEDS[role] for role in absent))
+    spreads = {name: s for name, s in found.distributions.items() if not unknown.fullmatch(name)}
+    nulls = dict.fromkeys(filter(unknown.fullmatch, Stats.model_fields))
+    return found.model_copy(update={**nulls, "distributions": spreads})
+
+
+def _all_stats(profile: Profile, calendar: Calendar) -> Stats:
+    """The statistics, as if the stand-ins of a table without users or items were such."""
     profile.survey()
     size = profile.log.size
     if not size.events:

@@ -21,7 +21,7 @@ from markupsafe import Markup
 from platformdirs import user_cache_path
 
 from splitaudit.about import TEMPLATES, __version__
-from splitaudit.phrases import counted, duration, upper_first
+from splitaudit.phrases import all_counted, counted, duration, upper_first
 from splitaudit.progress import announce
 from splitaudit.render.html.axis import Axis
 from splitaudit.render.html.parts import Block, Cell, Chart, Section, Table
@@ -90,7 +90,7 @@ class Opening:
 def log_facts(audit: Audit) -> list[str]:
     """The phrases under a headline: the log's name, its sizes and the time that it covers."""
     raw, axis = audit.stats["raw"], Axis(audit)
-    sizes = [counted(raw.events, "event"), counted(raw.users, "user"), counted(raw.items, "item")]
+    sizes = all_counted(event=raw.events, user=raw.users, item=raw.items)
     if not audit.timeline.bulk:
         return [source_name(audit), *sizes, "no times"]
     kind = ["dates only"] if axis.dates_only else [] if axis.dated else ["counters, not dates"]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from splitaudit.phrases import fixed
+from splitaudit.phrases import fixed, grouped
 from splitaudit.results import Status, Subset
 
 if TYPE_CHECKING:
@@ -145,8 +145,8 @@ def columns(rows: Iterable[Mapping[str, Any]]) -> Columns:
     return {name: [row[name] for row in rows] for name in rows[0]} if rows else {}
 
 
-def count_cell(count: int, note: str = "") -> Cell:
-    return Cell(f"{count:,}", count, note)
+def count_cell(count: int | None, note: str = "") -> Cell:
+    return Cell(grouped(count), count, note)
 
 
 def decimal_cell(value: float | None, decimals: int = 4, strong: bool = False) -> Cell:

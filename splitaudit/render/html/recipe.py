@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import yaml
 
-from splitaudit.phrases import counted, percent
+from splitaudit.phrases import all_counted, counted, percent
 from splitaudit.render.html.parts import Cell, Table, count_cell
 from splitaudit.render.outcome import source_name
 from splitaudit.render.text import printable
@@ -81,8 +81,9 @@ def _split_sentences(audit: Audit) -> Iterator[str]:
     parts = [f"{train} has {counted(audit.stats['train'].events, 'event')}"]
     for subset, name in _HOLDOUTS.items():
         if stats := audit.stats.get(subset):
-            users = counted(stats.users, "user")
-            parts.append(f"{name} {counted(stats.events, 'target')} of {users}")
+            parts.append(
+                f"{name} {' of '.join(all_counted(target=stats.events, user=stats.users))}"
+            )
     yield " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]])) + "."
     yield from _finding_sentences(audit)
 
@@ -115,8 +116,8 @@ def _doubts_the_times(check: CheckResult) -> bool:
 
 def _size(stats: Stats) -> str:
     """The numbers of events, users and items, as text."""
-    events, users = counted(stats.events, "event"), counted(stats.users, "user")
-    return f"{events} by {users} on {counted(stats.items, 'item')}"
+    events = " by ".join(all_counted(event=stats.events, user=stats.users))
+    return " on ".join([events, *all_counted(item=stats.items)])
 
 
 def _file_note(file: InputFile) -> str:

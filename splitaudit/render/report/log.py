@@ -24,7 +24,7 @@ from splitaudit.render.html.parts import (
 )
 from splitaudit.render.outcome import amount
 from splitaudit.render.text import printable
-from splitaudit.results import Audit, LedgerEntry, Size, Spread, Stats, Subset
+from splitaudit.results import Audit, LedgerEntry, PartialSize, Size, Spread, Stats, Subset
 
 # The title, and what is counted.
 _DISTRIBUTIONS = {
@@ -73,11 +73,16 @@ def _data_introduction(audit: Audit) -> str:
         if not given & {None, "raw"}:
             return "No full log was given, so the union of the subsets stands in for it."
         return f"Preprocessing removed nothing from the {counted(raw.events, 'event')} read."
-    events, users, items = (
-        f"{getattr(prepared, name):,} of {getattr(raw, name):,} {name}" for name in _COUNTS
+    events, *others = (
+        f"{getattr(prepared, name):,} of {getattr(raw, name):,} {name}" for name in _known(audit)
     )
     share = percent(prepared.events / raw.events)
-    return f"Preprocessing keeps {events} ({share}), {users} and {items}."
+    return f"Preprocessing keeps {events} ({share}){', ' * bool(others)}{' and '.join(others)}."
+
+
+def _known(audit: Audit) -> list[str]:
+    """Events, and those of users and items that the table has."""
+    return [name for name in _COUNTS if getattr(audit.stats["raw"], name) is not None]
 
 
 def _ledger_table(audit: Audit) -> Table:
@@ -91,7 +96,7 @@ def _ledger_table(audit: Audit) -> Table:
             f"{counted(count, 'event')} ({reason})" for reason, count in entry.lost.items()
         )
         name = entry.step + (f", fold {entry.fold}" if entry.fold else "")
-        cells = [_remaining_cell(entry.before, entry.after, kind) for kind in _COUNTS]
+        cells = [_remaining_cell(entry.before, entry.after, kind) for kind in _known(audit)]
         return [
             Cell(
                 name, note=f"We {entry.description}.{lost and f' Left out: {lost}.'}", strong=True
@@ -100,13 +105,13 @@ def _ledger_table(audit: Audit) -> Table:
             *cells[1:],
         ]
 
-    head = ["Step", "Events", "Users", "Items"]
+    head = ["Step", *map(str.capitalize, _known(audit))]
     return Table(
         "ledger", "The ledger: what is left after each step", head, list(map(row, entries))
     )
 
 
-def _remaining_cell(before: Size, after: Size, kind: str) -> Cell:
+def _remaining_cell(before: Size | PartialSize, after: Size | PartialSize, kind: str) -> Cell:
     """How many events, users or items a step left, with the change in small print."""
     old, new = getattr(before, kind), getattr(after, kind)
     return count_cell(new, f"{new - old:+,}".replace("-", "−") if new != old else "")
@@ -115,7 +120,7 @@ def _remaining_cell(before: Size, after: Size, kind: str) -> Cell:
 def _statistics_table(audit: Audit, axis: Axis) -> Table:
     """A table of the statistics, with a column for each subset."""
     subsets = _shown_subsets(audit)
-    rows = [_size_row(name, subsets.values(), audit.stats["raw"]) for name in _COUNTS]
+    rows = [_size_row(name, subsets.values(), audit.stats["raw"]) for name in _known(audit)]
     for label, name, show in _statistic_rows(axis):
         cells = [_statistic_cell(stats, name, show) for stats in subsets.values()]
         rows += [[label, *cells]] if any(cell.text != "–" for cell in cells) else []

@@ -64,7 +64,7 @@ def _obstacle(split: Compared, splits: Sequence[Compared]) -> str:
         return copies.headline
     if split.users < FEWEST_USERS:
         where = "a fold" if split.audit.folds else "the test"
-        return f"{where} has only {counted(split.users, 'user')}, too few to tell models apart"
+        return f"{where} has only {counted(split.users, split.unit)}, too few to tell models apart"
     if _leakage(split) is None and any(_leakage(other) is not None for other in splits):
         return "training on the future could not be checked"
     # A split is no sounder than a failing one for having been excused from the same check.
@@ -113,7 +113,7 @@ def _more_users(one: Compared, other: Compared) -> str:
     """Favours `one` if `other` tests over a tenth fewer users."""
     if other.users >= (1 - _SIZE) * one.users:
         return ""
-    return f"it tests {counted(one.users, 'user')}, and {other.name} only {other.users:,}"
+    return f"it tests {counted(one.users, one.unit)}, and {other.name} only {other.users:,}"
 
 
 _CRITERIA: list[Callable[[Compared, Compared], str]] = [
@@ -144,7 +144,7 @@ def _caveats(split: Compared) -> Iterator[str]:
     elif leak.value:
         yield f"Under {split.name}, {leak.headline}."
     if split.small:
-        users = counted(split.users, "test user")
+        users = counted(split.users, f"test {split.unit}")
         yield f"With {users}, {split.name} can show only a large gap between models."
 
 
@@ -169,7 +169,7 @@ def _costs(best: Compared, runner_up: Compared) -> Iterator[str]:
         if own is not None and other is not None and own - other >= _DISTANCE:
             yield f"more {id.replace('-', ' ')} ({own:.2f}, not {other:.2f})"
     sizes = {
-        "test users": [split.size("test_target", "users") for split in (best, runner_up)],
+        f"test {best.unit}s": [best.users, runner_up.users],
         "train events": [split.size("train", "events") for split in (best, runner_up)],
     }
     for name, (fewer, more) in sizes.items():

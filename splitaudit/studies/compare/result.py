@@ -70,8 +70,13 @@ class Compared(Record):
 
     @property
     def users(self) -> int:
-        """The number of test users."""
-        return self.size("test_target", "users")
+        """The number of test users, or of test rows in a table without users."""
+        return self.size("test_target", "users" if self.unit == "user" else "events")
+
+    @property
+    def unit(self) -> str:
+        """What `users` counts."""
+        return "row" if any(s.users is None for s in self.audit.stats.values()) else "user"
 
     @property
     def small(self) -> bool:

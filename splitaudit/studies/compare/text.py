@@ -45,7 +45,7 @@ def summary(comparison: Comparison) -> Table:
     rows = [
         [Cell("Verdict", strong=True), *map(_verdict, splits)],
         *checks,
-        _sizes("Test users", splits, "test_target", "users"),
+        [Cell(f"Test {splits[0].unit}s", strong=True), *(count_cell(s.users) for s in splits)],
         _sizes("Train events", splits, "train", "events"),
     ]
     if any(split.audit.stats["raw"].positives is not None for split in splits):

@@ -99,7 +99,7 @@ def impact(
         raise ConfigError("impact.models is empty. Name a model, or give --predictions.")
     with engine_for(shared) as engine:
         columns = [options.propensity] if options.propensity else []
-        source = open_source(data, [settings], call.files, columns=columns)
+        source = open_source(data, [settings], call.files, columns=columns, features=False)
         if not settings.split and not any(part.subset for part in source.parts):
             raise ConfigError("Models need a split to be tested on. Give one, as in --config gts.")
         loaded = Loaded(source, engine)

@@ -359,7 +359,9 @@ class _SamplingRun:
 
     def _prepared(self, needs_split: bool = False) -> Pipeline:
         """Read and preprocess the log."""
-        source = open_source(self.given.data, [self.config], self.call.files, columns=self._columns)
+        source = open_source(
+            self.given.data, [self.config], self.call.files, columns=self._columns, features=False
+        )
         if needs_split and not self.config.split and not any(p.subset for p in source.parts):
             raise ConfigError(
                 "The log has no test targets to rank. Give a config with a split, such as "
