@@ -1,12 +1,14 @@
-"""RecBole's own loader gets the audited rows, for general and for sequential models."""
+"""RecBole's own loader gets the audited rows, for general, click and sequential models."""
 
 import json
+from dataclasses import replace
 
 import polars as pl
 import pytest
 
 import splitaudit
 from splitaudit.api.demo import sound_log
+from tests.impressions import impressions
 from tests.logs import study
 
 pytestmark = pytest.mark.extras
@@ -58,6 +60,19 @@ def test_recbole_loads_what_was_audited(tmp_path, run_elsewhere):
         *_, last = study(log, split=split).splits()
         folders += [out, out / str(last.fold or "")]
         wanted.append(expected(last))
+
+    shown = impressions(200)
+    splitaudit.split(shown, "ctr", out=tmp_path / "shown", format="recbole", history=HISTORY)
+    folders += [tmp_path / "shown"] * 2
+    [whole] = study(shown, split=SPLITS[1]).splits()
+    clicks = {name: log.without_negatives() for name, log in whole.subsets.items()}
+    labelled = [
+        sorted([str(user), str(item), label] for user, item, label in rows.iter_rows())
+        for subset in (whole.train, whole.target("validation"), whole.target("test"))
+        for rows in [subset.frame().select("user", "item", "label")]
+    ]
+    sequential = expected(replace(whole, subsets=clicks))["sequential"]
+    wanted.append({"context": labelled, "sequential": sequential})
 
     run_elsewhere("SPLITAUDIT_RECBOLE_PYTHON", "recbole_loads.py", tmp_path, *folders)
 
