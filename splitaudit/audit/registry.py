@@ -1,7 +1,7 @@
 """The `check` decorator, and the one registry of checks: the audit's, the studies' and users' own.
 
-A check's *subject* is the type of its parameter. The audit checks a `Profile`, a `Holdout`,
-`NegativeLists`, a `TrafficMix` or `NewestData`. A study keeps its checks in
+A check's *subject* is the type of its parameter. The audit checks a `Profile`, a `Holdout`, a
+`FeatureTable`, `NegativeLists`, a `TrafficMix` or `NewestData`. A study keeps its checks in
 `studies/NAME/checks.py`, where each subject has `study = "NAME"`.
 """
 
@@ -18,6 +18,7 @@ from typing import Any, NamedTuple, get_type_hints
 
 from splitaudit.audit.findings import Finding, NotApplicable, Skip, share_finding
 from splitaudit.audit.measuring.holdout import Holdout
+from splitaudit.audit.measuring.leaks.features import FeatureTable
 from splitaudit.audit.measuring.negatives import NegativeLists
 from splitaudit.audit.measuring.newest import NewestData
 from splitaudit.audit.measuring.profile import Profile
@@ -38,6 +39,7 @@ _SCOPES: dict[type, tuple[Scope, ...]] = {
     NegativeLists: ("test",),
     TrafficMix: ("test",),
     NewestData: ("raw",),
+    FeatureTable: ("prepared", "test"),
 }
 
 Measure = Callable[[Any], Finding | Share]
@@ -188,6 +190,7 @@ FAMILIES = (
     "negatives",
     "leakage",
     "labels",
+    "features",
     "shortcuts",
     "cold_start",
     "shift",

@@ -10,6 +10,7 @@ from splitaudit.audit.findings import Finding, NotApplicable, Skip
 from splitaudit.audit.judging import Setting, attempt, judge, judge_each
 from splitaudit.audit.measuring.features import measure_features
 from splitaudit.audit.measuring.holdout import Holdout, holdouts
+from splitaudit.audit.measuring.leaks.features import FeatureTable
 from splitaudit.audit.measuring.negatives import NegativeLists, faults_beside
 from splitaudit.audit.measuring.newest import NewestData
 from splitaudit.audit.measuring.profile import Profile, Provenance
@@ -117,6 +118,7 @@ class Auditor:
                 for check in all_checks().values()
                 if check.subject in (Holdout, TrafficMix)
             ]
+        checks += self._judge_features(pipeline, last.holdouts["test"] if last else prepared)
         checks += self._judge_negatives(pipeline, last.split if last else None)
         features = last.holdouts["test"].features if last else measure_features(prepared.log)
         absent = pipeline.source.schema.absent_ids
@@ -174,6 +176,19 @@ class Auditor:
             pair for on, h in held.items() for pair in self._judge(pipeline, on, h, split.fold, mix)
         ]
         return _ExaminedSplit(split, figures, held, mix, judged)
+
+    def _judge_features(
+        self, pipeline: Pipeline, divided: Profile | Holdout
+    ) -> Iterator[CheckResult]:
+        """Runs the checks for leaks once: on the last fold's test, or else on the log."""
+        table, today = FeatureTable(divided), self._started.date()
+        on: Scope = "test" if isinstance(divided, Holdout) else "prepared"
+        fold = divided.fold if isinstance(divided, Holdout) else None
+        for check in all_checks().values():
+            if check.subject is FeatureTable:
+                setting = pipeline.config.checks.get(check.id) or Setting()
+                found = attempt(check, table, setting)
+                yield from judge_each(check, found, on, setting, today, fold)
 
     def _judge_negatives(self, pipeline: Pipeline, split: Split | None) -> Iterator[CheckResult]:
         """Runs the checks of the sampled negatives that came with the data, for its last fold."""

@@ -1,0 +1,1 @@
+"""Finds features that know labels which their row could not have known. See docs/features.md."""

@@ -1,0 +1,93 @@
+"""Columns that group rows beside the user and the item, and exact label counts by their values."""
+
+import numpy as np
+import polars as pl
+
+from splitaudit.audit.measuring.leaks.aggregates import Counts
+from splitaudit.audit.measuring.leaks.samples import Sample, codes
+from splitaudit.data.arrays import Array, changes, stable_order
+from splitaudit.data.events import Events
+from splitaudit.data.hashing import splitmix64
+from splitaudit.data.log import Log
+from splitaudit.data.schema import Role
+from splitaudit.data.shards import declaring
+
+MOST_CATEGORIES = 24
+_MOST_VALUES = 1_000
+_AT_ONCE = 100
+
+
+def categories(sample: Sample) -> list[str]:
+    """The first columns of text, flags or integers whose values recur.
+
+    Running counts are left out, and so are other names for the user or the item.
+    """
+    schema, found = sample.log.dataset.schema, []
+    declared = (*schema.segments, *schema.features)
+    types = {name: schema.columns[schema.declared[name]] for name in declared}
+    names = [n for n, t in types.items() if t is not None and not (t.is_float() or t.is_nested())]
+    names = [*({Role.POSITION} & schema.roles.keys()), *names]
+    steps = [_steps(key) for key in (sample.user, sample.item)]
+    for start in range(0, len(names), _AT_ONCE):
+        for name, cells in sample.columns(names[start : start + _AT_ONCE]).items():
+            levels = cells.n_unique()
+            if 1 < levels <= len(cells) // 5:
+                values = codes(cells)
+                moves = [values.take(now) - values.take(before) for before, now in steps]
+                is_id = any(not own.any() and levels == len(cells) - len(own) for own in moves)
+                counts_up = any((own > 0).sum() > 20 * (own < 0).sum() for own in moves)
+                found += [name] * (not is_id and not counts_up)
+            if len(found) == MOST_CATEGORIES:
+                return found
+    return found
+
+
+def _steps(key: Array) -> tuple[Array, Array]:
+    """Each row that another of the same key follows, and that other."""
+    order = stable_order(key)
+    places = np.flatnonzero(~changes(key.take(order)))
+    return order.take(places - 1), order.take(places)
+
+
+class ValueTotals:
+    """The labels that some values of a column have in the whole log, which no sample can tell."""
+
+    def __init__(self, name: str, cells: pl.Series) -> None:
+        self._name = name
+        firsts = cells.to_frame("value").with_row_index().drop_nulls()
+        firsts = firsts.group_by("value").agg(first=pl.min("index"), last=pl.max("index"))
+        firsts = firsts.sort("first")
+        order = np.argsort(splitmix64(np.arange(len(firsts))))[:_MOST_VALUES]
+        self._values = firsts["value"].gather(order)
+        self._first, self._last = (firsts[n].to_numpy().take(order) for n in ("first", "last"))
+        self._totals: dict[Log, Array] = {}
+
+    def decide(self, values: Array) -> bool:
+        """Whether a feature differs between the column's values, and hardly ever within one."""
+        first, last = values.take(self._first), values.take(self._last)
+        differing = np.count_nonzero((first < last) | (first > last))
+        return bool(20 * differing <= len(first) and len(np.unique(first)) > 1)
+
+    def counts(self, log: Log, without: Log | None = None) -> Counts:
+        """The counts in a log or a subset, `without` those in another subset."""
+        totals = self._count(log) - (self._count(without) if without else 0)
+        first, last = self._first, self._last
+        none = np.zeros(len(first), dtype=np.int64)
+        counts = Counts(first, last, last, totals[1::2], totals[::2] + totals[1::2], none, none)
+        return counts.where(counts.rows > 0)
+
+    def _count(self, log: Log) -> Array:
+        """The negatives and the positives of each value in turn."""
+        name, values = self._name, self._values
+
+        def count(events: Events) -> Array:
+            cells = events.column(name).cast(values.dtype)
+            wanted = cells.is_in(values.implode()).fill_null(False)
+            index = cells.filter(wanted).replace_strict(values, range(len(values)), default=0)
+            slots = 2 * index.to_numpy().astype(np.int64) + events.is_positive[wanted.to_numpy()]
+            return np.bincount(slots, minlength=2 * len(values))
+
+        if log not in self._totals:
+            with declaring([] if isinstance(name, Role) else [name]):
+                self._totals[log] = log.summarise(count)
+        return self._totals[log]

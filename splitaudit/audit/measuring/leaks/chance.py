@@ -1,0 +1,58 @@
+"""What the tests for leaks return, and how they measure the odds against chance.
+
+A *surprise* is minus the logarithm of a p-value. Chernoff's bounds give them, and err towards
+chance.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from splitaudit.results import Evidence
+
+LEVEL = 1e-3
+"""The chance of a false alarm that a family of tests may have, over all the features."""
+
+Kind = Literal["own label", "later labels", "train labels"]
+
+
+@dataclass(frozen=True)
+class Leak:
+    """What one feature knows. `seems` continues its name to a sentence, and `proof` is another.
+
+    Of a feature's several leaks, the one with the lowest `rank` describes it best.
+    """
+
+    kind: Kind
+    seems: str
+    proof: str
+    fix: str
+    surprise: float
+    evidence: Evidence
+    rank: tuple[float, ...]
+
+
+def needed_surprise(tests: int) -> float:
+    """The surprise at which one of so many tests is significant, by Bonferroni's correction."""
+    return math.log(tests / LEVEL)
+
+
+def surprise_of_many(hits: int, trials: int, chance: float) -> float:
+    """The surprise of at least so many hits in independent trials."""
+    if not trials or hits <= chance * trials:
+        return 0
+    misses = trials - hits
+    for_misses = misses and misses * math.log(misses / trials / (1 - chance))
+    return hits * math.log(hits / trials / chance) + for_misses
+
+
+def surprise_of_few(count: int, expected: float) -> float:
+    """The surprise of a Poisson count that is at most so high."""
+    if count >= expected:
+        return 0
+    return expected - count - (count and count * math.log(expected / count))
+
+
+def raised(rate: float, times: float) -> float:
+    """The rate whose odds are so many times higher, and at least a half."""
+    return max(rate * times / (1 - rate + rate * times), 0.5)

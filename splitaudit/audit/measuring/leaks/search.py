@@ -1,0 +1,238 @@
+"""Runs every test for leaks on every feature of a log."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from splitaudit.audit.measuring.leaks.aggregates import Counts, Match, is_near, match
+from splitaudit.audit.measuring.leaks.categories import ValueTotals, categories
+from splitaudit.audit.measuring.leaks.chance import Leak, needed_surprise
+from splitaudit.audit.measuring.leaks.groups import WHOLE, Grouping, Parts, Window
+from splitaudit.audit.measuring.leaks.own_label import OwnLabel, stepping_leaks
+from splitaudit.audit.measuring.leaks.samples import (
+    FeatureView,
+    Sample,
+    codes,
+    crossed,
+    draw_samples,
+    views,
+)
+from splitaudit.data.arrays import Array
+from splitaudit.data.log import Log
+from splitaudit.data.schema import Role
+
+_MOST_CELLS = 20_000_000  # Rows times features, of the values that are held at a time.
+_OWN_TESTS, _LATER_TESTS = 10, 100  # About how many tests a feature comes near to failing.
+
+_PARTS = {"train": "in train", "untested": "in all rows but the test's"}
+
+Found = Iterator[tuple[str, Leak]]
+
+
+class GroupKey(NamedTuple):
+    """A way to group a sample's rows, by the `column` if it is one. `name` says what a group is.
+
+    `whole` and `timed` say whether to rebuild its counts over the whole period, and in windows.
+    """
+
+    name: str
+    codes: Callable[[], Array]
+    column: str | None = None
+    whole: bool = True
+    timed: bool = True
+    splits_requests: bool = False
+
+
+class Leaks(NamedTuple):
+    """What a search found, and how far it reached.
+
+    `rarer_label` counts the rows with that label. `unreached` has those of "item" and "user" whose
+    exact label rate over the whole period would not have been found.
+    """
+
+    by_feature: Mapping[str, Leak]
+    rarer_label: int
+    unreached: Sequence[str]
+
+
+class Search:
+    """The leaks of a log's features. `train` and `test` are the subsets of its split, if any."""
+
+    def __init__(self, log: Log, train: Log | None, test: Log | None) -> None:
+        self._log, self._train, self._test = log, train, test
+        self._schema = schema = log.dataset.schema
+        self._samples = samples = draw_samples(log)
+        self._parts = {sample: Parts(sample, train, test) for sample in samples if len(sample)}
+        self._own_needed = needed_surprise(_OWN_TESTS * len(schema.features))
+        self._needed = needed_surprise(_LATER_TESTS * len(schema.features))
+        self._categories = categories(samples.start)
+        self._unreached = ["item"] * (schema.has_items and not len(samples.items))
+
+    def run(self) -> Leaks:
+        """For each feature that leaks, the finding that describes it best."""
+        best: dict[str, Leak] = {}
+        for sample in self._parts:
+            for name, leak in self._search(sample):
+                if name not in best or leak.rank < best[name].rank:
+                    best[name] = leak
+        positives = self._log.positives or 0
+        return Leaks(
+            {name: best[name] for name in self._schema.features if name in best},
+            min(positives, self._log.size.events - positives),
+            self._unreached,
+        )
+
+    def _search(self, sample: Sample) -> Found:
+        """Fetches the features a batch at a time, and tries each with every grouping."""
+        features, size = self._schema.features, max(_MOST_CELLS // len(sample), 1)
+        others = sample.columns(self._categories) if self._categories else {}
+        keys = list(self._keys(sample, {name: codes(cells) for name, cells in others.items()}))
+        is_main = sample is self._samples.users
+        own = OwnLabel(sample, self._own_needed) if is_main else None
+        totals = {name: ValueTotals(name, cells) for name, cells in others.items() if is_main}
+        for start in range(0, len(features), size):
+            batch = sample.columns(features[start : start + size])
+            seen = [(name, view) for name, cells in batch.items() for view in views(cells, sample)]
+            ordered = [(name, view) for name, view in seen if view.is_ordered]
+            for key in keys:
+                parts = self._parts[sample]
+                groups = Grouping(key.name, key.codes(), parts, splits_requests=key.splits_requests)
+                if not start and key.whole and key.name in ("item", "user") and not key.column:
+                    self._unreached += [key.name] * (not self._reaches(groups))
+                for name, view in ordered:
+                    if name != key.column:
+                        yield from ((name, leak) for leak in self._in_groups(view, groups, key))
+            if own:
+                yield from ((name, leak) for name, view in seen for leak in own.leaks(view))
+                for name, view in ordered:
+                    leaks = self._encodings(name, view, batch[name], totals)
+                    yield from ((name, leak) for leak in leaks)
+
+    def _reaches(self, grouping: Grouping) -> bool:
+        """Whether the groups' exact rates would be found as a leak, or else could hold none."""
+        counts = grouping.counts(WHOLE)
+        found = match(grouping.rates, counts)
+        return (
+            bool(found and found.surprise > self._needed) or len(counts) < 2 or counts.noise < 0.1
+        )
+
+    def _keys(self, sample: Sample, others: Mapping[str, Array]) -> Iterator[GroupKey]:
+        """The groupings of which the sample has whole groups, or the first rows of all."""
+        schema, samples = self._schema, self._samples
+        item = GroupKey("item", sample.item.view, splits_requests=True)
+        user = GroupKey("user", sample.user.view)
+
+        def with_pairs(key: GroupKey) -> Iterator[GroupKey]:
+            yield key
+            for name, values in others.items():
+                pair = partial(crossed, key.codes(), values)
+                yield key._replace(
+                    name=f"pair of {key.name} and {name}", codes=pair, column=name, timed=False
+                )
+
+        if sample is samples.items and schema.has_items:
+            yield from with_pairs(item)
+        if sample is samples.users and schema.has_users:
+            yield from with_pairs(user)
+            if schema.has_items:
+                pair = partial(crossed, sample.user, sample.item)
+                yield GroupKey("pair of user and item", pair, splits_requests=True)
+        if sample is samples.users and (sample.clock.ordered or Role.REQUEST in schema.roles):
+            yield GroupKey("request", sample.request.view, timed=False)
+        if sample is samples.start:
+            yield GroupKey("log", partial(np.zeros_like, sample.user), whole=False)
+            yield from (GroupKey(name, own.view, name, whole=False) for name, own in others.items())
+            if schema.has_items and sample is not samples.items:
+                yield item._replace(whole=False)
+
+    def _in_groups(self, view: FeatureView, grouping: Grouping, key: GroupKey) -> Iterator[Leak]:
+        """The leaks in a feature's steps within the groups, and in its order of their counts."""
+        leaks = [*stepping_leaks(view, grouping, self._needed)]
+        # A pair with a category is one of many, so it is tried only if it decides the feature.
+        whole = grouping.counts(WHOLE) if key.whole else None
+        if whole and (not key.column or whole.few.is_constant(view.values, whole.few.last)):
+            leaks += self._over_whole_period(view, key.name, partial(grouping.counts, WHOLE, 0))
+        for window, origin in grouping.windows(view.values, rolling=key.whole) if key.timed else ():
+            counts = grouping.counts(window, origin)
+            found = match(view.values, counts, view.levels)
+            if found and found.surprise > self._needed:
+                leaks.append(_leak(view, key.name, window, counts, found))
+        return _ranked_lower(leaks, 2 * bool(key.column and key.whole))
+
+    def _over_whole_period(
+        self,
+        view: FeatureView,
+        group: str,
+        counts: Callable[[str], Counts],
+        *,
+        rates_only: bool = False,
+    ) -> Iterator[Leak]:
+        """Tries all labels, and if they come near, those of train and all but the test's."""
+        matches = {"": match(view.values, counts(""), view.levels)}
+        if self._train and is_near(view.values, counts("")):
+            matches |= {part: match(view.values, counts(part), view.levels) for part in _PARTS}
+        if not (found := {part: own for part, own in matches.items() if own}):
+            return
+        part, best = min(found.items(), key=lambda pair: pair[1].distance)
+        if best.surprise <= self._needed or (rates_only and best.is_count):
+            return
+        if not part:
+            yield _leak(view, group, WHOLE, counts(part), best)
+        elif counts(part).is_constant(view.values, counts(part).last):  # Else it is out of fold.
+            window = WHOLE._replace(words=_PARTS[part])
+            yield replace(_leak(view, group, window, counts(part), best), kind="train labels")
+
+    def _encodings(
+        self, name: str, view: FeatureView, cells: pl.Series, totals: Mapping[str, ValueTotals]
+    ) -> Iterator[Leak]:
+        """Tries a feature against the whole log's counts by each category that decides it.
+
+        It also groups rows by the feature's own value, which finds the encoding of any column.
+        """
+        leaks: list[Leak] = []
+        for category, own in totals.items():
+            if category != name and own.decide(view.values):
+                leaks += self._over_whole_period(view, category, partial(self._counts, own))
+        if not leaks and cells.dtype.is_float() and view.is_value and _recur(view.values):
+            counts = partial(self._counts, ValueTotals(name, cells.fill_nan(None)))
+            found = self._over_whole_period(view, "encoded group", counts, rates_only=True)
+            leaks += _ranked_lower(found, 1.75)
+        return _ranked_lower(leaks, 1 / 8)
+
+    def _counts(self, totals: ValueTotals, part: str) -> Counts:
+        if part == "train" and self._train:
+            return totals.counts(self._train)
+        return totals.counts(self._log, self._test if part else None)
+
+
+def _ranked_lower(leaks: Iterable[Leak], by: float) -> Iterator[Leak]:
+    return (replace(leak, rank=(leak.rank[0] + by, *leak.rank[1:])) for leak in leaks)
+
+
+def _recur(values: Array) -> bool:
+    """Whether most values equal another."""
+    ordered = np.sort(values[~np.isnan(values)])
+    return bool(2 * np.count_nonzero(ordered[1:] > ordered[:-1]) < len(ordered))
+
+
+def _leak(view: FeatureView, group: str, window: Window, counts: Counts, found: Match) -> Leak:
+    measure = f"the {group}'s {'count of positives' if found.is_count else 'label rate'}"
+    is_constant = counts.is_constant(view.values, counts.last)
+    when = window.words if window.unit or is_constant else "in rows later than its own"
+    has = f"has {view.of} that " if view.of else ""
+    past = "rows before this one"
+    if window.unit not in ("", "row"):
+        past = f"{window.unit}s that ended before the row"
+    return Leak(
+        "later labels",
+        f"{has}follows {measure} {when}",
+        found.proof,
+        f"Compute it as of the row: count only the {group}'s {past}, and use an as-of join.",
+        found.surprise,
+        found.evidence(f"{measure} {window.words}"),
+        ((1 if is_constant and window.unit != "row" else 2.5) + bool(view.of) / 4, found.distance),
+    )

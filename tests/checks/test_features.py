@@ -1,0 +1,125 @@
+"""Features that know labels are named and described, and sound ones are spared."""
+
+from functools import cache
+
+import polars as pl
+import pytest
+
+from benchmarks import leaks as made
+from benchmarks.leaks import CHECKS, DATE, IN_TRAIN, ITEM, LABEL, SEEN, TRAFFIC, USER
+from tests.checks.twins import twins
+from tests.logs import audit
+
+LEAKS, SOUND = made.leaks(), made.sound_features()
+OF_TRAIN = LABEL.filter(IN_TRAIN)
+
+
+@cache
+def base(rows=8_000):
+    return made.impressions(rows, seed=1).drop("kept")
+
+
+def split(table, **config):
+    files = {"train": table.filter(IN_TRAIN), "test_target": table.filter(~IN_TRAIN)}
+    return audit(None, files, **config)
+
+
+def with_only(**features):
+    """The small table with these features and one sound one."""
+    roles = "request_id", USER, ITEM, "timestamp", "label"
+    return base().select(*roles, "quality", **features)
+
+
+@cache
+def clean():
+    return split(with_only())
+
+
+def blamed(found):
+    return {own.column: own for own in found.checks if own.id in CHECKS and own.column}
+
+
+def test_label_in_feature():
+    planted = split(with_only(x=LEAKS["dwell time"]))
+    found = twins("label-in-feature", planted, clean(), "error")
+    assert (found.column, found.evidence.y[0]) == ("x", 0)
+    assert "nearly separates the labels" in found.headline
+
+
+def test_future_in_feature():
+    planted = split(with_only(x=LEAKS["item rate, smoothed and logged"]))
+    found = twins("future-in-feature", planted, clean(), "error")
+    assert found.headline == "the feature x follows the item's label rate over the whole period"
+    assert "item's rows before this one" in found.fix
+    assert list(blamed(planted)) == ["x"]
+
+
+def test_train_label_in_feature():
+    own = LABEL * IN_TRAIN
+    fold = (pl.col("chance") * 5).floor()
+    of_fold = IN_TRAIN * OF_TRAIN.sum().over(ITEM, fold), IN_TRAIN * OF_TRAIN.len().over(ITEM, fold)
+    total = OF_TRAIN.sum().over(ITEM), OF_TRAIN.len().over(ITEM)
+    planted = split(
+        with_only(
+            fitted=OF_TRAIN.mean().over(ITEM),
+            left_out=(total[0] - own) / (total[1] - IN_TRAIN),
+            out_of_fold=(total[0] - of_fold[0]) / (total[1] - of_fold[1]),
+        )
+    )
+    twins("train-label-in-feature", planted, clean(), "warning")
+    statuses = {name: own.status for name, own in blamed(planted).items()}
+    assert statuses == {"fitted": "warning", "left_out": "warning"}
+
+
+def test_a_table_that_is_too_small_is_not_called_sound():
+    found = audit(with_only().head(300))
+    assert {"label-in-feature", "future-in-feature"} <= found.reach.skipped.keys()
+
+
+def test_a_log_needs_no_split_times_or_users():
+    history = pl.concat_list(pl.lit(-1), pl.when(LABEL == 1).then(ITEM).otherwise(-2))
+    names = "item rate, 10 bins", "running item rate", "leave one out, item"
+    table = with_only(
+        history=history, past=SOUND["item_rate_so_far"], **{n: LEAKS[n] for n in names}
+    )
+    found = blamed(audit(table.drop("request_id", USER, "timestamp")))
+    assert {name: own.on for name, own in found.items()} == dict.fromkeys(
+        ["history", *names], "prepared"
+    )
+
+
+@pytest.mark.parametrize("times", ["in days", "none"])
+def test_rows_that_run_backwards_within_a_time_are_no_leak(times):
+    past = {name: SOUND[name] for name in ("item_rate_so_far", "user_clicks_so_far", "last_label")}
+    today = (LABEL.cum_sum() - LABEL).over(USER, DATE)
+    table = with_only(today=today, **past).with_columns(timestamp=DATE * 86_400).reverse()
+    assert not blamed(audit(table.drop("timestamp") if times == "none" else table))
+
+
+def test_the_advice_mends_the_feature():
+    as_of = ((LABEL.cum_sum() - LABEL) / SEEN).over(ITEM)
+    assert not blamed(split(with_only(x=as_of)))
+
+
+@pytest.mark.slow
+def test_every_kind_of_leak_is_found_and_described():
+    found = blamed(split(base(30_000).with_columns(**LEAKS)))
+    assert {name for name, own in found.items() if own.status == "error"} == LEAKS.keys()
+    for name, words in {
+        "filled in for a fifth of clicks": "only for positives",
+        "history as text": "holds the row's own item",
+        "user count": "user's count of positives over the whole period",
+        "brand rate": "brand's label rate over the whole period",
+        "item rate of the day in Tokyo": "item's label rate of the same day",
+        "item rate of the next day": "of the next day",
+        "running user count": "user's labels that counts its own row",
+        "leave one out, brand": "brand's labels with its own row left out",
+    }.items():
+        assert words in found[name].headline
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("traffic", ["one click at most", "users who never click", "strong signal"])
+def test_sound_features_are_spared(traffic):
+    table = made.table_with(made.impressions(15_000, 2, TRAFFIC[traffic]), SOUND)
+    assert not blamed(split(table))
