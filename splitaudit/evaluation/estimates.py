@@ -1,11 +1,18 @@
-"""Estimates with bootstrap intervals over users, and how two evaluations of models agree."""
+"""Estimates with intervals over users, and how two evaluations of models agree.
 
-from typing import Generic
+Users are resampled in one of two ways. The `Jackknife` leaves out each in turn, which has a closed
+form for ratios of sums, and gives tests too. The bootstrap serves any other figure, such as τ.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Generic, Literal
 
 import numpy as np
 from typing_extensions import TypeVar
 
-from splitaudit.data.arrays import Array
+from splitaudit.data.arrays import Array, lazy
 from splitaudit.results import Figure, Record
 
 RESAMPLES = 1000
@@ -13,6 +20,9 @@ FEWEST_USERS = 30
 """With fewer, a bootstrap is too sure of itself, so nothing is concluded from it."""
 Z_95 = 1.96
 """The standard errors on each side of a 95% interval."""
+ALPHA = 0.05
+POWER = 0.8
+"""A difference counts as detectable if a test would find it so often."""
 TIE_DECIMALS = 4
 """A user's scores that agree to so many decimals are tied."""
 
@@ -23,7 +33,7 @@ Value = TypeVar("Value", bound=float | None, default=Figure)
 
 
 class Estimate(Record, Generic[Value]):
-    """A figure with its 95% bootstrap interval over users."""
+    """A figure with its 95% interval over users."""
 
     value: Value
     low: Value
@@ -38,6 +48,148 @@ class UserMean(Estimate[Figure | None]):
     """The estimate of a mean over users, without the `undefined` users who have no value."""
 
     undefined: int = 0
+
+
+@dataclass(frozen=True)
+class Jackknife:
+    """A figure, and how far it moves when each user is left out.
+
+    The `shifts` are scaled so that their squares add up to the variance. Figures of the same users
+    can be averaged and subtracted, which keeps them paired. `freedom` is the variance's degrees of
+    freedom. `seeds` has a further variance and its degrees of freedom for each model in the figure
+    that was trained several times.
+    """
+
+    value: float
+    shifts: Array
+    freedom: float
+    seeds: tuple[tuple[float, float], ...] = ()
+
+    @staticmethod
+    def of_ratio(sums: Array, weights: Array) -> "Jackknife":
+        """The total of the users' `sums` over that of their `weights`, which must be above 0."""
+        total, weight = float(sums.sum()), float(weights.sum())
+        return Jackknife.of_totals(total, weight, sums, weights)
+
+    @staticmethod
+    def of_totals(total: float, weight: float, sums: Array, weights: Array) -> "Jackknife":
+        """`total / weight`, which lose `sums` and `weights` when a user is left out."""
+        value, users = total / weight, np.count_nonzero(weights)
+        if weights.max() >= weight:  # Nothing is left without one of the users.
+            return Jackknife(value, np.zeros(len(sums)), 0)
+        shifts = (sums - value * weights) / (weight - weights)
+        shifts *= math.sqrt(1 - 1 / users)
+        # Kish's effective number of users, which is all of them if they weigh the same.
+        return Jackknife(value, shifts, float(weights.sum() ** 2 / _squares(weights)) - 1)
+
+    @staticmethod
+    def mean(parts: Sequence["Jackknife"]) -> "Jackknife":
+        """The mean of figures of the same users, such as those of several folds."""
+        if len(parts) == 1:
+            return parts[0]
+        value, shifts = np.mean([p.value for p in parts]), np.mean([p.shifts for p in parts], 0)
+        return Jackknife(float(value), shifts, max(part.freedom for part in parts))
+
+    @staticmethod
+    def over_seeds(runs: Sequence["Jackknife"]) -> "Jackknife":
+        """The mean of one model's trainings, as uncertain as both its users and its seeds make it.
+
+        As in a two-way analysis of variance, the part of the seeds' spread that comes from single
+        users is taken out, since the shifts hold it already.
+        """
+        mean, count = Jackknife.mean(runs), len(runs)
+        if count == 1:
+            return mean
+        spread = float(np.var([run.value for run in runs], ddof=1))
+        noise = sum(_squares(run.shifts - mean.shifts) for run in runs) / (count - 1)
+        return replace(mean, seeds=((max(spread - noise, 0) / count, count - 1),))
+
+    def __sub__(self, other: "Jackknife") -> "Jackknife":
+        freedom, seeds = min(self.freedom, other.freedom), self.seeds + other.seeds
+        return Jackknife(self.value - other.value, self.shifts - other.shifts, freedom, seeds)
+
+    def root(self) -> "Jackknife":
+        """The square root, by the delta method."""
+        root = math.sqrt(self.value)
+        return Jackknife(root, self.shifts / (2 * root or 1), self.freedom)
+
+    def pooled(self, group: Array, groups: int) -> "Jackknife":
+        """The figure with each user in one of so many groups, which are left out in their place."""
+        freedom = min(self.freedom, groups - 1)
+        return Jackknife(self.value, np.bincount(group, self.shifts, groups), freedom)
+
+    @lazy
+    def error(self) -> float:
+        """The standard error."""
+        return math.sqrt(_squares(self.shifts) + sum(variance for variance, _ in self.seeds))
+
+    @lazy
+    def _degrees(self) -> float:
+        """The degrees of freedom of the whole variance, by Welch and Satterthwaite's rule."""
+        if not (self.seeds and self.error and self.freedom):
+            return self.freedom
+        parts = [(_squares(self.shifts), self.freedom), *self.seeds]
+        return self.error**4 / sum(variance**2 / freedom for variance, freedom in parts)
+
+    def quantile(self, share: float) -> float:
+        """A quantile of Student's t. It is NaN for a figure that rests on one user."""
+        from scipy.special import stdtrit  # It is slow to import, and pages do not need it.
+
+        return float(stdtrit(max(self._degrees, 1), share)) if self._degrees else math.nan
+
+    @property
+    def p(self) -> float:
+        """The two-sided p-value that the figure is 0. For a difference of means, the t-test's."""
+        from scipy.special import stdtr
+
+        if not self._degrees or not as_figure(self.value):
+            return 1
+        t = abs(self.value) / self.error if self.error else math.inf
+        return float(2 * stdtr(max(self._degrees, 1), -t))
+
+    def detectable(self, alpha: float = ALPHA) -> float:
+        """The least true value that a test at this level would tell from 0 with `POWER`."""
+        return (self.quantile(1 - alpha / 2) + self.quantile(POWER)) * self.error
+
+    def estimate(
+        self, kind: Literal["any", "positive", "share"] = "any", alpha: float = ALPHA
+    ) -> Estimate[Figure | None]:
+        """The figure with its interval, which has no ends if it rests on one user.
+
+        A figure near its bound is skewed. So a `share`, from 0 to 1, gets Wilson's interval for
+        its effective number of users, and a `positive` figure gets one that is even in logarithms.
+        """
+        value, t = self.value, self.quantile(1 - alpha / 2)
+        margin = t * self.error
+        low, high = value - margin, value + margin
+        if kind == "positive" and value > 0:
+            factor = math.exp(min(margin / value, 20))
+            low, high = value / factor, value * factor
+        elif kind == "share":
+            spread = as_figure(value * (1 - value))
+            pull = margin**2 / spread if spread else t**2 / (self.freedom + 1)
+            half = math.sqrt(margin**2 + pull**2 / 4)
+            low, high = ((value + pull / 2 + side * half) / (1 + pull) for side in (-1, 1))
+        ends = {"value": as_figure(value), "low": as_figure(low), "high": as_figure(high)}
+        return Estimate[Figure | None](**ends)
+
+
+def _squares(values: Array) -> float:
+    """The sum of the squares. BLAS would wake its threads for it, which takes longer."""
+    return float(np.einsum("i,i", values, values, dtype=np.float64))
+
+
+def holm(p: Array) -> tuple[Array, Array]:
+    """Holm's correction of a family of p-values, and the level at which it tests each.
+
+    The tests after the first that fails keep its level. So an interval at a test's level excludes
+    0 exactly if its corrected p-value is below `ALPHA`.
+    """
+    order, left = np.argsort(p, kind="stable"), np.arange(len(p), 0, -1)
+    corrected = np.minimum(np.maximum.accumulate(p[order] * left), 1)
+    levels = ALPHA / np.maximum(left, np.count_nonzero(corrected >= ALPHA))
+    back = np.argsort(order)
+    return corrected[back], levels[back]
 
 
 def estimate(value: float, resampled: Array) -> Estimate:

@@ -1,0 +1,1 @@
+"""`evaluate`: scores users' own predictions on an audited split."""
