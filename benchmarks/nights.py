@@ -97,7 +97,7 @@ FAULTS: dict[str, tuple[int, Fault]] = {
 def new_alerts(tonight: splitaudit.Report, baseline: splitaudit.Report) -> list[CheckResult]:
     gate = tonight.gate("warning", baseline=baseline, trust_baseline=True)
     assert gate.baseline
-    return [alert for alert in gate.failing if gate.baseline.status_of(alert) == "new"]
+    return [alert for alert in gate.failing if alert.baseline == "new"]
 
 
 def replay(log: pl.DataFrame, ends: Iterable[int], config: dict) -> Iterator[list[CheckResult]]:

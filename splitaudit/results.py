@@ -11,6 +11,8 @@ Level = Literal["warning", "unverified", "error"]
 Verdict = Literal["ok", "warning", "unverified", "error"]
 Status = Literal["ok", "info", "warning", "unverified", "error", "waived", "skipped"]
 Scope = Literal["raw", "prepared", "validation", "test"]
+FailOn = Literal["error", "warning", "never"]
+BaselineStatus = Literal["new", "worse", "known"]
 Direction = Literal["above", "below", "outside"]
 Unit = Literal["share", "count", "seconds", "distance"]
 ClockKind = Literal["dates", "counter", "position", "none"]
@@ -166,6 +168,13 @@ class Evidence(Record):
     high: list[Figure] = Field([], exclude_if=not_)
 
 
+class EarlierResult(Record):
+    """What a check found in the baseline."""
+
+    status: Status
+    value: Figure | None
+
+
 class CheckResult(Record):
     """One check on one part of the data.
 
@@ -176,6 +185,7 @@ class CheckResult(Record):
     `relaxed` says that the check's own limits, and not the config's, would give a worse status.
     A check of several columns has a result for each `column` at fault, or else one for all.
     `applies` is false where a check was skipped because such data cannot have its fault.
+    Under a baseline, an alert says in `baseline` whether it is known, and has the result `before`.
     """
 
     id: str
@@ -184,6 +194,8 @@ class CheckResult(Record):
     fold: int | None = None
     status: Status
     applies: bool = Field(True, exclude_if=bool)
+    baseline: BaselineStatus | None = Field(None, exclude_if=not_)
+    before: EarlierResult | None = Field(None, exclude_if=not_)
     value: Figure | None = None
     unit: Unit = "share"
     count: int | None = None
@@ -394,6 +406,43 @@ class Reach(Record):
         )
 
 
+class Change(Record):
+    """One difference between two runs, in words."""
+
+    area: Literal["data", "config", "release", "figures"]
+    what: str
+    before: str
+    after: str
+
+
+class GoneAlert(Record):
+    """An alert that only the baseline has. `now` is `skipped` if nothing looked for it again."""
+
+    name: str
+    on: Scope
+    status: Status
+    now: Status
+
+
+class SinceBaseline(Record):
+    """When the baseline was `started`, which of its alerts are `gone`, and what has changed."""
+
+    started: str
+    tolerance: Figure
+    gone: list[GoneAlert]
+    changes: list[Change]
+
+
+class Decision(Record):
+    """What `--fail-on` and `--baseline` made of the alerts. `failing` names those that fail."""
+
+    passed: bool
+    exit_status: int
+    failing: list[str]
+    fail_on: FailOn
+    baseline: SinceBaseline | None = None
+
+
 class Problem(Record):
     """Alerts with one cause, which people are shown as one. `lead` is the one shown first."""
 
@@ -483,12 +532,13 @@ class Audit(JudgedFile):
     """Everything that one run measured and judged. `notes` say what was guessed or assumed.
 
     `cautions` are those of the notes that nobody should miss, such as that shards are absent.
-    Version 1 has no `reach`.
+    Version 1 has no `reach`. `gate` is there under a baseline, or where not just errors fail.
     """
 
-    leading = "verdict", "reach", "alerts", "checks", "stats", "ledger", "config", "inputs"
+    leading = "verdict", "gate", "reach", "alerts", "checks", "stats", "ledger", "config", "inputs"
 
     schema_version: Literal[1, 2] = 2
+    gate: Decision | None = Field(None, exclude_if=not_)
     stats: dict[Subset, Stats]
     timeline: Timeline
     split: SplitInfo | None = None

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 from splitaudit.data.clock import Clock
 from splitaudit.errors import ConfigError, did_you_mean
@@ -14,15 +13,23 @@ from splitaudit.results import (
     LEVELS,
     SEVERITY,
     Audit,
+    BaselineStatus,
+    Change,
     CheckResult,
+    Decision,
+    EarlierResult,
+    GoneAlert,
     Problem,
     Scope,
+    SinceBaseline,
+    Status,
     badness,
     result_name,
     rounded,
+    worst_of,
 )
+from splitaudit.results import FailOn as FailOn
 
-BaselineStatus = Literal["new", "worse", "known"]
 Key = tuple[str, Scope]
 
 TOLERANCE = 0.1
@@ -75,8 +82,49 @@ class Baseline:
         worse = badness(alert) > allowed or SEVERITY.get(alert.status, 0) > SEVERITY[old.status]
         return "worse" if worse else "known"
 
+    @property
+    def gone(self) -> list[GoneAlert]:
+        """The baseline's alerts that this run has in no fold, each with its status now."""
+        now = WorstResults(self.now)
+        return [
+            GoneAlert(name=old.name, on=old.on, status=old.status, now=status)
+            for old in self.results.values()
+            if old.status in SEVERITY and (status := now.status(old, self.audit)) not in SEVERITY
+        ]
 
-FailOn = Literal["error", "warning", "never"]
+
+class WorstResults:
+    """An audit's judged results in their worst fold, by name and place, to compare with others.
+
+    A check of several columns is there under its id too, with the result of its worst column.
+    """
+
+    def __init__(self, audit: Audit) -> None:
+        groups: dict[Key, list[CheckResult]] = {}
+        for check in audit.checks:
+            for name in dict.fromkeys([check.id, check.name] * (check.status != "skipped")):
+                groups.setdefault((name, check.on), []).append(check)
+        self.results = {key: worst_of(own) for key, own in groups.items()}
+        self._skipped = {(c.name, c.on) for c in audit.checks if c.status == "skipped"}
+        self._columns = _declared_columns(audit)
+
+    def status(self, other: CheckResult, of: Audit) -> Status:
+        """The status here of what `other`, a result `of` another audit, is about.
+
+        A sound column has no result. It is `ok` only if its check ran, and the column was read.
+        """
+        if own := self.results.get(key := (other.name, other.on)):
+            return own.status
+        ran = (other.id, other.on) in self.results and key not in self._skipped
+        was_read = other.column in self._columns or other.column not in _declared_columns(of)
+        return "ok" if ran and was_read else "skipped"
+
+
+def _declared_columns(audit: Audit) -> set[str]:
+    """The names of the features and segments that an audit read."""
+    segments = audit.config.get("data", {}).get("segments") or ()
+    return {*(feature.name for feature in audit.features), *map(str, segments)}
+
 
 INVALID, UNVERIFIED = 1, 3
 
@@ -94,27 +142,64 @@ def exit_status(checks: Iterable[CheckResult], fail_on: FailOn) -> int:
     return INVALID if failing - {"unverified"} else UNVERIFIED if failing else 0
 
 
+def decide(
+    audit: Audit, fail_on: FailOn, baseline: Baseline | None = None, changes: Sequence[Change] = ()
+) -> "Gate":
+    """Decide whether a run passes, and record that in a copy of its audit, for every output."""
+    if fail_on not in _FAILING:
+        raise ConfigError(f"fail_on is {fail_on!r}. {did_you_mean(fail_on, _FAILING)}")
+    checks = [_marked(check, baseline) for check in audit.checks]
+    failing = [check for check in checks if stops(check, fail_on)]
+    since = baseline and SinceBaseline(
+        started=baseline.audit.run.started,
+        tolerance=baseline.tolerance,
+        gone=baseline.gone,
+        changes=list(changes),
+    )
+    decision = Decision(
+        passed=not failing,
+        exit_status=exit_status(failing, fail_on),
+        failing=list(dict.fromkeys(check.name for check in failing)),
+        fail_on=fail_on,
+        baseline=since,
+    )
+    recorded = decision if baseline or fail_on != "error" else None
+    return Gate(audit.model_copy(update={"checks": checks, "gate": recorded}))
+
+
+def _marked(check: CheckResult, baseline: Baseline | None) -> CheckResult:
+    """The result, marked as new, worse or known if it is an alert and there is a baseline."""
+    status, before = None, None
+    if baseline and check.status in SEVERITY:
+        status, old = baseline.status_of(check), baseline.before(check)
+        before = old and EarlierResult(status=old.status, value=old.value)
+    return check.model_copy(update={"baseline": status, "before": before})
+
+
+def stops(check: CheckResult, fail_on: FailOn) -> bool:
+    """Whether a result fails the run: it is severe enough, and the baseline did not know it."""
+    return fails(check.status, fail_on) and check.baseline != "known"
+
+
 @dataclass(frozen=True)
 class Gate:
-    """Decides whether a run passes, from its audit, `--fail-on` and an optional baseline."""
+    """Whether a run passes, as its audit records it. Without a record, the verdict decides."""
 
     audit: Audit
-    fail_on: FailOn = "error"
-    baseline: Baseline | None = None
 
-    def __post_init__(self) -> None:
-        if self.fail_on not in _FAILING:
-            raise ConfigError(
-                f"fail_on is {self.fail_on!r}. {did_you_mean(self.fail_on, _FAILING)}"
-            )
+    @property
+    def fail_on(self) -> FailOn:
+        return self.audit.gate.fail_on if self.audit.gate else "error"
+
+    @property
+    def baseline(self) -> SinceBaseline | None:
+        return self.audit.gate.baseline if self.audit.gate else None
 
     def __repr__(self) -> str:
         return f"<Gate failing={[f'{alert.name} on {alert.on}' for alert in self.failing]}>"
 
     def stops(self, check: CheckResult) -> bool:
-        """Whether this result fails the run: it is severe enough, and not in the baseline."""
-        known = self.baseline and self.baseline.status_of(check) == "known"
-        return fails(check.status, self.fail_on) and not known
+        return stops(check, self.fail_on)
 
     @property
     def failing(self) -> list[CheckResult]:
@@ -138,7 +223,7 @@ class Gate:
             return self.audit.problems
         news, known = list[CheckResult](), list[CheckResult]()
         for alert in self.audit.alerts:
-            (known if self.baseline.status_of(alert) == "known" else news).append(alert)
+            (known if alert.baseline == "known" else news).append(alert)
         return [*self._grouped(news), *self._grouped(known)]
 
     @property

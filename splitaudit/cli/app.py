@@ -106,7 +106,8 @@ def report(
     lines, failures = list(gate_lines(gate)), failure_lines(gate)
     if not (flags.config or result.audit.split) and _STARTER.is_file():
         lines.append(f"To use {_STARTER}, add --config {_STARTER}.")
-    written = write_together(_files_for_ci(gate, junit, markdown) | result.files(flags.out))
+    files = result.with_gate(gate).files(flags.out)
+    written = write_together(_files_for_ci(gate, junit, markdown) | files)
     return Printout(lines, written, failures, _tell_github(gate), gate.exit_status)
 
 

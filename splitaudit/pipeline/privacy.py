@@ -17,6 +17,7 @@ from splitaudit.preprocessing.steps import Filter
 from splitaudit.reading.files import name_of_url, partition_keys, shown, without_partition_values
 from splitaudit.reading.roles import candidates
 from splitaudit.reading.tables import key_of
+from splitaudit.results import Audit
 
 _PERSONAL = (Role.USER, Role.SESSION, Role.BASKET)
 # A filter's lists: their keys in the config, and their fields in the step.
@@ -76,6 +77,25 @@ def with_private_names(source: Source) -> Source:
         cautions=[*map(hidden, source.cautions)],
         unread_files=[*map(hidden, source.unread_files)],
     )
+
+
+def may_show_ids(audit: Audit) -> bool:
+    """Whether a stored audit's config or paths may hold users' ids."""
+    return audit.schema_version == 1 or bool(audit.config.get("report", {}).get("show_ids"))
+
+
+def without_listed_ids(audit: Audit) -> Audit:
+    """A stored audit without the ids in its filters and folders, for another output to quote."""
+    data = audit.config.get("data", {})
+    personal = [*_PERSONAL, *(data[role] for role in _PERSONAL if role in data)]
+
+    def private(step: dict[str, Any]) -> dict[str, Any]:
+        lists = [key for key in _LISTS if isinstance(step.get(key), list)]
+        return step | {k: {HIDDEN: len(step[k])} for k in lists if step.get("column") in personal}
+
+    config = audit.config | {"preprocess": [*map(private, audit.config.get("preprocess") or ())]}
+    inputs = [f.model_copy(update={"path": without_partition_values(f.path)}) for f in audit.inputs]
+    return audit.model_copy(update={"config": config, "inputs": inputs})
 
 
 def _ids_listed(step: Step, hidden: Collection[str]) -> dict[str, int]:

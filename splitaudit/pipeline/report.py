@@ -5,15 +5,25 @@ from __future__ import annotations
 import math
 import os
 import re
+import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 from pydantic import ValidationError
 
-from splitaudit.audit.gate import TOLERANCE, Baseline, FailOn, Gate, described, why_unrelated
+from splitaudit.audit.gate import (
+    TOLERANCE,
+    Baseline,
+    FailOn,
+    Gate,
+    WorstResults,
+    decide,
+    described,
+    why_unrelated,
+)
 from splitaudit.audit.measuring.holdout import Targets
 from splitaudit.config.document import read_json
 from splitaudit.data.clock import Clock
@@ -24,13 +34,16 @@ from splitaudit.data.shards import declaring
 from splitaudit.data.split import HoldoutName
 from splitaudit.errors import AuditError, ConfigError, InputError, did_you_mean
 from splitaudit.pipeline.auditor import Examined
+from splitaudit.pipeline.privacy import may_show_ids, without_listed_ids
 from splitaudit.pipeline.result import JudgedResult, Place
 from splitaudit.reading.files import shown
 from splitaudit.reading.options import DataOptions
-from splitaudit.render.outcome import verdict_sentence
-from splitaudit.results import Audit, Stats, Subset
+from splitaudit.render.changes import changes
+from splitaudit.render.outcome import headline
+from splitaudit.results import LEVELS, Audit, Stats, Subset
 
 _REMEDY = "Name an alerts.json that `splitaudit report` wrote, or write it again."
+_LONGEST_NAME = 48  # MLflow may store a metric in a file of its name.
 
 
 @dataclass(frozen=True, repr=False)
@@ -106,12 +119,54 @@ class Report(JudgedResult[Audit]):
         if not 0 <= tolerance < math.inf:
             raise ConfigError(f"The tolerance is {tolerance}. Write a share, such as 0.1 for 10%.")
         if baseline is None:
-            return Gate(self.audit, fail_on)
+            return decide(self.audit, fail_on)
         old = baseline.audit if isinstance(baseline, Report) else _read_audit(baseline)
-        against = Baseline(old, self.audit, tolerance)
         if not trust_baseline:
             _refuse_unrelated(old, self.audit)
-        return Gate(self.audit, fail_on, against)
+        quoted = [old, self.audit]
+        if may_show_ids(old) and not may_show_ids(self.audit):
+            quoted = [*map(without_listed_ids, quoted)]
+        changed = changes(Baseline(quoted[0], quoted[1], tolerance))
+        return decide(self.audit, fail_on, Baseline(old, self.audit, tolerance), changed)
+
+    def with_gate(self, gate: Gate) -> Report:
+        """A copy whose page and JSON say what the gate decided, as the command's do.
+
+        Args:
+            gate: What this report's `gate` returned.
+
+        Example:
+            >>> result = splitaudit.report("log.csv", "loo")
+            >>> result.with_gate(result.gate(baseline=result)).audit.alerts[0].baseline
+            'known'
+        """
+        if gate.audit.run != self.audit.run:
+            raise AuditError("The gate is another report's. Pass what this one's gate() returns.")
+        return replace(self, record=gate.audit)
+
+    def metrics(self) -> dict[str, float]:
+        """The figures under flat names, for `mlflow.log_metrics` and its like.
+
+        A check's value is that of its worst fold and column, under `PLACE.CHECK`. A column at
+        fault adds `PLACE.CHECK.COLUMN`. A check that was skipped has no key.
+
+        Example:
+            >>> metrics = splitaudit.report("log.csv", "gts").metrics()
+            >>> metrics["test.future-training"], metrics["prepared.duplicate-events"]
+            (0.0, 0.0)
+        """
+        figures: dict[str, float | None] = {}
+        for (name, on), result in WorstResults(self.audit).results.items():
+            parts = [result.id] if name == result.id else [result.id, result.column or ""]
+            figures[".".join([on, *map(_metric_name, parts)])] = result.value
+        for subset in self.stats:
+            folds = [f.stats[subset] for f in self.audit.folds if subset in f.stats]
+            for size in ("events", "users", "items"):
+                fewest = min(getattr(own, size) for own in folds or [self.stats[subset]])
+                figures[f"size.{subset}.{size}"] = fewest
+        statuses: list[str] = [result.status for result in self.audit.worst.values()]
+        figures |= {f"alerts.{status}": statuses.count(status) for status in (*LEVELS, "waived")}
+        return {name: float(value) for name, value in figures.items() if value is not None}
 
     def table(self, subset: Subset) -> pl.DataFrame:
         """A subset's events, each user's in the audited order, with their file and row from 1.
@@ -162,7 +217,13 @@ class Report(JudgedResult[Audit]):
         return type(self), (self.audit,)
 
     def _headline(self) -> str:
-        return verdict_sentence(self.audit)
+        return headline(Gate(self.audit))
+
+
+def _metric_name(name: str) -> str:
+    """The name as MLflow allows it. One that had to change gets a checksum, to stay distinct."""
+    allowed = re.sub(r"[^\w-]", "_", name)[:_LONGEST_NAME]
+    return name if allowed == name else f"{allowed}-{zlib.crc32(name.encode()):08x}"
 
 
 def _require(
@@ -217,14 +278,18 @@ def alerts_file(path: str | os.PathLike[str]) -> Path:
 def _read_audit(path: str | os.PathLike[str]) -> Audit:
     """The audit in an alerts.json, refusing one that is damaged or of a newer version."""
     file = alerts_file(path)
-    stored, name = read_json(file, _REMEDY), shown(file)
+    return stored_audit(read_json(file, _REMEDY), shown(file))
+
+
+def stored_audit(stored: object, name: str) -> Audit:
+    """The audit in the parsed JSON of the file `name`, unless it is damaged or too new."""
     version = stored.get("schema_version") if isinstance(stored, dict) else None
     if isinstance(version, int) and version > Audit.model_fields["schema_version"].default:
         raise InputError(
             f"{name} has schema_version {version}, which is newer than this splitaudit reads. "
             "Upgrade splitaudit, or write the file again with this version."
         )
-    if version is None:
+    if version is None or not isinstance(stored, dict):
         raise InputError(f"{name} is not an audit, as it has no schema_version. {_REMEDY}")
     try:
         audit = Audit.model_validate(stored)
@@ -254,6 +319,9 @@ def _inconsistency(audit: Audit, verdict: object) -> str | None:
         return "its checks, inputs or statistics are missing"
     if verdict != audit.verdict:
         return "its verdict does not follow from its checks"
+    sections = {"data": dict, "report": dict, "checks": dict, "preprocess": list}
+    if not all(isinstance(audit.config.get(key, kind()), kind) for key, kind in sections.items()):
+        return "its config is not one"
     if not all(re.fullmatch("[0-9a-f]{16}", file.fingerprint) for file in audit.inputs):
         return "a fingerprint is not hexadecimal"
     if timeline.clock == "dates" and timeline.period == "step":

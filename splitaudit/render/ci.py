@@ -23,7 +23,7 @@ def render_markdown(gate: Gate) -> str:
 def _blocks(gate: Gate) -> Iterator[str]:
     """The Markdown's headings, paragraphs, lists and tables. Some may be empty."""
     audit = gate.audit
-    yield f"## {_prose(outcome.verdict_sentence(audit))}"
+    yield f"## {_prose(outcome.headline(gate))}"
     yield from (f"**{_plain(caution)}**" for caution in audit.untold_cautions)
     how = f"; {audit.split.description}" if audit.split else ""
     yield _plain(f"Read {described(audit)}{how}.")
@@ -33,8 +33,9 @@ def _blocks(gate: Gate) -> Iterator[str]:
         yield f"**{_plain(sentence)}**"
     yield "\n".join(_alerts(gate))
     if gate.baseline:
-        found = outcome.changes(gate.baseline)
+        found = [(one.area, one.what, one.before, one.after) for one in gate.baseline.changes]
         yield "### Since the baseline"
+        yield from map(_plain, outcome.gone_sentences(gate))
         yield _table(["", "What", "Before", "Now"], found) if found else "Nothing has changed."
     yield "### Subsets"
     sizes = ((n, *map(grouped, (s.events, s.users, s.items))) for n, s in audit.stats.items())
@@ -47,7 +48,7 @@ def _alerts(gate: Gate) -> Iterator[str]:
     """List items for the alerts with their fixes, the waived checks and the unused waivers."""
     for problem in gate.problems:
         lead = problem.lead
-        text = _prose(outcome.problem_sentence(gate, problem))
+        text = _prose(outcome.problem_sentence(problem))
         yield f"- **{lead.status.capitalize()}** {_prose(f'`{lead.name}`')}: {text}"
         yield f"  - Fix: {_prose(lead.fix)}"
     for check in gate.waived:
@@ -93,8 +94,12 @@ def _case(gate: Gate, check: CheckResult) -> Element:
     """One result as a test case, which fails exactly if it fails the run."""
     scope = f"splitaudit.{outcome.scope_name(check)}"
     case = Element("testcase", classname=scope, name=printable(check.name))
-    text = outcome.alert_sentence(gate, check) if check.status in SEVERITY else check.message
+    text = outcome.alert_sentence(check) if check.status in SEVERITY else check.message
     text = printable(outcome.waiver_sentence(check) if check.status == "waived" else text)
+    if check.status in SEVERITY and gate.fail_on == "never":
+        text += " It is allowed, as --fail-on is never."
+    elif gone := _gone(gate, check):
+        text += f" The baseline had an alert: {printable(gone)}."
     if gate.stops(check):
         failure = SubElement(case, "failure", type=check.status, message=text)
         failure.text = f"{text}\nFix: {printable(check.fix)}"
@@ -103,6 +108,15 @@ def _case(gate: Gate, check: CheckResult) -> Element:
     else:
         SubElement(case, "system-out").text = f"{check.status}: {text}"
     return case
+
+
+def _gone(gate: Gate, check: CheckResult) -> str:
+    """The names of the baseline's alerts that this result has taken the place of."""
+    return ", ".join(
+        old.name
+        for old in (gate.baseline.gone if gate.baseline else ())
+        if old.on == check.on and check.name in (old.name, old.name.partition("[")[0])
+    )
 
 
 def annotations(gate: Gate) -> Iterator[str]:
@@ -116,7 +130,7 @@ def annotations(gate: Gate) -> Iterator[str]:
         lead = problem.lead
         level = "error" if gate.stops(lead) else "warning"
         yield workflow_command(
-            level, lead.name, outcome.problem_sentence(gate, problem), f"Fix: {lead.fix}"
+            level, lead.name, outcome.problem_sentence(problem), f"Fix: {lead.fix}"
         )
     for check in gate.waived:
         yield workflow_command("notice", check.name, outcome.waiver_sentence(check))

@@ -16,7 +16,7 @@ def json_text(value: Any) -> str:
 def record_text(record: ResultFile) -> str:
     """A command's JSON file, with its conclusions at the top and how it was run at the end."""
     whole = record.model_dump(mode="json")
-    first = {key: whole.pop(key) for key in ("schema_version", *record.leading)}
+    first = {key: whole.pop(key) for key in ("schema_version", *record.leading) if key in whole}
     last = {key: whole.pop(key) for key in ("config", "notes", "inputs", "run") if key in whole}
     return json_text(first | whole | last)
 

@@ -1,15 +1,14 @@
-"""The figures, sentences and changes since a baseline that every form of output shares."""
+"""The figures and sentences that every form of output shares."""
 
-import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import PurePath
-from typing import Any, NamedTuple, TypeVar
+from typing import TypeVar
 
-from splitaudit.audit.gate import INVALID, Baseline, Gate, described, fails, same_rows
-from splitaudit.phrases import all_counted, counted, duration, percent
+from splitaudit.audit.gate import INVALID, Gate, fails
+from splitaudit.phrases import counted, duration, percent
 from splitaudit.render.text import printable
 from splitaudit.results import (
-    SEVERITY,
+    LEVELS,
     Audit,
     CheckResult,
     Direction,
@@ -19,6 +18,7 @@ from splitaudit.results import (
     Reach,
     Size,
     Unit,
+    Verdict,
     rounded,
     worst_of,
 )
@@ -31,8 +31,8 @@ _COMMON_REASONS = {
     "no times": "Checks skipped, as there are no times",
     "no user column": "Checks skipped, as there are no users",
 }
-_WATCHED = (*SEVERITY, "waived")
-_NOISE = 0.005  # A share that moves by less is no news, however small it was.
+_NOUNS = {"error": "error", "unverified": "unverified check", "warning": "warning"}
+_NOW = {"waived": "Waived", "skipped": "No longer checked", "info": "No longer held to a limit"}
 
 
 def figure(value: float, unit: Unit) -> str:
@@ -106,9 +106,55 @@ def verdict_sentence(audit: Audit) -> str:
     return f"{subject} with {notes}." if notes else f"{subject}: no check raised an alert."
 
 
+def headline(gate: Gate) -> str:
+    """The run's first sentence: the verdict, unless `--fail-on` or a baseline decided otherwise.
+
+    It begins with "Fails" exactly if the exit status is 1.
+    """
+    if not gate.audit.gate or (gate.passed and not fails(gate.audit.verdict, "error")):
+        return verdict_sentence(gate.audit)
+    lead = leading_alert(gate)
+    if not gate.passed:
+        return f"{'Fails' if gate.exit_status == INVALID else 'Unverified'}: {lead.headline}."
+    count = sum(problem.lead.status == lead.status for problem in gate.problems)
+    if gate.fail_on == "never":
+        return f"Allowed with {counted(count, _NOUNS[lead.status])}: {lead.headline}."
+    return f"Passes with {counted(count, f'known {_NOUNS[lead.status]}')}: {lead.headline}."
+
+
+def leading_alert(gate: Gate) -> CheckResult:
+    """The alert that the headline tells of: the worst that sets the exit status, or the worst."""
+    problems = gate.problems
+    failing = [problem.lead for problem in problems if gate.stops(problem.lead)]
+    faults = [alert for alert in failing if alert.status != "unverified"]
+    return (faults or failing or [gate.audit.problems[0].lead])[0]
+
+
+def headline_tone(gate: Gate) -> Verdict:
+    """The colour of the headline. A run that passes in spite of an error is never green."""
+    if not gate.passed:
+        return "error" if gate.exit_status == INVALID else "unverified"
+    return "ok" if gate.audit.verdict == "ok" else "warning"
+
+
+def alert_counts(statuses: Sequence[str]) -> str:
+    """How many of the statuses are of each level, as in "1 error, 2 warnings"."""
+    return ", ".join(counted(statuses.count(s), _NOUNS[s]) for s in LEVELS if s in statuses)
+
+
+def gone_sentences(gate: Gate) -> list[str]:
+    """The baseline's alerts that this run lacks. One that was not checked is not called gone."""
+    gone = gate.baseline.gone if gate.baseline else []
+    groups = grouped((_NOW.get(one.now, "Gone"), f"{one.name} on {one.on}") for one in gone)
+    return [
+        f"{kind} since the baseline: {', '.join(_at_most(names))}."
+        for kind, names in groups.items()
+    ]
+
+
 def gate_sentence(gate: Gate) -> str | None:
     """Why the run passes or fails, where the verdict alone does not tell."""
-    failing = ", ".join(dict.fromkeys(alert.name for alert in gate.failing))
+    failing = ", ".join(_at_most([*dict.fromkeys(alert.name for alert in gate.failing)]))
     if gate.fail_on == "never":
         stops = fails(gate.audit.verdict, "error")
         return "The run passes, as --fail-on is never." if stops else None
@@ -148,23 +194,23 @@ def one_per_check(alerts: Sequence[CheckResult]) -> list[CheckResult]:
     ]
 
 
-def problem_sentence(gate: Gate, problem: Problem) -> str:
+def problem_sentence(problem: Problem) -> str:
     """The `alert_sentence` of a problem's leading alert, and the ids of its other alerts."""
     others = dict.fromkeys(other.id for other in problem.others if other.id != problem.lead.id)
-    return alert_sentence(gate, problem.lead) + (f" Also: {', '.join(others)}." if others else "")
+    return alert_sentence(problem.lead) + (f" Also: {', '.join(others)}." if others else "")
 
 
-def alert_sentence(gate: Gate, check: CheckResult) -> str:
+def alert_sentence(check: CheckResult) -> str:
     """An alert's message, with its fold and whether it is new or worse since the baseline."""
-    text = message_with_fold(check)
-    if not gate.baseline:
-        return text
-    status, old = gate.baseline.status_of(check), gate.baseline.before(check)
-    if status == "worse" and old:
-        return (
-            f"{text} Worse than the baseline's {figure(old.value or 0, old.unit)} ({old.status})."
-        )
-    return f"{text} {'New since' if status == 'new' else 'Known from'} the baseline."
+    return f"{message_with_fold(check)} {baseline_note(check)}".rstrip()
+
+
+def baseline_note(check: CheckResult) -> str:
+    """Whether an alert is new, worse or known, as a sentence. Empty without a baseline."""
+    if check.baseline == "worse" and (old := check.before):
+        return f"Worse than the baseline's {figure(old.value or 0, check.unit)} ({old.status})."
+    notes = {"new": "New since the baseline.", "known": "Known from the baseline."}
+    return notes.get(check.baseline or "", "")
 
 
 def message_with_fold(result: CheckResult) -> str:
@@ -274,92 +320,3 @@ def grouped(pairs: Iterable[tuple[_Key, _Value]]) -> dict[_Key, list[_Value]]:
     for key, value in pairs:
         groups.setdefault(key, []).append(value)
     return groups
-
-
-class Change(NamedTuple):
-    """One difference from the baseline. Its `area` is data, config or figures."""
-
-    area: str
-    what: str
-    before: str
-    after: str
-
-
-def changes(baseline: Baseline) -> list[Change]:
-    """Every difference between the baseline and this run that is worth showing."""
-    old, new = baseline.audit, baseline.now
-    return [*_data_changes(old, new), *_config_changes(old, new), *_figure_changes(baseline)]
-
-
-def _data_changes(old: Audit, new: Audit) -> Iterator[Change]:
-    """Changes in the rows that were read, and in the sizes of the main subsets."""
-    if not same_rows(old, new):
-        before, after = described(old), described(new)
-        yield Change("data", "log", before, "other rows" if after == before else after)
-    for subset in [s for s in ("prepared", "train", "test_target") if s in old.stats | new.stats]:
-        before, after = (_size(audit, subset) for audit in (old, new))
-        if before != after:
-            yield Change("data", subset, before, after)
-
-
-def _size(audit: Audit, subset: Any) -> str:
-    """A subset's numbers of events and users, as text."""
-    stats = audit.stats.get(subset)
-    return ", ".join(all_counted(event=stats.events, user=stats.users)) if stats else "none"
-
-
-def _config_changes(old: Audit, new: Audit) -> Iterator[Change]:
-    """Changes in the config, key by key, and in splitaudit's version."""
-    before, after = dict(_flat(old.config)), dict(_flat(new.config))
-    # Another strategy or step has other keys, whose coming and going is no news.
-    replaced = tuple(
-        key.rpartition(".")[0] + "."
-        for key in before | after
-        if key.endswith((".strategy", ".step")) and before.get(key) != after.get(key)
-    )
-    for key in before | after:
-        beside = key.startswith(replaced) and not key.endswith((".strategy", ".step"))
-        if before.get(key) != after.get(key) and not (beside and key not in before.keys() & after):
-            yield Change("config", key, before.get(key, "unset"), after.get(key, "unset"))
-    if old.run.version != new.run.version:
-        yield Change("config", "splitaudit", old.run.version, new.run.version)
-
-
-def _flat(value: Any, *path: str) -> Iterator[tuple[str, str]]:
-    """The dotted key and the value, as text, of each setting in a nested config."""
-    if isinstance(value, dict) or (path == ("preprocess",) and isinstance(value, list)):
-        for key, part in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _flat(part, *path, str(key))
-    elif value is not None or path[:1] == ("checks",):
-        yield ".".join(path), value if isinstance(value, str) else json.dumps(value)
-
-
-def _figure_changes(baseline: Baseline) -> Iterator[Change]:
-    """Changes in the results of checks, each taken in its worst fold."""
-    now = baseline.now.worst
-    for name, on in now | baseline.results:
-        old, new = baseline.results.get((name, on)), now.get((name, on))
-        if _is_worth_showing(old, new, baseline.tolerance, any_share=on == "test"):
-            absent = "not checked" if (old or now[name, on]).column is None else "no alert"
-            before, after = _state(old) or absent, _state(new) or absent
-            yield Change("figures", f"{name} on {on}", before, after)
-
-
-def _is_worth_showing(
-    old: CheckResult | None, new: CheckResult | None, tolerance: float, any_share: bool
-) -> bool:
-    """Whether an alert came, went or moved; with `any_share`, also whether a share moved far."""
-    watched = any(check and check.status in _WATCHED for check in (old, new))
-    if not (old and new) or old.value is None or new.value is None:
-        return watched
-    if watched:
-        return _state(old) != _state(new)
-    moved = abs(new.value - old.value) > max(tolerance * abs(old.value), _NOISE)
-    return any_share and moved and new.unit == "share"
-
-
-def _state(check: CheckResult | None) -> str:
-    """A result's value and status as text, or "" if it has no value."""
-    if check is None or check.value is None:
-        return ""
-    return f"{figure(check.value, check.unit)} ({check.status})"

@@ -7,7 +7,7 @@ from typer import style
 from splitaudit.audit.gate import Gate, described
 from splitaudit.render import outcome
 from splitaudit.render.text import printable
-from splitaudit.results import Audit, CheckResult, Reach, Verdict
+from splitaudit.results import Audit, Change, CheckResult, Reach, Verdict
 
 _COLOURS = {
     "error": "red",
@@ -27,9 +27,9 @@ def gate_lines(gate: Gate) -> Iterator[str]:
     yield from map(printable, outcome.kept_sentences(audit))
     yield ""
     yield from _caution_lines(audit)
-    yield verdict_line(outcome.verdict_sentence(audit), audit.verdict)
+    yield verdict_line(outcome.headline(gate), outcome.headline_tone(gate))
     for problem in gate.problems:
-        yield alert_line(problem.lead, outcome.problem_sentence(gate, problem))
+        yield alert_line(problem.lead, outcome.problem_sentence(problem))
         yield fix_line(problem.lead)
     for check in gate.waived:
         yield alert_line(check, outcome.waiver_sentence(check))
@@ -44,16 +44,16 @@ def gate_lines(gate: Gate) -> Iterator[str]:
 def failure_lines(gate: Gate) -> list[str]:
     """What `report --quiet` prints: the cautions, and the alerts that fail the run."""
     problems = (problem for problem in gate.problems if gate.stops(problem.lead))
-    lines = (alert_line(p.lead, outcome.problem_sentence(gate, p)) for p in problems)
+    lines = (alert_line(p.lead, outcome.problem_sentence(p)) for p in problems)
     return [*_caution_lines(gate.audit), *lines]
 
 
 def assertion_lines(gate: Gate) -> Iterator[str]:
     """What a failed `assert_sound` says: the verdict, and each failing alert with its fix."""
-    yield verdict_line(outcome.verdict_sentence(gate.audit), gate.audit.verdict)
+    yield verdict_line(outcome.headline(gate), outcome.headline_tone(gate))
     for problem in gate.problems:
         if gate.stops(problem.lead):
-            yield alert_line(problem.lead, outcome.problem_sentence(gate, problem))
+            yield alert_line(problem.lead, outcome.problem_sentence(problem))
             yield fix_line(problem.lead)
     yield from _caution_lines(gate.audit)
     yield from read_lines([described(gate.audit)], ())
@@ -67,10 +67,14 @@ def _caution_lines(audit: Audit) -> list[str]:
 def _change_lines(gate: Gate) -> Iterator[str]:
     """What changed since the baseline. Nothing without a baseline."""
     if gate.baseline:
-        found = outcome.changes(gate.baseline)
+        found = gate.baseline.changes
         yield "Since the baseline:" if found else "Nothing has changed since the baseline."
-        for area, what, before, after in found:
-            yield printable(f"{area:<8}{what}: {before} -> {after}")
+        yield from map(change_line, found)
+        yield from map(printable, outcome.gone_sentences(gate))
+
+
+def change_line(change: Change) -> str:
+    return printable(f"{change.area:<8}{change.what}: {change.before} -> {change.after}")
 
 
 def split_alert_lines(alerts: Sequence[CheckResult]) -> Iterator[str]:

@@ -5,9 +5,9 @@ from xml.etree.ElementTree import fromstring
 
 import pytest
 
-from splitaudit import Above, Finding, Holdout, check
+from splitaudit import Above, Finding, Holdout, Report, check
 from splitaudit.audit import registry
-from splitaudit.audit.gate import Baseline, Gate
+from splitaudit.audit.gate import Gate
 from splitaudit.errors import ConfigError
 from splitaudit.render.ci import annotations, render_junit, render_markdown
 from splitaudit.render.report.page import render_report
@@ -80,7 +80,7 @@ def test_a_column_that_only_the_configs_limit_spares_is_told():
 
 def test_a_further_column_is_a_new_alert():
     old, new = audited({"a": 0.9}), audited({"a": 0.9, "b": 0.6})
-    gate = Gate(new, baseline=Baseline(old, new))
+    gate = Report(new).gate(baseline=Report(old))
 
     assert odd_ones(gate.failing) == [("odd[b]", "error")]
     assert "odd[b] on test: no alert -> 60% (error)" in "\n".join(gate_lines(gate))

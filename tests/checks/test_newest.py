@@ -7,7 +7,7 @@ from functools import cache
 import polars as pl
 import pytest
 
-from splitaudit.audit.gate import Baseline, Gate
+from splitaudit.audit.gate import Baseline, decide
 from splitaudit.errors import ConfigError
 from tests.checks.shops import DEVICE, EVENT, MONDAY, TIME, WEEK, raised, segmented, shop, spoiled
 from tests.checks.twins import twins
@@ -116,7 +116,7 @@ def test_no_step_hides_a_fault_but_one_that_ends_the_log_before_it():
 def test_a_baseline_knows_a_fault_that_goes_on_but_not_one_that_comes_again():
     def passes(events):
         tonight = segmented(events)
-        return Gate(tonight, "warning", Baseline(accepted, tonight)).passed
+        return decide(tonight, "warning", Baseline(accepted, tonight)).passed
 
     accepted = segmented(
         spoiled(without_purchases, first=30, events=shop().filter(TIME < MONDAY + 32 * DAY))

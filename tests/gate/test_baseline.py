@@ -10,7 +10,6 @@ from splitaudit import AuditError, Report, report
 from splitaudit.api.demo import DAY, START
 from splitaudit.render.ci import render_markdown
 from splitaudit.render.json_text import record_text
-from splitaudit.render.outcome import changes
 from tests.commands import run
 from tests.workspace import contents, shop, write
 
@@ -54,7 +53,7 @@ BELOW, OUTSIDE = ("direction", "below"), ("direction", "outside")
 def test_only_what_is_new_or_worse_fails(before, now, standing):
     gate = having(now).gate("warning", baseline=having(*before))
 
-    assert gate.baseline.status_of(gate.audit.checks[0]) == standing
+    assert gate.audit.checks[0].baseline == standing
     assert gate.passed == (standing == "known")
 
 
@@ -112,7 +111,7 @@ def test_a_log_that_has_moved_on_keeps_its_baseline(case):
 
     gate = now.gate(baseline=before)
 
-    assert changes(gate.baseline)[0][:2] == ("data", "log")
+    assert gate.baseline.changes[0].what == "log"
 
 
 @pytest.mark.parametrize("case", UNRELATED)

@@ -3,13 +3,14 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
+from splitaudit.audit.gate import Gate
 from splitaudit.audit.registry import all_checks
-from splitaudit.phrases import counted
+from splitaudit.phrases import counted, percent
 from splitaudit.render import outcome
 from splitaudit.render.html.axis import Axis
 from splitaudit.render.html.checks import SCOPES, ResultIndex
 from splitaudit.render.html.page import Brief, Opening, ShownReach, log_facts, page
-from splitaudit.render.html.parts import Cell, Row, Table, anchor, count_cell
+from splitaudit.render.html.parts import Cell, Row, Section, Table, anchor, count_cell
 from splitaudit.render.html.recipe import methods, recipe
 from splitaudit.render.report.features import features_section
 from splitaudit.render.report.folds import folds_section
@@ -26,6 +27,7 @@ from splitaudit.render.text import printable
 from splitaudit.results import SEVERITY, Audit, CheckResult, Problem, Status, worst_of
 
 _FIRST_ALERTS = 4  # How many the first screen shows.
+_MOST_CHANGES = 100
 _MOST_COLUMNS = 12  # How many columns of one check are shown in full.
 # Where an alert links to, by its check or else its family, if no chart bears its id.
 _CHARTS = {
@@ -64,7 +66,10 @@ class _AlertCard(NamedTuple):
 def render_report(audit: Audit) -> str:
     """The whole HTML page of an audit."""
     axis, index = Axis(audit), ResultIndex(audit)
+    gate = Gate(audit)
+    problems = gate.problems
     wanted = [
+        _baseline_section(gate),
         folds_section(audit, axis, index),
         features_section(audit, index),
         data_section(audit, axis, index),
@@ -79,10 +84,10 @@ def render_report(audit: Audit) -> str:
     ]
     sections = [section for section in wanted if section]
     anchors = {getattr(part, "id", "") for one in sections for part in (one, *one.blocks)}
-    by_check = outcome.grouped((problem.lead.id, problem) for problem in audit.problems)
+    by_check = outcome.grouped((problem.lead.id, problem) for problem in problems)
     left_out = {id: own[_MOST_COLUMNS:] for id, own in by_check.items() if own[_MOST_COLUMNS:]}
     names = {problem.lead.name for own in left_out.values() for problem in own}
-    shown = (problem for problem in audit.problems if problem.lead.name not in names)
+    shown = (problem for problem in problems if problem.lead.name not in names)
     alerts = [_alert_card(problem, axis, index, anchors) for problem in shown]
     further = [
         f"`{id}` has an alert for {counted(len(own), 'further column')}. Each feature has its row "
@@ -91,12 +96,12 @@ def render_report(audit: Audit) -> str:
     ]
     briefs = [Brief(one.lead.status, one.message, one.lead.fix, f"#{one.id}") for one in alerts]
     opening = Opening(
-        audit.verdict,
-        _headline(audit),
+        outcome.headline_tone(gate),
+        _headline(gate),
         log_facts(audit),
         ShownReach.of(audit.reach),
         cautions=[audit.untold_cautions],
-        blocks=[overview_picture(audit, axis, index)],
+        blocks=[_gate_line(gate), overview_picture(audit, axis, index)],
         briefs=briefs[:_FIRST_ALERTS],
     )
     return page(
@@ -107,20 +112,46 @@ def render_report(audit: Audit) -> str:
         audit.run,
         subject=outcome.source_name(audit),
         alerts=alerts,
-        more=max(len(audit.problems) - _FIRST_ALERTS, 0),
+        more=max(len(problems) - _FIRST_ALERTS, 0),
         other_checks=[*further, *_other_checks(index)],
     )
 
 
-def _headline(audit: Audit) -> tuple[str, str]:
-    """The verdict as its first words, and the rest of the sentence."""
-    sentence = outcome.verdict_sentence(audit).removeprefix("No split was given. ")
-    if problems := audit.problems:
-        lead = problems[0].lead
+def _headline(gate: Gate) -> tuple[str, str]:
+    """The headline as its first words, and the rest of the sentence."""
+    sentence = outcome.headline(gate).removeprefix("No split was given. ")
+    if gate.audit.alerts:
+        lead = outcome.leading_alert(gate)
         opening, fold = sentence.partition(":")[0].removesuffix("."), lead.fold
         return f"{opening}:", f"{f'in fold {fold}, ' if fold else ''}{lead.headline}."
     opening, colon, rest = sentence.partition(":")
     return opening + colon, rest.strip()
+
+
+def _gate_line(gate: Gate) -> str:
+    """Why the run passes or fails where the verdict does not tell, and which alerts are gone."""
+    told = [outcome.gate_sentence(gate) or "", *outcome.gone_sentences(gate)]
+    return printable(" ".join(told).strip())
+
+
+def _baseline_section(gate: Gate) -> Section | None:
+    """What has changed since the baseline, if there is one."""
+    if not (since := gate.baseline):
+        return None
+    rows: list[Row] = [
+        [Cell(printable(one.what), note=one.area), *(printable(text)[:200] for text in texts)]
+        for one in since.changes[:_MOST_CHANGES]
+        for texts in [(one.before, one.after)]
+    ]
+    note = "alerts.json has further changes." * (len(rows) < len(since.changes))
+    table = Table("baseline-changes", "", ["What", "Before", "Now"], rows, note, range(3))
+    lede = (
+        f"The baseline is the run of {printable(since.started[:10])}. An alert is known if it has "
+        f"grown by at most {percent(since.tolerance)} of its value there."
+    )
+    return Section(
+        "baseline", "Since the baseline", [lede, table if rows else "Nothing has changed."]
+    )
 
 
 def _alert_card(
@@ -128,10 +159,11 @@ def _alert_card(
 ) -> _AlertCard:
     """A problem's card, linked to the most specific of `anchors`, the ids on the page."""
     lead, check = problem.lead, all_checks().get(problem.lead.id)
-    id = f"alert-{anchor(lead.problem)}"
+    id = f"alert-{anchor(lead.problem)}{'-known' if lead.baseline == 'known' else ''}"
     others = {(other.name, other.on): other for other in reversed(problem.others)}
     others.pop((lead.name, lead.on), None)
-    related = [index.worst[key] for key in reversed(others)]
+    alerts = outcome.grouped(((other.name, other.on), other) for other in problem.others)
+    related = [worst_of(alerts[key]) for key in reversed(others)]
     family = check.family if check else ""
     places = [
         f"evidence-{anchor(lead.name)}",
@@ -156,7 +188,7 @@ def _alert_card(
 
 def _message_across_folds(result: CheckResult, index: ResultIndex) -> str:
     """A result's message, and with folds, in how many of them it is an alert."""
-    folds, message = index.across_folds[result.name, result.on], outcome.message_with_fold(result)
+    folds, message = index.across_folds[result.name, result.on], outcome.alert_sentence(result)
     total = len(folds) if result.column is None else index.folds
     if total < 2 or not result.fold:
         return message

@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Literal
 
 from splitaudit.audit.gate import FailOn, fails
-from splitaudit.phrases import counted
 from splitaudit.render.html.checks import result_cell
 from splitaudit.render.html.parts import Cell, Table, count_cell, series_colour
-from splitaudit.render.outcome import grouped, kept_sentences, reach_sentences
+from splitaudit.render.outcome import alert_counts, grouped, kept_sentences, reach_sentences
 from splitaudit.render.terminal import bold_line, note_lines, table_lines
 from splitaudit.render.text import printable
-from splitaudit.results import LEVELS, Audit, Reach
+from splitaudit.results import Audit, Reach
 from splitaudit.studies.compare.result import Compared, Comparison, Counted
 
 _ROWS = {
@@ -23,7 +22,6 @@ _ROWS = {
     "popularity-shift": ("Popularity shift", "against train, from 0 (alike) to 1"),
 }
 _VERDICTS = {"error": "Fails", "unverified": "Unverified"}
-_NOUNS = {"error": "error", "unverified": "unverified check", "warning": "warning"}
 
 
 def summary(comparison: Comparison) -> Table:
@@ -130,11 +128,10 @@ def _figure(split: Compared, id: str) -> Cell:
 def _verdict(split: Compared) -> Cell:
     """The cell with a split's verdict and its counts of alerts."""
     levels = [problem.lead.status for problem in split.audit.problems]
-    counts = [counted(levels.count(level), _NOUNS[level]) for level in LEVELS if level in levels]
     verdict = split.audit.verdict
     return Cell(
         _VERDICTS.get(verdict, "Passes"),
-        note=", ".join(counts) or "no alerts",
+        note=alert_counts(levels) or "no alerts",
         tone=verdict if verdict in _VERDICTS else "ok",
     )
 
