@@ -113,6 +113,12 @@ def test_time_and_chance_raise_no_alert(is_test, rows):
     assert departures(table, is_test) == {}
 
 
+def test_a_count_that_starts_anew_raises_no_alert():
+    table = sound_impressions(30_000).with_columns(views=ROW.over(ITEM, AGE // 27))
+
+    assert departures(table, AGE >= 27) == {}
+
+
 def test_without_times_the_order_of_rows_stands_for_time():
     table = sound_impressions(8000).drop("timestamp").with_columns(serial=ROW)
     table = table.with_columns(cents=pl.when(ROW >= 7000).then(PRICE * 100).otherwise(PRICE))

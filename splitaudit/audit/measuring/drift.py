@@ -208,6 +208,9 @@ class Stretches:
             return Departure("categories", max(min(excess, own - most), 0), share, own, (0, most))
         course, test = 1 - np.cumsum(course, axis=1), 1 - np.cumsum(test)
         (low, high), trend = _usual(course), self._trend(course)
+        # A count that starts anew each month is low in few stretches, so any but the last will do.
+        earlier = course[: len(course) - len(course) // 10]
+        low, high = np.minimum(low, earlier.min(axis=0)), np.maximum(high, earlier.max(axis=0))
         low, high = low + min(trend.min(), 0) - chance, high + max(trend.max(), 0) + chance
         edge = np.argmax(np.maximum(low - test, test - high))
         low, high, own = float(low[edge]), float(high[edge]), float(test[edge])

@@ -1,5 +1,6 @@
 """The report's section on features: a row for each, and the evidence against those at fault."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -23,9 +24,10 @@ from splitaudit.render.outcome import grouped, message_with_fold
 from splitaudit.render.text import printable
 from splitaudit.results import SAMPLED_ROWS, SEVERITY, Audit, CheckResult, Feature
 
-_MOST_CHARTS, _MOST_PICTURES = 8, 500
+_MOST_CHARTS, _MOST_PICTURES = 8, 1000
 _FAMILIES = ("features", "drift")
 _LARGE_DRIFT = 0.3
+_MOST_IN_SIGHT = 50  # Beyond so many rows, the style sheet gives the table a height of its own.
 
 
 def features_section(audit: Audit, index: ResultIndex) -> Section | None:
@@ -94,6 +96,7 @@ def _note(audit: Audit) -> str:
         + (": solid for train, and dashed or pale for the test." if audit.split else "."),
         f"All but the missing share is measured on a seeded sample of about {SAMPLED_ROWS:,} rows"
         f"{' of each side' * bool(audit.split)}, with further positives." * is_sampled,
+        "The table scrolls." * (len(audit.features) > _MOST_IN_SIGHT),
         f"Only the first {_MOST_PICTURES:,} have a picture."
         * (len(audit.features) > _MOST_PICTURES),
     )
@@ -124,10 +127,8 @@ class _FeatureRows(NamedTuple):
         status = Cell("No alert")
         if results:
             name = name._replace(anchor=f"feature-{anchor(feature.name)}")
-            subject = f"`{feature.name}` "
-            clauses = (
-                r.headline.removeprefix("the feature ").removeprefix(subject) for r in results
-            )
+            subject = re.compile(f"^the feature `?{re.escape(feature.name)}`? ")
+            clauses = (subject.sub("", result.headline) for result in results)
             told = (f"{upper_first(printable(clause))}." for clause in clauses)
             status = Cell("", status=results[0].status, note=" ".join(dict.fromkeys(told)))
         return [
