@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from splitaudit.about import PRESETS
 from splitaudit.api.demo_impressions import faulty_impressions
 from splitaudit.api.report import report
 from splitaudit.exporting.output import OutputError, write_together
@@ -59,7 +60,7 @@ def demo(folder: Path, command: str | None = None) -> tuple[Report, Report, list
             )
     written = write_together(files)
     result = report(folder / LOG, folder / LEAKY, command=command)
-    clicks = report(folder / table, {"extends": "ctr"}, command=command)
+    clicks = report(folder / table, PRESETS / "ctr.yaml", command=command)
     return result, clicks, written + result.save(folder) + clicks.save(folder / IMPRESSIONS)
 
 

@@ -18,6 +18,7 @@ CLIPPED = """() => [...document.querySelectorAll("#features :is(th, td, h3, svg,
 
 def test_a_phone_shows_every_figure_and_the_evidence_saves(opened):
     table = sound_impressions(6000).with_columns(pl.col("price").alias(MARKUP + "x" * 60))
+    table = table.with_columns(copy=pl.col("clicked"))
     test = table[5000:].with_columns(pl.col("price", MARKUP + "x" * 60) * 100)
     result = splitaudit.report(train=table[:5000], test=test)
     page = opened(result.html(), viewport={"width": 360, "height": 700})
@@ -27,7 +28,12 @@ def test_a_phone_shows_every_figure_and_the_evidence_saves(opened):
     chart = page.locator(link.get_attribute("href"))
 
     assert page.evaluate(CLIPPED) == []
-    assert [row[head.index("Status")] for row in rows[:3]] == ["Warning", "Warning", "No alert"]
+    assert [row[head.index("Status")] for row in rows[:4]] == [
+        "Error",
+        "Warning",
+        "Warning",
+        "No alert",
+    ]
     assert float(price["AUC in test"]) == result.features.filter(name="price")["auc_test"].item()
     assert "times larger" in chart.inner_text()
     assert b"Stretches of train" in saved(chart, "svg")

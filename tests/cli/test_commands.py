@@ -31,7 +31,7 @@ def test_the_demo_finds_each_planted_fault_and_its_second_config_mends_them():
     for id, day in {"logging-gaps": OUTAGE.start, "traffic-spikes": SALE}.items():
         assert str(START + day * DAY) in str(found.check(id).details)
     clicks = Report.load("splitaudit-demo/impressions")
-    assert {alert.column for alert in clicks.alerts} == {"price"}
+    assert {alert.column for alert in clicks.alerts} == {"price", "item_ctr", "seconds_on_page"}
 
     proposed = result.stdout.splitlines()[-1].strip().removeprefix("splitaudit ")
     assert run(proposed).exit_code == 0

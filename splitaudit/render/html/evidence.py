@@ -33,7 +33,11 @@ def evidence_chart(id: str, subject: str, evidence: Evidence, paint: str, note: 
     )
     band = sorted(zip(evidence.x, evidence.low, evidence.high or evidence.low, strict=False))
     ticks = evidence.x if len(labels) <= _MOST_LABELS else [evidence.x[0], evidence.x[-1]]
+    bars = _are_bars(evidence)
     params = {
+        "span": _range(evidence.x, 0.5 if bars else 0.05),
+        "extent": _range([*evidence.y, *evidence.low, *evidence.high, *[0] * bars], 0.06),
+        "bars": bars,
         "joined": evidence.joined,
         "ticks": ticks,
         "labels": {f"{x:g}": label for x, label in zip(evidence.x, labels, strict=False)},
@@ -61,8 +65,25 @@ def evidence_picture(evidence: Evidence, status: str) -> Markup:
     strokes = (
         [Stroke("band" if evidence.high else "rule", *zip(*edge, strict=True))] if edge else []
     )
+    if _are_bars(evidence):
+        points = zip(evidence.x, evidence.y, strict=True)
+        bars = [Stroke(f"{status} wide", (x, x), (0, y)) for x, y in points]
+        floor = Stroke("rule", _range(evidence.x, 0.5), (0, 0))
+        return small_picture(evidence.title, [floor, *strokes, *bars])
     own = Stroke(status if evidence.joined else f"{status} dots", evidence.x, evidence.y)
     return small_picture(evidence.title, [*strokes, own])
+
+
+def _are_bars(evidence: Evidence) -> bool:
+    """Whether the points are a few named amounts."""
+    return 0 < len(evidence.labels) <= _MOST_LABELS and not evidence.joined
+
+
+def _range(values: Sequence[float], margin: float) -> list[float]:
+    """From the least value to the greatest, with this share of that range on either side."""
+    least, greatest = min(values, default=0), max(values, default=0)
+    room = (greatest - least) * margin or 1
+    return [least - room, greatest + room]
 
 
 def small_picture(title: str, strokes: Sequence[Stroke], y_range: Sequence[float] = ()) -> Markup:

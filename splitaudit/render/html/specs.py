@@ -181,15 +181,18 @@ def _columns() -> Any:
 
 
 def _evidence(labelled: bool = False) -> Any:
-    """`points` with x and y, which may be `joined`, over a `band` from low to high.
+    """`points` with x and y, `joined` or as `bars` or alone, over a `band` from low to high.
 
+    The axes cover `span` and `extent`.
     If `labelled`, the x axis has `labels` at `ticks`. `titles` has one row, with the lines of
     each axis' title.
     """
     named = {"values": _expr("ticks"), "labelExpr": "labels[datum.value]"} if labelled else {}
-    axis = alt.Axis(title=None, grid=False, tickCount=5, labelOverlap="greedy", **named)
-    scale = alt.Scale(zero=False, nice=False, padding=10)
-    x = alt.X("x:Q", axis=axis, scale=scale)
+    axis = alt.Axis(
+        title=None, grid=False, tickCount=5, labelOverlap="greedy", labelFlush=20, **named
+    )
+    x = alt.X("x:Q", axis=axis, scale=alt.Scale(domain=_expr("span"), zero=False, nice=False))
+    scale = alt.Scale(domain=_expr("extent"), zero=False, nice=False)
     y_axis = alt.Axis(title=None, tickCount=4, ticks=False, domain=False)
     y, low, high = (alt.Y(f"{name}:Q", axis=y_axis, scale=scale) for name in ("y", "low", "high"))
     title, font = dataset("titles"), {"color": _MUTED, "fontSize": 11, "lineHeight": 13}
@@ -201,11 +204,15 @@ def _evidence(labelled: bool = False) -> Any:
         band.mark_area(color=quiet, opacity=0.45).encode(low, y2="high"),
         *(band.mark_line(color=quiet, strokeWidth=1.5).encode(edge) for edge in (low, high)),
         points.transform_filter("joined").mark_line(strokeWidth=1.25),
+        points.transform_filter("bars").mark_rule(strokeWidth=14).encode(y2=alt.datum(0)),
         points.mark_circle(size=24, opacity=1),
         points.mark_circle(size=250, opacity=0).encode(tooltip=_TIP),
         title.mark_text(**font, **above).encode(text="y_title:N"),
         title.mark_text(**font, **below).encode(text="x_title:N"),
+        span=[0, 1],
+        extent=[0, 1],
         joined=False,
+        bars=False,
         ticks=[],
         labels={},
     )

@@ -24,7 +24,7 @@ from splitaudit.render.outcome import grouped, message_with_fold
 from splitaudit.render.text import printable
 from splitaudit.results import SAMPLED_ROWS, SEVERITY, Audit, CheckResult, Feature
 
-_MOST_CHARTS, _MOST_PICTURES = 8, 1000
+_MOST_CHARTS, _MOST_PICTURES = 8, 500
 _FAMILIES = ("features", "drift")
 _LARGE_DRIFT = 0.3
 _MOST_IN_SIGHT = 50  # Beyond so many rows, the style sheet gives the table a height of its own.
