@@ -4,6 +4,8 @@ python -m benchmarks.nights [generated] [faults] [real] [--nights 100] [--seed 0
 
 The real logs are found through SPLITAUDIT_TEST_DATA. Each night is held against the night before,
 with `--fail-on warning`. Nobody knows what went wrong in a real log, so all its alerts count.
+The checks on traffic are counted apart from the others, which have fixed limits: their alerts are
+exact, but come and go where a figure such as the share of cold users hovers at its limit.
 """
 
 import argparse
@@ -115,8 +117,8 @@ def record(name: str, nights: list[list[CheckResult]], show: bool) -> None:
     own = sum(any(alert.id.startswith(WATCHING) for alert in night) for night in nights)
     ids = Counter(alert.id for night in nights for alert in night)
     print(
-        f"{name:<34} {len(nights):4} nights, {loud:2} with a new alert "
-        f"({100 * loud / len(nights):.1f} in 100), {own} on traffic  {dict(ids) or ''}",
+        f"{name:<22} {len(nights):4} nights; a new alert on traffic in {own} "
+        f"({100 * own / len(nights):.1f} in 100), of any check in {loud}  {dict(ids) or ''}",
         flush=True,
     )
     for alert in (alert for night in nights for alert in night if show):

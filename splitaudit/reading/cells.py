@@ -34,6 +34,10 @@ def tidied(cells: pl.Series, missing: Sequence[str]) -> pl.Series:
     elif cells.dtype == pl.Binary:
         cells = pl.Series(cells.name, [_text_or_hex(cell or b"") for cell in cells], pl.String)
     if cells.dtype == pl.String:
+        if len(cells) > 10_000 and cells.head(1000).n_unique() < 500:  # Such as countries.
+            kinds = cells.gather(cells.hash().arg_unique()).head(10_000)
+            if len(kinds) < 10_000 and tidied(kinds, missing).equals(kinds):
+                return cells
         cells = cells.str.strip_chars()
         return _without(cells, pl.Series([*missing, ""]))
     if cells.dtype.is_float() and cells.is_nan().any():

@@ -111,7 +111,7 @@ def test_a_sample_needs_only_some_of_the_columns_in_any_format(tmp_path):
     live = events.select("item_id", Device=DEVICE.cast(pl.Float64)).head(900)
     live.write_csv(tmp_path / "live.csv", separator=";")
     found = against(tmp_path / "live.csv", events)
-    assert found.check("production-shift").details == {"columns": ["device"]}
+    assert found.check("production-shift").details["columns"] == ["device"]
     assert not raised(found)
     assert "The production sample lacks 'event'" in found.audit.cautions[0]
 
@@ -119,7 +119,7 @@ def test_a_sample_needs_only_some_of_the_columns_in_any_format(tmp_path):
 def test_a_sample_of_one_hour_is_not_held_against_every_hour():
     live = shop(days=1, daily=9000).filter(pl.from_epoch(TIME).dt.hour() == 18)
     found = against(live.with_columns(pl.from_epoch(TIME)))
-    assert found.check("production-shift").details == {"columns": ["event", "device"]}
+    assert found.check("production-shift").details["columns"] == ["event", "device"]
     assert not raised(found)
 
 

@@ -269,8 +269,8 @@ def _finding(days: NewestDays, daily: Daily, limit: float, headline: str, said: 
     until = f", up to {days.ends_at // 3600:02}:{days.ends_at // 60 % 60:02}," * unfinished
     message = f"{WEEKDAYS[date.weekday()]} {date}{until} {said}"
     unusual = [days.date_of(at) for at in range(first, days.count) if daily.size[at] > limit]
-    if others := [str(other) for other in unusual if other != date]:
-        message += f" {listing(others)} {'are' if others[1:] else 'is'} unusual too."
+    if unusual[1:]:
+        message += f" {len(unusual)} days from {unusual[0]} to {unusual[-1]} are unusual."
     if not size:
         message = f"{_compared(days)}, and none is beyond the log's own variation."
     if np.isnan(daily.size[-1]):

@@ -73,30 +73,35 @@ def _against(mix: TrafficMix, *, of_production: bool) -> Finding:
     """A finding for each column that can be judged, within one that says what was compared."""
     other = "production" if of_production else "train"
     found: dict[str, Finding] = {}
-    unjudged, varying = list[str](), list[str]()
-    for name, own in mix.breakdowns.items():
-        counts = own.production if of_production else own.train
-        if counts is None or not counts.any():
-            unjudged.append(f"Nothing in {other} tells the {name}, so that was not judged.")
-        elif name in mix.broken and not own.key:
-            unjudged.append(f"For the {name}, see `{mix.broken[name]}`.")
-        elif short := mix.too_short(name, of_production=of_production):
-            unjudged.append(
-                f"{upper_first(short[0])} spans {duration(short[1])}, too little to hold every "
-                f"{name}, so that was not judged."
-            )
-        else:
-            difference = mix.difference(name, of_production=of_production)
-            found[name] = _column_finding(mix, name, difference, other)
-            varying += [name] if (difference.large & ~difference.unusual).any() else []
+    unjudged, varying = dict[str, str](), list[str]()
+    for name in mix.breakdowns:
+        if reason := _why_unjudged(mix, name, of_production):
+            unjudged[name] = reason
+            continue
+        difference = mix.difference(name, of_production=of_production)
+        found[name] = _column_finding(mix, name, difference, other)
+        varying += [name] if (difference.large & ~difference.unusual).any() else []
     if not found:
-        raise Skip(" ".join(unjudged) or "The data has no dates, event types or segments.")
-    if varying:
-        unjudged.insert(
-            0,
-            f"Chance or the log's own variation explains the rest by {listing(varying)}.",
-        )
-    return together(found, f"The test was held against {other} by {listing([*found])}.", unjudged)
+        raise Skip(" ".join(unjudged.values()) or "The data has no dates, event types or segments.")
+    for name, own in found.items():
+        found[name] = replace(own, details=own.details | {"unjudged": unjudged})
+    notes = [f"Chance or the log's own variation explains the rest by {listing(varying)}."]
+    opening = f"The test was held against {other} by {listing([*found])}."
+    return together(found, opening, [*(notes if varying else []), *unjudged.values()])
+
+
+def _why_unjudged(mix: TrafficMix, name: str, of_production: bool) -> str | None:
+    """A sentence on why the test cannot be held against train or production in this column."""
+    own, other = mix.breakdowns[name], "the production sample" if of_production else "train"
+    counts = own.production if of_production else own.train
+    if counts is None or not counts.any():
+        return f"Nothing in {other} tells the {name}, so that was not judged."
+    if name in mix.broken and not own.key:
+        return f"For the {name}, see `{mix.broken[name]}`."
+    if short := mix.too_short(name, of_production=of_production):
+        side, spans = upper_first(short[0]), duration(short[1])
+        return f"{side} spans {spans}, too little to hold every {name}, so that was not judged."
+    return None
 
 
 def together(found: Mapping[str, Finding], opening: str, notes: Sequence[str] = ()) -> Finding:
@@ -112,7 +117,7 @@ def together(found: Mapping[str, Finding], opening: str, notes: Sequence[str] = 
         nearest,
         message=message,
         by_column=found,
-        details={"columns": [*found]},
+        details=nearest.details | {"columns": [*found]},
         cause=None,
         figures=[figure for own in found.values() for figure in own.figures],
     )
@@ -128,6 +133,12 @@ def _column_finding(mix: TrafficMix, name: str, own: MixDifference, other: str) 
     key, users = mix.breakdowns[name].key, mix.holdout.target.users
     said = differences_in_words(own, f"in {other}", quoted=bool(key))
     like = "unlike" if said else "like"
+    cause = mix.broken.get(name)
+    if said and other != "train" and not cause and not _why_unjudged(mix, name, False):
+        is_odd = (
+            mix.difference(name, of_production=False).size > column_limits(name, key)["warning"]
+        )
+        cause = "segment-shift" if is_odd else None
     picked = mix.one_target_each and other == "train"
     return Finding(
         own.size,
@@ -136,7 +147,7 @@ def _column_finding(mix: TrafficMix, name: str, own: MixDifference, other: str) 
         details=values_at_fault(own),
         limits=column_limits(name, key),
         remedies=[] if picked or other != "train" else [_REPORT_APART],
-        cause=mix.broken.get(name),
+        cause=cause,
         cases=users,
         fraction=True,
     )

@@ -148,7 +148,9 @@ class NewestDays:
     def mix(self, key: str) -> tuple[list[str], Daily]:
         """The values of a column of event types or segments, and their shares of each day."""
         if key not in self._columns:
-            counted = variation.count_values(self._log.log, key, self._window)
+            counted = variation.count_values(
+                self._log.log, key, self._window, int(self._events.sum())
+            )
             values = variation.common_values(counted, private=key is not Role.EVENT)
             cases = self._events if key is Role.EVENT else self._ids.users
             table = counted.table(values, 2 * self.count)

@@ -209,7 +209,7 @@ class TrafficMix:
         known = self.holdout.train.event_types if key is Role.EVENT and not self._types else {}
         if known and sum(known.values()) == self.holdout.train.events:  # That spares a pass.
             counts = pl.DataFrame({"value": [*known], "period": 0, "events": [*known.values()]})
-            train = PeriodCounts(counts.with_columns(variation.as_text(counts["value"])), {})
+            train = PeriodCounts.of([counts])
         else:
             train = count_values(self._train, key)
         counted = [train, count_values(self._test, key)]
@@ -294,7 +294,7 @@ class TrafficMix:
             return [variation.count_rows(targets.events().column(key), combined)]
 
         with declaring([key]):
-            counts = PeriodCounts(pl.concat(holdout.summarise(count)), {})
+            counts = PeriodCounts.of(holdout.summarise(count))
         table, combinations = counts.table(own.values, 1 << len(flags)), np.arange(1 << len(flags))
         return {id: (combinations >> bit & 1) @ table for bit, id in enumerate(flags)}
 

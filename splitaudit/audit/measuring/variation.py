@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from splitaudit.data.arrays import Array, Mask
+from splitaudit.data.arrays import Array, Mask, changes
 from splitaudit.data.events import Events
 from splitaudit.data.log import Log
 from splitaudit.data.schema import Role
@@ -23,7 +23,7 @@ FEWEST_PERIODS = 4
 MISSING, RARE = "(missing)", "(rare values)"
 FEWEST_USERS = 5  # A value that fewer users have may identify them.
 _MOST_VALUES = 1000
-_SAMPLED_EVENTS = 100_000
+_SAMPLED_EVENTS = 50_000
 
 Periods = Callable[[Events], tuple[Events, Array]]
 """Chooses the events to count, and gives the number of each one's period."""
@@ -39,10 +39,10 @@ class PeriodCounts(NamedTuple):
     users: dict[str, int]
 
     @staticmethod
-    def of(counts: Sequence[pl.DataFrame], users: Sequence[pl.DataFrame]) -> "PeriodCounts":
+    def of(counts: Sequence[pl.DataFrame], users: Sequence[pl.DataFrame] = ()) -> "PeriodCounts":
         """From the parts that `count_rows` and `count_users` give."""
-        each = pl.concat(users).group_by("value").sum()
-        return PeriodCounts(pl.concat(counts), dict(each.iter_rows()))
+        each = _as_text(pl.concat(users)).group_by("value").sum().iter_rows() if users else ()
+        return PeriodCounts(_as_text(pl.concat(counts)), dict(each))
 
     def table(self, values: Sequence[str], periods: int = 1) -> Array:
         """The events by period and value. The last value stands for all that are not listed."""
@@ -61,9 +61,13 @@ def categories(log: Log) -> dict[str, str]:
     return types | {name: name for name in schema.segments if name not in types}
 
 
-def count_values(log: Log, key: str, periods: Periods | None = None) -> PeriodCounts:
-    """Counts a column's values in one pass: in the `periods`, or else all as period 0."""
-    step = log.size.events // _SAMPLED_EVENTS + 1 | 1  # Odd, since rows may alternate.
+def count_values(log: Log, key: str, periods: Periods | None = None, size: int = 0) -> PeriodCounts:
+    """Counts a column's values in one pass: in the `periods`, or else all as period 0.
+
+    `size` is the number of events in the periods, if they hold only some.
+    """
+    sessionized = log.dataset.schema.sessionized
+    step = (size or log.size.events) // _SAMPLED_EVENTS + 1 | 1  # Odd, since rows may alternate.
 
     def count(events: Events) -> tuple[list[pl.DataFrame], list[pl.DataFrame]]:
         events, period = periods(events) if periods else (events, None)
@@ -71,7 +75,7 @@ def count_values(log: Log, key: str, periods: Periods | None = None) -> PeriodCo
         # Counting distinct users is slow, and a sample of the rows shows that a value is common.
         at = np.flatnonzero(events.row % step == 0)
         sample = events.take(at)
-        users = sample.column(Role.REAL_USER)
+        users = sample.column(Role.REAL_USER) if sessionized else pl.Series(sample.user)
         return [count_rows(cells, period)], [count_users(cells.gather(at), users)]
 
     with declaring([key]):
@@ -80,25 +84,27 @@ def count_values(log: Log, key: str, periods: Periods | None = None) -> PeriodCo
 
 def count_rows(cells: pl.Series, period: Array | None = None) -> pl.DataFrame:
     """The `events` of each `value` and `period`."""
-    rows = pl.DataFrame({"value": cells} | ({} if period is None else {"period": period}))
-    counts = rows.group_by(rows.columns).agg(events=pl.len().cast(pl.Int64))
-    counts = counts.with_columns(period=0) if period is None else counts
-    return counts.with_columns(as_text(counts["value"]))
+    period = np.zeros(len(cells), np.int8) if period is None else period
+    # A user's events mostly share a value, and runs of it are quicker to group than rows.
+    starts = np.flatnonzero(changes(cells.hash().to_numpy(), period))
+    runs = {"value": cells.gather(starts), "period": period.take(starts)}
+    lengths = np.diff(starts, append=len(cells))
+    return pl.DataFrame(runs | {"events": lengths}).group_by("value", "period").sum()
 
 
 def count_users(cells: pl.Series, users: pl.Series) -> pl.DataFrame:
     """The distinct `users` of each `value`."""
-    pairs = pl.DataFrame({"value": cells, "users": users}).group_by("value").n_unique()
-    return pairs.with_columns(as_text(pairs["value"]))
+    return pl.DataFrame({"value": cells, "users": users}).group_by("value").n_unique()
 
 
-def as_text(cells: pl.Series) -> pl.Series:
-    """Values as text that is the same in any format of file: 1.0 is 1, and True is true."""
+def _as_text(counts: pl.DataFrame) -> pl.DataFrame:
+    """With each `value` as text that is the same in any format: 1.0 is 1, and True is true."""
+    cells = counts["value"]
     if isinstance(cells.dtype, pl.List | pl.Array):
         cells = cells.cast(pl.List(pl.String)).list.join(", ")
     text = cells.cast(pl.String).str.replace(r"^(-?\d+)\.0+$", "$1")
     flags = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
-    return text.replace(flags).fill_null(MISSING)
+    return counts.with_columns(text.replace(flags).fill_null(MISSING))
 
 
 def common_values(*counted: PeriodCounts, private: bool = True) -> list[str]:
@@ -142,7 +148,10 @@ def ordinary_range(history: Array) -> tuple[Array, Array]:
         quantiles = np.quantile(history, [0.2, 0.5, 0.8], axis=0)
     low, middle, high = quantiles
     # The 80th percentile of a normal distribution is 0.84 standard deviations above its median.
-    below, above = (DEVIATIONS * np.maximum(gap / 0.84, 1) for gap in (middle - low, high - middle))
+    spreads = np.array([middle - low, high - middle]) / 0.84
+    # Among many values, some look steady by chance, and some day is far out by chance.
+    least = max(float(np.median(spreads)), 1) if len(middle) > FEWEST_PERIODS else 1
+    below, above = np.sqrt(DEVIATIONS**2 + 2 * np.log(len(middle))) * np.maximum(spreads, least)
     return np.minimum(middle, 0) - below, np.maximum(middle, 0) + above
 
 

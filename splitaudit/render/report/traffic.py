@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from splitaudit.phrases import percent, upper_first
+from splitaudit.phrases import counted, percent, upper_first
 from splitaudit.render.html.charts import Series, bars_view, categories_view
 from splitaudit.render.html.checks import ResultIndex
 from splitaudit.render.html.parts import (
@@ -16,7 +16,7 @@ from splitaudit.render.html.parts import (
     View,
     anchor,
     colour,
-    count_cell,
+    sentences,
 )
 from splitaudit.render.text import printable
 from splitaudit.results import (
@@ -31,13 +31,14 @@ from splitaudit.results import (
 
 _SHIFTS = "segment-shift", "production-shift"
 _FAULTS = {
-    "cold-items": "On items that train lacks",
-    "cold-users": "Of users whom train lacks",
-    "future-training": "Before training ends",
-    "target-in-train": "Also in train",
+    "cold-items": "Cold item",
+    "cold-users": "Cold user",
+    "future-training": "Early",
+    "target-in-train": "In train",
 }
 _TRAIN, _TEST, _LIVE = colour("train"), colour("test_target"), colour("series4")
-_DAY, _USUAL, _UNUSUAL = colour("raw"), colour("ink"), colour("warning")
+_DAY, _USUAL = colour("prepared"), colour("ink")
+_UNUSUAL = f"color-mix(in srgb, {colour('warning')} 30%, transparent)"
 
 
 def figures_anchor(result: CheckResult) -> str:
@@ -58,21 +59,24 @@ def segments_section(audit: Audit) -> Section | None:
     blocks: list[Block] = [
         "A metric speaks for each kind of traffic as far as the test holds it."
         + (f" The figures are those of fold {fold}, the last." if fold else ""),
-        *(r.message for r in results if r.column is None and r.value is not None),
     ]
     for own in audit.segments:
         alerts = [result for result in results if result.column == own.column]
-        draw = _cycle_chart if own.cyclic else _shares_table
-        blocks += [draw(own, alerts), _faults_table(own)]
+        unjudged = (result.details.get("unjudged", {}).get(own.column, "") for result in results)
+        note = sentences(*(alert.message for alert in alerts), *dict.fromkeys(unjudged))
+        shares = _cycle_chart(own, note) if own.cyclic else _shares_table(own, alerts, note)
+        blocks += [shares, _faults_table(own)]
     return Section("segments", "Segments", blocks)
 
 
-def _shares_table(own: Segmentation, alerts: Sequence[CheckResult]) -> Table:
+def _shares_table(own: Segmentation, alerts: Sequence[CheckResult], note: str) -> Table:
     """Each value's share of each side, marked where an alert names the value."""
 
     def share(count: int, total: int, paint: str) -> Cell:
         value = count / max(total, 1)
-        return Cell(percent(value), value, f"{count:,}", bar=value, colour=paint)
+        cell = Cell(percent(value), value, f"{count:,}")
+        # A phone has room for two columns of bars, and not for three.
+        return cell._replace(bar=value, colour=paint) if own.production is None else cell
 
     def row(one: Segment) -> Row:
         verdicts = [
@@ -94,7 +98,7 @@ def _shares_table(own: Segmentation, alerts: Sequence[CheckResult]) -> Table:
     name = printable(own.column)
     head = [name, "Train", "Test", *["Production"] * (own.production is not None)]
     is_whole = sum(one.train + one.test for one in own.segments) == own.train + own.test
-    note = "" if is_whole else "Only the unusual and the largest values are listed."
+    note = sentences(note, "" if is_whole else "Only the unusual and largest values are listed.")
     rows = [*map(row, own.segments)]
     return Table(
         _anchor("segment-shift", own.column), f"Share of events by {name}", head, rows, note
@@ -109,8 +113,7 @@ def _faults_table(own: Segmentation) -> Table | None:
     faults, name = [id for id in _FAULTS if id in tested[0].targets], printable(own.column)
     rows: list[Row] = [
         [
-            _name(one),
-            count_cell(one.test),
+            Cell(_name(one), note=counted(one.test, "target")),
             *(
                 Cell(percent(share), share)
                 for share in (one.targets[id] / one.test for id in faults)
@@ -118,15 +121,18 @@ def _faults_table(own: Segmentation) -> Table | None:
         ]
         for one in tested
     ]
-    head = [name, "Test targets", *(_FAULTS[id] for id in faults)]
-    return Table(f"faults-{anchor(own.column)}", f"Cold start and leakage by {name}", head, rows)
+    note = "Shares of test targets. Train lacks what is cold, and ends after what is early."
+    head = [name, *(_FAULTS[id] for id in faults)]
+    return Table(
+        f"faults-{anchor(own.column)}", f"Cold start and leakage by {name}", head, rows, note
+    )
 
 
 def _name(segment: Segment) -> str:
     return printable(segment.value)[:60]
 
 
-def _cycle_chart(own: Segmentation, alerts: Sequence[CheckResult]) -> Chart:
+def _cycle_chart(own: Segmentation, note: str) -> Chart:
     """The hours or weekdays of the test and of production, as lines over the bars of train."""
     series = [
         Series("Train", _TRAIN, [one.train for one in own.segments]),
@@ -140,7 +146,7 @@ def _cycle_chart(own: Segmentation, alerts: Sequence[CheckResult]) -> Chart:
         f"Share of events by {own.column}",
         "columns",
         {"": categories_view(names, series, [name[:3].rstrip(":") for name in names])},
-        " ".join(alert.message for alert in alerts),
+        note,
         [Key(one.name, one.colour, "■" if one.filled else "━") for one in series],
     )
 
@@ -166,7 +172,7 @@ def _charts(audit: Audit) -> Iterator[Chart]:
     for key, figures in groups.items():
         alert, legend = raised.get(key), [Key("Observed", _DAY), Key("Usual", _USUAL, "━")]
         views = {printable(one.value)[:60]: _daily_view(one, bool(alert)) for one in figures}
-        marked = [Key("Unusual", _UNUSUAL)] * any(alert and one.unusual for one in figures)
+        marked = [Key("Unusual day", _UNUSUAL)] * any(alert and one.unusual for one in figures)
         yield Chart(
             _anchor(*key),
             printable(figures[0].title),
@@ -180,14 +186,16 @@ def _charts(audit: Audit) -> Iterator[Chart]:
 def _daily_view(figure: DailyFigure, is_alert: bool) -> View:
     """Bars of what was observed under a line of what is usual. Only an alert's are marked."""
     written = percent if figure.unit == "share" else "{:,.0f}".format
-    marked = figure.unusual if is_alert else []
+    top = max(filter(None, [*figure.observed, *figure.usual]), default=1)
+    # The whole day is shaded, since its own bar may have no height.
+    shades = [{"bin": at, "amount": top, "colour": _UNUSUAL} for at in figure.unusual if is_alert]
     bars, steps = (
         [
-            {"bin": at, "amount": amount, "colour": paint or (_UNUSUAL if at in marked else _DAY)}
+            {"bin": at, "amount": amount, "colour": paint}
             for at, amount in enumerate(amounts)
             if amount is not None
         ]
-        for amounts, paint in ((figure.observed, ""), (figure.usual, _USUAL))
+        for amounts, paint in ((figure.observed, _DAY), (figure.usual, _USUAL))
     )
     tips = {
         at: "\n".join([label, *(f"{n}: {written(v)}" for n, v in pairs if v is not None)])
@@ -197,11 +205,11 @@ def _daily_view(figure: DailyFigure, is_alert: bool) -> View:
     count = len(figure.labels)
     params = {
         "bins": count,
-        "top": max(filter(None, [*figure.observed, *figure.usual]), default=1),
+        "top": top,
         "ticks": [
             at + 0.5 for at in range(count - 1, -1, -3 if count == 24 else -7 if count > 14 else -2)
         ][::-1],
         "labels": figure.labels,
         "format": "~%" if figure.unit == "share" else ",~f",
     }
-    return bars_view(bars, tips, params, steps=steps)
+    return bars_view(shades + bars, tips, params, steps=steps)
