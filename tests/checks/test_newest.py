@@ -8,9 +8,11 @@ import polars as pl
 import pytest
 
 from splitaudit.audit.gate import Baseline, decide
+from splitaudit.engines.local import Local
 from splitaudit.errors import ConfigError
 from tests.checks.shops import DEVICE, EVENT, MONDAY, TIME, WEEK, raised, segmented, shop, spoiled
 from tests.checks.twins import twins
+from tests.commands import run
 from tests.logs import DAY
 
 
@@ -107,6 +109,11 @@ def test_a_week_without_purchases_is_one_problem_with_its_test():
     assert len(found.check("newest-mix").details["days"]) == 7
 
 
+def test_a_fault_that_has_lasted_is_not_taken_for_the_logs_own_variation():
+    found = segmented(spoiled(lambda rows: rows.filter(DEVICE != "web"), first=22))
+    assert found.check("newest-mix[device]").details["since"] == "2024-01-23"
+
+
 def test_no_step_hides_a_fault_but_one_that_ends_the_log_before_it():
     events, kept = spoiled(without_purchases), {"step": "filter", "column": "event"}
     assert raised(segmented(events, preprocess=[kept | {"in": ["purchase"]}]))
@@ -124,3 +131,23 @@ def test_a_baseline_knows_a_fault_that_goes_on_but_not_one_that_comes_again():
     once = spoiled(without_purchases, first=30, until=32)
     assert passes(once)
     assert not passes(spoiled(without_purchases, events=once))
+
+
+def test_no_result_depends_on_the_shards():
+    events = spoiled(lambda rows: without_purchases(rows).with_columns(device=pl.lit("iOS")))
+    one, many = (segmented(events, None, e, split=WEEK) for e in (None, Local(shard_events=3000)))
+    assert (one.checks, one.segments, one.newest) == (many.checks, many.segments, many.newest)
+
+
+def test_the_nightly_job_fails_on_a_broken_day_and_its_page_shows_the_figures(tmp_path):
+    def job(events, *flags):
+        events.write_parquet(tmp_path / "log.parquet")
+        return run(f"report {tmp_path}/log.parquet --set data.segments=device {' '.join(flags)}")
+
+    job(shop().filter(TIME < MONDAY + 34 * DAY), f"--out {tmp_path}/accepted")
+    flags = f"--baseline {tmp_path}/accepted --fail-on warning --out {tmp_path}"
+    assert job(shop(), flags).exit_code == 0
+    assert job(spoiled(lambda rows: rows.filter(DEVICE != "web")), flags).exit_code == 1
+    page = (tmp_path / "report.html").read_text("utf-8")
+    [chart] = set(re.findall(r'href="#(figures-newest-mix[^"]*)"', page))
+    assert f'id="{chart}"' in page

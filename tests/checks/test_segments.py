@@ -133,3 +133,11 @@ def test_a_sample_that_cannot_be_used_is_refused():
         against(pl.DataFrame({"colour": ["red"]}))
     with pytest.raises(splitaudit.AuditError, match="no split was given"):
         splitaudit.report(shop(), production=shop())
+
+
+def test_a_rare_untidy_cell_among_many_tidy_ones_is_tidied():
+    events = shop(daily=600)
+    devices = events["device"].clone().scatter([15_000, 15_001], [" web ", "NA"])
+    [_, found, *_] = segmented(events.with_columns(devices), split=WEEK).segments
+    assert {one.value for one in found.segments} == {"ios", "android", "web", "(rare values)"}
+    assert found.segments[-1].train + found.segments[-1].test == 1

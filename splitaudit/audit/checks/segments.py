@@ -131,6 +131,8 @@ def column_limits(name: str, key: str | None) -> dict[Level, float]:
 
 def _column_finding(mix: TrafficMix, name: str, own: MixDifference, other: str) -> Finding:
     key, users = mix.breakdowns[name].key, mix.holdout.target.users
+    if mix.production and other != "train":
+        users = min(users, mix.production.users)
     said = differences_in_words(own, f"in {other}", quoted=bool(key))
     like = "unlike" if said else "like"
     cause = mix.broken.get(name)

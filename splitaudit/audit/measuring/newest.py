@@ -23,6 +23,7 @@ FEWEST_DAYS = 7
 _MOST_DAYS = 70  # A week to judge, five to learn the variation from, and four before those.
 _NEW_IDS = 5  # A campaign may double the odds of a new user.
 _KUIPER_ERROR = 0.3  # The standard deviation of Kuiper's distance, times the root of the cases.
+_FAR_HOURS = 0.3
 _RISE = 4  # Sales and campaigns are no faults, and they may triple a day.
 
 
@@ -135,8 +136,8 @@ class NewestDays:
     def shows_an_outage(self) -> bool:
         """Whether the days vary so little that one with a twentieth of its events would be rare."""
         events = self._events.reshape(-1, 2).sum(axis=1, keepdims=True)
-        differences, scale, _ = self._volume_differences(events)
-        history = self._history(differences)
+        differences, scale, usual = self._volume_differences(events)
+        history = self._history(differences, 2 * events[:, 0] < usual[:, 0])
         low, _ = variation.ordinary_range(history)
         return len(history) >= 7 and bool(low[0] > np.log(0.05) * np.nanmax(scale))
 
@@ -190,7 +191,8 @@ class NewestDays:
 
     def _volume(self, events: Array, _: Array) -> Daily:
         differences, _, usual = self._volume_differences(events)
-        unusual = variation.is_rare(differences, self._history(differences))
+        history = self._history(differences, 2 * events[:, 0] < usual[:, 0])
+        unusual = variation.is_rare(differences, history)
         unusual &= (events < usual) | (events > _RISE * usual)
         size = unusual * (1 - np.minimum(events, usual) / np.maximum(events, usual).clip(1))
         return Daily(events, usual, unusual, np.where(np.isnan(differences), np.nan, size)[:, 0])
@@ -205,8 +207,9 @@ class NewestDays:
         shares = shares_of(counts)
         usual = self._usual(np.where(cases >= BUSY, shares, np.nan))
         differences = variation.standard_errors(shares, usual, self._capped(cases))
-        unusual = variation.is_rare(differences, self._history(differences))
-        unusual &= variation.is_large(shares, usual, factor)
+        large = variation.is_large(shares, usual, factor)
+        is_off = (large & (np.abs(differences) > variation.DEVIATIONS)).any(axis=1)
+        unusual = large & variation.is_rare(differences, self._history(differences, is_off))
         size = variation.misplaced(shares, usual, unusual)
         return Daily(shares, usual, unusual, np.where(np.isnan(differences[:, 0]), np.nan, size))
 
@@ -217,7 +220,8 @@ class NewestDays:
         moved = (np.cumsum(shares - np.roll(usual, hours, axis=1), axis=1) for hours in (-1, 0, 1))
         distance = np.min([np.ptp(gaps, axis=1, keepdims=True) for gaps in moved], axis=0)
         differences = distance * np.sqrt(self._capped(cases)) / _KUIPER_ERROR
-        unusual = differences > variation.ordinary_range(self._history(differences))[1]
+        history = self._history(differences, distance[:, 0] > _FAR_HOURS)
+        unusual = differences > variation.ordinary_range(history)[1]
         size = np.where(np.isnan(differences), np.nan, distance * unusual)
         return Daily(shares, usual, unusual, size[:, 0])
 
@@ -227,9 +231,16 @@ class NewestDays:
         padded = np.pad(by_day.astype(float), ((reach, 0), (0, 0)), constant_values=np.nan)
         return median(sliding_window_view(padded[:-1], reach, axis=0)[..., :: self.cycle])
 
-    def _history(self, differences: Array) -> Array:
-        """The differences of the days before the judged ones that could be measured."""
-        earlier = differences[: -self.judged][-5 * 7 :]
+    def _history(self, differences: Array, is_off: Mask) -> Array:
+        """The differences of the days before the judged ones that could be measured.
+
+        A run of days that are far off and reach into the judged ones is left out, or else a fault
+        that has lasted would pass for the log's own variation.
+        """
+        end = self.count - self.judged
+        if is_off[end]:
+            end = max(np.flatnonzero(~is_off[:end]).max(initial=0) + 1, min(end, self.cycle + 7))
+        earlier = differences[:end][-5 * 7 :]
         return np.asarray(earlier[~np.isnan(earlier[:, 0])])
 
     @staticmethod
