@@ -57,9 +57,9 @@ class Budget:
     def most_items(self) -> int:
         return self.working // BYTES_PER_ITEM
 
-    def shard_events(self, declared: int) -> int:
-        """The most events for a shard with so many declared columns, of which copies are made."""
-        return self.working // (PASS_BYTES_PER_EVENT + 8 * BYTES_PER_CELL * declared)
+    def shard_events(self, width: float) -> int:
+        """The most events for a shard whose rows take `width` bytes, and are copied a few times."""
+        return max(self.working // (PASS_BYTES_PER_EVENT + int(8 * width)), 1)
 
     def batch_rows(self, threads: int, declared: int = 0) -> int:
         """The most rows to read at a time, rounded down to a power of two so that batches divide.

@@ -16,6 +16,7 @@ from splitaudit.data.schema import Source
 from splitaudit.data.shards import Shard, Shards, Workers
 from splitaudit.data.summaries import merge_all
 from splitaudit.engines.budget import (
+    BYTES_PER_CELL,
     BYTES_PER_ITEM,
     PASS_BYTES_PER_EVENT,
     Budget,
@@ -58,12 +59,15 @@ class Local:
     def load(self, source: Source) -> Log:
         rows = sum(part.rows for part in source.parts)
         budget, declared = self.budget_for(source), len(source.schema.declared)
-        sized = replace(self, shard_events=min(self.shard_events, budget.shard_events(declared)))
-        count = min(math.ceil(rows / sized.shard_events) or 1, self.most_partitions)
+        events = min(self.shard_events, budget.shard_events(BYTES_PER_CELL * declared))
+        count = min(math.ceil(rows / events) or 1, self.most_partitions)
         workers = Workers(budget.threads(self.threads))
         stream = Stream(source, budget.batch_rows(workers.count, declared))
         partitions = Partitions(count, rows, budget.held, self.scratch)
         partitions.fill(stream.partitioned(count, workers), workers)
+        if declared:  # Lists and long texts are far wider than was assumed.
+            events = min(events, budget.shard_events(partitions.row_bytes))
+        sized = replace(self, shard_events=events)
         return stream.finish(partial(sized._sort, partitions, budget, source.parts[0].name))
 
     def budget_for(self, source: Source) -> Budget:

@@ -26,6 +26,7 @@ from splitaudit.data.shards import Shard
 from splitaudit.data.summaries import Divisor, Least, Span
 
 BATCH_ROWS = 1 << 20
+BATCH_BYTES = 1 << 26
 _GROUPS = (Role.SESSION, Role.BASKET)
 _OTHER_TIMES = (Role.LABEL_TIME, Role.FEATURE_TIME)
 
@@ -326,15 +327,15 @@ def unpack(data: bytes | memoryview) -> pl.DataFrame:
 
 
 def joined(pieces: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Neighbouring pieces joined into batches of about `BATCH_ROWS`, where their types agree."""
+    """Neighbouring pieces joined into batches of `BATCH_ROWS` or `BATCH_BYTES`, if their types agree."""
     run: list[pl.DataFrame] = []
-    rows, kinds = 0, None
+    rows, size, kinds = 0, 0, None
     for piece in pieces:
         own = piece.columns, piece.dtypes
-        if run and (own != kinds or rows >= BATCH_ROWS):
+        if run and (own != kinds or rows >= BATCH_ROWS or size >= BATCH_BYTES):
             yield pl.concat(run)
-            run, rows = [], 0
+            run, rows, size = [], 0, 0
         run.append(piece)
-        rows, kinds = rows + len(piece), own
+        rows, size, kinds = rows + len(piece), size + bytes_of(piece), own
     if run:
         yield pl.concat(run)

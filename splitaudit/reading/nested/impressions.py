@@ -25,7 +25,7 @@ _CLICKED = r"click|label"
 _PAST = r"hist|past|prev|recent|last|seq"
 _MIND = ("impression_id", "user_id", "time", "history", "impressions")
 _CRITEO = ("label", *(f"I{n}" for n in range(1, 14)), *(f"C{n}" for n in range(1, 27)))
-_ROWS_AT_ONCE = 5_000
+_ROWS_AT_ONCE = 1_000
 
 
 @dataclass(frozen=True)
