@@ -327,7 +327,7 @@ def unpack(data: bytes | memoryview) -> pl.DataFrame:
 
 
 def joined(pieces: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Neighbouring pieces joined into batches of `BATCH_ROWS` or `BATCH_BYTES`, if their types agree."""
+    """Neighbouring pieces of the same types, joined up to `BATCH_ROWS` or `BATCH_BYTES`."""
     run: list[pl.DataFrame] = []
     rows, size, kinds = 0, 0, None
     for piece in pieces:

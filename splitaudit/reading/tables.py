@@ -112,7 +112,7 @@ class RawTable:
 
 def batch_rows(columns: int) -> int:
     """How many rows to read at a time: fewer of a wide table, but enough to keep calls cheap."""
-    return BATCH_ROWS >> min((columns // 16).bit_length(), 5)
+    return BATCH_ROWS if columns < 16 else BATCH_ROWS >> min((columns // 4).bit_length(), 5)
 
 
 def frame_table(name: str, frame: pl.LazyFrame, format: str | None = None) -> RawTable:
