@@ -339,7 +339,9 @@ def _guess_optional(
     def fitting(columns: Sequence[str], fits: Callable[[pl.Series], bool]) -> list[str]:
         rows = table.first_rows(columns) if columns else ()
         plain = (c for c in rows if not (c.dtype.is_nested() or c.dtype == pl.Object))
-        return [c.name for c in plain if fits(tidied(c, options.missing).drop_nulls())]
+        return [c.name for c in plain if fits(tidied(c, missing).drop_nulls())]
+
+    missing = (*options.missing, *map(str.lower, options.missing))  # As conversion takes `n/a`.
 
     if role in _OF_IMPRESSIONS:
         ordering = [find_column(table, c, "data.order_by") for c in options.order_by or ()]

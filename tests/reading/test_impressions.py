@@ -71,7 +71,13 @@ def test_a_position_that_orders_ties_is_not_guessed():
 
 @pytest.mark.parametrize(
     "cells",
-    [[True, False, False, True], ["Yes", "no", "NO", "y"], [1, -1, -1, 1], [1, None, None, 1]],
+    [
+        [True, False, False, True],
+        ["Yes", "no", "NO", "y"],
+        [1, -1, -1, 1],
+        ["1", "0", "n/a", "1"],
+        [1, None, None, 1],
+    ],
 )
 def test_labels_in_their_usual_spellings(cells):
     assert Local().load(open_log(with_columns(label=cells), DataOptions())).positives == 2
