@@ -91,12 +91,7 @@ class Auditor:
             *self._judge(pipeline, "prepared", prepared),
         ]
         checks = [result for result, _ in judged]
-        figures = [
-            f
-            for found in {r.id: f for r, f in judged if r.on == "raw"}.values()
-            if isinstance(found, Finding)
-            for f in found.figures
-        ]
+        of_raw = {r.id: f for r, f in judged if r.on == "raw" and isinstance(f, Finding)}
         divided = prepared
         if dating := pipeline.everything.dataset.dating:
             checks = [*map(_without_ids, checks)] if dating.renumbered else checks
@@ -131,7 +126,7 @@ class Auditor:
             split=last.info(alias, config.seed) if last else None,
             folds=folds,
             segments=last.mix.records() if last else [],
-            newest=figures,
+            newest=[figure for found in of_raw.values() for figure in found.figures],
             ledger=[entry.without(absent) for entry in ledger],
             features=[feature.record for feature in features],
             config={k: v for k, v in pipeline.resolved.items() if k not in OTHER_COMMANDS},

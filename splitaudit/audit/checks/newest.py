@@ -50,8 +50,11 @@ def newest_volume(newest: NewestData) -> Finding:
     the freshest part of what it is trained on.
     """
     days = _need_days(newest)
-    need(days.shows_an_outage, "The log's days are too few or too uneven to tell an outage.")
     daily = days.volume
+    need(
+        days.shows_an_outage or (days.count >= 21 and any(daily.size[-days.judged :] > _VOLUME)),
+        "The log's days are too few or too uneven to tell an outage.",
+    )
     day = _worst_day(days, daily)
     events, usual = int(daily.observed[day, 0]), daily.usual[day, 0]
     part = f"{events / usual:.1f} times" if events > usual else f"{percent(events / usual)} of"

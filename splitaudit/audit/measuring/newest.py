@@ -208,7 +208,7 @@ class NewestDays:
         usual = self._usual(np.where(cases >= BUSY, shares, np.nan))
         differences = variation.standard_errors(shares, usual, self._capped(cases))
         large = variation.is_large(shares, usual, factor)
-        is_off = (large & (np.abs(differences) > variation.DEVIATIONS)).any(axis=1)
+        is_off = (large & (np.abs(differences) > variation.DEVIATIONS)).sum(axis=1) > 0
         unusual = large & variation.is_rare(differences, self._history(differences, is_off))
         size = variation.misplaced(shares, usual, unusual)
         return Daily(shares, usual, unusual, np.where(np.isnan(differences[:, 0]), np.nan, size))

@@ -203,12 +203,11 @@ def _daily_view(figure: DailyFigure, is_alert: bool) -> View:
         for pairs in [(("Observed", figure.observed[at]), ("Usual", figure.usual[at]))]
     }
     count = len(figure.labels)
+    step = 7 if count > 24 else 4  # Between labels, of which the last bar has one.
     params = {
         "bins": count,
         "top": top,
-        "ticks": [
-            at + 0.5 for at in range(count - 1, -1, -3 if count == 24 else -7 if count > 14 else -2)
-        ][::-1],
+        "ticks": [at + 0.5 for at in range((count - 1) % step, count, step)],
         "labels": figure.labels,
         "format": "~%" if figure.unit == "share" else ",~f",
     }
