@@ -121,8 +121,10 @@ class WorstResults:
 
 
 def _declared_columns(audit: Audit) -> set[str]:
-    """The names of the features and segments that an audit read."""
-    segments = audit.config.get("data", {}).get("segments") or ()
+    """The names of the features, the segments and the event type that an audit read."""
+    data = audit.config.get("data", {})
+    event = [] if data.get("event", "none") == "none" else ["event", data["event"]]
+    segments = [*(data.get("segments") or ()), *event]
     return {*(feature.name for feature in audit.features), *map(str, segments)}
 
 

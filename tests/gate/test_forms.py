@@ -140,7 +140,7 @@ def test_the_mlflow_recipe_records_the_audit(workspace):
     write("splitaudit.yaml", "extends: loo")
     look = """
 run = mlflow.last_active_run()
-print(run.data.tags["splitaudit.verdict"], run.data.metrics["future-training"] > 0.9)
+print(run.data.tags["splitaudit.verdict"], run.data.metrics["test.future-training"] > 0.9)
 print(*sorted(f.path for f in mlflow.MlflowClient().list_artifacts(run.info.run_id, "split-audit")))
 """
     result = shell(

@@ -8,7 +8,11 @@ from splitaudit.cli.options import PREPARING, Flags
 from splitaudit.cli.running import Printout, command
 
 Data = Annotated[
-    list[str], Argument(metavar="DATA", help="The log, the folders of supplied splits, or both.")
+    list[str],
+    Argument(
+        metavar="DATA",
+        help="The log, the folders of supplied splits, or both. Or archived alerts.json files.",
+    ),
 ]
 ConfigNames = Annotated[
     list[str] | None,
@@ -18,9 +22,10 @@ ConfigNames = Annotated[
 
 @command(*PREPARING, "fail_on", "checks", own_after="data")
 def compare(flags: Flags, data: Data, config: ConfigNames = None) -> Printout:
-    """Audit several splits side by side, and say which to prefer."""
-    from splitaudit.audit.gate import exit_status
+    """Audit several splits side by side, and say which to prefer. Or follow archived runs."""
+    from splitaudit.audit.gate import exit_status, stops
     from splitaudit.pipeline.privacy import command_line
+    from splitaudit.studies.compare.history.text import closing_lines, history_lines
     from splitaudit.studies.compare.run import CompareReport, compare
     from splitaudit.studies.compare.text import comparison_lines, failing_lines
 
@@ -29,8 +34,10 @@ def compare(flags: Flags, data: Data, config: ConfigNames = None) -> Printout:
     with flags.own_checks():
         result = compare(data, configs, command=command_line(), **flags.common_arguments())
     found = result.comparison
-    failures = list(failing_lines(found, flags.fail_on))
-    status = exit_status(found.deciding, flags.fail_on)
-    return Printout(
-        [*comparison_lines(found), *failures], result.save(flags.out), failures, status=status
-    )
+    if found.history:
+        lines, failures = history_lines(found.history), closing_lines(found.history, flags.fail_on)
+    else:
+        lines, failures = iter(comparison_lines(found)), failing_lines(found, flags.fail_on)
+    told = list(failures)
+    status = exit_status((c for c in found.deciding if stops(c, flags.fail_on)), flags.fail_on)
+    return Printout([*lines, *told], result.save(flags.out), told, status=status)

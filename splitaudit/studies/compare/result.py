@@ -1,8 +1,9 @@
 """Audited splits side by side, and which to prefer. `Comparison` is `compare.json`."""
 
+from operator import not_
 from typing import Literal
 
-from pydantic import computed_field
+from pydantic import Field, computed_field
 
 from splitaudit.audit.registry import all_checks
 from splitaudit.results import (
@@ -16,6 +17,7 @@ from splitaudit.results import (
     verdict_of,
     worst_of,
 )
+from splitaudit.studies.compare.history.result import History
 
 FIGURES = (
     "future-training",
@@ -116,21 +118,27 @@ class Advice(Record):
 
 
 class Comparison(ResultFile):
-    """Audited splits side by side, and which to prefer."""
+    """Audited splits side by side, and which to prefer.
+
+    Of archived runs there is a `history`, and there are no `splits`.
+    """
 
     leading = ("verdict",)
 
     schema_version: Literal[1, 2] = 2
     advice: Advice
     splits: list[Compared]
+    history: History | None = Field(None, exclude_if=not_)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def verdict(self) -> Verdict:
-        """That of the worst split."""
+        """That of the worst split, or of the newest run."""
         return verdict_of(self.deciding)
 
     @property
     def deciding(self) -> list[CheckResult]:
         """The results that the verdict and the exit status follow from: those of all splits."""
+        if self.history:
+            return self.history.deciding
         return [check for split in self.splits for check in split.audit.checks]

@@ -16,10 +16,15 @@ from splitaudit.pipeline.call import RecordedArguments, engine_for, with_shared_
 from splitaudit.pipeline.prepare import Loaded, open_source
 from splitaudit.pipeline.report import Report
 from splitaudit.pipeline.result import Result, input_paths
+from splitaudit.reading.files import folder_of
 from splitaudit.reading.layouts.splits import is_split
 from splitaudit.results import Verdict
 from splitaudit.splitting.supplied import Supplied
 from splitaudit.studies.compare.advice import advise
+from splitaudit.studies.compare.history.archive import is_archived, read_archive
+from splitaudit.studies.compare.history.result import History
+from splitaudit.studies.compare.history.run import history_of
+from splitaudit.studies.compare.history.text import headline
 from splitaudit.studies.compare.result import Advice, Compared, Comparison
 
 Configs = Sequence[ConfigLike] | Mapping[str, ConfigLike]
@@ -46,7 +51,7 @@ class CompareReport(Result[Comparison]):
 
     @property
     def verdict(self) -> Verdict:
-        """The verdict of the worst split."""
+        """The verdict of the worst split, or of the newest archived run."""
         return self.comparison.verdict
 
     @property
@@ -59,7 +64,16 @@ class CompareReport(Result[Comparison]):
         """Each split's full report, by name."""
         return {split.name: Report(split.audit) for split in self.comparison.splits}
 
+    @property
+    def history(self) -> History | None:
+        """Each figure and alert across the runs, if archived runs were compared."""
+        return self.comparison.history
+
     def html(self) -> str:
+        if self.history:
+            from splitaudit.studies.compare.history.page import render_history
+
+            return render_history(self.history, self.comparison.run)
         from splitaudit.studies.compare.page import render_comparison
 
         return render_comparison(self.comparison)
@@ -74,6 +88,7 @@ def compare(data: Any, configs: Configs = (), **shared: Unpack[RecordedArguments
 
     Args:
         data: The log, as for `report`, or the folders of supplied splits, or a list of both.
+            Or, to follow them over time, archived runs: alerts.json files, folders or reports.
         configs: A config for each split of the log, as for `report`: in a list, or in a mapping
             that names them.
         overrides: Changes to the keys of every config.
@@ -85,7 +100,13 @@ def compare(data: Any, configs: Configs = (), **shared: Unpack[RecordedArguments
         ('gts', 'error')
     """
     started, command = datetime.now(UTC), shared["command"]
-    wanted = _splits_to_audit(data, configs, shared["overrides"])
+    given = list(data) if isinstance(data, list | tuple) else [] if data is None else [data]
+    if history := _history(given, configs, shared["overrides"]):
+        advice = Advice(prefer=None, sentence=" ".join(headline(history)))
+        run = Auditor(started, command).run()
+        record = Comparison(advice=advice, splits=[], history=history, run=run)
+        return CompareReport(record, _inputs=[p for p in input_paths(data) if not p.is_dir()])
+    wanted = _splits_to_audit(given, configs, shared["overrides"])
     groups: dict[tuple[int, str], list[_SplitToAudit]] = {}
     for one in wanted:
         groups.setdefault((id(one.data), one.config.data.model_dump_json()), []).append(one)
@@ -103,6 +124,19 @@ def compare(data: Any, configs: Configs = (), **shared: Unpack[RecordedArguments
     return CompareReport(Comparison(advice=advise(splits), splits=splits, run=run), _inputs=inputs)
 
 
+def _history(given: list[Any], configs: Configs, overrides: Overrides) -> History | None:
+    """The history, if the data are archived runs. With a config, a folder is a log or a split."""
+    if not (configs or overrides):
+        archive = read_archive(given)
+        return None if archive is None else history_of(archive)
+    files = [one for one in given if not folder_of(one)]
+    if any(isinstance(one, Report) or is_archived(one) for one in files):
+        raise ConfigError(
+            "Archived runs are compared as they were written. Leave out the configs and settings."
+        )
+    return None
+
+
 def _audited(
     source: Source, group: list[_SplitToAudit], engine: Engine, auditor: Auditor
 ) -> Iterator[Compared]:
@@ -112,9 +146,10 @@ def _audited(
         yield Compared(name=one.name, audit=auditor.examine(loaded.pipeline(one.config)).audit)
 
 
-def _splits_to_audit(data: Any, configs: Configs, overrides: Overrides) -> list[_SplitToAudit]:
+def _splits_to_audit(
+    given: list[Any], configs: Configs, overrides: Overrides
+) -> list[_SplitToAudit]:
     """Pair the log and each folder of a split with the configs that are meant for it."""
-    given = list(data) if isinstance(data, list | tuple) else [] if data is None else [data]
     folders = [one for one in given if is_split(one)]
     parts = [one for one in given if not is_split(one)]
     loaded = [

@@ -1,0 +1,1 @@
+"""`compare` on archived alerts.json files: each figure across the runs."""
