@@ -121,13 +121,7 @@ def _parser_of(text: pl.Series) -> Convert | None:
 
 def _to_values(missing: Sequence[str], parse: Convert | None, cells: pl.Series) -> pl.Series:
     """The cells as numbers, text, booleans, dates or lists. Text that does not parse stays text."""
-    if cells.dtype.is_decimal():
-        cells = cells.cast(pl.Float64)
-    elif cells.dtype == pl.Object:
-        cells = pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
-    elif cells.dtype == pl.Struct:
-        cells = null_where(cells.struct.json_encode(), cells.is_null())
-    cells = tidied(cells, missing)
+    cells = tidied(_simplified(cells), missing)
     if cells.null_count() == len(cells) and cells.dtype == pl.String:
         return cells.cast(pl.Null)
     if parse and (cells.dtype == pl.String or parse is to_lists):
@@ -135,6 +129,23 @@ def _to_values(missing: Sequence[str], parse: Convert | None, cells: pl.Series) 
         if parse is _to_numbers or parsed.null_count() == cells.null_count():
             return parsed
     return cells
+
+
+def _simplified(cells: pl.Series) -> pl.Series:
+    """Cells of a rare type in one that checks know: durations as seconds, records as text."""
+    if isinstance(cells.dtype, pl.List) and cells.dtype.inner.is_nested():
+        return cells.list.eval(pl.struct(cell=pl.element()).struct.json_encode())
+    if cells.dtype == pl.List(pl.Duration):
+        return cells.list.eval(pl.element().dt.total_microseconds() / 1e6)
+    if cells.dtype == pl.Duration:
+        return cells.dt.total_microseconds() / 1e6
+    if cells.dtype.is_decimal():
+        return cells.cast(pl.Float64)
+    if cells.dtype == pl.Struct:
+        return null_where(cells.struct.json_encode(), cells.is_null())
+    if cells.dtype == pl.Object:
+        return pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
+    return cells.cast(pl.String) if cells.dtype == pl.Time else cells
 
 
 def _to_numbers(text: pl.Series) -> pl.Series:

@@ -1,6 +1,6 @@
 """Tables with labels: their roles, their features, and lists of shown items."""
 
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 
 import polars as pl
 import pytest
@@ -196,6 +196,12 @@ def test_features_are_the_same_from_disk_and_in_many_shards():
     _, spilled = loaded(table, Local(Budget(10**9, held=0, working=10**8), shard_events=1))
     assert spilled.equals(rows)
     assert (rows["small"].dtype, rows["small"].null_count()) == (pl.Float32, 1)
+
+
+def test_rare_types_become_usual_ones():
+    rare = {"dwell": timedelta(seconds=1.5), "ad": {"id": 1}, "past": [{"id": 1}]}
+    _, rows = loaded(with_columns(**{name: [cell] * 4 for name, cell in rare.items()}))
+    assert rows[[*rare]].row(0) == (1.5, '{"id":1}', ['{"cell":{"id":1}}'])
 
 
 def test_features_and_segments_can_be_listed():
