@@ -100,7 +100,7 @@ def judge_study(
             if isinstance(subject, check.subject):
                 setting = settings.get(check.id) or Setting()
                 found = attempt(check, subject, setting)
-                results.append(judge(check, found, "test", setting, today, None))
+                results += judge_each(check, found, "test", setting, today, None)
     return results
 
 

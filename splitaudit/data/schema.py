@@ -56,6 +56,10 @@ FEATURES = "*features"
 """Among the names of declared columns, it asks for all the features."""
 
 
+class OptionalColumn(str):
+    """The name of a verbatim column that files may lack. If all do, the schema leaves it out."""
+
+
 @dataclass(frozen=True)
 class Schema:
     """The columns of a source, and which of them are read for what. No other is ever read.

@@ -15,6 +15,7 @@ from splitaudit.data.arrays import (
     Array,
     Mask,
     bounds_of,
+    changes,
     lazy,
     places_in_runs,
     runs,
@@ -26,7 +27,8 @@ from splitaudit.data.draws import Sampler, random_event_keys, random_user_keys
 from splitaudit.data.events import Events
 from splitaudit.data.hashing import random_keys
 from splitaudit.data.log import Log
-from splitaudit.data.schema import as_numbers
+from splitaudit.data.schema import Role, Schema, as_numbers, declared_key
+from splitaudit.data.shards import declaring
 from splitaudit.data.split import INPUT, HoldoutName, Split
 from splitaudit.data.target_rules import HoldoutEvents, TargetRule
 from splitaudit.errors import ConfigError, InputError
@@ -157,6 +159,21 @@ class Cases:
         """Where each case's rows begin in `targets`, and where the last ends."""
         return bounds_of(np.bincount(self.column("case"), minlength=len(self)))
 
+    @lazy
+    def target_user(self) -> Array:
+        """Each target's row of `histories`."""
+        return self.user.take(self.column("case"))
+
+    @lazy
+    def relevant(self) -> Array:
+        """For each target, how many targets its case has."""
+        return np.diff(self.target_bounds).take(self.column("case"))
+
+    @lazy
+    def per_user(self) -> Array:
+        """How many cases each row of `histories` has."""
+        return np.bincount(self.user, minlength=len(self.histories))
+
     @property
     def rarely_repeat(self) -> bool:
         """Whether hardly any target would be lost by leaving seen items out of the rankings."""
@@ -170,7 +187,8 @@ class Cases:
     def where(self, kept: Mask) -> "Cases":
         """Only these targets, and the cases that still have one."""
         targets = self.targets.filter(kept)
-        cases, case = np.unique(targets["case"].to_numpy(), return_inverse=True)
+        first = changes(old := targets["case"].to_numpy())
+        cases, case = old[first], np.cumsum(first) - 1
         user, given = self.user.take(cases), self.given.take(cases)
         return replace(self, user=user, given=given, targets=targets.with_columns(case=case))
 
@@ -181,12 +199,15 @@ def cases_of(
     users: int | None = None,
     seed: int = 0,
     propensity: str | None = None,
+    *,
+    of_lists: bool = False,
 ) -> Cases:
     """The cases of a holdout, for at most `users` users, drawn by id so that splits share them.
 
     Only positives are targets here. `split.target` has the rows with label 0 too, if any were kept.
+    For lists that were ranked elsewhere, `of_lists` keeps every target, with its `context`.
     """
-    if split.intent.holds_out_items:
+    if split.intent.holds_out_items and not of_lists:
         raise ConfigError(
             "Under item_holdout every target is on an item that train lacks, and only train's "
             "items are ranked here, so every model would score 0. Audit this split with report."
@@ -206,16 +227,18 @@ def cases_of(
         target = target.of_users(random_user_keys(target, seed, "evaluation") <= threshold)
         given = Events.named(target.shard, INPUT[holdout]).of_users(target.present)
         held = HoldoutEvents(given, target)
-        table = _target_table(held, rule, propensity)
+        table = target_table(held, rule, propensity)
+        table = table.with_columns(context(target, schema) if of_lists else [])
         kept = (
             ~seen_before(target.pairs)
             if rule.one_input_per_user
-            else _sampled_targets(target, seed)
+            else _sampled_targets(target, seed, len(target) if of_lists else MOST_SUCCESSIVE)
         )
         return Histories.of(rule.history(held), target.users), table.filter(kept)
 
-    parts, tables = zip(*log.each(tabulate), strict=True)
-    return _as_cases(Histories.joined(parts), pl.concat(tables), population)
+    with declaring(schema.segments * of_lists):
+        parts, tables = zip(*log.each(tabulate), strict=True)
+    return _as_cases(Histories.joined(parts), pl.concat(tables, how="vertical_relaxed"), population)
 
 
 def validation_cases(split: Split, seed: int) -> Cases | None:
@@ -244,7 +267,9 @@ def filters_seen(log: Log, split: Split, seed: int, wanted: bool | None) -> bool
     return not repeats or cases_of(split, "test", VALIDATION_USERS, seed).rarely_repeat
 
 
-def _target_table(held: HoldoutEvents, rule: TargetRule, propensity: str | None) -> pl.DataFrame:
+def target_table(
+    held: HoldoutEvents, rule: TargetRule, propensity: str | None = None
+) -> pl.DataFrame:
     """A row for each target of one shard, with its user, input length and `Cases`' columns."""
     target = held.target
     columns = {
@@ -260,6 +285,13 @@ def _target_table(held: HoldoutEvents, rule: TargetRule, propensity: str | None)
     return pl.DataFrame(columns)
 
 
+def context(target: Events, schema: Schema) -> list[pl.Series]:
+    """The targets' real users, baskets and segments, where the log has them."""
+    roles = [role for role in (Role.REAL_USER, Role.BASKET) if role in schema.roles]
+    segments = [target.column(name).alias(declared_key(name)) for name in schema.segments]
+    return [*(target.column(role).alias(role.value) for role in roles), *segments]
+
+
 def _propensities(cells: pl.Series, column: str) -> Array:
     """The cells as numbers. Refuses any that is not above 0 and at most 1."""
     values = as_numbers(cells).to_numpy()
@@ -272,12 +304,12 @@ def _propensities(cells: pl.Series, column: str) -> Array:
     return values
 
 
-def _sampled_targets(target: Events, seed: int) -> Mask:
-    """Marks the distinct items of up to `MOST_SUCCESSIVE` random target baskets of each user."""
+def _sampled_targets(target: Events, seed: int, most: int) -> Mask:
+    """Marks the distinct items of up to `most` random target baskets of each user."""
     baskets = target.baskets
     order = stable_order(baskets.user, random_event_keys(baskets, seed, "evaluation"))
     kept = np.empty(len(baskets), dtype=bool)
-    kept[order] = places_in_runs(baskets.user) < MOST_SUCCESSIVE
+    kept[order] = places_in_runs(baskets.user) < most
     return ~seen_before(target.basket_code, target.item) & target.spread_baskets(kept)
 
 

@@ -11,7 +11,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import polars as pl
 
-from splitaudit.data.arrays import Array, lazy, places_in_runs, stable_order
+from splitaudit.audit.measuring.traffic import wall_clock, weekday
+from splitaudit.data.arrays import Array, Mask, lazy, places_in_runs, stable_order
+from splitaudit.data.clock import Clock
 from splitaudit.data.shards import Workers
 from splitaudit.errors import InputError
 from splitaudit.evaluation.data import Cases, Histories, Train
@@ -23,6 +25,7 @@ T = TypeVar("T")
 MOST_THREADS = 8  # Each holds a batch, and memory should not depend on the machine.
 BATCH_CELLS = 2**23
 BATCH_ROWS = 1024
+HEAD_SHARE = 0.2
 AT_K = ("ndcg", "recall", "hitrate", "mrr", "map", "precision")
 
 
@@ -143,17 +146,30 @@ class Hits:
 
     def parts(self, metric: str, k: int) -> Array:
         """Each target's contribution to its case's metric at the cutoff k."""
-        hit, place, found = self.ranks < k, self.ranks + 1.0, self._better + 1.0
-        ideal = np.cumsum(1 / np.log2(np.arange(k) + 2))
+        at, parts = self._hits(metric, k)
+        whole = np.zeros(len(self.ranks))
+        whole[at] = parts
+        return whole
+
+    def metric(self, metric: str, k: int) -> Array:
+        """Each user's metric at the cutoff k: `by_user` of its `parts`, from the hits alone."""
+        at, parts = self._hits(metric, k)
+        return self.by_user(parts, at)
+
+    def _hits(self, metric: str, k: int) -> tuple[Array, Array]:
+        """The indices of the targets that rank within k, and their parts of the metric."""
+        at = self._ranked[self.ranks.take(self._ranked) < k]
+        rank, better = self.ranks.take(at), self._better.take(at)
+        relevant, gains = self._relevant.take(at), 1 / np.log2(np.arange(k) + 2)
         parts: dict[str, Callable[[], Array]] = {
-            "ndcg": lambda: 1 / np.log2(place + 1) / ideal.take(np.minimum(self._relevant, k) - 1),
-            "recall": lambda: 1 / self._relevant,
-            "hitrate": lambda: found == 1,
-            "mrr": lambda: (found == 1) / place,
-            "map": lambda: found / place / self._relevant,
-            "precision": lambda: np.full(len(hit), 1 / k),
+            "ndcg": lambda: gains.take(rank) / gains.cumsum().take(np.minimum(relevant, k) - 1),
+            "recall": lambda: 1 / relevant,
+            "hitrate": lambda: better == 0,
+            "mrr": lambda: (better == 0) / (rank + 1),
+            "map": lambda: (better + 1) / (rank + 1) / relevant,
+            "precision": lambda: np.full(len(at), 1 / k),
         }
-        return np.where(hit, parts[metric](), 0.0)
+        return at, parts[metric]()
 
     def auc(self) -> Array:
         """Each target's contribution to AUC, from the share of non-targets that it outranks."""
@@ -168,30 +184,50 @@ class Hits:
         """1 over the number of its case's targets, for each target."""
         return np.asarray(1 / self._relevant)
 
-    def by_user(self, parts: Array) -> Array:
-        """Sums targets' `parts` by case, and averages each user's cases. Without a case, 0."""
-        users, user = len(self.cases.histories), self.cases.user
-        sums = np.bincount(user.take(self._case), parts, minlength=users)
-        return np.asarray(sums / np.maximum(np.bincount(user, minlength=users), 1))
+    def by_user(self, parts: Array, at: Array | slice = slice(None)) -> Array:
+        """Sums the `parts` of the targets `at` by case, and averages each user's cases, or is 0."""
+        sums = np.bincount(self.cases.target_user[at], parts, len(self.cases.histories))
+        return np.asarray(sums / np.maximum(self.cases.per_user, 1))
 
     @lazy
     def _case(self) -> Array:
         return self.cases.column("case")
 
-    @lazy
+    @property
     def _relevant(self) -> Array:
-        """For each target, how many targets its case has."""
-        return np.diff(self.cases.target_bounds).take(self._case)
+        return self.cases.relevant
+
+    @lazy
+    def _ranked(self) -> Array:
+        return np.flatnonzero(self.ranks != MISS)
 
     @lazy
     def _better(self) -> Array:
-        """How many targets of the same case are ranked ahead."""
-        better = np.empty(len(self.ranks), dtype=np.int64)
-        better[stable_order(self._case, self.ranks)] = places_in_runs(self._case)
+        """For each target that is ranked, how many of the same case are ranked ahead."""
+        better, at = np.zeros(len(self.ranks), dtype=np.int64), self._ranked
+        case = self._case.take(at)
+        better[at.take(stable_order(case, self.ranks.take(at)))] = places_in_runs(case)
         return better
 
 
 def ndcg_by_user(cases: Cases, ranks: Array, k: int) -> Array:
     """Each user's NDCG@k, from the targets' ranks."""
-    hits = Hits(cases, ranks)
-    return hits.by_user(hits.parts("ndcg", k))
+    return Hits(cases, ranks).metric("ndcg", k)
+
+
+def slice_masks(targets: pl.DataFrame, item_counts: Array, clock: Clock) -> dict[str, Mask]:
+    """Marks the targets of each slice that has any, given train's count of each item by its code.
+
+    The head is the most popular fifth of train's items.
+    """
+    item, time, repeat, tied = (targets[c].to_numpy() for c in ("item", "time", "repeat", "tied"))
+    counts = item_counts.take(item)
+    head = counts >= np.quantile(item_counts[item_counts > 0], 1 - HEAD_SHARE, method="higher")
+    masks = {"repeat": repeat, "new": ~repeat, "cold": counts == 0, "warm": counts > 0}
+    if clock.ordered:
+        masks |= {"tied": tied, "untied": ~tied}
+    masks |= {"head": head, "tail": ~head & (counts > 0)}
+    if clock.dated:
+        weekend = weekday(wall_clock(time, clock)) >= 5
+        masks |= {"weekday": ~weekend, "weekend": weekend}
+    return {name: mask for name, mask in masks.items() if mask.any()}

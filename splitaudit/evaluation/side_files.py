@@ -17,18 +17,16 @@ from splitaudit.errors import ConfigError, InputError
 from splitaudit.evaluation.data import Histories, Train
 from splitaudit.evaluation.models.registry import Entry, builtin, own_entry
 from splitaudit.evaluation.options import ModelOptions
+from splitaudit.evaluation.prediction_files import FORM, as_ids, list_rows, open_predictions
 from splitaudit.evaluation.rankings import Cells, Order, Sparse
-from splitaudit.reading import cells
 from splitaudit.reading.files import without_partition_values
 from splitaudit.reading.opening import open_tables
 from splitaudit.reading.options import DataOptions
-from splitaudit.reading.roles import candidates
-from splitaudit.reading.tables import RawTable, key_of
+from splitaudit.reading.tables import RawTable
 from splitaudit.results import InputFile
 
 ROW = "_row"
-_FORM = "Give a header, and a row for each user and item: user_id, item_id, and rank or score."
-_ORDERS = {"rank": 1, "position": 1, "score": -1, "prediction": -1, "relevance": -1, "rating": -1}
+_ORDERS = {"rank": 1, "score": -1}
 
 
 def open_side_file(data: Any, options: DataOptions) -> list[RawTable]:
@@ -91,66 +89,34 @@ def chosen_models(
 
 def read_predictions(data: Any, options: DataOptions) -> Predictions:
     """Reads and validates ranked lists. Without a rank or a score, rows are in list order."""
-    tables = open_side_file(data, options)
-    name, frame = tables[0].name, numbered_rows(pl.concat([_rows(t, options) for t in tables]))
+    tables = open_predictions(data, options)
+    rows = pl.concat((list_rows(table, options) for table in tables), how="diagonal_relaxed")
+    order = [column for column in _ORDERS if column in rows.columns][:1]
+    name, frame = tables[0].name, numbered_rows(rows.select("user", "item", *order))
     if frame.is_empty():
-        raise InputError(f"{name} has no rows. {_FORM}")
+        raise InputError(f"{name} has no rows. {FORM}")
 
-    def refuse(wrong: Mask, what: str, remedy: str = _FORM) -> None:
+    def refuse(wrong: Mask, what: str, remedy: str = FORM) -> None:
         if wrong.any():
             row = frame.row(int(wrong.argmax()), named=True)
             raise InputError(f"{name}, row {row[ROW]:,}: {what.format_map(row)}. {remedy}")
 
+    frame = frame.with_columns(as_ids(frame[role], name, options) for role in ("user", "item"))
     for column in frame.columns:
         refuse(frame[column].is_null().to_numpy(), f"the {column} is missing")
+    frame = frame.cast({"user": pl.String, "item": pl.String})
     user, item = id_keys(frame["user"]), id_keys(frame["item"])
     refuse(seen_before(user, item), "the user's list has {item!r} again", "List an item once.")
     position = frame[ROW].to_numpy().astype(np.float64)
-    for column in set(frame.columns) & set(_ORDERS):
-        position = _ORDERS[column] * cells.numbers(frame[column]).to_numpy().astype(np.float64)
-        refuse(np.isnan(position), f"the {column} is {{{column}!r}}", "Give a number.")
+    for column in order:
+        position = _ORDERS[column] * frame[column].to_numpy().astype(np.float64)
         if _ORDERS[column] > 0:
             twice = seen_before(user, np.unique(position, return_inverse=True)[1])
-            refuse(twice, f"the user's list has the {column} {{{column}}} again", "Use it once.")
+            refuse(twice, f"the user's list has the {column} {{{column}:g}} again", "Use it once.")
     record = file_record(name, tables[0].bytes, len(frame), user, item, position)
-    order = np.argsort(user, kind="stable")
-    frame = frame[order]
-    return Predictions(record, user[order], frame["item"], position[order], frame[ROW].to_numpy())
-
-
-def _rows(table: RawTable, options: DataOptions) -> pl.DataFrame:
-    """The table's user, item, and rank or score, as text under those names."""
-    named = {key_of(column): column for column in table.columns}
-    roles = {role: _column(table, role, getattr(options, role)) for role in ("user", "item")}
-    if order := next((key for key in _ORDERS if key in named), None):
-        roles[order] = named[order]
-    elif others := [c for c in table.columns if c not in roles.values() and _is_named(c)]:
-        raise InputError(f"{table.name} has {others[0]!r}, but neither rank nor score. {_FORM}")
-    batches = [batch for batch in table.read(list(roles.values())) if len(batch)]
-    if not batches:
-        raise InputError(f"{table.name} has no rows. {_FORM}")
-    frame = pl.concat(batches, how="vertical_relaxed")
-    tidy = {role: cells.tidied(frame[column], options.missing) for role, column in roles.items()}
-    try:
-        tidy |= {role: cells.ids(tidy[role], options.missing) for role in ("user", "item")}
-    except cells.BadCellError as error:
-        row = error.index + 1
-        raise InputError(f"{table.name}, row {row:,}: an id {error.problem}") from error
-    return pl.DataFrame(tidy).cast(pl.String)
-
-
-def _is_named(column: str) -> bool:
-    """False for pandas' index, and for what a trailing separator leaves."""
-    return not key_of(column).startswith(("column", "unnamed", "index"))
-
-
-def _column(table: RawTable, role: str, in_log: object) -> str:
-    """The column of the users or the items: named as `in_log`, or else by a usual name."""
-    found = [c for c in table.columns if key_of(c) == key_of(str(in_log))]
-    found = found or candidates(role, table.columns)
-    if not table.header or len(found) != 1:
-        raise InputError(f"Cannot tell which column of {table.name} has the {role}s. {_FORM}")
-    return found[0]
+    by_user = np.argsort(user, kind="stable")
+    frame, user, position = frame[by_user], user[by_user], position[by_user]
+    return Predictions(record, user, frame["item"], position, frame[ROW].to_numpy())
 
 
 @dataclass

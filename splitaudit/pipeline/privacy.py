@@ -24,7 +24,7 @@ _PERSONAL = (Role.USER, Role.SESSION, Role.BASKET)
 _LISTS = {"in": "among", "not_in": "not_in"}
 # These flags change where the work runs or goes, never what it finds.
 _UNRECORDED = ("--out", "-o", "--spark-master", "--junit", "--markdown")
-_NAMED_VALUES = ("--set", "--predictions")
+_NAMED_VALUES = ("--set", "--predictions", "--scores")
 _MAY_LIST_USERS = r"(?s)preprocess.*\b(not_)?in\b"
 
 

@@ -14,6 +14,7 @@ from splitaudit.data.schema import (
     FEATURES,
     OPTIONAL,
     REQUIRED,
+    OptionalColumn,
     Part,
     Role,
     Schema,
@@ -193,7 +194,7 @@ def assemble(
         fields[role] = _other_time_fields(mappings, role, times.clock, options)
     order_by = _usual_order(mappings) if options.order_by is None else options.order_by
     order = [_order_fields(mappings, reference, options) for reference in order_by]
-    verbatim = {name: _named_fields(mappings, name, options) for name in columns}
+    verbatim = {name: own for name in columns if (own := _named_fields(mappings, name, options))}
     tables, names = [mapping.table for mapping in mappings], _names(mappings[0])
     features, uneven = feature_columns(
         tables, _used_columns(mappings, [*fields.values(), *order]), Role.LABEL in shared, options
@@ -469,10 +470,25 @@ def _order_fields(mappings: Mappings, reference: int | str, options: DataOptions
 
 def _named_fields(mappings: Mappings, name: str, options: DataOptions) -> Fields:
     """Reads a column that was asked for by name, without spaces and markers of missing cells."""
+    if isinstance(name, OptionalColumn):
+        return _optional_fields(mappings, str(name), options)
     columns = [mapping.column(name) for mapping in mappings]
     numeric = all(map(are_numbers, _samples(mappings, columns, options)))
     convert = partial(conversion.to_cells, options.missing, numeric)
     return [Field(column, convert) for column in columns]
+
+
+def _optional_fields(mappings: Mappings, name: str, options: DataOptions) -> Fields:
+    """Reads a named column, and nulls from the tables that lack it. Nothing if all do."""
+    found = {}
+    for number, mapping in enumerate(mappings):
+        with suppress(InputError):
+            [found[number]] = _named_fields([mapping], name, options)
+    nulls = (
+        Field(m.table.columns[0], lambda c: pl.Series([None]).new_from_index(0, len(c)))
+        for m in mappings
+    )
+    return [found.get(number, null) for number, null in enumerate(nulls)] if found else []
 
 
 def _declared_fields(

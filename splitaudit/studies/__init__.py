@@ -33,4 +33,5 @@ STUDIES = (
     Study("compare", "Comparison"),
     Study("impact", "Impact", "ImpactOptions"),
     Study("sampling", "SamplingAudit", "SamplingOptions", has_checks=True),
+    Study("evaluate", "Evaluation", "EvaluateOptions", has_checks=True),
 )

@@ -63,9 +63,10 @@ class Difference(Record):
     """One model's metric minus another's, with its 95% interval and two-sided paired test by user.
 
     `p_holm` is `p` after Holm's correction for all pairs of models in that metric. The difference
-    is `clear` if that is below 0.05, on at least 30 users. `holm_low` to `holm_high` is the interval
-    at the corrected level, which excludes 0 exactly if it is clear. `detectable` is the least true
-    difference that would be found clear 80 times in 100. With too few users these three are null.
+    is `clear` if that is below 0.05, on at least 30 users. `holm_low` to `holm_high` is the
+    interval at the corrected level, which excludes 0 exactly if it is clear. `detectable` is the
+    least true difference that would be found clear 80 times in 100. With too few users these three
+    are null.
     """
 
     difference: Figure

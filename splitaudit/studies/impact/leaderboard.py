@@ -5,16 +5,14 @@ from statistics import fmean, stdev
 
 import numpy as np
 
-from splitaudit.audit.measuring.traffic import wall_clock, weekday
 from splitaudit.data.arrays import Array, Mask
 from splitaudit.evaluation.data import Cases, Train
 from splitaudit.evaluation.estimates import FEWEST_USERS, Estimate, estimate, ratios, resampled_sums
-from splitaudit.evaluation.scoring import AT_K, Hits
+from splitaudit.evaluation.scoring import AT_K, Hits, slice_masks
 from splitaudit.progress import announce
 from splitaudit.studies.impact.result import AcrossFolds, Gap, ModelResult, Slice
 from splitaudit.studies.impact.trials import Evaluator
 
-HEAD_SHARE = 0.2
 _Metrics = dict[str, tuple[float, Array]]
 """By metric, a model's value, and its values in the resamples."""
 
@@ -57,7 +55,9 @@ class Leaderboard:
 
         `seeds` has the main metric after each training, for the models that train with randomness.
         """
-        masks = _slice_masks(self._cases, self._evaluator.train)
+        train = self._evaluator.train
+        counts = np.append(train.counts, 0).take(train.code_of, mode="clip")
+        masks = slice_masks(self._cases.targets, counts, train.dataset.clock)
         table = self._bootstrap(masks)
         main = {model: metrics[self.metric] for model, metrics in table["all"].items()}
         models = sorted(main, key=lambda model: -main[model][0])
@@ -138,21 +138,6 @@ class Leaderboard:
         best = self.ranked[model].best
         assert best is not None
         return {f"coverage@{k}": float(np.mean(best < k)) for k in self._cutoffs}
-
-
-def _slice_masks(cases: Cases, train: Train) -> dict[str, Mask]:
-    """Marks the targets of each slice that has any. The head is train's most popular fifth."""
-    counts, clock = _train_counts(cases, train), train.dataset.clock
-    head = counts >= np.quantile(train.counts, 1 - HEAD_SHARE, method="higher")
-    repeat, tied = cases.column("repeat"), cases.column("tied")
-    masks = {"repeat": repeat, "new": ~repeat, "cold": counts == 0, "warm": counts > 0}
-    if clock.ordered:
-        masks |= {"tied": tied, "untied": ~tied}
-    masks |= {"head": head, "tail": ~head & (counts > 0)}
-    if clock.dated:
-        weekend = weekday(wall_clock(cases.column("time"), clock)) >= 5
-        masks |= {"weekday": ~weekend, "weekend": weekend}
-    return {name: mask for name, mask in masks.items() if mask.any()}
 
 
 def _propensities(cases: Cases, train: Train) -> Array:

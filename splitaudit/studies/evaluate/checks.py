@@ -1,0 +1,422 @@
+"""The checks of `evaluate`, which look at each model's predictions.
+
+`explain` and any config with `evaluate.checks` import this, so it imports nothing heavy.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from splitaudit.audit.findings import Finding, Skip, need, only_if, share_finding
+from splitaudit.audit.measuring.shares import Share
+from splitaudit.audit.registry import Above, check
+from splitaudit.audit.remedies import Remedy
+from splitaudit.phrases import counted, fixed, percent
+from splitaudit.results import Level
+from splitaudit.studies.evaluate.result import Difference, ScoredModel, Tested, merit, metric_name
+
+_Counts = Mapping[str, int]
+_FEWEST_TIES = 20
+# The metric by which a model is held against the baselines, its best value, and the limits.
+_CEILINGS: dict[str, tuple[float, dict[Level, float]]] = {
+    "lists": (1, {"warning": 0.5, "error": 0.8}),
+    "labels": (1, {"warning": 0.8, "error": 0.95}),
+    "ratings": (0, {"warning": 0.5, "error": 0.8}),
+}
+
+
+@dataclass(frozen=True)
+class Predicted:
+    """The user's models, with the counts of the `faults` of each seed, summed over the folds."""
+
+    study = "evaluate"
+
+    tested: Tested
+    metric: str
+    models: Mapping[str, ScoredModel]
+    comparisons: Mapping[str, Mapping[str, Mapping[str, Difference]]]
+    faults: Mapping[str, Sequence[_Counts]]
+    holds_out_items: bool = False
+
+    def each(self, measure: Callable[[str, _Counts], Finding]) -> Finding:
+        """The worst model's finding, with each model's own in its worst seed."""
+        found, skip = {}, Skip()
+        for name, seeds in self.faults.items():
+            try:
+                found[name] = max((measure(name, counts) for counts in seeds), key=_value)
+            except Skip as error:
+                skip = error
+        if not found:
+            raise skip
+        return replace(max(found.values(), key=_value), by_column=found)
+
+    def need_lists(self) -> None:
+        only_if(self.tested.task == "lists", "The predictions are scores of rows, and no lists.")
+
+    def best_baseline(self, metric: str) -> tuple[str, float] | None:
+        """The name and the value of the best baseline in a metric."""
+        scores = {
+            name: one.metrics.get(metric) for name, one in self.models.items() if one.baseline
+        }
+        values = [(name, score.value or 0) for name, score in scores.items() if score]
+        return max(values, key=lambda pair: merit(metric, pair[1]), default=None)
+
+
+def _value(finding: Finding) -> float:
+    return finding.value
+
+
+@check(
+    warning=Above(0),
+    remedies=[
+        "Give every test user a list. For those whom the model does not know, use popular items."
+    ],
+)
+def missing_users(predicted: Predicted) -> Finding:
+    """The test's users, or successive targets, for whom a model has no list.
+
+    ## Why it matters
+    They count as misses here. A library that leaves them out reports a higher score.
+    """
+    predicted.need_lists()
+    tested = predicted.tested
+    things = f"test {tested.unit}s" if tested.lists == tested.users else "lists that the test needs"
+    are = (
+        "[has|have] no list from {}" if tested.lists == tested.users else "[is|are] missing from {}"
+    )
+    return predicted.each(
+        lambda name, counts: _share(
+            counts, "missing", "cases", things, are, name, "Each counts as a miss."
+        )
+    )
+
+
+@check(
+    warning=Above(0), remedies=["Save at least k items for each user, or choose a smaller `--k`."]
+)
+def short_lists(predicted: Predicted) -> Finding:
+    """The lists with fewer items than the largest cutoff.
+
+    ## Why it matters
+    The empty places count as misses, so the model is behind one that fills them.
+    """
+    predicted.need_lists()
+    are = f"[has|have] fewer than {counted(max(predicted.tested.k), 'item')}"
+    return predicted.each(
+        lambda name, counts: _share(
+            counts, "short", "lists", "lists of {}", are, name, "The empty places count as misses."
+        )
+    )
+
+
+@check(
+    warning=Above(0),
+    error=Above(0.25),
+    remedies=[
+        "List an item once. If a user has several lists, tell them apart by a column `fold`, or "
+        "under successive targets by `step` or the target's time."
+    ],
+)
+def duplicate_items(predicted: Predicted) -> Finding:
+    """The places of a list that hold an item which it has already.
+
+    ## Why it matters
+    A copy takes a place and is no second hit here, though some libraries count it as one. Many
+    copies mean that several lists of one user were mixed.
+    """
+    predicted.need_lists()
+    are, so = "[repeats|repeat] an item of the same list", "Only its first place can be a hit."
+    return predicted.each(
+        lambda name, counts: _share(
+            counts, "duplicates", "places", "places in the lists of {}", are, name, so
+        )
+    )
+
+
+@check(
+    warning=Above(0),
+    error=Above(0.5),
+    remedies=["Map the model's numbers back to the log's own ids, and leave out any padding."],
+)
+def unknown_items(predicted: Predicted) -> Finding:
+    """The places of a list that hold an item which the log does not have.
+
+    ## Why it matters
+    It can never be a hit. If the ids are the model's own numbers, those that the log does have
+    stand for the wrong items too.
+    """
+    predicted.need_lists()
+    are, so = "[holds|hold] an item that is not in the log", "Such a place is a miss."
+    return predicted.each(
+        lambda name, counts: _share(
+            counts, "unknown", "places", "places in the lists of {}", are, name, so
+        )
+    )
+
+
+@check(warning=Above(0.01), remedies=["Leave each user's seen items out before taking the top k."])
+def seen_items(predicted: Predicted) -> Finding:
+    """The first k places that hold an item of the user's input, in a log where repeats are rare.
+
+    It is measured on an even sample of up to 5,000 lists in each fold.
+
+    ## Why it matters
+    Such a place can hardly be a hit, so the model is behind one that leaves seen items out.
+    """
+    predicted.need_lists()
+    only_if(predicted.tested.filter_seen, "Users repeat items, so a seen one can be a hit.")
+    are = "[holds|hold] an item that the user had seen"
+    so = "Hardly any target is a repeat, and the lists are scored as they are."
+    return predicted.each(
+        lambda name, counts: _share(
+            counts, "seen", "places tried", "top places that were examined for {}", are, name, so
+        )
+    )
+
+
+@check(
+    warning=Above(0),
+    remedies=[
+        "Train on train alone. If the model knows new items by their content, waive this check."
+    ],
+)
+def cold_hits(predicted: Predicted) -> Finding:
+    """The targets on items absent from train that a model has among its first k.
+
+    ## Why it matters
+    A model that learns only from events cannot know such an item, unless it was trained on more.
+    """
+    predicted.need_lists()
+    only_if(not predicted.holds_out_items, "The split is meant to test items that train lacks.")
+    only_if(
+        any(seeds[0]["cold targets"] for seeds in predicted.faults.values()),
+        "Every target's item is in train.",
+    )
+    things, so = (
+        "targets on items absent from train",
+        "It cannot have learnt them from train's events.",
+    )
+    return predicted.each(
+        lambda name, counts: _share(
+            counts, "cold hits", "cold targets", things, "[is a hit|are hits] for {}", name, so
+        )
+    )
+
+
+@check(
+    warning=Above(0),
+    error=Above(0.25),
+    remedies=["Give every row a number. NaN often comes from a user or an item that train lacks."],
+)
+def missing_scores(predicted: Predicted) -> Finding:
+    """The test rows, or the places in lists, whose score or rank is absent, empty or NaN.
+
+    ## Why it matters
+    Leaving out the rows that a model cannot score flatters it. Here such a row gets train's mean,
+    and such an item goes to the end of its list.
+    """
+    total, things, so = "places", "places in the lists of {}", "Those go last."
+    are = "[has|have] no rank or score"
+    if predicted.tested.task != "lists":
+        total, things, are = "rows", "test rows", "[has|have] no score from {}"
+        so = "Each gets train's mean, or the median score if the scores are no probabilities."
+    return predicted.each(
+        lambda name, counts: _share(counts, "unscored", total, things, are, name, so)
+    )
+
+
+@check(
+    warning=Above(0),
+    error=Above(0.05),
+    remedies=[
+        "Add the row's time, request or id to the file, or keep the order of the test's rows."
+    ],
+)
+def ambiguous_scores(predicted: Predicted) -> Finding:
+    """The test rows whose keys match several rows of a file of scores, which differ.
+
+    ## Why it matters
+    Which score is whose cannot be told, so each gets their mean, which the model never gave.
+    """
+    only_if(
+        any(seeds[0]["file rows"] for seeds in predicted.faults.values()),
+        "No file was joined with the test's rows.",
+    )
+    are = "[matches|match] several different scores of {}"
+    return predicted.each(
+        lambda name, counts: _share(
+            counts, "ambiguous", "rows", "test rows", are, name, "Each gets their mean."
+        )
+    )
+
+
+@check(
+    warning=Above(0),
+    error=Above(0.8),
+    remedies=["Break ties at random, or remove the column of ranks so that they are broken here."],
+)
+def favourable_ties(predicted: Predicted) -> Finding:
+    """How far a file puts the target ahead of the items with the same score: 0 by chance, 1 always.
+
+    Without ranks, ties are broken at random here, so it is only a warning about other libraries.
+
+    ## Why it matters
+    With the target first among its equals, a model that gives all items one score looks perfect.
+    """
+    predicted.need_lists()
+
+    def measure(name: str, counts: _Counts) -> Finding:
+        tied = counts["tied targets"]
+        lead = counts["ahead in ties, in thousandths"] / 500 / tied - 1 if tied else 0
+        message = (
+            f"In the lists of {name}, {counted(tied, 'target')} tie with other items near the top"
+        )
+        if tied < _FEWEST_TIES or lead < max(3.3 / math.sqrt(tied), 0.1):  # Chance goes so far.
+            return Finding(0, "", f"{message}, and are not seen to be favoured.", unit="distance")
+        by_rank = 2 * counts["ties that ranks decide"] > tied
+        so = "Its ranks keep that order, so its scores are too high."
+        return Finding(
+            lead,
+            f"tied scores of {name} favour the target",
+            f"{message}, and the file has them ahead of {percent((1 + lead) / 2)} of those. "
+            + (
+                so
+                if by_rank
+                else "Ties are broken at random here; in the file's order it would score more."
+            ),
+            unit="distance",
+            limits=None if by_rank else {"warning": 0},
+            remedies=[]
+            if by_rank
+            else [Remedy("Quote the figures here, and none that keep the file's order.")],
+        )
+
+    return predicted.each(measure)
+
+
+@check(
+    warning=Above(0.5),
+    error=Above(0.8),
+    remedies=[
+        "Check that the model saw no test row and no feature made from one, and train it again."
+    ],
+)
+def too_good(predicted: Predicted) -> Finding:
+    """How much of the way from the best baseline to a perfect score a model goes, at the least.
+
+    It is measured in NDCG at the first k, AUC or RMSE, at the worse end of the interval. For AUC
+    the limits are 0.8 and 0.95.
+
+    ## Why it matters
+    People are not that predictable. Such a score usually means that the answers leaked.
+    """
+    task = predicted.tested.task
+    metric = {"labels": "auc", "ratings": "rmse"}.get(task) or f"ndcg@{predicted.tested.k[0]}"
+    best, limits = _CEILINGS[task]
+    rival, base = predicted.best_baseline(metric) or (
+        "chance",
+        {"lists": 0, "labels": 0.5}.get(task, math.nan),
+    )
+    need(abs(best - base) > 0.01, "There is no baseline that leaves room for a better score.")
+
+    def measure(name: str, _: _Counts) -> Finding:
+        score = need(
+            predicted.models[name].metrics.get(metric), f"There is no {metric_name(metric)}."
+        )
+        worst = score.low if best else score.high
+        assert score.value is not None
+        if worst is None:
+            raise Skip("There are too few users to tell.")
+        gone = max((worst - base) / (best - base), 0)
+        return Finding(
+            gone,
+            f"the {metric_name(metric)} of {name}, {fixed(score.value)}, is too good to be true",
+            f"{name} has {metric_name(metric)} {fixed(score.value)}, and {rival} {fixed(base)}. "
+            f"That is at least {percent(gone)} of the way to a perfect score.",
+            limits=limits,
+        )
+
+    return predicted.each(measure)
+
+
+@check(
+    error=Above(0.97),
+    remedies=[
+        "Rank the whole catalogue, and not the target among sampled negatives. If the file has "
+        "a score for each test row, give it with `--scores`."
+    ],
+)
+def targets_always_listed(predicted: Predicted) -> Finding:
+    """The targets on items of train that are anywhere in their list, where lists are short.
+
+    Lists are short if as many popular or seen items would hold under half of the targets.
+
+    ## Why it matters
+    No model finds nearly every target in a large catalogue. The candidates were chosen with the
+    target in hand, and the score says little about a ranking of all items.
+    """
+    predicted.need_lists()
+
+    def measure(name: str, counts: _Counts) -> Finding:
+        only_if(
+            2 * counts["found by popularity"] < counts["findable"],
+            "The lists are long enough to hold most targets.",
+        )
+        are, so = (
+            "[is|are] somewhere in the lists of {}",
+            "Were the candidates chosen with the target in hand?",
+        )
+        found = _share(
+            counts,
+            "found",
+            "findable",
+            "targets on items of train",
+            are,
+            name,
+            so * (counts["found"] > 0.97 * counts["findable"]),
+        )
+        return replace(found, cases=found.total)
+
+    return predicted.each(measure)
+
+
+@check(
+    warning=Above(0),
+    remedies=[
+        "Report the baseline too. If the gap is large, check the file's ids, and that a higher "
+        "score or a lower rank is better."
+    ],
+)
+def beaten_by_baseline(predicted: Predicted) -> Finding:
+    """How far a model is clearly behind the best baseline, as a share of that one's score.
+
+    ## Why it matters
+    A gain over such a model is no progress. A large gap often means wrong ids or a reversed order.
+    """
+    metric = predicted.metric
+    rival, base = need(predicted.best_baseline(metric), "No baseline was run.")
+
+    def measure(name: str, _: _Counts) -> Finding:
+        gap = need(predicted.comparisons[name][rival].get(metric), f"{name} has no such score.")
+        need(gap.holm_low is not None, "There are too few users to tell.")
+        value = predicted.models[name].metrics[metric].value or 0
+        behind = gap.clear and merit(metric, value) < merit(metric, base)
+        state = f"{name} is {'' if behind else 'not '}clearly behind the baseline {rival}"
+        message = f"{state}, with {metric_name(metric)} {fixed(value)} against {fixed(base)}."
+        return Finding(abs(gap.difference) / (base or 1) if behind else 0, state, message)
+
+    return predicted.each(measure)
+
+
+def _share(
+    counts: _Counts, count: str, total: str, things: str, are: str, name: str, so: str
+) -> Finding:
+    """A finding of one count among another. `{}` in `things` and `are` is the model's name."""
+    share = Share(counts[count], counts[total])
+    found = share_finding(share, things.format("\0"), are.format("\0"), so)
+    # The name goes in last, so that no bracket or plural in it is taken for the sentence's own.
+    return replace(
+        found,
+        headline=found.headline.replace("\0", name),
+        message=found.message.replace("\0", name),
+    )

@@ -1,0 +1,73 @@
+"""Sorts the files of a model into its seeds, and each seed's predictions into the split's folds."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from splitaudit.errors import InputError
+from splitaudit.phrases import counted
+from splitaudit.reading.tables import RawTable
+
+_IN_NAME = r"(?i)(?:^|[^a-z])fold[ _=-]?(\d+)"
+
+
+class PredictionRows(NamedTuple):
+    """Rows of predictions, with the name and the size of their file."""
+
+    name: str
+    bytes: int | None
+    rows: pl.DataFrame
+
+
+def with_fold(table: RawTable, rows: pl.DataFrame) -> PredictionRows:
+    """A table's rows with `fold` as a number: from that column, or else from the file's path."""
+    if "fold" in rows.columns:
+        fold = (
+            rows["fold"]
+            if rows["fold"].dtype.is_integer()
+            else rows["fold"].cast(pl.String).str.extract(r"(\d+)")
+        )
+        rows = rows.with_columns(fold.cast(pl.Int64))
+    elif numbers := re.findall(_IN_NAME, "/".join(table.path.parts[-2:]) if table.path else ""):
+        rows = rows.with_columns(fold=pl.lit(int(numbers[-1]), pl.Int64))
+    return PredictionRows(table.name, table.bytes, rows)
+
+
+def runs_by_fold(
+    model: str, given: Sequence[Sequence[PredictionRows]], folds: Sequence[int | None]
+) -> list[list[PredictionRows]]:
+    """For each seed, its rows in each fold. `given` has the parts of each file, folder or glob.
+
+    Those that cover different folds are one seed, and those that cover the same fold are several.
+    """
+    found: dict[int | None, list[PredictionRows]] = {}
+    for parts in given:
+        rows = pl.concat([part.rows for part in parts], how="diagonal_relaxed")
+        whole = PredictionRows(parts[0].name, parts[0].bytes if len(parts) == 1 else None, rows)
+        pieces = (
+            rows.partition_by("fold", as_dict=True) if "fold" in rows.columns else {(None,): rows}
+        )
+        for (fold,), own in pieces.items():
+            found.setdefault(fold, []).append(whole._replace(rows=own.drop("fold", strict=False)))
+    if len(folds) == len(found) == 1:
+        return [[run] for runs in found.values() for run in runs]
+    if len(folds) == 1:
+        raise InputError(
+            f"The predictions of {model} are for {len(found)} folds, but the split has only one "
+            "test. Give the split with all its folds, or the predictions of this one."
+        )
+    numbers = [fold for fold in folds if fold is not None]
+    numbers = numbers if set(found) == set(numbers) else [*range(len(folds))]  # From 0.
+    if set(found) != set(numbers) or len({len(runs) for runs in found.values()}) > 1:
+        has = ", ".join(
+            f"{counted(len(found[n]), 'file')} for fold {n}"
+            for n in sorted(filter(lambda n: n is not None, found), key=int)
+        )
+        raise InputError(
+            f"The split has {len(folds)} folds, and each needs its own predictions from every seed. "
+            f"{model} has {has or 'none that name their fold'}. Add a column fold, or put the fold "
+            "in each file's name, as in lists_fold1.csv."
+        )
+    return [list(run) for run in zip(*(found[number] for number in numbers), strict=True)]
