@@ -183,7 +183,7 @@ def _unpivoted(frame: pl.DataFrame, keys: list[str], wide: dict[bool, list[str]]
     """The rows of a table with a column for each place, or a column of scores for each item."""
     if any(cells.has_decimals(frame[column].head(1000)) for column in wide[False][:10]):
         return frame.unpivot(wide[False], index=keys, variable_name="item_id", value_name="score")
-    lists = {"item_id": pl.concat_list(pl.nth(map(frame.columns.index, wide[False])))}
+    lists = {"item_id": pl.concat_list(wide[False])}
     lists["rank"] = pl.int_ranges(0, lists["item_id"].list.len())
     if len(wide.get(True, ())) == len(wide[False]):
         lists["score"] = pl.concat_list(wide[True])

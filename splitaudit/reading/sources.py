@@ -194,7 +194,8 @@ def assemble(
         fields[role] = _other_time_fields(mappings, role, times.clock, options)
     order_by = _usual_order(mappings) if options.order_by is None else options.order_by
     order = [_order_fields(mappings, reference, options) for reference in order_by]
-    verbatim = {name: own for name in columns if (own := _named_fields(mappings, name, options))}
+    named = {name: _named_fields(mappings, name, options) for name in columns}
+    verbatim = {str(name): each for name, each in named.items() if each}
     tables, names = [mapping.table for mapping in mappings], _names(mappings[0])
     features, uneven = feature_columns(
         tables, _used_columns(mappings, [*fields.values(), *order]), Role.LABEL in shared, options

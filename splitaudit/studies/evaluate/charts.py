@@ -108,7 +108,7 @@ def _intervals_chart(
 
 @cache
 def _intervals_spec() -> Any:
-    """`rows` with a value between low and high, each under its label, and an upright line at `zero`."""
+    """`rows` with a value from low to high, each under its label, and a line at `zero`."""
     axis = alt.Axis(title=None, grid=False, tickCount=4, labelOverlap="greedy")
     scale = alt.Scale(zero=False, nice=False, padding=8)
     value, low = (alt.X(f"{name}:Q", scale=scale, axis=axis) for name in ("value", "low"))
@@ -142,7 +142,10 @@ def calibration_chart(record: Evaluation) -> Chart | None:
                 "x": one.predicted,
                 "y": one.observed,
                 "colour": model_colour(record, name),
-                "tip": f"{one.rows:,} rows\nMean score {fixed(one.predicted)}\nPositives {fixed(one.observed)}",
+                "tip": (
+                    f"{one.rows:,} rows\nMean score {fixed(one.predicted)}\nPositives "
+                    f"{fixed(one.observed)}"
+                ),
             }
             for one in bins
         ]

@@ -87,7 +87,7 @@ class Scoreboard:
     def measure(
         self, metrics: Sequence[str], masks: Sequence[Mask | None] | None = None
     ) -> dict[str, dict[str, Measured]]:
-        """By metric and model, the figures on all targets, or on those that each fold's mask keeps."""
+        """By metric and model, the figures on all targets, or on those of each fold's mask."""
         runs = [(model, seed) for model, seeds in self._outputs.items() for seed in seeds]
         by_run: list[dict[str, list[Jackknife]]] = [{} for _ in runs]
         for fold, test in enumerate(self._tests):
@@ -114,7 +114,7 @@ class Scoreboard:
     def slices(
         self, metric: str, winner: str, whole: Mapping[str, Measured]
     ) -> Iterator[ScoredSlice]:
-        """The metric in each slice, with the overall winner's lead. `whole` has it on all targets."""
+        """The metric in each slice, with the overall winner's lead. `whole` is on all targets."""
         for (name, column), masks in self._masks().items():
             is_whole = all(mask.all() for mask in masks)
             found = whole if is_whole else self.measure([metric], masks).get(metric, {})
@@ -133,7 +133,7 @@ class Scoreboard:
             )
 
     def _masks(self) -> dict[tuple[str, str | None], list[Mask]]:
-        """For each slice that has targets, by its name and its segment's column, each fold's mask."""
+        """Each fold's mask for each slice with targets, by its name and its segment's column."""
         folds = [_slices(test) for test in self._tests]
         found: dict[tuple[str, str | None], list[Mask]] = {}
         for name in dict.fromkeys(name for own in folds for name in own):

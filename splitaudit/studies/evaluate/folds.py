@@ -63,10 +63,11 @@ def runs_by_fold(
     if set(found) != set(numbers) or len({len(runs) for runs in found.values()}) > 1:
         has = ", ".join(
             f"{counted(len(found[n]), 'file')} for fold {n}"
-            for n in sorted(filter(lambda n: n is not None, found), key=int)
+            for n in sorted(n for n in found if n is not None)
         )
         raise InputError(
-            f"The split has {len(folds)} folds, and each needs its own predictions from every seed. "
+            f"The split has {len(folds)} folds, and each needs its own predictions from every "
+            "seed. "
             f"{model} has {has or 'none that name their fold'}. Add a column fold, or put the fold "
             "in each file's name, as in lists_fold1.csv."
         )

@@ -40,6 +40,7 @@ from splitaudit.studies.evaluate.folds import PredictionRows
 
 BASELINES = ("popularity", "recent-popularity", "markov", "repeat-last")
 _BLOCK_ROWS = 1 << 17  # Few enough for a block's arrays to stay in the CPU's cache.
+_ORDER: tuple[str, ...] = ("rank", "score")
 _LISTS_FOR_SEEN = 5_000
 
 
@@ -145,7 +146,7 @@ class ListTest:
         return np.where(self.cases.column("repeat"), 0, ahead.take(self.cases.column("item")))
 
     def _seen_pairs(self, list_of_case: Array) -> Array:
-        """For an even sample of the cases, their list and each item of their input, as one number."""
+        """For an even sample of the cases, each pair of their list and an item of their input."""
         cases = np.flatnonzero(list_of_case >= 0)
         cases = cases[:: -(-len(cases) // _LISTS_FOR_SEEN)]
         cases = cases[np.unique(list_of_case.take(cases), return_index=True)[1]]
@@ -207,16 +208,16 @@ class _Lists:
         code = id_places(ids, test.catalogue.ids)
         item_key = np.where(code < 0, id_keys(ids), test.catalogue.keys.take(code))
         code = np.where(code < 0, len(test.catalogue) + np.arange(len(code)), code)
-        order = {c: rows[c].to_numpy() for c in ("rank", "score") if c in rows.columns}
+        order = {c: rows[c].to_numpy() for c in _ORDER if c in rows.columns}
         key = key.take(first)
         return _Lists(key, bounds, positions(of_cases, key), item, code, item_key, order, notes)
 
 
 def _run_starts(*columns: pl.Series) -> Mask:
     """Marks the rows in which any column differs from the row before."""
-    return np.logical_or.reduce([c.ne_missing(c.shift()).to_numpy() for c in columns]) | (
-        np.arange(len(columns[0]), dtype=np.uint32) == 0
-    )
+    starts = np.logical_or.reduce([c.ne_missing(c.shift()).to_numpy() for c in columns])
+    starts[0] = True
+    return np.asarray(starts)
 
 
 def _factorised(ids: pl.Series) -> tuple[Array, pl.Series]:
@@ -268,7 +269,7 @@ def _case_keys(
 
 @dataclass(frozen=True)
 class _Found:
-    """What a block holds: its targets' ranks, faults, items within each cutoff, and lists' hashes."""
+    """A block's ranks of targets, its faults, its items within each cutoff, and lists' hashes."""
 
     ranks: Array
     faults: Counter[str]
@@ -361,7 +362,7 @@ class _Block:
         self._faults.update({"seen": int(np.isin(pairs, seen).sum()), "places tried": len(at)})
 
     def _count_ties(self, of_list: Array, items: Array, ranks: Array) -> None:
-        """For the targets whose score ties with others', how far ahead of those the file has them."""
+        """For the targets that tie with other items, how far ahead of those the file has them."""
         key = self._keys.get("score", self._keys.get("rank"))
         if key is None or (starts := changes(self._list, key)).all():
             return

@@ -38,7 +38,9 @@ _SLICES = {
 }
 _NOTES = {
     "lists": "A user without a list is a miss.",
-    "labels": "Lower log loss is better. Calibration is predicted over actual positives, at best 1.",
+    "labels": (
+        "Lower log loss is better. Calibration is predicted over actual positives, at best 1."
+    ),
     "ratings": "Lower is better.",
 }
 
@@ -95,8 +97,8 @@ def _scores_section(record: Evaluation) -> Section:
     """A table of the metrics at each cutoff, and the main one by seed and by fold."""
     assert record.tested
     tables = []
-    for k in record.tested.k or [None]:
-        metrics = [metric for metric in record.metrics if k is None or metric.endswith(f"@{k}")]
+    for k in record.tested.k or [0]:
+        metrics = [metric for metric in record.metrics if not k or metric.endswith(f"@{k}")]
         best = {
             m: text.pairs(record, m)
             and max(
@@ -121,7 +123,10 @@ def _scores_section(record: Evaluation) -> Section:
             for name, model in record.models.items()
         ]
         head = ["Model", *map(metric_name, metrics), *([f"Coverage@{k}"] if k else [])]
-        note = f"With 95% intervals over {record.tested.unit}s. The best is bold, clearly or not. {_NOTES[record.tested.task]}"
+        note = (
+            f"With 95% intervals over {record.tested.unit}s. The best is bold, clearly or not. "
+            f"{_NOTES[record.tested.task]}"
+        )
         tables.append(
             Table(f"scores-{k or 'all'}", f"Metrics at {k}" if k else "Metrics", head, rows, note)
         )
@@ -179,7 +184,8 @@ def _gap_cells(gap: Difference) -> list[Cell]:
 
 def _comparisons_section(record: Evaluation) -> Section | None:
     """For each metric, a table of all pairs. Only the headline's is open."""
-    assert record.headline and record.tested
+    assert record.headline
+    assert record.tested
     if len(record.models) < 2:
         return None
     tables = [
@@ -212,9 +218,12 @@ def _comparisons_section(record: Evaluation) -> Section | None:
     ]
     once = [name for name, model in record.models.items() if model.runs == 1 and not model.baseline]
     lede = (
-        f"Each test is two-sided and paired by {record.tested.unit}. Holm's correction covers all pairs in one "
-        "metric, and widens the intervals to match, so a difference is clear exactly if its interval "
-        "excludes 0. Detectable is the least true difference that would be found clear 8 times in 10."
+        f"Each test is two-sided and paired by {record.tested.unit}. Holm's correction covers "
+        "all pairs in one "
+        "metric, and widens the intervals to match, so a difference is clear exactly if its "
+        "interval "
+        "excludes 0. Detectable is the least true difference that would be found clear 8 times "
+        "in 10."
     )
     lede += (
         f" Only one seed was given for {', '.join(once)}, so the luck of training is not counted."
@@ -226,7 +235,8 @@ def _comparisons_section(record: Evaluation) -> Section | None:
 
 def _slices_section(record: Evaluation) -> Section | None:
     """The headline's metric on kinds of targets, and in each segment."""
-    assert record.headline and record.tested
+    assert record.headline
+    assert record.tested
     parts = [one for one in record.slices if one.column or one.targets < record.tested.targets]
     parts.sort(key=lambda one: (one.name, one.column) != (PLAIN, None))
     if not parts:
@@ -245,8 +255,10 @@ def _slices_section(record: Evaluation) -> Section | None:
         for column in dict.fromkeys(one.column for one in parts)
     ]
     lede = (
-        f"In each slice, {winner} is held against its nearest rival there. The correction covers one "
-        "slice's pairs, so among many slices one may be clear by chance. A slice with all targets is left out."
+        f"In each slice, {winner} is held against its nearest rival there. The correction covers "
+        "one "
+        "slice's pairs, so among many slices one may be clear by chance. A slice with all "
+        "targets is left out."
     )
     return Section("slices", "Slices", [lede, *tables])
 

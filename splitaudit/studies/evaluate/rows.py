@@ -58,7 +58,7 @@ class RowTest:
     def figures(
         self, outputs: Sequence[Array], kept: Mask | None, metrics: Sequence[str]
     ) -> Iterator[dict[str, Jackknife]]:
-        """For each output's scores, those metrics that are defined on the `kept` rows, or on all."""
+        """For each output's scores, those metrics that are defined on the `kept` rows."""
         at = slice(None) if kept is None else kept
         for scores in outputs:
             rows = _ScoredRows(scores[at], self.truth[at], self.user[at], len(self.user_key))
@@ -116,12 +116,12 @@ class RowTest:
         )
         faults = Counter({"file rows": len(rows), "joined": len(rows)})
         if same_order and (keys or self.split.intent.strategy == "supplied"):
-            note = (
+            notes = (
                 []
                 if keys
                 else [f"{file.name} has no keys, so its rows are taken as the test's, in order."]
             )
-            return self._filled(scores.take(np.argsort(in_files)), faults, record, note)
+            return self._filled(scores.take(np.argsort(in_files)), faults, record, notes)
         if not keys:
             raise InputError(f"{file.name} has no column in common with the test. {_FORM}")
         distinct, group = np.unique(checksums(*theirs), return_inverse=True)
@@ -193,11 +193,12 @@ class RowTest:
         record: InputFile | None = None,
         notes: Sequence[str] = (),
     ) -> Output:
-        """The scores with a guess for each that is missing, so that leaving a row out gains nothing."""
+        """The scores with a guess for each missing one, so that leaving it out gains nothing."""
         missing = np.isnan(scores) if self.task == "labels" else ~np.isfinite(scores)
         if missing.all():
             raise InputError(
-                f"{record.path if record else 'The column of --scores'} has no score for any test row."
+                f"{record.path if record else 'The column of --scores'} has no score for any "
+                "test row."
             )
         known = scores[~missing]
         on_scale = self.task == "ratings" or are_probabilities(known)

@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from statistics import fmean
 from typing import Any, Unpack
 
@@ -159,11 +159,11 @@ def names_file(given: object) -> bool:
         return isinstance(given, os.PathLike)
     suffix = PurePath(given).suffix.lower()
     return (
-        os.path.isfile(given)
+        Path(given).is_file()
         or "/" in given
         or bool(format_with_suffix(suffix))
         or suffix in PACKED
-    )  # noqa: PTH113
+    )
 
 
 class _EvaluationRun:
@@ -188,7 +188,7 @@ class _EvaluationRun:
 
     @property
     def columns(self) -> list[str]:
-        """The log's columns that may be needed: those of scores, and further keys of a file's rows."""
+        """The log's columns that may be needed: those of scores, and further keys of files."""
         names = []
         for one in self._all_given:
             if isinstance(one, str):
@@ -273,7 +273,8 @@ class _EvaluationRun:
         if self.are_scores and not task:
             raise ConfigError(
                 "Scores of rows need labels of both kinds or ratings, and the test has neither. "
-                "Name the column with --label or data.rating, or give ranked lists with --predictions."
+                "Name the column with --label or data.rating, or give ranked lists with "
+                "--predictions."
             )
         about: dict[str, Any] = {}
         if task and (scored := self._row_outputs(splits, task)):
@@ -327,7 +328,7 @@ class _EvaluationRun:
     def _row_outputs(
         self, splits: Sequence[Split], task: Task
     ) -> tuple[list[rows.RowTest], _Outputs] | None:
-        """The tests and outputs of scored rows. None if what was given as lists is no such thing."""
+        """The tests and outputs of scored rows. None if the predictions are lists after all."""
         most = 2 * sum(split.target("test").size.events for split in splits)
         files = [one for one in self._all_given if not isinstance(one, str)]
         if not self.are_scores and not all(
@@ -339,7 +340,8 @@ class _EvaluationRun:
         truth = tests[0].schema.roles[Role.LABEL if task == "labels" else Role.RATING]
         if any(isinstance(one, str) and key_of(one) == key_of(truth) for one in self._all_given):
             raise ConfigError(
-                f"The column {truth} is read as the {task[:-1]}, so it cannot be its prediction too. "
+                f"The column {truth} is read as the {task[:-1]}, so it cannot be its prediction "
+                "too. "
                 "Name the true one with --label or data.rating."
             )
         if not all(len(test.targets) for test in tests):
@@ -354,7 +356,8 @@ class _EvaluationRun:
             if not all(tests[0].fits(seeds[0][0]) for seeds in outputs.values()):
                 return None
             self.notes.append(
-                f"The predictions are for the test's own rows, so they are scored against their {task}."
+                "The predictions are for the test's own rows, so they are scored against their "
+                f"{task}."
             )
         if unrated := sum(test.unrated for test in tests):
             self.notes.append(f"Left out {counted(unrated, 'test row')} without a {task[:-1]}.")
@@ -414,7 +417,8 @@ class _EvaluationRun:
         if (metric := self.options.metric or shared[0]) not in shared or metric == "calibration":
             choices = [name for name in shared if name != "calibration"]
             raise ConfigError(
-                f"evaluate.metric cannot be {metric!r} for these predictions. {did_you_mean(metric, choices)}"
+                f"evaluate.metric cannot be {metric!r} for these predictions. "
+                f"{did_you_mean(metric, choices)}"
             )
         self.skipped += _undefined(metrics, table, [*outputs])
         order = from_best(metric, table[metric])

@@ -110,13 +110,15 @@ def _outcome(record: Evaluation) -> tuple[str, str]:
     if not lead:
         return (
             "One model:",
-            f"{winner} has {metric} {fixed(record.models[headline.winner].metrics[headline.metric].value)}",
+            f"{winner} has {metric} "
+            f"{fixed(record.models[headline.winner].metrics[headline.metric].value)}",
         )
     rival = _called(record, lead.rival)
     if lead.holm_low is None:
         return (
             "Too few to tell:",
-            f"{winner} has the best {metric}, but on only {counted(record.tested.users, record.tested.unit)}",
+            f"{winner} has the best {metric}, but on only "
+            f"{counted(record.tested.users, record.tested.unit)}",
         )
     if not lead.clear:
         ahead = (
@@ -132,7 +134,8 @@ def _outcome(record: Evaluation) -> tuple[str, str]:
     if headline.survives:
         return word, f"{won}, with and without {_left_out(record)}"
     plain = record.slice(PLAIN)
-    assert plain and plain.lead
+    assert plain
+    assert plain.lead
     behind = plain.lead.clear
     then = (
         f"{_called(record, plain.lead.rival)} is clearly ahead of it"
@@ -168,13 +171,15 @@ def findings(record: Evaluation) -> list[str]:
     elif plain and plain.lead and not plain.too_few_to_tell:
         sentence = _pair_sentence(record, headline.winner, plain.lead.rival, plain.lead)
         said.append(
-            f"Without {left_out}, on {plain.targets:,} of {record.tested.targets:,} targets: {sentence}"
+            f"Without {left_out}, on {plain.targets:,} of {record.tested.targets:,} targets: "
+            f"{sentence}"
         )
     else:
         said.append(f"Without {left_out}, too few {record.tested.unit}s are left to tell.")
     if lead.detectable:
         said.append(
-            f"This test would detect a true difference of {size(lead.detectable)} between {headline.winner} and {lead.rival} 8 times in 10."
+            f"This test would detect a true difference of {size(lead.detectable)} between "
+            f"{headline.winner} and {lead.rival} 8 times in 10."
         )
     return said
 
@@ -191,7 +196,10 @@ def _pair_sentence(record: Evaluation, first: str, second: str, gap: Difference)
     )
     test = f" (corrected p {p_text(gap.p_holm, True)})" if gap.holm_low is not None else ""
     subject = _called(record, first)
-    return f"{upper_first(subject) if subject != first else subject} {how} in {metric_name(metric)}: {reading(gap)}{test}."
+    return (
+        f"{upper_first(subject) if subject != first else subject} {how} in "
+        f"{metric_name(metric)}: {reading(gap)}{test}."
+    )
 
 
 def reading(gap: Difference) -> str:
@@ -258,11 +266,15 @@ def procedure(record: Evaluation) -> Iterator[str]:
     if seeds := [
         f"{name} ({model.runs})" for name, model in record.models.items() if model.runs > 1
     ]:
-        yield f"We averaged the seeds of {', '.join(seeds)}, and their spread counts in intervals and tests."
+        yield (
+            f"We averaged the seeds of {', '.join(seeds)}, and their spread counts in intervals "
+            "and tests."
+        )
     yield f"The 95% intervals are from a jackknife over {unit}s."
     if len(record.models) > 1:
         count = len(record.models) * (len(record.models) - 1) // 2
         yield (
-            f"Models are compared by two-sided paired t-tests by {unit}, with Holm's correction for "
+            f"Models are compared by two-sided paired t-tests by {unit}, with Holm's correction "
+            "for "
             f"the {counted(count, 'pair')} in each metric."
         )
