@@ -115,7 +115,7 @@ def test_a_run_that_cannot_audit_exits_2_harms_nothing_and_disowns_the_old_files
     ],
 )
 def test_a_crash_exits_2_with_a_traceback_only_on_request(error, says, monkeypatch):
-    def crash(*_):
+    def crash(*_, **__):
         raise error
 
     monkeypatch.setattr("splitaudit.pipeline.auditor.Auditor.examine", crash)
