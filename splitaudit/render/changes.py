@@ -30,7 +30,9 @@ def _input_changes(old: Audit, new: Audit) -> Iterator[Change]:
     """Changes in the rows that were read, in the names of the files, and in tables' versions."""
     if not same_rows(old, new):
         before, after = described(old), described(new)
-        after = "other rows" if after == before else after
+        # A fingerprint covers the columns that were read, so a config can change it too.
+        other = "other rows" if old.config == new.config else "other rows, or other columns read"
+        after = other if after == before else after
         yield Change(area="data", what="log", before=before, after=after)
     was, now = ({file.path: file.version for file in audit.inputs} for audit in (old, new))
     if was.keys() != now.keys() and (same_rows(old, new) or len(was) + len(now) > 2):

@@ -12,4 +12,6 @@ def test_a_history_draws_and_fits_a_phone(opened, runs):
     page = opened(html, viewport={"width": 360, "height": 740})
 
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+    wide = "[...document.querySelectorAll('.scroll')].some((s) => s.scrollWidth > s.clientWidth)"
+    assert not page.evaluate(wide)
     assert "2025-01" in page.locator("#runs .plot").inner_text()

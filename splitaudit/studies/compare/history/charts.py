@@ -209,8 +209,7 @@ def _run_axis(name: str, labels: Sequence[str]) -> alt.X:
     axis = alt.Axis(
         title=None,
         grid=False,
-        tickMinStep=1,
-        tickCount=alt.ExprRef(f"max(2, width / {room})"),
+        tickCount=alt.ExprRef(f"min(max(2, width / {room}), max(1, span[1] - span[0] - 1))"),
         labelExpr="labels[datum.value] || ''",
         labelOverlap="greedy",
         labelSeparation=10,

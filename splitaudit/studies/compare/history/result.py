@@ -47,7 +47,7 @@ class Trend(Record):
     statuses: list[Status]
 
 
-class Episode(Record):
+class AlertEpisode(Record):
     """An alert over the runs that had it, which are numbered from 0.
 
     It `began` in one run and was `last` seen in another. `before` is its status in the run before
@@ -85,7 +85,7 @@ class History(Record):
     alerts: list[CheckResult]
     reach: Reach
     cautions: list[str]
-    episodes: list[Episode]
+    episodes: list[AlertEpisode]
     figures: list[Trend]
     sizes: dict[str, list[int | None]]
     unread: list[UnreadRun]

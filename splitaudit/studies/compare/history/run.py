@@ -11,7 +11,13 @@ from splitaudit.phrases import counted
 from splitaudit.render.changes import possible_causes
 from splitaudit.results import LEVELS, Audit, CheckResult, Reach, Status, Subset
 from splitaudit.studies.compare.history.archive import Archived
-from splitaudit.studies.compare.history.result import Episode, History, PastRun, Trend, UnreadRun
+from splitaudit.studies.compare.history.result import (
+    AlertEpisode,
+    History,
+    PastRun,
+    Trend,
+    UnreadRun,
+)
 
 _SIZED: dict[Subset, str] = {"raw": "Log", "train": "Train", "test_target": "Test"}
 
@@ -100,7 +106,7 @@ def _unread(archive: Sequence[Archived], runs: Sequence[_ReadRun]) -> Iterator[U
             yield UnreadRun(file=one.name, reason=one.fault, may_be_newest=not is_older)
 
 
-def _followed(audits: Sequence[Audit]) -> tuple[list[Trend], list[Episode]]:
+def _followed(audits: Sequence[Audit]) -> tuple[list[Trend], list[AlertEpisode]]:
     """The trend of each check and column that any run judged, and the episodes of its alerts."""
     worst = [WorstResults(audit) for audit in audits]
     latest = {
@@ -108,7 +114,7 @@ def _followed(audits: Sequence[Audit]) -> tuple[list[Trend], list[Episode]]:
         for audit, own in zip(audits, worst, strict=True)
         for key, result in own.results.items()
     }
-    trends, episodes = [], list[Episode]()
+    trends, episodes = [], list[AlertEpisode]()
     for (name, on), (last, audit) in latest.items():
         results = [own.results.get((name, on)) for own in worst]
         subject = last if name == last.name else last.model_copy(update={"column": None})
@@ -133,14 +139,16 @@ def _followed(audits: Sequence[Audit]) -> tuple[list[Trend], list[Episode]]:
     return trends, sorted(episodes, key=lambda episode: episode.began)
 
 
-def _episodes(results: Sequence[CheckResult | None], statuses: list[Status]) -> Iterator[Episode]:
+def _episodes(
+    results: Sequence[CheckResult | None], statuses: list[Status]
+) -> Iterator[AlertEpisode]:
     """Each stretch of runs in which one check was an alert of one level."""
     judged = [number for number, status in enumerate(statuses) if status != "skipped"]
     stretches = [[*own] for _, own in groupby(judged, key=statuses.__getitem__)]
     for numbers, following in zip(stretches, [*stretches[1:], []], strict=False):
         began, last = numbers[0], numbers[-1]
         if (result := results[last]) and result.status in LEVELS:
-            yield Episode(
+            yield AlertEpisode(
                 name=result.name,
                 on=result.on,
                 status=result.status,

@@ -17,7 +17,7 @@ from splitaudit.render.terminal import (
 )
 from splitaudit.render.text import printable
 from splitaudit.results import SEVERITY, CheckResult
-from splitaudit.studies.compare.history.result import Episode, History, PastRun
+from splitaudit.studies.compare.history.result import AlertEpisode, History, PastRun
 
 _NOUNS = {"error": "an error", "unverified": "an unverified check", "warning": "a warning"}
 _AFTER = {"ok": "", "waived": "waived", "info": "no longer held to a limit"}
@@ -128,7 +128,7 @@ def episodes_table(history: History, most: int) -> Table:
     return Table("episodes", "", ["Alert", "Began", "Ended"], rows, note, range(3))
 
 
-def _beginning(episode: Episode, labels: Sequence[str], runs: Sequence[PastRun]) -> Cell:
+def _beginning(episode: AlertEpisode, labels: Sequence[str], runs: Sequence[PastRun]) -> Cell:
     """When an alert began. If the run before did not check for it, it may be older."""
     if episode.before in (None, "skipped"):
         note = "not checked in the run before" if episode.began else "the first run"
@@ -139,7 +139,7 @@ def _beginning(episode: Episode, labels: Sequence[str], runs: Sequence[PastRun])
     )
 
 
-def _ending(episode: Episode, labels: Sequence[str], runs: Sequence[PastRun]) -> Cell:
+def _ending(episode: AlertEpisode, labels: Sequence[str], runs: Sequence[PastRun]) -> Cell:
     """When an alert ended and how, or that it has not."""
     if episode.ended is None or episode.after is None:
         if episode.last == len(runs) - 1:
