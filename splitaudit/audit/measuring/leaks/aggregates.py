@@ -184,12 +184,14 @@ def dispersion(positives: Array, rows: Array) -> float:
 class Match:
     """How well a feature orders some cells.
 
-    `offsets` are the cells' distances from their places, in standard errors and in the feature's
-    order. `distance` is their mean size, with none counted as more than 1.
+    `share` has the misplaced cells, of those that chance would misplace. `offsets` are the cells'
+    distances from their places, in standard errors and in the feature's order, and `distance` is
+    their mean size, with none counted as more than 1.
     """
 
     is_count: bool
     proof: str
+    share: float
     distance: float
     surprise: float
     offsets: Array
@@ -215,10 +217,11 @@ def match(values: Array, counts: Counts, levels: int = 0) -> Match | None:
 
     None if it is like no aggregate. Text whose `levels` were put in order needs five cells a level.
     """
-    if not is_near(values, counts):
-        return None
     few = counts.few
-    formula, sign, fit = few.smoothed.closest(values.take(few.first), _judged(values, few))
+    first, judged = values.take(few.first), _judged(values, few)
+    if np.count_nonzero(judged) < 2 or few.plain.closest(first, judged)[2] < 0.75:
+        return None
+    formula, sign, fit = few.smoothed.closest(first, judged)
     if fit < 0.85:
         return None
     if not (judged := _judged(values, counts)).all():
@@ -228,13 +231,6 @@ def match(values: Array, counts: Counts, levels: int = 0) -> Match | None:
     own = values.take(counts.first)
     found = [*_ordered(sign * own, counts, formula), *_equal(own, counts)]
     return max(found, key=lambda one: one.surprise, default=None)
-
-
-def is_near(values: Array, counts: Counts) -> bool:
-    """Whether a feature orders the first few cells roughly as their rates or counts do."""
-    few = counts.few
-    judged = _judged(values, few)
-    return judged.sum() > 1 and few.plain.closest(values.take(few.first), judged)[2] > 0.75
 
 
 def _judged(values: Array, counts: Counts) -> Mask:
@@ -265,7 +261,7 @@ def _equal(values: Array, counts: Counts) -> Iterator[Match]:
         chances = 0.4 * 2 * np.abs(off[large]).clip(0.05) / errors[large]
         proof = f"It equals all {len(counts):,} such rates, to within half a positive."
         surprise = float(-np.log(chances).sum())
-        yield Match(False, proof, 0, surprise, (off / errors)[large[np.argsort(values[large])]])
+        yield Match(False, proof, 0, 0, surprise, (off / errors)[large[np.argsort(values[large])]])
 
 
 class _Places:
@@ -309,14 +305,15 @@ def _ordered(values: Array, counts: Counts, formula: Formula) -> Iterator[Match]
             continue
         by_chance = _beyond(places.offsets(formula(counts.redrawn, rows), aggregate), tolerance)
         expected = min(expected, counts.dispersion * by_chance / _REDRAWS)
-        is_few, is_count = misplaced <= LEAKY_SHARE * expected, formula.prior is None
+        share, is_count = misplaced / expected if expected else 1, formula.prior is None
         yield Match(
             is_count,
             f"It puts {len(counts):,} such {'counts' if is_count else 'rates'} in order"
             f"{f' but for {misplaced:,}' if misplaced else ''}, where even the true rates would "
             f"misplace about {expected:,.0f}.",
+            share,
             float(np.abs(own).clip(max=1).mean()),
-            surprise_of_few(misplaced, SOUND_SHARE * expected) if is_few else 0,
+            surprise_of_few(misplaced, SOUND_SHARE * expected) if share <= LEAKY_SHARE else 0,
             own.take(values.argsort(kind="stable")),
         )
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from splitaudit.audit.measuring.leaks.aggregates import Counts, Match, is_near, match
+from splitaudit.audit.measuring.leaks.aggregates import Counts, Match, match
 from splitaudit.audit.measuring.leaks.categories import ValueTotals, categories
 from splitaudit.audit.measuring.leaks.chance import Leak, needed_surprise
 from splitaudit.audit.measuring.leaks.groups import WHOLE, Grouping, Parts, Window
@@ -172,8 +172,8 @@ class Search:
         rates_only: bool = False,
     ) -> Iterator[Leak]:
         """Tries all labels, and if they come near, those of train and all but the test's."""
-        matches = {"": match(view.values, counts(""), view.levels)}
-        if self._train and is_near(view.values, counts("")):
+        matches = {"": (whole := match(view.values, counts(""), view.levels))}
+        if self._train and ((whole and whole.share < 0.8) or len(counts("")) < 30):
             matches |= {part: match(view.values, counts(part), view.levels) for part in _PARTS}
         if not (found := {part: own for part, own in matches.items() if own}):
             return
