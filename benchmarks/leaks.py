@@ -3,13 +3,15 @@
     python -m benchmarks.leaks [TABLES [MOST_ROWS [FIRST_SEED]]]
 
 Each table has its own seed, a log-uniform size from 5,000 rows up, and one of several kinds of
-traffic. All have the sound features, and every fourth has all the leaks beside them.
+traffic. All have the sound features, and four of the leaks beside them.
 """
 
-import math
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 from typing import NamedTuple
 
 import numpy as np
@@ -189,29 +191,48 @@ def audit(table: pl.DataFrame) -> list[CheckResult]:
     return [result for result in report.audit.checks if result.id in CHECKS]
 
 
+class Run(NamedTuple):
+    """One table's size, its false alarms, and whether each of its leaks was found."""
+
+    rows: int
+    false_alarms: list[str]
+    found: dict[str, bool]
+
+
+def run(most_rows: int, seed: int) -> Run:
+    rng = np.random.default_rng([seed, 1])
+    rows = int(SIZES[0] * (most_rows / SIZES[0]) ** rng.random())
+    traffic, every = list(TRAFFIC)[seed % len(TRAFFIC)], list(leaks().items())
+    turn = seed // len(TRAFFIC) + seed
+    planted = dict(every[turn % 8 :: 8])
+    table = table_with(impressions(rows, seed, TRAFFIC[traffic]), sound_features() | planted)
+    results = audit(table)
+    blamed = [result for result in results if result.column and result.column not in planted]
+    errors = {result.column for result in results if result.status == "error"}
+    return Run(
+        rows,
+        [f"Seed {seed}, {traffic}, {rows:,} rows: {result.message}" for result in blamed],
+        {leak: leak in errors for leak in planted},
+    )
+
+
 def main(tables: str = "200", most_rows: str = "500000", first_seed: str = "0") -> None:
-    failed, untold = 0, 0
-    found: dict[str, dict[int, list[bool]]] = defaultdict(lambda: defaultdict(list))
-    for seed in range(int(first_seed), int(first_seed) + int(tables)):
-        share = np.random.default_rng([seed, 1]).random()
-        rows = int(SIZES[0] * math.exp(share * math.log(int(most_rows) / SIZES[0])))
-        name = list(TRAFFIC)[seed % len(TRAFFIC)]
-        planted = leaks() if seed // len(TRAFFIC) % 4 == 0 else {}
-        table = table_with(impressions(rows, seed, TRAFFIC[name]), sound_features() | planted)
-        results = audit(table)
-        blamed = [result for result in results if result.column and result.column not in planted]
-        failed += bool(blamed)
-        untold += any(result.status == "skipped" for result in results)
-        for result in blamed:
-            print(f"seed {seed}, {name}, {rows:,} rows: {result.message}", flush=True)
-        errors = {result.column for result in results if result.status == "error"}
-        for leak in planted:
-            found[leak][max(size for size in SIZES if size <= rows)].append(leak in errors)
-    print(f"Of {tables} tables, {failed} had a sound feature blamed, and {untold} were too small.")
-    print(f"\n| Leak | {' | '.join(f'From {size:,} rows' for size in SIZES)} |")
+    seeds = range(int(first_seed), int(first_seed) + int(tables))
+    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
+        runs = list(pool.map(partial(run, int(most_rows)), seeds))
+    found: dict[tuple[str, int], list[bool]] = defaultdict(list)
+    for one in runs:
+        print(*one.false_alarms, sep="\n", end="\n" * bool(one.false_alarms))
+        size = max(size for size in SIZES if size <= one.rows)
+        for leak, is_found in one.found.items():
+            found[leak, size].append(is_found)
+            found["All", size].append(is_found)
+    failed = sum(bool(one.false_alarms) for one in runs)
+    print(f"Of {tables} tables, {failed} had a sound feature blamed.\n")
+    print(f"| Leak | {' | '.join(f'From {size:,} rows' for size in SIZES)} |")
     print(f"|---|{'--:|' * len(SIZES)}")
-    for leak, by_size in found.items():
-        print(f"| {leak} | {' | '.join(_share(by_size[size]) for size in SIZES)} |")
+    for leak in [*leaks(), "All"]:
+        print(f"| {leak} | {' | '.join(_share(found[leak, size]) for size in SIZES)} |")
 
 
 def _share(found: Sequence[bool]) -> str:

@@ -7,6 +7,8 @@ import pytest
 
 from benchmarks import leaks as made
 from benchmarks.leaks import CHECKS, DATE, IN_TRAIN, ITEM, LABEL, SEEN, TRAFFIC, USER
+from splitaudit.engines.budget import Budget
+from splitaudit.engines.local import Local
 from tests.checks.twins import twins
 from tests.logs import audit
 
@@ -94,6 +96,44 @@ def test_rows_that_run_backwards_within_a_time_are_no_leak(times):
     today = (LABEL.cum_sum() - LABEL).over(USER, DATE)
     table = with_only(today=today, **past).with_columns(timestamp=DATE * 86_400).reverse()
     assert not blamed(audit(table.drop("timestamp") if times == "none" else table))
+
+
+def test_columns_of_any_type_are_examined():
+    chance, moment = pl.col("chance"), pl.from_epoch("timestamp")
+    table = with_only(
+        empty=pl.lit(None, pl.String),
+        infinite=pl.when(chance < 0.3).then(float("inf")).otherwise(chance * 1e308),
+        age=moment - moment.min().over(ITEM),
+        embedding=pl.concat_arr(chance, chance),
+        bins=made.binned(LEAKS["item rate"], 10).cast(pl.String).str.reverse().cast(pl.Categorical),
+        clicked_at=pl.when(LABEL == 1).then(moment),
+    )
+    assert blamed(split(table)).keys() == {"bins", "clicked_at"}
+
+
+SAMPLED = ("item rate", "user count", "platform rate", "running item rate", "dwell time")
+
+
+def sampled_results(data, engine, monkeypatch):
+    """The checks' results on a log that is too large to be taken whole."""
+    for limit in ("FEWEST_ROWS", "MOST_ROWS"):
+        monkeypatch.setattr(f"splitaudit.audit.measuring.leaks.samples.{limit}", 9_000)
+    found = audit(data, None, engine, split={"strategy": "global_time", "target": "all"})
+    return [result for result in found.checks if result.id in CHECKS]
+
+
+def large_log():
+    roles = "request_id", USER, ITEM, "timestamp", "label"
+    leaks = {name: LEAKS[name] for name in SAMPLED}
+    return base(40_000).select(*roles, "quality", "platform", **leaks)
+
+
+@pytest.mark.slow
+def test_samples_find_the_same_on_any_shards_and_from_disk(monkeypatch):
+    whole = sampled_results(large_log(), Local(threads=1), monkeypatch)
+    assert {result.column for result in whole if result.column} == set(SAMPLED)
+    on_disk = Local(Budget(cap=10**9, held=1, working=10**9), threads=3, shard_events=7_000)
+    assert sampled_results(large_log(), on_disk, monkeypatch) == whole
 
 
 def test_the_advice_mends_the_feature():

@@ -20,6 +20,7 @@ from splitaudit.errors import AuditError, ConfigError, InputError
 from splitaudit.pipeline.auditor import Auditor
 from splitaudit.pipeline.prepare import Loaded, open_source
 from splitaudit.progress import listening
+from tests.checks.test_features import large_log, sampled_results
 from tests.engines.cases import CONFIGS, IN_BASKETS, Audits, compared
 from tests.engines.declared import (
     REORDERED,
@@ -315,3 +316,11 @@ def test_features_are_measured_as_in_memory(spark, tmp_path, monkeypatch):
     IMPRESSIONS.write_parquet(path := tmp_path / "impressions.parquet")
 
     assert measured(on_spark(spark, shard_events=1500), path) == measured(Local(), path)
+
+
+def test_leaks_are_found_as_in_memory(spark, tmp_path, monkeypatch):
+    large_log().write_parquet(path := tmp_path / "impressions.parquet")
+
+    there = sampled_results(path, on_spark(spark, shard_events=15_000), monkeypatch)
+
+    assert there == sampled_results(path, Local(), monkeypatch)

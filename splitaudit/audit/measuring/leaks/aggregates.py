@@ -29,14 +29,17 @@ _PRIOR_ROWS = (2, 5, 10, 20, 50, 100, 300)
 
 
 class Formula(NamedTuple):
-    """The rate (positives + `extra`) / (rows + `prior`), or without a prior the count."""
+    """The rate (positives + `extra`) / (rows + `prior`). Under an infinite prior it is the count.
 
-    extra: float = 0
-    prior: float | None = None
+    Columns of numbers make it several formulas at once.
+    """
+
+    extra: float | Array = 0
+    prior: float | Array = np.inf
 
     def scale(self, rows: Array) -> Array:
         """What one positive adds."""
-        return np.ones(len(rows)) if self.prior is None else 1 / (rows + self.prior).clip(1)
+        return 1 / np.where(np.isinf(self.prior), 1, np.maximum(rows + self.prior, 1))
 
     def __call__(self, positives: Array, rows: Array) -> Array:
         return np.asarray((positives + self.extra) * self.scale(rows))
@@ -134,7 +137,7 @@ class _Formulas:
 
     def __init__(self, counts: Counts, formulas: list[Formula]) -> None:
         self._formulas = formulas
-        self._ranks = np.array([_ranks(formula(*counts.totals)) for formula in formulas])
+        self._ranks = _ranks(Formula(*np.array(formulas).T[:, :, None])(*counts.totals))
         self._spread = self._ranks.std(axis=1)
 
     def closest(self, values: Array, judged: Mask) -> tuple[Formula, int, float]:
@@ -156,13 +159,15 @@ class _Formulas:
 
 
 def _ranks(values: Array) -> Array:
-    """Twice the mid-ranks, centred on 0. As integers their products are the same on any machine."""
-    order, ranks = values.argsort(), np.empty(len(values), dtype=np.int64)
-    ordered = values.take(order)
-    ranks[order] = (
-        ordered.searchsorted(ordered) + ordered.searchsorted(ordered, "right") - len(order)
-    )
-    return ranks
+    """Twice the mid-ranks in each row, centred on 0. Integers multiply alike on any machine."""
+    width = values.shape[-1]
+    order = (values.argsort() + np.arange(0, values.size, width)[:, None]).ravel()
+    new = changes(values.take(order))
+    new[::width] = True
+    starts = np.flatnonzero(new)
+    lengths, ranks = np.diff(starts, append=values.size), np.empty(values.size, dtype=np.int64)
+    ranks[order] = np.repeat(2 * (starts % width) + lengths - width, lengths)
+    return ranks.reshape(values.shape)
 
 
 def dispersion(positives: Array, rows: Array) -> float:
@@ -254,7 +259,7 @@ def _judged(values: Array, counts: Counts) -> Mask:
 def _equal(values: Array, counts: Counts) -> Iterator[Match]:
     """Whether the feature is each cell's rate, to half a positive. A few large cells show that."""
     positives, rows = counts.totals
-    off, errors = values * rows - positives, counts.errors * counts.noise**0.5
+    off, errors = values.clip(-1, 2) * rows - positives, counts.errors * counts.noise**0.5
     large = np.flatnonzero(errors > 2)
     if len(large) and not counts.past_rows.any() and np.abs(off).max() <= 0.5:
         # A normal density is at most 0.4, and round numbers may agree exactly by luck.
@@ -305,7 +310,7 @@ def _ordered(values: Array, counts: Counts, formula: Formula) -> Iterator[Match]
             continue
         by_chance = _beyond(places.offsets(formula(counts.redrawn, rows), aggregate), tolerance)
         expected = min(expected, counts.dispersion * by_chance / _REDRAWS)
-        share, is_count = misplaced / expected if expected else 1, formula.prior is None
+        share, is_count = misplaced / expected if expected else 1, bool(np.isinf(formula.prior))
         yield Match(
             is_count,
             f"It puts {len(counts):,} such {'counts' if is_count else 'rates'} in order"

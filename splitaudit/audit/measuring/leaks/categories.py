@@ -15,6 +15,7 @@ from splitaudit.data.shards import declaring
 MOST_CATEGORIES = 24
 _MOST_VALUES = 1_000
 _AT_ONCE = 100
+_NAMING = (pl.String, pl.Categorical, pl.Enum, pl.Boolean)
 
 
 def categories(sample: Sample) -> list[str]:
@@ -25,7 +26,7 @@ def categories(sample: Sample) -> list[str]:
     schema, found = sample.log.dataset.schema, []
     declared = (*schema.segments, *schema.features)
     types = {name: schema.columns[schema.declared[name]] for name in declared}
-    names = [n for n, t in types.items() if t is not None and not (t.is_float() or t.is_nested())]
+    names = [name for name, own in types.items() if own and (own.is_integer() or own in _NAMING)]
     names = [*({Role.POSITION} & schema.roles.keys()), *names]
     steps = [_steps(key) for key in (sample.user, sample.item)]
     for start in range(0, len(names), _AT_ONCE):

@@ -140,18 +140,18 @@ class Grouping:
         """How many cells to look at, so that enough of them have a positive."""
         return int(np.clip(200 / max(self.sample.rate, 1e-9), _FEWEST_CELLS, _MOST_CELLS))
 
-    def windows(self, values: Array, *, rolling: bool) -> Iterator[tuple[Window, int]]:
+    def windows(self, values: Array, *, every: bool) -> Iterator[tuple[Window, int]]:
         """The windows that a feature may count, each with the tick at which its periods begin.
 
-        An aggregate by day changes only at midnight, in whichever zone that is. With `rolling`,
-        windows that move with each row are tried too.
+        An aggregate by day changes only at midnight, in whichever zone that is. Without
+        `every`, they are only the row's own period, and all up to its end.
         """
         places, clock = self._later[:: len(self._later) // 3_000 + 1], self.sample.clock
         before, now = (values.take(self._order.take(own)) for own in (places - 1, places))
         places = places[(before < now) | (before > now)]
         if not len(places) or not clock.ordered:
             return
-        origins = {"row": 0} if rolling else {}
+        origins = {"row": 0} if every else {}
         if clock.dated:
             start, end = self._time.take(places - 1), self._time.take(places)
             for unit, seconds in _SECONDS.items():
@@ -159,7 +159,8 @@ class Grouping:
                 origins |= {} if origin is None else {unit: origin}
             origins |= {"month": origins["day"]} if {"day", "week"} <= origins.keys() else {}
         for window in WINDOWS:
-            if window.unit in origins and (clock.dated or window.first is None):
+            is_wanted = every or not (window.first or window.last)
+            if is_wanted and window.unit in origins and (clock.dated or window.first is None):
                 yield window, origins[window.unit]
 
     def counts(self, window: Window, origin: int = 0, part: str = "") -> Counts:

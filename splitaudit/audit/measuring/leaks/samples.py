@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from splitaudit.data.arrays import Array, Mask, changes, lazy, stable_order
 from splitaudit.data.draws import random_user_keys
@@ -76,6 +77,7 @@ class Sample:
         """These features' or roles' values."""
         with declaring([name for name in names if not isinstance(name, Role)]):
             rows = self._fetch(lambda e: [e.column(c).alias(str(n)) for n, c in enumerate(names)])
+        rows = rows.with_columns((cs.categorical() | cs.enum()).cast(pl.String))
         return {name: rows[str(n)] for n, name in enumerate(names)}
 
     def is_in(self, subset: Log) -> Mask:
@@ -193,8 +195,8 @@ def views(cells: pl.Series, sample: Sample) -> Iterator[FeatureView]:
         yield FeatureView(_numbers(cells))
         if cells.dtype.is_integer():
             yield from _holds_item(cells.cast(sample.item_ids.dtype, strict=False), sample)
-    elif cells.dtype in (pl.String, pl.Categorical, pl.Enum):
-        yield _text_view(cells := cells.cast(pl.String), sample)
+    elif cells.dtype == pl.String:
+        yield _text_view(cells, sample)
         if (cells.drop_nulls().head(1000).str.count_matches(_WORDS) > 1).any():
             yield from _list_views(cells.str.extract_all(_WORDS), sample)
         else:

@@ -128,8 +128,13 @@ class Search:
 
         def with_pairs(key: GroupKey) -> Iterator[GroupKey]:
             yield key
+            own = key.codes()
             for name, values in others.items():
-                pair = partial(crossed, key.codes(), values)
+                any_row = np.empty(own.max() + 1, dtype=values.dtype)
+                any_row[own] = values
+                if np.array_equal(any_row.take(own), values):  # The pair would add nothing.
+                    continue
+                pair = partial(crossed, own, values)
                 yield key._replace(
                     name=f"pair of {key.name} and {name}", codes=pair, column=name, timed=False
                 )
@@ -156,7 +161,9 @@ class Search:
         whole = grouping.counts(WHOLE) if key.whole else None
         if whole and (not key.column or whole.few.is_constant(view.values, whole.few.last)):
             leaks += self._over_whole_period(view, key.name, partial(grouping.counts, WHOLE, 0))
-        for window, origin in grouping.windows(view.values, rolling=key.whole) if key.timed else ():
+        for window, origin in (
+            grouping.windows(view.values, every=not key.column) if key.timed else ()
+        ):
             counts = grouping.counts(window, origin)
             found = match(view.values, counts, view.levels)
             if found and found.surprise > self._needed:
