@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -98,6 +99,23 @@ def test_rows_that_run_backwards_within_a_time_are_no_leak(times):
     assert not blamed(audit(table.drop("timestamp") if times == "none" else table))
 
 
+def test_one_click_in_each_request_is_no_leak():
+    request = pl.col("request_id")
+    table = base().filter(pl.col("position") <= 1 + request % 4)
+    table = table.with_columns(label=pl.col("chance") == pl.col("chance").max().over(request))
+    table = table.select(
+        request,
+        USER,
+        ITEM,
+        "timestamp",
+        "label",
+        by_chance=1 / pl.len().over(request),
+        requests=request.n_unique().over(USER),
+        leak=LABEL.mean().over(ITEM),
+    )
+    assert list(blamed(split(table))) == ["leak"]
+
+
 def test_columns_of_any_type_are_examined():
     chance, moment = pl.col("chance"), pl.from_epoch("timestamp")
     table = with_only(
@@ -134,6 +152,14 @@ def test_samples_find_the_same_on_any_shards_and_from_disk(monkeypatch):
     assert {result.column for result in whole if result.column} == set(SAMPLED)
     on_disk = Local(Budget(cap=10**9, held=1, working=10**9), threads=3, shard_events=7_000)
     assert sampled_results(large_log(), on_disk, monkeypatch) == whole
+
+
+def test_the_tail_of_a_strong_score_is_no_leak():
+    draws = np.random.default_rng(0)
+    odds = pl.Series(draws.normal(-4, 3.5, len(base(40_000))))
+    rate = 1 / (1 + (-odds).exp())
+    table = base(40_000).select(USER, ITEM, "timestamp", odds=odds, rounded=rate.round(2))
+    assert not blamed(audit(table.with_columns(label=rate > draws.random(len(rate)))))
 
 
 def test_the_advice_mends_the_feature():

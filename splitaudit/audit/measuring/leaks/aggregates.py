@@ -6,6 +6,7 @@ A sound feature at best knows the cells' true rates, so chance misplaces many. A
 next to none.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -14,6 +15,7 @@ import numpy as np
 
 from splitaudit.audit.measuring.leaks.chance import surprise_of_few
 from splitaudit.data.arrays import Array, Mask, changes, lazy, stable_order
+from splitaudit.phrases import percent
 from splitaudit.results import Evidence
 
 SOUND_SHARE, LEAKY_SHARE = 0.65, 0.5
@@ -234,7 +236,7 @@ def match(values: Array, counts: Counts, levels: int = 0) -> Match | None:
     if len(counts) < max(5 * levels, 2):
         return None
     own = values.take(counts.first)
-    found = [*_ordered(sign * own, counts, formula), *_equal(own, counts)]
+    found = [*_ordered(sign * own, counts, formula), *_equal(own, counts), *_on_curve(own, counts)]
     return max(found, key=lambda one: one.surprise, default=None)
 
 
@@ -267,6 +269,34 @@ def _equal(values: Array, counts: Counts) -> Iterator[Match]:
         proof = f"It equals all {len(counts):,} such rates, to within half a positive."
         surprise = float(-np.log(chances).sum())
         yield Match(False, proof, 0, 0, surprise, (off / errors)[large[np.argsort(values[large])]])
+
+
+def _on_curve(values: Array, counts: Counts) -> Iterator[Match]:
+    """Whether a few large cells lie nearer to a parabola in the feature than their noise allows.
+
+    Their aggregates are too far apart for chance to misplace many.
+    """
+    large = (counts.errors > 2) & (np.abs(values) < 1e30)
+    free = np.count_nonzero(large) - 3
+    if len(counts) >= _FEW or free < 2 or counts.past_rows.any() or not np.ptp(values[large]):
+        return
+    own, (positives, rows) = values[large].astype(float), (t[large] for t in counts.totals)
+    powers = np.vander((own - own.mean()) / np.ptp(own), 3)
+    for formula in (Formula(0, 0), Formula()):
+        errors = counts.errors[large] * formula.scale(rows)
+        scaled, curve = formula(positives, rows) / errors, powers / errors[:, None]
+        offsets = scaled - curve @ np.linalg.lstsq(curve, scaled)[0]
+        # Rounded, since a perfect fit leaves only what differs between machines.
+        share = max(round((offsets**2).mean() * len(own) / free, 6), 1e-6)
+        if (ratio := share / (SOUND_SHARE**2 * counts.dispersion + 1e-9)) < 1:
+            proof = (
+                f"Around a curve through its values, {len(own):,} such groups scatter only "
+                f"{percent(share**0.5)} as far as chance would make them."
+            )
+            surprise = free / 2 * (ratio - 1 - math.log(ratio))  # Of a chi-square variable.
+            picture = offsets.take(own.argsort(kind="stable")).round(3) + 0
+            distance = float(np.abs(picture).clip(max=1).mean())
+            yield Match(bool(np.isinf(formula.prior)), proof, share, distance, surprise, picture)
 
 
 class _Places:

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from splitaudit.audit.measuring.leaks.aggregates import Counts
+from splitaudit.audit.measuring.leaks.groups import Parts
 from splitaudit.audit.measuring.leaks.samples import Sample, codes
 from splitaudit.data.arrays import Array, changes, stable_order
 from splitaudit.data.events import Events
@@ -53,8 +54,8 @@ def _steps(key: Array) -> tuple[Array, Array]:
 class ValueTotals:
     """The labels that some values of a column have in the whole log, which no sample can tell."""
 
-    def __init__(self, name: str, cells: pl.Series) -> None:
-        self._name = name
+    def __init__(self, name: str, cells: pl.Series, parts: Parts) -> None:
+        self._name, self._noise = name, parts.noise(cells.hash().to_numpy())
         firsts = cells.to_frame("value").with_row_index().drop_nulls()
         firsts = firsts.group_by("value").agg(first=pl.min("index"), last=pl.max("index"))
         firsts = firsts.sort("first")
@@ -74,7 +75,8 @@ class ValueTotals:
         totals = self._count(log) - (self._count(without) if without else 0)
         first, last = self._first, self._last
         none = np.zeros(len(first), dtype=np.int64)
-        counts = Counts(first, last, last, totals[1::2], totals[::2] + totals[1::2], none, none)
+        positives, rows = totals[1::2], totals[::2] + totals[1::2]
+        counts = Counts(first, last, last, positives, rows, none, none, self._noise)
         return counts.where(counts.rows > 0)
 
     def _count(self, log: Log) -> Array:

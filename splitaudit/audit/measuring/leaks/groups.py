@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from splitaudit.audit.measuring.leaks.aggregates import Counts, dispersion
-from splitaudit.audit.measuring.leaks.samples import Sample
+from splitaudit.audit.measuring.leaks.samples import Sample, share_decided
 from splitaudit.data.arrays import Array, Mask, bounds_of, changes, lazy, stable_order
 from splitaudit.data.hashing import splitmix64
 from splitaudit.data.log import Log
@@ -42,6 +42,7 @@ WINDOWS = [
     Window("day", -1, 1, "of the 3 days around the row"),
     Window("day", -3, 3, "of the 7 days around the row"),
     Window("day", 1, 7, "of the next 7 days"),
+    Window("request", None, 0, "up to the end of the row's request"),
     Window("row", None, 0, "up to and including the row's own time"),
     Window("row", -HOUR, 0, "of the last hour, with the row itself"),
     Window("row", -DAY, 0, "of the last 24 hours, with the row itself"),
@@ -68,9 +69,16 @@ class Parts:
     def tested(self) -> Mask | None:
         return self.sample.is_in(self.test) if self.test else None
 
+    def noise(self, key: Array) -> float:
+        """The scatter of labels in groups by this key, as a share of that of independent labels.
+
+        It is 0 if every request has one click, and the groups hold whole requests.
+        """
+        holds_requests = share_decided(self.sample.request, key) > 0.9
+        return self._request_dispersion if holds_requests else 1
+
     @lazy
-    def request_dispersion(self) -> float:
-        """The scatter of requests' totals: 0 if each has one click, and 1 if labels are free."""
+    def _request_dispersion(self) -> float:
         request = self.sample.request
         return dispersion(np.bincount(request, self.sample.label), np.bincount(request))
 
@@ -92,9 +100,9 @@ class Steps:
 class Grouping:
     """A sample's rows, grouped by a key. `name` says what a group is, such as "item"."""
 
-    def __init__(self, name: str, key: Array, parts: Parts, *, splits_requests: bool) -> None:
+    def __init__(self, name: str, key: Array, parts: Parts) -> None:
         self.name, self.parts, self.sample = name, parts, parts.sample
-        self._splits_requests = splits_requests
+        self.noise = parts.noise(key)
         self._order = stable_order(key)
         self._is_first = changes(key.take(self._order))
         self._group = np.cumsum(self._is_first) - 1
@@ -114,6 +122,13 @@ class Grouping:
         """The places, in the order of groups, of rows that have a predecessor: a spread of them."""
         places = np.flatnonzero(~self._is_first)
         return places[:: len(places) // (25 * self._cells) + 1]
+
+    @lazy
+    def _spans(self) -> tuple[Array, Array]:
+        """A few pairs of places in one group. In a large group they lie further apart."""
+        later = self._later[:: len(self._later) // 3_000 + 1]
+        start, end = (self._bounds.take(self._group.take(later) + n) for n in (0, 1))
+        return np.maximum(later - 1 - (end - start) // 500, start), later
 
     @lazy
     def steps(self) -> list[Steps]:
@@ -146,14 +161,15 @@ class Grouping:
         An aggregate by day changes only at midnight, in whichever zone that is. Without
         `every`, they are only the row's own period, and all up to its end.
         """
-        places, clock = self._later[:: len(self._later) // 3_000 + 1], self.sample.clock
-        before, now = (values.take(self._order.take(own)) for own in (places - 1, places))
-        places = places[(before < now) | (before > now)]
-        if not len(places) or not clock.ordered:
+        (earlier, later), clock = self._spans, self.sample.clock
+        before, now = (values.take(self._order.take(own)) for own in (earlier, later))
+        changed = (before < now) | (before > now)
+        if not changed.any() or not clock.ordered:
             return
         origins = {"row": 0} if every else {}
+        origins |= {"request": 0} if self.name == "user" else {}
         if clock.dated:
-            start, end = self._time.take(places - 1), self._time.take(places)
+            start, end = self._time.take(earlier[changed]), self._time.take(later[changed])
             for unit, seconds in _SECONDS.items():
                 origin = _origin(start, end, clock.ticks(seconds), clock.ticks(_ZONES))
                 origins |= {} if origin is None else {unit: origin}
@@ -179,18 +195,15 @@ class Grouping:
         cells = np.flatnonzero(np.diff(bounds) > (window[1:3] == (0, 0)))
         cells = cells.take(self._spread(len(cells)))
         starts, ends = bounds.take(cells), bounds.take(cells + 1)
-        first, own, last = starts, starts, ends
-        if window[1:3] != (0, 0):
-            scale = self.sample.clock.ticks(1) if window.unit == "row" else 1
-            at = period.take(starts)
+        scale = self.sample.clock.ticks(1) if window.unit == "row" else 1
+        at, first, last = period.take(starts), starts, ends
+        if window.first is None:
+            first = self._bounds.take(self._group.take(starts))
+        elif window.first:
+            first = self._find(starts, period, at + window.first * scale)
+        if window.last:
             last = self._find(starts, period, at + window.last * scale + 1)
-            since = (
-                np.full_like(at, period.min())
-                if window.first is None
-                else at + window.first * scale
-            )
-            first = self._find(starts, period, since)
-            own = np.maximum(first, starts)
+        own = np.maximum(first, starts)
         positives, rows = self._running_totals(part)
         tie_ends = self._tie_ends.take(starts) if self.sample.clock.ordered else ends
         counts = Counts(
@@ -201,13 +214,12 @@ class Grouping:
             rows=rows.take(last) - rows.take(own),
             past_positives=positives.take(own) - positives.take(first),
             past_rows=rows.take(own) - rows.take(first),
-            noise=1 if self._splits_requests else self.parts.request_dispersion,
+            noise=self.noise,
         )
         # Windows that reach forward overlap, and would count the same labels many times over.
         apart = np.ones(len(starts), dtype=bool)
         if window.last > (window.first or 0) and window.last:
-            span = window.last * (self.sample.clock.ticks(1) if window.unit == "row" else 1)
-            wide = period // (span + (window.unit != "row"))
+            wide = period // (window.last * scale + 1)
             apart = changes(self._group, wide).take(starts)
         return counts.where(apart & (counts.rows > 0))
 
@@ -227,6 +239,8 @@ class Grouping:
             noon = clock.ticks(DAY // 2)
             days = (self._time - ((origin + noon) % (2 * noon) - noon)) // (2 * noon)
             return np.asarray(days.astype("datetime64[D]").astype("datetime64[M]"), dtype=np.int64)
+        if unit == "request":
+            return self.sample.request.take(self._order)
         if unit in _SECONDS:
             return np.asarray((self._time - origin) // clock.ticks(_SECONDS[unit]))
         return self._time if unit else np.zeros_like(self._time)

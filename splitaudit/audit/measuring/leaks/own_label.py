@@ -76,23 +76,30 @@ class OwnLabel:
     def _only_positives(
         self, view: FeatureView, positives: Array, negatives: Array
     ) -> Iterator[Leak]:
-        """Looks for a value, all but one value, or a wide range, that negatives do not have.
+        """Looks for a value, all but one value, or a range, that negatives do not have.
 
-        A strong score has a thin tail of positives too, so a range must hold 5% of them.
+        A strong score has a tail of positives too, but that fades into the negatives around it.
         """
-        starts = np.flatnonzero(changes(positives))
-        distinct, counts = positives.take(starts), np.diff(starts, append=len(positives))
+        starts = np.flatnonzero(changes(positives) & ~np.isnan(positives))
+        if not len(starts):
+            return
+        distinct = positives.take(starts)
+        counts = positives.searchsorted(distinct, "right") - starts
         below = negatives.searchsorted(distinct)
         shared = negatives.searchsorted(distinct, "right") - below
-        is_value = ~np.isnan(distinct)
-        best = np.argmax(counts * is_value * (50 * shared <= counts))
+
+        def standing_out(hits: int, place: int) -> int:
+            around = counts[np.abs(below - place) <= 10].sum() - hits if view.is_number else 0
+            return int(hits if hits > 3 * around else 0)
+
+        best = np.argmax(counts * (50 * shared <= counts))
+        runs = np.bincount(below, counts * (shared == 0))
         usual = negatives[len(negatives) // 2]
         others = [int(np.count_nonzero(own != usual)) for own in (positives, negatives)]
-        run = int(np.bincount(below, counts * is_value * (shared == 0)).max()) * view.is_ordered
         regions = [
-            ("a value", int(counts[best] * is_value[best]), int(shared[best])),
+            ("a value", standing_out(counts[best], below[best]), int(shared[best])),
             ("values", others[0], others[1]),
-            ("a range of values", run * (20 * run >= len(positives)), 0),
+            ("a range of values", standing_out(runs.max(), int(runs.argmax())) * view.is_number, 0),
         ]
         for what, hits, misses in regions:
             surprise = surprise_of_many(hits, hits + misses, raised(self._rate, 30))
@@ -176,7 +183,8 @@ def _stepping_leak(
         return
     differs = (now > before) | (now < before)
     alike = label.take(steps.now) == label.take(steps.before)
-    leaves_out = 20 * np.count_nonzero(differs & alike) <= np.count_nonzero(moves)
+    back, astray = np.count_nonzero(differs & ~moves), np.count_nonzero(differs & alike)
+    leaves_out = 20 * astray <= np.count_nonzero(moves) <= 2 * back
     if not leaves_out:  # Rows of one time may lie in any order, and a log may run backwards.
         moves &= steps.are_later if sample.clock.ordered else rises
     rows = steps.now[moves]
@@ -194,13 +202,12 @@ def _stepping_leak(
     )
     is_own = 2 * np.count_nonzero(is_far) > len(rows)
     name, kind = grouping.name, _kind_of_steps(grouping, steps, rows)
-    seems, fix = (
-        f"is a running aggregate of the {name}'s labels that counts its own row",
-        (f"Shift it by one row: count only the {name}'s rows before this one."),
-    )
+    seems = f"is a running aggregate of the {name}'s labels that counts its own row"
     if leaves_out:
         seems = f"encodes the {name}'s labels{steps.within} with its own row left out"
-        fix = f"The other rows include later ones. Count only the {name}'s rows before this one."
+    elif not rises:
+        seems = f"falls at the {name}'s positives, as an aggregate of later rows does"
+    fix = f"Compute it as of the row: count only the {name}'s rows before this one."
     proof = (
         f"From a row of the {name} to the next, it {'rises' if rises else 'falls'} {len(rows):,} "
         f"times, and {hits:,} of those rows are positive, where about {usual:,.0f} would be."
@@ -208,7 +215,11 @@ def _stepping_leak(
     total = np.bincount(label.take(steps.now), minlength=2).clip(1)
     title = f"Rows at which it {'rises' if rises else 'falls'} within the {name}"
     picture = _two_rates(title, hits / total[1], misses / total[0])
-    rank = (6 if is_own else 2 - 1.5 * leaves_out + bool(view.of) / 4, -hits)
+    rank = (
+        6 if is_own else 2 - 1.5 * leaves_out + bool(view.of) / 4,
+        round(misses / len(rows), 2),
+        -hits,
+    )
     yield Leak(kind, seems, proof, fix, surprise, picture, rank)
 
 

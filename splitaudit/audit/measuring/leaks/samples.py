@@ -151,6 +151,13 @@ def codes(cells: pl.Series) -> Array:
     return (cells.cast(pl.Enum(known)).to_physical().cast(pl.Int64) + 1).fill_null(0).to_numpy()
 
 
+def share_decided(group: Array, values: Array) -> float:
+    """The share of the rows that have the same value as one chosen row of their group."""
+    chosen = np.empty(group.max() + 1, dtype=values.dtype)
+    chosen[group] = values
+    return float(np.mean(chosen.take(group) == values))
+
+
 def crossed(*keys: Array) -> Array:
     """A small integer for each distinct combination of the keys."""
     order = stable_order(*keys)
@@ -171,6 +178,10 @@ class FeatureView:
     of: str = ""
     levels: int = 0
     holds_item: bool = False
+
+    @property
+    def is_number(self) -> bool:
+        return not self.levels
 
     @property
     def is_value(self) -> bool:

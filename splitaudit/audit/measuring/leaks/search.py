@@ -19,6 +19,7 @@ from splitaudit.audit.measuring.leaks.samples import (
     codes,
     crossed,
     draw_samples,
+    share_decided,
     views,
 )
 from splitaudit.data.arrays import Array
@@ -44,7 +45,6 @@ class GroupKey(NamedTuple):
     column: str | None = None
     whole: bool = True
     timed: bool = True
-    splits_requests: bool = False
 
 
 class Leaks(NamedTuple):
@@ -91,16 +91,17 @@ class Search:
         features, size = self._schema.features, max(_MOST_CELLS // len(sample), 1)
         others = sample.columns(self._categories) if self._categories else {}
         keys = list(self._keys(sample, {name: codes(cells) for name, cells in others.items()}))
-        is_main = sample is self._samples.users
+        parts, is_main = self._parts[sample], sample is self._samples.users
         own = OwnLabel(sample, self._own_needed) if is_main else None
-        totals = {name: ValueTotals(name, cells) for name, cells in others.items() if is_main}
+        totals = {
+            name: ValueTotals(name, cells, parts) for name, cells in others.items() if is_main
+        }
         for start in range(0, len(features), size):
             batch = sample.columns(features[start : start + size])
             seen = [(name, view) for name, cells in batch.items() for view in views(cells, sample)]
             ordered = [(name, view) for name, view in seen if view.is_ordered]
             for key in keys:
-                parts = self._parts[sample]
-                groups = Grouping(key.name, key.codes(), parts, splits_requests=key.splits_requests)
+                groups = Grouping(key.name, key.codes(), parts)
                 if not start and key.whole and key.name in ("item", "user") and not key.column:
                     self._unreached += [key.name] * (not self._reaches(groups))
                 for name, view in ordered:
@@ -123,16 +124,14 @@ class Search:
     def _keys(self, sample: Sample, others: Mapping[str, Array]) -> Iterator[GroupKey]:
         """The groupings of which the sample has whole groups, or the first rows of all."""
         schema, samples = self._schema, self._samples
-        item = GroupKey("item", sample.item.view, splits_requests=True)
+        item = GroupKey("item", sample.item.view)
         user = GroupKey("user", sample.user.view)
 
         def with_pairs(key: GroupKey) -> Iterator[GroupKey]:
             yield key
             own = key.codes()
             for name, values in others.items():
-                any_row = np.empty(own.max() + 1, dtype=values.dtype)
-                any_row[own] = values
-                if np.array_equal(any_row.take(own), values):  # The pair would add nothing.
+                if share_decided(own, values) == 1:  # The pair would add nothing.
                     continue
                 pair = partial(crossed, own, values)
                 yield key._replace(
@@ -145,7 +144,7 @@ class Search:
             yield from with_pairs(user)
             if schema.has_items:
                 pair = partial(crossed, sample.user, sample.item)
-                yield GroupKey("pair of user and item", pair, splits_requests=True)
+                yield GroupKey("pair of user and item", pair)
         if sample is samples.users and (sample.clock.ordered or Role.REQUEST in schema.roles):
             yield GroupKey("request", sample.request.view, timed=False)
         if sample is samples.start:
@@ -156,10 +155,10 @@ class Search:
 
     def _in_groups(self, view: FeatureView, grouping: Grouping, key: GroupKey) -> Iterator[Leak]:
         """The leaks in a feature's steps within the groups, and in its order of their counts."""
-        leaks = [*stepping_leaks(view, grouping, self._needed)]
+        is_pair, leaks = bool(key.column and key.whole), list[Leak]()
         # A pair with a category is one of many, so it is tried only if it decides the feature.
         whole = grouping.counts(WHOLE) if key.whole else None
-        if whole and (not key.column or whole.few.is_constant(view.values, whole.few.last)):
+        if whole and (not is_pair or whole.few.is_constant(view.values, whole.few.last)):
             leaks += self._over_whole_period(view, key.name, partial(grouping.counts, WHOLE, 0))
         for window, origin in (
             grouping.windows(view.values, every=not key.column) if key.timed else ()
@@ -168,7 +167,8 @@ class Search:
             found = match(view.values, counts, view.levels)
             if found and found.surprise > self._needed:
                 leaks.append(_leak(view, key.name, window, counts, found))
-        return _ranked_lower(leaks, 2 * bool(key.column and key.whole))
+        yield from _ranked_lower(leaks, is_pair / 2)
+        yield from _ranked_lower(stepping_leaks(view, grouping, self._needed), 4 * is_pair)
 
     def _over_whole_period(
         self,
@@ -205,8 +205,9 @@ class Search:
             if category != name and own.decide(view.values):
                 leaks += self._over_whole_period(view, category, partial(self._counts, own))
         if not leaks and cells.dtype.is_float() and view.is_value and _recur(view.values):
-            counts = partial(self._counts, ValueTotals(name, cells.fill_nan(None)))
-            found = self._over_whole_period(view, "encoded group", counts, rates_only=True)
+            own = ValueTotals(name, cells.fill_nan(None), self._parts[self._samples.users])
+            counts = partial(self._counts, own)
+            found = self._over_whole_period(view, "encoded category", counts, rates_only=True)
             leaks += _ranked_lower(found, 1.75)
         return _ranked_lower(leaks, 1 / 8)
 
@@ -230,16 +231,17 @@ def _leak(view: FeatureView, group: str, window: Window, counts: Counts, found: 
     measure = f"the {group}'s {'count of positives' if found.is_count else 'label rate'}"
     is_constant = counts.is_constant(view.values, counts.last)
     when = window.words if window.unit or is_constant else "in rows later than its own"
+    when = "" if group == "request" else f" {when}"
     has = f"has {view.of} that " if view.of else ""
     past = "rows before this one"
     if window.unit not in ("", "row"):
         past = f"{window.unit}s that ended before the row"
     return Leak(
         "later labels",
-        f"{has}follows {measure} {when}",
+        f"{has}follows {measure}{when}",
         found.proof,
         f"Compute it as of the row: count only the {group}'s {past}, and use an as-of join.",
         found.surprise,
-        found.evidence(f"{measure} {window.words}"),
+        found.evidence(f"{measure}{when}"),
         ((1 if is_constant and window.unit != "row" else 2.5) + bool(view.of) / 4, found.distance),
     )
