@@ -27,6 +27,14 @@ def impressions(requests=1500, days=12, pause=1, season=lambda day: 0, seed=0):
     ).sort("timestamp", maintain_order=True)
 
 
+def in_long_requests():
+    """Four hours, in which each user's request id stays the same for 50 minutes."""
+    rows = impressions().with_columns((TIME - START) // 72 + START, pl.col("user_id") % 40)
+    return rows.with_columns(
+        request_id=(TIME + 75 * pl.col("user_id")) // 3000 * 40 + pl.col("user_id")
+    )
+
+
 def converted(mean_delay=DAY / 8, requests=1500):
     """Impressions whose positives say when their label arrived."""
     rows = impressions(requests)

@@ -5,7 +5,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from splitaudit.audit.findings import FEW, beyond_chance
+from splitaudit.audit.findings import FEW, beyond_chance, need_identity
+from splitaudit.audit.measuring.equal_rows import equal_rows
 from splitaudit.audit.measuring.holdout import Flag, Holdout, Targets
 from splitaudit.audit.measuring.profile import Profile
 from splitaudit.audit.measuring.shares import Share
@@ -54,6 +55,10 @@ def _match(holdout: Holdout, other: Other) -> Copies:
     def lag(targets: Targets) -> Array:
         return np.asarray(getattr(targets, f"{other}_lag"))
 
+    schema = holdout.dataset.schema
+    if schema.features and not (schema.has_identity or holdout.intent.separate_rows):
+        return _match_by_features(holdout, other)
+    need_identity(holdout)
     exact, log = holdout.share_of_targets(is_exact), holdout.prepared
     if holdout.intent.separate_rows:
         return Copies(exact)
@@ -88,6 +93,19 @@ def _match(holdout: Holdout, other: Other) -> Copies:
         return Copies(alike, "The times there are the targets' own, rounded.")
     doubt = "With dates alone, two events on one item in a day would look the same."
     return Copies(alike, doubt if subset.dates_only else "")
+
+
+def _match_by_features(holdout: Holdout, other: Other) -> Copies:
+    """Matches rows that no ids tell apart. With few or coarse features, many agree by chance."""
+    equal, repeats = equal_rows(holdout.target.log, _profile(holdout, other).log)
+    expected = (repeats.count + 1) / (repeats.total + 1) * equal.total
+    if beyond_chance(equal.count, LATE_REPEATS * expected) or not equal.count:
+        return Copies(equal, "They agree in the label and in every feature.")
+    note = (
+        f"Without ids a copy looks like a repeat, and {percent(repeats.count / repeats.total)} of "
+        f"the {other} rows are equal to another."
+    )
+    return Copies(equal, note, may_be_repeats=True)
 
 
 def _copied_baskets(holdout: Holdout, other: Other) -> Copies | None:

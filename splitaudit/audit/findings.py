@@ -19,7 +19,6 @@ from splitaudit.audit.measuring.traffic import UnusualPeriods
 from splitaudit.audit.remedies import Remedy
 from splitaudit.data.arrays import Mask
 from splitaudit.data.clock import Clock
-from splitaudit.data.schema import Role
 from splitaudit.data.summaries import Span, ValueCounts
 from splitaudit.phrases import percent, upper_first
 from splitaudit.results import DailyFigure, Evidence, Example, Level, Unit
@@ -161,9 +160,9 @@ def need_items(subject: Profile | Holdout) -> None:
 
 
 def need_identity(subject: Profile | Holdout) -> None:
-    """Skips the check unless a row can be known again: by its item, and its user or request."""
-    need_items(subject)
-    if Role.REQUEST not in subject.dataset.schema.roles:
+    """Skips the check unless a row can be known again by its ids."""
+    if not subject.dataset.schema.has_identity:
+        need_items(subject)
         need_users(subject)
 
 

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from splitaudit.audit.measuring.holdout import Flag, Holdout
 from splitaudit.audit.measuring.profile import Profile
+from splitaudit.data.schema import Role
 from splitaudit.options import parse_duration
 from splitaudit.preprocessing.step import Step
 from splitaudit.splitting.by_time import TimeCut
@@ -95,6 +96,13 @@ def holds_out_items(situation: Situation) -> bool:
     return not holdout.train.log.item_counts.take(holdout.target.items).any()
 
 
+def cuts_between_requests(situation: Situation) -> bool:
+    """Whether one of our own cuts in time made this holdout, and kept requests whole."""
+    holdout = situation.subject
+    is_cut = isinstance(holdout, Holdout) and holdout.name in holdout.intent.cuts
+    return is_cut and Role.REQUEST in holdout.dataset.schema.roles
+
+
 def basket_column(log: Profile) -> str | None:
     """A column that is named like the id of a basket or an order, if no baskets were read."""
     schema = log.dataset.schema
@@ -149,6 +157,12 @@ CUT_IN_TIME = Remedy(
 )
 CUT_VALIDATION_IN_TIME = Remedy(
     "Cut the validation at one moment too", split(validation="by_time"), [has_times]
+)
+IGNORE_REQUESTS = Remedy(
+    "If the request ids are those of sessions or queries, which go on long after the cut, do not "
+    "keep them whole",
+    {"data": {"request": "none"}},
+    [cuts_between_requests],
 )
 TEST_LATER_ITEMS = Remedy(
     "Holding out whole items leaves train and the inputs spanning the whole log, so say so beside "

@@ -106,6 +106,11 @@ class Schema:
         return Role.ITEM in self.roles
 
     @property
+    def has_identity(self) -> bool:
+        """Whether a row can be known again by its ids: its item, and its user or request."""
+        return self.has_items and (self.has_users or Role.REQUEST in self.roles)
+
+    @property
     def absent_ids(self) -> list[Role]:
         """Those of user and item that have no column, of which no output may tell anything."""
         return [role for role in (Role.USER, Role.ITEM) if role not in self.roles]

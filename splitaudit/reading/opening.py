@@ -41,7 +41,8 @@ def open_tables(groups: Sequence[Any], options: DataOptions) -> list[list[RawTab
         name = names[item] if isinstance(item, Path) else "table"
         name = item.name if isinstance(item, SparkFrame | Remote) else name
         seen[name] += 1
-        return _open(item, name if seen[name] == 1 else f"{name} ({seen[name]})", options)
+        name += f" ({seen[name]})" * (seen[name] > 1)
+        return _open(item, name, options).without_patterns()
 
     return [_without_empty_parts(group, open_with_unique_name) for group in expanded]
 

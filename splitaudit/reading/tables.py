@@ -21,6 +21,7 @@ BATCH_ROWS = 1 << 20
 FIRST_ROWS = 10_000
 USUAL_ORDER = {"user": 1, "item": 2, "rating": 3, "time": 4}
 POLARS_FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+_PATTERN = re.compile(r"\^.*\$", re.DOTALL)
 
 Reader = Callable[[Sequence[str]], Iterator[pl.DataFrame]]
 
@@ -85,6 +86,19 @@ class RawTable:
         """The table with every reading done as `wrap(read, columns)`."""
         read, first = (partial(wrap, read) for read in (self.read, self.read_first or self.read))
         return replace(self, read=read, read_first=first, read_quickly=None)
+
+    def without_patterns(self) -> "RawTable":
+        """The table with `distinct` names, if Polars would take one for a pattern, as `^x$`."""
+        if not any(map(_PATTERN.fullmatch, self.columns)):
+            return self
+        names = distinct(self.columns)
+        stored = dict(zip(names, self.columns, strict=True))
+
+        def renamed(read: Reader, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+            for rows in read([stored[name] for name in columns]):
+                yield pl.DataFrame({name: rows[stored[name]] for name in columns})
+
+        return replace(self.wrapped(renamed), columns=names)
 
     def cells(self, column: str) -> Iterator[pl.Series]:
         """All cells of a column, in batches."""
@@ -168,11 +182,11 @@ def numbered(width: int) -> tuple[str, ...]:
 
 
 def distinct(names: Iterable[str]) -> tuple[str, ...]:
-    """A header's names, with empty and repeated ones told apart by their number."""
+    """A header's names, with their number added to empty and repeated ones, and to patterns."""
     seen: dict[str, None] = {}
     for number, cell in enumerate(names, 1):
         name = cell.strip() or f"column_{number}"
-        while name in seen:
+        while name in seen or _PATTERN.fullmatch(name):
             name = f"{name} (column {number})"
         seen[name] = None
     return tuple(seen)

@@ -46,13 +46,17 @@ def _blocks(gate: Gate) -> Iterator[str]:
 
 def _alerts(gate: Gate) -> Iterator[str]:
     """List items for the alerts with their fixes, the waived checks and the unused waivers."""
-    for problem in gate.problems:
+    problems, further = outcome.listed_problems(gate.problems)
+    for problem in problems:
         lead = problem.lead
         text = _prose(outcome.problem_sentence(problem))
         yield f"- **{lead.status.capitalize()}** {_prose(f'`{lead.name}`')}: {text}"
         yield f"  - Fix: {_prose(lead.fix)}"
-    for check in gate.waived:
+    yield from (f"- {_prose(sentence)}" for sentence in further)
+    waived, further = outcome.listed_waivers(gate)
+    for check in waived:
         yield f"- **Waived** {_prose(f'`{check.name}`')}: {_prose(outcome.waiver_sentence(check))}"
+    yield from (f"- {_prose(sentence)}" for sentence in further)
     yield from (f"- {_plain(outcome.unused_waiver_sentence(id))}" for id in gate.idle_waivers)
 
 
@@ -126,11 +130,11 @@ def annotations(gate: Gate) -> Iterator[str]:
     """
     if gate.audit.untold_cautions:
         yield workflow_command("warning", "caution", *gate.audit.untold_cautions)
-    for problem in gate.problems:
+    for problem in outcome.listed_problems(gate.problems)[0]:
         lead = problem.lead
         level = "error" if gate.stops(lead) else "warning"
         yield workflow_command(
             level, lead.name, outcome.problem_sentence(problem), f"Fix: {lead.fix}"
         )
-    for check in gate.waived:
+    for check in outcome.listed_waivers(gate)[0]:
         yield workflow_command("notice", check.name, outcome.waiver_sentence(check))

@@ -1,5 +1,6 @@
 """The figures and sentences that every form of output shares."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import PurePath
 from typing import TypeVar
@@ -31,6 +32,8 @@ _COMMON_REASONS = {
     "no times": "Checks skipped, as there are no times",
     "no user column": "Checks skipped, as there are no users",
 }
+MOST_COLUMNS = 12
+"""How many columns of one check are shown in full."""
 _NOUNS = {"error": "error", "unverified": "unverified check", "warning": "warning"}
 _NOW = {"waived": "Waived", "skipped": "No longer checked", "info": "No longer held to a limit"}
 
@@ -192,6 +195,32 @@ def one_per_check(alerts: Sequence[CheckResult]) -> list[CheckResult]:
         worst_of([alert for alert in alerts if (alert.name, alert.on) == (name, places[name])])
         for name in dict.fromkeys(alert.name for alert in alerts)
     ]
+
+
+def abridged(
+    entries: Iterable[_Value], result_of: Callable[[_Value], CheckResult]
+) -> tuple[list[_Value], list[str]]:
+    """The entries of each check's first columns, and a sentence for each check that has more."""
+    shown, seen = [], Counter[str]()
+    for entry in entries:
+        seen[id := result_of(entry).id] += 1
+        shown += [entry] if seen[id] <= MOST_COLUMNS else []
+    further = [
+        f"`{id}` flags {counted(count - MOST_COLUMNS, 'further column')}, which alerts.json has."
+        for id, count in seen.items()
+        if count > MOST_COLUMNS
+    ]
+    return shown, further
+
+
+def listed_problems(problems: Iterable[Problem]) -> tuple[list[Problem], list[str]]:
+    """The problems, `abridged`."""
+    return abridged(problems, lambda problem: problem.lead)
+
+
+def listed_waivers(gate: Gate) -> tuple[list[CheckResult], list[str]]:
+    """The waived results, `abridged`."""
+    return abridged(gate.waived, lambda result: result)
 
 
 def problem_sentence(problem: Problem) -> str:

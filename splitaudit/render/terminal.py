@@ -7,7 +7,7 @@ from typer import style
 from splitaudit.audit.gate import Gate, described
 from splitaudit.render import outcome
 from splitaudit.render.text import printable
-from splitaudit.results import Audit, Change, CheckResult, Reach, Verdict
+from splitaudit.results import Audit, Change, CheckResult, Problem, Reach, Verdict
 
 _COLOURS = {
     "error": "red",
@@ -28,11 +28,10 @@ def gate_lines(gate: Gate) -> Iterator[str]:
     yield ""
     yield from _caution_lines(audit)
     yield verdict_line(outcome.headline(gate), outcome.headline_tone(gate))
-    for problem in gate.problems:
-        yield alert_line(problem.lead, outcome.problem_sentence(problem))
-        yield fix_line(problem.lead)
-    for check in gate.waived:
-        yield alert_line(check, outcome.waiver_sentence(check))
+    yield from _problem_lines(gate.problems)
+    waived, further = outcome.listed_waivers(gate)
+    yield from (alert_line(check, outcome.waiver_sentence(check)) for check in waived)
+    yield from map(printable, further)
     yield from note_lines(map(outcome.unused_waiver_sentence, gate.idle_waivers))
     yield from reach_lines(audit.reach)
     yield ""
@@ -44,19 +43,23 @@ def gate_lines(gate: Gate) -> Iterator[str]:
 def failure_lines(gate: Gate) -> list[str]:
     """What `report --quiet` prints: the cautions, and the alerts that fail the run."""
     problems = (problem for problem in gate.problems if gate.stops(problem.lead))
-    lines = (alert_line(p.lead, outcome.problem_sentence(p)) for p in problems)
-    return [*_caution_lines(gate.audit), *lines]
+    return [*_caution_lines(gate.audit), *_problem_lines(problems, fixes=False)]
 
 
 def assertion_lines(gate: Gate) -> Iterator[str]:
     """What a failed `assert_sound` says: the verdict, and each failing alert with its fix."""
     yield verdict_line(outcome.headline(gate), outcome.headline_tone(gate))
-    for problem in gate.problems:
-        if gate.stops(problem.lead):
-            yield alert_line(problem.lead, outcome.problem_sentence(problem))
-            yield fix_line(problem.lead)
+    yield from _problem_lines(problem for problem in gate.problems if gate.stops(problem.lead))
     yield from _caution_lines(gate.audit)
     yield from read_lines([described(gate.audit)], ())
+
+
+def _problem_lines(problems: Iterable[Problem], fixes: bool = True) -> Iterator[str]:
+    shown, further = outcome.listed_problems(problems)
+    for problem in shown:
+        yield alert_line(problem.lead, outcome.problem_sentence(problem))
+        yield from [fix_line(problem.lead)] * fixes
+    yield from map(printable, further)
 
 
 def _caution_lines(audit: Audit) -> list[str]:

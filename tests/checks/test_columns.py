@@ -106,3 +106,12 @@ def test_folds_count_each_column_alone():
     assert "Fold 1: a is odd. The limit is exceeded in 1 of 3 folds." in page
     assert "Fold 2: b is odd. The limit is exceeded in 2 of 3 folds." in page
     assert "No column is odd" not in page
+
+
+@pytest.mark.parametrize("setting", [{}, {"waive": "They are meant to be"}])
+def test_a_thousand_columns_do_not_flood_a_terminal_or_a_comment(setting):
+    gate = Gate(audited({f"c{n}": 0.9 for n in range(1000)}, **setting))
+    for text in ("\n".join(gate_lines(gate)), render_markdown(gate)):
+        assert text.count(" is odd.") <= 13  # The verdict may repeat one.
+        assert "`odd` flags 988 further columns" in text
+    assert len(odd_ones(gate.audit.checks)) == 1000

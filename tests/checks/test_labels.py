@@ -5,9 +5,20 @@ import polars as pl
 import pytest
 
 import splitaudit
+from splitaudit.audit.measuring import equal_rows
 from splitaudit.engines.local import Local
 from tests.checks.twins import BY_TIME, supplied, twins
-from tests.impressions import CUT, LABEL, TIME, as_of, converted, cut, impressions, thinned
+from tests.impressions import (
+    CUT,
+    LABEL,
+    TIME,
+    as_of,
+    converted,
+    cut,
+    impressions,
+    in_long_requests,
+    thinned,
+)
 from tests.logs import DAY, START, audit
 
 ALL = BY_TIME | {"target": "all"}
@@ -44,6 +55,36 @@ def test_what_needs_users_is_not_counted_as_sound_without_them():
     found = audit(impressions().drop("user_id", "request_id"), split=ALL)
     assert not found.alerts
     assert {"cold-users", "heavy-users", "target-in-train"} <= found.reach.skipped.keys()
+
+
+def anonymous(values, rows=3000):
+    """Labels and four features of so many values each, with no id and no time."""
+    draw = np.random.default_rng(0)
+    one, two, three, four = draw.integers(0, values, (4, rows))
+    features = {"a": one, "b": two / 2, "c": [f"c{n}" for n in three], "d": [[n] for n in four]}
+    return pl.DataFrame({"label": draw.integers(0, 2, rows), **features})
+
+
+@pytest.mark.parametrize("most", [1000, 10_000])
+def test_rows_without_ids_are_matched_by_their_features(most, monkeypatch):
+    monkeypatch.setattr(equal_rows, "_MOST_SOUGHT", most)
+    rows = anonymous(100)
+    planted = supplied(train=rows[:2520], validation_target=rows[2990:], test_target=rows[2500:])
+    clean = supplied(train=rows[:2500], validation_target=rows[2500:2600], test_target=rows[2600:])
+    assert [planted.check(id).count for id in ("target-in-train", "validation-in-test")] == [20, 10]
+    twins("target-in-train", planted, clean, "error", (20, 500))
+
+
+def test_rows_that_agree_by_chance_are_not_called_copies():
+    rows = anonymous(10)
+    found = supplied(train=rows[:2500], test_target=rows[2500:])
+    assert found.check("target-in-train").status == "unverified"
+    assert "full log" not in found.check("no-timestamps").fix
+
+
+def test_features_that_a_next_item_task_leaves_unsearched_are_named_in_the_reach():
+    found = audit(impressions().with_columns(dwell=LABEL * 9), split=BY_TIME)
+    assert {"label-in-feature", "future-in-feature"} <= found.reach.skipped.keys()
 
 
 def test_an_item_shown_in_two_requests_of_a_day_is_no_duplicate():
@@ -113,6 +154,11 @@ def test_a_season_is_no_shift_and_does_not_hide_one(season, test_days):
     assert planted.check("label-rate-shift").status == "warning"
 
 
+def test_a_first_weekend_is_no_shift():
+    rows = impressions(20_000, days=6, season=lambda day: 0.45 * (day >= 5))
+    assert supplied(**cut(rows, START + 5 * DAY)).check("label-rate-shift").value < 1.1
+
+
 def test_divided_requests():
     rows = impressions().with_columns(TIME // DAY * DAY)
     is_held = (TIME.max() == TIME) & (pl.col("item_id") % 4 > 1)
@@ -130,6 +176,11 @@ def test_request_ids_that_each_file_numbers_anew_divide_nothing():
 def test_only_the_first_hour_of_a_request_may_reach_past_the_cut():
     assert supplied(**cut(impressions(pause=1100))).check("future-training").count == 0
     assert supplied(**cut(impressions(pause=7200))).check("future-training").status == "error"
+
+
+def test_sessions_that_run_on_beside_the_test_are_its_future():
+    files = cut(in_long_requests(), START + 3 * 3600)
+    assert supplied(**files).check("future-training").status == "error"
 
 
 def test_late_labels():

@@ -14,10 +14,11 @@ from splitaudit.results import SEVERITY, badness
 from tests.checks import shops
 from tests.checks.twins import BY_TIME, LOO, OURS, crowd, supplied, together, traffic
 from tests.dating import splits
-from tests.impressions import converted, impressions
+from tests.impressions import converted, impressions, in_long_requests
 from tests.logs import audit, log, study, table
 
 ALL = BY_TIME | {"target": "all"}
+BY_ROWS = {"strategy": "global_time", "quantile": 0.8, "validation": "none", "target": "all"}
 LAST_TRAIN_ITEM = BY_TIME | {"validation": "last_train_item"}
 TIME = pl.col("timestamp")
 
@@ -146,6 +147,12 @@ CASES = [
     case("divided-requests", impressions, split=strategy("random")),
     case("divided-requests", impressions, "validation", split=LAST_TRAIN_ITEM | {"target": "all"}),
     case("divided-requests", lambda: impressions(pause=7200), split=ALL),
+    case("future-training", in_long_requests, split=BY_ROWS),
+    case(
+        "empty-subset",
+        lambda: in_long_requests()[:1000].with_columns(request_id=1, user_id=1),
+        split=BY_ROWS,
+    ),
     case("late-labels", converted, split=ALL, data={"label_time": "converted_at"}),
     case("tied-targets", dates_only, split=LOO),
     case("tied-targets", in_orders, split=LOO),

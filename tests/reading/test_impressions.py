@@ -304,3 +304,20 @@ def test_an_export_reopens_with_its_roles(tmp_path, format, lacks):
         ["price"],
         ["price"],
     )
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl"])
+@pytest.mark.parametrize("name", ["^x$", "^.*$", "*"])
+def test_a_name_is_never_a_pattern(name, suffix, tmp_path):
+    rows = pl.DataFrame([*SHOWN, pl.Series(name, [0.5, None, 1.5, 2.5])])
+    path = tmp_path / f"log.{suffix}"
+    getattr(rows, f"write_{suffix.replace('jsonl', 'ndjson')}")(path)
+    [feature] = splitaudit.report(path).audit.features
+    assert (feature.name.startswith(name), feature.missing_train) == (True, 0.25)
+    assert splitaudit.report(path, {"data": {"rating": name}}).audit.stats["raw"].events == 4
+
+
+def test_features_may_be_named_by_numbers(tmp_path):
+    (path := tmp_path / "log.csv").write_text("click,101,102\n0,1,5\n1,2,5\n0,1,6\n")
+    found = splitaudit.report(path).audit
+    assert [feature.name for feature in found.features] == ["101", "102"]

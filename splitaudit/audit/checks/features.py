@@ -2,13 +2,17 @@
 
 import math
 
-from splitaudit.audit.findings import Finding, agreeing, need, need_impressions, only_if
+from splitaudit.audit.findings import Finding, agreeing, need, only_if
 from splitaudit.audit.measuring.leaks.chance import Kind
 from splitaudit.audit.measuring.leaks.features import FeatureTable
 from splitaudit.audit.registry import Above, check
 from splitaudit.audit.remedies import Remedy
 from splitaudit.phrases import counted
 
+_NO_NEGATIVES = (
+    "The features were not searched for leaks, as no row with label 0 is scored. The preset ctr "
+    "scores them."
+)
 _FEWEST = 100  # With fewer rows of either label, not even a copy of it is sure to be found.
 
 
@@ -80,8 +84,8 @@ def train_label_in_feature(table: FeatureTable) -> Finding:
 
 def _leaks(table: FeatureTable, kind: Kind, know: str) -> Finding:
     """A finding for each feature with a leak of this kind, in one for all."""
-    need_impressions(table.divided)
     features = only_if(table.dataset.schema.features, "The data has no features (data.features).")
+    need(table.divided.is_impressions, _NO_NEGATIVES)
     by_column = {
         name: Finding(
             value=1,

@@ -22,6 +22,7 @@ from splitaudit.audit.registry import Above, check
 from splitaudit.audit.remedies import (
     ACCEPT_UNVERIFIED,
     DUPLICATES,
+    IGNORE_REQUESTS,
     Remedy,
     flags_a_minority,
     name_order_column,
@@ -61,6 +62,7 @@ _TELL_COPIES_FROM_REPEATS = (
             split(validation="none"),
             [lambda situation: not situation.supplied],
         ),
+        IGNORE_REQUESTS,
     ],
 )
 def empty_subset(holdout: Holdout) -> Finding:
@@ -97,12 +99,12 @@ def target_in_train(holdout: Holdout) -> Finding:
     as many as the repeats within train would explain leave the split unverified. If the log itself
     is known to hold the row twice, as when an item is bought twice in a day, this is a warning.
     Baskets that train holds whole under another id, or under none, count if repeats cannot
-    explain so many.
+    explain so many. Supplied rows that lack an item, or both a user and a request, are matched by
+    all their features too.
 
     ## Why it matters
     The model is tested on answers that it was trained on, so the metric rewards memory.
     """
-    need_identity(holdout)
     copies = find_copies(holdout, "train")
     found = share_finding(
         copies.share,
@@ -152,7 +154,6 @@ def validation_in_test(holdout: Holdout) -> Finding:
     score is too high.
     """
     need_validation(holdout)
-    need_identity(holdout)
     copies = find_copies(holdout, "validation")
     found = share_finding(
         copies.share,

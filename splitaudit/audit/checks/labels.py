@@ -28,7 +28,7 @@ from splitaudit.audit.remedies import (
     CUT_IN_TIME,
     CUT_VALIDATION_IN_TIME,
     Remedy,
-    Situation,
+    cuts_between_requests,
     has_dates,
     has_times,
     split,
@@ -121,8 +121,9 @@ def label_rate_shift(holdout: Holdout) -> Finding:
     """The factor by which the odds of a positive differ from train's, beyond drift and chance.
 
     Drift is one and a half times the greatest step that train shows within itself, over the same
-    distance in time, so trends and seasons that train has seen are allowed for. Chance is four
-    standard errors, with each user's rows counted as a cluster. 1 means that nothing is left.
+    distance in time, so trends and seasons that train has seen are allowed for. A train of under a
+    week, which lacks some weekdays, is granted a step of 1.2 at least. Chance is four standard
+    errors, with each user's rows counted as a cluster. 1 means that nothing is left.
 
     ## Why it matters
     The negatives of one side were probably thinned. Log loss, calibration and precision then say
@@ -151,12 +152,6 @@ def label_rate_shift(holdout: Holdout) -> Finding:
     return found.followed_by(sign) if value > _SHIFT else found
 
 
-def _is_cut_in_time(situation: Situation) -> bool:
-    """Whether one of our own cuts in time made this holdout."""
-    holdout = situation.subject
-    return isinstance(holdout, Holdout) and holdout.name in holdout.intent.cuts
-
-
 @check(
     error=Above(0),
     columns=[Role.REQUEST],
@@ -167,11 +162,11 @@ def _is_cut_in_time(situation: Situation) -> bool:
             when=[lambda situation: situation.supplied],
         ),
         CUT_IN_TIME,
-        replace(CUT_VALIDATION_IN_TIME, when=[has_times, lambda s: not _is_cut_in_time(s)]),
+        replace(CUT_VALIDATION_IN_TIME, when=[has_times, lambda s: not cuts_between_requests(s)]),
         Remedy(
             "For requests that last over an hour, end training earlier",
             split(gap="1d"),
-            [has_dates, _is_cut_in_time],
+            [has_dates, cuts_between_requests],
         ),
     ],
 )

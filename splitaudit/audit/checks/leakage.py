@@ -25,6 +25,7 @@ from splitaudit.audit.remedies import (
     ACCEPT_UNVERIFIED,
     CUT_IN_TIME,
     CUT_VALIDATION_IN_TIME,
+    IGNORE_REQUESTS,
     TEST_LATER_ITEMS,
     Remedy,
     Situation,
@@ -45,13 +46,16 @@ def _holds_out_events(situation: Situation) -> bool:
     return not holds_out_items(situation)
 
 
-@check(error=Above(0), remedies=[CUT_IN_TIME, CUT_VALIDATION_IN_TIME, TEST_LATER_ITEMS])
+@check(
+    error=Above(0),
+    remedies=[CUT_IN_TIME, CUT_VALIDATION_IN_TIME, TEST_LATER_ITEMS, IGNORE_REQUESTS],
+)
 def future_training(holdout: Holdout) -> Finding:
     """Targets that are older than the newest event in train.
 
     An equal time does not count, nor does the same day where supplied targets have dates alone.
-    Nor does the rest of a request that began before the first target, for up to an hour. On
-    validation this is a warning.
+    Nor does the rest of requests that began before the first target, for up to an hour, if it is
+    small beside the targets. On validation this is a warning.
 
     ## Why it matters
     Train then gives away which items were about to catch on, and in use nothing does. That

@@ -25,11 +25,18 @@ from splitaudit.audit.remedies import (
     NAME_THE_ORDER,
     SHUFFLE_TIES,
     Remedy,
+    Situation,
     flags_a_minority,
     step,
 )
 from splitaudit.phrases import counted, duration, upper_first
 from splitaudit.splitting.splitter import unit_of
+
+
+def _can_be_dated(situation: Situation) -> bool:
+    """Whether the split is supplied, and has the users and items by which a log is matched."""
+    log = situation.log
+    return situation.supplied and not (log.clock.dated or log.dataset.schema.absent_ids)
 
 
 @check(
@@ -38,7 +45,7 @@ from splitaudit.splitting.splitter import unit_of
         Remedy(
             "Give the full log with its times beside the split, which is then dated from it, even "
             "under other ids: `splitaudit report LOG FOLDER`.",
-            when=[lambda situation: situation.supplied and not situation.log.clock.dated],
+            when=[_can_be_dated],
         ),
         "Go back to the log with its real times, and name their column with `--time`.",
         ACCEPT_UNVERIFIED,

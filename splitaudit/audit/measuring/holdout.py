@@ -262,15 +262,22 @@ class Holdout:
 
     @lazy
     def train_span(self) -> Span | None:
-        """Train's first and last time, less the rest of requests begun before the first target."""
+        """Train's first and last time, less the rest of requests begun before the first target.
+
+        That rest counts after all if it has over a tenth as many rows as the targets, and over 100:
+        train then runs on beside them, as when the ids are those of sessions.
+        """
         train, targets = self.train.log.span, self.target.log.span
         longest = self.dataset.longest_request
         if not (longest and train and targets and train.first < targets.first <= train.last):
             return train
-        cut = targets.first - 1
-        return self.train.log.summarise(
-            lambda e: Span.of((e - request_tails(e, cut, longest)).time)
-        )
+
+        def without_tails(events: Events) -> tuple[Span | None, int]:
+            tails = request_tails(events, targets.first - 1, longest)
+            return Span.of((events - tails).time), len(tails)
+
+        span, tails = self.train.log.summarise(without_tails)
+        return span if tails <= max(self.target.events // 10, 100) else train
 
     @lazy
     def middle_times(self) -> list[int]:

@@ -106,13 +106,16 @@ def rate_step(holdout: Holdout) -> RateStep:
     and against the nearest one at the same time of day and of the week. Otherwise, the wholes are.
     """
     train, targets = _Rates(holdout.train), _Rates(holdout.target)
+    day = holdout.clock.ticks(DAY) // holdout.dataset.grain if holdout.clock.dated else 0
+    # Under a week, train cannot show what the targets' weekdays do to the rate.
+    least = _UNKNOWN_DRIFT if train.end - train.first < 7 * day else 0
 
     def step(start: int, end: int, until: int, drift: float) -> RateStep:
         (old, own), (new, other) = (
             train.log_odds(start, end),
             targets.log_odds(targets.first, until),
         )
-        return RateStep(float(new - old), math.sqrt((own + other) * effect), drift)
+        return RateStep(float(new - old), math.sqrt((own + other) * effect), max(drift, least))
 
     if (
         holdout.dataset.schema.has(Role.LABEL_TIME)
@@ -129,9 +132,8 @@ def rate_step(holdout: Holdout) -> RateStep:
         return step(train.first, train.end, targets.end, train.drift(width, length // 2))
     until = targets.first + width
     lags = {max(until - train.end, width)}
-    if holdout.clock.dated:
-        cycles = (holdout.clock.ticks(days * DAY) // holdout.dataset.grain for days in (1, 7))
-        rounded = [math.ceil(min(lags) / cycle) * cycle for cycle in cycles]
+    if day:
+        rounded = [math.ceil(min(lags) / cycle) * cycle for cycle in (day, 7 * day)]
         lags |= {lag for lag in rounded if 3 * lag <= length}
     steps = (
         step(targets.first - lag, until - lag, until, train.drift(width, lag))

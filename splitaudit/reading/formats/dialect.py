@@ -135,13 +135,14 @@ def _is_header(row: Row, below: Sequence[Row], options: DataOptions) -> bool:
         return options.header
     if _names_user_and_item(row, options):
         return True
-    if any(map(_is_value, row)):
-        return False
-    words_above_values = any(
-        name.strip() not in options.missing and all(map(_is_value, cells))
+    above_values = [
+        name
         for name, *cells in zip(row, *below, strict=True)
-        if cells
-    )
+        if cells and name.strip() not in options.missing and all(map(_is_value, cells))
+    ]
+    if any(map(_is_value, row)):  # Features may be named by numbers, as Ali-CCP's are.
+        return _names_role(above_values, "label", options)
+    words_above_values = bool(above_values)
     digits = [bool(re.search(r"\d", cell)) for cells in (row, *below) for cell in cells[:2]]
     words_above_values |= (
         len(below) > 4 and not any(digits[:2]) and all(digits[2:])

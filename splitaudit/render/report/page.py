@@ -28,7 +28,6 @@ from splitaudit.results import SEVERITY, Audit, CheckResult, Problem, Status, wo
 
 _FIRST_ALERTS = 4  # How many the first screen shows.
 _MOST_CHANGES = 100
-_MOST_COLUMNS = 12  # How many columns of one check are shown in full.
 # Where an alert links to, by its check or else its family, if no chart bears its id.
 _CHARTS = {
     "chart-timeline": ("logging-gaps", "traffic-spikes", "unusual-period", "long-target-window"),
@@ -84,16 +83,8 @@ def render_report(audit: Audit) -> str:
     ]
     sections = [section for section in wanted if section]
     anchors = {getattr(part, "id", "") for one in sections for part in (one, *one.blocks)}
-    by_check = outcome.grouped((problem.lead.id, problem) for problem in problems)
-    left_out = {id: own[_MOST_COLUMNS:] for id, own in by_check.items() if own[_MOST_COLUMNS:]}
-    names = {problem.lead.name for own in left_out.values() for problem in own}
-    shown = (problem for problem in problems if problem.lead.name not in names)
+    shown, further = outcome.listed_problems(problems)
     alerts = [_alert_card(problem, axis, index, anchors) for problem in shown]
-    further = [
-        f"`{id}` has an alert for {counted(len(own), 'further column')}. Each feature has its row "
-        "under Features, and alerts.json has every alert in full."
-        for id, own in left_out.items()
-    ]
     briefs = [Brief(one.lead.status, one.message, one.lead.fix, f"#{one.id}") for one in alerts]
     opening = Opening(
         outcome.headline_tone(gate),
@@ -241,7 +232,9 @@ def _status_table(status: Status, title: str, results: list[CheckResult]) -> Tab
         return [name, result.on, Cell(outcome.message_with_fold(result), note=note)]
 
     by_check = outcome.grouped(((result.id, result.on), result) for result in results)
-    rows = [row(result) for own in by_check.values() for result in own[:_MOST_COLUMNS]]
-    note = f"Only {_MOST_COLUMNS} columns of a check are listed." * (len(rows) < len(results))
+    rows = [row(result) for own in by_check.values() for result in own[: outcome.MOST_COLUMNS]]
+    note = f"Only {outcome.MOST_COLUMNS} columns of a check are listed." * (
+        len(rows) < len(results)
+    )
     head, title = ["Check", "On", "Finding"], f"{title} ({len(results):,})"
     return Table(f"checks-{status}", title, head, rows, note, range(3), status != "waived")
