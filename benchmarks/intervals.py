@@ -64,7 +64,7 @@ def simulate(
 ) -> dict[str, tuple[float, float, float]]:
     """By metric, how often the score and a difference are covered, and equals are told apart."""
     random, counts = np.random.default_rng(0), Counter()
-    everyone = draw(random, 1_000_000 if getattr(draw, "func", draw) is lists else 50_000)
+    everyone = draw(random, 3_000_000 if getattr(draw, "func", draw) is lists else 100_000)
     best, worse = everyone(1), everyone(0.7)
     for _ in range(trials):
         model = draw(random, users)

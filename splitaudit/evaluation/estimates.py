@@ -7,7 +7,7 @@ form for ratios of sums, and gives tests too. The bootstrap serves any other fig
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Generic, Literal
+from typing import Generic, Literal, NamedTuple
 
 import numpy as np
 from typing_extensions import TypeVar
@@ -50,20 +50,27 @@ class UserMean(Estimate[Figure | None]):
     undefined: int = 0
 
 
+class _SeedSpread(NamedTuple):
+    """The variance of a mean over seeds, and the part of it that the users' shifts hold too."""
+
+    variance: float
+    by_user: float
+    freedom: int
+
+
 @dataclass(frozen=True)
 class Jackknife:
     """A figure, and how far it moves when each user is left out.
 
     The `shifts` are scaled so that their squares add up to the variance. Figures of the same users
     can be averaged and subtracted, which keeps them paired. `freedom` is the variance's degrees of
-    freedom. `seeds` has a further variance and its degrees of freedom for each model in the figure
-    that was trained several times.
+    freedom. `seeds` has an entry for each model in the figure that was trained several times.
     """
 
     value: float
     shifts: Array
     freedom: float
-    seeds: tuple[tuple[float, float], ...] = ()
+    seeds: tuple[_SeedSpread, ...] = ()
 
     @staticmethod
     def of_ratio(sums: Array, weights: Array) -> "Jackknife":
@@ -94,15 +101,14 @@ class Jackknife:
     def over_seeds(runs: Sequence["Jackknife"]) -> "Jackknife":
         """The mean of one model's trainings, as uncertain as both its users and its seeds make it.
 
-        As in a two-way analysis of variance, the part of the seeds' spread that comes from single
-        users is taken out, since the shifts hold it already.
+        As in a two-way analysis of variance, the luck of one seed with one user counts only once.
         """
         mean, count = Jackknife.mean(runs), len(runs)
         if count == 1:
             return mean
         spread = float(np.var([run.value for run in runs], ddof=1))
         noise = sum(_squares(run.shifts - mean.shifts) for run in runs) / (count - 1)
-        return replace(mean, seeds=((max(spread - noise, 0) / count, count - 1),))
+        return replace(mean, seeds=(_SeedSpread(spread / count, noise / count, count - 1),))
 
     def __sub__(self, other: "Jackknife") -> "Jackknife":
         freedom, seeds = min(self.freedom, other.freedom), self.seeds + other.seeds
@@ -121,15 +127,21 @@ class Jackknife:
     @lazy
     def error(self) -> float:
         """The standard error."""
-        return math.sqrt(_squares(self.shifts) + sum(variance for variance, _ in self.seeds))
+        of_users = _squares(self.shifts) - sum(one.by_user for one in self.seeds)
+        return math.sqrt(max(of_users, 0) + sum(one.variance for one in self.seeds))
 
     @lazy
     def _degrees(self) -> float:
-        """The degrees of freedom of the whole variance, by Welch and Satterthwaite's rule."""
-        if not (self.seeds and self.error and self.freedom):
+        """The degrees of freedom of the whole variance.
+
+        Welch and Satterthwaite's rule squares the seeds' share of it. That trusts three seeds too
+        much when they happen to agree, so the share counts as it is.
+        """
+        if not (self.freedom and (of_seeds := sum(one.variance for one in self.seeds))):
             return self.freedom
-        parts = [(_squares(self.shifts), self.freedom), *self.seeds]
-        return self.error**4 / sum(variance**2 / freedom for variance, freedom in parts)
+        share = of_seeds / self.error**2
+        scarcity = sum((one.variance / of_seeds) ** 2 / one.freedom for one in self.seeds)
+        return 1 / (share * scarcity + (1 - share) ** 2 / self.freedom)
 
     def quantile(self, share: float) -> float:
         """A quantile of Student's t. It is NaN for a figure that rests on one user."""
@@ -156,22 +168,21 @@ class Jackknife:
     ) -> Estimate[Figure | None]:
         """The figure with its interval, which has no ends if it rests on one user.
 
-        A figure near its bound is skewed. So a `share`, from 0 to 1, gets Wilson's interval for
-        its effective number of users, and a `positive` figure gets one that is even in logarithms.
+        A `positive` figure, or a `share` from 0 to 1, is skewed, and its variance moves with its
+        value. The interval allows for that as Wilson's does, with the slope that the shifts show.
         """
         value, t = self.value, self.quantile(1 - alpha / 2)
-        margin = t * self.error
-        low, high = value - margin, value + margin
-        if kind == "positive" and value > 0:
-            factor = math.exp(min(margin / value, 20))
-            low, high = value / factor, value * factor
-        elif kind == "share":
-            spread = as_figure(value * (1 - value))
-            pull = margin**2 / spread if spread else t**2 / (self.freedom + 1)
-            half = math.sqrt(margin**2 + pull**2 / 4)
-            low, high = ((value + pull / 2 + side * half) / (1 + pull) for side in (-1, 1))
-        ends = {"value": as_figure(value), "low": as_figure(low), "high": as_figure(high)}
-        return Estimate[Figure | None](**ends)
+        margin, lean = t * self.error, 0.0
+        if kind != "any" and self.error:
+            cubes = float(np.einsum("i,i,i", self.shifts, self.shifts, self.shifts))
+            lean = Z_95**2 / 2 * cubes / max(_squares(self.shifts), self.error**2)
+        elif kind == "share" and value in (0, 1):  # No user differs, as happens by chance.
+            lean = (0.5 - value) * t**2 / (self.freedom + 1 + t**2)
+        ends = value + lean + np.array([-1, 1]) * math.hypot(margin, lean)
+        low, high = ends.clip(-np.inf if kind == "any" else 0, 1 if kind == "share" else np.inf)
+        return Estimate[Figure | None](
+            value=as_figure(value), low=as_figure(low), high=as_figure(high)
+        )
 
 
 def _squares(values: Array) -> float:

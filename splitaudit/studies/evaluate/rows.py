@@ -272,5 +272,3 @@ def calibration_bins(scores: Array, truth: Array) -> list[CalibrationBin]:
         for at, n in enumerate(rows)
         if n
     ]
-
-
