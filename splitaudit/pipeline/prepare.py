@@ -20,7 +20,7 @@ import polars as pl
 from splitaudit.audit.registry import all_checks
 from splitaudit.config.schema import Config
 from splitaudit.data.log import Log
-from splitaudit.data.schema import FEATURES, Role, Source, is_among
+from splitaudit.data.schema import FEATURES, Role, Schema, Source, is_among
 from splitaudit.data.split import Split
 from splitaudit.dating.opening import UndatedSplit, open_beside_log
 from splitaudit.engines.loading import Engine
@@ -223,10 +223,34 @@ def _columns_of_checks(configs: Sequence[Config], is_supplied: bool) -> list[str
     ]
 
 
+def _refuse_absent_ids(config: Config, schema: Schema) -> None:
+    """Raises if a step or the strategy goes by users or items, and the table has none."""
+    if config.split and config.split.predicts_next_item and not schema.has_users:
+        raise ConfigError(
+            "The table has no users, so nobody has a next item. Name their column with "
+            "--user, or score every row, as --config ctr does."
+        )
+    needs = {f"The step {step.step}": step.needed_ids for step in config.preprocess}
+    if config.split:
+        needs[f"The strategy {config.split.strategy}"] = config.split.needed_ids
+    for what, ids in needs.items():
+        if id := next((id for id in schema.absent_ids if id in ids), None):
+            raise ConfigError(
+                f"{what} goes by {id}s, and the table has none. Name their column with --{id}, "
+                "or do without it, as --config ctr does."
+            )
+
+
 def _config_to_run(config: Config, source: Source) -> Config:
     """The config with the strategy that supplied files imply. Raises if it does not fit them."""
     if isinstance(source, ExportedSource):
         config = _for_export(config, source.folder)
+    labels = config.checks.get("one-sided-labels")
+    if labels and labels.limits({}) and not source.schema.has_labels:
+        raise ConfigError(
+            "The config asks for positives and negatives, as ctr does, but no label column was "
+            "read. Name it with --label. For a log of events alone, use --config gts."
+        )
     subsets = {part.subset for part in source.parts if part.subset}
     if not subsets:
         if isinstance(config.split, Supplied):
@@ -234,11 +258,7 @@ def _config_to_run(config: Config, source: Source) -> Config:
                 f"The strategy is supplied, but {source.parts[0].name} is a log. "
                 "Name the split's folder, or --train and --test, or choose another strategy."
             )
-        if config.split and config.split.predicts_next_item and not source.schema.has_users:
-            raise ConfigError(
-                "The table has no users, so nobody has a next item. Name their column with "
-                "--user, or score every row, as --config ctr does."
-            )
+        _refuse_absent_ids(config, source.schema)
         return config
     if config.split and not isinstance(config.split, Supplied):
         raise ConfigError(

@@ -52,6 +52,12 @@ class Core(Step):
     count: Literal["events", "distinct"] = "events"
 
     @property
+    def needed_ids(self) -> tuple[str, ...]:
+        pairs = self.drop_consecutive_repeats or self.count == "distinct"
+        limits = {"user": self.users, "item": self.items}
+        return tuple(id for id, least in limits.items() if pairs or least > 1)
+
+    @property
     def description(self) -> str:
         of_users, of_items = self._units
         how = {None: "repeatedly", 1: "once"}.get(self.rounds, f"{self.rounds} times")

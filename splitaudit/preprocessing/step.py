@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from splitaudit.data.arrays import lazy
 from splitaudit.data.log import Log
@@ -28,6 +28,14 @@ class Step(Options):
     """One entry under `preprocess` in a config. Its fields are the entry's keys."""
 
     step: str
+
+    goes_by: ClassVar[tuple[str, ...]] = ()
+    """Those of `user` and `item` that a table must have for it."""
+
+    @property
+    def needed_ids(self) -> tuple[str, ...]:
+        """`goes_by`, unless the step's options need less."""
+        return self.goes_by
 
     @property
     def columns(self) -> list[str]:

@@ -181,6 +181,8 @@ class DropDuplicates(Step):
         ['a', 'a', 'b']
     """
 
+    goes_by = ("item",)
+
     step: Literal["drop_duplicates"] = "drop_duplicates"
 
     @property
@@ -210,6 +212,8 @@ class DropConsecutiveRepeats(Step):
         ['a', 'b', 'a']
     """
 
+    goes_by = ("user", "item")
+
     step: Literal["drop_consecutive_repeats"] = "drop_consecutive_repeats"
 
     @property
@@ -232,6 +236,8 @@ class DropRepeats(Step):
         >>> splitaudit.report(log, {"preprocess": [step]}).table("prepared")["item"].to_list()
         ['b', 'a', 'c']
     """
+
+    goes_by = ("user", "item")
 
     step: Literal["drop_repeats"] = "drop_repeats"
     keep: Literal["first", "last"] = "first"
@@ -262,6 +268,8 @@ class DropHeavyUsers(Step):
         >>> splitaudit.report(log, {"preprocess": [step]}).table("prepared")["item"].to_list()
         ['d', 'e']
     """
+
+    goes_by = ("user",)
 
     step: Literal["drop_heavy_users"] = "drop_heavy_users"
     above: Count | None = None
@@ -363,6 +371,8 @@ class Sessionize(Step):
         >>> splitaudit.report(log, {"preprocess": [step]}).table("prepared")["user"].to_list()
         ['ann#1', 'ann#1', 'ann#2']
     """
+
+    goes_by = ("user",)
 
     step: Literal["sessionize"] = "sessionize"
     gap: Duration

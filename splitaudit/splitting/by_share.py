@@ -112,6 +112,8 @@ class UserHoldout(ByShares):
         ['ABCD', 'abc', 'd']
     """
 
+    needed_ids = ("user",)
+
     strategy: Literal["user_holdout"] = "user_holdout"
     input_share: Fraction = 0.8
 
@@ -137,6 +139,8 @@ class ItemHoldout(ByShares):
         >>> ["".join(made.table(s)["item"]) for s in ("train", "test_target")]
         ['abcabc', 'dd']
     """
+
+    needed_ids = ("item",)
 
     strategy: Literal["item_holdout"] = "item_holdout"
 

@@ -90,6 +90,8 @@ class UserRatio(ByShares):
         ['abAB', 'cdCD']
     """
 
+    needed_ids = ("user",)
+
     strategy: Literal["user_ratio"] = "user_ratio"
     order: Literal["time", "random"] = "time"
 

@@ -101,6 +101,8 @@ class Splitter(Options):
     retrain_every: Duration | None = None
     encode_ids: bool = False
 
+    needed_ids: ClassVar[tuple[str, ...]] = ()
+    """Those of `user` and `item` that a table must have for it."""
     has_folds: ClassVar[bool] = False
     """Whether the folds are numbered even if there is only one."""
 

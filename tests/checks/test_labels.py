@@ -7,6 +7,7 @@ import pytest
 import splitaudit
 from splitaudit.audit.measuring import equal_rows
 from splitaudit.engines.local import Local
+from splitaudit.errors import ConfigError
 from tests.checks.twins import BY_TIME, supplied, twins
 from tests.impressions import (
     CUT,
@@ -69,7 +70,8 @@ def anonymous(values, rows=3000):
 def test_rows_without_ids_are_matched_by_their_features(most, monkeypatch):
     monkeypatch.setattr(equal_rows, "_MOST_SOUGHT", most)
     rows = anonymous(100)
-    planted = supplied(train=rows[:2520], validation_target=rows[2990:], test_target=rows[2500:])
+    files = {"train": rows[:2520], "validation_target": rows[2990:], "test_target": rows[2500:]}
+    planted = audit(None, files, Local(shard_events=900))
     clean = supplied(train=rows[:2500], validation_target=rows[2500:2600], test_target=rows[2600:])
     assert [planted.check(id).count for id in ("target-in-train", "validation-in-test")] == [20, 10]
     twins("target-in-train", planted, clean, "error", (20, 500))
@@ -204,6 +206,34 @@ def test_immature_labels():
     arrived, due = (rows.filter(TIME >= CUT)["label"].sum() for rows in (early, whole))
     found = twins("immature-labels", planted, clean, "error")
     assert found.value == pytest.approx(1 - arrived / due, abs=0.1)
+
+
+def test_a_negatives_deadline_is_not_when_the_data_was_taken():
+    rows = as_of(converted(mean_delay=DAY), START + 12 * DAY)
+    deadlines = rows.with_columns(pl.col("converted_at").fill_null(TIME + 30 * DAY))
+    plain, dated = (
+        audit(own, split=ALL, data=DELAYED).check("immature-labels") for own in (rows, deadlines)
+    )
+    assert (dated.status, dated.value) == ("error", plain.value)
+
+
+def test_ctr_asks_for_a_label_that_has_no_usual_name():
+    with pytest.raises(ConfigError, match="--label"):
+        splitaudit.report(impressions().rename({"label": "bought"}), "ctr")
+
+
+@pytest.mark.parametrize(
+    ("absent", "config"),
+    [
+        ("user", {"preprocess": [{"step": "core", "users": 5}]}),
+        ("user", {"split": {"strategy": "user_holdout"}}),
+        ("item", {"preprocess": [{"step": "drop_duplicates"}]}),
+        ("item", {"split": {"strategy": "item_holdout"}}),
+    ],
+)
+def test_nothing_goes_by_an_id_that_the_table_lacks(absent, config):
+    with pytest.raises(ConfigError, match=f"goes by {absent}s"):
+        audit(impressions(), data={absent: "none"}, **config)
 
 
 def test_late_features():

@@ -13,6 +13,7 @@ from splitaudit.config.loading import presets
 from splitaudit.config.schema import STRATEGIES
 from splitaudit.errors import ConfigError
 from splitaudit.options import UNITS
+from tests.impressions import impressions
 from tests.workspace import shop, write
 
 
@@ -42,9 +43,10 @@ def test_every_strategy_has_a_preset():
     ],
 )
 def test_a_preset_runs_and_its_resolved_config_repeats_the_run(name):
-    first = report(shop(), name).audit
+    log = impressions() if name == "ctr" else shop()
+    first = report(log, name).audit
 
-    again = report(shop(), json.loads(json.dumps(first.config))).audit
+    again = report(log, json.loads(json.dumps(first.config))).audit
 
     assert first.stats["test_target"].events > 0
     assert (again.checks, again.stats, again.config) == (first.checks, first.stats, first.config)

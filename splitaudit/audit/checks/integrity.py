@@ -387,7 +387,7 @@ def unusable_subset(holdout: Holdout) -> Finding:
     return share_finding(
         Share(rows[worst] - usable[worst], rows[worst]),
         f"{worst.removesuffix('_target')} rows",
-        "[has|have] no user, item or time",
+        f"[has|have] no user, item{', label' * holdout.dataset.schema.has_labels} or time",
         "No check could look at [it|them].",
         cause="unusable-rows",
     )

@@ -39,7 +39,7 @@ from splitaudit.data.summaries import Span
 from splitaudit.options import format_duration
 from splitaudit.phrases import counted, duration, percent
 
-_SHIFT = 1.2
+_SHIFT, _IMMATURE = 1.2, 0.05
 
 
 @check(
@@ -274,7 +274,7 @@ def _gap_spares_train(log: Profile) -> bool:
 
 
 @check(
-    warning=Above(0.05),
+    warning=Above(_IMMATURE),
     error=Above(0.2),
     columns=[Role.LABEL_TIME],
     remedies=[
@@ -285,8 +285,9 @@ def _gap_spares_train(log: Profile) -> bool:
 def immature_labels(holdout: Holdout) -> Finding:
     """The share of the targets' positives that cannot have arrived when the data was taken.
 
-    That moment is the newest time or label time. The delays are those of the older half of train,
-    whose labels have had the longest to arrive. Any longer ones are unseen, so the share errs low.
+    That moment is the newest time, or label time of a positive: a negative's may be a deadline or a
+    placeholder. The delays are those of the older half of train, whose labels have had the longest
+    to arrive. Any longer ones are unseen, so the share errs low.
 
     ## Why it matters
     Those rows are scored as negatives, so a model is marked down for being right, and one that
@@ -298,12 +299,15 @@ def immature_labels(holdout: Holdout) -> Finding:
     delays = usual_delays(train)
     need(delays.total, "No older positive in train has a label time.")
     newest = holdout.prepared.raw.log.summarise(
-        lambda e: Span.of(np.append(e.time, e.column(Role.LABEL_TIME).drop_nulls()))
+        lambda e: Span.of(np.append(e.time, arrivals(e)[1]))
     )
     assert newest
     rows = holdout.target.log.time_counts.grains
     waiting = delays.total - delays.below(newest.last // grain - rows.values + 1)
     value = float(waiting @ rows.counts / (delays.total * rows.total))
+    # The last label to arrive always leaves about one to come, which is much of a few positives.
+    to_come = value * rows.total * (train.log.positives or 0) / train.events
+    need(value <= _IMMATURE or to_come >= 5, "There are too few positives to tell.")
     missing = f"about {percent(value)} of the {holdout.name}'s positives had no time to arrive"
     slow = duration(
         (int(delays.at_rank(delays.total * 9 // 10)) + 1) * grain / train.clock.per_second
