@@ -43,9 +43,16 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def listing(words: Sequence[str]) -> str:
+def listing(words: Sequence[str], last: str = "and") -> str:
     """Words as a list in a sentence, such as "a, b and c"."""
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    return f" {last} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def any_of(values: Sequence[object]) -> str:
+    """A config's values as alternatives, such as "“view” or “cart”". Many are only counted."""
+    if len(values) > 10:
+        return f"one of {len(values):,} listed values"
+    return listing([f"“{one}”" if isinstance(one, str) else str(one) for one in values], "or")
 
 
 def all_counted(**counts: int | None) -> list[str]:

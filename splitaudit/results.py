@@ -533,6 +533,7 @@ class Audit(JudgedFile):
 
     `cautions` are those of the notes that nobody should miss, such as that shards are absent.
     Version 1 has no `reach`. `gate` is there under a baseline, or where not just errors fail.
+    With `by_session` the column of users holds sessions, and so `users` counts those.
     """
 
     leading = "verdict", "gate", "reach", "alerts", "checks", "stats", "ledger", "config", "inputs"
@@ -540,6 +541,7 @@ class Audit(JudgedFile):
     schema_version: Literal[1, 2] = 2
     gate: Decision | None = Field(None, exclude_if=not_)
     stats: dict[Subset, Stats]
+    by_session: bool = Field(False, exclude_if=not_)
     timeline: Timeline
     split: SplitInfo | None = None
     folds: list[Fold] = []

@@ -67,7 +67,7 @@ def splitaudit(
 
 
 @app.command()
-@command(*AUDITING, "fail_on", "checks", own_after="fail_on")
+@command(*AUDITING, "fail_on", "checks", "latex", own_after="fail_on")
 def report(
     flags: Flags,
     baseline: Annotated[
@@ -106,7 +106,7 @@ def report(
     lines, failures = list(gate_lines(gate)), failure_lines(gate)
     if not (flags.config or result.audit.split) and _STARTER.is_file():
         lines.append(f"To use {_STARTER}, add --config {_STARTER}.")
-    files = result.with_gate(gate).files(flags.out)
+    files = result.with_gate(gate).files(flags.out, flags.latex)
     written = write_together(_files_for_ci(gate, junit, markdown) | files)
     return Printout(lines, written, failures, _tell_github(gate), gate.exit_status)
 

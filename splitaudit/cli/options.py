@@ -93,6 +93,9 @@ class Flags:
         list[Path] | None,
         Option("--checks", metavar="FILE.py", help="Run this Python file, to add its checks."),
     ] = None
+    latex: Annotated[
+        Path | None, file_option("latex", "Also write tables and the protocol for a paper.")
+    ] = None
     memory: Annotated[
         str | None,
         Option(
@@ -170,12 +173,12 @@ class Flags:
     ) -> None:
         """Refuse, before the long work, outputs that cannot be written or would replace an input.
 
-        The outputs are the files `names` in `--out`, and the paths in `also`. `inputs` are the
-        files that the command's own flags name.
+        The outputs are the files `names` in `--out`, `--latex` and the paths in `also`. `inputs`
+        are the files that the command's own flags name.
         """
         from splitaudit.exporting.output import check_writable
 
-        self.outputs = [*(self.out / name for name in names), *filter(None, also)]
+        self.outputs = [*(self.out / name for name in names), *filter(None, [*also, self.latex])]
         subsets = self.train, self.validation, self.test, self.validation_input, self.test_input
         listed = [*(self.data or []), *(self.checks or []), *self.prediction_files.values()]
         check_writable(self.outputs, [*listed, *subsets, self.config, *inputs])

@@ -7,6 +7,7 @@ from fractions import Fraction
 from zoneinfo import ZoneInfo
 
 from splitaudit.errors import ConfigError
+from splitaudit.phrases import counted
 from splitaudit.results import ClockKind, Instant
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -90,3 +91,11 @@ class Clock:
         if not self.dated:
             return f"step {self.instant(ticks):,}"
         return self.local(ticks).isoformat(" ", "minutes")[:16].removesuffix(" 00:00")
+
+    def format_length(self, seconds: float) -> str:
+        """A config's duration in words, never rounded: `7 days`, `90 minutes` or `10 steps`."""
+        units = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
+        for unit, size in (units if self.dated else {"step": 1}).items():
+            if seconds % size == 0:
+                return counted(int(seconds // size), unit)
+        return f"{seconds} {unit}s"

@@ -76,6 +76,7 @@ class Schema:
     - `verbatim`: the columns that steps, studies and exports read as the files have them.
     - `epochs_per_second`: for an export, the unit of times that are stored as integers.
     - `mixed_times`: for an export, that no one format would read the times of all files.
+    - `by_session`: that the column of users is named as one of sessions.
     """
 
     columns: Mapping[str, pl.DataType | None]
@@ -88,6 +89,7 @@ class Schema:
     tiebreaker: str | None = None
     features: tuple[str, ...] = ()
     segments: tuple[str, ...] = ()
+    by_session: bool = False
 
     def has(self, column: str) -> bool:
         """Whether a check that declared this name or `Role` can read it."""
@@ -128,6 +130,11 @@ class Schema:
     def sessionized(self) -> bool:
         """Whether the users are sessions whose events know their `REAL_USER`."""
         return Role.REAL_USER in self.roles
+
+    @property
+    def user_noun(self) -> str:
+        """What a description calls the owner of a sequence."""
+        return "session" if self.by_session or self.sessionized else "user"
 
     def with_real_users(self) -> "Schema":
         """The schema once the users have become sessions."""

@@ -122,6 +122,7 @@ class Auditor:
             checks=[c.model_copy(update={"examples": [*map(alias, c.examples)]}) for c in checks],
             reach=Reach.of(checks, pipeline.source.unread_files, pipeline.source.unread_columns),
             stats={"raw": raw_stats, "prepared": prepared_stats, **(last.stats if last else {})},
+            by_session=pipeline.source.schema.by_session,
             timeline=self._calendar(pipeline).timeline(raw.traffic.bulk),
             split=last.info(alias, config.seed) if last else None,
             folds=folds,

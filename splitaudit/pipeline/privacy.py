@@ -11,7 +11,6 @@ from urllib.parse import quote
 
 from splitaudit.data.schema import Role, Source
 from splitaudit.options import HIDDEN
-from splitaudit.phrases import counted
 from splitaudit.preprocessing.step import Prepared, Step
 from splitaudit.preprocessing.steps import Filter
 from splitaudit.reading.files import name_of_url, partition_keys, shown, without_partition_values
@@ -23,8 +22,8 @@ _PERSONAL = (Role.USER, Role.SESSION, Role.BASKET)
 # A filter's lists: their keys in the config, and their fields in the step.
 _LISTS = {"in": "among", "not_in": "not_in"}
 # These flags change where the work runs or goes, never what it finds.
-_UNRECORDED = ("--out", "-o", "--spark-master", "--junit", "--markdown")
 _NAMED_VALUES = ("--set", "--predictions", "--scores")
+_UNRECORDED = ("--out", "-o", "--spark-master", "--junit", "--markdown", "--latex")
 _MAY_LIST_USERS = r"(?s)preprocess.*\b(not_)?in\b"
 
 
@@ -53,11 +52,14 @@ def with_private_ledger(prepared: Prepared, hidden: Collection[str]) -> Prepared
     """Rewrites the ledger to say "3 listed ids" where a filter lists ids of a `hidden` column."""
     ledger = list(prepared.ledger)
     for number, step in enumerate(prepared.steps, len(ledger) - len(prepared.steps)):
-        if counts := _ids_listed(step, hidden):
-            lists = {_LISTS[key]: [counted(n, "listed id")] for key, n in counts.items()}
-            description = step.model_copy(update=lists).description
+        if isinstance(step, Filter) and _ids_listed(step, hidden):
+            description = step.describe_with(_counted_ids)
             ledger[number] = ledger[number].model_copy(update={"description": description})
     return replace(prepared, ledger=tuple(ledger))
+
+
+def _counted_ids(ids: Sequence[object]) -> str:
+    return f"one of {len(ids):,} listed ids" if ids[1:] else "a listed id"
 
 
 def with_private_names(source: Source) -> Source:
@@ -95,7 +97,14 @@ def without_listed_ids(audit: Audit) -> Audit:
 
     config = audit.config | {"preprocess": [*map(private, audit.config.get("preprocess") or ())]}
     inputs = [f.model_copy(update={"path": without_partition_values(f.path)}) for f in audit.inputs]
-    return audit.model_copy(update={"config": config, "inputs": inputs})
+    ledger = list(audit.ledger)
+    places = [n for n, entry in enumerate(ledger) if entry.step == "filter"]
+    filters = (step for step in config["preprocess"] if step.get("step") == "filter")
+    for number, step in zip(places, filters, strict=False):
+        if any(isinstance(step.get(key), dict) for key in _LISTS):
+            description = f"filtered the rows by a list of {step.get('column')} values"
+            ledger[number] = ledger[number].model_copy(update={"description": description})
+    return audit.model_copy(update={"config": config, "inputs": inputs, "ledger": ledger})
 
 
 def _ids_listed(step: Step, hidden: Collection[str]) -> dict[str, int]:

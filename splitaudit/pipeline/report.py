@@ -73,6 +73,11 @@ class Report(JudgedResult[Audit]):
 
         return render_report(self.audit)
 
+    def latex(self) -> str:
+        from splitaudit.render.latex.audits import render_audits
+
+        return render_audits([("", self.audit)])
+
     @property
     def stats(self) -> dict[Subset, Stats]:
         """The statistics of the raw log, the prepared log and each subset."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
 
+from splitaudit.errors import AuditError
 from splitaudit.exporting.output import check_writable, write_together
 from splitaudit.reading.files import local_names
 from splitaudit.render.html.page import framed
@@ -43,26 +44,32 @@ class Result(ABC, Generic[_File]):
     def _headline(self) -> str:
         """The main finding in a sentence, for `repr`."""
 
-    def save(self, folder: Place = FOLDER) -> list[Path]:
+    def latex(self) -> str:
+        """The tables and the protocol paragraph for a paper, as `--latex` writes them."""
+        raise AuditError("Only report, compare and evaluate write LaTeX.")
+
+    def save(self, folder: Place = FOLDER, *, latex: Place | None = None) -> list[Path]:
         """Write the page and the JSON file, and return their paths. No input is overwritten.
 
         Args:
             folder: Where to write. It is made if need be.
+            latex: A file to which `latex()` is written too.
 
         Example:
             >>> [path.name for path in splitaudit.report("log.csv", "loo").save("audit")]
             ['report.html', 'alerts.json']
         """
-        files = self.files(folder)
+        files = self.files(folder, latex)
         check_writable(files, self._inputs)
         return write_together(files)
 
-    def files(self, folder: Place) -> dict[Path, str]:
-        """The text of each file that `save(folder)` would write."""
-        return {
-            Path(folder, self.html_name): self.html(),
-            Path(folder, self.json_name): record_text(self.record),
-        }
+    def files(self, folder: Place, latex: Place | None = None) -> dict[Path, str]:
+        """The text of each file that `save` would write."""
+        page, record = Path(folder, self.html_name), Path(folder, self.json_name)
+        if latex is not None:
+            check_writable([page, record, Path(latex)])  # A mapping would hide a path named twice.
+        paper = {} if latex is None else {Path(latex): self.latex()}
+        return paper | {page: self.html(), record: record_text(self.record)}
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self._headline()}>"

@@ -12,7 +12,7 @@ from splitaudit.data.log import Log
 from splitaudit.data.summaries import Scatter, merge
 from splitaudit.options import Count
 from splitaudit.preprocessing.step import Step, StepOutcome
-from splitaudit.preprocessing.steps import collapse
+from splitaudit.preprocessing.steps import COLLAPSED, collapse
 from splitaudit.progress import announce
 
 
@@ -57,20 +57,32 @@ class Core(Step):
         limits = {"user": self.users, "item": self.items}
         return tuple(id for id, least in limits.items() if pairs or least > 1)
 
-    @property
-    def description(self) -> str:
-        of_users, of_items = self._units
-        how = {None: "repeatedly", 1: "once"}.get(self.rounds, f"{self.rounds} times")
-        return (
-            f"dropped users with under {self.users} {of_users} and items with under "
-            f"{self.items} {of_items}, {how}"
-            + (", collapsing consecutive repeats" if self.drop_consecutive_repeats else "")
-        )
+    def describe(self, log: Log) -> str:
+        return self._describe(log, self.drop_consecutive_repeats, in_rounds=True)
 
-    @property
-    def _units(self) -> tuple[str, str]:
-        """What is counted of a user, and of an item."""
-        return ("items", "users") if self.count == "distinct" else ("events", "events")
+    def _describe(self, log: Log, collapses: bool, in_rounds: bool) -> str:
+        """The step in words, without a limit of 1, which drops nothing. It may be empty."""
+        limits = {
+            f"{who}s": f"with at least {least:,} {units}"
+            for who, least, units in self._limits(log)
+            if least > 1
+        }
+        kept = " and the ".join(map(" ".join, limits.items()))
+        if len(limits) == 2 and len(set(limits.values())) == 1:
+            kept = f"{' and '.join(limits)} {limits['items']}"
+        done = " and ".join(filter(None, [COLLAPSED * collapses, kept and f"kept only the {kept}"]))
+        if not in_rounds or self.items == 1 or (self.users == 1 and not collapses):
+            return done  # One round settles it.
+        rounds = {None: "repeating this until nothing changed", 1: "in that order and only once"}
+        return f"{done}, {rounds.get(self.rounds, f'in at most {self.rounds} rounds')}"
+
+    def _limits(self, log: Log) -> list[tuple[str, int, str]]:
+        """For users and then items: their noun, their limit and what it counts."""
+        user, distinct = log.dataset.schema.user_noun, self.count == "distinct"
+        return [
+            (user, self.users, "distinct items" if distinct else "events"),
+            ("item", self.items, f"distinct {user}s" if distinct else "events"),
+        ]
 
     def apply(self, log: Log, seed: int) -> StepOutcome:
         size, start = len(log.dataset.catalogue), log
@@ -91,13 +103,10 @@ class Core(Step):
             support, loss = support - removed.dense, merge(loss, more)
             if not again:
                 break
-        of_users, of_items = self._units
-        lost = {
-            "consecutive repeat": loss.repeats,
-            f"user with under {self.users} {of_users}": loss.users,
-            f"item with under {self.items} {of_items}": loss.items,
-        }
-        return StepOutcome(log if any(loss) else start, lost)
+        users, items = (f"{who} with under {n} {units}" for who, n, units in self._limits(start))
+        lost = {"consecutive repeat": loss.repeats, users: loss.users, items: loss.items}
+        description = self._describe(start, collapses=loss.repeats > 0, in_rounds=any(loss))
+        return StepOutcome(log if any(loss) else start, lost, description)
 
     def _round_without(
         self, rare: Mask, users: bool

@@ -18,10 +18,14 @@ POSITIVES = "positives"
 
 
 class StepOutcome(NamedTuple):
-    """The log that a step leaves, and why it `lost` events: one reason, or a count for each."""
+    """The log that a step leaves, and why it `lost` events: one reason, or a count for each.
+
+    A `description` replaces the step's own, which may tell of a part that had nothing to do.
+    """
 
     log: Log
     lost: str | dict[str, int] = ""
+    description: str = ""
 
 
 class Step(Options):
@@ -42,10 +46,9 @@ class Step(Options):
         """The columns that the step needs read, beside user, item and time."""
         return []
 
-    @property
     @abstractmethod
-    def description(self) -> str:
-        """What it does, worded to follow "We" in a paper."""
+    def describe(self, log: Log) -> str:
+        """What it does to this log, worded to follow "We" or "would have" in a paper."""
 
     @abstractmethod
     def apply(self, log: Log, seed: int) -> StepOutcome:
@@ -85,7 +88,7 @@ class Prepared:
         before, log = self.log.size, self.log.without_negatives()
         entry = LedgerEntry(
             step=POSITIVES,
-            description="kept the rows with a positive label",
+            description="kept only the rows with a positive label",
             before=before,
             after=log.size,
             lost={NEGATIVE: before.events - log.size.events},
@@ -96,19 +99,20 @@ class Prepared:
         """The log after one more step, which must leave some events."""
         announce(f"Preprocessing: {step.step}")
         before = self.log.size
-        log, lost = step.apply(self.log, seed)
+        log, lost, description = step.apply(self.log, seed)
+        description = description or step.describe(self.log)
         if not log.size.events:
             raise ConfigError(
-                f"Step {len(self.steps) + 1} of preprocess ({step.step}: {step.description}) "
+                f"Step {len(self.steps) + 1} of preprocess ({step.step}: {description}) "
                 f"leaves nothing of {counted(before.events, 'event')} "
                 f"by {counted(before.users, 'user')} on {counted(before.items, 'item')}. "
                 "Loosen the step or remove it."
             )
         if isinstance(lost, str):
-            lost = {lost or step.description: before.events - log.size.events}
+            lost = {lost or description: before.events - log.size.events}
         entry = LedgerEntry(
             step=step.step,
-            description=step.description,
+            description=description,
             before=before,
             after=log.size,
             lost={reason: count for reason, count in lost.items() if count},

@@ -1,7 +1,8 @@
 """The steps that filter rows, drop repeats or users, and reorder events."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import datetime
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -29,11 +30,12 @@ from splitaudit.options import (
     Moment,
     Values,
     exactly_one,
-    format_duration,
     format_moment,
 )
-from splitaudit.phrases import counted
+from splitaudit.phrases import any_of, counted
 from splitaudit.preprocessing.step import Step, StepOutcome
+
+COLLAPSED = "collapsed consecutive repeats of an item"
 
 
 class Filter(Step):
@@ -64,27 +66,29 @@ class Filter(Step):
 
     @model_validator(mode="after")
     def _has_a_condition(self) -> Self:
-        if not self._conditions:
+        if not self._conditions(any_of):
             raise ValueError("give one of in, not_in, min, max or above")
         return self
 
-    @property
-    def _conditions(self) -> list[str]:
+    def _conditions(self, listed: Callable[[Sequence[object]], str]) -> list[str]:
         """Each condition in words, such as "at least 4"."""
-        lists = {"one of": self.among, "none of": self.not_in}
+        lists = {"": self.among, "not ": self.not_in}
         limits = {"at least": self.min, "above": self.above, "at most": self.max}
         return [
-            *(f"{w} {', '.join(map(str, v))}" for w, v in lists.items() if v is not None),
-            *(f"{w} {v:g}" for w, v in limits.items() if v is not None),
+            *(w + listed(v) for w, v in lists.items() if v is not None),
+            *(f"{w} {v:.15g}" for w, v in limits.items() if v is not None),
         ]
 
     @property
     def columns(self) -> list[str]:
         return [str(self.column)]
 
-    @property
-    def description(self) -> str:
-        return f"kept rows whose {self._name} is {' and '.join(self._conditions)}"
+    def describe(self, log: Log) -> str:
+        return self.describe_with(any_of)
+
+    def describe_with(self, listed: Callable[[Sequence[object]], str]) -> str:
+        """The description, with each list of values put into words by `listed`."""
+        return f"kept only the rows whose {self._name} is {' and '.join(self._conditions(listed))}"
 
     @property
     def _name(self) -> str:
@@ -141,11 +145,14 @@ class TimeRange(Step):
             raise ValueError("give from, until or both")
         return self
 
-    @property
-    def description(self) -> str:
-        ends = {"from": self.start, "before": self.until}
-        return "kept events " + " and ".join(
-            f"{word} {format_moment(end)}" for word, end in ends.items() if end is not None
+    def describe(self, log: Log) -> str:
+        def when(end: datetime | int) -> str:
+            is_date = isinstance(end, datetime)
+            return str(format_moment(end)) if is_date else log.clock.format(log.clock.tick_at(end))
+
+        ends = {"on or after": self.start, "before": self.until}
+        return "kept only the events " + " and ".join(
+            f"{word} {when(end)}" for word, end in ends.items() if end is not None
         )
 
     def apply(self, log: Log, seed: int) -> StepOutcome:
@@ -185,8 +192,7 @@ class DropDuplicates(Step):
 
     step: Literal["drop_duplicates"] = "drop_duplicates"
 
-    @property
-    def description(self) -> str:
+    def describe(self, log: Log) -> str:
         return "dropped duplicate rows"
 
     def apply(self, log: Log, seed: int) -> StepOutcome:
@@ -216,9 +222,8 @@ class DropConsecutiveRepeats(Step):
 
     step: Literal["drop_consecutive_repeats"] = "drop_consecutive_repeats"
 
-    @property
-    def description(self) -> str:
-        return "collapsed consecutive repeats"
+    def describe(self, log: Log) -> str:
+        return COLLAPSED
 
     def apply(self, log: Log, seed: int) -> StepOutcome:
         return StepOutcome(log.keep(collapse), "consecutive repeat")
@@ -242,9 +247,8 @@ class DropRepeats(Step):
     step: Literal["drop_repeats"] = "drop_repeats"
     keep: Literal["first", "last"] = "first"
 
-    @property
-    def description(self) -> str:
-        return f"kept each user's {self.keep} event on an item"
+    def describe(self, log: Log) -> str:
+        return f"kept only each {log.dataset.schema.user_noun}'s {self.keep} event on an item"
 
     def apply(self, log: Log, seed: int) -> StepOutcome:
         way = 1 if self.keep == "first" else -1
@@ -279,17 +283,20 @@ class DropHeavyUsers(Step):
     def _has_one_limit(self) -> Self:
         return exactly_one(self, "above", "quantile")
 
-    @property
-    def description(self) -> str:
+    def describe(self, log: Log) -> str:
+        users = f"{log.dataset.schema.user_noun}s"
         if self.above:
-            return f"dropped users with over {counted(self.above, 'event')}"
-        return f"dropped users above the {self.quantile} quantile of activity"
+            return f"dropped the {users} with more than {counted(self.above, 'event')}"
+        return f"dropped the {users} above the {self.quantile} quantile of the number of events"
 
     def apply(self, log: Log, seed: int) -> StepOutcome:
         most = self.above
         if self.quantile:
             most = int(log.marginals.lengths.at_rank(quantile_rank(self.quantile, log.size.users)))
-        return StepOutcome(log.keep(lambda e: e.of_users(e.lengths <= most)), "heavy user")
+        return StepOutcome(
+            log.keep(lambda e: e.of_users(e.lengths <= most)),
+            f"heavy {log.dataset.schema.user_noun}",
+        )
 
 
 class SampleUsers(Step):
@@ -314,11 +321,10 @@ class SampleUsers(Step):
     def _has_one_size(self) -> Self:
         return exactly_one(self, "count", "share")
 
-    @property
-    def description(self) -> str:
-        if self.share:
-            return f"sampled {self.share * 100:g}% of the users"
-        return f"sampled {counted(self.count or 0, 'user')}"
+    def describe(self, log: Log) -> str:
+        user = log.dataset.schema.user_noun
+        size = f"{self.share * 100:g}% of the {user}s" if self.share else ""
+        return f"kept a random sample of {size or counted(self.count or 0, user)}"
 
     def apply(self, log: Log, seed: int) -> StepOutcome:
         def keys(events: Events) -> Array:
@@ -326,7 +332,8 @@ class SampleUsers(Step):
 
         sampler = Sampler(log, lambda e: keys(e)[e.users])
         [threshold] = sampler.thresholds([self.count or portion(self.share or 1, sampler.count)])
-        return StepOutcome(log.keep(lambda e: e.of_users(keys(e) <= threshold)), "user not sampled")
+        kept = log.keep(lambda e: e.of_users(keys(e) <= threshold))
+        return StepOutcome(kept, f"{log.dataset.schema.user_noun} not sampled")
 
 
 class ShuffleTies(Step):
@@ -343,9 +350,8 @@ class ShuffleTies(Step):
 
     step: Literal["shuffle_ties"] = "shuffle_ties"
 
-    @property
-    def description(self) -> str:
-        return "shuffled each user's events of equal time"
+    def describe(self, log: Log) -> str:
+        return f"put each {log.dataset.schema.user_noun}'s events of equal time in a random order"
 
     def apply(self, log: Log, seed: int) -> StepOutcome:
         def shuffled(events: Events) -> Shard:
@@ -377,11 +383,9 @@ class Sessionize(Step):
     step: Literal["sessionize"] = "sessionize"
     gap: Duration
 
-    @property
-    def description(self) -> str:
-        return (
-            f"treated sessions, which end after a pause over {format_duration(self.gap)}, as users"
-        )
+    def describe(self, log: Log) -> str:
+        user, gap = log.dataset.schema.user_noun, log.clock.format_length(self.gap)
+        return f"divided each {user}'s events into sessions at every pause of more than {gap}"
 
     def apply(self, log: Log, seed: int) -> StepOutcome:
         log.clock.require_order("The sessionize step")

@@ -532,6 +532,7 @@ def _schema(
         order_by=[names[each[0].column] for each in order],
         declared={name: names[each[0].column] for name, each in declared.items()},
         verbatim={name: names[each[0].column] for name, each in verbatim.items()},
+        by_session=mappings[0].by_session,
     )
 
 

@@ -25,7 +25,7 @@ def _blocks(gate: Gate) -> Iterator[str]:
     audit = gate.audit
     yield f"## {_prose(outcome.headline(gate))}"
     yield from (f"**{_plain(caution)}**" for caution in audit.untold_cautions)
-    how = f"; {audit.split.description}" if audit.split else ""
+    how = f". We {audit.split.description}" if audit.split else ""
     yield _plain(f"Read {described(audit)}{how}.")
     yield _plain(" ".join(outcome.kept_sentences(audit)))
     yield _plain(" ".join(outcome.reach_sentences(audit.reach)))

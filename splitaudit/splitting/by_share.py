@@ -23,7 +23,7 @@ from splitaudit.splitting.splitter import (
     Plan,
     Splitter,
     TargetChooser,
-    unit_of,
+    held_out_unit,
 )
 
 KeyRanges = dict[HoldoutName, tuple[int, int]]
@@ -66,9 +66,11 @@ class ByShares(Splitter):
 
     def describe(self, which: str, whole: str) -> str:
         """The shares in words, as in "tested on a random 10% of all events"."""
+        share = f"{self.validation_share * 100:g}%"
+        more = f"the {share} before those" if which == "the last" else f"another {share}"
+        validated = f", validated on {more}" if self.validation_share else ""
         test = f"tested on {which} {self.test_share * 100:g}% of {whole}"
-        more = f" and validated on another {self.validation_share * 100:g}%"
-        return test + (more if self.validation_share else "")
+        return f"{test}{validated} and trained on the rest"
 
 
 class Random(ByShares):
@@ -90,7 +92,10 @@ class Random(ByShares):
         chooser = TargetChooser(self, seed)
         ranges = self.key_ranges(_event_sampler(log, chooser))
         intent = self.intent(
-            self.describe("a random", f"all {unit_of(log)}s"), list(ranges), shares=self.shares
+            log,
+            self.describe("a random", f"all {held_out_unit(log)}s"),
+            list(ranges),
+            shares=self.shares,
         )
         return [Plan(partial(_hold_out_events, ranges, chooser), intent)]
 
@@ -120,10 +125,8 @@ class UserHoldout(ByShares):
     def plans(self, log: Log, seed: int) -> Sequence[Plan]:
         ranges = self.key_ranges(_user_sampler(log, seed))
         divide = partial(_hold_out_users, ranges, seed, self.input_share)
-        description = self.describe("a random", "the users") + (
-            f", given the first {self.input_share * 100:g}% of their {unit_of(log)}s"
-        )
-        return [Plan(divide, self.intent(description, list(ranges), disjoint=tuple(ranges)))]
+        description = f"{self.describe('a random', 'the users')}. {_input(log, self.input_share)}"
+        return [Plan(divide, self.intent(log, description, list(ranges), disjoint=tuple(ranges)))]
 
 
 class ItemHoldout(ByShares):
@@ -167,8 +170,8 @@ class ItemHoldout(ByShares):
             train = reduce(sub, held.values(), events)
             return Division(train, {name: Candidates(train, own) for name, own in held.items()})
 
-        intent = self.intent(self.describe("a random", "the items"), list(self.shares))
-        return [Plan(divide, intent)]
+        description = self.describe("the events of a random", "the items")
+        return [Plan(divide, self.intent(log, description, list(self.shares)))]
 
 
 class KFold(Splitter):
@@ -203,26 +206,40 @@ class KFold(Splitter):
     def plans(self, log: Log, seed: int) -> Sequence[Plan]:
         chooser, k = TargetChooser(self, seed), self.folds
         sampler = _user_sampler(log, seed) if self.by == "users" else _event_sampler(log, chooser)
-        units = "users" if self.by == "users" else f"{unit_of(log)}s"
+        units = "users" if self.by == "users" else f"{held_out_unit(log)}s"
         if sampler.count < k:
             raise ConfigError(
                 f"k_fold cannot make {k} folds of {sampler.count} {units}. Lower split.folds."
             )
         ends = sampler.thresholds([fold * sampler.count // k for fold in range(k + 1)])
         parts = [(ends[fold], ends[fold + 1]) for fold in range(k)]
-        description = f"tested on each of {k} equal random parts of the {units} in turn"
+        validated = ", validated on the next" if self.validation == "next_fold" else ""
+        description = (
+            f"divided the {units} at random into {k} equal parts. For each part in turn, "
+            f"we tested on it{validated} and trained on the rest"
+        ) + (f". {_input(log, self.input_share)}" if self.by == "users" else "")
         plans = []
         for fold in range(k):
             ranges: KeyRanges = {"test": parts[fold]}
             if self.validation == "next_fold":
                 ranges = {"validation": parts[(fold + 1) % k], **ranges}
             if self.by == "users":
-                intent = self.intent(description, list(ranges), disjoint=tuple(ranges))
+                intent = self.intent(log, description, list(ranges), disjoint=tuple(ranges))
                 plans.append(Plan(partial(_hold_out_users, ranges, seed, self.input_share), intent))
             else:
-                intent = self.intent(description, list(ranges), shares=dict.fromkeys(ranges, 1 / k))
+                intent = self.intent(
+                    log, description, list(ranges), shares=dict.fromkeys(ranges, 1 / k)
+                )
                 plans.append(Plan(partial(_hold_out_events, ranges, chooser), intent))
         return plans
+
+
+def _input(log: Log, share: float) -> str:
+    """How `_hold_out_users` divides a user's events, in words."""
+    return (
+        f"The first {share * 100:g}% of a held-out user's {held_out_unit(log)}s were the input, "
+        "and the others the targets"
+    )
 
 
 def _user_sampler(log: Log, seed: int) -> Sampler:

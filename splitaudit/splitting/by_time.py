@@ -26,14 +26,15 @@ from splitaudit.options import (
     exactly_one,
     format_duration,
 )
+from splitaudit.phrases import counted
 from splitaudit.splitting.splitter import (
     Candidates,
     Division,
     Plan,
     Splitter,
     TargetChooser,
+    held_out_unit,
     holdout_names,
-    unit_of,
 )
 
 
@@ -96,8 +97,11 @@ class TimeCut(Splitter):
     def predicts_next_item(self) -> bool:
         return RULES[self.target].needs_input
 
-    def plan(self, log: Log, seed: int, cut: Cut) -> Plan:
-        """The plan of the fold with this cut, its validation included."""
+    def plan(self, log: Log, seed: int, cut: Cut, opening: str) -> Plan:
+        """The plan of the fold with this cut, its validation included.
+
+        `opening` says how the cuts were chosen, and leads up to "tested on".
+        """
         gap = log.clock.ticks(self.gap or 0)
         window = None if self.train_window is None else log.clock.ticks(self.train_window)
         chooser = TargetChooser(self, seed)
@@ -116,8 +120,10 @@ class TimeCut(Splitter):
         holdouts = holdout_names(self.validation)
         disjoint = holdouts if self.disjoint_users else holdouts[: self.validation == "by_user"]
         intent = self.intent(
-            self._describe(log, cuts),
+            log,
+            f"{opening} {self._describe(log, cuts, cut.end)}",
             holdouts,
+            self._options_in_words(log),
             cuts=cuts,
             shares=shares,
             disjoint=tuple(disjoint),
@@ -125,6 +131,13 @@ class TimeCut(Splitter):
             refit=self.refit,
         )
         return Plan(divider.divide, intent)
+
+    def fold_plans(self, log: Log, seed: int, cuts: list[Cut], how: str) -> list[Plan]:
+        """The plan of each cut. `how` says how they were chosen."""
+        return [
+            self.plan(log, seed, cut, f"{how}. In fold {fold} we")
+            for fold, cut in enumerate(cuts, 1)
+        ]
 
     def _validation_threshold(self, log: Log, divider: _Divider) -> int:
         """The highest random key of a user whom `by_user` validates on."""
@@ -148,33 +161,54 @@ class TimeCut(Splitter):
         [last] = past.times_at([quantile_rank(quantile, events)])
         return last, (1 - quantile) * events / log.size.events
 
-    def _describe(self, log: Log, cuts: dict[HoldoutName, int]) -> str:
-        """The cuts and options in words, as they would stand in a paper."""
+    def _describe(self, log: Log, cuts: dict[HoldoutName, int], end: int | None) -> str:
+        """The cuts and the target rule in words, as they would stand in a paper."""
 
         # A cut just before midnight is better known by the day that it opens.
-        def after(last: int) -> str:
+        def at(last: int, before_day: str, before_time: str) -> str:
             opening, closing = log.clock.format(last + 1), log.clock.format(last)
-            return f"from {opening}" if len(opening) < len(closing) else f"after {closing}"
+            return (
+                f"{before_day} {opening}"
+                if len(opening) < len(closing)
+                else f"{before_time} {closing}"
+            )
 
-        unit = unit_of(log)
+        def period(after: int, until: int | None) -> str:
+            if not log.clock.ordered:
+                return "after the cut"
+            start = at(after, "on or after", "after")
+            return start if until is None else f"{start} and {at(until, 'before', 'up to')}"
+
+        unit, users = held_out_unit(log), self.validation_users or 0.1
+        some = (
+            counted(users, "random user")
+            if isinstance(users, int)
+            else f"a random {users * 100:g}% of the users"
+        )
+        earlier = period(cuts.get("validation", 0), cuts["test"] - log.clock.ticks(self.gap or 0))
         validation = {
-            "by_time": f"on those {after(cuts.get('validation', cuts['test']))}",
-            "by_user": f"on the last past {unit} of users taken out of train",
-            "last_train_item": f"on each user's last past {unit}",
+            "by_time": f"the {unit}s {earlier if log.clock.ordered else 'just before the cut'}",
+            "by_user": f"the last earlier {unit} of {some}, who were left out of train",
+            "last_train_item": f"each user's last {unit} before that",
         }.get(self.validation)
+        return (
+            f"tested on the {unit}s {period(cuts['test'], end)}, "
+            f"with {RULES[self.target].description.replace('event', unit)}"
+            + (f". We validated on {validation}" if validation else "")
+        )
+
+    def _options_in_words(self, log: Log) -> list[str]:
+        """A clause for each further option that is in force."""
+        length, least = log.clock.format_length, self.min_train_events
         clauses = [
-            f"tested on events {after(cuts['test'])}"
-            + (f" and validated {validation}" if validation else "")
-            + f", with {RULES[self.target].description.replace('event', unit)}",
             log.dataset.longest_request > 0 and "kept each request whole",
-            self.refit and "trained again for the test, through the validation",
-            self.gap and f"ended training {format_duration(self.gap)} before the cut",
-            self.train_window and f"trained on the last {format_duration(self.train_window)}",
-            self.min_train_events > 1
-            and f"trained on users with at least {self.min_train_events} past events",
-            self.disjoint_users and "took the target users out of train",
+            self.refit and "retrained for the test with the validation's events included",
+            self.gap and f"ended training {length(self.gap)} before each cut",
+            self.train_window and f"limited training to its last {length(self.train_window)}",
+            least > 1 and f"trained only on users with at least {least:,} earlier events",
+            self.disjoint_users and "left the users with a target out of train",
         ]
-        return "; ".join(clause for clause in clauses if isinstance(clause, str))
+        return [clause for clause in clauses if isinstance(clause, str)]
 
 
 @dataclass(frozen=True)
@@ -362,7 +396,16 @@ class GlobalTime(TimeCut):
         end = None
         if self.test_window:
             end, share = last + clock.ticks(self.test_window), None
-        return [self.plan(log, seed, Cut(last, None, end, quantile, period, share))]
+        cut = Cut(last, None, end, quantile, period, share)
+        return [self.plan(log, seed, cut, f"{self._describe_cut(log)}, and")]
+
+    def _describe_cut(self, log: Log) -> str:
+        if not log.clock.ordered:
+            return f"cut the file after {(self.quantile or 0) * 100:g}% of its rows"
+        how = "cut the whole log at one point in time"
+        if self.test_period:
+            return f"{how}, {log.clock.format_length(self.test_period)} before its end"
+        return f"{how}, the {self.quantile} quantile of its timestamps" if self.quantile else how
 
 
 class TimeSlices(TimeCut):
@@ -407,7 +450,12 @@ class TimeSlices(TimeCut):
             )
         starts = [first + fold * window for fold in range(folds)]
         cuts = [_cut(log, start + window - period, period, start) for start in starts]
-        return [self.plan(log, seed, cut) for cut in cuts]
+        length = log.clock.format_length
+        how = (
+            f"divided the log into {counted(folds, 'window')} of {length(self.window)}, and made "
+            f"a fold of each, which tests on its last {length(self.test_period)}"
+        )
+        return self.fold_plans(log, seed, cuts, how)
 
 
 class Replay(TimeCut):
@@ -461,7 +509,14 @@ class Replay(TimeCut):
                     "Lower split.folds or split.every."
                 )
             cut_offs = [end - period - timedelta(seconds=n * every) for n in reversed(range(folds))]
-        return [self.plan(log, seed, _cut(log, cut_off, period)) for cut_off in cut_offs]
+        length, count = log.clock.format_length, len(cut_offs)
+        spaced = count > 1 and not self.dates
+        apart = f", {length(self.every or self.test_period)} apart" if spaced else ""
+        how = (
+            f"cut the whole log at {counted(count, 'point')} in time{apart}. Each cut makes a "
+            f"fold, which trains on the past and tests on the next {length(self.test_period)}"
+        )
+        return self.fold_plans(log, seed, [_cut(log, day, period) for day in cut_offs], how)
 
 
 def _span(log: Log) -> Span:

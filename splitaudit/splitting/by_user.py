@@ -17,6 +17,7 @@ from splitaudit.splitting.splitter import (
     Plan,
     Splitter,
     TargetChooser,
+    held_out_unit,
     holdout_names,
     unit_of,
 )
@@ -68,10 +69,11 @@ class LeaveOneOut(Splitter):
 
         unit = unit_of(log)
         last, before = (unit, "the one") if n == 1 else (f"{n} {unit}s", f"the {n}")
-        description = f"tested on each user's last {last}" + (
-            f" and validated on {before} before" if len(holdouts) > 1 else ""
+        validated = f", validated on {before} before" if len(holdouts) > 1 else ""
+        description = (
+            f"tested on each user's last {last}{validated} and trained on the earlier ones"
         )
-        return [Plan(divide, self.intent(description, holdouts))]
+        return [Plan(divide, self.intent(log, description, holdouts))]
 
 
 class UserRatio(ByShares):
@@ -121,8 +123,8 @@ class UserRatio(ByShares):
             return train_on_the_rest(events, held)
 
         which = "the last" if self.order == "time" else "a random"
-        description = self.describe(which, f"each user's {unit_of(log)}s")
-        return [Plan(divide, self.intent(description, list(shares), shares=shares))]
+        description = self.describe(which, f"each user's {held_out_unit(log)}s")
+        return [Plan(divide, self.intent(log, description, list(shares), shares=shares))]
 
     def _ranks_from_the_end(self, events: Events, seed: int) -> Array:
         """For each event, how many of its user's are held out before it is."""

@@ -24,6 +24,7 @@ from splitaudit.data.summaries import Scatter
 from splitaudit.data.target_rules import RULES, HoldoutEvents, TargetRule
 from splitaudit.errors import ConfigError
 from splitaudit.options import Duration, Options, Values
+from splitaudit.phrases import any_of, listing
 from splitaudit.progress import announce
 from splitaudit.results import NEGATIVE, LedgerEntry, Size, Subset
 
@@ -127,21 +128,36 @@ class Splitter(Options):
             announce(f"Splitting: fold {fold} of {len(plans)}" if numbered else "Splitting")
             yield self._split_by(plan, log, seed, fold if numbered else None)
 
-    def intent(self, description: str, holdouts: Sequence[HoldoutName], **more: Any) -> Intent:
-        """A plan's intent, with the filters added to its description. `more` sets other fields."""
+    def intent(
+        self,
+        log: Log,
+        description: str,
+        holdouts: Sequence[HoldoutName],
+        also: Sequence[str] = (),
+        **more: Any,
+    ) -> Intent:
+        """A plan's intent. `more` sets its other fields.
+
+        The clauses in `also` and the filters follow the description, in a sentence of their own.
+        All are worded for users, and reworded here for sessions.
+        """
         when = "after" if self.cold_items == "drop" else "before"
         filters = {
-            f"dropped items absent from train {when} choosing targets": self.cold_items != "keep",
-            "dropped users absent from train": self.cold_users == "drop",
-            "dropped targets that the user had already seen": self.seen_items == "drop",
+            f"left out any items absent from train {when} choosing the targets": (
+                self.cold_items != "keep"
+            ),
+            "left out any held-out users absent from train": self.cold_users == "drop",
+            "left out any targets whose item was already in the input": self.seen_items == "drop",
         }
-        clauses = [description, *(clause for clause, applies in filters.items() if applies)]
+        if clauses := [*also, *(clause for clause, applies in filters.items() if applies)]:
+            description += f". We also {listing(clauses)}"
+        description = description.replace("user", log.dataset.schema.user_noun)
         if self.target_events:
-            clauses.append(f"let only {', '.join(map(str, self.target_events))} events be targets")
+            description += f". Only events of the type {any_of(self.target_events)} were targets"
             more.pop("shares", None)  # They were shares of those events, not of the log.
         return Intent(
             self.strategy,
-            "; ".join(clauses),
+            description,
             tuple(holdouts),
             retrain_every=self.retrain_every,
             **more,
@@ -190,6 +206,11 @@ class Splitter(Options):
 def unit_of(log: Log) -> str:
     """What a description calls the least that a strategy holds out."""
     return "basket" if log.dataset.schema.has_baskets else "event"
+
+
+def held_out_unit(log: Log) -> str:
+    """As `unit_of`, for a strategy that holds out rows with label 0 too."""
+    return "impression" if log.has_negatives and unit_of(log) == "event" else unit_of(log)
 
 
 def holdout_names(validation: str) -> list[HoldoutName]:

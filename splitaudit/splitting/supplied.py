@@ -13,7 +13,7 @@ from splitaudit.data.log import Log
 from splitaudit.data.split import INPUT, TARGET, HoldoutName
 from splitaudit.data.target_rules import RULES, RuleName
 from splitaudit.results import Subset
-from splitaudit.splitting.splitter import Candidates, Division, Plan, Splitter
+from splitaudit.splitting.splitter import Candidates, Division, Plan, Splitter, unit_of
 
 Rows = Mapping[Subset, range]
 
@@ -46,16 +46,17 @@ class Supplied(Splitter):
         return self
 
     def plans(self, log: Log, seed: int) -> Sequence[Plan]:
-        return [self._plan(rows) for rows in _folds(log) if "train" in rows]
+        return [self._plan(log, rows) for rows in _folds(log) if "train" in rows]
 
-    def _plan(self, rows: Rows) -> Plan:
+    def _plan(self, log: Log, rows: Rows) -> Plan:
         holdouts = [name for name, subset in TARGET.items() if subset in rows]
-        description = "took the split from the supplied files" + (
-            f", and chose targets in each held-out sequence by the rule {self.target}"
-            if self.target
-            else ""
-        )
+        description = "took the split from the supplied files"
+        if self.target:
+            description += f", with {RULES[self.target].description.replace('event', unit_of(log))}"
+        if log.dataset.dating:
+            description += ". They have no times, so we dated their rows from the full log"
         intent = self.intent(
+            log,
             description,
             holdouts,
             rule=RULES[self.target or "all"],

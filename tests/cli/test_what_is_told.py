@@ -30,7 +30,7 @@ def test_user_ids_in_a_filter_reach_no_output(secret, command, column):
 
     assert result.exit_code == 0
     written = b"".join(contents("out").values())
-    assert b"none of 2 listed ids" in written
+    assert b"not one of 2 listed ids" in written
     assert b"person-" not in written + result.output.encode()
 
 
@@ -107,7 +107,7 @@ def test_a_split_without_times_is_unverified_in_every_form():
         assert "Unverified: the data has no times" in text
         assert "--time" in text
         assert "Passes" not in text
-    assert "That training precedes the test could not be verified." in page
+    assert "The split could not be verified: the data has no times" in page
     assert 'type="unverified"' in Path("a.xml").read_text()
 
 

@@ -14,7 +14,7 @@ from splitaudit.render.ci import render_markdown
 from splitaudit.render.html.axis import Axis
 from splitaudit.render.html.charts import Series, histograms_view
 from splitaudit.render.html.page import prose
-from splitaudit.render.html.recipe import methods
+from splitaudit.render.protocol import methods
 from splitaudit.render.report.page import render_report
 from splitaudit.render.terminal import gate_lines
 from tests.logs import audit, log, tie_heavy_logs
@@ -181,11 +181,13 @@ def test_the_methods_give_filters_ties_cut_and_cold_shares():
     steps = [{"step": "core", "users": 2, "items": 1}]
     told = methods(audit(events, preprocess=steps, split=LOO | {"validation": "none"}))
 
-    assert told.startswith("The log (table) has 7 events by 3 users on 4 items. We dropped users")
+    assert told.startswith("The log (table) has 7 events by 3 users on 4 items. We kept only the")
     assert "That left 6 events by 2 users on 4 items." in told
-    assert "keep the order of the file; 17% of events tie" in told
+    assert (
+        "17% have the same time as the user's previous one, and keep the order of the file" in told
+    )
     assert "Train has 4 events and the test 2 targets of 2 users." in told
-    assert "100% are on items absent from train, and 0% of the test users" in told
+    assert "Every test user occurs in train. In the test, 100% of the targets are on items" in told
 
 
 def test_a_waived_check_stays_in_sight_with_its_reason():

@@ -23,6 +23,7 @@ from splitaudit.render.html.parts import (
     sentences,
 )
 from splitaudit.render.outcome import amount
+from splitaudit.render.protocol import step_sentence
 from splitaudit.render.text import printable
 from splitaudit.results import Audit, LedgerEntry, PartialSize, Size, Spread, Stats, Subset
 
@@ -99,7 +100,9 @@ def _ledger_table(audit: Audit) -> Table:
         cells = [_remaining_cell(entry.before, entry.after, kind) for kind in _known(audit)]
         return [
             Cell(
-                name, note=f"We {entry.description}.{lost and f' Left out: {lost}.'}", strong=True
+                name,
+                note=step_sentence(entry, audit) + (lost and f" Left out: {lost}."),
+                strong=True,
             ),
             cells[0]._replace(bar=entry.after.events / rows),
             *cells[1:],

@@ -11,7 +11,8 @@ from splitaudit.render.html.axis import Axis
 from splitaudit.render.html.checks import SCOPES, ResultIndex
 from splitaudit.render.html.page import Brief, Opening, ShownReach, log_facts, page
 from splitaudit.render.html.parts import Cell, Row, Section, Table, anchor, count_cell
-from splitaudit.render.html.recipe import methods, recipe
+from splitaudit.render.html.recipe import recipe
+from splitaudit.render.protocol import methods
 from splitaudit.render.report.features import features_section
 from splitaudit.render.report.folds import folds_section
 from splitaudit.render.report.log import data_section, repeats_section, time_section

@@ -29,7 +29,6 @@ from splitaudit.render.html.parts import (
     count_cell,
     sentences,
 )
-from splitaudit.render.html.recipe import split_procedure
 from splitaudit.render.outcome import message_with_fold
 from splitaudit.render.report.folds import folds_picture
 from splitaudit.render.text import printable
@@ -120,7 +119,7 @@ def split_section(audit: Audit, axis: Axis, index: ResultIndex) -> Section | Non
     if not audit.split:
         return None
     blocks = [
-        f"{split_procedure(audit)} A model learns from train. It is then shown a user's "
+        f"We {audit.split.description}. A model learns from train. It is then shown a user's "
         "input, which is their history so far, and is scored on their targets.",
         _sample_chart(audit, axis, audit.split.sample),
         index.table(

@@ -20,7 +20,7 @@ ConfigNames = Annotated[
 ]
 
 
-@command(*PREPARING, "fail_on", "checks", own_after="data")
+@command(*PREPARING, "fail_on", "checks", "latex", own_after="data")
 def compare(flags: Flags, data: Data, config: ConfigNames = None) -> Printout:
     """Audit several splits side by side, and say which to prefer. Or follow archived runs."""
     from splitaudit.audit.gate import exit_status, stops
@@ -40,4 +40,5 @@ def compare(flags: Flags, data: Data, config: ConfigNames = None) -> Printout:
         lines, failures = iter(comparison_lines(found)), failing_lines(found, flags.fail_on)
     told = list(failures)
     status = exit_status((c for c in found.deciding if stops(c, flags.fail_on)), flags.fail_on)
-    return Printout([*lines, *told], result.save(flags.out), told, status=status)
+    written = result.save(flags.out, latex=flags.latex)
+    return Printout([*lines, *told], written, told, status=status)

@@ -37,8 +37,9 @@ from splitaudit.render.html.parts import (
     sentences,
     series_colour,
 )
-from splitaudit.render.html.recipe import methods, recipe
+from splitaudit.render.html.recipe import recipe
 from splitaudit.render.outcome import left_out_sentences
+from splitaudit.render.protocol import methods
 from splitaudit.render.text import printable
 from splitaudit.results import SEVERITY, CheckResult, Scope, Status
 from splitaudit.studies.compare.result import Compared, Comparison

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
@@ -21,7 +22,7 @@ from splitaudit.reading.layouts.splits import is_split
 from splitaudit.results import Verdict
 from splitaudit.splitting.supplied import Supplied
 from splitaudit.studies.compare.advice import advise
-from splitaudit.studies.compare.history.archive import is_archived, read_archive
+from splitaudit.studies.compare.history.archive import Archived, is_archived, read_archive
 from splitaudit.studies.compare.history.result import History
 from splitaudit.studies.compare.history.run import history_of
 from splitaudit.studies.compare.history.text import headline
@@ -39,10 +40,13 @@ class _SplitToAudit(NamedTuple):
     config: Config
 
 
+@dataclass(frozen=True, repr=False)
 class CompareReport(Result[Comparison]):
     """What `splitaudit.compare` returns."""
 
     html_name, json_name = "compare.html", "compare.json"
+
+    _archive: Sequence[Archived] = field(default=(), compare=False)
 
     @property
     def comparison(self) -> Comparison:
@@ -78,6 +82,14 @@ class CompareReport(Result[Comparison]):
 
         return render_comparison(self.comparison)
 
+    def latex(self) -> str:
+        from splitaudit.render.latex.audits import render_audits
+
+        splits = [(split.name, split.audit) for split in self.comparison.splits]
+        return render_audits(
+            splits or [(run.label, run.audit) for run in self._archive if run.audit]
+        )
+
     def _headline(self) -> str:
         return self.advice.sentence
 
@@ -101,11 +113,13 @@ def compare(data: Any, configs: Configs = (), **shared: Unpack[RecordedArguments
     """
     started, command = datetime.now(UTC), shared["command"]
     given = list(data) if isinstance(data, list | tuple) else [] if data is None else [data]
-    if history := _history(given, configs, shared["overrides"]):
+    if (archive := _archive(given, configs, shared["overrides"])) is not None:
+        history = history_of(archive)
         advice = Advice(prefer=None, sentence=" ".join(headline(history)))
         run = Auditor(started, command).run()
         record = Comparison(advice=advice, splits=[], history=history, run=run)
-        return CompareReport(record, _inputs=[p for p in input_paths(data) if not p.is_dir()])
+        inputs = [path for path in input_paths(data) if not path.is_dir()]
+        return CompareReport(record, archive, _inputs=inputs)
     wanted = _splits_to_audit(given, configs, shared["overrides"])
     groups: dict[tuple[int, str], list[_SplitToAudit]] = {}
     for one in wanted:
@@ -124,11 +138,10 @@ def compare(data: Any, configs: Configs = (), **shared: Unpack[RecordedArguments
     return CompareReport(Comparison(advice=advise(splits), splits=splits, run=run), _inputs=inputs)
 
 
-def _history(given: list[Any], configs: Configs, overrides: Overrides) -> History | None:
-    """The history, if the data are archived runs. With a config, a folder is a log or a split."""
+def _archive(given: list[Any], configs: Configs, overrides: Overrides) -> list[Archived] | None:
+    """The archived runs, if the data are such. With a config, a folder is a log or a split."""
     if not (configs or overrides):
-        archive = read_archive(given)
-        return None if archive is None else history_of(archive)
+        return read_archive(given)
     files = [one for one in given if not folder_of(one)]
     if any(isinstance(one, Report) or is_archived(one) for one in files):
         raise ConfigError(

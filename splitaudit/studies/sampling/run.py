@@ -84,14 +84,17 @@ class SamplingReport(JudgedResult[SamplingAudit]):
         """The lists that the config's sampler and n gave each user, in the order drawn."""
         return pl.concat(batch.negatives for batch in self._lists())
 
-    def save(self, folder: Place = FOLDER, export: Place | None = None) -> list[Path]:
+    def save(
+        self, folder: Place = FOLDER, export: Place | None = None, *, latex: Place | None = None
+    ) -> list[Path]:
         """Write sampling.html and sampling.json, and return their paths.
 
         Args:
             folder: Where to write.
             export: A .csv, .parquet or .negative file, to which the negatives are also written.
+            latex: Refused, since this study has no tables for a paper.
         """
-        texts = self.files(folder)
+        texts = self.files(folder, latex)
         paths = [Path(export), *texts] if export else list(texts)
         check_writable(paths, self._inputs)
         with replacing(paths) as drafts:

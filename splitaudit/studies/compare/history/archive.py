@@ -36,6 +36,12 @@ class Archived(NamedTuple):
     audit: Audit | None
     fault: str = ""
 
+    @property
+    def label(self) -> str:
+        """What a paper's table calls it: its folder or file, or "" where it has neither."""
+        path = Path(self.name.removesuffix(".gz"))
+        return "" if not path.suffix else path.parent.name if path.stem == "alerts" else path.stem
+
 
 def read_archive(given: Sequence[Any]) -> list[Archived] | None:
     """The runs among the files, folders, globs and reports, by name. None if these are splits.
@@ -142,7 +148,9 @@ def _archived(name: str, audit: Audit) -> Archived:
         raise InputError(f"{name} is damaged: run.started is no time. Restore or remove it.")
     bare: dict[str, Any] = {"details": {}, "examples": [], "evidence": None}
     checks = [check.model_copy(update=bare) for check in audit.checks]
-    audit = audit.model_copy(update={"checks": checks, "folds": [], "split": None})
+    folds = [fold.model_copy(update={"stats": {}}) for fold in audit.folds]
+    split = audit.split and audit.split.model_copy(update={"sample": []})
+    audit = audit.model_copy(update={"checks": checks, "folds": folds, "split": split})
     return Archived(name, started, without_listed_ids(audit))
 
 

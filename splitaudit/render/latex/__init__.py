@@ -1,0 +1,1 @@
+"""LaTeX for a paper, which needs only booktabs: escaping, tables, and those of audits."""
