@@ -22,8 +22,8 @@ _PERSONAL = (Role.USER, Role.SESSION, Role.BASKET)
 # A filter's lists: their keys in the config, and their fields in the step.
 _LISTS = {"in": "among", "not_in": "not_in"}
 # These flags change where the work runs or goes, never what it finds.
-_NAMED_VALUES = ("--set", "--predictions", "--scores")
 _UNRECORDED = ("--out", "-o", "--spark-master", "--junit", "--markdown", "--latex")
+_NAMED_VALUES = ("--set", "--predictions", "--scores")
 _MAY_LIST_USERS = r"(?s)preprocess.*\b(not_)?in\b"
 
 

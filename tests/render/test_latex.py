@@ -15,6 +15,7 @@ import splitaudit
 from splitaudit.render.latex.escaping import escape
 from splitaudit.render.latex.tables import Entry, document, paragraph, table
 from splitaudit.render.protocol import methods
+from splitaudit.studies.evaluate.latex import render_evaluation
 from tests import logs
 from tests.commands import ROOT, run
 from tests.logs import audit
@@ -164,6 +165,50 @@ def test_reports_of_several_data_sets_share_a_table_and_show_no_ids():
     assert re.search(r"(?s)Books & 12 & 11 & 120.*Films & 20 & 11 & 200.*The splits", tex)
     assert "Protocol of Films" in tex
     assert "987654" not in tex + hidden.latex()
+
+
+@pytest.fixture(scope="module")
+def evaluation():
+    """Two close models, one with two seeds, and a weak one. They hit 70, 68 and 10 of 80 users."""
+    events = logs.table([(u, (u + 7 * n) % 40, n + u / 100) for u in range(80) for n in range(6)])
+    last = events.group_by("user_id", maintain_order=True).last()
+
+    def lists(hits):
+        item = pl.col("item_id")
+        guess = pl.when(pl.col("user_id") < hits).then(item).otherwise((item + 1) % 40)
+        return last.select("user_id", guess, rank=1)
+
+    models = {SIGNS: [lists(69), lists(71)], "close": lists(68), "weak": lists(10)}
+    return splitaudit.evaluate(events, {"split": LOO}, predictions=models)
+
+
+def test_the_marks_follow_the_corrected_tests(evaluation):
+    record = evaluation.audit
+    metric = record.headline.metric
+    kept = {name: record.models[name] for name in (SIGNS, "close", "weak")}
+    kept = {
+        n: m.model_copy(update={"metrics": {metric: m.metrics[metric]}}) for n, m in kept.items()
+    }
+
+    def rows(*names):
+        tex = render_evaluation(record.model_copy(update={"models": {n: kept[n] for n in names}}))
+        return [line for line in tex.splitlines() if re.search(r" & \S*0\.\d{4}", line)]
+
+    assert [record.comparisons[SIGNS][n][metric].clear for n in ("close", "weak")] == [False, True]
+    best, close, weak = rows(SIGNS, "close", "weak")
+    assert r"\textbf{0.8750}{\scriptsize\,$\pm$\,0.0177}" in best
+    assert "^" not in best + close
+    assert r"$^{\dagger}$" in weak
+    assert "$^{*}$" in rows(SIGNS, "weak")[0]
+    assert "Holm's correction for all pairs" in flat(evaluation.latex())
+
+
+@pytest.mark.latex
+def test_results_compile(evaluation):
+    text = compiled(evaluation.latex())
+
+    assert "0.8750 ± 0.0177" in text
+    assert "over 2 seeds" in text
 
 
 @given(st.text("".join([*NAMES, *map(chr, range(0x180)), "\u0301\u2028\uff3c\ufe68"])))

@@ -17,7 +17,15 @@ _GREEK = {
     for letter in "αβγδεζηθικλμνξπρςστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
     for name in [unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")]
 }
-_MATHS = {"±": "pm", "×": "times", "·": "cdot", "≤": "leq", "≥": "geq", "→": "rightarrow"}
+_MATHS = {
+    "±": "pm",
+    "†": "dagger",
+    "×": "times",
+    "·": "cdot",
+    "≤": "leq",
+    "≥": "geq",
+    "→": "rightarrow",
+}
 _LETTERS = {"ß": "ss", "æ": "ae", "Æ": "AE", "œ": "oe", "Œ": "OE", "ø": "o", "Ø": "O", "ł": "l"}
 _NAMED = {"\\": "backslash", "^": "asciicircum", "~": "asciitilde", "<": "less", ">": "greater"}
 _SYMBOLS = {

@@ -10,7 +10,7 @@ from splitaudit.cli.running import Printout, command
 from splitaudit.errors import ConfigError
 
 
-@command(*AUDITING, "fail_on")
+@command(*AUDITING, "fail_on", "latex")
 def evaluate(
     flags: Flags,
     predictions: Annotated[
@@ -49,7 +49,7 @@ def evaluate(
     )
     return Printout(
         evaluation_lines(result.audit),
-        result.save(flags.out),
+        result.save(flags.out, latex=flags.latex),
         failure_lines(result.audit, flags.fail_on),
         status=exit_status(result.audit.deciding, flags.fail_on),
     )

@@ -37,7 +37,7 @@ from splitaudit.reading.options import DataOptions
 from splitaudit.reading.roles import candidates
 from splitaudit.reading.streams import PACKED
 from splitaudit.reading.tables import RawTable, key_of
-from splitaudit.render.html.recipe import methods
+from splitaudit.render.protocol import methods
 from splitaudit.results import Audit, CheckResult, Reach, Skipped
 from splitaudit.studies.evaluate import lists, rows
 from splitaudit.studies.evaluate.checks import Predicted
@@ -97,6 +97,11 @@ class EvaluationReport(JudgedResult[Evaluation]):
 
     def html(self) -> str:
         from splitaudit.studies.evaluate.page import render_evaluation
+
+        return render_evaluation(self.audit)
+
+    def latex(self) -> str:
+        from splitaudit.studies.evaluate.latex import render_evaluation
 
         return render_evaluation(self.audit)
 
@@ -250,13 +255,15 @@ class _EvaluationRun:
             )
         read_files = {PurePath(file.path).name for file in files}
         unread = [name for name in source.unread_files if PurePath(name).name not in read_files]
+        alerts = _counted_alerts(audit, {source.schema.verbatim[name] for name in columns})
+        told = [check for check in audit.checks if check.status != "error" or check in alerts]
         return Evaluation(
             **parts,
             checks=checks,
-            split_alerts=_counted_alerts(audit, {source.schema.verbatim[name] for name in columns}),
+            split_alerts=alerts,
             reach=Reach.of([*checks, *audit.checks], unread, source.unread_columns),
             skipped=self.skipped,
-            methods=methods(audit),
+            methods=methods(audit.model_copy(update={"checks": told})),
             cautions=audit.untold_cautions,
             config=pipeline.resolved,
             notes=[*dict.fromkeys([*source.notes, *self.notes])],

@@ -6,6 +6,7 @@ from itertools import combinations
 from splitaudit.audit.gate import FailOn, fails
 from splitaudit.phrases import counted, fixed, upper_first
 from splitaudit.render.outcome import one_per_check
+from splitaudit.render.protocol import fault_sentences
 from splitaudit.render.terminal import (
     alert_line,
     fix_line,
@@ -17,7 +18,7 @@ from splitaudit.render.terminal import (
     verdict_line,
 )
 from splitaudit.render.text import printable
-from splitaudit.results import CheckResult
+from splitaudit.results import CheckResult, Reach
 from splitaudit.studies.evaluate.result import PLAIN, Difference, Evaluation, merit, metric_name
 
 
@@ -240,13 +241,12 @@ def facts(record: Evaluation) -> list[str]:
 
 def methods(record: Evaluation) -> str:
     """A paragraph for a paper: the log, its split and that one's faults, and how it was scored."""
-    faults = [
-        f"The {'predictions' if alert in record.alerts else 'split'} "
-        f"{'could not be verified by' if alert.status == 'unverified' else 'failed'} "
-        f"the check {alert.id}: {alert.headline}."
-        for alert in (*split_faults(record), *(a for a in record.alerts if a.status != "warning"))
-    ]
-    return " ".join([record.methods, *faults, *procedure(record)])
+    return " ".join([record.methods, *own_faults(record), *procedure(record)])
+
+
+def own_faults(record: Evaluation) -> list[str]:
+    """Sentences on what is wrong with the predictions."""
+    return fault_sentences(record.checks, Reach.of(record.checks), "evaluation")
 
 
 def procedure(record: Evaluation) -> Iterator[str]:
