@@ -26,6 +26,7 @@ if TYPE_CHECKING:  # Type checkers run no code, so they need the names of `_HOME
     from splitaudit.pipeline.report import Report as Report
     from splitaudit.results import Audit as Audit
     from splitaudit.studies.compare.run import compare as compare
+    from splitaudit.studies.counterfactual.run import counterfactual as counterfactual
     from splitaudit.studies.evaluate.run import evaluate as evaluate
     from splitaudit.studies.impact.run import impact as impact
     from splitaudit.studies.sampling.run import sampling as sampling

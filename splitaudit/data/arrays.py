@@ -1,5 +1,6 @@
 """Sorting and searching of integer arrays, on NumPy's vectorised sort."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
@@ -77,6 +78,18 @@ def changes(*keys: Array) -> Mask:
     for key in keys[1:]:
         starts[1:] |= key[1:] != key[:-1]
     return starts
+
+
+def dense_codes(*keys: Array) -> Array:
+    """For each entry, the rank from 0 of its integer keys among the distinct ones."""
+    sizes = [int(key.max(initial=0)) + 1 for key in keys]
+    if math.prod(sizes) <= 4 * len(keys[0]) and all(key.min() >= 0 for key in keys):
+        cell = np.ravel_multi_index([key.astype(np.intp, copy=False) for key in keys], sizes)
+        return np.asarray((np.cumsum(np.bincount(cell) > 0) - 1).take(cell))
+    order = stable_order(*keys)
+    codes = np.empty(len(order), dtype=np.int64)
+    codes[order] = np.cumsum(changes(*(key.take(order) for key in keys))) - 1
+    return codes
 
 
 def bounds_of(lengths: Array) -> Array:

@@ -5,8 +5,9 @@ form for ratios of sums, and gives tests too. The bootstrap serves any other fig
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Generic, Literal, NamedTuple
 
 import numpy as np
@@ -56,6 +57,26 @@ class _SeedSpread(NamedTuple):
     variance: float
     by_user: float
     freedom: int
+
+
+class Difference(Record):
+    """One figure minus another, with its 95% interval and two-sided paired test by user.
+
+    `p_holm` is `p` after Holm's correction for all pairs of that kind of figure. The difference is
+    `clear` if that is below 0.05, on at least 30 users. `holm_low` to `holm_high` is the interval
+    at the corrected level, which excludes 0 exactly if it is clear. `detectable` is the least true
+    difference that would be found clear 80 times in 100. With too few users these three are null.
+    """
+
+    difference: Figure
+    low: Figure | None
+    high: Figure | None
+    p: Figure
+    p_holm: Figure
+    clear: bool
+    holm_low: Figure | None
+    holm_high: Figure | None
+    detectable: Figure | None
 
 
 @dataclass(frozen=True)
@@ -188,6 +209,32 @@ class Jackknife:
 def _squares(values: Array) -> float:
     """The sum of the squares. BLAS would wake its threads for it, which takes longer."""
     return float(np.einsum("i,i", values, values, dtype=np.float64))
+
+
+def differences(figures: Mapping[str, Jackknife], users: int) -> dict[tuple[str, str], Difference]:
+    """Each figure of the same users minus each other, with Holm's correction for all the pairs."""
+    gaps = {(a, b): figures[a] - figures[b] for a, b in combinations(figures, 2)}
+    p, pairs = np.array([gap.p for gap in gaps.values()]), {}
+    for ((a, b), gap), raw, corrected, level in zip(gaps.items(), p, *holm(p), strict=True):
+        enough = users >= FEWEST_USERS and gap.freedom > 0
+        plain, deciding = gap.estimate(), gap.estimate(alpha=level)
+        ends = plain.low, plain.high, *((deciding.low, deciding.high) if enough else (None, None))
+        for pair, sign in ((a, b), 1), ((b, a), -1):
+            low, high, holm_low, holm_high = (
+                end and sign * end for end in (*ends[:2][::sign], *ends[2:][::sign])
+            )
+            pairs[pair] = Difference(
+                difference=sign * (plain.value or 0) + 0.0,
+                low=low,
+                high=high,
+                p=raw,
+                p_holm=corrected,
+                clear=enough and corrected < ALPHA,
+                holm_low=holm_low,
+                holm_high=holm_high,
+                detectable=as_figure(gap.detectable(level)) if enough else None,
+            )
+    return pairs
 
 
 def holm(p: Array) -> tuple[Array, Array]:

@@ -23,7 +23,7 @@ _PERSONAL = (Role.USER, Role.SESSION, Role.BASKET)
 _LISTS = {"in": "among", "not_in": "not_in"}
 # These flags change where the work runs or goes, never what it finds.
 _UNRECORDED = ("--out", "-o", "--spark-master", "--junit", "--markdown", "--latex")
-_NAMED_VALUES = ("--set", "--predictions", "--scores")
+_NAMED_VALUES = ("--set", "--predictions", "--scores", "--policy")
 _MAY_LIST_USERS = r"(?s)preprocess.*\b(not_)?in\b"
 
 

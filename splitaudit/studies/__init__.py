@@ -34,4 +34,5 @@ STUDIES = (
     Study("impact", "Impact", "ImpactOptions"),
     Study("sampling", "SamplingAudit", "SamplingOptions", has_checks=True),
     Study("evaluate", "Evaluation", "EvaluateOptions", has_checks=True),
+    Study("counterfactual", "PolicyEvaluation", "CounterfactualOptions", has_checks=True),
 )

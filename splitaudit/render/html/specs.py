@@ -18,6 +18,7 @@ def all_specs() -> dict[str, Any]:
     """Every shared spec by name. Those over time come in one for dates and one for steps."""
     timed = {"lanes": _lanes, "shares": _shares, "histories": _histories}
     charts = {"columns": _columns(), "evidence": _evidence(), "evidence-by-label": _evidence(True)}
+    charts["intervals"] = _intervals()
     for name, draw in timed.items():
         charts |= {f"{name}-by-date": draw(True), f"{name}-by-step": draw(False)}
     return {name: chart.to_dict() for name, chart in charts.items()}
@@ -215,6 +216,28 @@ def _evidence(labelled: bool = False) -> Any:
         bars=False,
         ticks=[],
         labels={},
+    )
+
+
+def _intervals() -> Any:
+    """`rows` with a value from low to high, each under its label, and an upright line at `zero`."""
+    axis = alt.Axis(title=None, grid=False, tickCount=4, labelOverlap="greedy")
+    scale = alt.Scale(zero=False, nice=False, padding=8)
+    value, low = (alt.X(f"{name}:Q", scale=scale, axis=axis) for name in ("value", "low"))
+    heights = alt.Scale(domain=_expr("[0, count]"), reverse=True, nice=False)
+    line, above = (alt.Y(f"{name}:Q", scale=heights, axis=None) for name in ("line", "above"))
+    rows = dataset("rows").transform_calculate(line="datum.row + 0.66", above="datum.row + 0.26")
+    font = {"align": "left", "x": 0, "fontSize": 12, "limit": _expr("width")}
+    below = {"x": _expr("width / 2"), "y": _expr("height + 32"), "fontSize": 11}
+    label = {"y": above, "text": "label:N"}
+    return layered(
+        dataset("zero").mark_rule(color=_MUTED, strokeDash=[3, 3]).encode(value),
+        rows.mark_text(**font, color=_PAPER, stroke=_PAPER, strokeWidth=4).encode(**label),
+        rows.mark_text(**font, color=_INK).encode(**label),
+        rows.mark_rule(strokeWidth=2.5).encode(low, line, x2="high", color=COLOUR),
+        rows.mark_circle(size=70, opacity=1).encode(value, line, color=COLOUR, tooltip=_TIP),
+        dataset("titles").mark_text(**below, color=_MUTED).encode(text="title:N"),
+        count=1,
     )
 
 

@@ -1,0 +1,1 @@
+"""`counterfactual`: what a policy that never ran would have earned."""

@@ -1,0 +1,133 @@
+"""What `counterfactual` reads, refuses and writes."""
+
+import json
+from datetime import date
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+import splitaudit
+from benchmarks.bandits import Bandit, table
+from tests.commands import run, shell
+from tests.pages import MARKUP, charts_of, text_of
+
+WORLD = Bandit.softmax(items=5)
+LOG, POLICY = WORLD.log(4000, positions=2), table(WORLD.new)
+KIND, CHANCE = pl.col("kind"), pl.col("probability")
+IPS = (LOG["new"] / LOG["propensity"] * LOG["click"]).mean()
+
+
+def estimated(log=LOG, policy=POLICY, config=None):
+    return splitaudit.counterfactual(log, config, policies={"new": policy}).audit
+
+
+def test_the_command_writes_a_page_and_a_json():
+    LOG.with_columns(user_id="ann" + pl.col("user_id").cast(pl.String)).write_csv("shown.csv")
+    POLICY.write_csv("whole.csv")
+
+    done = run("counterfactual shown.csv --policy whole.csv --policy c=new --policy uniform -o out")
+
+    stored, html = (Path(f"out/counterfactual.{s}").read_text("utf-8") for s in ("json", "html"))
+    assert done.exit_code == 0, done.output
+    assert list(json.loads(stored)["policies"]) == ["whole", "c", "uniform"]
+    assert set(json.loads(run("schema counterfactual").output)["required"]) <= {*json.loads(stored)}
+    assert set(charts_of(html)) == {"values", "gains"}
+    assert "does not cover its bias" in text_of(html)
+    assert "ann1" not in stored + html + done.output
+
+
+@pytest.mark.parametrize(
+    ("in_log", "in_table"),
+    [
+        (KIND.cast(pl.String), KIND.cast(pl.Float64)),
+        (KIND / 2, (KIND / 2).cast(pl.String) + "0"),
+        (date(2024, 1, 1) + pl.duration(days=KIND), pl.format("2024-01-0{}", KIND + 1)),
+        (pl.when(KIND > 0).then(KIND), pl.when(KIND > 0).then(pl.format(" {}", KIND))),
+        (pl.format("k{}", KIND).cast(pl.Categorical), pl.format("k{}", KIND)),
+    ],
+)
+def test_keys_join_whatever_their_types(in_log, in_table):
+    policy = POLICY.with_columns(kind=in_table, item_id=pl.col("item_id").cast(pl.Float64))
+    found = estimated(LOG.with_columns(kind=in_log), policy)
+    assert found.policies["new"].ips.value == pytest.approx(IPS)
+
+
+def test_a_table_joins_on_several_columns_and_on_positions():
+    halves = {"low": KIND % 2 == 1, "high": KIND // 2}
+    policy = pl.concat([POLICY.with_columns(position=1), table(WORLD.old).with_columns(position=2)])
+
+    found = estimated(LOG.with_columns(**halves), policy.with_columns(**halves).drop("kind"))
+
+    own = found.policies["new"].by_position
+    assert own["2"].value == pytest.approx(found.logged_by_position["2"].value)
+    assert own["1"] == estimated().policies["new"].by_position["1"]
+
+
+@pytest.mark.parametrize(
+    ("policy", "says"),
+    [
+        (POLICY.with_columns(CHANCE / 2), "for one kind sum to 0.5, not 1"),
+        (POLICY.with_columns(CHANCE * 100), "row 1: the probability is no number from 0 to 1"),
+        (POLICY.filter(KIND > 0), "has no rows for the kind of"),
+        (pl.concat([POLICY, POLICY[:1]]), "row 21: the item 0 is listed again"),
+        (POLICY.rename({"kind": "sort"}), "'sort', which the log lacks"),
+        (POLICY.rename({"kind": "click"}), "only known once an item is shown"),
+        (POLICY.drop("probability"), "no column of probability"),
+        (POLICY.clear(), "has no rows"),
+        ("kind", "have no chance from 0 to 1"),
+        ("neww", "no file and no column"),
+    ],
+)
+def test_a_faulty_policy_is_refused(policy, says):
+    with pytest.raises(splitaudit.AuditError, match=says):
+        estimated(LOG[:300], policy)
+
+
+def test_a_reward_may_be_an_amount_or_a_sign():
+    amounts = LOG.with_columns(revenue=pl.col("click") * 2.5)
+    amounts.write_parquet("amounts.parquet")
+
+    run("counterfactual amounts.parquet --reward revenue --policy new -o out")
+
+    named = json.loads(Path("out/counterfactual.json").read_text())["policies"]["new"]["ips"]
+    assert named["value"] == pytest.approx(2.5 * IPS)
+    assert estimated(amounts.drop("click")).policies["new"].ips.value == named["value"]
+    signs = estimated(LOG.with_columns(pl.col("click") * 2 - 1))
+    assert signs.policies["new"].ips.value == pytest.approx(IPS)
+
+
+def test_with_a_split_only_the_test_is_used():
+    found = estimated(config="ctr")
+    assert (found.used.of, found.used.rows) == ("test", 400)
+    assert found.logged.value == pytest.approx(LOG[-400:]["click"].mean())
+
+
+@pytest.mark.parametrize(
+    "config", ["loo", {"preprocess": [{"step": "filter", "column": "click", "min": 1}]}]
+)
+def test_rows_chosen_by_their_reward_are_refused(config):
+    with pytest.raises(splitaudit.AuditError, match="a policy's value needs"):
+        estimated(config=config)
+
+
+def test_the_splits_errors_decide_too():
+    result = splitaudit.counterfactual(train=LOG, test=LOG[1000:], policies={MARKUP: "new"})
+
+    assert result.verdict == "error"
+    assert "Fails: in the audit" in repr(result)
+    assert MARKUP not in result.html()
+
+
+@pytest.mark.slow
+def test_threads_and_disk_change_nothing():
+    WORLD.log(700_000, positions=2).write_parquet("shown.parquet")
+    POLICY.write_csv("new.csv")
+    line = "python -m splitaudit counterfactual shown.parquet --policy new.csv"
+
+    shell(f"{line} -o one", POLARS_MAX_THREADS="1")
+    done = shell(f"{line} -o disk --memory 300MB", POLARS_MAX_THREADS="3")
+
+    assert "disk" in done.stderr, done.stderr
+    one, disk = (json.loads(Path(f"{n}/counterfactual.json").read_text()) for n in ("one", "disk"))
+    assert one | {"run": 0} == disk | {"run": 0}
