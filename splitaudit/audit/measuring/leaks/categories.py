@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from splitaudit.audit.measuring.leaks.aggregates import Counts
+from splitaudit.audit.measuring.leaks.counts import Counts
 from splitaudit.audit.measuring.leaks.groups import Parts
 from splitaudit.audit.measuring.leaks.samples import Sample, codes
 from splitaudit.data.arrays import Array, changes, stable_order

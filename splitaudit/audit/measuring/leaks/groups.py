@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitaudit.audit.measuring.leaks.aggregates import Counts, dispersion
+from splitaudit.audit.measuring.leaks.counts import Counts, dispersion
 from splitaudit.audit.measuring.leaks.samples import Sample, share_decided
 from splitaudit.data.arrays import Array, Mask, bounds_of, changes, lazy, stable_order
 from splitaudit.data.hashing import splitmix64

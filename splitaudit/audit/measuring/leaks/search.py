@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from splitaudit.audit.measuring.leaks.aggregates import Counts, Match, match
+from splitaudit.audit.measuring.leaks.aggregates import Match, match
 from splitaudit.audit.measuring.leaks.categories import ValueTotals, categories
 from splitaudit.audit.measuring.leaks.chance import Leak, needed_surprise
+from splitaudit.audit.measuring.leaks.counts import Counts
 from splitaudit.audit.measuring.leaks.groups import WHOLE, Grouping, Parts, Window
 from splitaudit.audit.measuring.leaks.own_label import OwnLabel, stepping_leaks
 from splitaudit.audit.measuring.leaks.samples import (
