@@ -120,7 +120,8 @@ def _log_sentences(audit: Audit) -> Iterator[str]:
     supplied = audit.split and audit.split.strategy == "supplied"
     alone = supplied and log_files(audit)[0].subset not in (None, "raw")
     subject = "The supplied split" if alone else "The log"
-    yield f"{subject} ({log_name(audit)}) has {_size(raw, audit, 'raw')}."
+    name = "" if log_name(audit) == "table" else f" ({log_name(audit)})"  # One in memory has none.
+    yield f"{subject}{name} has {_size(raw, audit, 'raw')}."
     if unusable := read.before.events - raw.events:
         lacking = listing([reason.removeprefix("no ") for reason in read.lost], "or")
         yield f"That leaves out {counted(unusable, 'row')} with no {lacking}."

@@ -135,7 +135,7 @@ def test_the_page_the_file_and_python_have_the_same_words():
     assert Path("paper/t.tex").read_text() == result.latex()
     assert escape(methods(result.audit)) in flat(result.latex())
     assert methods(result.audit) in text_of(result.html())
-    assert r"log.csv & 12 & 11 & 120 & 10.0 & 91\% & 9.1 \\" in result.latex()
+    assert r"log.csv & 12 & 11 & 120 & 10.0 & 90.91\% & 9.1 \\" in result.latex()
 
 
 @pytest.mark.parametrize("command", ["report log.csv", "compare log.csv -c loo -c gts"])
@@ -196,7 +196,7 @@ def test_the_marks_follow_the_corrected_tests(evaluation):
 
     assert [record.comparisons[SIGNS][n][metric].clear for n in ("close", "weak")] == [False, True]
     best, close, weak = rows(SIGNS, "close", "weak")
-    assert r"\textbf{0.8750}{\scriptsize\,$\pm$\,0.0177}" in best
+    assert r"\textbf{0.8750}\enspace{\scriptsize\,$\pm$\,0.0177}" in best
     assert "^" not in best + close
     assert r"$^{\dagger}$" in weak
     assert "$^{*}$" in rows(SIGNS, "weak")[0]
@@ -207,7 +207,7 @@ def test_the_marks_follow_the_corrected_tests(evaluation):
 def test_results_compile(evaluation):
     text = compiled(evaluation.latex())
 
-    assert "0.8750 ± 0.0177" in text
+    assert re.search(r"0.8750\W+± 0.0177", text)
     assert "over 2 seeds" in text
 
 

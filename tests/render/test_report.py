@@ -181,7 +181,7 @@ def test_the_methods_give_filters_ties_cut_and_cold_shares():
     steps = [{"step": "core", "users": 2, "items": 1}]
     told = methods(audit(events, preprocess=steps, split=LOO | {"validation": "none"}))
 
-    assert told.startswith("The log (table) has 7 events by 3 users on 4 items. We kept only the")
+    assert told.startswith("The log has 7 events by 3 users on 4 items. We kept only the")
     assert "That left 6 events by 2 users on 4 items." in told
     assert "17% have the same time as the user's previous one, and keep the order" in told
     assert "Train has 4 events and the test 2 targets of 2 users." in told

@@ -1,5 +1,6 @@
 """The statistics, the splits and the protocols of one or several audits, for a paper."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 from splitaudit.phrases import grouped as digits
@@ -57,7 +58,9 @@ def _statistics(audits: Audits) -> str:
     for names in logs.values():
         first = audits[names[0]]
         raw = log_sizes(first)[0]
-        rows: list[_Stage] = [(log_name(first) if names[1:] else names[0], raw, first, "raw")]
+        rows: list[_Stage] = [
+            (log_name(first) if names[1:] and len(logs) == 1 else listing(names), raw, first, "raw")
+        ]
         left = grouped((log_sizes(audits[name])[1], name) for name in names)
         for size, own in left.items():
             if size != raw:
@@ -74,9 +77,9 @@ def _statistics(audits: Audits) -> str:
     head, body = _without_empty_columns(head, body)
     caption = f"Statistics of the data set{'s' * (len(logs) > 1)}."
     if "Density" in head:
-        caption += f" Density is the number of {event}s over that of {user}s times items."
+        caption += f" Density is {event}s / ({user}s × items)."
     if mixed:
-        caption += " In a row marked “sessions”, each session counts as a user."
+        caption += " A row marked (s) counts sessions in place of users."
     return table(f"data {[*audits][:3]}", caption, head, body)
 
 
@@ -87,15 +90,23 @@ def _size_row(
     whole = stats.events == size.events  # An export lacks the events that its steps removed.
     span = stats.timeframe_s if whole and audit.timeline.clock == "dates" else None
     return [
-        name + " (sessions)" * (mixed and user_noun(audit, subset) == "session"),
+        name + " (s)" * (mixed and user_noun(audit, subset) == "session"),
         *map(digits, (size.users, size.items, size.events)),
         f"{size.events / size.users:,.1f}" if size.users else _NONE,
-        percent(size.events / size.users / size.items) if size.users and size.items else _NONE,
+        _density(size),
         percent((stats.positives or 0) / stats.events)
         if whole and event_noun(stats) == "impression"
         else _NONE,
         _NONE if span is None else f"{span / 86_400:,.{0 if span >= 864_000 else 1}f}",
     ]
+
+
+def _density(size: Size | PartialSize) -> str:
+    """A percentage with two decimals, or more where it takes more to show two digits."""
+    if not (size.users and size.items):
+        return _NONE
+    density = size.events / size.users / size.items
+    return f"{density:.{max(2, -1 - math.floor(math.log10(density)))}%}"
 
 
 def _splits(audits: Audits) -> str:
@@ -106,7 +117,7 @@ def _splits(audits: Audits) -> str:
         "Train",
         "Valid.",
         "Test",
-        f"Test\n{'/'.join(nouns)}",
+        "Test\n" + " or\n".join(nouns),
         "Cold",
         "Early",
         "Audit",
@@ -131,7 +142,7 @@ def _splits(audits: Audits) -> str:
     if any(audit.folds[1:] for audit in audits.values()):
         caption.append("Of several folds, sizes are the last one's and shares the worst one's.")
     if any(row[-1] != "passed" for row in rows):
-        caption.append("The protocol says why a split did not simply pass its audit.")
+        caption.append("The text gives the audit's findings.")
     return table(f"split {[*audits][:3]}", " ".join(caption), head, body)
 
 

@@ -63,9 +63,14 @@ def escape(text: str) -> str:
     $\alpha$\_\'{e} \& {[}U+4E2D{]}\allowbreak{}
     """
     text = unicodedata.normalize("NFC", printable(re.sub(r"\s", " ", text)))
-    text = re.sub(r"[^ ]{24}(?=[^ ]{4})", rf"\g<0>{_MAY_BREAK}", text)
+    text = re.sub(r"[^ ]{22,}", _breakable, text)
     text = re.sub(r"([-',])(?=\1)", rf"\1{_NO_LIGATURE}", text)
     return "".join(map(_character, text))
+
+
+def _breakable(word: re.Match[str]) -> str:
+    """A long word with places to break it: after punctuation, or else every dozen characters."""
+    return _MAY_BREAK.join(re.findall(r".{1,11}?[_/=-]|.{1,12}", word[0]))
 
 
 def _character(character: str) -> str:

@@ -11,9 +11,17 @@ from typing import NamedTuple
 from splitaudit.about import __version__
 from splitaudit.render.latex.escaping import escape
 
-# Widths in points: of a page of the article class, of one of two columns, and of a small digit.
-_PAGE, _COLUMN, _CHARACTER, _PADDING = 345, 235, 4.8, 4
-_LONGEST_NAME, _MOST_LINES = 28, 36
+# In points: the page of the article class, one of two columns, and the space beside a cell.
+_PAGE, _COLUMN, _PADDING = 345, 235, 4
+_WIDEST_NAME, _MOST_LINES = 100, 38
+_WIDTHS = {
+    "fijlrst": 3.3,
+    " .,:;'!|": 2.9,
+    "()[]-_": 3.6,
+    "0123456789acegovxyz": 4.7,
+    "bdhknpqu": 5.2,
+}
+_WIDTH = {sign: width for signs, width in _WIDTHS.items() for sign in signs}
 
 
 class Entry(NamedTuple):
@@ -40,24 +48,23 @@ def table(label: str, caption: str, head: Sequence[str], groups: Iterable[Sequen
     ]
     names, *columns = (_Column(name, [row.cells[n] for row in rows]) for n, name in enumerate(head))
     blocks = _blocks(names, columns)
-    height = 1 + int(names.characters / _LONGEST_NAME)
-    most = max(1, _MOST_LINES // height)
+    lines_of_names = [1 + int(_width(name.text) / (0.9 * _WIDEST_NAME)) for name in names.cells]
+    most = max(1, _MOST_LINES // max(lines_of_names))
     tabulars = [
         _tabular(names, block, [row.group for row in rows], range(len(rows))[first : first + most])
         for first in range(0, len(rows), most)
         for block in blocks
     ]
-    together = max(1, _MOST_LINES // (len(rows) * height + 3))
+    together = max(1, _MOST_LINES // (sum(lines_of_names) + 3))
     star = "*" * (names.name_width + sum(column.width for column in blocks[0]) > _COLUMN)
     key = "-".join(["tab:splitaudit", *re.findall(r"[a-z0-9]+", label.lower())])
     floats = []
     for first in range(0, len(tabulars), together):
-        title = rf"Table~\ref{{{key}}}, continued." if first else escape(caption)
+        opening = _wrapped(rf"\caption{{{escape(caption)}}}") + f"\n\\label{{{key}}}"
         lines = [
             rf"\begin{{table{star}}}[tp]",
             r"\centering",
-            _wrapped(rf"\caption{{{title}}}"),
-            *([] if first else [rf"\label{{{key}}}"]),
+            r"\addtocounter{table}{-1}\caption{(continued)}" if first else opening,
             rf"\smallskip\small\setlength{{\tabcolsep}}{{{_PADDING}pt}}",
             "\n\\par\\medskip\n".join(tabulars[first : first + together]),
             rf"\end{{table{star}}}",
@@ -86,32 +93,23 @@ class _Column(NamedTuple):
     cells: list[Entry]
 
     @property
-    def characters(self) -> float:
-        own = (
-            _length(cell.text) * (1 + cell.bold / 7)
-            + 0.8 * (len(cell.spread) + 2 * bool(cell.spread))
-            for cell in self.cells
-        )
-        marked = any(cell.mark for cell in self.cells)
-        heads = (_length(line) for line in self.head.split("\n"))
-        return max(*heads, max(own, default=0) + marked)
-
-    @property
     def width(self) -> float:
-        return self.characters * _CHARACTER + 2 * _PADDING
+        """About how many points it takes, with its padding."""
+        own = max(_width(cell.text) * (1.16 if cell.bold else 1) for cell in self.cells)
+        own += 5 * any(cell.mark for cell in self.cells)
+        own += max((10 + 0.87 * _width(c.spread) for c in self.cells if c.spread), default=0)
+        return max(own, *map(_width, self.head.split("\n"))) + 2 * _PADDING
 
     @property
     def name_width(self) -> float:
         """Its width as the first column, where long names wrap."""
-        return min(self.width, _LONGEST_NAME * _CHARACTER + 2 * _PADDING)
+        return min(self.width, _WIDEST_NAME + 2 * _PADDING)
 
 
-def _length(text: str) -> float:
-    """About how many digits are as wide as the text."""
-    return sum(
-        1.5 if sign.isupper() or sign in "@%mw" else 9 if "U+" in escape(sign) else 1
-        for sign in text
-    )
+def _width(text: str) -> float:
+    """About how many points the text takes in small type. It errs on the wide side."""
+    letters = sum(_WIDTH.get(sign, 48 if "U+" in escape(sign) else 7.8) for sign in text)
+    return letters + 7 * text.startswith(" ")
 
 
 def _blocks(names: _Column, rest: list[_Column]) -> list[list[_Column]]:
@@ -152,11 +150,11 @@ def _stacked(head: str) -> str:
 def _cell(cell: Entry, column: _Column) -> str:
     """The cell, padded to the column's spreads and marks, so that its digits stay in line."""
     text = rf"\textbf{{{escape(cell.text)}}}" if cell.bold else escape(cell.text)
+    if any(other.mark for other in column.cells):
+        text += rf"\rlap{{$^{{{cell.mark}}}$}}" * bool(cell.mark) + r"\enspace"
     if widest := max((other.spread for other in column.cells), key=len):
         spread = rf"\scriptsize\,$\pm$\,{escape(cell.spread or widest)}"
         text += f"{{{spread}}}" if cell.spread else rf"\hphantom{{{spread}}}"
-    if any(other.mark for other in column.cells):
-        text += rf"\rlap{{$^{{{cell.mark}}}$}}" * bool(cell.mark) + r"\enspace"
     return text
 
 

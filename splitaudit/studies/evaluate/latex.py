@@ -6,7 +6,7 @@ from splitaudit.phrases import counted, fixed
 from splitaudit.render.latex.tables import Entry, document, paragraph, table
 from splitaudit.render.protocol import fault_sentences
 from splitaudit.studies.evaluate.result import Evaluation, merit, metric_name
-from splitaudit.studies.evaluate.text import label, methods, own_faults
+from splitaudit.studies.evaluate.text import methods, own_faults
 
 _BEATS_ALL, _BEATEN = "*", r"\dagger"
 
@@ -19,7 +19,10 @@ def render_evaluation(record: Evaluation) -> str:
     columns = {metric: _column(record, metric) for metric in record.metrics}
     groups = [
         [
-            [label(record, name), *(column[name] for column in columns.values())]
+            [
+                name.removesuffix(" (baseline)" * baselines),
+                *(column[name] for column in columns.values()),
+            ]
             for name, model in record.models.items()
             if model.baseline == baselines
         ]
@@ -57,6 +60,8 @@ def _caption(record: Evaluation) -> Iterator[str]:
     if seeds := {model.runs for model in record.models.values()} - {1}:
         count = f"{min(seeds)} to {max(seeds)}" if len(seeds) > 1 else min(seeds)
         yield f"Values with ± are the mean and standard deviation over {count} seeds."
+    if any(model.baseline for model in record.models.values()):
+        yield "Simple baselines are in the lower part."
     if len(record.models) > 1:
         yield "The best value of each metric is in bold."
         yield from _direction_sentences(record)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from splitaudit.audit.gate import FailOn, fails
-from splitaudit.phrases import counted, fixed, upper_first
+from splitaudit.phrases import counted, fixed, listing, upper_first
 from splitaudit.render.outcome import one_per_check
 from splitaudit.render.protocol import fault_sentences
 from splitaudit.render.terminal import (
@@ -264,12 +264,9 @@ def procedure(record: Evaluation) -> Iterator[str]:
     if tested.folds > 1:
         yield f"Each figure is the mean of {tested.folds} folds."
     if seeds := [
-        f"{name} ({model.runs})" for name, model in record.models.items() if model.runs > 1
+        f"{model.runs} seeds of {name}" for name, model in record.models.items() if model.runs > 1
     ]:
-        yield (
-            f"We averaged the seeds of {', '.join(seeds)}, and their spread counts in intervals "
-            "and tests."
-        )
+        yield f"We averaged {listing(seeds)}, and their spread counts in intervals and tests."
     yield f"The 95% intervals are from a jackknife over {unit}s."
     if len(record.models) > 1:
         count = len(record.models) * (len(record.models) - 1) // 2
