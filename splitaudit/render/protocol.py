@@ -185,9 +185,9 @@ def _finding_sentences(audit: Audit) -> Iterator[str]:
     known = [kind for kind in kinds if kind[2] and kind[2][-1].value is not None]
     if warm := [noun for noun, _, own in known if not own[-1].value]:
         yield f"Every test {listing(warm)} occurs in train."
-    for _, what, own in known:
-        if share := own[-1].value:
-            yield f"In the test, {percent(share)} of the {what} absent from train."
+    shares = [(own[-1].value, what) for _, what, own in known]
+    if cold := [f"{percent(v)} of the {what} absent from train" for v, what in shares if v]:
+        yield f"In the test, {', and '.join(cold)}."
     if any(map(is_fault, early)) or any(map(_doubts_the_times, audit.checks)):
         return  # The sentences on faults tell of it.
     if share := max((check.value or 0 for check in early), default=0):

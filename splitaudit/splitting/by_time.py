@@ -133,9 +133,12 @@ class TimeCut(Splitter):
         return Plan(divider.divide, intent)
 
     def fold_plans(self, log: Log, seed: int, cuts: list[Cut], how: str) -> list[Plan]:
-        """The plan of each cut. `how` says how they were chosen."""
+        """The plan of each cut. `how` says how they were chosen, if there are several."""
+        one = "cut the whole log at one point in time, and"
+        if (start := cuts[0].start) is not None:
+            one = f"cut the part of the log from {log.clock.format(start + 1)} at one point, and"
         return [
-            self.plan(log, seed, cut, f"{how}. In fold {fold} we")
+            self.plan(log, seed, cut, f"{how}. In fold {fold} we" if cuts[1:] else one)
             for fold, cut in enumerate(cuts, 1)
         ]
 
@@ -453,7 +456,7 @@ class TimeSlices(TimeCut):
         length = log.clock.format_length
         how = (
             f"divided the log into {counted(folds, 'window')} of {length(self.window)}, and made "
-            f"a fold of each, which tests on its last {length(self.test_period)}"
+            f"a fold of each, which tests on its last {length(self.test_period).removeprefix('1 ')}"
         )
         return self.fold_plans(log, seed, cuts, how)
 
@@ -509,12 +512,12 @@ class Replay(TimeCut):
                     "Lower split.folds or split.every."
                 )
             cut_offs = [end - period - timedelta(seconds=n * every) for n in reversed(range(folds))]
-        length, count = log.clock.format_length, len(cut_offs)
-        spaced = count > 1 and not self.dates
-        apart = f", {length(self.every or self.test_period)} apart" if spaced else ""
+        length = log.clock.format_length
+        apart = "" if self.dates else f", {length(self.every or self.test_period)} apart"
+        tested = length(self.test_period).removeprefix("1 ")
         how = (
-            f"cut the whole log at {counted(count, 'point')} in time{apart}. Each cut makes a "
-            f"fold, which trains on the past and tests on the next {length(self.test_period)}"
+            f"cut the whole log at {len(cut_offs)} points in time{apart}. Each cut makes a fold, "
+            f"which trains on the past and tests on the next {tested}"
         )
         return self.fold_plans(log, seed, [_cut(log, day, period) for day in cut_offs], how)
 
