@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import splitaudit
 from splitaudit.render.latex.escaping import escape
-from splitaudit.render.latex.tables import Entry, document, paragraph, table
+from splitaudit.render.latex.tables import TableEntry, document, paragraph, table
 from splitaudit.render.protocol import methods
 from splitaudit.studies.evaluate.latex import render_evaluation
 from tests import logs
@@ -231,7 +231,7 @@ def test_the_citation_has_the_version_and_names_no_person():
 
 @pytest.mark.latex
 def test_names_stay_text():
-    rows = [[name, Entry(name[:5], bold=True)] for name in [*NAMES, "x" * 90]]
+    rows = [[name, TableEntry(name[:5], bold=True)] for name in [*NAMES, "x" * 90]]
     alphabets = " ".join(map(chr, [*range(0x500), *range(0x1E00, 0x2200)]))
     parts = [table(SIGNS, " ".join(NAMES), [SIGNS, "[a]\n*b"], [rows])]
 
@@ -244,7 +244,7 @@ def test_names_stay_text():
 @pytest.mark.latex
 def test_a_table_of_any_size_fits_the_page():
     head = ["Model", *(f"NDCG@{k}" for k in range(95, 108))]
-    cell = Entry("0.1234", bold=True, mark="*", spread="0.0012")
+    cell = TableEntry("0.1234", bold=True, mark="*", spread="0.0012")
     rows = [[f"model {n}", *[cell] * 13] for n in range(45)]
 
     text = compiled(document([table("wide", "Wide.", head, [rows[:40], rows[40:]])]))

@@ -6,7 +6,6 @@ import yaml
 
 from splitaudit.phrases import counted
 from splitaudit.render.html.parts import Cell, Table, count_cell
-from splitaudit.render.protocol import methods as methods
 from splitaudit.render.text import printable
 from splitaudit.results import InputFile, MeasuredFile
 

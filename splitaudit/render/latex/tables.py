@@ -24,7 +24,7 @@ _WIDTHS = {
 _WIDTH = {sign: width for signs, width in _WIDTHS.items() for sign in signs}
 
 
-class Entry(NamedTuple):
+class TableEntry(NamedTuple):
     """A cell as plain text. A `mark` is LaTeX for a superscript, and a `spread` follows ±."""
 
     text: str
@@ -33,7 +33,7 @@ class Entry(NamedTuple):
     spread: str = ""
 
 
-Row = Sequence[str | Entry]
+Row = Sequence[str | TableEntry]
 
 
 def table(label: str, caption: str, head: Sequence[str], groups: Iterable[Sequence[Row]]) -> str:
@@ -42,11 +42,13 @@ def table(label: str, caption: str, head: Sequence[str], groups: Iterable[Sequen
     All is plain text. The first column names the rows, and a line break in the head stacks it.
     """
     rows = [
-        _Line(number, [Entry(cell) if isinstance(cell, str) else cell for cell in row])
+        _Line(number, [TableEntry(cell) if isinstance(cell, str) else cell for cell in row])
         for number, group in enumerate(groups)
         for row in group
     ]
-    names, *columns = (_Column(name, [row.cells[n] for row in rows]) for n, name in enumerate(head))
+    names, *columns = (
+        _TableColumn(name, [row.cells[n] for row in rows]) for n, name in enumerate(head)
+    )
     blocks = _blocks(names, columns)
     lines_of_names = [1 + int(_width(name.text) / (0.9 * _WIDEST_NAME)) for name in names.cells]
     most = max(1, _MOST_LINES // max(lines_of_names))
@@ -85,12 +87,12 @@ def document(parts: Iterable[str]) -> str:
 
 class _Line(NamedTuple):
     group: int
-    cells: list[Entry]
+    cells: list[TableEntry]
 
 
-class _Column(NamedTuple):
+class _TableColumn(NamedTuple):
     head: str
-    cells: list[Entry]
+    cells: list[TableEntry]
 
     @property
     def width(self) -> float:
@@ -112,7 +114,7 @@ def _width(text: str) -> float:
     return letters + 7 * text.startswith(" ")
 
 
-def _blocks(names: _Column, rest: list[_Column]) -> list[list[_Column]]:
+def _blocks(names: _TableColumn, rest: list[_TableColumn]) -> list[list[_TableColumn]]:
     """The columns after the first, in the fewest blocks of even size that each fit the page."""
     for count in range(1, len(rest) + 1):
         size = -(-len(rest) // count)
@@ -122,7 +124,7 @@ def _blocks(names: _Column, rest: list[_Column]) -> list[list[_Column]]:
     return blocks
 
 
-def _tabular(names: _Column, block: list[_Column], groups: list[int], rows: range) -> str:
+def _tabular(names: _TableColumn, block: list[_TableColumn], groups: list[int], rows: range) -> str:
     """Some rows of some columns. `groups` has the number of each row's group."""
     wraps = names.width > names.name_width
     first = f"p{{{names.name_width - 2 * _PADDING:.0f}pt}}" if wraps else "l"
@@ -147,7 +149,7 @@ def _stacked(head: str) -> str:
     return rf"\begin{{tabular}}[b]{{@{{}}r@{{}}}}{lines}\end{{tabular}}" if "\n" in head else lines
 
 
-def _cell(cell: Entry, column: _Column) -> str:
+def _cell(cell: TableEntry, column: _TableColumn) -> str:
     """The cell, padded to the column's spreads and marks, so that its digits stay in line."""
     text = rf"\textbf{{{escape(cell.text)}}}" if cell.bold else escape(cell.text)
     if any(other.mark for other in column.cells):

@@ -20,8 +20,8 @@ from splitaudit.pipeline.result import JudgedResult
 from splitaudit.progress import announce
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.roles import candidates
-from splitaudit.render.html.recipe import methods
 from splitaudit.render.outcome import kept_sentence
+from splitaudit.render.protocol import methods
 from splitaudit.results import Reach
 from splitaudit.studies.counterfactual.checks import LoggedPolicies
 from splitaudit.studies.counterfactual.estimators import Weighted

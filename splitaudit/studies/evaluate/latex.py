@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from splitaudit.phrases import counted, fixed
-from splitaudit.render.latex.tables import Entry, document, paragraph, table
+from splitaudit.render.latex.tables import Row, TableEntry, document, paragraph, table
 from splitaudit.render.protocol import fault_sentences
 from splitaudit.studies.evaluate.result import Evaluation, merit, metric_name
 from splitaudit.studies.evaluate.text import methods, own_faults
@@ -17,7 +17,7 @@ def render_evaluation(record: Evaluation) -> str:
     if not record.models:
         return document([protocol])
     columns = {metric: _column(record, metric) for metric in record.metrics}
-    groups = [
+    groups: list[list[Row]] = [
         [
             [
                 name.removesuffix(" (baseline)" * baselines),
@@ -33,7 +33,7 @@ def render_evaluation(record: Evaluation) -> str:
     return document([table(key, " ".join(_caption(record)), head, groups), protocol])
 
 
-def _column(record: Evaluation, metric: str) -> dict[str, Entry]:
+def _column(record: Evaluation, metric: str) -> dict[str, TableEntry]:
     """Each model's cell. The marks are the corrected tests against the first of the best."""
     scores = {name: m.metrics[metric] for name, m in record.models.items() if metric in m.metrics}
     merits = {name: merit(metric, s.value) for name, s in scores.items() if s.value is not None}
@@ -43,11 +43,11 @@ def _column(record: Evaluation, metric: str) -> dict[str, Entry]:
     marks = dict.fromkeys(beaten, _BEATEN)
     if beaten and beaten >= merits.keys() - {best}:
         marks[best] = _BEATS_ALL
-    cells = dict.fromkeys(record.models, Entry("–"))
+    cells = dict.fromkeys(record.models, TableEntry("–"))
     for name, value in merits.items():
         spread = "" if scores[name].std is None else fixed(scores[name].std)
         is_best = value == merits[best] and len(merits) > 1
-        cells[name] = Entry(fixed(scores[name].value), is_best, marks.get(name, ""), spread)
+        cells[name] = TableEntry(fixed(scores[name].value), is_best, marks.get(name, ""), spread)
     return cells
 
 
