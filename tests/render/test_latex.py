@@ -165,6 +165,7 @@ def test_reports_of_several_data_sets_share_a_table_and_show_no_ids():
     assert re.search(r"(?s)Books & 12 & 11 & 120.*Films & 20 & 11 & 200.*The splits", tex)
     assert "Protocol of Films" in tex
     assert "987654" not in tex + hidden.latex()
+    assert "is an input" in run("compare runs --latex runs/Books/alerts.json").output
 
 
 @pytest.fixture(scope="module")

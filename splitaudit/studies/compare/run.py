@@ -119,6 +119,7 @@ def compare(data: Any, configs: Configs = (), **shared: Unpack[RecordedArguments
         run = Auditor(started, command).run()
         record = Comparison(advice=advice, splits=[], history=history, run=run)
         inputs = [path for path in input_paths(data) if not path.is_dir()]
+        inputs += [one.path.absolute() for one in archive if one.path]
         return CompareReport(record, archive, _inputs=inputs)
     wanted = _splits_to_audit(given, configs, shared["overrides"])
     groups: dict[tuple[int, str], list[_SplitToAudit]] = {}

@@ -35,6 +35,7 @@ class Archived(NamedTuple):
     started: datetime | None
     audit: Audit | None
     fault: str = ""
+    path: Path | None = None
 
     @property
     def label(self) -> str:
@@ -70,7 +71,7 @@ def read_archive(given: Sequence[Any]) -> list[Archived] | None:
         if run and run.fault and path in named:
             raise InputError(run.fault)
         if run or path in named:
-            runs.append(run or Archived(name, None, None))
+            runs.append((run or Archived(name, None, None))._replace(path=path))
     return runs + [_archived(f"report {n}", one.audit) for n, one in enumerate(reports, 1)]
 
 
