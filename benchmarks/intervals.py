@@ -53,19 +53,30 @@ def rows(random: np.random.Generator, users: int, spread: float, rated: bool = F
     return model
 
 
-def trained(random: np.random.Generator, model: Model, skill: float, seeds: int, luck: float) -> Figures:
+def trained(
+    random: np.random.Generator, model: Model, skill: float, seeds: int, luck: float
+) -> Figures:
     """The mean of several trainings, whose skills deviate by `luck`."""
     runs = [model(skill + random.normal(0, luck)) for _ in range(seeds)]
     return {name: Jackknife.over_seeds([run[name] for run in runs]) for name in runs[0]}
 
 
 def simulate(
-    draw: Callable[..., Model], users: int, seeds: int = 1, luck: float = 0, *, trials: int
+    draw: Callable[..., Model],
+    users: int,
+    seeds: int = 1,
+    luck: float = 0,
+    *,
+    trials: int,
+    everyone: float = 1,
 ) -> dict[str, tuple[float, float, float]]:
-    """By metric, how often the score and a difference are covered, and equals are told apart."""
+    """By metric, how often the score and a difference are covered, and equals are told apart.
+
+    The truth is the score on millions of rows, or on the share `everyone` of those.
+    """
     random, counts = np.random.default_rng(0), Counter()
-    everyone = draw(random, 3_000_000 if getattr(draw, "func", draw) is lists else 100_000)
-    best, worse = everyone(1), everyone(0.7)
+    population = 3_000_000 if getattr(draw, "func", draw) is lists else 100_000
+    best, worse = map(draw(random, int(everyone * population)), (1, 0.7))
     for _ in range(trials):
         model = draw(random, users)
         one, equal, other = (trained(random, model, skill, seeds, luck) for skill in (1, 1, 0.7))

@@ -189,18 +189,20 @@ class Jackknife:
     ) -> Estimate[Figure | None]:
         """The figure with its interval, which has no ends if it rests on one user.
 
-        A `positive` figure, or a `share` from 0 to 1, is skewed, and its variance moves with its
-        value. The interval allows for that as Wilson's does, with the slope that the shifts show.
+        A figure near its bound is skewed. So a `share`, from 0 to 1, gets Wilson's interval for
+        its effective number of users, and a `positive` figure gets one that is even in logarithms.
         """
         value, t = self.value, self.quantile(1 - alpha / 2)
-        margin, lean = t * self.error, 0.0
-        if kind != "any" and self.error:
-            cubes = float(np.einsum("i,i,i", self.shifts, self.shifts, self.shifts))
-            lean = Z_95**2 / 2 * cubes / max(_squares(self.shifts), self.error**2)
-        elif kind == "share" and value in (0, 1):  # No user differs, as happens by chance.
-            lean = (0.5 - value) * t**2 / (self.freedom + 1 + t**2)
-        ends = value + lean + np.array([-1, 1]) * math.hypot(margin, lean)
-        low, high = ends.clip(-np.inf if kind == "any" else 0, 1 if kind == "share" else np.inf)
+        margin = t * self.error
+        low, high = value - margin, value + margin
+        if kind == "positive" and value > 0:
+            factor = math.exp(min(margin / value, 20))
+            low, high = value / factor, value * factor
+        elif kind == "share":
+            spread = as_figure(value * (1 - value))
+            pull = margin**2 / spread if spread else t**2 / (self.freedom + 1)
+            half = math.sqrt(margin**2 + pull**2 / 4)
+            low, high = ((value + pull / 2 + side * half) / (1 + pull) for side in (-1, 1))
         return Estimate[Figure | None](
             value=as_figure(value), low=as_figure(low), high=as_figure(high)
         )
@@ -295,7 +297,7 @@ def mean_scores(scores: Array) -> Array:
 
 def as_figure(value: float) -> float | None:
     """A number as it is stored: rounded like the means, and None for NaN."""
-    return None if np.isnan(value) else round(float(value), _MEAN_DECIMALS) + 0.0
+    return None if math.isnan(value) else round(float(value), _MEAN_DECIMALS) + 0.0
 
 
 def resampled_sums(table: Array, seed: int, resamples: int = RESAMPLES) -> Array:

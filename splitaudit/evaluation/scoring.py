@@ -25,6 +25,7 @@ T = TypeVar("T")
 MOST_THREADS = 8  # Each holds a batch, and memory should not depend on the machine.
 BATCH_CELLS = 2**23
 BATCH_ROWS = 1024
+SPARSE_ROWS = 8192
 HEAD_SHARE = 0.2
 AT_K = ("ndcg", "recall", "hitrate", "mrr", "map", "precision")
 
@@ -82,10 +83,23 @@ class Fitted:
         return Dense(self._checked(scores, (len(inputs), self.train.items)))
 
     def each_batch(
-        self, cases: Cases, filter_seen: bool, function: Callable[[Batch], S]
+        self,
+        cases: Cases,
+        filter_seen: bool,
+        function: Callable[[Batch], S],
+        *,
+        sparse: bool = False,
     ) -> Iterator[S]:
-        """Ranks the cases in batches and yields `function` of each, perhaps on several threads."""
+        """Ranks the cases in batches and yields `function` of each, perhaps on several threads.
+
+        If the function is `sparse`, and never holds rows × items, a model that tells the most
+        `cells` that it scores in a row gets larger batches.
+        """
         rows = min(max(BATCH_CELLS // self.train.items, 1), BATCH_ROWS)
+        if sparse and (cells := getattr(self.model, "cells", None)) is not None:
+            rows = max(
+                rows, min(BATCH_CELLS // 8 // (cells + int(cases.given.mean()) + 1), SPARSE_ROWS)
+            )
         rows = min(rows, max(2**31 // len(self.train.code_of), 1))  # Cells are counted in 32 bits.
 
         def run(start: int) -> S:
@@ -96,22 +110,27 @@ class Fitted:
 
         return (parallel_map if self.concurrent else map)(run, range(0, len(cases), rows))
 
-    def rank(self, cases: Cases, filter_seen: bool, top: int = 0) -> Ranked:
-        """Ranks every target. With `top`, also finds which items reach lists of that length."""
+    def rank(
+        self, cases: Cases, filter_seen: bool, top: int = 0, *, for_auc: bool = True
+    ) -> Ranked:
+        """Ranks every target. With `top`, also finds which items reach lists of that length.
+
+        Seen items are only taken off the `candidates` if those are wanted `for_auc`.
+        """
         case, bounds = cases.column("case"), cases.target_bounds
         item = self.train.code_of.take(cases.column("item"))
         ranks, best = np.full(len(item), MISS), np.full(len(self.train.code_of), MISS)
         candidates = np.full(len(cases), self.train.items)
 
         def rank_targets(batch: Batch) -> Array | None:
-            if filter_seen:
+            if filter_seen and for_auc:
                 candidates[batch.cases] -= np.diff(batch.inputs.matrix(self.train.items).indptr)
             at = np.arange(bounds[batch.cases.start], bounds[batch.cases.stop])
             at = at[item.take(at) < self.train.items]  # A cold target is a miss.
             ranks[at] = batch.ranking.ranks(Cells(case.take(at) - batch.cases.start, item.take(at)))
             return batch.ranking.top(top) if top else None
 
-        for lists in self.each_batch(cases, filter_seen, rank_targets):
+        for lists in self.each_batch(cases, filter_seen, rank_targets, sparse=not top):
             if lists is not None:
                 np.minimum.at(best, lists[lists >= 0], np.nonzero(lists >= 0)[1])
         return Ranked(ranks, candidates.take(case), best[: self.train.items] if top else None)

@@ -39,6 +39,8 @@ class RandomModel:
 class Popularity:
     """Ranks items by their number of events in train."""
 
+    cells = 0
+
     def fit(self, train: Train, seed: int) -> None:
         self._order = Order.by(train.counts)
 
@@ -64,6 +66,8 @@ class RecentPopularity(Popularity):
 class RepeatLast:
     """Ranks the input's own items first, from the newest."""
 
+    cells = 0
+
     def fit(self, train: Train, seed: int) -> None:
         self._order = Order(np.arange(train.items))
 
@@ -81,7 +85,7 @@ class Markov:
         before = np.flatnonzero(train.histories.age)
         steps = np.ones(len(before), dtype=np.float32), (item.take(before), item.take(before + 1))
         self._followers = csr_array(steps, shape=(train.items, train.items))
-        self._order = Order.by(train.counts)
+        self._order, self.cells = Order.by(train.counts), int(np.diff(self._followers.indptr).max())
 
     def score(self, inputs: Histories) -> Sparse:
         last = inputs.newest(1).matrix(self._followers.shape[0])

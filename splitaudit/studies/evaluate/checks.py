@@ -11,9 +11,10 @@ from splitaudit.audit.findings import Finding, Skip, need, only_if, share_findin
 from splitaudit.audit.measuring.shares import Share
 from splitaudit.audit.registry import Above, check
 from splitaudit.audit.remedies import Remedy
+from splitaudit.evaluation.estimates import Difference
 from splitaudit.phrases import counted, fixed, percent
 from splitaudit.results import Level
-from splitaudit.studies.evaluate.result import Difference, ScoredModel, Tested, merit, metric_name
+from splitaudit.studies.evaluate.result import Evaluation, ScoredModel, Tested, merit, metric_name
 
 _Counts = Mapping[str, int]
 _FEWEST_TIES = 20
@@ -36,7 +37,16 @@ class Predicted:
     models: Mapping[str, ScoredModel]
     comparisons: Mapping[str, Mapping[str, Mapping[str, Difference]]]
     faults: Mapping[str, Sequence[_Counts]]
-    holds_out_items: bool = False
+    holds_out_items: bool
+
+    @staticmethod
+    def of(
+        record: Evaluation, faults: Mapping[str, Sequence[_Counts]], holds_out_items: bool
+    ) -> "Predicted":
+        assert record.tested
+        assert record.headline
+        scores = record.headline.metric, record.models, record.comparisons
+        return Predicted(record.tested, *scores, faults, holds_out_items)
 
     def each(self, measure: Callable[[str, _Counts], Finding]) -> Finding:
         """The worst model's finding, with each model's own in its worst seed."""

@@ -36,7 +36,8 @@ def evaluate(
 ) -> Printout:
     """Audit a split, and score and compare your models' predictions on it."""
     from splitaudit.audit.gate import exit_status
-    from splitaudit.studies.evaluate.run import EvaluationReport, evaluate, names_file
+    from splitaudit.studies.evaluate.outputs import names_file
+    from splitaudit.studies.evaluate.run import EvaluationReport, evaluate
     from splitaudit.studies.evaluate.text import evaluation_lines, failure_lines
 
     lists, scored = _by_name("predictions", predictions), _by_name("scores", scores)
@@ -57,7 +58,7 @@ def evaluate(
 
 def _by_name(flag: str, values: list[str] | None) -> dict[str, list[str]]:
     """A flag's values by name. One without a name is called after its file or column."""
-    from splitaudit.studies.evaluate.run import names_file
+    from splitaudit.studies.evaluate.outputs import names_file
 
     runs: dict[str, list[str]] = {}
     for value in values or []:

@@ -1,16 +1,52 @@
-"""Sorts the files of a model into its seeds, and each seed's predictions into the split's folds."""
+"""What a fold's test takes and gives, and how a model's files are sorted into seeds and folds."""
 
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
 
 import polars as pl
 
+from splitaudit.data.arrays import Array, Mask
+from splitaudit.data.log import Log
+from splitaudit.data.split import Split
 from splitaudit.errors import InputError
+from splitaudit.evaluation.estimates import Jackknife
 from splitaudit.phrases import counted
 from splitaudit.reading.tables import RawTable
+from splitaudit.results import InputFile
 
 _IN_NAME = r"(?i)(?:^|[^a-z])fold[ _=-]?(\d+)"
+
+
+@dataclass(frozen=True)
+class Output:
+    """A model's rank or score for each target of one fold, and what was noted in reading them."""
+
+    values: Array
+    faults: Counter[str] = field(default_factory=Counter)
+    coverage: Mapping[str, float] = field(default_factory=dict)
+    file: InputFile | None = None
+    notes: Sequence[str] = ()
+
+
+class FoldTest(Protocol):
+    """One fold's test. `user` has each target's index among the sorted `user_key`."""
+
+    targets: pl.DataFrame
+    user: Array
+    user_key: Array
+    split: Split
+    train: Log
+
+    def output(self, file: "PredictionRows") -> Output:
+        """A file's rank or score for each target."""
+
+    def figures(
+        self, outputs: Sequence[Array], kept: Mask | None, metrics: Sequence[str]
+    ) -> Iterator[dict[str, Jackknife]]:
+        """For each output, the metrics that are defined on the `kept` targets, or on all."""
 
 
 class PredictionRows(NamedTuple):

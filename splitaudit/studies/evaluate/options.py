@@ -1,5 +1,6 @@
 """The `evaluate` section of the config."""
 
+import re
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
@@ -35,3 +36,9 @@ class EvaluateOptions(Options):
         description="Limits and waivers of this command's checks.",
         json_schema_extra=lambda own: own.update(propertyNames={"enum": [*all_checks("evaluate")]}),
     )
+
+    @property
+    def cutoffs(self) -> list[int]:
+        """`k`, and the cutoff of the headline's metric."""
+        own = re.findall(r"@([1-9]\d{0,3})$", self.metric or "")
+        return [*dict.fromkeys([*self.k, *map(int, own)])]

@@ -1,5 +1,6 @@
 """The HTML report of `evaluate`."""
 
+from splitaudit.evaluation.estimates import Difference
 from splitaudit.phrases import counted, percent, upper_first
 from splitaudit.render.html.page import Brief, Opening, ShownReach, page
 from splitaudit.render.html.parts import (
@@ -16,7 +17,6 @@ from splitaudit.render.outcome import one_per_check
 from splitaudit.studies.evaluate import charts, text
 from splitaudit.studies.evaluate.result import (
     PLAIN,
-    Difference,
     Evaluation,
     ScoredSlice,
     merit,

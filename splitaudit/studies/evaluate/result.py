@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from splitaudit.evaluation.estimates import Estimate
+from splitaudit.evaluation.estimates import Difference, Estimate
 from splitaudit.results import CheckResult, Figure, JudgedFile, Record, Skipped
 
 Task = Literal["lists", "labels", "ratings"]
@@ -57,27 +57,6 @@ class ScoredModel(Record):
     metrics: dict[str, Score]
     coverage: dict[str, Figure] = Field(default_factory=dict)
     calibration: list[CalibrationBin] = Field(default_factory=list)
-
-
-class Difference(Record):
-    """One model's metric minus another's, with its 95% interval and two-sided paired test by user.
-
-    `p_holm` is `p` after Holm's correction for all pairs of models in that metric. The difference
-    is `clear` if that is below 0.05, on at least 30 users. `holm_low` to `holm_high` is the
-    interval at the corrected level, which excludes 0 exactly if it is clear. `detectable` is the
-    least true difference that would be found clear 80 times in 100. With too few users these three
-    are null.
-    """
-
-    difference: Figure
-    low: Figure | None
-    high: Figure | None
-    p: Figure
-    p_holm: Figure
-    clear: bool
-    holm_low: Figure | None
-    holm_high: Figure | None
-    detectable: Figure | None
 
 
 class Lead(Difference):

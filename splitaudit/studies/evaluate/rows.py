@@ -31,12 +31,10 @@ from splitaudit.reading.cells import has_decimals
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.tables import key_of
 from splitaudit.results import InputFile
-from splitaudit.studies.evaluate.comparing import Output
-from splitaudit.studies.evaluate.folds import PredictionRows
+from splitaudit.studies.evaluate.folds import Output, PredictionRows
 from splitaudit.studies.evaluate.result import CalibrationBin
 
 METRICS = {"labels": ("auc", "gauc", "log_loss", "calibration"), "ratings": ("rmse", "mae")}
-BASELINES = ("train-mean", "item-mean", "user-mean")
 _PRIOR_ROWS = {"labels": 20, "ratings": 5}  # A mean starts from so many rows at train's mean.
 _FORM = "Give the test rows' user_id, item_id and time, or a column such as a row's id, and score."
 

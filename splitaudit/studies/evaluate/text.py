@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from splitaudit.audit.gate import FailOn, fails
+from splitaudit.evaluation.estimates import Difference
 from splitaudit.phrases import counted, fixed, listing, upper_first
 from splitaudit.render.outcome import one_per_check
 from splitaudit.render.protocol import fault_sentences
@@ -19,7 +20,7 @@ from splitaudit.render.terminal import (
 )
 from splitaudit.render.text import printable
 from splitaudit.results import CheckResult, Reach
-from splitaudit.studies.evaluate.result import PLAIN, Difference, Evaluation, merit, metric_name
+from splitaudit.studies.evaluate.result import PLAIN, Evaluation, merit, metric_name
 
 
 def evaluation_lines(record: Evaluation) -> Iterator[str]:

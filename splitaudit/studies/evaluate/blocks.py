@@ -1,0 +1,173 @@
+"""Orders ranked lists and searches them, a block at a time, which stays in the CPU's cache."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from splitaudit.data.arrays import (
+    Array,
+    Mask,
+    changes,
+    distinct,
+    runs,
+    stable_order,
+)
+from splitaudit.data.hashing import random_keys
+from splitaudit.evaluation.rankings import MISS
+
+
+@dataclass(frozen=True)
+class Lists:
+    """A file's lists that some case takes, each with its rows together, and a hash as its `key`.
+
+    `of_case` has each case's list or -1. The rows' `item` are numbers that `code` turns into the
+    catalogue's codes, or into higher ones for the ids that the log lacks.
+    """
+
+    key: Array
+    bounds: Array
+    of_case: Array
+    item: pl.Series
+    code: Array
+    item_key: Array
+    order: Mapping[str, pl.Series]
+    notes: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Found:
+    """A block's ranks of targets, its faults, and a hash of each list."""
+
+    ranks: Array
+    faults: Counter[str]
+    sums: Array
+
+
+class ListBlock:
+    """Some whole lists, of a catalogue of so many `items`.
+
+    They are ordered by rank, then by score, and ties at random, so that neither the order of
+    the file nor that of the ids can decide a tie.
+    """
+
+    def __init__(
+        self, lists: Lists, first: int, end: int, items: int, cutoffs: Sequence[int], seed: int
+    ) -> None:
+        rows = slice(lists.bounds[first], lists.bounds[end])
+        self._first, self._lists = first, lists
+        self._items, self._cutoffs, self._seed = items, cutoffs, seed
+        self._starts = lists.bounds[first:end] - rows.start
+        self._lengths = np.diff(lists.bounds[first : end + 1])
+        self._list = np.repeat(np.arange(end - first, dtype=np.int32), self._lengths)
+        self._place = np.arange(len(self._list), dtype=np.int32)
+        self._place -= np.repeat(self._starts.astype(np.int32), self._lengths)
+        self._item, self._faults = lists.item[rows].to_numpy(), Counter[str](places=len(self._list))
+        self._keys = {
+            name: self._rising(name, own[rows].to_numpy()) for name, own in lists.order.items()
+        }
+        self._sort()
+        self._given = self._item
+        self._item = self._with_ties_shuffled()
+
+    def _rising(self, name: str, values: Array) -> Array:
+        """Ranks or scores as numbers that rise down a list. A missing one goes last."""
+        values = -values.astype(np.float64) if name == "score" else values
+        if values.dtype.kind == "f" and (missing := np.isnan(values)).any():
+            self._faults["unscored"] += int(missing.sum())
+            return np.where(missing, np.inf, values)
+        return values
+
+    def _sort(self) -> None:
+        """Orders each list by its keys, unless all are in order already. Ties stay in place."""
+        in_order = np.ones(len(self._list) - 1, dtype=bool)
+        for key in reversed(self._keys.values()):
+            in_order = (key[1:] > key[:-1]) | ((key[1:] == key[:-1]) & in_order)
+        in_order[self._starts[1:] - 1] = True
+        if not in_order.all():
+            order = stable_order(self._list, *map(_sortable, self._keys.values()))
+            self._item = self._item.take(order)
+            self._keys = {name: key.take(order) for name, key in self._keys.items()}
+
+    def _with_ties_shuffled(self) -> Array:
+        if not self._keys or (starts := changes(self._list, *self._keys.values())).all():
+            return self._item
+        tied = np.flatnonzero(~(starts & np.append(starts[1:], True)))
+        lists, item = self._lists, self._item.copy()
+        pairs = lists.key.take(self._list.take(tied) + self._first) + lists.item_key.take(
+            item.take(tied)
+        )
+        drawn = random_keys(pairs, self._seed, "tie") >> 32
+        item[tied] = item.take(tied.take(stable_order(np.cumsum(starts.take(tied)), drawn)))
+        return item
+
+    def search(
+        self, of_list: Array, items: Array, seen: Array, listed: Mapping[int, Mask]
+    ) -> Found:
+        """Looks for each item in its list, and for the `seen` pairs of a list and an item.
+
+        It marks the items that are `listed` within each cutoff.
+        """
+        code, of_list = self._lists.code.take(self._item), of_list - self._first
+        ranks, self._faults["duplicates"] = self._places(code, of_list, items)
+        self._faults["unknown"] = int(np.count_nonzero(code >= self._items))
+        self._count_seen(code, seen)
+        self._count_ties(of_list, items, ranks)
+        for k, marks in listed.items():
+            marks[code if k >= self._lengths.max() else code[self._place < k]] = True
+        hashes = self._lists.item_key.take(self._item) * (self._place + 1).astype(np.uint64)
+        return Found(ranks, self._faults, np.add.reduceat(hashes, self._starts))
+
+    def _places(self, code: Array, of_list: Array, items: Array) -> tuple[Array, int]:
+        """The first place of each item in its list or `MISS`, and how many rows repeat an item."""
+        codes, bits = max(self._items, int(code.max()) + 1), int(self._lengths.max()).bit_length()
+        words = self._list.astype(
+            np.int32 if len(self._starts) * codes << bits < 2**31 else np.int64
+        )
+        words *= codes
+        words += code
+        words <<= bits
+        words |= self._place
+        words.sort()
+        pairs, wanted = words >> bits, (of_list * codes + items).astype(words.dtype)
+        at = np.searchsorted(pairs, wanted).clip(max=len(words) - 1)
+        places = np.where(pairs.take(at) == wanted, words.take(at) & (1 << bits) - 1, MISS)
+        return places.astype(np.int64), int(np.count_nonzero(pairs[1:] == pairs[:-1]))
+
+    def _count_seen(self, code: Array, seen: Array) -> None:
+        lists = distinct(seen >> 32) - self._first
+        top = np.minimum(self._lengths.take(lists), max(self._cutoffs))
+        at = runs(self._starts.take(lists), top)
+        pairs = np.repeat(lists + self._first, top) << 32 | code.take(at)
+        self._faults.update(
+            {"seen": int(np.isin(pairs, seen, kind="sort").sum()), "places tried": len(at)}
+        )
+
+    def _count_ties(self, of_list: Array, items: Array, ranks: Array) -> None:
+        """For the targets that tie with other items, how far ahead of those the file has them."""
+        key = self._keys.get("score", self._keys.get("rank"))
+        if key is None or (starts := changes(self._list, key)).all():
+            return
+        if self._given is not self._item:
+            ranks = self._places(self._lists.code.take(self._given), of_list, items)[0]
+        at = self._starts.take(of_list[ranks != MISS]) + ranks[ranks != MISS]
+        edges = np.append(np.flatnonzero(starts), len(starts))
+        tie = np.searchsorted(edges, at, side="right") - 1
+        first, size = edges.take(tie), np.diff(edges).take(tie)
+        counts = (size > 1) & (self._place.take(first) < max(self._cutoffs))
+        ahead = 1 - (at - first)[counts] / (size[counts] - 1)
+        rank = self._keys.get("rank", key)
+        by_rank = rank.take(first) != rank.take(first + size - 1)
+        self._faults["tied targets"] = len(ahead)
+        self._faults["ahead in ties, in thousandths"] = int((1000 * ahead).round().sum())
+        self._faults["ties that ranks decide"] = int(by_rank[counts].sum())
+
+
+def _sortable(values: Array) -> Array:
+    """Integers in the order of the values."""
+    if values.dtype.kind != "f":
+        return values
+    bits = (values.astype(np.float64) + 0.0).view(np.int64)
+    return np.asarray(bits ^ ((bits >> 63) & np.iinfo(np.int64).max))
