@@ -123,7 +123,7 @@ class ListBlock:
     def _places(self, code: Array, of_list: Array, items: Array) -> tuple[Array, int]:
         """The first place of each item in its list or `MISS`, and how many rows repeat an item."""
         codes, bits = max(self._items, int(code.max()) + 1), int(self._lengths.max()).bit_length()
-        words = self._list.astype(
+        words: Array = self._list.astype(
             np.int32 if len(self._starts) * codes << bits < 2**31 else np.int64
         )
         words *= codes
