@@ -14,7 +14,13 @@ from splitaudit.audit.remedies import Remedy
 from splitaudit.evaluation.estimates import Difference
 from splitaudit.phrases import counted, fixed, percent
 from splitaudit.results import Level
-from splitaudit.studies.evaluate.result import Evaluation, ScoredModel, Tested, merit, metric_name
+from splitaudit.studies.evaluate.result import (
+    Evaluation,
+    EvaluationSetup,
+    ScoredModel,
+    merit,
+    metric_name,
+)
 
 _Counts = Mapping[str, int]
 _FEWEST_TIES = 20
@@ -32,7 +38,7 @@ class Predicted:
 
     study = "evaluate"
 
-    tested: Tested
+    tested: EvaluationSetup
     metric: str
     models: Mapping[str, ScoredModel]
     comparisons: Mapping[str, Mapping[str, Mapping[str, Difference]]]

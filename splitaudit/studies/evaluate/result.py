@@ -94,7 +94,7 @@ class Headline(Record):
     survives: bool | None
 
 
-class Tested(Record):
+class EvaluationSetup(Record):
     """What was scored: ranked `lists`, or scores of `labels` or `ratings`.
 
     `users` counts those whom the intervals resample, and `unit` is the noun for them. `targets` and
@@ -124,7 +124,7 @@ class Evaluation(JudgedFile):
     schema_version: Literal[1] = 1
     split_alerts: list[CheckResult]
     headline: Headline | None = None
-    tested: Tested | None = None
+    tested: EvaluationSetup | None = None
     models: dict[str, ScoredModel] = Field(default_factory=dict)
     comparisons: dict[str, dict[str, dict[str, Difference]]] = Field(default_factory=dict)
     slices: list[ScoredSlice] = Field(default_factory=list)

@@ -31,9 +31,9 @@ from splitaudit.studies.evaluate.options import EvaluateOptions
 from splitaudit.studies.evaluate.outputs import GivenModels, Outputs, names_file
 from splitaudit.studies.evaluate.result import (
     Evaluation,
+    EvaluationSetup,
     Score,
     ScoredModel,
-    Tested,
     metric_name,
 )
 from splitaudit.studies.evaluate.rows import METRICS, calibration_bins
@@ -212,13 +212,13 @@ def _scores(outputs: Outputs, options: EvaluateOptions) -> dict[str, Any]:
     }
 
 
-def _tested(outputs: Outputs, users: int, cutoffs: list[int]) -> Tested:
+def _tested(outputs: Outputs, users: int, cutoffs: list[int]) -> EvaluationSetup:
     tests, last = outputs.tests, outputs.tests[-1].split
     schema = last.train.dataset.schema
     unit: Any = "request" if Role.REQUEST in schema.roles else "row"
     if schema.has_users:
         unit = "session" if candidates("session", [schema.roles[Role.USER]]) else "user"
-    return Tested(
+    return EvaluationSetup(
         task=outputs.task,
         protocol=last.intent.description,
         unit=unit,
