@@ -97,8 +97,12 @@ def pytrec_eval(_: pd.DataFrame, test: pd.DataFrame, lists: pd.DataFrame) -> Sco
     qrels, run = dicts(test, lists)
     wanted = {"recip_rank", *(f"{name}.{','.join(map(str, CUTOFFS))}" for name in names.values())}
     table = pd.DataFrame(RelevanceEvaluator(qrels, wanted).evaluate(run).values())
-    scores = {f"{own}@{k}": table[f"{name}_{k}"].mean() for own, name in names.items() for k in CUTOFFS}
-    return scores | {f"mrr@{k}": table["recip_rank"].where(lambda r, k=k: r >= 1 / k, 0).mean() for k in CUTOFFS}
+    scores = {
+        f"{own}@{k}": table[f"{name}_{k}"].mean() for own, name in names.items() for k in CUTOFFS
+    }
+    return scores | {
+        f"mrr@{k}": table["recip_rank"].where(lambda r, k=k: r >= 1 / k, 0).mean() for k in CUTOFFS
+    }
 
 
 def timed(folder: Path, score: Callable[..., Scores], **options: object) -> tuple[float, Scores]:
@@ -130,7 +134,16 @@ def main(users: int, pythons: list[str]) -> None:
         for python in pythons:
             command = [python, "-m", "benchmarks.evaluate", "--peers", scratch]
             theirs |= json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))
-        flags = ["--predictions", folder / "lists.parquet", "-k", 10, "-k", 100, "-o", folder / "out"]
+        flags = [
+            "--predictions",
+            folder / "lists.parquet",
+            "-k",
+            10,
+            "-k",
+            100,
+            "-o",
+            folder / "out",
+        ]
         whole = cost(splitaudit("evaluate", folder / "split", *flags))
     scores = next(iter(own.values()))[1]
     for name, (seconds, found) in theirs.items():

@@ -15,6 +15,10 @@ from splitaudit.results import NEGATIVE, LedgerEntry, Size
 
 POSITIVES = "positives"
 """What the ledger calls the dropping of negatives, which comes before any step."""
+_ONLY_POSITIVES = (
+    " Those are only the rows with a positive label. To score every row, use --config ctr; to take "
+    "each for an event, --label none."
+)
 
 
 class StepOutcome(NamedTuple):
@@ -107,6 +111,8 @@ class Prepared:
                 f"leaves nothing of {counted(before.events, 'event')} "
                 f"by {counted(before.users, 'user')} on {counted(before.items, 'item')}. "
                 "Loosen the step or remove it."
+                + _ONLY_POSITIVES
+                * any(entry.step == POSITIVES for entry in self.ledger)
             )
         if isinstance(lost, str):
             lost = {lost or description: before.events - log.size.events}

@@ -217,6 +217,11 @@ def test_a_negatives_deadline_is_not_when_the_data_was_taken():
     assert (dated.status, dated.value) == ("error", plain.value)
 
 
+def test_a_step_that_leaves_nothing_of_the_positives_says_that_it_saw_no_others():
+    with pytest.raises(ConfigError, match="only the rows with a positive label"):
+        audit(impressions(), preprocess=[{"step": "core", "users": 25}], split=BY_TIME)
+
+
 def test_ctr_asks_for_a_label_that_has_no_usual_name():
     with pytest.raises(ConfigError, match="--label"):
         splitaudit.report(impressions().rename({"label": "bought"}), "ctr")
