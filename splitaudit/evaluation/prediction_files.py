@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -182,7 +183,8 @@ def _numbered(columns: Sequence[str]) -> dict[bool, list[str]]:
 def _unpivoted(frame: pl.DataFrame, keys: list[str], wide: dict[bool, list[str]]) -> pl.DataFrame:
     """The rows of a table with a column for each place, or a column of scores for each item."""
     if any(cells.has_decimals(frame[column].head(1000)) for column in wide[False][:10]):
-        return frame.unpivot(wide[False], index=keys, variable_name="item_id", value_name="score")
+        rows = frame.unpivot(wide[False], index=keys, variable_name="item_id", value_name="score")
+        return rows.drop_nulls("score")
     lists = {"item_id": pl.concat_list(wide[False])}
     lists["rank"] = pl.int_ranges(0, lists["item_id"].list.len())
     if len(wide.get(True, ())) == len(wide[False]):
@@ -245,5 +247,7 @@ def as_ticks(times: pl.Series, name: str, options: DataOptions, clock: Clock) ->
     except InputError:
         source = open_log(table, own)
         ticks = pl.concat(source.parts[0].batches())["time"]
-    ticks = (ticks.cast(pl.Int128) * clock.per_second // source.clock.per_second).cast(pl.Int64)
-    return times.replace_strict(kinds, ticks, default=None)
+    finer, coarser = (
+        max(a // b, 1) for a, b in permutations([clock.per_second, source.clock.per_second])
+    )
+    return times.replace_strict(kinds, ticks * finer // coarser, default=None)

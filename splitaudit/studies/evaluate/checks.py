@@ -1,6 +1,6 @@
 """The checks of `evaluate`, which look at each model's predictions.
 
-`explain` and any config with `evaluate.checks` import this, so it imports nothing heavy.
+`explain` and any config with `evaluate.checks` import this.
 """
 
 import math
@@ -11,7 +11,7 @@ from splitaudit.audit.findings import Finding, Skip, need, only_if, share_findin
 from splitaudit.audit.measuring.shares import Share
 from splitaudit.audit.registry import Above, check
 from splitaudit.audit.remedies import Remedy
-from splitaudit.evaluation.estimates import Difference
+from splitaudit.evaluation.estimates import FEWEST_USERS, Difference
 from splitaudit.phrases import counted, fixed, percent
 from splitaudit.results import Level
 from splitaudit.studies.evaluate.result import (
@@ -318,10 +318,9 @@ def favourable_ties(predicted: Predicted) -> Finding:
     ],
 )
 def too_good(predicted: Predicted) -> Finding:
-    """How much of the way from the best baseline to a perfect score a model goes, at the least.
+    """How much of the way from the best baseline to a perfect score a model goes.
 
-    It is measured in NDCG at the first k, AUC or RMSE, at the worse end of the interval. For AUC
-    the limits are 0.8 and 0.95.
+    It is measured in NDCG at the first k, AUC or RMSE. For AUC the limits are 0.8 and 0.95.
 
     ## Why it matters
     People are not that predictable. Such a score usually means that the answers leaked.
@@ -339,16 +338,14 @@ def too_good(predicted: Predicted) -> Finding:
         score = need(
             predicted.models[name].metrics.get(metric), f"There is no {metric_name(metric)}."
         )
-        worst = score.low if best else score.high
         assert score.value is not None
-        if worst is None:
-            raise Skip("There are too few users to tell.")
-        gone = max((worst - base) / (best - base), 0)
+        need(predicted.tested.users >= FEWEST_USERS, "There are too few users to tell.")
+        gone = max((score.value - base) / (best - base), 0)
         return Finding(
             gone,
             f"the {metric_name(metric)} of {name}, {fixed(score.value)}, is too good to be true",
             f"{name} has {metric_name(metric)} {fixed(score.value)}, and {rival} {fixed(base)}. "
-            f"That is at least {percent(gone)} of the way to a perfect score.",
+            f"That is {percent(gone)} of the way to a perfect score.",
             limits=limits,
         )
 

@@ -1,0 +1,135 @@
+"""Each check finds its fault in the model that has it, and not in the clean one beside it."""
+
+from functools import cache
+
+import numpy as np
+import polars as pl
+import pytest
+
+from tests.evaluate.splits import (
+    TEST,
+    TRAIN,
+    by_user,
+    evaluate,
+    impressions,
+    lists,
+    long,
+    values,
+)
+
+CLEAN, SEEN, TARGETS = lists(), by_user(TRAIN), by_user(TEST)
+RANK, USER = pl.col("rank"), pl.col("user_id")
+FIRST = {u: [TARGETS[u][0], *own[1:]] for u, own in lists(0, length=30).items()}
+
+
+@cache
+def of_lists():
+    """One evaluation of all the faulty models."""
+    clean = long(CLEAN)
+    return evaluate(
+        {
+            "clean": clean,
+            "missing": clean.filter(USER % 4 > 0),
+            "short": clean.filter((RANK < 8) | (USER > 10)),
+            "copies": {u: own[:5] * 2 for u, own in CLEAN.items()},
+            "padded": {u: [*own[:9], -1] for u, own in CLEAN.items()},
+            "seen": {u: [*SEEN[u][:2], *own[:8]] for u, own in CLEAN.items()},
+            "nan": clean.select(
+                "user_id", "item_id", score=pl.when(RANK > 1).then(-RANK).otherwise(np.nan)
+            ),
+            "ties": clean.select("user_id", "item_id", score=1.0),
+            "first in ties": long(FIRST).select("user_id", "item_id", score=1.0),
+            "ranked first in ties": long(FIRST).with_columns(score=1.0),
+            "perfect": {u: [*TARGETS[u], *own[:8]] for u, own in lists(0).items()},
+            "sampled": lists(1, length=30),
+            "useless": lists(0),
+        },
+        baselines="popularity",
+    )
+
+
+def flagged(id, record=None):
+    checks = (record or of_lists()).checks
+    return {check.column: check.status for check in checks if check.id == id and check.column}
+
+
+def test_the_clean_model_has_no_alert():
+    assert not [check for check in of_lists().checks if check.column in ("clean", "ties")]
+
+
+def test_missing_users():
+    assert flagged("missing-users") == {"missing": "warning"}
+    assert of_lists().check("missing-users").count == 50
+
+
+def test_short_lists():
+    assert flagged("short-lists") == {"short": "warning"}
+    assert of_lists().check("short-lists").count == 10
+
+
+def test_duplicate_items():
+    assert flagged("duplicate-items") == {"copies": "error"}
+
+
+def test_unknown_items():
+    assert flagged("unknown-items") == {"padded": "warning"}
+    assert of_lists().check("unknown-items").value == 0.1
+
+
+def test_seen_items():
+    assert flagged("seen-items") == {"seen": "warning"}
+    assert of_lists().check("seen-items").value == 0.2
+
+
+def test_favourable_ties():
+    expected = {"first in ties": "warning", "ranked first in ties": "error"}
+    assert flagged("favourable-ties") == expected
+    assert values(of_lists(), "first in ties")["hitrate@10"] == pytest.approx(1 / 3, abs=0.1)
+
+
+def test_too_good():
+    assert flagged("too-good") == {"perfect": "error", "ranked first in ties": "warning"}
+
+
+def test_targets_always_listed():
+    assert flagged("targets-always-listed") == {"perfect": "error", "sampled": "error"}
+
+
+def test_beaten_by_baseline():
+    assert flagged("beaten-by-baseline") == {"useless": "warning"}
+
+
+def test_cold_hits_and_a_waiver_for_one_model():
+    test = TEST.with_columns(item_id=pl.when(USER < 20).then(500).otherwise("item_id"))
+    knowing = lists(test=test)
+    given = {"clean": CLEAN, "m": knowing, "content": knowing}
+
+    record = evaluate(
+        given, test=test, checks={"cold-hits": {"waive": {"content": "Reads titles"}}}
+    )
+
+    assert flagged("cold-hits", record) == {"m": "warning", "content": "waived"}
+
+
+@cache
+def of_rows():
+    train, test = impressions()
+    chance, label = pl.col("chance"), pl.col("label")
+    hard = (chance - label).abs() > 0.6
+    test = test.with_columns(easy=pl.when(~hard).then(chance), leaked=(chance + 9 * label) / 10)
+    pairs = test.reverse().select("user_id", "item_id", "chance")
+    given = {"clean": "chance", "easy": "easy", "leaked": "leaked", "pairs": pairs}
+    return evaluate(None, train, test, scores=given, baselines=None)
+
+
+def test_missing_scores():
+    assert flagged("missing-scores") == {"nan": "warning"}
+    assert flagged("missing-scores", of_rows()) == {"easy": "warning"}
+
+
+def test_ambiguous_scores():
+    assert flagged("ambiguous-scores", of_rows()) == {"pairs": "error"}
+
+
+def test_scores_of_rows_that_are_too_good():
+    assert flagged("too-good", of_rows()) == {"leaked": "error"}
