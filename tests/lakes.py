@@ -1,5 +1,7 @@
 """Writes Delta and Iceberg tables with their own libraries, partitioned by `event`."""
 
+from unittest.mock import patch
+
 
 class Delta:
     def __init__(self, path, rows, **configuration):
@@ -39,6 +41,32 @@ class Iceberg:
 
     def delete(self, condition):
         self.table.delete(condition)
+
+    def commit_deletes(self, kind, rows):
+        """Commits a file of deletes, as Spark and Flink do. The library itself writes none."""
+        from pyarrow.parquet import write_table
+        from pyiceberg.manifest import DataFile, DataFileContent, FileFormat, ManifestContent
+
+        write_table(rows, file := self.path / f"{kind}.parquet")
+        deletes = DataFile.from_args(
+            content=DataFileContent[kind],
+            file_path=f"file://{file}",
+            file_format=FileFormat.PARQUET,
+            partition=self.files[0].partition,
+            record_count=len(rows),
+            file_size_in_bytes=file.stat().st_size,
+        )
+        with (
+            patch("pyiceberg.manifest.ManifestWriterV2.content", lambda _: ManifestContent.DELETES),
+            self.table.transaction() as transaction,
+            transaction.update_snapshot().fast_append() as commit,
+        ):
+            deletes.spec_id = self.table.spec().spec_id
+            commit.append_data_file(deletes)
+
+    @property
+    def files(self):
+        return [task.file for task in self.table.scan().plan_files()]
 
     def widen(self, rows):
         with self.table.update_schema() as schema:

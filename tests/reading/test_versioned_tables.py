@@ -112,6 +112,22 @@ def mark_second_row_deleted(path):
     (path / f"_delta_log/{2:020}.json").write_text("\n".join(map(json.dumps, actions)))
 
 
+def test_iceberg_position_deletes_count_also_in_a_moved_table(read, tmp_path):
+    table = Iceberg(tmp_path / "log", events(1, 2, 3, 4))
+    rows = pl.DataFrame({"file_path": table.files[0].file_path, "pos": [0, 2]})
+    table.commit_deletes("POSITION_DELETES", rows.to_arrow())
+    table.write(events(5, 6))
+    assert read(table.path)["user"] == ["2", "4", "5", "6"]
+    assert read(table.path.rename(tmp_path / "moved"))["user"] == ["2", "4", "5", "6"]
+
+
+def test_iceberg_equality_deletes_are_refused(read, tmp_path):
+    table = Iceberg(tmp_path, events(1, 2))
+    table.commit_deletes("EQUALITY_DELETES", events(1).select(["user_id"]))
+    with pytest.raises(InputError, match=r"equality deletes.* from Spark"):
+        read(tmp_path)
+
+
 def test_an_iceberg_metadata_file_is_its_version(read, tmp_path):
     table = Iceberg(tmp_path, events(1))
     first = table.table.metadata_location.removeprefix("file://")
