@@ -31,7 +31,7 @@ from splitaudit.data.schema import Part, Source
 from splitaudit.data.split import INPUT
 from splitaudit.dating.graphs import UNMATCHED, Graph, Matching, in_threads, pair_keys
 from splitaudit.dating.matching import keeps_ids, match
-from splitaudit.dating.times import Dater, Fold, SplitRows, Twins
+from splitaudit.dating.times import Candidates, Dater, Fold, SplitRows
 from splitaudit.engines.loading import Engine
 from splitaudit.errors import ConfigError, InputError
 from splitaudit.phrases import counted, percent
@@ -92,6 +92,17 @@ def _date_rows(
     )
     repeats = (log.bounds[spare + 1] - log.bounds[spare] > 1).any()
     alike = not (split.schema.optional_roles or split.schema.declared)
+    kept = keeps_ids(matching.users, ids[0]), keeps_ids(matching.items, ids[1])
+    nodes = _Nodes([ids[side] if kept[side] else matching.sides[side] for side in (0, 1)], kept)
+    lost = np.flatnonzero(matching.pairs == UNMATCHED)
+    kinds = _kinds(own.graph, lost, log.graph, spare if len(lost) else spare[:0], matching, nodes)
+    absent, surplus = np.zeros((2, len(own.pair)), dtype=bool)
+    if not matching.hashes and len(lost):
+        lacks, short = np.zeros((2, len(own.graph)), dtype=bool)
+        lacks[lost], short[lost] = _lacking(*kinds, nodes, log, prepared)
+        absent, surplus = lacks[own.pair], short[own.pair]
+    if surplus.any():  # The log lacks some rows, so its spare pairs say nothing of the others.
+        kinds = kinds[0], kinds[1][:0]
     rows = SplitRows(
         own.user,
         own.item,
@@ -100,18 +111,10 @@ def _date_rows(
         own.position,
         own.recurring,
         alike,
-        _twins(own, log, matching, spare),
+        _candidates(own, lost, log, spare, kinds, are_twins=bool(matching.hashes)),
         bool(repeats),
     )
     dater = Dater(rows, log.time, [*own.folds.values()])
-
-    kept = keeps_ids(matching.users, ids[0]), keeps_ids(matching.items, ids[1])
-    absent, surplus = np.zeros((2, len(own.pair)), dtype=bool)
-    if not matching.hashes and len(lost := np.flatnonzero(matching.pairs == UNMATCHED)):
-        matched = [ids[side] if kept[side] else matching.sides[side] for side in (0, 1)]
-        lacks, short = np.zeros((2, len(own.graph)), dtype=bool)
-        lacks[lost], short[lost] = _lacking(own.graph, lost, matched, kept, log, spare, prepared)
-        absent, surplus = lacks[own.pair], short[own.pair]
     surplus[dater.extra] = True
     used = {n: _events_used(fold, rows, dater, absent, log) for n, fold in own.folds.items()}
     rows_used = {
@@ -243,53 +246,76 @@ def _folds(parts: Sequence[Part], rows: Sequence[int], usable: Mask) -> dict[int
     return {**folds}
 
 
-def _twins(own: _SplitPairs, log: _LogPairs, matching: Matching, pairs: Array) -> Twins:
-    """The range of times for each row that hashes could not match.
+class _Nodes(NamedTuple):
+    """For users and for items: the log's code for each of the split's, and if ids were `kept`."""
 
-    Such a row is one of the log's unmatched `pairs` whose user and item have the same hashes.
+    matched: Sequence[Array]
+    kept: tuple[bool, bool]
+
+    def keys(self, *codes: Array) -> Array:
+        """Keys for pairs of the log, in which all unmatched users, or items, count as one."""
+        sides = zip(codes, self.matched, self.kept, strict=True)
+        return pair_keys(*((c + 1) * (kept or np.isin(c, m, kind="table")) for c, m, kept in sides))
+
+
+def _kinds(
+    split: Graph, lost: Array, log: Graph, spare: Array, matching: Matching, nodes: _Nodes
+) -> tuple[Array, Array]:
+    """Keys for the split's `lost` pairs and the log's `spare` ones, equal where they could match.
+
+    Both are those that the matching left. Twins must have the same hashes. Otherwise a user or
+    item that was renumbered and is unmatched may be any of the log's that is too.
     """
-    at = np.flatnonzero((matching.pairs == UNMATCHED)[own.pair])
-    if not (matching.hashes and len(at)):
-        return Twins(at[:0], at[:0], at[:0])
-    (users, items), (log_users, log_items) = matching.hashes
-    keys = checksums(log_users[log.graph.user[pairs]], log_items[log.graph.item[pairs]])
-    order = np.argsort(keys)
-    pairs, starts = pairs[order], np.flatnonzero(changes(keys[order]))
-    earliest = np.minimum.reduceat(log.time[log.bounds[pairs]], starts)
-    latest = np.maximum.reduceat(log.time[log.bounds[pairs + 1] - 1], starts)
-    kind = positions(checksums(users[own.user[at]], items[own.item[at]]), keys[order[starts]])
-    at, kind = at[kind >= 0], kind[kind >= 0]
-    return Twins(at, earliest[kind], latest[kind])
+    user, item, log_user, log_item = (
+        split.user[lost],
+        split.item[lost],
+        log.user[spare],
+        log.item[spare],
+    )
+    if matching.hashes:
+        (users, items), (log_users, log_items) = matching.hashes
+        return checksums(users[user], items[item]), checksums(
+            log_users[log_user], log_items[log_item]
+        )
+    users, items = nodes.matched
+    return pair_keys(users[user] + 1, items[item] + 1), nodes.keys(log_user, log_item)
+
+
+def _candidates(
+    own: _SplitPairs,
+    lost: Array,
+    log: _LogPairs,
+    spare: Array,
+    kinds: tuple[Array, Array],
+    *,
+    are_twins: bool,
+) -> Candidates:
+    """For each row of a `lost` pair, the times of the `spare` pairs of its kind, if it has any."""
+    wanted = np.flatnonzero(positions(kinds[1], np.unique(kinds[0])) >= 0)
+    pairs, keys = spare[wanted], kinds[1][wanted]
+    ends = log.time[log.bounds[pairs]], log.time[log.bounds[pairs + 1] - 1]
+    earliest, latest = (time[np.lexsort((time, keys))] for time in ends)
+    at = np.flatnonzero(np.isin(own.pair, lost, kind="table"))
+    keys, kind = np.sort(keys), kinds[0][lost.searchsorted(own.pair[at])]
+    start, stop = keys.searchsorted(kind), keys.searchsorted(kind, "right")
+    some = start < stop
+    return Candidates(at[some], start[some], stop[some], earliest, latest, are_twins)
 
 
 def _lacking(
-    split: Graph,
-    lost: Array,
-    matched: Sequence[Array],
-    kept: tuple[bool, bool],
-    log: _LogPairs,
-    spare: Array,
-    prepared: Prepared,
+    own: Array, theirs: Array, nodes: _Nodes, log: _LogPairs, prepared: Prepared
 ) -> tuple[Mask, Mask]:
-    """Says two things of the `lost` pairs of the split, which were not found in the log.
+    """Says two things of each lost pair of the split, given the `_kinds` of both sides.
 
     First, whether the log lacks the pair for certain, even before its steps. Second, whether the
-    prepared log's `spare` pairs, which no match has taken, are too few for it and those like it.
-    A user or item that was renumbered and is unmatched may be any of the log's that is too.
+    prepared log's spare pairs are too few for it and those like it.
     """
-
-    def keys(*nodes: Array) -> Array:
-        """Keys for pairs of the log, in which all unmatched users, or items, count as one."""
-        known = (kept[side] or np.isin(nodes[side], matched[side], kind="table") for side in (0, 1))
-        return pair_keys(*((node + 1) * k for node, k in zip(nodes, known, strict=True)))
-
-    own = pair_keys(matched[0][split.user[lost]] + 1, matched[1][split.item[lost]] + 1)
-    theirs = keys(log.graph.user[spare], log.graph.item[spare])
     _, kind = np.unique(np.append(own, theirs), return_inverse=True)
     balance = np.bincount(kind, np.repeat([1, -1], [len(own), len(theirs)]))
     if prepared.log is not prepared.raw:
         raw = _LogPairs.of(prepared.raw)
-        theirs = keys(positions(raw.user_keys, log.user_keys)[raw.graph.user], raw.graph.item)
+        users = positions(raw.user_keys, log.user_keys)[raw.graph.user]
+        theirs = nodes.keys(users, raw.graph.item)
     return ~among(own, theirs), balance[kind[: len(own)]] > 0
 
 

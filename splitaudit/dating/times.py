@@ -23,15 +23,20 @@ _EVIDENCE = 20  # So many steps forward in time, and none back, show that rows a
 _TRAIN_AND_TARGETS: tuple[Subset, ...] = ("train", *TARGET.values())
 
 
-class Twins(NamedTuple):
-    """Rows (`at`) of twins, and the earliest and latest time that each could have.
+class Candidates(NamedTuple):
+    """Unmatched rows (`at`), each of which is one of the log's unmatched pairs.
 
-    Twins are users with the same items, or items with the same users.
+    The times of those pairs' first and last events lie from `start` to before `stop` in `earliest`
+    and `latest`, both ascending. The rows `are_twins` if they are unmatched only because users
+    have the same items, or items the same users.
     """
 
     at: Array
+    start: Array
+    stop: Array
     earliest: Array
     latest: Array
+    are_twins: bool
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,7 @@ class SplitRows:
     position: Array | None
     recurring: Array
     alike: bool
-    twins: Twins
+    candidates: Candidates
     may_repeat: bool
 
 
@@ -76,10 +81,14 @@ class Dater:
         for fold in folds if len(several) else ():
             self._choose_events(fold)
         self.time = times[self.event]
-        twins, self._timed = rows.twins, rows.count > 0
-        self.time[twins.at] = np.where(self._is_target[twins.at], twins.latest, twins.earliest)
-        self.dated[twins.at], self._timed[twins.at] = twins.earliest == twins.latest, True
+        others, self._timed = rows.candidates, rows.count > 0
+        if others.are_twins:
+            earliest, latest = others.earliest[others.start], others.latest[others.stop - 1]
+            self.time[others.at] = np.where(self._is_target[others.at], latest, earliest)
+            self.dated[others.at], self._timed[others.at] = earliest == latest, True
         for fold in () if self.dated.all() else folds:
+            for name in fold.keys() & {*_TRAIN_AND_TARGETS}:
+                self._extend(fold[name], is_train=name == "train")
             self._stand_in(fold)
         trains = (own for fold in folds for name, own in fold.items() if name.endswith("train"))
         self.extra = np.concatenate([np.arange(0), *map(self._extra_rows, trains)])
@@ -229,6 +238,25 @@ class Dater:
         last = first + rows.count[at] - 1
         self.event[at] = np.where(start < stop, np.append(free, 0)[chosen], last)
         self._placed[at] = True
+
+    def _extend(self, subset: range, *, is_train: bool) -> None:
+        """Moves the end of train, or the start of targets, as far as unmatched rows must take it.
+
+        Rows that share their candidates cannot all be the earliest: of three in train, one is no
+        earlier than the third. Which one is unknown, so within the subset's span none is moved.
+        """
+        rows, others = self._rows, self._rows.candidates
+        own = np.flatnonzero((others.at >= subset.start) & (others.at < subset.stop))
+        span = slice(subset.start, subset.stop)
+        if not (len(own) and len(known := self.time[span][self._timed[span]])):
+            return
+        pairs = pair_keys(rows.user[others.at[own]], rows.item[others.at[own]])
+        order = np.argsort(pairs)
+        at, start, stop = (column[own[order]] for column in others[:3])
+        rank = np.minimum(_ranks(start, pairs[order])[0], stop - start - 1)
+        time = others.earliest[start + rank] if is_train else others.latest[stop - 1 - rank]
+        beyond = time > known.max() if is_train else time < known.min()
+        self.time[at[beyond]], self._timed[at[beyond]] = time[beyond], True
 
     def _stand_in(self, fold: Fold) -> None:
         """Gives a time that cannot feign a leak to the rows for which the log has no event.

@@ -197,6 +197,23 @@ def test_a_few_twins_pass_unless_the_split_has_more_of_them_than_the_log(lost):
     assert 0 < faulty.value < 0.01
 
 
+@pytest.mark.parametrize("pairs", [[(7, 900), (7, 901)], [(900, 3), (901, 3)]])
+@pytest.mark.parametrize("subsets", [("train", "test"), ("train", "train"), ("test", "test")])
+@pytest.mark.parametrize("lost", [0, 8])
+def test_twins_from_both_sides_of_the_cut_leak_if_one_subset_has_both(pairs, subsets, lost):
+    split = by_time(random_log())
+    times = split["train"]["timestamp"][99] + 1, split["test"]["timestamp"][-9] + 1
+    for pair, time, name in zip(pairs, times, subsets, strict=True):
+        row = pl.DataFrame([(*pair, time)], split[name].schema, orient="row")
+        split[name] = pl.concat([row, split[name]])
+    log = pl.concat(split.values()).with_columns(USER * 7 + 1000, ITEM * 7 + 1000)
+    split["test"] = split["test"][: len(split["test"]) - lost]
+
+    found = dated(log, split).check("future-training")
+
+    assert found.status == ("error" if subsets[0] == subsets[1] else "ok")
+
+
 def test_blocks_change_nothing(monkeypatch):
     log = random_log(repeats=True, twins=10)
     files = subsets(by_time(renumbered(log).filter(pl.int_range(pl.len()) % 90 > 0)))
