@@ -124,6 +124,17 @@ def test_what_a_writer_has_committed_to_its_log_is_read(read, tmp_path):
         assert read(tmp_path / "shop.db")["user"] == read(tmp_path)["user"] == ["1", "2"]
 
 
+@pytest.mark.parametrize("writable", [True, False])
+def test_nothing_is_changed_or_left_behind(read, sqlite, monkeypatch, writable):
+    path = sqlite("pragma journal_mode = wal;", table("clicks", 1, 2))
+    before = path.read_bytes(), path.stat().st_mtime_ns
+    monkeypatch.setattr(databases.os, "access", lambda one, _: writable or one != path)
+
+    assert read(path)["user"] == ["1", "2"]
+    assert [*path.parent.glob("shop*")] == [path]
+    assert (path.read_bytes(), path.stat().st_mtime_ns) == before
+
+
 def test_a_locked_database_says_so(read, sqlite, monkeypatch):
     path = sqlite(table("clicks", 1))
     monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, timeout=0))

@@ -1,4 +1,4 @@
-"""The adapters for SQLite and DuckDB files, which are opened read-only."""
+"""The adapters for SQLite and DuckDB files, which are only read."""
 
 import os
 import re
@@ -138,12 +138,25 @@ class SQLite(Database):
     def _connect(self) -> Any:
         import sqlite3
 
-        # Even to read, a write-ahead log needs files beside the database. Where there are none
-        # and none can be made, nothing is writing.
+        connection = sqlite3.connect(self._uri, uri=True, check_same_thread=False)
+        connection.execute("PRAGMA query_only = ON")
+        return connection
+
+    @cached_property
+    def _uri(self) -> str:
+        """How to open the file so that nothing is left beside it.
+
+        Even to read, a database with a write-ahead log needs two further files, which would lock
+        its owner out if another user left them. Only a connection that could write removes them.
+        """
         real = self.path.resolve()
-        frozen = not (os.access(real.parent, os.W_OK) or has_journal(real))
-        uri = f"{real.as_uri()}?mode=ro&immutable={frozen:d}"
-        return sqlite3.connect(uri, uri=True, check_same_thread=False)
+        if has_journal(real):  # They are another program's, and its log must stay as it is.
+            return f"{real.as_uri()}?mode=ro"
+        if all(os.access(path, os.W_OK) for path in (real, real.parent)):
+            return f"{real.as_uri()}?mode=rw"
+        with real.open("rb") as file:
+            has_log = file.read(19).endswith(b"\2")
+        return f"{real.as_uri()}?mode=ro&immutable={has_log:d}"
 
     def _order(self, connection: Any, table: str) -> str:
         """An index that covers the columns would otherwise give the rows in its own order."""
