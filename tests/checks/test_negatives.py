@@ -5,6 +5,7 @@ import random
 import polars as pl
 import pytest
 
+import splitaudit
 from tests.checks.test_supplied import FROM_END, histories, steady
 from tests.checks.twins import twins
 from tests.logs import audit
@@ -82,6 +83,21 @@ def test_every_form_of_lists_is_checked(beside):
         result = found.check("positive-negatives")
         assert (result.count, result.total) == (2, 1350)
         assert not found.reach.unread_files + found.reach.unread_columns
+
+
+def test_lists_beside_named_files_are_checked_or_listed_as_unread(tmp_path):
+    files = {name: tmp_path / f"shop.{name}.csv" for name in ("train", "test")}
+    EVENTS.filter(FROM_END > 1).write_csv(files["train"])
+    TEST.write_csv(files["test"])
+    (tmp_path / "books.test.negative").write_text(ncf(uniform()))
+    found = splitaudit.report(**files).audit
+    assert found.check("positive-negatives").status == "skipped"
+    assert found.reach.unread_files == ["books.test.negative"]
+
+    (tmp_path / "shop.test.negative").write_text(ncf(with_positives()))
+    found = splitaudit.report(**files).audit
+    assert found.check("positive-negatives").count == 2
+    assert found.reach.unread_files == ["books.test.negative"]
 
 
 def test_lists_that_are_absent_unreadable_or_turned_off_are_skipped(beside):

@@ -8,7 +8,7 @@ from itertools import filterfalse, islice, product
 from pathlib import Path
 
 from splitaudit.errors import ChoiceError, InputError
-from splitaudit.reading.files import entries, folder_of, local_names, names_of, shown
+from splitaudit.reading.files import absolute, entries, folder_of, local_names, names_of, shown
 from splitaudit.reading.formats.registry import FORMATS
 from splitaudit.reading.layouts.names import (
     ASPECTS,
@@ -167,7 +167,31 @@ def missing_shards(paths: Sequence[Path]) -> list[str]:
 def negatives_beside(data: object, read: Sequence[Path]) -> Path | None:
     """The file of the test's sampled negatives, if a folder of the data has exactly one."""
     folders = [_innermost(path) for path in local_names(data) if folder_of(path)]
-    named = [
+    named = _negatives_in(folders, read)
+    return named[0] if len(named) == 1 else None
+
+
+def negatives_of(test: object, read: Sequence[Path]) -> tuple[Path | None, list[Path]]:
+    """Of the negatives in the folder of a test's file: the one that has its name, and the others.
+
+    The folder was not named, so it may hold those of other splits too.
+    """
+
+    def stem(path: Path) -> set[str]:
+        return set(_words(path.with_suffix(""))) - TEST - FILLERS - NEGATIVES - {"sample"}
+
+    tests = [path for path in map(absolute, local_names(test)) if path.name]
+    try:
+        named = _negatives_in({path.parent for path in tests if path.exists()}, read)
+    except (InputError, OSError):  # A user may be allowed only the files that they named.
+        return None, []
+    own = [path for path in named if stem(path) in map(stem, tests)]
+    chosen = own[0] if len(own) == 1 else None
+    return chosen, [path for path in named if path != chosen]
+
+
+def _negatives_in(folders: Collection[Path], read: Sequence[Path]) -> list[Path]:
+    return [
         path
         for folder in folders
         for path in entries(folder)
@@ -175,7 +199,6 @@ def negatives_beside(data: object, read: Sequence[Path]) -> Path | None:
         if NEGATIVES & words or "sample" in words
         if path.is_file() and path not in read and (NEGATIVES & words or _has_equal_lists(path))
     ]
-    return named[0] if len(named) == 1 else None
 
 
 def _has_equal_lists(path: Path) -> bool:

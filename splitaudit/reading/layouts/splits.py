@@ -11,7 +11,7 @@ from splitaudit.data.schema import Source
 from splitaudit.errors import ChoiceError, InputError
 from splitaudit.options import MOST_FOLDS
 from splitaudit.reading import sources
-from splitaudit.reading.files import folder_of, shown, unread_files
+from splitaudit.reading.files import absolute, folder_of, shown, unread_files
 from splitaudit.reading.formats.lists import LIST_FORMATS
 from splitaudit.reading.formats.shapes.rows import MATRIX_NOTE
 from splitaudit.reading.layouts.baskets import with_own_numbers, with_usual_basket
@@ -21,6 +21,7 @@ from splitaudit.reading.layouts.folders import (
     INPUT_OF,
     holds_split,
     negatives_beside,
+    negatives_of,
     split_files,
 )
 from splitaudit.reading.layouts.labelled import subset_column
@@ -87,13 +88,24 @@ def open_split(
     if any(
         m.table.history for m, (subset, _) in zip(mappings, places, strict=True) if subset != "raw"
     ):
-        return sources.with_files(sequence_source(mappings, places, options), named, mappings)
+        source = sources.with_files(sequence_source(mappings, places, options), named, mappings)
+        return _with_negatives(source, folder_or_files, mappings)
     # A session is whole on its line, so an item that comes again is a repeat and no copy.
     in_order = all(mapping.table.format == "sessions" for mapping in mappings)
     untimed = Clock("position" if in_order else "none")
     source = sources.assemble(mappings, options, untimed, columns, declared)
     parts = [replace(p, subset=s, fold=f) for p, (s, f) in zip(source.parts, places, strict=True)]
-    return sources.with_files(replace(source, parts=parts), named, mappings)
+    source = sources.with_files(replace(source, parts=parts), named, mappings)
+    return _with_negatives(source, folder_or_files, mappings)
+
+
+def _with_negatives(source: Source, files: Any, mappings: sources.Mappings) -> Source:
+    """Adds the negatives that lie beside the test, if the split was named file by file."""
+    if source.negatives or not isinstance(files, Mapping):
+        return source
+    read = [absolute(m.table.path) for m in mappings if m.table.path]
+    own, others = negatives_of(files["test_target"], read)
+    return replace(source, negatives=own, unread_files=[*source.unread_files, *map(shown, others)])
 
 
 def open_log_or_split(
