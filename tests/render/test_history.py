@@ -178,7 +178,9 @@ def test_the_newest_run_sets_the_status_unless_its_baseline_knew_the_alert():
     assert run("compare archive/*.json --fail-on never").exit_code == 0
 
     store("2.json", second.gate(baseline=first).audit)
-    assert run("compare archive").exit_code == 0
+    result = run("compare archive")
+    assert result.exit_code == 0
+    assert "Known from its baseline" in result.output
 
 
 def test_what_is_no_history_is_refused_with_the_reason():

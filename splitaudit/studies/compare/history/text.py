@@ -175,7 +175,10 @@ def newest_alerts(history: History) -> list[tuple[CheckResult, str]]:
 def history_lines(history: History) -> Iterator[str]:
     """What the command prints: the headline, the alerts' episodes and the last changes."""
     yield from note_lines([f"Read {', '.join(facts(history))}.", *left_out_notes(history)])
-    yield from ["", bold_line(" ".join(headline(history))), ""]
+    yield from ["", bold_line(" ".join(headline(history)))]
+    if known := dict.fromkeys(a.name for a in history.alerts if a.baseline == "known"):
+        yield from note_lines([f"Known from its baseline, and so no failure: {', '.join(known)}."])
+    yield ""
     if (table := episodes_table(history, _MOST_LINES)).rows:
         yield from table_lines([map(_plain, row) for row in (table.head, *table.rows)])
         yield from [*note_lines(filter(None, [table.note])), ""]
