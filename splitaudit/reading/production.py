@@ -66,7 +66,7 @@ def _batches(table: RawTable, schema: Schema, options: DataOptions) -> Iterator[
     if (types := roles[Role.EVENT]) and Role.EVENT in schema.roles:
         fields[schema.roles[Role.EVENT]] = Field(types, cells)
     if time := roles[Role.TIME]:
-        table = table.with_time(time)
+        table = table.with_time(time, options.time_format)
         times = infer_times([TimeColumn(table, time, options)], options)
         per_second = times.clock.per_second
         ticks = partial(conversion.to_ticks, times.formats[0], per_second, options)

@@ -125,7 +125,10 @@ def map_columns(
         if unnamed or _required_keys(mapping) != _required_keys(found[tables[0].columns]):
             raise different_columns(tables[0], mapping.table)
     each = [found[table.columns].roles for table in tables]
-    return [ColumnMapping(t.with_time(r.get("time")), r) for t, r in zip(tables, each, strict=True)]
+    return [
+        ColumnMapping(t.with_time(r.get("time"), options.time_format), r)
+        for t, r in zip(tables, each, strict=True)
+    ]
 
 
 def by_session_if_guests(mappings: Mappings, options: DataOptions) -> list[ColumnMapping]:

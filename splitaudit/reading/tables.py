@@ -38,6 +38,7 @@ class RawTable:
         read_first: Yields only the first rows, for guesses, where `read`'s first batch is large.
         read_quickly: As `read`, but may give the columns of its second argument as integers.
         joined: The parts of a time that `with_time` has joined into the last column.
+        joined_format: How that time is spelt, if the config says so.
         history: The column of lists of items that precede each row's item, if rows have such.
         padding: What was left out of the lists of this table and of those opened with it.
         version: That of a Delta table, or the snapshot of an Iceberg table.
@@ -57,6 +58,7 @@ class RawTable:
     read_quickly: Callable[[Sequence[str], Sequence[str]], Iterator[pl.DataFrame]] | None = None
     path: Path | None = None
     joined: tuple[str, ...] = ()
+    joined_format: str | None = None
     history: str | None = None
     padding: Padding | None = None
     version: int | str | None = None
@@ -105,11 +107,12 @@ class RawTable:
         batches = self.read(self.stored_columns([column]))
         return (self.add_joined_time(rows)[column] for rows in batches)
 
-    def with_time(self, name: str | None) -> "RawTable":
+    def with_time(self, name: str | None, format: str | None = None) -> "RawTable":
         """The table with a column `DAY + TIME` added, if `name` asks to join columns."""
         if name is None or name in self.columns:
             return self
-        return replace(self, columns=(*self.columns, name), joined=tuple(name.split(PLUS)))
+        parts = tuple(name.split(PLUS))
+        return replace(self, columns=(*self.columns, name), joined=parts, joined_format=format)
 
     def stored_columns(self, columns: Iterable[str]) -> list[str]:
         """What to `read` for these columns: its parts in place of a joined time."""
@@ -120,7 +123,7 @@ class RawTable:
         """Stored rows with the joined time, if they have all parts of one."""
         if not self.joined or not set(self.joined) <= set(rows.columns):
             return rows
-        times = joined_time([rows[part] for part in self.joined])
+        times = joined_time([rows[part] for part in self.joined], self.joined_format)
         return rows.with_columns(times.alias(self.columns[-1]))
 
 

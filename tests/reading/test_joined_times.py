@@ -42,6 +42,16 @@ def test_the_columns_are_joined(read, header, row, time, expected):
     assert read(log(header, row), time=time)["time"] == [at(2024, 3, 1, *expected)]
 
 
+@pytest.mark.parametrize(
+    ("clock", "expected"),
+    [("%H%M", [(0, 0), (1, 23), (23, 5)]), ("%H%M%S", [(0, 0), (0, 1, 23), (0, 23, 5)])],
+)
+def test_a_time_of_day_that_is_a_number_gets_its_zeros_back(read, clock, expected):
+    rows = log("date,hourmin", "20240301,0", "20240301,123", "20240301,2305")
+    found = read(rows, time="date + hourmin", time_format=f"%Y%m%d {clock}")
+    assert found["time"] == [at(2024, 3, 1, *time) for time in expected]
+
+
 def test_partitions_are_found_and_lie_in_the_zone(read, write):
     days = {f"year=2023/month={m}/day={d}/0.csv": "user,item\n1,1\n" for m, d in [(9, 30), (10, 1)]}
     found = read(write(days), time_zone="Europe/Paris")

@@ -65,28 +65,31 @@ def units_of(columns: Sequence[str]) -> list[str]:
     return units
 
 
-def joined_time(columns: Sequence[pl.Series]) -> pl.Series:
+def joined_time(columns: Sequence[pl.Series], format: str | None = None) -> pl.Series:
     """The times as text, such as 2024-03-01 14:05:09. It is null where any column is."""
     parts = dict(zip(units_of([cells.name for cells in columns]), columns, strict=True))
     text = {unit: _spelt(unit, cells, "year" in parts) for unit, cells in parts.items()}
-    time = text.get("day", "01")
+    if "hour" in text and (clock := re.search(r" (%H%M(%S)?)$", format or "")):
+        text["hour"] = text["hour"].str.zfill(len(clock[1]))  # As a number, 01:23 is 123.
+    time = [pl.col("day") if "day" in text else pl.lit("01")]
     if "year" in text:
-        time = text["year"] + "-" + text["month"] + "-" + time
-        if "day" in text:  # As in year=2024/month=03/day=2024-03-01.
-            time = time.zip_with((text["day"].str.len_bytes() < 8).fill_null(True), text["day"])
+        # A day may be a whole date, as in year=2024/month=03/day=2024-03-01.
+        own = pl.concat_str("year", "month", *time, separator="-")
+        time = [pl.when(time[0].str.len_bytes() >= 8).then(time[0]).otherwise(own)]
     for unit, mark in (("hour", " "), ("minute", ":"), ("second", ":")):
-        time = time + mark + text[unit] if unit in text else time
-    assert isinstance(time, pl.Series)
-    return time
+        time += [pl.lit(mark), pl.col(unit)] if unit in text else []
+    return pl.DataFrame(text).select(pl.concat_str(time)).to_series()
 
 
 def _spelt(unit: str, cells: pl.Series, has_year: bool) -> pl.Series:
     """The cells as they stand in an ISO date: two digits, or four for a year."""
     if cells.dtype == pl.Time:
         return cells.dt.to_string("%T%.f")
-    cells = (cells.dt.date() if cells.dtype == pl.Datetime else cells).cast(pl.String)
+    cells = cells.dt.date() if cells.dtype == pl.Datetime else cells
+    cells = cells if cells.dtype.is_integer() else cells.cast(pl.String)
     seen = cells.unique().drop_nulls()  # Few, however many the rows.
-    text = tidied(seen, MISSING).str.replace(f"^{NO_DAY}", "").str.replace(MIDNIGHT, "")
+    text = tidied(seen.cast(pl.String), MISSING)
+    text = text.str.replace(f"^{NO_DAY}", "").str.replace(MIDNIGHT, "")
     if has_year or unit != "day":
         text = text.str.replace(r"^(\d+)\.0+$", "$1").str.replace(r"^(\d)(\.\d+)?$", "0${1}${2}")
     if unit == "year" and _prefix_and_unit(cells.name)[1]:  # The centuries are strptime's.
