@@ -32,6 +32,7 @@ def test_heavy_but_honest_weights_are_no_error(seed):
     found = faults(world.log(5000), ALL | {"whole": table(world.new)})
 
     assert {alert.status for alert in found.values()} == {"unverified"}
+    assert "shown-too-rarely" not in found
     assert {"effective-rows[whole]", "heavy-weights[whole]"} <= found.keys()
 
 
@@ -42,6 +43,7 @@ def test_heavy_but_honest_weights_are_no_error(seed):
         (1 / P, "1 over the propensity"),
         (P.log(), "logarithms"),
         (P.round(1), "rounded"),
+        (pl.when(ROW != 7).then(P).otherwise(1e-300), "1 of 12,000 rows"),
         (pl.when(ROW != 7).then(P), "1 of 12,000 rows"),
     ],
 )
@@ -56,6 +58,7 @@ def test_what_is_no_propensity_is_named(wrong, says):
     [
         (P.sqrt(), "new", "mean-weight[new]"),
         (P.sqrt(), "propensity", "shown-too-rarely"),  # Every weight is 1.
+        (P * 1.15, "new", "shown-too-rarely"),  # Too little for this policy's noisy weights.
         (P / 2, "new", "mean-weight[new]"),
         (P.shuffle(0), "propensity", "shown-too-often"),
         (pl.lit(1 / 8), "uniform", "shown-too-often"),  # Every weight is 1.

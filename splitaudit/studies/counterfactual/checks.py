@@ -26,6 +26,7 @@ _LOG_EXACTLY = (
 )
 _MORE_DATA = "Use a longer log or one that explores more, or a policy nearer to the logged one."
 _NO_ROWS = "No row has a propensity that can be used."
+_FEW_ROWS = 0.001
 _SLACK = 0.02  # A bias of this share is let pass.
 
 
@@ -129,7 +130,7 @@ def shown_too_often(logged: LoggedPolicies) -> Finding:
 
 
 @check(
-    unverified=Above(0.001),
+    unverified=Above(_FEW_ROWS),
     remedies=[
         _LOG_EXACTLY,
         "If the items on offer differ between rows and the propensities are right, waive this "
@@ -140,7 +141,8 @@ def shown_too_rarely(logged: LoggedPolicies) -> Finding:
     """Rows whose item is shown clearly less often than its propensities say.
 
     An item is counted between its first and last showing. The value is not judged if a policy's
-    weights show that the cause is items that are not always on offer.
+    weights show that the cause is items that are not always on offer. It is only a warning in a
+    log with propensities so small that an item's rarest showings may be missing.
 
     ## Why it matters
     Either the propensities are too high, which biases the estimates, or the items on offer differ
@@ -157,6 +159,9 @@ def shown_too_rarely(logged: LoggedPolicies) -> Finding:
         if support.refutes(policy, shortfall):
             why = f"The weights of {name} show that these items are not always on offer."
             return found.followed_by(why, limits={})
+    if support.TAIL / log.propensity.min() > len(log):
+        why = "Some propensities are so small that the log may lack these items' rarest showings."
+        return found.followed_by(why, limits={"warning": _FEW_ROWS})
     return found.followed_by(
         f"Typically it is {percent(float(np.median(shortfall[short])))} as often. The propensities "
         f"are too high, or these items are not always on offer.{_rounding(log)}",
@@ -212,6 +217,8 @@ def mean_weight(logged: LoggedPolicies) -> Finding:
         gap = support.beyond_chance(abs(mean.value - 1), mean, largest)
         limits: dict[Level, float] | None = None
         why = "The propensities are too low, or the policy's chances too high."
+        if not np.ptp(policy.policy.chance):
+            why += " If the log shows only part of the catalogue, give 1 over its size as a column."
         if mean.value < 1:
             why = "It shows items that the log could not, or the propensities are too high."
             if gap < _SLACK + support.TAIL * largest:
@@ -219,6 +226,7 @@ def mean_weight(logged: LoggedPolicies) -> Finding:
                 why += " Or the log is too short to hold its rarest, heaviest rows."
         average = f"weights of {name} average {mean.value:,.3g}"
         rest = f", which is {percent(gap)} further from 1 than chance explains. {why}"
+        rest += _rounding(policy.log) if gap else ""
         message = f"The {average}" + (rest if gap else ", which is 1 within chance.")
         return Finding(gap, f"the {average}, not 1", message, limits=limits)
 

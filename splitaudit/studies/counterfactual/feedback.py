@@ -15,6 +15,8 @@ from splitaudit.data.log import Log
 from splitaudit.data.schema import Role, verbatim_key
 from splitaudit.evaluation.estimates import Jackknife
 
+_ZERO = 1e-50  # A smaller chance is as good as 0, and its weight would overflow a variance.
+
 
 @dataclass(frozen=True)
 class Feedback:
@@ -76,7 +78,7 @@ class Feedback:
     @property
     def has_propensity(self) -> Mask:
         """The rows whose propensity is a chance. A sum in 32 bits can end just above 1."""
-        return np.asarray((self.propensity > 0) & (self.propensity <= 1 + 1e-6))
+        return np.asarray((self.propensity > _ZERO) & (self.propensity <= 1 + 1e-6))
 
     @lazy
     def reward(self) -> Array:

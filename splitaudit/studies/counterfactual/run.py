@@ -91,8 +91,8 @@ def counterfactual(
         >>> found.logged.value, found.policies["uniform"].ips.value, found.verdict
         (0.25, 0.5, 'unverified')
     """
-    named = {policies: policies} if isinstance(policies, str) else dict(policies or {})
-    if not named:
+    policies = {policies: policies} if isinstance(policies, str) else policies or {}
+    if not (named := {str(name): one for name, one in policies.items()}):
         raise ConfigError("Name a policy: --policy NAME=COLUMN, NAME=FILE or uniform.")
     if LOGGED in named:
         raise ConfigError(f"The policy that made the log is called {LOGGED}. Use another name.")

@@ -26,7 +26,7 @@ _FALSE_ALARMS = 0.001
 _PERIODS = 8
 _CANDIDATES = 10
 _OFTEN = 20
-_SHORT = 0.9
+_SHORT = 0.98
 
 
 class Mismatch(NamedTuple):
@@ -123,10 +123,16 @@ def shortfalls(log: Feedback) -> Array:
     rows = _largest(slot, rank) + _largest(slot, -rank) + 1
     if not log.dataset.clock.ordered:
         rows = np.bincount(log.position).take(log.position.take(_first_rows(slot)))
-    sums = np.bincount(slot, inverse)
-    doubt = Z * np.sqrt(np.bincount(slot, inverse**2)) + TAIL * _largest(slot, inverse)
-    is_short = (sums + doubt < rows) & (sums < _SHORT * rows)
-    return np.where(is_short, sums / rows, 1).take(slot)
+    sums, squares = np.bincount(slot, inverse), np.bincount(slot, inverse**2)
+    largest = _largest(slot, inverse)
+    is_short = sums + Z * np.sqrt(squares) + TAIL * largest < _SHORT * rows
+    # Together the other items reveal a smaller fault.
+    rest = ~is_short & (np.bincount(slot) >= _OFTEN)
+    doubt = Z * np.sqrt(squares[rest].sum()) + TAIL * largest[rest].max(initial=0)
+    found = np.where(is_short, sums / rows, 1)
+    if sums[rest].sum() + doubt < _SHORT * rows[rest].sum():
+        found[rest] = sums[rest].sum() / rows[rest].sum()
+    return np.asarray(found.take(slot))
 
 
 def refutes(weighted: Weighted, shortfall: Array) -> bool:
@@ -139,7 +145,7 @@ def refutes(weighted: Weighted, shortfall: Array) -> bool:
         return False
     mended = weighted.weight / shortfall
     mean = weighted.log.mean(mended)
-    return mean.value - Z * mean.error > max(1, weighted.mean_weight.value) + 0.02
+    return mean.value - Z * mean.error > max(1, weighted.mean_weight.value)
 
 
 def unseen_mass(weighted: Weighted) -> float:
