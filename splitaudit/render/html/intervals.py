@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from splitaudit.render.html.parts import View, columns
 
-ROW_HEIGHT = 38
+ROW_HEIGHT = 40
 
 
 class IntervalRow(NamedTuple):

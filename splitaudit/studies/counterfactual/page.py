@@ -40,7 +40,7 @@ _DOUBT = "Do not rely on these figures until the alerts are mended."
 def render_counterfactual(record: PolicyEvaluation) -> str:
     """The whole HTML page."""
     charts = [_values_chart(record), _differences_chart(record)] if record.logged else []
-    alerts = [Brief(a.status, f"`{a.name}` {a.message}", a.fix) for a in text.alerts(record)]
+    alerts = [Brief(a.status, f"`{a.name}` {a.message}", fix) for a, fix in text.advised(record)]
     believed = text.is_believed(record)
     first_screen = Opening(
         record.verdict,
@@ -53,8 +53,8 @@ def render_counterfactual(record: PolicyEvaluation) -> str:
     )
     values = [_values_table(record), _differences_table(record), _positions_table(record)]
     sections = [
-        Section("estimates", "Estimates", values if believed else [_DOUBT, *charts, *values]),
         Section("weights", "Weights", [_weights_table(record)]),
+        Section("estimates", "Estimates", values if believed else [_DOUBT, *charts, *values]),
     ]
     return page(
         "counterfactual.html",

@@ -27,11 +27,8 @@ def counterfactual_lines(record: PolicyEvaluation) -> Iterator[str]:
     yield ""
     yield from (verdict_line(caution, "warning") for caution in record.cautions)
     yield verdict_line(" ".join(opening(record)), record.verdict)
-    advised = set()
-    for alert in alerts(record):
-        yield alert_line(alert, alert.message)
-        yield from [] if alert.fix in advised else [fix_line(alert)]
-        advised.add(alert.fix)
+    for alert, fix in advised(record):
+        yield from [alert_line(alert, alert.message), *[fix_line(alert)] * bool(fix)]
     yield from reach_lines(record.reach)
     if record.logged:
         digits, others = decimals(record), [key for key in ESTIMATORS if key != "snips"]
@@ -63,6 +60,13 @@ def alerts(record: PolicyEvaluation) -> list[CheckResult]:
     found = [*one_per_check(record.split_alerts), *record.alerts]
     found += [check for check in record.checks if check.status == "waived"]
     return sorted(found, key=lambda alert: [*_WORDS, "waived"].index(alert.status))
+
+
+def advised(record: PolicyEvaluation) -> list[tuple[CheckResult, str]]:
+    """The `alerts`, each with its fix unless an earlier one has the same."""
+    found = alerts(record)
+    fixes = [alert.fix for alert in found]
+    return [(alert, alert.fix * (alert.fix not in fixes[:n])) for n, alert in enumerate(found)]
 
 
 def facts(record: PolicyEvaluation) -> list[str]:

@@ -1,18 +1,11 @@
-"""The charts of `evaluate`: the data of each, and the Altair specs that only it uses."""
-
-from collections.abc import Sequence
-from functools import cache
-from typing import Any
-
-import altair as alt
+"""The charts of `evaluate`."""
 
 from splitaudit.phrases import fixed
+from splitaudit.render.html.intervals import ROW_HEIGHT, IntervalRow, intervals_view
 from splitaudit.render.html.parts import Chart, View, colour, columns, series_colour
-from splitaudit.render.html.specs import COLOUR, dataset, layered
 from splitaudit.studies.evaluate import text
 from splitaudit.studies.evaluate.result import Evaluation, metric_name
 
-_ROW_HEIGHT = 40
 _MOST_PAIRS = 8
 
 
@@ -43,7 +36,9 @@ def scores_chart(record: Evaluation) -> Chart | None:
             )
             for name, one in scores.items()
         ]
-        views[metric_name(metric)] = _view(rows, f"{metric_name(metric)}, with 95% intervals")
+        views[metric_name(metric)] = intervals_view(
+            rows, f"{metric_name(metric)}, with 95% intervals"
+        )
     return _intervals_chart("leaderboard", "Scores", views, record, len(record.models))
 
 
@@ -68,7 +63,7 @@ def differences_chart(record: Evaluation) -> Chart | None:
             for name, gap in gaps.items()
         ]
         if rows:
-            views[metric_name(metric)] = _view(
+            views[metric_name(metric)] = intervals_view(
                 rows, f"Difference in {metric_name(metric)}, with Holm's intervals", zero=True
             )
     return _intervals_chart(
@@ -78,16 +73,9 @@ def differences_chart(record: Evaluation) -> Chart | None:
 
 def _row(
     label: str, value: float | None, low: float | None, high: float | None, paint: str
-) -> dict[str, Any]:
+) -> IntervalRow:
     tip = label if low is None else f"{label}\n{text.size(low)} to {text.size(high)}"
-    return {"label": label, "value": value, "low": low, "high": high, "colour": paint, "tip": tip}
-
-
-def _view(rows: Sequence[dict[str, Any]], title: str, zero: bool = False) -> View:
-    data = {"rows": columns(row | {"row": n} for n, row in enumerate(rows))}
-    return View(
-        data | {"zero": {"value": [0] * zero}, "titles": {"title": [title]}}, {"count": len(rows)}
-    )
+    return IntervalRow(label, value, low, high, paint, tip)
 
 
 def _intervals_chart(
@@ -98,36 +86,12 @@ def _intervals_chart(
     return Chart(
         id,
         title,
-        _intervals_spec(),
+        "intervals",
         views,
-        height=_ROW_HEIGHT * rows,
+        height=ROW_HEIGHT * rows,
         choice="Metric",
         chosen=chosen,
     )
-
-
-@cache
-def _intervals_spec() -> Any:
-    """`rows` with a value from low to high, each under its label, and a line at `zero`."""
-    axis = alt.Axis(title=None, grid=False, tickCount=4, labelOverlap="greedy")
-    scale = alt.Scale(zero=False, nice=False, padding=8)
-    value, low = (alt.X(f"{name}:Q", scale=scale, axis=axis) for name in ("value", "low"))
-    heights = alt.Scale(domain=alt.ExprRef("[0, count]"), reverse=True, nice=False)
-    line, above = (alt.Y(f"{name}:Q", scale=heights, axis=None) for name in ("line", "above"))
-    rows = dataset("rows").transform_calculate(line="datum.row + 0.66", above="datum.row + 0.26")
-    font = {"align": "left", "x": 0, "fontSize": 12, "limit": alt.ExprRef("width")}
-    below = {"x": alt.ExprRef("width / 2"), "y": alt.ExprRef("height + 32"), "fontSize": 11}
-    return layered(
-        dataset("zero").mark_rule(color=colour("muted"), strokeDash=[3, 3]).encode(value),
-        rows.mark_text(**font, color=colour("paper"), stroke=colour("paper"), strokeWidth=4).encode(
-            y=above, text="label:N"
-        ),
-        rows.mark_text(**font, color=colour("ink")).encode(y=above, text="label:N"),
-        rows.mark_rule(strokeWidth=2.5).encode(low, line, x2="high", color=COLOUR),
-        rows.mark_circle(size=70, opacity=1).encode(value, line, color=COLOUR, tooltip="tip:N"),
-        dataset("titles").mark_text(**below, color=colour("muted")).encode(text="title:N"),
-        count=1,
-    ).to_dict()
 
 
 def calibration_chart(record: Evaluation) -> Chart | None:
