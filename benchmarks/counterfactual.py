@@ -67,7 +67,7 @@ def covered(world: Bandit, rows: int, runs: int) -> dict[str, float]:
             hits[key] += ends.low <= truth <= ends.high
         for key in ("ips", "snips", "dr"):
             values = {name: one[key] for name, one in found.items()} | {"logged": own}
-            gaps = differences(values, len(log.unit_rows))
+            gaps = differences(values, len(log.unit_rows), heavy_tails=True)
             gap = gaps["new", "logged"]
             hits[f"{key} difference"] += gap.low <= truth - logged <= gap.high
             # Without Holm's correction, which would only lower these.
@@ -78,7 +78,7 @@ def covered(world: Bandit, rows: int, runs: int) -> dict[str, float]:
 
 def _of_value(world: Bandit, value: float) -> np.ndarray:
     """A mixture of a random policy and the best or the worst, with this true value."""
-    other = Bandit.softmax(seed=1).new
+    other = Bandit.softmax(world.rate.shape[1], seed=1).new
     picks = (np.argmax if value > world.value(other) else np.argmin)(world.rate, axis=1)
     extreme = np.eye(world.rate.shape[1])[picks]
     share = (value - world.value(other)) / (world.value(extreme) - world.value(other))

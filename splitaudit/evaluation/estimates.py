@@ -140,6 +140,15 @@ class Jackknife:
         root = math.sqrt(self.value)
         return Jackknife(root, self.shifts / (2 * root or 1), self.freedom)
 
+    def heavy_tailed(self) -> "Jackknife":
+        """The figure with no more degrees of freedom than the users who make up its variance.
+
+        Where a few users' weights dominate, the usual ones call equal figures different too often.
+        """
+        squares = self.shifts**2
+        users = squares.sum() ** 2 / fourth if (fourth := _squares(squares)) else math.inf
+        return replace(self, freedom=min(self.freedom, float(users)))
+
     def pooled(self, group: Array, groups: int) -> "Jackknife":
         """The figure with each user in one of so many groups, which are left out in their place."""
         freedom = min(self.freedom, groups - 1)
@@ -213,9 +222,12 @@ def _squares(values: Array) -> float:
     return float(np.einsum("i,i", values, values, dtype=np.float64))
 
 
-def differences(figures: Mapping[str, Jackknife], users: int) -> dict[tuple[str, str], Difference]:
+def differences(
+    figures: Mapping[str, Jackknife], users: int, heavy_tails: bool = False
+) -> dict[tuple[str, str], Difference]:
     """Each figure of the same users minus each other, with Holm's correction for all the pairs."""
     gaps = {(a, b): figures[a] - figures[b] for a, b in combinations(figures, 2)}
+    gaps = {pair: gap.heavy_tailed() for pair, gap in gaps.items()} if heavy_tails else gaps
     p, pairs = np.array([gap.p for gap in gaps.values()]), {}
     for ((a, b), gap), raw, corrected, level in zip(gaps.items(), p, *holm(p), strict=True):
         enough = users >= FEWEST_USERS and gap.freedom > 0

@@ -1,6 +1,7 @@
 """What `counterfactual` reads, refuses and writes."""
 
 import json
+from contextlib import nullcontext
 from datetime import date
 from pathlib import Path
 
@@ -9,7 +10,10 @@ import pytest
 
 import splitaudit
 from benchmarks.bandits import Bandit, table
-from tests.commands import run, shell
+from splitaudit.engines.local import Local
+from splitaudit.pipeline import call
+from tests.commands import run
+from tests.engines.test_disk import from_disk
 from tests.pages import MARKUP, charts_of, text_of
 
 WORLD = Bandit.softmax(items=5)
@@ -119,15 +123,10 @@ def test_the_splits_errors_decide_too():
     assert MARKUP not in result.html()
 
 
-@pytest.mark.slow
-def test_threads_and_disk_change_nothing():
-    WORLD.log(700_000, positions=2).write_parquet("shown.parquet")
-    POLICY.write_csv("new.csv")
-    line = "python -m splitaudit counterfactual shown.parquet --policy new.csv"
+@pytest.mark.parametrize("absent", [[], ["user_id"]])
+def test_shards_threads_and_disk_change_nothing(absent, monkeypatch):
+    def found(engine):
+        monkeypatch.setattr(call, "choose_engine", lambda *_: nullcontext(engine))
+        return estimated(LOG.drop(absent)).model_dump(exclude={"run"})
 
-    shell(f"{line} -o one", POLARS_MAX_THREADS="1")
-    done = shell(f"{line} -o disk --memory 300MB", POLARS_MAX_THREADS="3")
-
-    assert "disk" in done.stderr, done.stderr
-    one, disk = (json.loads(Path(f"{n}/counterfactual.json").read_text()) for n in ("one", "disk"))
-    assert one | {"run": 0} == disk | {"run": 0}
+    assert found(Local(threads=1)) == found(from_disk())

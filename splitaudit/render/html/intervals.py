@@ -24,5 +24,5 @@ def intervals_view(
 ) -> View:
     """The data of a chart with the spec "intervals". `title` is the axis', and `zero` marks 0."""
     drawn = columns(row._asdict() | {"row": n} for n, row in enumerate(rows))
-    data = {"rows": drawn, "zero": {"value": [0] * zero}, "titles": {"title": [title]}}
-    return View(data, {"count": len(rows)}, note)
+    data = {"rows": drawn, "titles": {"title": [title]}}
+    return View(data, {"count": len(rows), "zero": zero}, note)

@@ -220,7 +220,7 @@ def _evidence(labelled: bool = False) -> Any:
 
 
 def _intervals() -> Any:
-    """`rows` with a value from low to high, each under its label, and an upright line at `zero`."""
+    """`rows` with a value from low to high, each under its label, and a line at 0 if `zero`."""
     axis = alt.Axis(title=None, grid=False, tickCount=4, labelOverlap="greedy")
     scale = alt.Scale(zero=False, nice=False, padding=8)
     value, low = (alt.X(f"{name}:Q", scale=scale, axis=axis) for name in ("value", "low"))
@@ -229,15 +229,18 @@ def _intervals() -> Any:
     rows = dataset("rows").transform_calculate(line="datum.row + 0.66", above="datum.row + 0.26")
     font = {"align": "left", "x": 0, "fontSize": 12, "limit": _expr("width")}
     below = {"x": _expr("width / 2"), "y": _expr("height + 32"), "fontSize": 11}
+    # Unseen, it lies on the first row, since Vega warns of a layer without data.
+    origin = rows.transform_filter("!datum.row").transform_calculate(value="zero ? 0 : datum.value")
     label = {"y": above, "text": "label:N"}
     return layered(
-        dataset("zero").mark_rule(color=_MUTED, strokeDash=[3, 3]).encode(value),
+        origin.mark_rule(color=_MUTED, strokeDash=[3, 3], opacity=_expr("+zero")).encode(value),
         rows.mark_text(**font, color=_PAPER, stroke=_PAPER, strokeWidth=4).encode(**label),
         rows.mark_text(**font, color=_INK).encode(**label),
         rows.mark_rule(strokeWidth=2.5).encode(low, line, x2="high", color=COLOUR),
         rows.mark_circle(size=70, opacity=1).encode(value, line, color=COLOUR, tooltip=_TIP),
         dataset("titles").mark_text(**below, color=_MUTED).encode(text="title:N"),
         count=1,
+        zero=False,
     )
 
 

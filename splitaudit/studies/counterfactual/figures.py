@@ -20,7 +20,7 @@ def figures(logged: LoggedPolicies, kinds: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of the result that hold values and differences; none if no row can be used."""
     if not (log := logged.used):
         return {}
-    own = log.mean(log.reward)
+    own, users = log.mean(log.reward), len(log.unit_rows)
     policies = {
         name: PolicyValue(
             given_as=kinds[name],
@@ -37,7 +37,7 @@ def figures(logged: LoggedPolicies, kinds: Mapping[str, Any]) -> dict[str, Any]:
     comparisons: dict[str, dict[str, dict[Estimator, Difference]]] = {}
     for key in _COMPARED if np.ptp(log.reward) else ():
         values = {n: p.estimates[key] for n, p in logged.policies.items() if key in p.estimates}
-        for (a, b), gap in differences(values | {LOGGED: own}, len(log.unit_rows)).items():
+        for (a, b), gap in differences(values | {LOGGED: own}, users, heavy_tails=True).items():
             comparisons.setdefault(a, {}).setdefault(b, {})[key] = gap
     return {
         "logged": interval(log, own),
@@ -52,7 +52,9 @@ def interval(log: Feedback, value: Jackknife) -> Interval:
 
     A figure that no row moves, as without any click, is not known exactly, so it gets no interval.
     """
-    found = value.estimate("positive" if min(log.reward.min(), value.value) >= 0 else "any")
+    found = value.heavy_tailed().estimate(
+        "positive" if min(log.reward.min(), value.value) >= 0 else "any"
+    )
     return found.model_copy(update={"low": None, "high": None} if found.low == found.high else {})
 
 
