@@ -30,6 +30,25 @@ def file_option(name: str, help: str) -> Any:
     return Option(f"--{name}", metavar="FILE", help=help)
 
 
+def by_name(flag: str, values: list[str] | None) -> dict[str, list[str]]:
+    """A flag's values by name. One without a name is called after its file or column."""
+    from splitaudit.evaluation.side_files import names_file
+
+    runs: dict[str, list[str]] = {}
+    for value in values or []:
+        name, named, given = value.partition("=")
+        if not named or "/" in name:  # A folder may be called fold=1.
+            name, given = PurePath(value).stem if names_file(value) else value, value
+            if name in runs:
+                raise ConfigError(
+                    f"Two of --{flag} are called {name}. Name each, as in mine={value}."
+                )
+        if not (name.strip() and given):
+            raise ConfigError(f"--{flag} {value} needs a name and a file, as in mine=mine.csv.")
+        runs.setdefault(name.strip(), []).append(given)
+    return runs
+
+
 def _column(role: str, what: str) -> Any:
     return Option(f"--{role}", metavar="COLUMN", help=f"The name or number of the {what}.")
 

@@ -3,9 +3,11 @@
 The reader of ranks shares the first three functions.
 """
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -20,13 +22,28 @@ from splitaudit.evaluation.options import ModelOptions
 from splitaudit.evaluation.prediction_files import FORM, as_ids, list_rows, open_predictions
 from splitaudit.evaluation.rankings import Cells, Order, Sparse
 from splitaudit.reading.files import without_partition_values
+from splitaudit.reading.formats.registry import format_with_suffix
 from splitaudit.reading.opening import open_tables
 from splitaudit.reading.options import DataOptions
+from splitaudit.reading.streams import PACKED
 from splitaudit.reading.tables import RawTable
 from splitaudit.results import InputFile
 
 ROW = "_row"
 _ORDERS = {"rank": 1, "score": -1}
+
+
+def names_file(given: object) -> bool:
+    """Whether a value is a path, and not the name of a column."""
+    if not isinstance(given, str):
+        return isinstance(given, os.PathLike)
+    suffix = PurePath(given).suffix.lower()
+    return (
+        Path(given).is_file()
+        or "/" in given
+        or bool(format_with_suffix(suffix))
+        or suffix in PACKED
+    )
 
 
 def open_side_file(data: Any, options: DataOptions) -> list[RawTable]:

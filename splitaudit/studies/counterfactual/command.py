@@ -1,12 +1,11 @@
 """The command `splitaudit counterfactual`."""
 
 import json
-from pathlib import PurePath
 from typing import Annotated
 
 from typer import Option
 
-from splitaudit.cli.options import AUDITING, Flags
+from splitaudit.cli.options import AUDITING, Flags, by_name
 from splitaudit.cli.running import Printout, command
 from splitaudit.errors import ConfigError
 
@@ -36,7 +35,10 @@ def counterfactual(
     from splitaudit.studies.counterfactual.run import CounterfactualReport, counterfactual
     from splitaudit.studies.counterfactual.text import counterfactual_lines, failure_lines
 
-    policies = _by_name(policy or [])
+    named = by_name("policy", policy)
+    if twice := [name for name, given in named.items() if given[1:]]:
+        raise ConfigError(f"Two of --policy are called {twice[0]}. Give each its own name.")
+    policies = {name: given[0] for name, given in named.items()}
     names = CounterfactualReport.html_name, CounterfactualReport.json_name
     flags.check_outputs(*names, inputs=policies.values())
     flags.label = reward or flags.label
@@ -49,18 +51,3 @@ def counterfactual(
         failure_lines(result.audit, flags.fail_on),
         status=exit_status(result.audit.deciding, flags.fail_on),
     )
-
-
-def _by_name(values: list[str]) -> dict[str, str]:
-    """`--policy` by name. One without a name is called after its column or file."""
-    policies: dict[str, str] = {}
-    for value in values:
-        name, named, given = value.partition("=")
-        if not named or "/" in name:  # A folder may be called day=1.
-            name, given = PurePath(value).stem, value
-        if not (name.strip() and given) or name.strip() in policies:
-            raise ConfigError(
-                f"--policy {value} needs a name of its own and a column or file, as in new=new.csv."
-            )
-        policies[name.strip()] = given
-    return policies

@@ -12,7 +12,13 @@ from splitaudit.data.arrays import Array, Mask, dense_codes, positions, seen_bef
 from splitaudit.data.hashing import id_keys
 from splitaudit.data.schema import Role, Schema
 from splitaudit.errors import ConfigError, InputError, did_you_mean
-from splitaudit.evaluation.side_files import ROW, file_record, numbered_rows, open_side_file
+from splitaudit.evaluation.side_files import (
+    ROW,
+    file_record,
+    names_file,
+    numbered_rows,
+    open_side_file,
+)
 from splitaudit.phrases import counted, listing, percent
 from splitaudit.reading import cells
 from splitaudit.reading.features import feature_reader
@@ -208,7 +214,7 @@ def given_policy(
             return None
         if given in schema.columns or (column and not Path(given).is_file()):
             return PolicyColumn(column or given)
-        if not (Path(given).exists() or set(given) & set("./\\*")):
+        if not (names_file(given) or Path(given).is_dir()):
             raise ConfigError(
                 f"The policy {name} is {given!r}, which is no file and no column of the log. "
                 + did_you_mean(given, [*schema.columns, UNIFORM][:50])

@@ -1,9 +1,7 @@
 """Opens what the user gave for each model, and gets its output and the baselines' on each fold."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePath
 from typing import Any
 
 import polars as pl
@@ -21,13 +19,12 @@ from splitaudit.evaluation.prediction_files import (
     open_predictions,
     whole_table,
 )
+from splitaudit.evaluation.side_files import names_file
 from splitaudit.phrases import counted
 from splitaudit.pipeline.prepare import Pipeline
 from splitaudit.progress import announce
 from splitaudit.reading.features import are_lists
-from splitaudit.reading.formats.registry import format_with_suffix
 from splitaudit.reading.options import DataOptions
-from splitaudit.reading.streams import PACKED
 from splitaudit.reading.tables import RawTable, key_of
 from splitaudit.studies.evaluate.folds import FoldTest, Output, runs_by_fold, with_fold
 from splitaudit.studies.evaluate.lists import ListTest
@@ -57,19 +54,6 @@ class Outputs:
         """The outputs of all models. A baseline gives way to a user's model of the same name."""
         baselines = self.baselines.items()
         return {**self.own, **{n + " (baseline)" * (n in self.own): [own] for n, own in baselines}}
-
-
-def names_file(given: object) -> bool:
-    """Whether a value of `scores` is a path, and not the name of a column."""
-    if not isinstance(given, str):
-        return isinstance(given, os.PathLike)
-    suffix = PurePath(given).suffix.lower()
-    return (
-        Path(given).is_file()
-        or "/" in given
-        or bool(format_with_suffix(suffix))
-        or suffix in PACKED
-    )
 
 
 class GivenModels:

@@ -18,6 +18,7 @@ from splitaudit.data.schema import Role
 from splitaudit.errors import ConfigError, InputError, did_you_mean
 from splitaudit.evaluation.estimates import Difference
 from splitaudit.evaluation.scoring import AT_K
+from splitaudit.evaluation.side_files import names_file
 from splitaudit.pipeline.call import AuditArguments, Call, engine_for, with_shared_arguments
 from splitaudit.pipeline.prepare import Loaded, Pipeline, open_source
 from splitaudit.pipeline.result import JudgedResult
@@ -28,7 +29,7 @@ from splitaudit.results import Audit, CheckResult, Reach, Skipped
 from splitaudit.studies.evaluate.checks import Predicted
 from splitaudit.studies.evaluate.comparing import Scoreboard
 from splitaudit.studies.evaluate.options import EvaluateOptions
-from splitaudit.studies.evaluate.outputs import GivenModels, Outputs, names_file
+from splitaudit.studies.evaluate.outputs import GivenModels, Outputs
 from splitaudit.studies.evaluate.result import (
     Evaluation,
     EvaluationSetup,
