@@ -101,7 +101,7 @@ def _whole(policy: np.ndarray, kind: np.ndarray, item: np.ndarray) -> Policy:
     return Policy(policy[kind, item], Choices(kind, *(c.to_numpy() for c in table(policy))))
 
 
-def coverage(runs: str = "2000", rows: str = "50000") -> None:
+def coverage(runs: str = "3000", rows: str = "20000") -> None:
     """Prints `covered` for each world, and the verdicts on a twentieth as many sound logs."""
     for name, world in WORLDS.items():
         print(f"{name}: {int(runs):,} logs of {int(rows):,} rows")
