@@ -2,10 +2,10 @@
 
 python -m benchmarks.nights [generated] [faults] [real] [--nights 100] [--seed 0] [--show]
 
-The real logs are found through SPLITAUDIT_TEST_DATA. Each night is held against the night before,
-with `--fail-on warning`. Nobody knows what went wrong in a real log, so all its alerts count.
-The checks on traffic are counted apart from the others, which have fixed limits: their alerts are
-exact, but come and go where a figure such as the share of cold users hovers at its limit.
+The real logs are found through SPLITAUDIT_TEST_DATA. The gate runs with `--fail-on warning`, and
+as a team would, replaces its baseline only after a night has failed. Every check counts. Nobody
+knows what went wrong in a real log, so a new alert is taken as false, unless it reports a day of
+the last week on which the log has no event at all. Worse alerts are counted apart.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -26,6 +27,7 @@ SPLIT = {"strategy": "global_time", "test_period": "7d", "target": "all", "valid
 SHOP = {"data": {"segments": ["device", "country"]}, "split": SPLIT}
 SHOPS, HISTORY = 5, 42
 WATCHING = ("newest-", "segment-")
+OUTAGES = ("logging-gaps", "newest-volume")
 REAL = {
     "beauty/log.csv": {},
     "logs/ml-latest-small/ratings.csv": {},
@@ -83,6 +85,10 @@ FAULTS: dict[str, tuple[int, Fault]] = {
     "a week without purchases": (7, lambda rows: rows.filter(pl.col("event") != "purchase")),
     "a day without purchases": (1, lambda rows: rows.filter(pl.col("event") != "purchase")),
     "a lost platform": (1, lambda rows: rows.filter(pl.col("device") != "web")),
+    "a platform lost in one country": (
+        1,
+        lambda rows: rows.filter((pl.col("device") != "ios") | (pl.col("country") != "DE")),
+    ),
     "a renamed platform": (
         1,
         lambda rows: rows.with_columns(pl.col("device").replace("ios", "iOS")),
@@ -96,36 +102,53 @@ FAULTS: dict[str, tuple[int, Fault]] = {
 }
 
 
-def new_alerts(tonight: splitaudit.Report, baseline: splitaudit.Report) -> list[CheckResult]:
-    gate = tonight.gate("warning", baseline=baseline, trust_baseline=True)
-    assert gate.baseline
-    return [alert for alert in gate.failing if alert.baseline == "new"]
+class Night(NamedTuple):
+    """The alerts that failed a night, and whether a day of its last week had no event."""
+
+    failing: list[CheckResult]
+    had_an_outage: bool
+
+    @property
+    def new(self) -> list[CheckResult]:
+        return [alert for alert in self.failing if alert.baseline == "new"]
+
+    @property
+    def false(self) -> list[CheckResult]:
+        return [alert for alert in self.new if not (self.had_an_outage and alert.id in OUTAGES)]
 
 
-def replay(log: pl.DataFrame, ends: Iterable[int], config: dict) -> Iterator[list[CheckResult]]:
-    """The new alerts of each night but the first, on the events before each of the `ends`."""
+def failing(tonight: splitaudit.Report, baseline: splitaudit.Report) -> list[CheckResult]:
+    return tonight.gate("warning", baseline=baseline, trust_baseline=True).failing
+
+
+def replay(log: pl.DataFrame, ends: Iterable[int], config: dict) -> Iterator[Night]:
+    """Each night but the first, on the events before each of the `ends`."""
     baseline = None
     for end in ends:
-        tonight = splitaudit.report(log.filter(end > TIME), config)
+        rows = log.filter(end > TIME)
+        tonight = splitaudit.report(rows, config)
+        alerts = failing(tonight, baseline) if baseline else []
         if baseline:
-            yield new_alerts(tonight, baseline)
-        baseline = tonight
+            ages = (end - 1 - rows["time"]) // DAY
+            yield Night(alerts, ages.filter(ages < 7).n_unique() < min(7, ages.max() + 1))
+        baseline = tonight if alerts or not baseline else baseline
 
 
-def record(name: str, nights: list[list[CheckResult]], show: bool) -> None:
-    loud = sum(map(bool, nights))
-    own = sum(any(alert.id.startswith(WATCHING) for alert in night) for night in nights)
-    ids = Counter(alert.id for night in nights for alert in night)
+def record(name: str, nights: list[Night], show: bool) -> None:
+    false, new, failed = (
+        sum(bool(getattr(night, kind)) for night in nights) for kind in ("false", "new", "failing")
+    )
+    ids = Counter(alert.id for night in nights for alert in night.false)
     print(
-        f"{name:<22} {len(nights):4} nights; a new alert on traffic in {own} "
-        f"({100 * own / len(nights):.1f} in 100), of any check in {loud}  {dict(ids) or ''}",
+        f"{name:<22} {len(nights):4} nights; {failed} fail, {new} on a new alert, {false} on a "
+        f"false one ({100 * false / len(nights):.1f} in 100)  {dict(ids) or ''}",
         flush=True,
     )
-    for alert in (alert for night in nights for alert in night if show):
-        print(f"    {alert.name}: {alert.message}")
+    for alert in (alert for night in nights for alert in night.failing if show):
+        print(f"    {alert.name}, {alert.baseline}: {alert.message}")
 
 
-def generated(nights: int, seed: int, show: bool) -> list[list[CheckResult]]:
+def generated(nights: int, seed: int, show: bool) -> list[Night]:
     """Clean shops of several sizes, whose job runs at midnight or some hours after it."""
     each, found = -(-nights // SHOPS), []
     for number in range(SHOPS):
@@ -136,7 +159,7 @@ def generated(nights: int, seed: int, show: bool) -> list[list[CheckResult]]:
     return found
 
 
-def faults(nights: int, seed: int, show: bool) -> list[list[CheckResult]]:
+def faults(nights: int, seed: int, show: bool) -> list[Night]:
     """Each fault in each shop, against the last clean night. Only the checks on traffic count."""
     caught, shops = Counter[str](), max(nights // 20, 1)
     for number in range(shops):
@@ -149,7 +172,7 @@ def faults(nights: int, seed: int, show: bool) -> list[list[CheckResult]]:
             tonight = splitaudit.report(
                 pl.concat([log.filter(~is_late), spoil(log.filter(is_late))]), SHOP
             )
-            alerts = [a.name for a in new_alerts(tonight, baseline) if a.id.startswith(WATCHING)]
+            alerts = [a.name for a in failing(tonight, baseline) if a.id.startswith(WATCHING)]
             caught[name] += bool(alerts)
             if show:
                 print(f"    {name}: {', '.join(alerts)}")
@@ -159,7 +182,7 @@ def faults(nights: int, seed: int, show: bool) -> list[list[CheckResult]]:
     return []
 
 
-def real(nights: int, _: int, show: bool) -> list[list[CheckResult]]:
+def real(nights: int, _: int, show: bool) -> list[Night]:
     """The last nights of each real log, after the first four days."""
     if not (folder := os.environ.get("SPLITAUDIT_TEST_DATA")):
         raise SystemExit("Set SPLITAUDIT_TEST_DATA to the folder of the real logs.")

@@ -1,5 +1,6 @@
 """Whether an audit passes: its alerts against `--fail-on`, and an earlier audit of the same log."""
 
+import math
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -35,6 +36,7 @@ Key = tuple[str, Scope]
 TOLERANCE = 0.1
 DRIFT = 0.1  # What late events and deleted users may change in a log's past.
 DRIFT_BY_NAME = 1.0  # The same, where the files have kept their names.
+CHANCE = 2.58  # Standard errors, which chance exceeds once in 200 times.
 CHURN = 0.02  # One log's past grows or shrinks. Two logs differ in both directions.
 
 
@@ -74,13 +76,37 @@ class Baseline:
         about days that began to be unusual later than the baseline's did.
         """
         old = self.before(alert)
-        if old is None or old.status not in SEVERITY or old.value is None:
+        if old is None or old.value is None:
             return "new"
         if str(alert.details.get("since", "")) > str(old.details.get("since", "")):
             return "new"
-        allowed = rounded(badness(old) + self.tolerance * abs(badness(old)))
-        worse = badness(alert) > allowed or SEVERITY.get(alert.status, 0) > SEVERITY[old.status]
-        return "worse" if worse else "known"
+        grew = badness(alert) > rounded(badness(old) + self.tolerance * abs(badness(old)))
+        if self._is_drawn_anew(alert, old) and (not grew or _within_chance(alert, old)):
+            return "known"
+        if old.status not in SEVERITY:
+            return "new"
+        return "worse" if grew or SEVERITY[alert.status] > SEVERITY[old.status] else "known"
+
+    def _is_drawn_anew(self, alert: CheckResult, old: CheckResult) -> bool:
+        """Whether a warning is the baseline's figure again, measured on the holdout of newer data.
+
+        Such a figure wavers from night to night, and may cross its limit though nothing changed.
+        Under a limit of 0 every case is a fault, and none is chance.
+        """
+        return (
+            alert.status == "warning"
+            and old.status in ("ok", "warning")
+            and alert.on in ("validation", "test")
+            and alert.limits.get("warning") == old.limits.get("warning") != 0
+            and self._has_moved_on
+        )
+
+    @cached_property
+    def _has_moved_on(self) -> bool:
+        """Whether the rows have changed, and the steps and the split have not."""
+        old, new = self.audit.config, self.now.config
+        alike = all(old.get(key) == new.get(key) for key in ("preprocess", "split"))
+        return alike and not same_rows(self.audit, self.now)
 
     @property
     def gone(self) -> list[GoneAlert]:
@@ -91,6 +117,20 @@ class Baseline:
             for old in self.results.values()
             if old.status in SEVERITY and (status := now.status(old, self.audit)) not in SEVERITY
         ]
+
+
+def _within_chance(new: CheckResult, old: CheckResult) -> bool:
+    """Whether two counts, or two shares of counted cases, differ no more than two samples would."""
+    if not (new.total and old.total) or new.count is None or old.count is None:
+        return False
+    values, shares = (
+        [rounded(new.value), rounded(old.value)],
+        [new.count / new.total, old.count / old.total],
+    )
+    if values not in ([new.count, old.count], [*map(rounded, shares)]) or max(shares) > 1:
+        return False  # The value is not what was counted.
+    own, other = (2 * math.asin(math.sqrt(share)) for share in shares)  # As for Cohen's h.
+    return abs(own - other) <= CHANCE * math.sqrt(1 / new.total + 1 / old.total)
 
 
 class WorstResults:

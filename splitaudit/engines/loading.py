@@ -132,6 +132,8 @@ class SourceSummary:
 
     def _common_type(self, key: str, seen: Sequence[pl.DataType]) -> pl.DataType:
         """The type that holds a column's values in all files, which is text if no other does."""
+        if {dtype.base_type() for dtype in seen} - {pl.Categorical, pl.Null}:
+            seen = [pl.String() if dtype == pl.Categorical else dtype for dtype in seen]
         try:
             return common_type(dict.fromkeys(seen))
         except pl.exceptions.PolarsError:

@@ -52,7 +52,6 @@ def newest_data(pipeline: Pipeline, raw: Profile, prepared: Profile, now: dateti
         now.timestamp(),
         span.last if ends_early and span else None,
         config.data.fresh_within,
-        partial=all(file.subset not in (None, "raw") for file in raw.dataset.files),
     )
 
 

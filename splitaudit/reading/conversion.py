@@ -17,7 +17,7 @@ from splitaudit.reading.cells import (
     tidied,
 )
 from splitaudit.reading.options import DataOptions
-from splitaudit.reading.tables import RawTable
+from splitaudit.reading.tables import DictionaryReader, RawTable
 from splitaudit.reading.times.parsing import UNIT_NAMES, Epochs, TimeFormat
 
 MAX_ID_BYTES = 1 << 16
@@ -26,10 +26,14 @@ Convert = Callable[[pl.Series], pl.Series]
 
 
 class Field(NamedTuple):
-    """A table's column, and the function that converts its cells unless they stay as they are."""
+    """A table's column, and the function that converts its cells unless they stay as they are.
+
+    The cells of a `coded` one are a few texts, and may be read as categories.
+    """
 
     column: str
     convert: Convert | None = None
+    coded: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,10 @@ class Conversion:
     def _raw(self) -> Iterator[pl.DataFrame]:
         """The raw batches. The reader may parse integers, except in verbatim columns."""
         columns = self.columns
+        plain = self.table.stored_columns(f.column for f in self.fields.values() if not f.coded)
+        coded = [column for column in columns if column not in plain]
+        if coded and isinstance(self.table.read, DictionaryReader):
+            return self.table.read.with_codes(plain, coded)
         if not self.table.read_quickly:
             return self.table.read(columns)
         kept = {field.column for key, field in self.fields.items() if is_verbatim(key)}
@@ -67,7 +75,7 @@ class Conversion:
 
     def _converted(self, name: str, raw: pl.DataFrame, before: int) -> pl.Series:
         """One column of the batch. A bad cell is refused with its file, row and column."""
-        column, convert = self.fields[name]
+        column, convert, _ = self.fields[name]
         try:
             return convert(raw[column]) if convert else raw[column]
         except BadCellError as bad:

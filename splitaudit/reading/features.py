@@ -17,6 +17,7 @@ from splitaudit.reading.roles import find_column
 from splitaudit.reading.tables import RawTable, key_of, negatives_column
 
 MAX_FEATURES = 2_000
+_FEW_TEXTS = 500
 # What pandas, R, Polars and databases call a column that only numbers the rows.
 _ROW_NUMBERS = r"unnamed\d+|indexlevel\d+|index|level0|row(nr|id)|id|column1"
 _NO_NUMBER = ["None", "none", "?", "-", "#N/A", "<NA>"]
@@ -78,6 +79,23 @@ def feature_reader(samples: Sequence[pl.Series], options: DataOptions) -> Conver
     else:
         parse = _parser_of(pl.concat(texts).unique())
     return partial(_to_values, missing, parse)
+
+
+def are_few_texts(samples: Sequence[pl.Series], convert: Convert) -> bool:
+    """Whether a column begins with a few different texts, which stay text when converted."""
+    kinds = (cells.unique() for cells in samples)
+    return all(len(k) <= _FEW_TEXTS and k.dtype == convert(k).dtype == pl.String for k in kinds)
+
+
+def to_codes(convert: Convert, cells: pl.Series) -> pl.Series:
+    """The converted cells as categories. Most need no converting, which their few kinds show."""
+    if cells.dtype in (pl.String, pl.Categorical):
+        coded = cells.cast(pl.Categorical)
+        kinds = coded.unique().cast(pl.String)
+        if convert(kinds).equals(kinds, check_dtypes=True):
+            return coded
+    values = convert(cells)
+    return values.cast(pl.Categorical) if values.dtype == pl.String else values
 
 
 def are_lists(cells: pl.Series) -> bool:

@@ -27,7 +27,7 @@ from splitaudit.errors import ChoiceError, InputError
 from splitaudit.reading import conversion
 from splitaudit.reading.cells import are_numbers, flags, has_decimals, mostly, numbers, tidied
 from splitaudit.reading.conversion import Conversion, Convert, Field
-from splitaudit.reading.features import feature_columns, feature_reader
+from splitaudit.reading.features import are_few_texts, feature_columns, feature_reader, to_codes
 from splitaudit.reading.files import unread_files
 from splitaudit.reading.layouts.folders import missing_shards, negatives_beside, passed_over
 from splitaudit.reading.nested.tables import unnested
@@ -209,7 +209,9 @@ def assemble(
         "segments": [] if everything else segments,
     }
     typed = _declared_fields(mappings, [name for name in declared if name != FEATURES], options)
-    typed |= _feature_fields(mappings, [*read["features"], *read["segments"]], options)
+    # Features and users' own checks expect text, so only the other segments are held as codes.
+    coded = [c for c in read["segments"] if c not in read["features"] and names[c[0]] not in typed]
+    typed |= _feature_fields(mappings, [*read["features"], *read["segments"]], coded, options)
     unread = _unread_columns(
         mappings, [*fields.values(), *order, *verbatim.values(), *typed.values()]
     )
@@ -442,9 +444,15 @@ def _other_time_fields(
 
 
 def _feature_fields(
-    mappings: Mappings, features: Sequence[Sequence[str]], options: DataOptions
+    mappings: Mappings,
+    features: Sequence[Sequence[str]],
+    coded: Sequence[Sequence[str]],
+    options: DataOptions,
 ) -> dict[str, Fields]:
-    """Reads features or segments, each given as its column in every table."""
+    """Reads features or segments, each given as its column in every table.
+
+    Those among the `coded` that have a few texts are held as categories, which are quick to count.
+    """
     names = _names(mappings[0])
     firsts = [
         mapping.table.first_rows([*dict.fromkeys(columns[number] for columns in features)])
@@ -454,7 +462,9 @@ def _feature_fields(
     for columns in features:
         samples = [rows[column] for rows, column in zip(firsts, columns, strict=False)]
         convert = feature_reader(samples, options)
-        found[names[columns[0]]] = [Field(column, convert) for column in columns]
+        if is_coded := columns in coded and are_few_texts(samples, convert):
+            convert = partial(to_codes, convert)
+        found[names[columns[0]]] = [Field(column, convert, is_coded) for column in columns]
     return found
 
 

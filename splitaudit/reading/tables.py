@@ -27,6 +27,30 @@ Reader = Callable[[Sequence[str]], Iterator[pl.DataFrame]]
 
 
 @dataclass(frozen=True)
+class DictionaryReader:
+    """A `Reader` of a file that stores text as codes, which `coded` gives as they are.
+
+    Whatever wraps the reader to change its rows thereby hides `coded`, which would not match them.
+    """
+
+    read: Reader
+    coded: Reader
+
+    def __call__(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        return self.read(columns)
+
+    def with_codes(self, columns: Sequence[str], coded: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """Batches of the `columns`, and beside them the `coded` ones as categories."""
+        codes = self.coded(coded)
+        held = next(codes, pl.DataFrame())
+        for rows in self.read(columns):
+            while len(held) < len(rows):
+                held = pl.concat([held, next(codes)])
+            yield rows.hstack(held.head(len(rows)))
+            held = held.slice(len(rows))
+
+
+@dataclass(frozen=True)
 class RawTable:
     """A file or frame before its columns have roles.
 
@@ -155,11 +179,12 @@ def _query_batches(
 
 
 @contextmanager
-def refusing_damage(name: str, format: str | None) -> Iterator[None]:
-    """Turns a failure of Polars to read a table into an `InputError` that names it."""
+def refusing_damage(name: str, format: str | None, *others: type[Exception]) -> Iterator[None]:
+    """Turns a failure of Polars, or one of the `others`, into an `InputError` with the name."""
+    failures: tuple[type[BaseException], ...] = (*POLARS_FAILURES, *others)
     try:
         yield
-    except POLARS_FAILURES as error:
+    except failures as error:
         remedy = f"Check that it is a whole, undamaged {format} file." if format else ""
         raise InputError(f"{name} cannot be read: {cause_of(error)}. {remedy}".strip()) from error
 

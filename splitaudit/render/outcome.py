@@ -238,6 +238,9 @@ def baseline_note(check: CheckResult) -> str:
     """Whether an alert is new, worse or known, as a sentence. Empty without a baseline."""
     if check.baseline == "worse" and (old := check.before):
         return f"Worse than the baseline's {figure(old.value or 0, check.unit)} ({old.status})."
+    if check.baseline == "known" and (old := check.before) and old.status == "ok":
+        was = figure(old.value or 0, check.unit)
+        return f"Over its limit now, but within chance or the tolerance of the baseline's {was}."
     notes = {"new": "New since the baseline.", "known": "Known from the baseline."}
     return notes.get(check.baseline or "", "")
 

@@ -151,3 +151,24 @@ def test_the_nightly_job_fails_on_a_broken_day_and_its_page_shows_the_figures(tm
     page = (tmp_path / "report.html").read_text("utf-8")
     [chart] = set(re.findall(r'href="#(figures-newest-mix[^"]*)"', page))
     assert f'id="{chart}"' in page
+
+
+def test_a_supplied_split_has_newest_days_unless_it_picked_its_targets():
+    def supplied(events, pick=lambda test: test):
+        is_late = TIME >= MONDAY + 28 * DAY
+        files = {"train": events.filter(~is_late), "test_target": pick(events.filter(is_late))}
+        found = segmented(None, files)
+        return next(check.status for check in found.checks if check.id == "newest-volume")
+
+    assert supplied(shop()) == "ok"
+    assert supplied(spoiled(thinned)) == "warning"
+    assert supplied(shop(), lambda test: test.unique("user_id", keep="first")) == "skipped"
+    assert supplied(shop(), lambda test: test.filter(DEVICE == "web")) == "skipped"
+
+
+def test_a_day_of_impressions_without_clicks():
+    shown = shop().with_columns(clicked=EVENT != "view").drop("event")
+    unjoined = spoiled(lambda rows: rows.with_columns(clicked=False), events=shown)
+
+    assert raised(segmented(unjoined)) == ["newest-mix[clicked]"]
+    assert not raised(segmented(shown))

@@ -141,3 +141,41 @@ def test_a_rare_untidy_cell_among_many_tidy_ones_is_tidied():
     [_, found, *_] = segmented(events.with_columns(devices), split=WEEK).segments
     assert {one.value for one in found.segments} == {"ios", "android", "web", "(rare values)"}
     assert found.segments[-1].train + found.segments[-1].test == 1
+
+
+def test_a_pair_of_segments_is_named_where_neither_is_at_fault_alone():
+    events = shop().with_columns(country=pl.format("C{}", pl.col("user_id") // 5 % 4))
+    german_ios = (DEVICE == "ios") & (pl.col("country") == "C0")
+    both = {"data": {"segments": ["device", "country"]}}
+
+    def found(keep):
+        return against(events, events.filter((TIME < CUT) | keep), **both).audit
+
+    lost = [alert for alert in found(~german_ios).alerts if alert.column and alert.on == "test"]
+    assert {alert.id for alert in lost} >= {"segment-shift", "production-shift"}
+    assert {(a.column, *a.details["missing"]) for a in lost} == {("device & country", "ios & C0")}
+    assert not [name for name in raised(found(DEVICE == "ios")) if "&" in name]
+    clean = found(ALL_ROWS)
+    assert not raised(clean)
+    assert "device & country" not in [own.column for own in clean.segments]
+
+
+def test_a_production_csv_may_have_one_column(tmp_path):
+    live = tmp_path / "live.csv"
+    live.write_text("Device\n" + "smart tv\nios\nsmart tv\nandroid\nweb\n" * 200)
+
+    assert against(live).check("production-shift[device]").details["missing"] == ["smart tv"]
+
+
+def test_segments_are_the_same_however_their_text_is_stored(tmp_path):
+    events = shop().with_columns(pl.when(pl.col("user_id") % 9 > 0).then(DEVICE))
+    late = pl.int_range(pl.len()) > 11_000  # After the rows from which types are guessed.
+    untidy = events.with_columns(
+        device=pl.when(late).then(DEVICE.fill_null("") + " ").otherwise(DEVICE)
+    )
+    untidy.write_parquet(tmp_path / "log.parquet", row_group_size=3000)
+    untidy.write_csv(tmp_path / "log.csv")
+    expected = splitaudit.report(events.cast({"device": pl.Categorical}), CONFIG).audit.segments
+
+    for name in "log.parquet", "log.csv":
+        assert splitaudit.report(tmp_path / name, CONFIG).audit.segments == expected

@@ -206,3 +206,47 @@ def test_a_baseline_damaged_anywhere_is_used_or_refused(data):
     except AuditError as error:
         text = str(error)
     assert "baseline" in text or "old.json" in text
+
+
+def counting(status, count, total, **more):
+    """The audit with one result of a share, whose limit is 5%."""
+    fields = {"count": count, "total": total, "limits": {"warning": 0.05}} | more
+    return having((status, count / total, *fields.items()))
+
+
+def moved_on(earlier, **config):
+    """The same results, as those of a later night."""
+    audit = earlier.audit
+    inputs = [file.model_copy(update={"fingerprint": "1" * 16}) for file in audit.inputs]
+    return Report(audit.model_copy(update={"inputs": inputs, "config": audit.config | config}))
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "more", "standing"),
+    [
+        (("ok", 45, 1000), ("warning", 55, 1000), {}, "known"),  # By chance.
+        (("ok", 49_000, 10**6), ("warning", 51_000, 10**6), {}, "known"),  # By the tolerance.
+        (("ok", 45_000, 10**6), ("warning", 55_000, 10**6), {}, "new"),
+        (("ok", 45, 1000), ("warning", 80, 1000), {}, "new"),
+        (("warning", 1, 9), ("warning", 2, 8), {}, "known"),
+        (("warning", 100, 900), ("warning", 200, 800), {}, "worse"),
+        (("ok", 45, 1000), ("error", 55, 1000), {}, "new"),
+        (("error", 100, 1000), ("error", 115, 1000), {}, "worse"),
+        (("waived", 55, 1000), ("warning", 55, 1000), {}, "new"),
+        (("ok", 45, 1000), ("warning", 55, 1000), {"on": "prepared"}, "new"),
+        (("ok", 0, 1000), ("warning", 1, 1000), {"limits": {"warning": 0}}, "new"),
+    ],
+)
+def test_a_warning_that_wavers_on_newer_data_is_known(before, now, more, standing):
+    gate = moved_on(counting(*now, **more)).gate("warning", baseline=counting(*before, **more))
+
+    assert gate.audit.checks[0].baseline == standing
+
+
+def test_chance_excuses_nothing_that_the_config_did():
+    before, now = counting("ok", 49, 1000), counting("warning", 51, 1000)
+    stricter = counting("warning", 49, 1000, limits={"warning": 0.04})
+
+    for changed in now, moved_on(now, split={"strategy": "random"}), moved_on(stricter):
+        assert not changed.gate("warning", baseline=before).passed
+    assert "within chance" in render_markdown(moved_on(now).gate("warning", baseline=before))

@@ -7,6 +7,8 @@ import numpy as np
 
 from splitaudit.audit.checks.segments import (
     SEGMENT_LIMIT,
+    TYPE_LIMIT,
+    are_sound,
     column_limits,
     differences_in_words,
     together,
@@ -26,6 +28,7 @@ from splitaudit.results import DailyFigure
 
 _VOLUME, _RHYTHM, _NEW_IDS, _RESENT = 0.45, 0.15, 0.1, 0.02
 _MOST_DRAWN = 6
+_PARTIAL = "A split may hold only part of the newest days. Give the full log too."
 _IF_MEANT = "If the change is meant, accept it with a new baseline or a waiver."
 
 
@@ -55,6 +58,7 @@ def newest_volume(newest: NewestData) -> Finding:
         days.shows_an_outage or (days.count >= 21 and any(daily.size[-days.judged :] > _VOLUME)),
         "The log's days are too few or too uneven to tell an outage.",
     )
+    _need_whole_days(newest, daily, _VOLUME)
     day = _worst_day(days, daily)
     events, usual = int(daily.observed[day, 0]), daily.usual[day, 0]
     part = f"{events / usual:.1f} times" if events > usual else f"{percent(events / usual)} of"
@@ -80,18 +84,25 @@ def newest_mix(newest: NewestData) -> Finding:
     """The share of one of the last days that is missing or overweight in one column.
 
     The columns are the event types and `data.segments`. Days are compared as for `newest-volume`,
-    and values as for `segment-shift`. The limit for event types is 0.1%.
+    and values as for `segment-shift`. The limit for event types is 0.1%. So it is for the labels
+    of impressions, whose odds must change by a factor of five.
 
     ## Why it matters
     When one platform or one kind of event stops arriving, the total hardly shows it.
     """
-    columns = only_if(
-        categories(newest.log.log), "The data has no event types or segments (data.segments)."
+    log, columns = newest.log, categories(newest.log.log)
+    only_if(
+        columns or log.is_impressions, "The data has no event types or segments (data.segments)."
     )
-    days, found = _need_days(newest), {}
+    days, found = _need_days(newest), dict[str, Finding]()
     for name, key in columns.items():
+        if isinstance(key, tuple) and not are_sound(key, found):
+            continue
         values, daily = days.mix(key)
+        if isinstance(key, tuple) and not any(daily.size[-days.judged :] > SEGMENT_LIMIT):
+            continue
         day, limits = _worst_day(days, daily), column_limits(name, key)
+        _need_whole_days(newest, daily, limits["warning"])
         unusual = daily.unusual[day]
         own = MixDifference(values, daily.observed[day], daily.usual[day], unusual, unusual)
         said = f"is unusual by {name}. {differences_in_words(own, 'usually')}"
@@ -109,6 +120,15 @@ def newest_mix(newest: NewestData) -> Finding:
             _by_day(*drawn, at, column=name, value=values[at]) for at in ranked if weights[at]
         ]
         found[name] = replace(one, details=one.details | values_at_fault(own), figures=figures)
+    if log.is_impressions:
+        daily, name = days.positives, log.dataset.schema.roles[Role.LABEL]
+        said = _share_in_words(days, daily, "with a positive label")
+        title = "Share of each day's impressions with a positive label"
+        found[name] = replace(
+            _finding(days, daily, TYPE_LIMIT, "has an unusual share of positive labels", said),
+            remedies=[Remedy("Check that the labels were joined, or wait until they have come.")],
+            figures=[_by_day(days, daily, TYPE_LIMIT, "newest-mix", title, column=name)],
+        )
     return together(found, f"{_compared(days)} by {listing([*found])}.")
 
 
@@ -129,6 +149,7 @@ def newest_rhythm(newest: NewestData) -> Finding:
     only_if(not newest.log.dates_only, "The log has dates only.")
     days = _need_days(newest)
     daily = days.rhythm
+    _need_whole_days(newest, daily, _RHYTHM)
     day = _worst_day(days, daily)
     own, usual = daily.observed[day], daily.usual[day]
     said = (
@@ -168,6 +189,8 @@ def newest_ids(newest: NewestData) -> Finding:
     days, schema, found = _need_days(newest), newest.log.dataset.schema, {}
     for role in (role for role in (Role.USER, Role.ITEM) if role in schema.roles):
         daily, name = days.new_ids(role), schema.roles[role]
+        if daily.observed[day := _worst_day(days, daily), 0] < daily.usual[day, 0]:
+            _need_whole_days(newest, daily, _NEW_IDS)
         said = _share_in_words(days, daily, f"with a new {role}")
         title = f"Share of each day's events with a new {role}"
         found[name] = replace(
@@ -238,13 +261,27 @@ def stale_log(newest: NewestData) -> Finding:
 def _need_days(newest: NewestData) -> NewestDays:
     """The newest days. Skips the check unless the log can tell what a usual day is."""
     only_if(newest.log.clock.dated, "The data has no dates, and so no days.")
-    need(
-        not newest.partial, "A split may hold only part of the newest days. Give the full log too."
-    )
     need_dates(newest.log)
+    need(newest.supplied_cuts is not None, _PARTIAL)
     need(newest.days.count >= FEWEST_DAYS, "The log is too short to tell what a usual day is.")
     need(newest.days.is_busy, "The log is too sparse to tell what a usual day is.")
     return newest.days
+
+
+def _need_whole_days(newest: NewestData, daily: Daily, limit: float) -> None:
+    """Skips the check if the days turn unusual just where a supplied split's targets begin.
+
+    The split may have left out cold cases or some traffic. That is no fault of the log, and
+    `segment-shift` reports it.
+    """
+    days = newest.days
+    if newest.supplied_cuts and any(daily.size[-days.judged :] > limit):
+        onset = days.start_of(_onset(days, daily, limit))
+        near = newest.log.clock.ticks(DAY)
+        need(
+            all(abs(onset - cut) > near for cut in newest.supplied_cuts),
+            f"The days change where the targets begin. {_PARTIAL}",
+        )
 
 
 def _worst_day(days: NewestDays, daily: Daily) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 
 from splitaudit.audit.findings import Finding, Skip, need, need_targets, only_if
 from splitaudit.audit.measuring.segments import HOUR, WEEKDAY, MixDifference, TrafficMix
-from splitaudit.audit.measuring.variation import MISSING, RARE
+from splitaudit.audit.measuring.variation import MISSING, RARE, Key
 from splitaudit.audit.registry import Above, check
 from splitaudit.audit.remedies import Remedy, split
 from splitaudit.data.schema import Role
@@ -36,7 +36,7 @@ def segment_shift(mix: TrafficMix) -> Finding:
     The columns are the event types, `data.segments`, the hour of day and the weekday. A value
     counts if its odds are doubled or halved, beyond both chance and the variation between train's
     periods of the test's length. The limit is 0.1% for event types, 15% for hours and 10% for
-    weekdays.
+    weekdays. A pair of segments is reported where neither is at fault alone.
 
     ## Why it matters
     A test of one platform, of weekends or without purchases measures a model on traffic that it
@@ -74,8 +74,15 @@ def _against(mix: TrafficMix, *, of_production: bool) -> Finding:
     other = "production" if of_production else "train"
     found: dict[str, Finding] = {}
     unjudged, varying = dict[str, str](), list[str]()
-    for name in mix.breakdowns:
-        if reason := _why_unjudged(mix, name, of_production):
+    for name, breakdown in mix.breakdowns.items():
+        reason = _why_unjudged(mix, name, of_production)
+        if isinstance(breakdown.key, tuple):
+            if not reason and are_sound(breakdown.key, found):
+                difference = mix.difference(name, of_production=of_production)
+                if difference.size > SEGMENT_LIMIT:
+                    found[name] = _column_finding(mix, name, difference, other)
+            continue
+        if reason:
             unjudged[name] = reason
             continue
         difference = mix.difference(name, of_production=of_production)
@@ -104,6 +111,11 @@ def _why_unjudged(mix: TrafficMix, name: str, of_production: bool) -> str | None
     return None
 
 
+def are_sound(pair: Sequence[str], found: Mapping[str, Finding]) -> bool:
+    """Whether neither of two segments is at fault alone. Only then can their pair tell more."""
+    return all(name in found and found[name].value <= SEGMENT_LIMIT for name in pair)
+
+
 def together(found: Mapping[str, Finding], opening: str, notes: Sequence[str] = ()) -> Finding:
     """The finding for all columns, which is the result if none is beyond its own limit."""
 
@@ -123,7 +135,7 @@ def together(found: Mapping[str, Finding], opening: str, notes: Sequence[str] = 
     )
 
 
-def column_limits(name: str, key: str | None) -> dict[Level, float]:
+def column_limits(name: str, key: Key | None) -> dict[Level, float]:
     """The limit for a column of event types or segments, or without a `key`, for hours or days."""
     limit = TYPE_LIMIT if key is Role.EVENT else SEGMENT_LIMIT if key else _TIME_LIMITS[name]
     return {"warning": limit}

@@ -13,10 +13,12 @@ from splitaudit.audit.measuring import variation
 from splitaudit.audit.measuring.histograms import DAY
 from splitaudit.audit.measuring.profile import Profile
 from splitaudit.audit.measuring.traffic import BUSY, NEIGHBOURS, median, wall_clock
-from splitaudit.audit.measuring.variation import shares_of
+from splitaudit.audit.measuring.variation import Key, PeriodCounts, shares_of
 from splitaudit.data.arrays import Array, Mask, changes, lazy, stable_order
 from splitaudit.data.events import Events
+from splitaudit.data.log import Log
 from splitaudit.data.schema import Role
+from splitaudit.results import Subset
 
 MOMENTS = 10  # Seconds.
 FEWEST_DAYS = 7
@@ -24,6 +26,8 @@ _MOST_DAYS = 70  # A week to judge, five to learn the variation from, and four b
 _NEW_IDS = 5  # A campaign may double the odds of a new user.
 _KUIPER_ERROR = 0.3  # The standard deviation of Kuiper's distance, times the root of the cases.
 _FAR_HOURS = 0.3
+_TARGETS: tuple[Subset, ...] = ("validation_target", "test_target")
+_LABELS = 5  # Late labels, and a new model, may well halve or double a day's rate.
 _RISE = 4  # Sales and campaigns are no faults, and they may triple a day.
 
 
@@ -53,18 +57,45 @@ class NewestData:
     """The end of a raw `log`, at the epoch second `now`.
 
     `until` is the last tick to look at, where the config ends the log early. `fresh_within` is the
-    age in seconds that its newest event may have. A `partial` log is the union of a split's files.
+    age in seconds that its newest event may have.
     """
 
     log: Profile
     now: float
     until: int | None = None
     fresh_within: float | None = None
-    partial: bool = False
 
     @lazy
     def days(self) -> "NewestDays":
         return NewestDays(self.log, self.until)
+
+    @lazy
+    def supplied_cuts(self) -> list[int] | None:
+        """Where the log is only a split's files, the tick at which each later subset begins.
+
+        None if the files do not add up to a log: inputs and folds repeat events, and a subset with
+        one event for each user after a cut has dropped the others.
+        """
+        dataset = self.log.dataset
+        subsets = {file.subset for file in dataset.files}
+        if subsets & {None, "raw"}:
+            return []
+        if len({file.fold for file in dataset.files}) > 1 or not subsets <= {"train", *_TARGETS}:
+            return None
+
+        def events_of(subset: Subset) -> Log:
+            rows = dataset.supplied_rows(dataset.files[0].fold, subset)
+            return self.log.log.keep(lambda e: e.where((e.row >= rows.start) & (e.row < rows.stop)))
+
+        if "train" not in subsets or not (train := events_of("train")).span:
+            return None
+        [end] = train.times_at([train.size.events * 99 // 100])
+        held_out = (events_of(subset) for subset in _TARGETS if subset in subsets)
+        later = [
+            (own.span.first, own.size) for own in held_out if own.span and own.span.first >= end
+        ]
+        is_picked = dataset.schema.has_users and any(size.events == size.users for _, size in later)
+        return None if is_picked else [first for first, _ in later]
 
     @property
     def newest_time(self) -> int | None:
@@ -113,7 +144,7 @@ class NewestDays:
         hours = wall.take(own.values - start) // 3600 % 24
         np.add.at(self._hours, (self._slots[own.values - self._first // grain], hours), own.counts)
         self._events = self._hours.sum(axis=1, keepdims=True)
-        self._columns: dict[str, tuple[list[str], Daily]] = {}
+        self._counted: dict[Key, PeriodCounts] = {}
 
     def date_of(self, day: int) -> date:
         return date.fromordinal(self._first_day + day)
@@ -146,17 +177,26 @@ class NewestDays:
         """Each hour's share of its day. The size is the most that a stretch of hours gained."""
         return self._judge(self._rhythm, self._hours, self._ids.users)
 
-    def mix(self, key: str) -> tuple[list[str], Daily]:
-        """The values of a column of event types or segments, and their shares of each day."""
-        if key not in self._columns:
-            counted = variation.count_values(
-                self._log.log, key, self._window, int(self._events.sum())
-            )
-            values = variation.common_values(counted, private=key is not Role.EVENT)
-            cases = self._events if key is Role.EVENT else self._ids.users
-            table = counted.table(values, 2 * self.count)
-            self._columns[key] = values, self._judge(self._shares, table, cases)
-        return self._columns[key]
+    def mix(self, key: Key) -> tuple[list[str], Daily]:
+        """The values of event types, a segment or a pair, and their shares of each day."""
+        if key not in self._counted:
+            log, events = self._log.log, int(self._events.sum())
+            keys = variation.counted_with(log, key)
+            self._counted |= variation.count_values(log, keys, self._window, events)
+        values = variation.common_values(self._counted[key], private=key is not Role.EVENT)
+        cases = self._events if key is Role.EVENT else self._ids.users
+        table = self._counted[key].table(values, 2 * self.count)
+        return values, self._judge(self._shares, table, cases)
+
+    @lazy
+    def positives(self) -> Daily:
+        """Each day's share of impressions that have a positive label, and the rest."""
+        window, size = self._window, 2 * self.count
+        own = self._log.log.summarise(
+            lambda events: np.bincount(window(events.positives)[1], minlength=size)[:, None]
+        )
+        table = np.hstack([own, self._events - own])
+        return self._judge(partial(self._shares, factor=_LABELS), table, self._events)
 
     def new_ids(self, role: Role) -> Daily:
         """Each day's share of events whose user, or item, first appears on it, and the rest."""

@@ -15,6 +15,7 @@ from splitaudit.audit.measuring.holdout import Holdout, Targets
 from splitaudit.audit.measuring.traffic import BUSY, wall_clock, weekday
 from splitaudit.audit.measuring.variation import (
     FEWEST_PERIODS,
+    Key,
     PeriodCounts,
     count_values,
     shares_of,
@@ -41,7 +42,7 @@ class Breakdown:
     `key` reads the column, and is None for hours and weekdays.
     """
 
-    key: str | None
+    key: Key | None
     values: list[str]
     train: Array
     test: Array
@@ -82,10 +83,11 @@ class TrafficMix:
         self.holdout, self.production, self.broken = holdout, production, broken
         self._types, self._clock, self._test = target_events, holdout.clock, holdout.target.log
         self._differences: dict[tuple[str, bool], MixDifference] = {}
+        self._counted: dict[tuple[Log, Key], PeriodCounts] = {}
 
     @lazy
     def breakdowns(self) -> dict[str, Breakdown]:
-        """By column: the event types, the segments, and where times tell them, hour and weekday."""
+        """By column: the event types, segments and their pairs, and if known, hour and weekday."""
         prepared, dating = self.holdout.prepared, self.holdout.dataset.dating
         columns = variation.categories(self._test)
         found = {name: self._by_value(name, key) for name, key in columns.items()}
@@ -124,7 +126,12 @@ class TrafficMix:
     def records(self) -> list[Segmentation]:
         """Each column's largest values and those that were found unusual, for the page."""
         measured: dict[str, Breakdown] = vars(self).get("breakdowns", {})  # Unless checks are off.
-        return [self._record(name, own) for name, own in measured.items()]
+        odd = {name for (name, _), difference in self._differences.items() if difference.size}
+        return [
+            self._record(name, own)
+            for name, own in measured.items()
+            if name in odd or not isinstance(own.key, tuple)
+        ]
 
     def _compare(self, name: str, of_production: bool) -> MixDifference:
         own, live = self.breakdowns[name], self.production
@@ -135,13 +142,15 @@ class TrafficMix:
         if not own.key and self.one_target_each:  # Last targets crowd at the end of any test.
             factor = 20
         large = variation.is_large(shares, usual, factor)
-        if not large.any():  # Which spares most audits the pass over train's periods.
-            return MixDifference(own.values, shares, usual, large, large)
-        ticks = min(self._ticks(self._test), (of_production and self._live_ticks) or np.inf)
-        periods = self._periods(name, int(ticks))
         # A user's events share a segment and an hour, so a user is one case. Not so for types.
         cases = min(self.holdout.target.users, self.holdout.train.users)
         cases = min(cases, live.users) if live and of_production else cases
+        errors = variation.standard_errors(shares, usual, cases)
+        possible = large & ((np.abs(errors) > variation.DEVIATIONS) | (own.key is Role.EVENT))
+        if not possible.any():  # Which spares most audits the pass over train's periods.
+            return MixDifference(own.values, shares, usual, large, possible)
+        ticks = min(self._ticks(self._test), (of_production and self._live_ticks) or np.inf)
+        periods = self._periods(name, int(ticks))
         if own.key is Role.EVENT and len(periods) >= FEWEST_PERIODS:
             cases = min(own.test.sum(), other.sum())
         sizes = cases * (periods.sum(axis=1, keepdims=True) / own.test.sum()).clip(max=1)
@@ -170,8 +179,8 @@ class TrafficMix:
             return np.where(time <= end, np.minimum((end - time) // ticks, count), count)
 
         if own.key:
-            counted = count_values(train, own.key, lambda events: (events, period_of(events.time)))
-            table = counted.table(own.values, count + 1)
+            counted = count_values(train, [own.key], lambda e: (e, period_of(e.time)))
+            table = counted[own.key].table(own.values, count + 1)
         else:
             table, grains = np.zeros((count + 1, len(own.values))), train.time_counts.grains
             at = period_of(grains.values * train.dataset.grain), self._bins(name, train)
@@ -205,17 +214,30 @@ class TrafficMix:
         bulk, span = self.holdout.prepared.traffic.bulk, log.span
         return max(min(span.last, bulk.last) - max(span.first, bulk.first), 0) + 1 if span else 0
 
-    def _by_value(self, name: str, key: str) -> Breakdown:
+    def _counts(self, log: Log, key: Key) -> PeriodCounts:
+        if (log, key) not in self._counted:
+            found = count_values(log, variation.counted_with(log, key))
+            self._counted |= {(log, own): counts for own, counts in found.items()}
+        return self._counted[log, key]
+
+    def _by_value(self, name: str, key: Key) -> Breakdown:
         known = self.holdout.train.event_types if key is Role.EVENT and not self._types else {}
         if known and sum(known.values()) == self.holdout.train.events:  # That spares a pass.
             counts = pl.DataFrame({"value": [*known], "period": 0, "events": [*known.values()]})
             train = PeriodCounts.of([counts])
         else:
-            train = count_values(self._train, key)
-        counted = [train, count_values(self._test, key)]
-        if name in self._live:
-            cells, users = self._live[name], self._live[ProductionSample.USER]
-            parts = [variation.count_rows(cells)], [variation.count_users(cells, users)]
+            train = self._counts(self._train, key)
+        counted = [train, self._counts(self._test, key)]
+        live_key = name if key is Role.EVENT else key
+        if all(column in self._live for column in variation.columns_of(live_key)):
+            rows, users = (
+                self._live[variation.columns_of(live_key)],
+                self._live[ProductionSample.USER],
+            )
+            parts = (
+                [variation.count_rows(rows, [live_key])[live_key]],
+                [variation.count_users(variation.cells_of(rows, live_key), users)],
+            )
             counted.append(PeriodCounts.of(*parts))
         values = variation.common_values(*counted, private=key is not Role.EVENT)
         in_train, in_test, *live = (one.table(values)[0] for one in counted)
@@ -249,7 +271,7 @@ class TrafficMix:
         if own.key:
             shown = np.lexsort((-weight, ~unusual))[:_MOST_SHOWN]
             shown = np.array(sorted(shown[weight[shown] > 0], key=lambda at: -weight[at]), int)
-        faults = self._faults(own) if own.key else {}
+        faults = self._faults(own.key, own.values) if isinstance(own.key, str) else {}
         segments = [
             Segment(
                 value=own.values[at],
@@ -269,10 +291,9 @@ class TrafficMix:
             segments=segments,
         )
 
-    def _faults(self, own: Breakdown) -> dict[str, Array]:
+    def _faults(self, key: str, values: list[str]) -> dict[str, Array]:
         """By value, the targets that are cold or leak, under the id of the check for that."""
-        holdout, key = self.holdout, own.key
-        assert key
+        holdout = self.holdout
         schema, span = holdout.dataset.schema, holdout.train.log.span
         is_cold = holdout.train.log.item_counts == 0
         flags: dict[str, Callable[[Targets], Mask]] = {}
@@ -291,11 +312,12 @@ class TrafficMix:
                 flag(targets).astype(np.int64) << bit for bit, flag in enumerate(flags.values())
             )
             combined = sum(bits, np.zeros(len(targets), np.int64))
-            return [variation.count_rows(targets.events().column(key), combined)]
+            rows = pl.DataFrame({key: targets.events().column(key)})
+            return [variation.count_rows(rows, [key], combined)[key]]
 
         with declaring([key]):
             counts = PeriodCounts.of(holdout.summarise(count))
-        table, combinations = counts.table(own.values, 1 << len(flags)), np.arange(1 << len(flags))
+        table, combinations = counts.table(values, 1 << len(flags)), np.arange(1 << len(flags))
         return {id: (combinations >> bit & 1) @ table for bit, id in enumerate(flags)}
 
 

@@ -6,6 +6,7 @@ log's own periods, and never fewer than those of sampling, so that a small log r
 """
 
 from collections.abc import Callable, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,10 @@ MISSING, RARE = "(missing)", "(rare values)"
 FEWEST_USERS = 5  # A value that fewer users have may identify them.
 _MOST_VALUES = 1000
 _SAMPLED_EVENTS = 50_000
+_MOST_PAIRED = 4
 
+Key = str | tuple[str, ...]
+"""What reads a column of event types or segments, or a pair of segments."""
 Periods = Callable[[Events], tuple[Events, Array]]
 """Chooses the events to count, and gives the number of each one's period."""
 
@@ -42,7 +46,7 @@ class PeriodCounts(NamedTuple):
     def of(counts: Sequence[pl.DataFrame], users: Sequence[pl.DataFrame] = ()) -> "PeriodCounts":
         """From the parts that `count_rows` and `count_users` give."""
         each = _as_text(pl.concat(users)).group_by("value").sum().iter_rows() if users else ()
-        return PeriodCounts(_as_text(pl.concat(counts)), dict(each))
+        return PeriodCounts(_as_text(_summed(pl.concat(counts))), dict(each))
 
     def table(self, values: Sequence[str], periods: int = 1) -> Array:
         """The events by period and value. The last value stands for all that are not listed."""
@@ -54,42 +58,78 @@ class PeriodCounts(NamedTuple):
         return table
 
 
-def categories(log: Log) -> dict[str, str]:
-    """The columns of event types and of segments: each one's name, and the key that reads it."""
+def categories(log: Log) -> dict[str, Key]:
+    """The event types, the segments and then the first segments' pairs: their keys by name."""
     schema = log.dataset.schema
     types = {schema.roles[Role.EVENT]: Role.EVENT} if Role.EVENT in schema.roles else {}
-    return types | {name: name for name in schema.segments if name not in types}
+    segments = [name for name in schema.segments if name not in types]
+    pairs = {" & ".join(pair): pair for pair in combinations(segments[:_MOST_PAIRED], 2)}
+    return {**types, **dict(zip(segments, segments, strict=True)), **pairs}
 
 
-def count_values(log: Log, key: str, periods: Periods | None = None, size: int = 0) -> PeriodCounts:
-    """Counts a column's values in one pass: in the `periods`, or else all as period 0.
+def columns_of(key: Key) -> tuple[str, ...]:
+    return key if isinstance(key, tuple) else (key,)
+
+
+def cells_of(rows: pl.DataFrame, key: Key) -> pl.Series:
+    """A key's column, or for a pair a struct of both."""
+    return rows[[*key]].to_struct() if isinstance(key, tuple) else rows[key]
+
+
+def counted_with(log: Log, key: Key) -> tuple[Key, ...]:
+    """The keys that one pass counts. Event types are apart, as they change from event to event."""
+    return tuple(k for k in categories(log).values() if (k is Role.EVENT) == (key is Role.EVENT))
+
+
+def count_values(
+    log: Log, keys: Sequence[Key], periods: Periods | None = None, size: int = 0
+) -> dict[Key, PeriodCounts]:
+    """Counts the values of each key in one pass: in the `periods`, or else all as period 0.
 
     `size` is the number of events in the periods, if they hold only some.
     """
     sessionized = log.dataset.schema.sessionized
     step = (size or log.size.events) // _SAMPLED_EVENTS + 1 | 1  # Odd, since rows may alternate.
+    names = [*dict.fromkeys(name for key in keys for name in columns_of(key))]
 
-    def count(events: Events) -> tuple[list[pl.DataFrame], list[pl.DataFrame]]:
+    def count(events: Events) -> dict[Key, tuple[list[pl.DataFrame], list[pl.DataFrame]]]:
         events, period = periods(events) if periods else (events, None)
-        cells = events.column(key)
+        rows = pl.DataFrame({name: events.column(name) for name in names})
         # Counting distinct users is slow, and a sample of the rows shows that a value is common.
-        at = np.flatnonzero(events.row % step == 0)
-        sample = events.take(at)
+        at = np.flatnonzero(events.row // step * step == events.row)
+        sample, sampled = events.take(at), rows[at]
         users = sample.column(Role.REAL_USER) if sessionized else pl.Series(sample.user)
-        return [count_rows(cells, period)], [count_users(cells.gather(at), users)]
+        return {
+            key: ([counts], [count_users(cells_of(sampled, key), users)])
+            for key, counts in count_rows(rows, keys, period).items()
+        }
 
-    with declaring([key]):
-        return PeriodCounts.of(*log.summarise(count))
+    with declaring(names):
+        return {key: PeriodCounts.of(*parts) for key, parts in log.summarise(count).items()}
 
 
-def count_rows(cells: pl.Series, period: Array | None = None) -> pl.DataFrame:
-    """The `events` of each `value` and `period`."""
-    period = np.zeros(len(cells), np.int8) if period is None else period
-    # A user's events mostly share a value, and runs of it are quicker to group than rows.
-    starts = np.flatnonzero(changes(cells.hash().to_numpy(), period))
-    runs = {"value": cells.gather(starts), "period": period.take(starts)}
-    lengths = np.diff(starts, append=len(cells))
-    return pl.DataFrame(runs | {"events": lengths}).group_by("value", "period").sum()
+def count_rows(
+    rows: pl.DataFrame, keys: Sequence[Key], period: Array | None = None
+) -> dict[Key, pl.DataFrame]:
+    """For each key, the `events` of each `value` and `period`."""
+    period = np.zeros(len(rows), np.int8) if period is None else period
+    # A user's events mostly share their values, and runs of them are quicker to group than rows.
+    codes = (c.to_physical() if c.dtype == pl.Categorical else c.hash() for c in rows)
+    starts = np.flatnonzero(changes(*(c.fill_null(2**32 - 1).to_numpy() for c in codes), period))
+    lengths = np.diff(starts, append=len(rows))
+    # All keys are counted together first, and each then from that far smaller table.
+    cells = [cells.gather(starts).alias(str(at)) for at, cells in enumerate(rows)]
+    runs = pl.DataFrame(cells).with_columns(period=period.take(starts), events=lengths)
+    joint = runs.group_by(pl.exclude("events")).sum()
+    values = pl.DataFrame({name: joint[str(at)] for at, name in enumerate(rows.columns)})
+    return {
+        key: _summed(joint["period", "events"].with_columns(value=cells_of(values, key)))
+        for key in keys
+    }
+
+
+def _summed(counts: pl.DataFrame) -> pl.DataFrame:
+    return counts.group_by("value", "period").sum()
 
 
 def count_users(cells: pl.Series, users: pl.Series) -> pl.DataFrame:
@@ -98,13 +138,21 @@ def count_users(cells: pl.Series, users: pl.Series) -> pl.DataFrame:
 
 
 def _as_text(counts: pl.DataFrame) -> pl.DataFrame:
-    """With each `value` as text that is the same in any format: 1.0 is 1, and True is true."""
-    cells = counts["value"]
+    return counts.with_columns(value=_text(counts["value"]))
+
+
+def _text(cells: pl.Series) -> pl.Series:
+    """The cells as text that is the same in any format: 1.0 is 1, and True is true."""
+    if cells.dtype == pl.Struct:
+        first, second = map(_text, cells.struct.unnest())
+        return first + " & " + second
     if isinstance(cells.dtype, pl.List | pl.Array):
         cells = cells.cast(pl.List(pl.String)).list.join(", ")
-    text = cells.cast(pl.String).str.replace(r"^(-?\d+)\.0+$", "$1")
+    text = cells.cast(pl.String)
+    if text.str.contains(".0", literal=True).any():
+        text = text.str.replace(r"^(-?\d+)\.0+$", "$1")
     flags = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
-    return counts.with_columns(text.replace(flags).fill_null(MISSING))
+    return text.replace(flags).fill_null(MISSING)
 
 
 def common_values(*counted: PeriodCounts, private: bool = True) -> list[str]:

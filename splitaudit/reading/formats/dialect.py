@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from splitaudit.errors import InputError
@@ -56,8 +56,10 @@ def delimited_table(file: DataFile, options: DataOptions) -> RawTable:
     separators = [options.separator] if options.separator else present
     tried = [_SeparatorTrial.at(file.beginning, separator, options) for separator in separators]
     best = max(tried, key=lambda trial: trial.fit)
+    if named := _single_column(tried, file, options):
+        best = named
     heading, titles = best.heading, best.lines_before[best.heading.titles]
-    if len(heading.columns) < 2:
+    if len(heading.columns) < 2 and not named:
         raise InputError(
             f"{file.name} has one column, and at least two are needed; it begins "
             f"{file.beginning.strip()[:60]!r}. If it has more, separate them with commas or tabs. "
@@ -110,6 +112,19 @@ class _SeparatorTrial:
         even *= len(self.heading.columns) > 1
         named = self.heading.recognised and (self.separator != " " or even > 0.5)
         return named, even > 0.5 and self.separator != " ", even
+
+
+def _single_column(
+    tried: Sequence[_SeparatorTrial], file: DataFile, options: DataOptions
+) -> _SeparatorTrial | None:
+    """The file as one column of times, event types or a segment, as a production sample may be."""
+    if any(len(row) > 1 for trial in tried if trial.separator != " " for row in trial.rows):
+        return None
+    whole = _SeparatorTrial.at(file.beginning, ",", options)
+    name = whole.rows[0] if whole.rows else ()
+    is_segment = {*map(key_of, name)} & {key_of(str(segment)) for segment in options.segments}
+    is_named = is_segment or any(_names_role(name, role, options) for role in ("time", "event"))
+    return replace(whole, heading=_header_at(0, name, False)) if is_named else None
 
 
 def find_heading(rows: Sequence[Row], options: DataOptions) -> Heading:

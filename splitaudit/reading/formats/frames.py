@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from splitaudit.reading import tables
 from splitaudit.reading.formats.values import SEQUENCES, Allowance, ContainerError, to_series
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.streams import DataFile
-from splitaudit.reading.tables import BATCH_ROWS, FIRST_ROWS, RawTable
+from splitaudit.reading.tables import BATCH_ROWS, FIRST_ROWS, DictionaryReader, RawTable
 
 
 def table_of(data: Any, name: str) -> RawTable:
@@ -34,7 +35,20 @@ def table_of(data: Any, name: str) -> RawTable:
 
 def parquet_table(file: DataFile, options: DataOptions) -> RawTable:
     scan = pl.scan_parquet(file.path, glob=False, hive_partitioning=False)
-    return scanned_parquet(file.name, scan, options, partial(_int96_columns, file.path))
+    table = scanned_parquet(file.name, scan, options, partial(_int96_columns, file.path))
+    return replace(table, read=DictionaryReader(table.read, partial(_dictionaries, file)))
+
+
+def _dictionaries(file: DataFile, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+    """Text columns of a Parquet file as categories. Polars would first spell out every cell."""
+    import pyarrow.parquet
+
+    with (
+        tables.refusing_damage(file.name, "parquet", pyarrow.ArrowException),
+        pyarrow.parquet.ParquetFile(file.path, read_dictionary=columns) as parquet,
+    ):
+        for batch in parquet.iter_batches(BATCH_ROWS, columns=columns, use_threads=False):
+            yield pl.DataFrame(batch.select(columns))
 
 
 def arrow_table(file: DataFile, options: DataOptions) -> RawTable:
