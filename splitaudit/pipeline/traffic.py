@@ -69,9 +69,11 @@ def traffic_mix(
     columns = {"newest-volume": WEEKDAY, "newest-rhythm": HOUR, "newest-mix": ""}
     span, clock = test.target.log.span, test.clock
     is_short = span and span.length <= clock.ticks(_SHORT_TEST)
+    # In a split without its log, the odd days may be the split's own doing.
+    has_log = any(file.subset in (None, "raw") for file in test.dataset.files)
     broken = {
         result.column or columns[result.id]: result.id
-        for result in of_log
+        for result in (of_log if has_log else ())
         if result.id in columns and span and is_short and "since" in result.details
         if result.details["since"] <= clock.format(span.last)
     }

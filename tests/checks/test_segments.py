@@ -143,6 +143,12 @@ def test_a_rare_untidy_cell_among_many_tidy_ones_is_tidied():
     assert found.segments[-1].train + found.segments[-1].test == 1
 
 
+def test_a_supplied_test_that_lacks_days_is_not_blamed_on_the_log_alone():
+    found = narrowed(pl.from_epoch(TIME).dt.weekday().is_in([1, 2, 3, 7]))
+
+    assert "segment-shift[weekday]" in raised(found)
+
+
 def test_a_pair_of_segments_is_named_where_neither_is_at_fault_alone():
     events = shop().with_columns(country=pl.format("C{}", pl.col("user_id") // 5 % 4))
     german_ios = (DEVICE == "ios") & (pl.col("country") == "C0")

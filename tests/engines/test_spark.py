@@ -20,6 +20,7 @@ from splitaudit.errors import AuditError, ConfigError, InputError
 from splitaudit.pipeline.auditor import Auditor
 from splitaudit.pipeline.prepare import Loaded, open_source
 from splitaudit.progress import listening
+from tests.checks.shops import WEEK, raised, shop, spoiled
 from tests.checks.test_features import large_log, sampled_results
 from tests.engines.cases import CONFIGS, IN_BASKETS, Audits, compared
 from tests.engines.declared import (
@@ -324,3 +325,18 @@ def test_leaks_are_found_as_in_memory(spark, tmp_path, monkeypatch):
     there = sampled_results(path, on_spark(spark, shard_events=15_000), monkeypatch)
 
     assert there == sampled_results(path, Local(), monkeypatch)
+
+
+def test_segments_held_as_codes_are_counted_alike(spark, tmp_path):
+    events = shop().with_columns(country=pl.format("C{}", pl.col("user_id") // 5 % 4))
+    broken = spoiled(lambda rows: rows.with_columns(device=pl.lit("tv")), events=events)
+    broken.write_parquet(log := tmp_path / "log.parquet")
+    config = Config.model_validate({"data": {"segments": ["device", "country"]}, "split": WEEK})
+
+    local, distributed = (
+        Auditor().examine(Loaded(open_source(log, [config]), engine).pipeline(config)).audit
+        for engine in (Local(), on_spark(spark, shard_events=4000))
+    )
+
+    assert raised(local)
+    assert (local.segments, local.newest) == (distributed.segments, distributed.newest)
