@@ -41,15 +41,19 @@ _NUMBERED = r"(?P<stem>\D*)(?P<number>\d+)"
 _TREC = ("user_id", "Q0", "item_id", "ignored rank", "score", "run")
 
 
-def open_predictions(data: Any, options: DataOptions) -> list[RawTable]:
-    """The tables of a file, a frame, or a dict from each user to a list or to scores by item."""
+def open_predictions(data: Any, options: DataOptions, name: str = "table") -> list[RawTable]:
+    """The tables of a file, a frame, or a dict from each user to a list or to scores by item.
+
+    What is in memory has no name of its own, and gets `name`.
+    """
     if isinstance(data, Mapping):
         columns = {"user_id": pl.Series([str(user) for user in data], dtype=pl.String)}
         columns["item_id"] = pl.Series([[*map(str, items)] for items in data.values()])
         if all(isinstance(items, Mapping) for items in data.values()):
             columns["score"] = pl.Series([[*map(float, own.values())] for own in data.values()])
         data = pl.DataFrame(columns)
-    return open_tables([data], DataOptions(encoding=options.encoding))[0]
+    tables = open_tables([data], DataOptions(encoding=options.encoding))[0]
+    return [table if table.format else replace(table, name=name) for table in tables]
 
 
 def named_columns(columns: Sequence[str], options: DataOptions) -> dict[str, str]:
@@ -238,7 +242,7 @@ def as_ticks(times: pl.Series, name: str, options: DataOptions, clock: Clock) ->
     """A column of times in the ticks of the log's clock. They need not be written as the log's."""
     kinds = times.unique().drop_nulls()
     rows = pl.DataFrame({"user": 0, "item": 0, "time": kinds})
-    table = replace(open_predictions(rows, options)[0], name=name)
+    table = open_predictions(rows, options, name)[0]
     own = DataOptions(user="user", item="item", time="time", time_zone=options.time_zone)
     written = "time_unit" if cells.are_numbers(kinds) else "time_format"
     try:

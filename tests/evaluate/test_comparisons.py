@@ -85,6 +85,13 @@ def test_a_lead_that_rests_on_repeats_is_called_fragile_and_segments_are_sliced(
     assert "ann's" not in render_evaluation(record) + record.model_dump_json()
 
 
+def test_a_baseline_wins_though_another_baseline_is_as_good():
+    record = evaluate({"m": lists(0)}, baselines=["popularity", "random"])
+
+    assert not record.comparisons["popularity"]["random"]["ndcg@10"].clear
+    assert (opening(record)[0], record.headline.lead.rival) == ("A baseline wins:", "m")
+
+
 def test_nothing_is_concluded_from_few_users():
     test = TEST.filter(pl.col("user_id") <= 20)
     record = evaluate({"a": lists(0.8), "b": lists(0)}, test=test)

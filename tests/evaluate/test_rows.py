@@ -102,7 +102,7 @@ def test_scores_that_fit_trains_labels_are_no_leak():
     [
         ("chanse", "neither a file nor a column of the log. Did you mean 'chance'"),
         ("label", "is read as the label"),
-        ({"m": TEST.select(pl.col("user_id") + 500, "chance")}, "No row of table has the user_id"),
+        ({"m": TEST.select(pl.col("user_id") + 500, "chance")}, "No row of m has the user_id"),
         ({"m": TEST.head(5).select("chance")}, "no column in common"),
     ],
 )

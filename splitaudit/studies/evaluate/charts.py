@@ -120,6 +120,7 @@ def calibration_chart(record: Evaluation) -> Chart | None:
             "band": {"x": ends, "low": ends, "high": ends},
             "titles": titles,
         }
-        views[name] = View(data, {"joined": True})
+        span = [0, 1.05 * max(max(one.predicted, one.observed) for one in bins) or 1]
+        views[name] = View(data, {"joined": True, "span": span, "extent": span})
     note = "Each point is a tenth of the rows by score. On the grey line, scores are true chances."
     return Chart("calibration", "Calibration", "evidence", views, note, height=200, choice="Model")

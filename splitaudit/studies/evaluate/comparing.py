@@ -1,6 +1,6 @@
 """From each model's outputs in each fold to its scores, its slices and its differences."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from statistics import stdev
 from typing import NamedTuple
 
@@ -54,19 +54,21 @@ class _Standings:
             folds=folds if folds[1:] else [],
         )
 
-    def lead(self, winner: str) -> Lead | None:
-        """The winner against the best model that it does not clearly beat, or the best other."""
-        if winner not in self.order or not (others := [n for n in self.order if n != winner]):
+    def lead(self, winner: str, rivals: Collection[str]) -> Lead | None:
+        """The winner against the best of its rivals that it does not clearly beat, or the best."""
+        if winner not in self.order or not (others := [n for n in self.order if n in rivals]):
             return None
         unbeaten = [name for name in others if not self.pairs[winner, name].clear]
-        rival = unbeaten[0] if unbeaten and self.order[0] == winner else others[0]
+        is_ahead = self.order.index(winner) < self.order.index(others[0])
+        rival = unbeaten[0] if unbeaten and is_ahead else others[0]
         return Lead(rival=rival, **dict(self.pairs[winner, rival]))
 
 
 class Scoreboard:
     """Computes the `metrics` of the `outputs`, which are by model, seed and fold.
 
-    A user is one unit in all folds, and so is the real user behind several sessions.
+    `own` names the user's models, and the others are baselines. A user is one unit in all folds,
+    and so is the real user behind several sessions.
     """
 
     def __init__(
@@ -74,8 +76,9 @@ class Scoreboard:
         tests: Sequence[FoldTest],
         outputs: Mapping[str, Sequence[Sequence[Output]]],
         metrics: Sequence[str],
+        own: Collection[str],
     ) -> None:
-        self._tests, self._outputs = tests, outputs
+        self._tests, self._outputs, self._own = tests, outputs, own
         keys = [_unit_keys(test) for test in tests]
         self._pools = len(tests) > 1 or keys[0] is not tests[0].user_key
         distinct = np.unique(np.concatenate(keys)) if self._pools else keys[0]
@@ -113,7 +116,7 @@ class Scoreboard:
                 users=users,
                 too_few_to_tell=users < FEWEST_USERS or not own.models,
                 models={n: interval_of(metric, one.figure) for n, one in own.models.items()},
-                lead=own.lead(whole.order[0]),
+                lead=own.lead(whole.order[0], self._rivals(metric)),
             )
 
         masks = masks_by_slice(self._tests)
@@ -121,12 +124,17 @@ class Scoreboard:
 
     def headline(self, metric: str, slices: Sequence[ScoredSlice]) -> Headline:
         winner = self._whole[metric].order[0]
-        lead, survives = self._whole[metric].lead(winner), None
+        lead, survives = self._whole[metric].lead(winner, self._rivals(metric)), None
         plain = next((one for one in slices if (one.name, one.column) == (PLAIN, None)), None)
         is_part = plain and plain.targets < sum(len(test.user) for test in self._tests)
         if lead and lead.clear and plain and plain.lead and is_part and not plain.too_few_to_tell:
             survives = plain.lead.clear and merit(metric, plain.lead.difference) > 0
         return Headline(metric=metric, winner=winner, lead=lead, survives=survives)
+
+    def _rivals(self, metric: str) -> Collection[str]:
+        """Whom the winner must beat: all others, or if it is a baseline, the user's models."""
+        winner, *others = self._whole[metric].order
+        return others if winner in self._own else self._own
 
     def _measure(
         self, metrics: Sequence[str], masks: Sequence[Mask] | None = None

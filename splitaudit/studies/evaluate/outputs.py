@@ -78,7 +78,7 @@ class GivenModels:
                 one for one, is_column in zip(own, are_columns, strict=True) if is_column
             ]
             files = (one for one, is_column in zip(own, are_columns, strict=True) if not is_column)
-            self._files[name] = [open_predictions(one, config.data) for one in files]
+            self._files[name] = [open_predictions(one, config.data, name) for one in files]
         self.score_columns = [column for own in self._columns.values() for column in own]
         self._all_files = [tables for own in self._files.values() for tables in own]
 

@@ -53,7 +53,6 @@ def render_evaluation(record: Evaluation) -> str:
     ]
     if warnings := text.split_warnings(record):
         briefs.append(Brief("warning", warnings, link="#split-warnings"))
-    protocol = [f"The split: we {record.tested.protocol}."] if record.tested else []
     first_screen = Opening(
         record.verdict,
         text.opening(record),
@@ -65,7 +64,6 @@ def render_evaluation(record: Evaluation) -> str:
             " ".join([*text.findings(record)]),
             charts.scores_chart(record),
             charts.differences_chart(record),
-            *protocol,
         ],
         briefs,
     )
@@ -174,12 +172,9 @@ def _spread_table(record: Evaluation, over: str) -> Table:
 
 
 def _gap_cells(gap: Difference) -> list[Cell]:
-    """A difference, the ends of the interval that decides, and its reading."""
-    numbers = (gap.difference, gap.holm_low, gap.holm_high)
-    return [
-        *(Cell(text.size(one), one) for one in numbers),
-        Cell(upper_first(text.reading(gap)), strong=gap.clear),
-    ]
+    """A difference, its reading, and the ends of the interval that decides."""
+    size, low, high = (Cell(text.size(n), n) for n in (gap.difference, gap.holm_low, gap.holm_high))
+    return [size, Cell(upper_first(text.reading(gap)), strong=gap.clear), low, high]
 
 
 def _comparisons_section(record: Evaluation) -> Section | None:
@@ -195,9 +190,9 @@ def _comparisons_section(record: Evaluation) -> Section | None:
             [
                 "Pair",
                 f"Difference in {metric_name(metric)}",
+                "Reading",
                 "From",
                 "To",
-                "Reading",
                 "p",
                 "p after Holm",
                 "Detectable",
@@ -211,7 +206,7 @@ def _comparisons_section(record: Evaluation) -> Section | None:
                 ]
                 for a, b, gap in text.pairs(record, metric)
             ],
-            words=(0, 4),
+            words=(0, 2),
             folded=metric != record.headline.metric,
         )
         for metric in dict.fromkeys([record.headline.metric, *record.metrics])
@@ -242,37 +237,40 @@ def _slices_section(record: Evaluation) -> Section | None:
     if not parts:
         return None
     metric, winner = metric_name(record.headline.metric), record.headline.winner
-    head = ["Targets", *(text.label(record, name) for name in record.models)]
-    head += ["Against", f"{winner} minus that", "From", "To", "Reading"] * (len(record.models) > 1)
-    tables = [
-        Table(
-            f"slices-{anchor(column)}" if column else "kinds",
-            f"{metric} by {column or 'kind of target'}",
-            [column or "Slice", *head],
-            [_slice_row(record, one) for one in parts if one.column == column],
-            words=(0, len(record.models) + 2, len(head)),
-        )
-        for column in dict.fromkeys(one.column for one in parts)
-    ]
+    tables = []
+    for column in dict.fromkeys(one.column for one in parts):
+        own, by = [one for one in parts if one.column == column], column or "kind of target"
+        id, first = f"by-{anchor(column)}" if column else "kinds", column or "Slice"
+        head = [first, "Targets", *(text.label(record, name) for name in record.models)]
+        scores = [_slice_row(record, one) for one in own]
+        leads = [
+            [Cell(one.name, note=f"against {one.lead.rival}"), *_gap_cells(one.lead)]
+            for one in own
+            if one.lead
+        ]
+        lead_head = [first, f"Difference in {metric}", "Reading", "From", "To"]
+        tables += [
+            Table(id, f"{metric} by {by}", head, scores),
+            Table(
+                f"lead-{id}",
+                f"{winner} minus its nearest rival, by {by}",
+                lead_head,
+                leads,
+                words=(0, 2),
+            ),
+        ]
     lede = (
-        f"In each slice, {winner} is held against its nearest rival there. The correction covers "
-        "one "
-        "slice's pairs, so among many slices one may be clear by chance. A slice with all "
-        "targets is left out."
+        "Holm's correction covers one slice's pairs, so among many slices one may be clear by "
+        "chance. A slice that has all targets is left out."
     )
     return Section("slices", "Slices", [lede, *tables])
 
 
 def _slice_row(record: Evaluation, one: ScoredSlice) -> list[Cell]:
     assert record.tested
-    cells = [
+    scores = (estimate_cell(one.models.get(name)) for name in record.models)
+    return [
         Cell(one.name, note="" if one.column else _SLICES.get(one.name, "")),
         count_cell(one.targets, counted(one.users, record.tested.unit)),
-        *(
-            estimate_cell(one.models.get(name))._replace(aside=one.too_few_to_tell)
-            for name in record.models
-        ),
+        *(cell._replace(aside=one.too_few_to_tell) for cell in scores),
     ]
-    if one.lead:
-        return [*cells, Cell(one.lead.rival), *_gap_cells(one.lead)]
-    return cells + [Cell("–")] * 5 * (len(record.models) > 1)

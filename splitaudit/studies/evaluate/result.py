@@ -62,8 +62,8 @@ class ScoredModel(Record):
 class Lead(Difference):
     """The overall winner minus its `rival`.
 
-    That is the best of the other models. If the winner clearly beats that one but not all, it is
-    the best that it does not.
+    That is the best of the other models, or against a baseline the best of the user's. If the
+    winner clearly beats that one but not all of them, it is the best that it does not.
     """
 
     rival: str

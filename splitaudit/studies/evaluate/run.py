@@ -123,9 +123,9 @@ def evaluate(
         str(name): [*own] if isinstance(own, list | tuple) else [own] for name, own in given.items()
     }
     own = GivenModels(seeds, call.config, are_scores=bool(scores))
-    source = open_source(data, [call.config], call.files, columns=own.log_columns)
-    own.refuse_absent_columns(source)
     with engine_for(shared) as engine:
+        source = open_source(data, [call.config], call.files, columns=own.log_columns)
+        own.refuse_absent_columns(source)
         record = _evaluation(call, Loaded(source, engine).pipeline(call.config), own)
     files = [one for runs in seeds.values() for one in runs if names_file(one)]
     return EvaluationReport(record, _inputs=call.inputs(*files))
@@ -194,7 +194,7 @@ def _scores(outputs: Outputs, options: EvaluateOptions) -> dict[str, Any]:
     cutoffs = options.cutoffs if outputs.task == "lists" else []
     metrics = METRICS.get(outputs.task) or [f"{name}@{k}" for k in cutoffs for name in AT_K]
     models = outputs.by_model
-    board = Scoreboard(outputs.tests, models, metrics)
+    board = Scoreboard(outputs.tests, models, metrics, outputs.own)
     shared = [m for m in metrics if len(board.models_with(m)) == len(models) and m != "calibration"]
     if not shared:
         raise InputError("The test has labels of only one kind, so no metric suits all the scores.")

@@ -5,7 +5,7 @@ from itertools import combinations
 
 from splitaudit.audit.gate import FailOn, fails
 from splitaudit.evaluation.estimates import Difference
-from splitaudit.phrases import counted, fixed, listing, upper_first
+from splitaudit.phrases import counted, fixed, listing
 from splitaudit.render.outcome import one_per_check
 from splitaudit.render.protocol import fault_sentences
 from splitaudit.render.terminal import (
@@ -129,10 +129,13 @@ def _outcome(record: Evaluation) -> tuple[str, str]:
             else f"ties with {rival} on {metric}"
         )
         return "No clear winner:", f"{winner} {ahead}"
-    won = f"{winner} clearly has the best {metric}"
-    word = "A baseline wins:" if record.models[headline.winner].baseline else "Clear winner:"
+    word, won = "Clear winner:", f"{winner} clearly has the best {metric}"
+    if record.models[headline.winner].baseline:
+        word, won = "A baseline wins:", f"{winner} clearly beats {rival} on {metric}"
+    elif headline.survives is None:
+        won += f", ahead of {rival}"
     if headline.survives is None:
-        return word, f"{won}, ahead of {rival}"
+        return word, won
     if headline.survives:
         return word, f"{won}, with and without {_left_out(record)}"
     plain = record.slice(PLAIN)
@@ -158,11 +161,11 @@ def findings(record: Evaluation) -> list[str]:
     """The sentences under the headline, each from one row of the comparisons or of the slices."""
     if not (headline := record.headline) or not (lead := headline.lead) or not record.tested:
         return []
-    said = [_pair_sentence(record, headline.winner, lead.rival, lead)]
+    said = [f"Overall, {_pair_sentence(record, headline.winner, lead.rival, lead)}"]
     own = [name for name, model in record.models.items() if not model.baseline]
     if own[1:] and own[:2] != [headline.winner, lead.rival]:
         gap = record.comparisons[own[0]][own[1]][headline.metric]
-        said.append(f"Among your models: {_pair_sentence(record, own[0], own[1], gap)}")
+        said.append(f"Among your models, {_pair_sentence(record, own[0], own[1], gap)}")
     plain = record.slice(PLAIN)
     if not (left_out := _left_out(record)):
         said += (
@@ -173,15 +176,16 @@ def findings(record: Evaluation) -> list[str]:
     elif plain and plain.lead and not plain.too_few_to_tell:
         sentence = _pair_sentence(record, headline.winner, plain.lead.rival, plain.lead)
         said.append(
-            f"Without {left_out}, on {plain.targets:,} of {record.tested.targets:,} targets: "
+            f"Without {left_out}, on {plain.targets:,} of {record.tested.targets:,} targets, "
             f"{sentence}"
         )
     else:
         said.append(f"Without {left_out}, too few {record.tested.unit}s are left to tell.")
     if lead.detectable:
         said.append(
-            f"This test would detect a true difference of {size(lead.detectable)} between "
-            f"{headline.winner} and {lead.rival} 8 times in 10."
+            "Eight times in ten, this test would detect a true difference of "
+            f"{size(lead.detectable)} between "
+            f"{headline.winner} and {lead.rival}."
         )
     return said
 
@@ -197,11 +201,7 @@ def _pair_sentence(record: Evaluation, first: str, second: str, gap: Difference)
         else f"ties with {_called(record, second)}"
     )
     test = f" (corrected p {p_text(gap.p_holm, True)})" if gap.holm_low is not None else ""
-    subject = _called(record, first)
-    return (
-        f"{upper_first(subject) if subject != first else subject} {how} in "
-        f"{metric_name(metric)}: {reading(gap)}{test}."
-    )
+    return f"{_called(record, first)} {how} in {metric_name(metric)}: {reading(gap)}{test}."
 
 
 def reading(gap: Difference) -> str:
@@ -237,6 +237,7 @@ def facts(record: Evaluation) -> list[str]:
         found.append(counted(tested.targets, "target" if tested.task == "lists" else "test row"))
         found += [counted(tested.users, tested.unit)] * (tested.unit != "row")
         found += [counted(tested.folds, "fold")] * (tested.folds > 1)
+        found.append(f"we {tested.protocol}")
     return found
 
 

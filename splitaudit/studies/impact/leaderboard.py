@@ -2,19 +2,17 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean, stdev
+from typing import Literal
 
 import numpy as np
 
 from splitaudit.data.arrays import Array, Mask
 from splitaudit.evaluation.data import Cases, Train
-from splitaudit.evaluation.estimates import FEWEST_USERS, Estimate, estimate, ratios, resampled_sums
+from splitaudit.evaluation.estimates import FEWEST_USERS, Estimate, Jackknife
 from splitaudit.evaluation.scoring import AT_K, Hits, slice_masks
 from splitaudit.progress import announce
 from splitaudit.studies.impact.result import AcrossFolds, Gap, ModelResult, Slice
 from splitaudit.studies.impact.trials import Evaluator
-
-_Metrics = dict[str, tuple[float, Array]]
-"""By metric, a model's value, and its values in the resamples."""
 
 
 class Leaderboard:
@@ -58,13 +56,17 @@ class Leaderboard:
         train = self._evaluator.train
         counts = np.append(train.counts, 0).take(train.code_of, mode="clip")
         masks = slice_masks(self._cases.targets, counts, train.dataset.clock)
-        table = self._bootstrap(masks)
+        weights = 1 / _propensities(self._cases, train)
+        whole = np.ones(len(weights), dtype=bool)
+        table = {"all": self._figures(whole, self._cutoffs)}
+        table["debiased"] = self._figures(whole, self._cutoffs, weights / weights.max())
+        table |= {n: self._figures(m, self._cutoffs[:1]) for n, m in masks.items() if not m.all()}
         main = {model: metrics[self.metric] for model, metrics in table["all"].items()}
-        models = sorted(main, key=lambda model: -main[model][0])
+        models = sorted(main, key=lambda model: -main[model].value)
 
         def intervals(group: str, model: str) -> dict[str, Estimate]:
             metrics = table.get(group, table["all"])[model]
-            return {metric: estimate(*figure) for metric, figure in metrics.items()}
+            return {metric: _estimate(figure, "share") for metric, figure in metrics.items()}
 
         results = [
             ModelResult(
@@ -82,38 +84,19 @@ class Leaderboard:
         ]
         if len(models) < 2:
             return results, slices, None
-        first, second = main[models[0]], main[models[1]]
-        lead = estimate(first[0] - second[0], first[1] - second[1])
+        lead = _estimate(main[models[0]] - main[models[1]], "any")
         return results, slices, Gap(first=models[0], second=models[1], difference=lead)
 
-    def _bootstrap(self, masks: Mapping[str, Mask]) -> dict[str, dict[str, _Metrics]]:
-        """Each model's metrics for "all" targets, "debiased", and each slice that is less than all.
-
-        A metric is a weighted sum over users divided by the sum of their weights. Both are columns
-        of one table, so that one bootstrap resamples them all.
-        """
-        weights = 1 / _propensities(self._cases, self._evaluator.train)
-        whole, cutoffs = np.ones(len(weights), dtype=bool), self._cutoffs
-        groups: dict[str, tuple[Mask, Sequence[int], Array | int]]
-        groups = {"all": (whole, cutoffs, 1), "debiased": (whole, cutoffs, weights / weights.max())}
-        groups |= {name: (mask, cutoffs[:1], 1) for name, mask in masks.items() if not mask.all()}
-        columns, divisors, numbers = list[Array](), list[int](), {}
-        for group, (mask, cutoffs, scale) in groups.items():
-            cases, divisor = self._cases.where(mask), len(columns)
-            hits = Hits(cases, np.zeros(len(cases.targets)))
-            columns.append(hits.by_user(hits.shares * scale))
-            for model, metric, by_user in self._columns(cases, mask, cutoffs, scale):
-                numbers[group, model, metric] = len(columns)
-                columns.append(by_user)
-            divisors += [divisor] * (len(columns) - divisor)
-        announce("Bootstrapping")
-        totals = np.array([column.sum() for column in columns])
-        sums = resampled_sums(np.array(columns).T, self._evaluator.seed)
-        values, resampled = totals / totals[divisors], ratios(sums, sums[:, divisors])
-        table = {group: {model: _Metrics() for model in self.ranked} for group in groups}
-        for (group, model, metric), n in numbers.items():
-            table[group][model][metric] = float(values[n]), resampled[:, n]
-        return table
+    def _figures(
+        self, mask: Mask, cutoffs: Sequence[int], scale: Array | int = 1
+    ) -> dict[str, dict[str, Jackknife]]:
+        """Each model's metrics on some targets, which are weighted by `scale`."""
+        cases, found = self._cases.where(mask), dict[str, dict[str, Jackknife]]()
+        hits = Hits(cases, np.zeros(len(cases.targets)))
+        weights = hits.by_user(hits.shares * scale)
+        for model, metric, by_user in self._columns(cases, mask, cutoffs, scale):
+            found.setdefault(model, {})[metric] = Jackknife.of_ratio(by_user, weights)
+        return found
 
     def _slice(self, name: str, mask: Mask, models: dict[str, dict[str, Estimate]]) -> Slice:
         users = len(np.unique(self._cases.user.take(self._cases.column("case"))[mask]))
@@ -138,6 +121,14 @@ class Leaderboard:
         best = self.ranked[model].best
         assert best is not None
         return {f"coverage@{k}": float(np.mean(best < k)) for k in self._cutoffs}
+
+
+def _estimate(figure: Jackknife, kind: Literal["any", "share"]) -> Estimate:
+    """The figure with its interval, which for a single user is all that it could be."""
+    found = figure.estimate(kind)
+    if found.low is None or found.high is None:
+        return Estimate(value=figure.value, low=0 if kind == "share" else -1, high=1)
+    return Estimate(value=figure.value, low=found.low, high=found.high)
 
 
 def _propensities(cases: Cases, train: Train) -> Array:

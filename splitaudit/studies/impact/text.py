@@ -206,7 +206,8 @@ def methods(impact: Impact) -> str:
         f"{'less' if protocol.filter_seen else 'including'} those in the user's input, for "
         f"{counted(protocol.targets, 'target')} of {counted(protocol.users, 'user')}. "
         "A cold target is a miss, and equal scores follow one seeded random order of the items. "
-        "Intervals are 95% bootstrap intervals over users, paired for differences."
+        "Intervals are 95% intervals over users, paired for differences: from a jackknife for "
+        "scores, and from a bootstrap for effects."
     )
 
 
