@@ -47,13 +47,22 @@ def open_predictions(data: Any, options: DataOptions, name: str = "table") -> li
     What is in memory has no name of its own, and gets `name`.
     """
     if isinstance(data, Mapping):
+        lists = [dict(own) if _are_pairs(own) else own for own in data.values()]
         columns = {"user_id": pl.Series([str(user) for user in data], dtype=pl.String)}
-        columns["item_id"] = pl.Series([[*map(str, items)] for items in data.values()])
-        if all(isinstance(items, Mapping) for items in data.values()):
-            columns["score"] = pl.Series([[*map(float, own.values())] for own in data.values()])
+        columns["item_id"] = pl.Series(
+            [[*map(str, own)] for own in lists], dtype=pl.List(pl.String)
+        )
+        if all(isinstance(own, Mapping) or not len(own) for own in lists):
+            scores = [[*map(float, dict(own).values())] for own in lists]
+            columns["score"] = pl.Series(scores, dtype=pl.List(pl.Float64))
         data = pl.DataFrame(columns)
     tables = open_tables([data], DataOptions(encoding=options.encoding))[0]
     return [table if table.format else replace(table, name=name) for table in tables]
+
+
+def _are_pairs(items: Any) -> bool:
+    """Whether a user's list holds pairs of an item and its score."""
+    return not isinstance(items, Mapping) and isinstance(next(iter(items), None), list | tuple)
 
 
 def named_columns(columns: Sequence[str], options: DataOptions) -> dict[str, str]:
@@ -151,10 +160,8 @@ def _long(frame: pl.DataFrame, options: DataOptions) -> pl.DataFrame:
     free = [roles["item"]] if "item" in roles else [c for c in frame.columns if c not in keys]
     named = [c for c in free if re.fullmatch(_LIST_NAME, key_of(c))]
     listed = [c for c in named or free if are_lists(frame[c].head(1000))]
-    if "item" in roles and frame[free[0]].dtype == pl.String and "user" in roles:
-        is_bracketed = frame[free[0]].head(1000).str.starts_with("[").all()
-        if listed and not is_bracketed and frame[roles["user"]].head(1000).is_duplicated().any():
-            return frame  # The ids have spaces or commas in them.
+    if listed and "item" in roles and _are_single_ids(frame, roles):
+        return frame
     if len(items := listed or named) != 1:
         return frame
     beside = [roles[r] for r in ("rank", "score") if roles.get(r, items[0]) != items[0]]
@@ -165,6 +172,17 @@ def _long(frame: pl.DataFrame, options: DataOptions) -> pl.DataFrame:
         "item_id", *beside, empty_as_null=False, keep_nulls=False
     )
     return frame.unnest("item_id") if frame["item_id"].dtype == pl.Struct else frame
+
+
+def _are_single_ids(frame: pl.DataFrame, roles: Mapping[str, str]) -> bool:
+    """Whether items such as `12|3` are ids and no lists: users repeat, or each has one rank."""
+    first = frame.head(1000)
+    items = first[roles["item"]]
+    if items.dtype != pl.String or items.str.starts_with("[").all():
+        return False
+    keys = [column for role, column in roles.items() if role not in ("item", "rank", "score")]
+    numbers = (first[roles[role]] for role in ("rank", "score") if role in roles)
+    return any(map(cells.are_numbers, numbers)) or first.select(keys).is_duplicated().any()
 
 
 def _as_list(column: pl.Series) -> pl.Series:

@@ -189,6 +189,21 @@ def test_a_basket_is_one_case_with_several_targets():
     assert values(record) == pytest.approx(mean(each_user(LISTS)))
 
 
+def test_the_sessions_of_one_person_are_one_unit():
+    steps = [{"step": "sessionize", "gap": "10d"}]
+    config = QUIET | {
+        "preprocess": steps,
+        "split": {"strategy": "leave_one_out", "validation": "none"},
+    }
+    targets = splitaudit.report(events(), config).table("test_target")
+    pairs = {user: [(999, 1), (item, 2)] for user, item in targets["user", "item"].iter_rows()}
+
+    record = splitaudit.evaluate(events(), config, predictions={"m": pairs}).audit
+
+    assert values(record)["mrr@10"] == 1
+    assert record.tested.users == targets["real_user"].n_unique() < record.tested.lists
+
+
 def test_held_out_items_can_be_hits():
     config = QUIET | {"split": {"strategy": "item_holdout"}}
     targets = splitaudit.report(events(), config).table("test_target")

@@ -69,6 +69,16 @@ def test_a_file_of_the_tests_own_rows_is_scored_as_rows_under_predictions_too():
     assert (record.headline.winner, record.headline.lead.clear) == ("m", True)
 
 
+def test_one_file_of_scores_made_out_of_fold_serves_all_folds():
+    log, config = pl.concat([TRAIN, TEST]), {"split": {"strategy": "k_fold", "folds": 2}}
+    file = shuffled(log).select(*KEYS, p_click="chance")
+
+    joined = splitaudit.evaluate(log, config, predictions=file).models["model"]
+
+    assert len(joined.metrics["auc"].folds) == 2
+    assert joined == splitaudit.evaluate(log, config, scores="chance").models["chance"]
+
+
 def test_logits_have_an_auc_and_no_log_loss():
     logit = (pl.col("chance") / (1 - pl.col("chance"))).log()
     record = evaluate(None, TRAIN, TEST.with_columns(logit=logit), scores=["chance", "logit"])

@@ -72,11 +72,12 @@ def with_fold(table: RawTable, rows: pl.DataFrame) -> PredictionRows:
 
 
 def runs_by_fold(
-    model: str, given: Sequence[Sequence[PredictionRows]], folds: Sequence[int | None]
+    model: str, given: Sequence[Sequence[PredictionRows]], folds: Sequence[int | None], keyed: bool
 ) -> list[list[PredictionRows]]:
     """For each seed, its rows in each fold. `given` has the parts of each file, folder or glob.
 
     Those that cover different folds are one seed, and those that cover the same fold are several.
+    Rows that are `keyed` to the test's need no fold, since each finds its own.
     """
     found: dict[int | None, list[PredictionRows]] = {}
     for parts in given:
@@ -87,8 +88,8 @@ def runs_by_fold(
         )
         for (fold,), own in pieces.items():
             found.setdefault(fold, []).append(whole._replace(rows=own.drop("fold", strict=False)))
-    if len(folds) == len(found) == 1:
-        return [[run] for runs in found.values() for run in runs]
+    if len(folds) == len(found) == 1 or (keyed and set(found) == {None}):
+        return [[run] * len(folds) for runs in found.values() for run in runs]
     if len(folds) == 1:
         raise InputError(
             f"The predictions of {model} are for {len(found)} folds, but the split has only one "

@@ -23,6 +23,7 @@ from splitaudit.evaluation.side_files import names_file
 from splitaudit.phrases import counted
 from splitaudit.pipeline.prepare import Pipeline
 from splitaudit.progress import announce
+from splitaudit.reading.cells import has_decimals
 from splitaudit.reading.features import are_lists
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.tables import RawTable, key_of
@@ -149,7 +150,7 @@ class GivenModels:
         own = {
             name: [
                 *([test.of_column(column) for test in tests] for column in columns),
-                *self._of_files(name, tests, _with_named_fold),
+                *self._of_files(name, tests, _with_named_fold, keyed=True),
             ]
             for name, columns in self._columns.items()
         }
@@ -174,27 +175,29 @@ class GivenModels:
             found = self._rows(tests, task, note)
         except InputError:
             return None
-        return found if all(tests[0].fits(seeds[0][0]) for seeds in found.own.values()) else None
+        return found if all(tests[0].fits(seeds[0]) for seeds in found.own.values()) else None
 
     def _of_files(
-        self, name: str, tests: Sequence[FoldTest], read: _Reader
+        self, name: str, tests: Sequence[FoldTest], read: _Reader, keyed: bool = False
     ) -> Iterator[list[Output]]:
         """For each seed that a model's files hold, its output in each fold."""
         announce(f"Scoring {name}")
         files = [[with_fold(t, read(t, self._reading)) for t in own] for own in self._files[name]]
-        for run in runs_by_fold(name, files, [test.split.fold for test in tests]) if files else ():
+        for run in (
+            runs_by_fold(name, files, [test.split.fold for test in tests], keyed) if files else ()
+        ):
             yield [test.output(own) for test, own in zip(tests, run, strict=True)]
 
 
 def _may_score_rows(table: RawTable, options: DataOptions) -> bool:
     """Whether a table has scores and no ranks, as one with a row for each test row does."""
     roles = named_columns(table.columns, options)
-    is_ranked = "rank" in roles and key_of(roles["rank"]).startswith("r")  # A position is a key.
-    return (
-        "score" in roles
-        and not is_ranked
-        and not are_lists(table.first_rows([roles["score"]])[:, 0].head(100))
-    )
+    if "rank" in roles and key_of(roles["rank"]).startswith("r"):  # A position is a row's key.
+        return False
+    first = table.first_rows(table.columns[:50]).head(100)
+    if roles.get("score") in first.columns:
+        return not are_lists(first[roles["score"]])
+    return table.header and any(map(has_decimals, first))
 
 
 def _with_named_fold(table: RawTable, options: DataOptions) -> pl.DataFrame:

@@ -137,13 +137,13 @@ class RowTest:
         note = f"{file.name} is joined with the test on {', '.join(keys)}."
         return self._filled(np.where(at < 0, np.nan, means.take(at)), faults, record, [note])
 
-    def fits(self, output: Output) -> bool:
-        """Whether a file is of the test's own rows, and for ratings on their scale."""
-        on_scale = (
-            self.task == "labels"
-            or self.truth.min() <= np.median(output.values) <= self.truth.max()
-        )
-        return bool(on_scale) and output.faults["joined"] > 0.9 * output.faults["file rows"]
+    def fits(self, folds: Sequence[Output]) -> bool:
+        """Whether a seed's file is of the test's own rows, and for ratings on their scale."""
+        middle = np.median(folds[0].values)
+        on_scale = self.task == "labels" or self.truth.min() <= middle <= self.truth.max()
+        files = {output.file for output in folds if output.file}
+        joined = sum(output.faults["joined"] for output in folds)
+        return bool(on_scale) and joined > 0.9 * sum(file.rows for file in files)
 
     def _columns(self, file: PredictionRows) -> tuple[str, dict[str, tuple[Array, Array]]]:
         """The file's column of scores, and for each key its values in the test and in the file."""

@@ -111,24 +111,41 @@ def evaluate(
         0.75
     """
     call = Call(data, config, shared)
-    if scores and not isinstance(scores, Mapping):
-        named = [scores] if isinstance(scores, str | os.PathLike) else scores
-        scores = {PurePath(one).stem if names_file(one) else one: one for one in named}
-    if bool(predictions) == bool(scores) or not isinstance(given := predictions or scores, Mapping):
+    given = [own for own in (_seeds(predictions), _seeds(scores)) if own]
+    if len(given) != 1:
         raise ConfigError(
             "Give your models by name: either ranked lists with --predictions NAME=FILE, or scores "
             "of the test's rows with --scores COLUMN."
         )
-    seeds = {
-        str(name): [*own] if isinstance(own, list | tuple) else [own] for name, own in given.items()
-    }
-    own = GivenModels(seeds, call.config, are_scores=bool(scores))
+    [seeds] = given
+    own = GivenModels(seeds, call.config, are_scores=bool(_seeds(scores)))
     with engine_for(shared) as engine:
         source = open_source(data, [call.config], call.files, columns=own.log_columns)
         own.refuse_absent_columns(source)
         record = _evaluation(call, Loaded(source, engine).pipeline(call.config), own)
     files = [one for runs in seeds.values() for one in runs if names_file(one)]
     return EvaluationReport(record, _inputs=call.inputs(*files))
+
+
+def _seeds(given: Any) -> dict[str, list[Any]]:
+    """Each model's seeds. One without a name is called after its file or its column."""
+
+    def listed(own: Any) -> list[Any]:
+        return [*own] if isinstance(own, list | tuple) else [] if own is None else [own]
+
+    if isinstance(given, Mapping):
+        return {str(name): listed(own) for name, own in given.items()}
+    names = [_name_of(one) for one in listed(given)]
+    if len(set(names)) < len(names):
+        raise ConfigError("Two models have the same name. Give them in a dict, by name.")
+    return {name: [one] for name, one in zip(names, listed(given), strict=True)}
+
+
+def _name_of(given: object) -> str:
+    """What to call a model that was given without a name."""
+    if isinstance(given, str | os.PathLike):
+        return PurePath(given).stem if names_file(given) else str(given)
+    return "model"
 
 
 def _evaluation(call: Call, pipeline: Pipeline, given: GivenModels) -> Evaluation:
@@ -182,7 +199,7 @@ def _evaluation(call: Call, pipeline: Pipeline, given: GivenModels) -> Evaluatio
         "checks": checks,
         "reach": Reach.of([*checks, *audit.checks], unread, source.unread_columns),
         "notes": [*dict.fromkeys([*audit.notes, *outputs.notes, *notes])],
-        "inputs": [*audit.inputs, *files],
+        "inputs": [*audit.inputs, *dict.fromkeys(files)],
         "run": call.auditor.run(),
     }
     return record.model_copy(update=judged)

@@ -116,7 +116,7 @@ def _outcome(record: Evaluation) -> tuple[str, str]:
             f"{fixed(record.models[headline.winner].metrics[headline.metric].value)}",
         )
     rival = _called(record, lead.rival)
-    if lead.holm_low is None:
+    if lead.holm_low is None and lead.difference:
         return (
             "Too few to tell:",
             f"{winner} has the best {metric}, but on only "
