@@ -110,20 +110,15 @@ class Fitted:
 
         return (parallel_map if self.concurrent else map)(run, range(0, len(cases), rows))
 
-    def rank(
-        self, cases: Cases, filter_seen: bool, top: int = 0, *, for_auc: bool = True
-    ) -> Ranked:
-        """Ranks every target. With `top`, also finds which items reach lists of that length.
-
-        Seen items are only taken off the `candidates` if those are wanted `for_auc`.
-        """
+    def rank(self, cases: Cases, filter_seen: bool, top: int = 0) -> Ranked:
+        """Ranks every target. With `top`, also finds which items reach lists of that length."""
         case, bounds = cases.column("case"), cases.target_bounds
         item = self.train.code_of.take(cases.column("item"))
         ranks, best = np.full(len(item), MISS), np.full(len(self.train.code_of), MISS)
         candidates = np.full(len(cases), self.train.items)
 
         def rank_targets(batch: Batch) -> Array | None:
-            if filter_seen and for_auc:
+            if filter_seen:
                 candidates[batch.cases] -= np.diff(batch.inputs.matrix(self.train.items).indptr)
             at = np.arange(bounds[batch.cases.start], bounds[batch.cases.stop])
             at = at[item.take(at) < self.train.items]  # A cold target is a miss.
@@ -134,6 +129,23 @@ class Fitted:
             if lists is not None:
                 np.minimum.at(best, lists[lists >= 0], np.nonzero(lists >= 0)[1])
         return Ranked(ranks, candidates.take(case), best[: self.train.items] if top else None)
+
+    def ranks_within(self, cases: Cases, filter_seen: bool, k: int) -> Array:
+        """The targets' ranks, of which those from k on may be `MISS`.
+
+        A model with `least_ranks` rules out most targets, whose cases then need no ranking.
+        """
+        ranks, hopeful = np.full(len(cases.targets), MISS), np.ones(len(cases.targets), dtype=bool)
+        if (least_ranks := getattr(self.model, "least_ranks", None)) and len(cases.histories.item):
+            given, events = cases.given.take(cases.column("case")), cases.histories
+            last = events.item.take(events.bounds.take(cases.target_user) + given - 1)
+            last, item = (self.train.code_of.take(codes) for codes in (last, cases.column("item")))
+            known = (given > 0) & (last < self.train.items) & (item < self.train.items)
+            if known.any():  # Each seen item that is hidden can lift a target by one place.
+                hopeful[known] = least_ranks(last[known], item[known]) < k + given[known]
+        if hopeful.any():
+            ranks[hopeful] = self.rank(cases.where(hopeful), filter_seen).ranks
+        return ranks
 
     def _checked(self, given: object, shape: tuple[int, int]) -> Array:
         """A model's scores as floats. Refuses a wrong shape or type, and NaN."""

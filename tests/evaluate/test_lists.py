@@ -214,13 +214,14 @@ def test_held_out_items_can_be_hits():
     assert not result.check("cold-hits").applies
 
 
-def test_baselines_score_as_they_do_in_impact():
-    names, given = ["popularity", "markov"], {"train": TRAIN, "test": TEST}
-    impact = splitaudit.impact(None, {"impact": {"models": names, "choices": []}}, **given).impact
+@pytest.mark.parametrize("filter_seen", [True, False])
+def test_baselines_score_as_they_do_in_impact(filter_seen):
+    names, given = ["popularity", "markov"], {"train": TRAIN.tail(500), "test": TEST}
+    options = {"models": names, "choices": [], "filter_seen": filter_seen}
+    impact = splitaudit.impact(None, {"impact": options}, **given).impact
 
-    record = evaluate({"markov": LISTS}, baselines=names)
+    record = evaluate({"markov": LISTS}, **given, baselines=names, filter_seen=filter_seen)
 
     for name, own in zip(names, ["popularity", "markov (baseline)"], strict=True):
-        assert values(record, own)["map@10"] == pytest.approx(
-            impact.model(name).metrics["map@10"].value
-        )
+        ours, theirs = record.models[own].metrics["map@10"], impact.model(name).metrics["map@10"]
+        assert (ours.value, ours.low) == pytest.approx((theirs.value, theirs.low))

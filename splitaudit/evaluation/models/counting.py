@@ -47,6 +47,10 @@ class Popularity:
     def score(self, inputs: Histories) -> Sparse:
         return Sparse(len(inputs), self._order)
 
+    def least_ranks(self, last: Array, item: Array) -> Array:
+        """The best rank that each item can have after a `last` one, if none is hidden."""
+        return self._order.place_of.take(item)
+
 
 @dataclass
 class RecentPopularity(Popularity):
@@ -90,6 +94,10 @@ class Markov:
     def score(self, inputs: Histories) -> Sparse:
         last = inputs.newest(1).matrix(self._followers.shape[0])
         return ahead_of(self._order, last @ self._followers)
+
+    def least_ranks(self, last: Array, item: Array) -> Array:
+        """The best rank that each item can have after a `last` one, if none is hidden."""
+        return np.where(self._followers[last, item] > 0, 0, self._order.place_of.take(item))
 
 
 @dataclass

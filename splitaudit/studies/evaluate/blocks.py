@@ -61,9 +61,9 @@ class ListBlock:
         self._items, self._cutoffs, self._seed = items, cutoffs, seed
         self._starts = lists.bounds[first:end] - rows.start
         self._lengths = np.diff(lists.bounds[first : end + 1])
-        self._list = np.repeat(np.arange(end - first, dtype=np.int32), self._lengths)
-        self._place = np.arange(len(self._list), dtype=np.int32)
-        self._place -= np.repeat(self._starts.astype(np.int32), self._lengths)
+        self._list = np.repeat(np.arange(end - first, dtype=np.uint32), self._lengths)
+        self._place = np.arange(len(self._list), dtype=np.uint32)
+        self._place -= np.repeat(self._starts.astype(np.uint32), self._lengths)
         self._item, self._faults = lists.item[rows].to_numpy(), Counter[str](places=len(self._list))
         self._keys = {
             name: self._rising(name, own[rows].to_numpy()) for name, own in lists.order.items()
@@ -106,7 +106,7 @@ class ListBlock:
     def search(
         self, of_list: Array, items: Array, seen: Array, listed: Mapping[int, Mask]
     ) -> Found:
-        """Looks for each item in its list, and for the `seen` pairs of a list and an item.
+        """Looks for each item in its list, and for the sorted `seen` pairs of a list and an item.
 
         It marks the items that are `listed` within each cutoff.
         """
@@ -124,7 +124,7 @@ class ListBlock:
         """The first place of each item in its list or `MISS`, and how many rows repeat an item."""
         codes, bits = max(self._items, int(code.max()) + 1), int(self._lengths.max()).bit_length()
         words: Array = self._list.astype(
-            np.int32 if len(self._starts) * codes << bits < 2**31 else np.int64
+            np.uint32 if len(self._starts) * codes << bits < 2**32 else np.int64
         )
         words *= codes
         words += code
@@ -141,9 +141,8 @@ class ListBlock:
         top = np.minimum(self._lengths.take(lists), max(self._cutoffs))
         at = runs(self._starts.take(lists), top)
         pairs = np.repeat(lists + self._first, top) << 32 | code.take(at)
-        self._faults.update(
-            {"seen": int(np.isin(pairs, seen, kind="sort").sum()), "places tried": len(at)}
-        )
+        is_seen = seen.take(np.searchsorted(seen, pairs), mode="clip") == pairs
+        self._faults.update({"seen": int(is_seen.sum()), "places tried": len(at)})
 
     def _count_ties(self, of_list: Array, items: Array, ranks: Array) -> None:
         """For the targets that tie with other items, how far ahead of those the file has them."""

@@ -37,7 +37,7 @@ from splitaudit.reading.options import DataOptions
 from splitaudit.studies.evaluate.blocks import Found, ListBlock, Lists
 from splitaudit.studies.evaluate.folds import Output, PredictionRows
 
-_BLOCK_ROWS = 1 << 16  # Few enough for a block's arrays to stay in the CPU's cache.
+_BLOCK_ROWS = 1 << 17  # Few enough for a block's arrays to stay in the CPU's cache.
 _ORDER: tuple[str, ...] = ("rank", "score")
 _LISTS_FOR_SEEN = 5_000
 
@@ -69,14 +69,12 @@ class ListTest:
             by_user = ((key, hits.metric(name, int(k))) for key, (name, k) in named.items())
             return {key: Jackknife.of_ratio(values, counted) for key, values in by_user}
 
-        return map(of, outputs)
+        return (parallel_map if kept is None else map)(of, outputs)  # Slices have a thread each.
 
     def baseline(self, entry: Entry, filter_seen: bool) -> Output:
         """The ranks that a built-in model gives the targets."""
-        ranked = Fitted.of(entry, self._numbered, self.seed).rank(
-            self.cases, filter_seen, for_auc=False
-        )
-        return Output(ranked.ranks)
+        fitted = Fitted.of(entry, self._numbered, self.seed)
+        return Output(fitted.ranks_within(self.cases, filter_seen, max(self.cutoffs)))
 
     @lazy
     def _numbered(self) -> Train:
@@ -149,7 +147,7 @@ class ListTest:
         inputs = self.cases.histories.take(
             self.cases.user.take(cases), self.cases.given.take(cases)
         )
-        return np.asarray(np.repeat(list_of_case.take(cases), inputs.lengths) << 32 | inputs.item)
+        return np.sort(np.repeat(list_of_case.take(cases), inputs.lengths) << 32 | inputs.item)
 
 
 def _grouped(file: PredictionRows, test: ListTest) -> Lists:
@@ -187,7 +185,7 @@ def _grouped(file: PredictionRows, test: ListTest) -> Lists:
     ids = as_ids(ids.alias("item"), file.name, test.options)
     code = id_places(ids, test.catalogue.ids)
     item_key = np.where(code < 0, id_keys(ids), test.catalogue.keys.take(code))
-    code = np.where(code < 0, len(test.catalogue) - 1 + np.cumsum(code < 0), code).astype(np.int32)
+    code = np.where(code < 0, len(test.catalogue) - 1 + np.cumsum(code < 0), code).astype(np.uint32)
     order = {c: rows[c] for c in _ORDER if c in rows.columns}
     key = key.take(first)
     return Lists(key, bounds, positions(of_cases, key), item, code, item_key, order, notes)

@@ -1,6 +1,7 @@
 """Opens what the user gave for each model, and gets its output and the baselines' on each fold."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -127,13 +128,14 @@ class GivenModels:
     def _lists(self, pipeline: Pipeline, splits: Sequence[Split]) -> Outputs:
         options, seed = self._options, self._config.seed
         tests = [ListTest(split, options.cutoffs, self._reading, seed) for split in splits]
-        own = {name: [*self._of_files(name, tests, list_rows)] for name in self._files}
         filtered = filters_seen(pipeline.prepared.log, splits[-1], seed, options.filter_seen)
         usual = ["popularity", "recent-popularity", "markov", *["repeat-last"] * (not filtered)]
         names = usual if options.baselines is None else options.baselines
-        announce("Scoring the baselines")
         entries = [builtin(name, self._config.models) for name in names]
-        baselines = {one.name: [test.baseline(one, filtered) for test in tests] for one in entries}
+        with ThreadPoolExecutor(1) as beside:  # Neither job keeps all cores busy alone.
+            ranks = beside.map(lambda one: [t.baseline(one, filtered) for t in tests], entries)
+            own = {name: [*self._of_files(name, tests, list_rows)] for name in self._files}
+            baselines = dict(zip(names, ranks, strict=True))
         return Outputs("lists", tests, own, baselines, filter_seen=filtered)
 
     def _rows(self, tests: Sequence[RowTest], task: Task, *notes: str) -> Outputs:
