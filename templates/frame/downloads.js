@@ -1,39 +1,41 @@
-// Saves a chart as SVG or PNG, with its title and key, and a table as CSV.
+// Saves a chart as SVG or PNG, a table as CSV and a config or command as text, each to stand alone.
 function download(name, content) {
   const href = URL.createObjectURL(content);
   Object.assign(document.createElement("a"), { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-function element(name, attributes, ...children) {
-  const made = document.createElementNS("http://www.w3.org/2000/svg", name);
-  for (const [key, value] of Object.entries(attributes)) made.setAttribute(key, value);
-  made.append(...children);
-  return made;
-}
-
+// The plot under its title, note and key, with the titles of its axes and the page that it is from.
 function picture(figure) {
   const plot = figure.querySelector(".plot svg").cloneNode(true);
   const style = getComputedStyle(figure);
+  const said = (selector) => figure.querySelector(selector).textContent.trim();
   const choice = figure.querySelector("select")?.value;
-  const title = figure.querySelector("h3").textContent + (choice ? ` (${choice})` : "");
-  const key = [...figure.querySelectorAll(".key span")].map((entry) => [
-    element("tspan", { fill: entry.firstChild.style.color }, entry.firstChild.textContent),
-    element("tspan", {}, `${entry.lastChild.textContent}\u2003`),
-  ]);
-  const top = key.length ? 60 : 42;
-  const keyLength = figure.querySelector(".key")?.textContent.length ?? 0;
-  const width = Math.max(+plot.getAttribute("width"), 8 * title.length, 7 * keyLength) + 32;
-  const height = +plot.getAttribute("height") + top + 16;
-  Object.entries({ x: 16, y: top }).forEach(([name, value]) => plot.setAttribute(name, value));
-  const whole = element(
-    "svg",
-    { width, height, "font-family": style.fontFamily },
-    element("rect", { width, height, fill: "var(--paper)" }),
-    element("text", { x: 16, y: 28, fill: "var(--ink)", "font-size": 14, "font-weight": 600 }, title),
-    element("text", { x: 16, y: 48, fill: "var(--muted)", "font-size": 12 }, ...key.flat()),
-    plot,
-  );
+  const [xTitle, yTitle] = charts.get(figure).drawing.axes;
+  const room = +plot.getAttribute("width");
+  const parts = [];
+  let y = 12;
+  const write = (text, size, look = {}, symbol = []) => {
+    for (const line of text ? wrap(text, room - 16 * symbol.length, size, look["font-weight"]) : []) {
+      y += size + 5;
+      parts.push(element("text", { x: 16, y, fill: muted, "font-size": size, ...look }, ...symbol.splice(0), line));
+    }
+  };
+  write(said("h3") + (choice ? ` (${choice})` : ""), 14, { fill: ink, "font-weight": 600 });
+  write(said(".note"), 12);
+  for (const { firstChild: sign, lastChild: label } of figure.querySelectorAll(".key span")) {
+    write(label.textContent, 12, {}, [element("tspan", { fill: sign.style.color }, sign.textContent)]);
+  }
+  y += 6;
+  write(yTitle, 11, { class: "y-title" });
+  Object.entries({ x: 16, y: y + 4, overflow: "visible" }).forEach(([name, value]) => plot.setAttribute(name, value));
+  y += +plot.getAttribute("height") + 2;
+  write(xTitle, 11, { class: "x-title", x: 16 + room / 2, "text-anchor": "middle" });
+  y += 6;
+  write(document.querySelector(".facts").textContent, 10);
+  const [width, height] = [room + 32, y + 14];
+  const paper = element("rect", { width, height, fill: "var(--paper)" });
+  const whole = element("svg", { width, height, "font-family": style.fontFamily }, paper, ...parts, plot);
   for (const part of whole.querySelectorAll("*")) {
     for (const paint of ["fill", "stroke"]) {
       const name = part.getAttribute(paint)?.match(/^var\((.+)\)$/)?.[1];
@@ -55,34 +57,48 @@ async function raster(svg) {
 // A spreadsheet would run text that starts like a formula, so such text gets an apostrophe.
 const quoted = (text) => `"${text.replace(/^(?=[=+\-@])/, "'").replaceAll('"', '""')}"`;
 
-function words(cell) {
-  const copy = cell.cloneNode(true);
-  copy.querySelectorAll("small, i").forEach((part) => part.remove());
-  return copy.textContent.trim().replace(/^–$/, ""); // A dash is a figure that is missing.
+// What a cell adds to its figure, by the name of the column that this gets.
+function extras(cell) {
+  const figures = JSON.parse(cell.dataset.figures ?? "{}");
+  const asides = [cell.dataset.value && cell.querySelector(".status"), !cell.dataset.figures && cell.querySelector("small")];
+  const note = asides.filter(Boolean).map(words).join("; ");
+  return note ? { ...figures, note } : figures;
 }
 
-// Figures are exact, and what stands in small print below them gets a column of its own.
-function csv(table) {
-  const [head, ...body] = [...table.rows].map((row) => [...row.cells]);
-  const aside = (cell) =>
-    [cell.dataset.value && cell.querySelector(".status"), cell.querySelector("small")]
-      .filter(Boolean)
-      .map(words)
-      .join("; ");
-  const noted = head.map((_, i) => body.some((cells) => cells[i] && aside(cells[i])));
-  const line = (cells, note) =>
-    cells.flatMap((cell, i) => [cell.dataset.value ?? quoted(words(cell)), ...(noted[i] ? [quoted(note(cell))] : [])]);
-  const lines = [line(head, (cell) => `${words(cell)} note`.trim()), ...body.map((cells) => line(cells, aside))];
-  return `\ufeff${lines.join("\r\n")}\r\n`;
+// Figures are exact and plain. The last column has the table's title, which names what they measure.
+function csv(block) {
+  const [head, ...body] = [...block.querySelector("table").rows].map((row) => [...row.cells]);
+  const title = (block.querySelector("h3, summary") ?? block.closest("section, main").querySelector("h1, h2")).textContent;
+  const field = (value) => (typeof value === "string" ? quoted(value) : (value ?? ""));
+  const columns = head.flatMap((top, i) => {
+    const more = body.map((cells) => (cells[i] ? extras(cells[i]) : {}));
+    const own = body.map(({ [i]: cell }) => cell && (cell.dataset.value ?? quoted(words(cell))));
+    const named = (name) => [`${words(top)} ${name}`.trim(), ...more.map((extra) => extra[name])].map(field);
+    return [[quoted(words(top)), ...own], ...[...new Set(more.flatMap(Object.keys))].map(named)];
+  });
+  columns.push(["Table", ...body.map(() => title)].map(quoted));
+  return `\ufeff${columns[0].map((_, row) => columns.map((column) => column[row])).join("\r\n")}\r\n`;
 }
 
 const makers = {
   svg: (figure) => new Blob([picture(figure)], { type: "image/svg+xml" }),
   png: (figure) => raster(picture(figure)),
-  csv: (block) => new Blob([csv(block.querySelector("table"))], { type: "text/csv" }),
+  csv: (block) => new Blob([csv(block)], { type: "text/csv" }),
 };
+const plainText = (block) => new Blob([`${block.querySelector("pre").textContent.trimEnd()}\n`]);
 for (const button of document.querySelectorAll("[data-save]")) {
-  const [block, kind] = [button.closest(".chart, .table"), button.dataset.save];
+  const [block, kind] = [button.closest(".chart, .table, .text"), button.dataset.save];
+  const name = `${block.dataset.name ?? block.id}.${kind}`;
   button.hidden = false;
-  button.addEventListener("click", async () => download(`${block.id}.${kind}`, await makers[kind](block)));
+  button.addEventListener("click", async () => download(name, await (makers[kind] ?? plainText)(block)));
+}
+
+// By way of the selection, as a notebook's frame may not use navigator.clipboard.
+for (const button of document.querySelectorAll("[data-copy]")) {
+  button.hidden = false;
+  button.addEventListener("click", () => {
+    getSelection().selectAllChildren(button.closest(".text").querySelector("pre"));
+    button.textContent = document.execCommand("copy") ? "Copied" : "Selected";
+    setTimeout(() => (button.textContent = "Copy"), 2000);
+  });
 }

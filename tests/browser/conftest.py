@@ -12,16 +12,26 @@ UNDRAWN = "figure.chart:not([data-drawn])"
 
 
 @pytest.fixture(scope="module")
-def browser():
+def playwright():
     """For one module, since Playwright holds the thread's event loop while it runs."""
     from playwright.sync_api import sync_playwright
 
-    chromium = shutil.which("chromium")
-    assert chromium, "The browser tests need chromium on PATH."
-    with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        yield launched
-        launched.close()
+    with sync_playwright() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def browser(playwright, request):
+    """Chromium, or the program that a test names as this fixture's parameter."""
+    name = getattr(request, "param", "chromium")
+    path = shutil.which(name)
+    assert path, f"The browser tests need {name} on PATH."
+    if name == "chromium":
+        launched = playwright.chromium.launch(executable_path=path, args=QUIET)
+    else:  # This channel drives a stock Firefox, by WebDriver BiDi.
+        launched = playwright.firefox.launch(executable_path=path, channel="moz-firefox")
+    yield launched
+    launched.close()
 
 
 @pytest.fixture

@@ -108,7 +108,7 @@ def test_a_histogram_follows_the_choice_of_subset_and_has_tooltips(opened):
     users = sample("sound").stats["train"].users
 
     assert f"Share of {users} users" in figure.locator(".note").inner_text()
-    assert re.search(rf"Train: \d+ of {users} \(", page.inner_text("#vg-tooltip-element"))
+    assert re.search(rf"Train: \d+ of {users} \(", page.inner_text("#tip"))
 
 
 def test_charts_save_as_pictures_and_tables_as_exact_figures(opened):
@@ -133,7 +133,7 @@ def test_text_from_files_stays_text(opened, tmp_path):
     found = audit(path, data={"event": "event"}, split=LOO, report={"show_ids": True})
     page = opened(render_report(found))
     page.locator("#chart-by-event .plot").hover()
-    tooltip = page.inner_text("#vg-tooltip-element")
+    tooltip = page.inner_text("#tip")
     page.click("#alert-future-training summary")
     _, (file, _, user, item, _), *_ = csv_rows(page.locator("#alert-future-training-examples"))
 

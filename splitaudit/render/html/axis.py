@@ -52,6 +52,7 @@ class Axis:
         resolution = next((c.value for c in audit.checks if c.id == "coarse-timestamps"), None)
         one_hour = bool(hours) and max(hours) == sum(hours)
         self.dates_only = (resolution or 1) % DAY == 0 or (resolution == 3600 and one_hour)
+        self.title = "Date" if self.dated else "Step" if self.ordered else "Order in the files"
         self.grain = DAY * 1000 if self.dates_only else 1
 
     def spec(self, name: str) -> str:

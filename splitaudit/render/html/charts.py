@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from splitaudit.phrases import duration, percent
-from splitaudit.render.html.axis import Axis, padded
+from splitaudit.render.html.axis import Axis
 from splitaudit.render.html.parts import SUBSETS, View, colour, columns
 from splitaudit.results import Audit, Instant, Stats, Subset
 
@@ -196,7 +196,7 @@ def whole_span(axis: Axis) -> tuple[float, float]:
     first, last = axis.bulk
     finest = next(iter(axis.periods.values()))
     inside = (finest.ends > first) & (finest.starts <= last)
-    return padded(finest.starts[inside].min().item(), finest.ends[inside].max().item(), 0.004)
+    return finest.starts[inside].min().item(), finest.ends[inside].max().item()
 
 
 def busy_span(audit: Audit, axis: Axis) -> tuple[tuple[float, float], float]:

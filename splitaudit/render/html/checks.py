@@ -8,7 +8,7 @@ from splitaudit.audit.registry import all_checks
 from splitaudit.phrases import duration, percent
 from splitaudit.render.html.axis import Axis, padded
 from splitaudit.render.html.charts import Series, categories_view, histograms_view
-from splitaudit.render.html.parts import Cell, Chart, Key, Table, View, colour, columns
+from splitaudit.render.html.parts import Cell, Chart, Key, Table, View, anchor, colour, columns
 from splitaudit.render.outcome import figure, fraction, grouped, limits, message_with_fold
 from splitaudit.results import SEVERITY, Audit, CheckResult, Scope, Subset, worst_of
 
@@ -49,12 +49,14 @@ class ResultIndex:
     """An audit's results by check and scope. With folds, each is that of the worst fold.
 
     `across_folds` and `worst` keep columns apart. `by_check` has each fold's worst column.
+    `anchors` has the ids of the cells in the tables that were made so far.
     """
 
     def __init__(self, audit: Audit) -> None:
         self._audit = audit
         self.across_folds, self.worst = audit.across_folds, audit.worst
         self.folds = len(audit.folds)
+        self.anchors: set[str] = set()
         by_fold = grouped(((c.id, c.on, c.fold), c) for c in audit.checks)
         self.by_check = grouped(((id, on), worst_of(own)) for (id, on, _), own in by_fold.items())
 
@@ -76,7 +78,7 @@ class ResultIndex:
         rows = [
             [
                 Cell(check_label(check.id), note=found[-1].name),
-                *(result_cell(self.get(check.id, scope)) for scope in scopes),
+                *(self._cell(check.id, scope) for scope in scopes),
                 Cell(limits(found[-1]), aside=True),
             ]
             for check in checks
@@ -87,10 +89,19 @@ class ResultIndex:
         head = ["Check", *names, *["Limit"] * any(row[-1].text for row in rows)]
         return Table(id, title, head, [row[: len(head)] for row in rows]) if rows else None
 
+    def _cell(self, id: str, on: Scope) -> Cell:
+        self.anchors.add(name := value_anchor(id, on))
+        return result_cell(self.get(id, on))._replace(anchor=name)
+
     def message(self, id: str, on: Scope) -> str:
         """The result's message, or "" if the check did not run."""
         result = self.get(id, on)
         return message_with_fold(result) if result else ""
+
+
+def value_anchor(id: str, on: Scope) -> str:
+    """The id of the cell that has a check's value."""
+    return f"value-{anchor(id)}-{on}"
 
 
 def was_preprocessed(audit: Audit) -> bool:
@@ -146,6 +157,7 @@ def share_over_time(id: str, lines: Sequence[ShareSeries]) -> Chart | None:
         {"": view},
         note="By the time of the target.",
         key=[Key(line.name, line.colour, "●") for line in lines],
+        axes=("Time of the target", OVER_TIME[id]),
     )
 
 
@@ -194,4 +206,4 @@ def shift_chart(id: str, named: Sequence[tuple[str, str, CheckResult]], note: st
     else:
         view = histograms_view(series, timed=id == "gap-shift")
     key = [Key(one.name, one.colour, "■" if one.filled else "━") for one in series]
-    return Chart(f"chart-{id}", title, "columns", {"": view}, note, key)
+    return Chart(f"chart-{id}", title, "columns", {"": view}, note, key, axes=(title, "Share"))

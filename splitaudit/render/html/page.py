@@ -31,6 +31,7 @@ from splitaudit.render.text import printable
 from splitaudit.results import Audit, CheckResult, Reach, Run, Status
 
 _EXPOSE = "window.vegaEmbed = vegaEmbed;"
+_SCRIPTS = ("page.js", "tooltips.js", "charts.js", "downloads.js")  # They run as one module.
 
 
 class Brief(NamedTuple):
@@ -184,7 +185,7 @@ def _environment() -> jinja2.Environment:
         "chart": lambda block: isinstance(block, Chart),
         "table": lambda block: isinstance(block, Table),
     }
-    scripts = [_vega_bundle(), _asset("charts.js"), _asset("downloads.js")]
+    scripts = [_vega_bundle(), Markup().join(map(_asset, _SCRIPTS))]
     environment.globals |= {
         "version": __version__,
         "styles": _asset("styles.css"),

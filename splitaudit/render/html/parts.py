@@ -48,6 +48,7 @@ class Chart:
 
     With several `views`, the reader chooses one by name under the label `choice`, starting from
     `chosen`. `zoom` is the widest range of a spec whose x axis follows the param `span`.
+    `axes` has the titles that a saved picture gives the x and the y axis, if the spec draws none.
     """
 
     id: str
@@ -61,12 +62,14 @@ class Chart:
     choice: str = "Show"
     chosen: str | None = None
     zoom: tuple[float, float] | None = None
+    axes: tuple[str, str] = ("", "")
 
     @property
     def drawing(self) -> dict[str, Any]:
         """The JSON from which the page's script draws the chart."""
         views = {name: view._asdict() for name, view in self.views.items()}
-        return {"spec": self.spec, "views": views, "height": self.height, "zoom": self.zoom}
+        look = {"height": self.height, "zoom": self.zoom, "axes": self.axes}
+        return {"spec": self.spec, "views": views} | look
 
 
 class Cell(NamedTuple):
@@ -74,6 +77,7 @@ class Cell(NamedTuple):
 
     `value` is the exact figure, for CSV. `status` adds a badge, `tone` colours the text, and
     `aside` mutes it. `bar` is a share to draw in `colour`, which is otherwise a swatch.
+    `figures` has by name what the note or the bold type says, for columns of their own in CSV.
     """
 
     text: str
@@ -87,6 +91,7 @@ class Cell(NamedTuple):
     strong: bool = False
     aside: bool = False
     tone: Status | None = None
+    figures: Mapping[str, float | bool | None] = {}
 
 
 Row = Sequence[str | Cell]
@@ -161,7 +166,8 @@ def estimate_cell(
     if estimate is None or estimate.value is None:
         return Cell("–")
     interval = fixed(estimate.low, decimals) + to + fixed(estimate.high, decimals)
-    return decimal_cell(estimate.value, decimals, strong)._replace(note=interval)
+    ends = {"low": estimate.low, "high": estimate.high}
+    return decimal_cell(estimate.value, decimals, strong)._replace(note=interval, figures=ends)
 
 
 def sentences(*parts: str) -> str:

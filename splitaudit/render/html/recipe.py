@@ -22,6 +22,11 @@ class Recipe(NamedTuple):
     config: str
     title: str = "Methods, to paste into a paper"
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether all of the config is shown."""
+        return len(self.config) <= _LONGEST_CONFIG
+
 
 def recipe(record: MeasuredFile, methods: str, id: str = "inputs") -> Recipe:
     """A result's methods, notes, files and config. `id` is the anchor of its table of files."""

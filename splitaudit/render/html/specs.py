@@ -277,11 +277,15 @@ def _time_axis(name: str, dated: bool) -> alt.X:
     if not dated:
         scale = alt.Scale(domain=_expr("span"), nice=False, zero=False)
         return alt.X(f"{name}:Q", scale=scale, axis=axis, title=None)
+    # Every label has its year, and all that sets it apart from the next. Ticks are weeks or less
+    # where they are asked to be under 14.5 days apart.
+    day = "utcFormat(datum.value, '%-d %b %Y')"
+    clock = "utcmilliseconds(datum.value) ? '%X.%L' : utcseconds(datum.value) ? '%X' : '%H:%M'"
     axis["labelExpr"] = (
-        "utcFormat(datum.value, utcseconds(datum.value) ? '%H:%M:%S'"
-        " : utchours(datum.value) || utcminutes(datum.value) ? '%H:%M'"
-        " : span[1] - span[0] < 1e10 ? '%-d %b' : utcmonth(datum.value) ? '%b %Y' : '%Y')"
-    )
+        f"time(datum.value) % 864e5 ? [utcFormat(datum.value, {clock}), {day}]"
+        f" : utcdate(datum.value) > 1 || (span[1] - span[0]) / {count} < 1.252e9 ? {day}"
+        " : utcFormat(datum.value, utcmonth(datum.value) ? '%b %Y' : '%Y')"
+    ).replace("%X", "%H:%M:%S")
     return alt.X(f"{name}:T", scale=alt.Scale(type="utc", domain=_expr("span")), axis=axis)
 
 

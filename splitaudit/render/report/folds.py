@@ -62,6 +62,7 @@ def folds_picture(audit: Audit, axis: Axis) -> Chart:
         key=_folds_key(audit),
         height=height,
         width="full",
+        axes=(axis.title, ""),
     )
 
 
@@ -171,6 +172,7 @@ def _check_chart(id: str, scopes: dict[Scope, list[CheckResult]], count: int) ->
         height=90,
         width="third",
         choice="On",
+        axes=("Fold", check_label(id)),
     )
 
 

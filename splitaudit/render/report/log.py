@@ -183,7 +183,15 @@ def _popularity_chart(index: ResultIndex) -> Chart | None:
     params = {"bins": len(curve), "ticks": [10, 30, 50, 70, 90], "labels": labels}
     view = charts.bars_view(bars, tips, params)
     title = "Share of events on the most popular items"
-    return Chart("chart-popularity-skew", title, "columns", {"": view}, skew.message, height=120)
+    return Chart(
+        "chart-popularity-skew",
+        title,
+        "columns",
+        {"": view},
+        skew.message,
+        height=120,
+        axes=("Items, most popular first", "Share of events"),
+    )
 
 
 def _most_frequent(counts: dict[str, int]) -> dict[str, int]:
@@ -273,6 +281,7 @@ def _timeline(audit: Audit, axis: Axis, index: ResultIndex) -> Chart:
         choice="By",
         chosen=axis.fitting(span, 700),
         zoom=span,
+        axes=(axis.title, "Events"),
     )
 
 
@@ -339,7 +348,16 @@ def _distribution_chart(audit: Audit, name: str, chosen: Subset = "prepared") ->
     if SUBSETS[chosen] not in views:
         return None
     id, title = f"chart-{name.replace('_', '-')}", _DISTRIBUTIONS[name][0]
-    return Chart(id, title, "columns", views, height=120, choice="In", chosen=SUBSETS[chosen])
+    return Chart(
+        id,
+        title,
+        "columns",
+        views,
+        height=120,
+        choice="In",
+        chosen=SUBSETS[chosen],
+        axes=(title, "Share"),
+    )
 
 
 def _distribution_view(audit: Audit, subset: Subset, name: str) -> View:
@@ -373,7 +391,17 @@ def _counts_chart(
     if SUBSETS["prepared"] not in views:
         return None
     note = "Share of the subset's events."
-    return Chart(id, title, "columns", views, note, height=120, choice="In", chosen="Prepared")
+    return Chart(
+        id,
+        title,
+        "columns",
+        views,
+        note,
+        height=120,
+        choice="In",
+        chosen="Prepared",
+        axes=(title, "Share"),
+    )
 
 
 def _shown_subsets(audit: Audit) -> dict[Subset, Stats]:

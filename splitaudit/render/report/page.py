@@ -8,7 +8,7 @@ from splitaudit.audit.registry import all_checks
 from splitaudit.phrases import counted, percent
 from splitaudit.render import outcome
 from splitaudit.render.html.axis import Axis
-from splitaudit.render.html.checks import SCOPES, ResultIndex
+from splitaudit.render.html.checks import SCOPES, ResultIndex, value_anchor
 from splitaudit.render.html.page import Brief, Opening, ShownReach, log_facts, page
 from splitaudit.render.html.parts import Cell, Row, Section, Table, anchor, count_cell
 from splitaudit.render.html.recipe import recipe
@@ -29,14 +29,9 @@ from splitaudit.results import SEVERITY, Audit, CheckResult, Problem, Status, wo
 
 _FIRST_ALERTS = 4  # How many the first screen shows.
 _MOST_CHANGES = 100
-# Where an alert links to, by its check or else its family, if no chart bears its id.
+# Where an alert links to if no chart bears its id: by its check, else its cell, else its family.
 _CHARTS = {
     "chart-timeline": ("logging-gaps", "traffic-spikes", "unusual-period", "long-target-window"),
-    "chart-gap-shift": ("tied-targets", "protocol-mismatch"),
-    "chart-gap-s": ("timestamp-collisions", "ties-ordered-by-item", "coarse-timestamps"),
-    "chart-user-repeats": ("duplicate-events", "repeat-events", "consecutive-repeats"),
-    "chart-user-events": ("heavy-users", "short-histories"),
-    "chart-sample": ("target-in-train", "target-in-input", "input-after-target", "no-history"),
     "ledger": ("filter-loss", "unusable-rows"),
 }
 _SECTIONS = {"activity": "data", "drift": "features"} | dict.fromkeys(
@@ -84,6 +79,7 @@ def render_report(audit: Audit) -> str:
     ]
     sections = [section for section in wanted if section]
     anchors = {getattr(part, "id", "") for one in sections for part in (one, *one.blocks)}
+    anchors |= index.anchors
     shown, further = outcome.listed_problems(problems)
     alerts = [_alert_card(problem, axis, index, anchors) for problem in shown]
     briefs = [Brief(one.lead.status, one.message, one.lead.fix, f"#{one.id}") for one in alerts]
@@ -163,6 +159,7 @@ def _alert_card(
         figures_anchor(lead),
         f"chart-{lead.id}",
         *(chart for chart, ids in _CHARTS.items() if lead.id in ids),
+        value_anchor(lead.id, lead.on),
         _SECTIONS.get(family, family.replace(" ", "-")),
     ]
     return _AlertCard(

@@ -5,7 +5,7 @@ from typing import Any
 
 from splitaudit.phrases import percent
 from splitaudit.render.html import charts
-from splitaudit.render.html.axis import Axis, padded
+from splitaudit.render.html.axis import Axis
 from splitaudit.render.html.charts import LANE_HEIGHT, LEAKAGE_NOTE, SPLIT
 from splitaudit.render.html.checks import (
     HOLDOUTS,
@@ -82,6 +82,7 @@ def overview_picture(audit: Audit, axis: Axis, index: ResultIndex) -> Chart | Ta
         note=note,
         height=max(LANE_HEIGHT * len(lanes), 130),
         width="full",
+        axes=(axis.title, "Events"),
     )
 
 
@@ -156,6 +157,7 @@ def _sample_chart(audit: Audit, axis: Axis, sample: list[SampledUser]) -> Chart 
         height=24 * len(sample),
         width="full",
         zoom=_sample_span(axis, sample),
+        axes=(axis.title, "User"),
     )
 
 
@@ -188,7 +190,7 @@ def _sample_span(axis: Axis, sample: list[SampledUser]) -> tuple[float, float]:
     times = [axis.x(time) for user in sample for time in user.times]
     if axis.ordered:
         times = [time for time in times if axis.bulk[0] <= time <= axis.bulk[1]] or times
-    return padded(min(times), max(times))
+    return min(times), max(times)
 
 
 def _drawn_as(held: Sequence[Subset]) -> list[Subset]:

@@ -148,6 +148,7 @@ def _cycle_chart(own: Segmentation, note: str) -> Chart:
         {"": categories_view(names, series, [name[:3].rstrip(":") for name in names])},
         note,
         [Key(one.name, one.colour, "■" if one.filled else "━") for one in series],
+        axes=(own.column, "Share of events"),
     )
 
 
@@ -180,6 +181,7 @@ def _charts(audit: Audit) -> Iterator[Chart]:
             views,
             printable(alert.message) if alert else "",
             legend + marked,
+            axes=("Date", printable(figures[0].title)),
         )
 
 

@@ -115,6 +115,7 @@ def _timeline(splits: Sequence[Compared], axes: dict[str, Axis]) -> Chart | None
         choice="By",
         chosen=period,
         zoom=whole,
+        axes=(first.title, "Events"),
     )
 
 

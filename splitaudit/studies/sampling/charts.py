@@ -78,6 +78,7 @@ def places_chart(audit: SamplingAudit) -> Chart | None:
         width="full",
         choice="Sampler",
         chosen=answer.sampler,
+        axes=("", f"Place by NDCG@{audit.setup.k}"),
     )
 
 
@@ -140,6 +141,7 @@ def curves_by_size(audit: SamplingAudit) -> list[Chart]:
             height=230,
             choice="Log",
             chosen=next(iter(sparse), None),
+            axes=("", f"{_MEASURES[measure].name}, with 95% intervals shaded"),
         )
         for measure in measured(audit)
     ]
@@ -166,6 +168,7 @@ def curves_by_sparsity(audit: SamplingAudit) -> list[Chart]:
             key=_sampler_key(audit, dashes=False),
             height=230,
             choice="Logger",
+            axes=("", f"{wording.name}, with 95% intervals shaded"),
         )
         for measure, wording in _MEASURES.items()
     ]
@@ -249,6 +252,7 @@ def negatives_chart(deciles: dict[str, list[float]]) -> Chart:
             Key("Catalogue", _DECILE_COLOURS["catalogue"], "━"),
         ],
         width="full",
+        axes=("Tenth of the catalogue, by popularity", "Share"),
     )
 
 

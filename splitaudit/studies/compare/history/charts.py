@@ -68,6 +68,7 @@ class HistoryCharts:
             height=34 * len(cells),
             width="full",
             zoom=self._zoom,
+            axes=("Run", ""),
         )
 
     def lines(self, id: str, title: str, views: Mapping[str, View], full: bool = False) -> Chart:
@@ -98,6 +99,7 @@ class HistoryCharts:
             width=width,
             choice="Figure",
             zoom=self._zoom if full else None,
+            axes=("Run", printable(title)),
         )
 
     def trend_view(self, trend: Trend) -> View:
