@@ -87,8 +87,8 @@ class Dater:
             self.time[others.at] = np.where(self._is_target[others.at], latest, earliest)
             self.dated[others.at], self._timed[others.at] = earliest == latest, True
         for fold in () if self.dated.all() else folds:
-            for name in fold.keys() & {*_TRAIN_AND_TARGETS}:
-                self._extend(fold[name], is_train=name == "train")
+            for name in filter(fold.__contains__, _TRAIN_AND_TARGETS):
+                self._extend(fold, name)
             self._stand_in(fold)
         trains = (own for fold in folds for name, own in fold.items() if name.endswith("train"))
         self.extra = np.concatenate([np.arange(0), *map(self._extra_rows, trains)])
@@ -239,13 +239,14 @@ class Dater:
         self.event[at] = np.where(start < stop, np.append(free, 0)[chosen], last)
         self._placed[at] = True
 
-    def _extend(self, subset: range, *, is_train: bool) -> None:
+    def _extend(self, fold: Fold, name: Subset) -> None:
         """Moves the end of train, or the start of targets, as far as unmatched rows must take it.
 
         Rows that share their candidates cannot all be the earliest: of three in train, one is no
         earlier than the third. Which one is unknown, so within the subset's span none is moved.
         """
         rows, others = self._rows, self._rows.candidates
+        subset, is_train = fold[name], name == "train"
         own = np.flatnonzero((others.at >= subset.start) & (others.at < subset.stop))
         span = slice(subset.start, subset.stop)
         if not (len(own) and len(known := self.time[span][self._timed[span]])):
@@ -256,7 +257,22 @@ class Dater:
         rank = np.minimum(_ranks(start, pairs[order])[0], stop - start - 1)
         time = others.earliest[start + rank] if is_train else others.latest[stop - 1 - rank]
         beyond = time > known.max() if is_train else time < known.min()
-        self.time[at[beyond]], self._timed[at[beyond]] = time[beyond], True
+        if beyond.any():
+            self._move(fold, at[beyond], time[beyond], later=is_train)
+
+    def _move(self, fold: Fold, at: Array, time: Array, *, later: bool) -> None:
+        """Gives rows of train later stand-ins, or targets earlier ones.
+
+        Such a time may be that of the user's twin, so the user's stand-ins on the other side are
+        pushed on, to stay in order.
+        """
+        user, way = self._rows.user, 1 if later else -1
+        self.time[at], self._timed[at] = time, True
+        limits = np.full(user.max() + 1, (time * way).min())
+        np.maximum.at(limits, user[at], time * way)
+        opposite = ~self.dated & (self._is_target == later) & _of_users(user, user[at])
+        pushed = _indices([*fold.values()], opposite)
+        self.time[pushed] = np.maximum(self.time[pushed] * way, limits[user[pushed]] + 1) * way
 
     def _stand_in(self, fold: Fold) -> None:
         """Gives a time that cannot feign a leak to the rows for which the log has no event.

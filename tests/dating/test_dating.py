@@ -214,6 +214,13 @@ def test_twins_from_both_sides_of_the_cut_leak_if_one_subset_has_both(pairs, sub
     assert found.status == ("error" if subsets[0] == subsets[1] else "ok")
 
 
+@pytest.mark.parametrize(("seed", "items", "repeats"), [(0, 400, False), (117, 60, True)])
+def test_stand_ins_that_were_moved_keep_a_twin_in_order(seed, items, repeats):
+    log = random_log(seed, 150, items, (1, 7), repeats, twins=15)
+    found = dated(log, leave_one_out(renumbered(log, seed=seed)))
+    assert found.check("input-after-target").count == found.check("target-in-train").count == 0
+
+
 def test_blocks_change_nothing(monkeypatch):
     log = random_log(repeats=True, twins=10)
     files = subsets(by_time(renumbered(log).filter(pl.int_range(pl.len()) % 90 > 0)))
