@@ -10,7 +10,7 @@ import sys
 import torch
 
 import splitaudit
-from splitaudit.studies.impact.text import relative, span
+from splitaudit.studies.impact.text import interval_text, relative
 
 SPLITS = {"loo": {"strategy": "leave_one_out"}, "time": {"strategy": "global_time"}}
 
@@ -25,11 +25,12 @@ def main(log: str, protocol: str, *overrides: str) -> None:
     device = torch.cuda.get_device_name() if torch.cuda.is_available() else "the CPU"
     score = result.metrics[found.metric]
     print(f"{protocol}: {found.protocol.users:,} users, {found.run.seconds:.0f} s on {device}")
-    print(f"  NDCG@10 {score.value:.4f} ({span(score)}); by seed {result.seeds}")
+    print(f"  NDCG@10 {score.value:.4f} ({interval_text(score)}); by seed {result.seeds}")
     for effect in found.effects:
         shift = effect.lead
         print(
-            f"  {effect.label}: {shift.after:.4f}, {relative(shift)} ({span(shift.change)}), "
+            f"  {effect.label}: {shift.after:.4f}, {relative(shift)} "
+            f"({interval_text(shift.change)}), "
             f"noise {shift.noise:.4f}, {'clear' if shift.clear else 'within noise'}"
         )
 

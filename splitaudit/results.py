@@ -560,6 +560,16 @@ class Audit(JudgedFile):
         return [_problem(cause, alerts) for cause, alerts in groups.items()]
 
     @property
+    def of_sessions(self) -> bool:
+        """Whether the users of the prepared log are sessions."""
+        return self.by_session or any(entry.step == "sessionize" for entry in self.ledger)
+
+    @property
+    def worst_fold(self) -> int | None:
+        """The fold of the gravest alert that any fold has."""
+        return next((problem.lead.fold for problem in self.problems if problem.lead.fold), None)
+
+    @property
     def results_by_feature(self) -> dict[str, list[CheckResult]]:
         """For each feature at fault, its alerts and waived results. Both come worst first."""
         names = {feature.name for feature in self.features}

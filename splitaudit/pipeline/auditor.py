@@ -298,7 +298,7 @@ class _ExaminedSplit:
 
 
 class _Aliases:
-    """Replaces ids with "user 1", "user 2" in order of mention, unless they are to be shown."""
+    """Replaces ids with "alias A", "alias B" in order of mention, unless they are to be shown."""
 
     def __init__(self, show_ids: bool, absent: Collection[str]) -> None:
         self._show_ids, self._absent = show_ids, absent
@@ -310,7 +310,13 @@ class _Aliases:
         if self._show_ids or record.user is None:
             return record
         number = self._numbers.setdefault(record.user, len(self._numbers) + 1)
-        return record.model_copy(update={"user": f"user {number}"})
+        return record.model_copy(update={"user": f"alias {_letters(number)}"})
+
+
+def _letters(number: int) -> str:
+    """A number from 1 as A to Z, then AA, AB and on. Digits would pass for an id."""
+    ahead, last = divmod(number - 1, 26)
+    return (_letters(ahead) if ahead else "") + chr(ord("A") + last)
 
 
 def _without_ids(result: CheckResult) -> CheckResult:

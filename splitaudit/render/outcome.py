@@ -99,9 +99,9 @@ def verdict_sentence(audit: Audit) -> str:
     """The verdict in one sentence, with the worst finding or the number of warnings."""
     problems = audit.problems
     if audit.verdict == "error":
-        return f"Fails: {problems[0].lead.headline}."
+        return f"Fails: {located_headline(problems[0].lead, audit)}."
     if audit.verdict == "unverified":
-        return f"Unverified: {problems[0].lead.headline}."
+        return f"Unverified: {located_headline(problems[0].lead, audit)}."
     waived = len({check.name for check in audit.checks if check.status == "waived"})
     counts = {"warning": len(problems), "waived check": waived}
     notes = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
@@ -117,12 +117,13 @@ def headline(gate: Gate) -> str:
     if not gate.audit.gate or (gate.passed and not fails(gate.audit.verdict, "error")):
         return verdict_sentence(gate.audit)
     lead = leading_alert(gate)
+    finding = located_headline(lead, gate.audit)
     if not gate.passed:
-        return f"{'Fails' if gate.exit_status == INVALID else 'Unverified'}: {lead.headline}."
+        return f"{'Fails' if gate.exit_status == INVALID else 'Unverified'}: {finding}."
     count = sum(problem.lead.status == lead.status for problem in gate.problems)
     if gate.fail_on == "never":
-        return f"Allowed with {counted(count, _NOUNS[lead.status])}: {lead.headline}."
-    return f"Passes with {counted(count, f'known {_NOUNS[lead.status]}')}: {lead.headline}."
+        return f"Allowed with {counted(count, _NOUNS[lead.status])}: {finding}."
+    return f"Passes with {counted(count, f'known {_NOUNS[lead.status]}')}: {finding}."
 
 
 def leading_alert(gate: Gate) -> CheckResult:
@@ -248,6 +249,32 @@ def baseline_note(check: CheckResult) -> str:
 def message_with_fold(result: CheckResult) -> str:
     """A result's message, after the number of its fold if it has one."""
     return f"Fold {result.fold}: {result.message}" if result.fold else result.message
+
+
+def message_across_folds(result: CheckResult, folds: Sequence[CheckResult]) -> str:
+    """The message of the worst of a check's results in the `folds`, saying how they compare."""
+    if not (result.fold and folds[1:]):
+        return message_with_fold(result)
+    if all(fold.message == result.message for fold in folds):
+        return f"In all {len(folds)} folds: {result.message}"
+    if result.value is None:
+        return message_with_fold(result)
+    if all(fold.value == result.value for fold in folds):
+        return f"The same in all {len(folds)} folds. In the last: {folds[-1].message}"
+    extreme = "worst" if result.limits else "lowest" if result.direction == "below" else "highest"
+    return f"In the {extreme} of {len(folds)} folds, fold {result.fold}: {result.message}"
+
+
+def located_headline(lead: CheckResult, audit: Audit) -> str:
+    """An alert's headline. With folds, it begins with how many have the alert, and the worst."""
+    if not lead.fold:
+        return lead.headline
+    count = sum(r.status == lead.status for r in audit.across_folds[lead.name, lead.on])
+    total = len(audit.folds)
+    if count == 1:
+        return f"in fold {lead.fold} of {total}, {lead.headline}"
+    many = f"all {total}" if count == total else f"{count} of {total}"
+    return f"in {many} folds. In the worst, fold {lead.fold}, {lead.headline}"
 
 
 def waiver_sentence(check: CheckResult) -> str:

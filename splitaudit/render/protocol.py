@@ -4,7 +4,8 @@ Each step and strategy describes itself. This joins their words with the sizes a
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from splitaudit.phrases import counted, listing, percent
 from splitaudit.render.outcome import one_per_check, source_name
@@ -34,6 +35,15 @@ def methods(audit: Audit) -> str:
     return " ".join([*_log_sentences(audit), *_split_sentences(audit), *faults])
 
 
+def protocol_name(config: Mapping[str, Any]) -> str:
+    """A recorded config's strategy and steps, such as "leave_one_out after core"."""
+    strategy = (config.get("split") or {}).get("strategy", "no split")
+    steps = dict.fromkeys(
+        str(step.get("step", "a step")) for step in config.get("preprocess") or ()
+    )
+    return f"{strategy} after {listing([*steps])}" if steps else str(strategy)
+
+
 def log_files(audit: Audit) -> list[InputFile]:
     """The files of the log, or of a supplied split that came without one."""
     return [file for file in audit.inputs if file.subset in (None, "raw")] or audit.inputs
@@ -45,8 +55,7 @@ def log_name(audit: Audit) -> str:
 
 def user_noun(audit: Audit, subset: Subset = "prepared") -> str:
     """What the `users` of a subset are: users, or sessions."""
-    divided = subset != "raw" and any(entry.step == "sessionize" for entry in audit.ledger)
-    return "session" if divided or audit.by_session else "user"
+    return "session" if (audit.by_session if subset == "raw" else audit.of_sessions) else "user"
 
 
 def event_noun(stats: Stats) -> str:

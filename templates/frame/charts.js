@@ -59,6 +59,14 @@ function wrapLabels(canvas) {
   return more;
 }
 
+function showHeadline(headline) {
+  if (!headline) return;
+  const [status, first, rest] = headline;
+  const html = (tag, textContent, className = "") => Object.assign(document.createElement(tag), { textContent, className });
+  const parts = rest.split("`").map((part, i) => (i % 2 ? html("code", part) : part));
+  document.getElementById("verdict").replaceChildren(html("span", first, status), " ", ...parts);
+}
+
 class Chart {
   constructor(figure) {
     this.figure = figure;
@@ -69,6 +77,7 @@ class Chart {
     this.shortest = 0;
     this.done = Promise.resolve();
     this.select?.addEventListener("change", () => this.draw());
+    this.select?.addEventListener("change", () => showHeadline(this.drawing.views[this.select.value].headline));
     allowReading(this.plot);
     if (this.span) this.allowZoom();
   }

@@ -25,6 +25,19 @@ def test_the_whole_grid_fits_the_page_and_each_log_can_be_chosen(opened, tmp_pat
     assert figure.locator(".plot").inner_html() != before
 
 
+def test_the_headline_follows_the_chosen_sampler(opened):
+    page = opened(splitaudit.sampling(sound_log(250), "gts", overrides=MODELS).html())
+    first = page.inner_html("h1")
+
+    page.select_option("#places select", "popularity")
+    assert page.inner_text("h1").startswith("Not judged:")
+    assert "100 popularity negatives" in page.inner_text("h1")
+    assert page.locator("h1 .ok").count() == 0
+
+    page.select_option("#places select", "random")
+    assert page.inner_html("h1") == first
+
+
 def test_supplied_lists_fit_a_phone(opened):
     log = sound_log(250)
     lists = splitaudit.sampling(log, "loo", overrides=MODELS).negatives()

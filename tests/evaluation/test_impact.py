@@ -196,7 +196,7 @@ def test_targets_copied_into_train_leave_no_effect_interpreted():
     assert "target-in-train" in {alert.id for alert in found.split_alerts}
     for text in told(found):
         assert "The scores mean nothing until the split is mended" in text
-        assert not any(words in text for words in ("Leakage lowers", "matters most", " leads "))
+        assert not any(words in text for words in ("leakage lowers", "matters most", " leads "))
 
 
 def test_a_waiver_gives_copied_targets_no_meaning_but_a_limit_allows_them():

@@ -138,7 +138,7 @@ def sized(name, users, alerts=0, **changes):
     ]
     checks[2] = checks[2].model_copy(update=changes)
     stats = {"test_target": Stats(events=users, users=users, items=9)}
-    return Compared(name=name, audit=Audit.model_construct(checks=checks, stats=stats))
+    return Compared(name=name, audit=Audit.model_construct(checks=checks, stats=stats, ledger=[]))
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,7 @@ def test_the_page_opens_with_the_verdict_the_data_and_the_alerts():
     assert re.search(
         r"Fails: the model trains on the future of 50% of the test targets\. "
         r"table · 6 events · 2 users · 3 items · 16 Nov 2023 to 27 Nov 2023 · dates only "
+        r"Protocol: leave_one_out\. We .*"
         r"\d+ checks skipped .* too sparse to tell what traffic is usual\. logging-gaps.*"
         r"Train and the test overlap in time .* Error .*1 of 2 test targets .* global_time",
         first_screen,

@@ -54,8 +54,10 @@ _CLOSE_THE_HOLE = (
 def gap_shift(holdout: Holdout) -> Finding:
     """The Kolmogorov–Smirnov distance between the gaps before targets and all gaps in the log.
 
-    The details give five more distances, between histograms on the stated edges, each bin
-    standing at the middle of its edges on the scale log(1 + seconds).
+    A target's gap runs from the last event of its input, so it is negative if the input goes on
+    past the target. Negative gaps have one bin. The details give five more distances, between
+    histograms on the stated edges, each bin standing at the middle of its edges on the scale
+    ±log(1 + seconds).
 
     ## Why it matters
     A time cut falls in long pauses more often than in short ones. The first event after it then
@@ -66,16 +68,16 @@ def gap_shift(holdout: Holdout) -> Finding:
     value = kolmogorov_smirnov(gaps, Reference(everyone.count, everyone.around))
     own, usual = (t / holdout.clock.per_second for t in (gaps.median, everyone.median))
     below = gaps.below(histograms.duration_marks(holdout.clock))
-    below[0] = 0  # A target before its input goes into the first bin.
-    details = _histograms(SECONDS, below, everyone.below_marks)
-    logs = np.log1p(details["edges"])
+    edges = np.append(-SECONDS[-1], SECONDS)  # The first bin is for targets before their input.
+    details = _histograms(edges, np.append(0, below), np.append(0, everyone.below_marks))
+    logs = np.sign(details["edges"]) * np.log1p(np.abs(details["edges"]))
     sample, reference = np.array(details["targets"]), np.array(details["reference"])
     found = _shift_finding(
         value,
         gaps.total,
         f"the gap before a {holdout.name} target is not typical of the log",
-        f"The median gap before {counted(gaps.total, f'{holdout.name} target')} is "
-        f"{_signed_duration(own)}, against {duration(usual)} in the whole log",
+        f"For {counted(gaps.total, f'{holdout.name} target')}, the median gap since the last input "
+        f"event is {_signed_duration(own)}, against {duration(usual)} between all events",
         details
         | histograms.histogram_distances(sample, reference, (logs[:-1] + logs[1:]) / 2)
         | {"median_s": own, "reference_median_s": usual},
@@ -124,6 +126,8 @@ def protocol_mismatch(holdout: Holdout) -> Finding:
 def position_shift(holdout: Holdout) -> Finding:
     """The Kolmogorov–Smirnov distance between the positions of targets and of all events.
 
+    A target's position counts on from its input: after 9 input events it is 10, whatever its time.
+
     ## Why it matters
     Targets at the end of long histories say little about a user's first steps, where much of
     the traffic is.
@@ -136,8 +140,8 @@ def position_shift(holdout: Holdout) -> Finding:
         kolmogorov_smirnov(positions, everyone),
         positions.total,
         f"{holdout.name} targets stand at other positions than most events",
-        f"Over {counted(positions.total, f'{holdout.name} target')}, the median position in the "
-        f"user's history is {positions.median:,.10g}",
+        f"Over {counted(positions.total, f'{holdout.name} target')}, the median position, "
+        f"counting on from the input, is {positions.median:,.10g}",
         _histograms(COUNTS, positions.below(COUNTS), everyone.around(COUNTS)[0]),
     )
 

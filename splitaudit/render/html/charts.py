@@ -83,8 +83,10 @@ def histograms_view(binned: Sequence[Series], timed: bool, note: str = "") -> Vi
     labels = list(map(_duration_label, edges)) if timed else labels
     names = [_bin_name(low, high, timed) for low, high in bins]
     # Counts label their bar, and a duration labels the edge between two.
-    ticks = range(len(edges)) if timed else [number + 0.5 for number in range(len(bins))]
-    return _shares_view(names, series, {"ticks": list(ticks), "labels": labels}, note)
+    ticks = [*range(len(edges))] if timed else [number + 0.5 for number in range(len(bins))]
+    if edges and edges[0] < 0:
+        ticks = [0.5, *ticks[1 + (edges[1] == 0) :]]
+    return _shares_view(names, series, {"ticks": ticks, "labels": labels}, note)
 
 
 def _shares_view(
@@ -108,6 +110,8 @@ def _shares_view(
 @cache
 def _duration_label(seconds: float) -> str:
     """A short label for the edge of a bin of durations, such as "5 min"."""
+    if seconds < 0:
+        return "< 0"
     number, unit = duration(seconds).replace("12 months", "1 year").split()
     unit = _ABBREVIATIONS.get(unit.removesuffix("s"), unit)
     return f"{float(number.replace(',', '')):,.0f} {unit}" if seconds else "0"
@@ -124,6 +128,8 @@ def _count_label(low: float, high: float) -> str:
 @cache
 def _bin_name(low: float, high: float, timed: bool) -> str:
     """A bin's range in full, for its tooltip."""
+    if low < 0:
+        return "Negative: the input goes on past the target"
     if timed:
         return f"{duration(low)} to under {duration(high)}" if low else f"Under {duration(high)}"
     return f"{low:,.0f}" if high - low == 1 else f"{low:,.0f} to {high - 1:,.0f}"

@@ -1,7 +1,7 @@
 """The results of an audit's checks as cells, tables and charts."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from statistics import median
 from typing import NamedTuple
 
 from splitaudit.audit.registry import all_checks
@@ -27,8 +27,12 @@ OVER_TIME = {
 }
 # The title, then the name and the colour of what the targets are held against.
 SHIFTS: dict[str, tuple[str, str, Subset]] = {
-    "gap-shift": ("Time since the user's previous event", "All events", "prepared"),
-    "position-shift": ("Position in the user's history", "All events", "prepared"),
+    "gap-shift": ("Time from the last input event to the target", "All gaps", "prepared"),
+    "position-shift": (
+        "The target's position, counting on from its input",
+        "All events",
+        "prepared",
+    ),
     "popularity-shift": ("Popularity of the item in train", "Train", "train"),
     "activity-shift": ("Length of the user's history", "All users", "prepared"),
 }
@@ -46,9 +50,10 @@ class ShareSeries(NamedTuple):
 
 
 class ResultIndex:
-    """An audit's results by check and scope. With folds, each is that of the worst fold.
+    """An audit's results by check and scope. With folds, `get` has that of the check's worst fold.
 
-    `across_folds` and `worst` keep columns apart. `by_check` has each fold's worst column.
+    `across_folds` and `worst` keep columns apart. `by_check` has each fold's worst column. Tables
+    and messages are all of one `fold`: the worst, or the last if none has an alert.
     `anchors` has the ids of the cells in the tables that were made so far.
     """
 
@@ -57,6 +62,7 @@ class ResultIndex:
         self.across_folds, self.worst = audit.across_folds, audit.worst
         self.folds = len(audit.folds)
         self.anchors: set[str] = set()
+        self.fold = audit.worst_fold or self.folds or None
         by_fold = grouped(((c.id, c.on, c.fold), c) for c in audit.checks)
         self.by_check = grouped(((id, on), worst_of(own)) for (id, on, _), own in by_fold.items())
 
@@ -65,15 +71,20 @@ class ResultIndex:
         result = worst_of(folds) if (folds := self.by_check.get((id, on))) else None
         return result if result and result.value is not None else None
 
+    def shown(self, id: str, on: Scope) -> CheckResult | None:
+        """The result in the shown `fold`, if the check ran there."""
+        own = (r for r in self.by_check.get((id, on), ()) if r.fold in (None, self.fold))
+        return next((result for result in own if result.value is not None), None)
+
     def on(self, id: str, scopes: Iterable[Scope]) -> list[CheckResult]:
-        """A check's results in those of the scopes in which it ran."""
-        return [result for scope in scopes if (result := self.get(id, scope))]
+        """A check's `shown` results in those of the scopes in which it ran."""
+        return [result for scope in scopes if (result := self.shown(id, scope))]
 
     def table(self, id: str, title: str, *families: str) -> Table | None:
         """A table of the checks of some families that ran, with a column for each scope."""
         checks = [check for check in all_checks().values() if check.family in families]
         log: list[Scope] = ["raw", "prepared"] if was_preprocessed(self._audit) else ["prepared"]
-        scopes = [s for s in (*log, *HOLDOUTS) if any(self.get(c.id, s) for c in checks)]
+        scopes = [s for s in (*log, *HOLDOUTS) if any(self.shown(c.id, s) for c in checks)]
         scopes = [scope for scope in scopes if scope in HOLDOUTS] or scopes
         rows = [
             [
@@ -87,15 +98,23 @@ class ResultIndex:
         ]
         names = ["Log"] if scopes == ["prepared"] else [scope.capitalize() for scope in scopes]
         head = ["Check", *names, *["Limit"] * any(row[-1].text for row in rows)]
+        if self.fold and scopes and scopes[0] in HOLDOUTS:
+            title = f"{title or 'The checks'} (fold {self.fold})"
         return Table(id, title, head, [row[: len(head)] for row in rows]) if rows else None
 
     def _cell(self, id: str, on: Scope) -> Cell:
+        """The cell of a shown result, which names another fold where that has a graver alert."""
+        own, worst = self.shown(id, on), self.get(id, on)
         self.anchors.add(name := value_anchor(id, on))
-        return result_cell(self.get(id, on))._replace(anchor=name)
+        cell = result_cell(own and own.model_copy(update={"fold": None}))._replace(anchor=name)
+        if worst and SEVERITY.get(worst.status, 0) > SEVERITY.get(own.status if own else "ok", 0):
+            notes = [cell.note, f"{worst.status} in fold {worst.fold}"]
+            return cell._replace(note="; ".join(filter(None, notes)))
+        return cell
 
     def message(self, id: str, on: Scope) -> str:
         """The result's message, or "" if the check did not run."""
-        result = self.get(id, on)
+        result = self.shown(id, on)
         return message_with_fold(result) if result else ""
 
 
@@ -165,25 +184,37 @@ def _share_points(line: ShareSeries, widest: float) -> Iterator[dict[str, float 
     """The points of one line of `share_over_time`.
 
     To calm the noise, periods are joined until they are `widest` wide and have `_LEAST_TARGETS`
-    targets on average, as long as three points remain.
+    targets on average, as long as three points remain. A point with under half the usual number
+    of targets, such as a last day, is joined to a neighbour.
     """
     series, axis = line.result.details["over_time"], line.axis
-    stretched = len(series["starts"])
-    wanted = max(widest // series["width"], _LEAST_TARGETS * stretched // sum(series["totals"]))
-    joined = max(min(wanted, stretched // 3), 1)
-    width, first = joined * series["width"], series["starts"][0]
-    stretches = zip(series["starts"], series["counts"], series["totals"], strict=True)
-    length = duration(width) if axis.dated else f"{width:,} steps"
-    for number, group in groupby(stretches, key=lambda stretch: (stretch[0] - first) // width):
-        starts, counts, totals = zip(*group, strict=True)
-        count, total = sum(counts), sum(totals)
+    starts, counts, totals = series["starts"], series["counts"], series["totals"]
+    wanted = max(widest // series["width"], _LEAST_TARGETS * len(starts) // sum(totals))
+    width = max(min(wanted, len(starts) // 3), 1) * series["width"]
+    periods = grouped(((start - starts[0]) // width, n) for n, start in enumerate(starts))
+    for own in _without_thin([*periods.values()], totals):
+        first, end = starts[own[0]], starts[own[-1]] + series["width"]
+        count, total = (sum(amounts[n] for n in own) for amounts in (counts, totals))
+        length = duration(end - first) if axis.dated else f"{end - first:,} steps"
         yield {
-            "time": axis.x((starts[0] + starts[-1] + series["width"]) / 2),
+            "time": axis.x((first + end) / 2),
             "share": round(count / total, 5),
             "colour": line.colour,
-            "tip": f"{line.name}, {length} from {axis.day(first + number * width)}: "
+            "tip": f"{line.name}, {length} from {axis.day(first)}: "
             f"{count:,} of {total:,} ({percent(count / total)})",
         }
+
+
+def _without_thin(groups: list[list[int]], totals: Sequence[int]) -> list[list[int]]:
+    """Groups of indices into `totals`, joined until none has under half the median group's sum."""
+
+    def size(group: list[int]) -> int:
+        return sum(totals[n] for n in group)
+
+    least, joined = median(map(size, groups)) / 2, groups[:1]
+    for group in groups[1:]:
+        joined += [joined.pop() + group if size(joined[-1]) < least else group]
+    return joined if size(joined[-1]) >= least else [*joined[:-2], joined[-2] + joined[-1]]
 
 
 def shift_chart(id: str, named: Sequence[tuple[str, str, CheckResult]], note: str) -> Chart:
@@ -205,5 +236,7 @@ def shift_chart(id: str, named: Sequence[tuple[str, str, CheckResult]], note: st
         )
     else:
         view = histograms_view(series, timed=id == "gap-shift")
+    if any(edge < 0 for one in series for edge in one.edges):
+        note += " Below 0, the input goes on past the target."
     key = [Key(one.name, one.colour, "■" if one.filled else "━") for one in series]
     return Chart(f"chart-{id}", title, "columns", {"": view}, note, key, axes=(title, "Share"))

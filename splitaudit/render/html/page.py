@@ -25,8 +25,9 @@ from splitaudit.phrases import all_counted, counted, duration, upper_first
 from splitaudit.progress import announce
 from splitaudit.render.html.axis import Axis
 from splitaudit.render.html.parts import Block, Cell, Chart, Section, Table
-from splitaudit.render.html.recipe import Recipe
+from splitaudit.render.html.recipe import Recipe, runnable
 from splitaudit.render.outcome import grouped, left_out_sentences, message_with_fold, source_name
+from splitaudit.render.protocol import user_noun
 from splitaudit.render.text import printable
 from splitaudit.results import Audit, CheckResult, Reach, Run, Status
 
@@ -91,7 +92,7 @@ class Opening:
 def log_facts(audit: Audit) -> list[str]:
     """The phrases under a headline: the log's name, its sizes and the time that it covers."""
     raw, axis = audit.stats["raw"], Axis(audit)
-    sizes = all_counted(event=raw.events, user=raw.users, item=raw.items)
+    sizes = all_counted(event=raw.events, **{user_noun(audit, "raw"): raw.users}, item=raw.items)
     if not audit.timeline.bulk:
         return [source_name(audit), *sizes, "no times"]
     kind = ["dates only"] if axis.dates_only else [] if axis.dated else ["counters, not dates"]
@@ -112,7 +113,9 @@ def page(
     that is None is left out.
     """
     shown = [section for section in sections if section]
-    context |= {"opening": opening, "sections": shown, "recipes": recipes, "run": run}
+    context |= {"opening": opening, "sections": shown, "recipes": recipes}
+    protocol = recipes[0].protocol if len(recipes) == 1 else ""
+    context |= {"run": runnable(run, recipes), "protocol": protocol}
     return _environment().get_template(template).render(context)
 
 

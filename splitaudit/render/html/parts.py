@@ -25,11 +25,16 @@ Columns = Mapping[str, Sequence[Any]]
 
 
 class View(NamedTuple):
-    """What a chart draws: its named datasets, and the values of its params."""
+    """What a chart draws: its named datasets, and the values of its params.
+
+    When the reader chooses a view with a `headline`, the page's own becomes that: a status, the
+    first words and the rest.
+    """
 
     data: Mapping[str, Columns] = {}
     params: Mapping[str, Any] = {}
     note: str = ""
+    headline: tuple[Status, str, str] | None = None
 
 
 class Key(NamedTuple):

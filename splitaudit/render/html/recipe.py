@@ -1,25 +1,38 @@
 """What it takes to repeat a run, as a page shows it."""
 
-from typing import NamedTuple
+import json
+import re
+import shlex
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import yaml
 
+from splitaudit.options import HIDDEN
 from splitaudit.phrases import counted
 from splitaudit.render.html.parts import Cell, Table, count_cell
+from splitaudit.render.protocol import protocol_name
 from splitaudit.render.text import printable
-from splitaudit.results import InputFile, MeasuredFile
+from splitaudit.results import Audit, InputFile, MeasuredFile, Run
 
 _MOST_FILES, _LONGEST_CONFIG = 50, 20_000
+_HIDDEN_STEPS = re.compile(r"(?<=[ =])preprocess[\w.-]*=\.\.\.")
+_IDS_HIDDEN = "# Ids were hidden, so this will not run as it stands. Put them back first.\n"
 _Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 
 class Recipe(NamedTuple):
-    """What it takes to repeat a run: the methods, the files and how they were read, the config."""
+    """What it takes to repeat a run: the methods, the files and how they were read, the config.
+
+    `protocol` names the split for the first screen, and `steps` are those of the preprocessing.
+    """
 
     methods: str
     notes: list[str]
     files: Table
     config: str
+    protocol: str
+    steps: list[dict[str, Any]]
     title: str = "Methods, to paste into a paper"
 
     @property
@@ -33,7 +46,32 @@ def recipe(record: MeasuredFile, methods: str, id: str = "inputs") -> Recipe:
     config = yaml.dump(record.config, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
     if len(config) > _LONGEST_CONFIG:
         config = f"{config[:_LONGEST_CONFIG]}\n# The JSON has the rest."
-    return Recipe(methods, list(map(printable, record.notes)), _files_table(record, id), config)
+    notes, steps = list(map(printable, record.notes)), record.config.get("preprocess") or []
+    config = _IDS_HIDDEN * (HIDDEN in config) + config
+    return Recipe(methods, notes, _files_table(record, id), config, _protocol(record), steps)
+
+
+def _protocol(record: MeasuredFile) -> str:
+    """The protocol by name, and of an audit in words too. Empty if nothing was split."""
+    name = protocol_name(record.config)
+    if isinstance(record, Audit) and record.split:
+        name = protocol_name(record.config | {"split": {"strategy": record.split.strategy}})
+        return printable(f"Protocol: {name}. We {record.split.description}.")
+    return printable(f"Protocol: {name}.") if record.config.get("split") else ""
+
+
+def runnable(run: Run, recipes: Sequence[Recipe]) -> Run:
+    """The run with a command that can be pasted, or that says why it cannot.
+
+    A command is recorded before the columns are known, so it lacks every filter that might list
+    users. The recorded config has all that may be shown of those steps.
+    """
+    command = run.command or ""
+    if len(steps := {json.dumps(one.steps, ensure_ascii=False) for one in recipes}) == 1:
+        setting = shlex.quote(f"preprocess={steps.pop()}")
+        command = _HIDDEN_STEPS.sub(lambda _: setting, command)
+    hidden = HIDDEN in command or "=..." in command
+    return run.model_copy(update={"command": _IDS_HIDDEN * hidden + command})
 
 
 def _file_note(file: InputFile) -> str:

@@ -51,6 +51,8 @@ def folds_picture(audit: Audit, axis: Axis) -> Chart:
         _subset_line(span, axis, height / len(audit.folds), (end - start) / 300) for span in spans
     ]
     names = [f"{_SIGNS.get(fold.verdict, '')} fold {fold.fold}" for fold in audit.folds]
+    if worst := audit.worst_fold:
+        names[worst - 1] += ", worst"
     span = padded(start, end + (axis.x_after(0) - axis.x(0)))
     params = {"users": names, "span": span, "grain": axis.grain}
     return Chart(
@@ -118,7 +120,7 @@ def folds_section(audit: Audit, axis: Axis, index: ResultIndex) -> Section | Non
         "folds",
         "Folds",
         [
-            _introduction(audit.folds),
+            _introduction(audit),
             *charts,
             _verdicts_table(audit, axis),
             _figures_table(audit, tests),
@@ -126,18 +128,20 @@ def folds_section(audit: Audit, axis: Axis, index: ResultIndex) -> Section | Non
     )
 
 
-def _introduction(folds: Sequence[Fold]) -> str:
+def _introduction(audit: Audit) -> str:
     """How many folds fail and how many are unverified, and how to read the section."""
+    folds, worst = audit.folds, audit.worst_fold
     verdicts = [fold.verdict for fold in folds]
     failing, unverified = verdicts.count("error"), verdicts.count("unverified")
     counts = f"{failing or 'none'} of the {len(folds)} {'fails' if failing < 2 else 'fail'}"
     if unverified:
         verb = "is" if unverified == 1 else "are"
         counts += f", {'and' if failing else 'but'} {unverified} {verb} unverified"
+    shown = f"the worst fold, {worst}, and the statistics of " if worst else ""
     return (
         f"The worst fold decides the verdict: {counts}. Below are the figures that differ, with a "
-        "bar for each fold and a dashed line for a limit. In the other sections a check shows its "
-        "worst fold, and the statistics are those of the last."
+        "bar for each fold and a dashed line for a limit. The other sections show "
+        f"{'the checks of ' * bool(worst)}{shown}the last fold, {len(folds)}."
     )
 
 
@@ -154,7 +158,8 @@ def _varies(results: Sequence[CheckResult]) -> bool:
 
 def _severity(index: ResultIndex, id: str) -> float:
     """A rank for ordering the charts: highest for alerts, then checks with limits, then facts."""
-    return max(SEVERITY.get(r.status, 0.5 if r.limits else 0) for r in index.on(id, HOLDOUTS))
+    results = (result for on in HOLDOUTS for result in _measured(index, id, on))
+    return max(SEVERITY.get(r.status, 0.5 if r.limits else 0) for r in results)
 
 
 def _check_chart(id: str, scopes: dict[Scope, list[CheckResult]], count: int) -> Chart:
@@ -236,13 +241,15 @@ def _time_unit(seconds: float) -> tuple[float, str]:
 def _verdicts_table(audit: Audit, axis: Axis) -> Table:
     """A table of each fold's cut, verdict, alerts and sizes."""
     subsets, raised = [name for name in SPLIT if name in audit.stats], audit.alerts
+    worst_fold = audit.worst_fold
 
     def row(fold: Fold) -> list[str | Cell]:
         cut = fold.cuts.get("test")
         sizes = [fold.stats[name].events if name in fold.stats else 0 for name in subsets]
         alerts = {alert.name: None for alert in raised if alert.fold == fold.fold}
+        name = f"Fold {fold.fold}" + ", the worst" * (worst := fold.fold == worst_fold)
         return [
-            Cell(f"Fold {fold.fold}", note="" if cut is None else f"after {axis.day(cut)}"),
+            Cell(name, note="" if cut is None else f"after {axis.day(cut)}", strong=worst),
             Cell("", status=fold.verdict, note=", ".join(alerts)),
             *map(count_cell, sizes),
         ]

@@ -1,6 +1,6 @@
 """The report's sections on the log: Data, Time and Repeats."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from splitaudit.phrases import counted, duration, percent
@@ -22,8 +22,8 @@ from splitaudit.render.html.parts import (
     count_cell,
     sentences,
 )
-from splitaudit.render.outcome import amount
-from splitaudit.render.protocol import step_sentence
+from splitaudit.render.outcome import amount, kept_sentence
+from splitaudit.render.protocol import step_sentence, user_noun
 from splitaudit.render.text import printable
 from splitaudit.results import Audit, LedgerEntry, PartialSize, Size, Spread, Stats, Subset
 
@@ -74,11 +74,7 @@ def _data_introduction(audit: Audit) -> str:
         if not given & {None, "raw"}:
             return "No full log was given, so the union of the subsets stands in for it."
         return f"Preprocessing removed nothing from the {counted(raw.events, 'event')} read."
-    events, *others = (
-        f"{getattr(prepared, name):,} of {getattr(raw, name):,} {name}" for name in _known(audit)
-    )
-    share = percent(prepared.events / raw.events)
-    return f"Preprocessing keeps {events} ({share}){', ' * bool(others)}{' and '.join(others)}."
+    return kept_sentence(audit.ledger)
 
 
 def _known(audit: Audit) -> list[str]:
@@ -98,6 +94,8 @@ def _ledger_table(audit: Audit) -> Table:
         )
         name = entry.step + (f", fold {entry.fold}" if entry.fold else "")
         cells = [_remaining_cell(entry.before, entry.after, kind) for kind in _known(audit)]
+        if entry.step == "sessionize":
+            cells[1] = cells[1]._replace(note="sessions, from here on")
         return [
             Cell(
                 name,
@@ -123,21 +121,29 @@ def _remaining_cell(before: Size | PartialSize, after: Size | PartialSize, kind:
 def _statistics_table(audit: Audit, axis: Axis) -> Table:
     """A table of the statistics, with a column for each subset."""
     subsets = _shown_subsets(audit)
-    rows = [_size_row(name, subsets.values(), audit.stats["raw"]) for name in _known(audit)]
+    rows = [_size_row(name, subsets, audit) for name in _known(audit)]
     for label, name, show in _statistic_rows(axis):
         cells = [_statistic_cell(stats, name, show) for stats in subsets.values()]
         rows += [[label, *cells]] if any(cell.text != "–" for cell in cells) else []
     head: Row = ["Statistic", *(Cell(SUBSETS[name], colour=colour(name)) for name in subsets)]
     note = "Shares are of the first column. Inputs overlap with train." if audit.split else ""
+    if user_noun(audit) != user_noun(audit, "raw"):
+        note = sentences(note, "Except in the raw log, a user here is a session.")
     title = "The subsets" if len(subsets) > 1 else "The log"
-    return Table("statistics", f"{title} in figures", head, rows, note)
+    fold = f" (fold {len(audit.folds)})" if audit.folds else ""
+    return Table("statistics", f"{title} in figures{fold}", head, rows, note)
 
 
-def _size_row(name: str, subsets: Iterable[Stats], raw: Stats) -> Row:
-    """A row with each subset's number of events, users or items, and its share of the log's."""
-    own = [getattr(stats, name) for stats in subsets]
-    shares = ["", *(percent(count / getattr(raw, name)) for count in own[1:])]
-    return [name.capitalize(), *map(count_cell, own, shares)]
+def _size_row(name: str, subsets: dict[Subset, Stats], audit: Audit) -> Row:
+    """A row with each subset's number of events, users or items, and its share of the log's.
+
+    Sessions are no share of the users that they were made from, so they are named instead.
+    """
+    own = [getattr(stats, name) for stats in subsets.values()]
+    notes = ["", *(percent(count / getattr(audit.stats["raw"], name)) for count in own[1:])]
+    if name == "users" and user_noun(audit) == "session":
+        notes = [f"{user_noun(audit, subset)}s" for subset in subsets]
+    return [name.capitalize(), *map(count_cell, own, notes)]
 
 
 def _statistic_rows(axis: Axis) -> list[tuple[str, str, Callable[[Any], str]]]:
@@ -206,7 +212,10 @@ def _quantiles_table(audit: Audit) -> Table:
     def row(name: str, subset: Subset, spread: Spread) -> list[str | Cell]:
         figures = [spread.mean, spread.std, spread.min, *spread.quantiles.values(), spread.max]
         return [
-            Cell(_DISTRIBUTIONS[name][0], note=SUBSETS[subset]),
+            Cell(
+                _DISTRIBUTIONS[name][0].replace("user", user_noun(audit, subset)),
+                note=SUBSETS[subset],
+            ),
             count_cell(spread.count),
             *("–" if f is None else Cell(_formatter(name)(f), f) for f in figures),
         ]
@@ -348,6 +357,7 @@ def _distribution_chart(audit: Audit, name: str, chosen: Subset = "prepared") ->
     if SUBSETS[chosen] not in views:
         return None
     id, title = f"chart-{name.replace('_', '-')}", _DISTRIBUTIONS[name][0]
+    title = title.replace("user", user_noun(audit, chosen))
     return Chart(
         id,
         title,
@@ -366,7 +376,8 @@ def _distribution_view(audit: Audit, subset: Subset, name: str) -> View:
     own = spread.histogram
     binned = [Series(SUBSETS[subset], colour(subset), own.counts, edges=own.edges)]
     low, middle, high = (show(spread.quantiles[key]) for key in ("25", "50", "75"))
-    note = f"Share of {spread.count:,} {_DISTRIBUTIONS[name][1]}. Median {middle}"
+    what = _DISTRIBUTIONS[name][1].replace("user", user_noun(audit, subset))
+    note = f"Share of {spread.count:,} {what}. Median {middle}"
     note += f", middle half {low} to {high}" if low != high else ""
     note += f", most {show(spread.max)}."
     raw_spread = audit.stats["raw"].distributions.get(name)

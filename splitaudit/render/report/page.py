@@ -17,6 +17,7 @@ from splitaudit.render.report.features import features_section
 from splitaudit.render.report.folds import folds_section
 from splitaudit.render.report.log import data_section, repeats_section, time_section
 from splitaudit.render.report.split import (
+    aliases_note,
     cold_start_section,
     leakage_section,
     overview_picture,
@@ -81,7 +82,7 @@ def render_report(audit: Audit) -> str:
     anchors = {getattr(part, "id", "") for one in sections for part in (one, *one.blocks)}
     anchors |= index.anchors
     shown, further = outcome.listed_problems(problems)
-    alerts = [_alert_card(problem, axis, index, anchors) for problem in shown]
+    alerts = [_alert_card(problem, axis, index, anchors, aliases_note(audit)) for problem in shown]
     briefs = [Brief(one.lead.status, one.message, one.lead.fix, f"#{one.id}") for one in alerts]
     opening = Opening(
         outcome.headline_tone(gate),
@@ -109,9 +110,8 @@ def _headline(gate: Gate) -> tuple[str, str]:
     """The headline as its first words, and the rest of the sentence."""
     sentence = outcome.headline(gate).removeprefix("No split was given. ")
     if gate.audit.alerts:
-        lead = outcome.leading_alert(gate)
-        opening, fold = sentence.partition(":")[0].removesuffix("."), lead.fold
-        return f"{opening}:", f"{f'in fold {fold}, ' if fold else ''}{lead.headline}."
+        finding = outcome.located_headline(outcome.leading_alert(gate), gate.audit)
+        return f"{sentence.partition(':')[0].removesuffix('.')}:", f"{finding}."
     opening, colon, rest = sentence.partition(":")
     return opening + colon, rest.strip()
 
@@ -143,7 +143,7 @@ def _baseline_section(gate: Gate) -> Section | None:
 
 
 def _alert_card(
-    problem: Problem, axis: Axis, index: ResultIndex, anchors: Collection[str]
+    problem: Problem, axis: Axis, index: ResultIndex, anchors: Collection[str], ids_note: str
 ) -> _AlertCard:
     """A problem's card, linked to the most specific of `anchors`, the ids on the page."""
     lead, check = problem.lead, all_checks().get(problem.lead.id)
@@ -170,7 +170,7 @@ def _alert_card(
         f"{outcome.figure(lead.value or 0, lead.unit)}.",
         why=check.why if check else "",
         related=[(result, _message_across_folds(result, index)) for result in related],
-        examples=_examples_table(f"{id}-examples", lead, axis),
+        examples=_examples_table(f"{id}-examples", lead, axis, ids_note),
         link=next((f"#{place}" for place in places if place in anchors), ""),
     )
 
@@ -185,7 +185,7 @@ def _message_across_folds(result: CheckResult, index: ResultIndex) -> str:
     return f"{message} The limit is exceeded in {raised} of {total} folds."
 
 
-def _examples_table(id: str, result: CheckResult, axis: Axis) -> Table | None:
+def _examples_table(id: str, result: CheckResult, axis: Axis, ids_note: str) -> Table | None:
     """A folded table of rows of the input that have the fault, if there are any."""
     rows: list[Row] = [
         [
@@ -198,7 +198,8 @@ def _examples_table(id: str, result: CheckResult, axis: Axis) -> Table | None:
     ]
     head = ["File", "Data row", "User", "Item", "Time"]
     title = counted(len(rows), "example row")
-    return Table(id, title, head, rows, words=range(5), folded=True) if rows else None
+    note = ids_note if any(example.user for example in result.examples) else ""
+    return Table(id, title, head, rows, note, words=range(5), folded=True) if rows else None
 
 
 def _other_checks(index: ResultIndex) -> list[Table]:
@@ -214,20 +215,23 @@ def _other_checks(index: ResultIndex) -> list[Table]:
         if result.column is not None or worst_of(index.by_check[result.id, on]) is result
     ]
     return [
-        _status_table(status, title, own)
+        _status_table(status, title, own, index)
         for status, title in _LISTS.items()
         if (own := [result for result in results if result.status == status])
     ]
 
 
-def _status_table(status: Status, title: str, results: list[CheckResult]) -> Table:
+def _status_table(
+    status: Status, title: str, results: list[CheckResult], index: ResultIndex
+) -> Table:
     """A table of results that have one status. Only that of waived ones is unfolded."""
 
     def row(result: CheckResult) -> list[str | Cell]:
         note = outcome.limits(result) and f"Limit: {outcome.limits(result)}."
         note += f" {outcome.waiver_note(result)}" if result.waiver else ""
         name = Cell(printable(result.name), anchor=f"check-{anchor(result.name)}-{result.on}")
-        return [name, result.on, Cell(outcome.message_with_fold(result), note=note)]
+        message = outcome.message_across_folds(result, index.across_folds[result.name, result.on])
+        return [name, result.on, Cell(message, note=note)]
 
     by_check = outcome.grouped(((result.id, result.on), result) for result in results)
     rows = [row(result) for own in by_check.values() for result in own[: outcome.MOST_COLUMNS]]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from splitaudit.phrases import percent
+from splitaudit.phrases import counted, percent
 from splitaudit.render.html import charts
 from splitaudit.render.html.axis import Axis
 from splitaudit.render.html.charts import LANE_HEIGHT, LEAKAGE_NOTE, SPLIT
@@ -30,6 +30,7 @@ from splitaudit.render.html.parts import (
     sentences,
 )
 from splitaudit.render.outcome import message_with_fold
+from splitaudit.render.protocol import user_noun
 from splitaudit.render.report.folds import folds_picture
 from splitaudit.render.text import printable
 from splitaudit.results import Audit, CheckResult, SampledUser, Subset
@@ -51,6 +52,13 @@ _DISTANCES = {
     "hellinger": "Hellinger",
     "total_variation": "Total variation",
 }
+
+
+def aliases_note(audit: Audit) -> str:
+    """How to see the real ids, unless the page shows them."""
+    if audit.config.get("report", {}).get("show_ids"):
+        return ""
+    return "The names are aliases, not ids. To see the ids, run with `--set report.show_ids=true`."
 
 
 def overview_picture(audit: Audit, axis: Axis, index: ResultIndex) -> Chart | Table | None:
@@ -112,7 +120,9 @@ def _sizes_table(audit: Audit) -> Table:
         if (stats := audit.stats.get(name))
     ]
     title = f"What {f'fold {audit.folds[-1].fold}' if audit.folds else 'the split'} holds"
-    return Table("overview", title, ["Subset", "Events", "Users", "Items"], rows)
+    return Table(
+        "overview", title, ["Subset", "Events", f"{user_noun(audit).capitalize()}s", "Items"], rows
+    )
 
 
 def split_section(audit: Audit, axis: Axis, index: ResultIndex) -> Section | None:
@@ -120,8 +130,8 @@ def split_section(audit: Audit, axis: Axis, index: ResultIndex) -> Section | Non
     if not audit.split:
         return None
     blocks = [
-        f"We {audit.split.description}. A model learns from train. It is then shown a user's "
-        "input, which is their history so far, and is scored on their targets.",
+        f"We {audit.split.description}. A model learns from train. It is then shown a "
+        f"{user_noun(audit)}'s input, which is the history so far, and is scored on the targets.",
         _sample_chart(audit, axis, audit.split.sample),
         index.table(
             "integrity-checks",
@@ -143,12 +153,13 @@ def _sample_chart(audit: Audit, axis: Axis, sample: list[SampledUser]) -> Chart 
     drawn = {role for user in sample for held in user.subsets for role in _drawn_as(held)}
     return Chart(
         "chart-sample",
-        f"What the split does to the events of {len(sample)} user{'s' * (len(sample) > 1)}",
+        f"What the split does to the events of {counted(len(sample), user_noun(audit))}",
         axis.spec("histories"),
         {"": _sample_view(audit, axis, sample)},
         note=("Time runs to the right" if axis.ordered else "Events are in the order of the files")
         + (f", in fold {len(audit.folds)}" if audit.folds else "")
-        + ". An input event that is also in train is drawn as train; long histories are thinned.",
+        + ". An input event that is also in train is drawn as train; long histories are thinned. "
+        + aliases_note(audit),
         key=[
             Key(SUBSETS[role], colour(role), _SYMBOLS[role][0])
             for role in _SYMBOLS

@@ -38,7 +38,7 @@ from splitaudit.render.html.parts import (
     series_colour,
 )
 from splitaudit.render.html.recipe import recipe
-from splitaudit.render.outcome import left_out_sentences
+from splitaudit.render.outcome import left_out_sentences, problem_sentence
 from splitaudit.render.protocol import methods
 from splitaudit.render.text import printable
 from splitaudit.results import SEVERITY, CheckResult, Scope, Status
@@ -76,7 +76,15 @@ def render_comparison(comparison: Comparison) -> str:
         )
         for n, one in enumerate(splits, 1)
     ]
-    return page("compare.html", first_screen, sections, recipes, comparison.run, splits=splits)
+    return page(
+        "compare.html",
+        first_screen,
+        sections,
+        recipes,
+        comparison.run,
+        splits=splits,
+        told=problem_sentence,
+    )
 
 
 def _timeline(splits: Sequence[Compared], axes: dict[str, Axis]) -> Chart | None:

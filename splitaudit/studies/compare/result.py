@@ -73,12 +73,14 @@ class Compared(Record):
     @property
     def users(self) -> int:
         """The number of test users, or of test rows in a table without users."""
-        return self.size("test_target", "users" if self.unit == "user" else "events")
+        return self.size("test_target", "events" if self.unit == "row" else "users")
 
     @property
     def unit(self) -> str:
         """What `users` counts."""
-        return "row" if any(s.users is None for s in self.audit.stats.values()) else "user"
+        if any(stats.users is None for stats in self.audit.stats.values()):
+            return "row"
+        return "session" if self.audit.of_sessions else "user"
 
     @property
     def small(self) -> bool:

@@ -5,8 +5,9 @@ from typing import Literal
 
 from splitaudit.audit.gate import FailOn, fails
 from splitaudit.render.html.checks import result_cell
-from splitaudit.render.html.parts import Cell, Table, count_cell, series_colour
+from splitaudit.render.html.parts import Cell, Table, count_cell, sentences, series_colour
 from splitaudit.render.outcome import alert_counts, grouped, kept_sentences, reach_sentences
+from splitaudit.render.protocol import protocol_name
 from splitaudit.render.terminal import bold_line, note_lines, table_lines
 from splitaudit.render.text import printable
 from splitaudit.results import Audit, Reach
@@ -18,7 +19,7 @@ _ROWS = {
     "cold-items": ("Cold items", "test targets on items absent from train"),
     "cold-users": ("Cold users", "test users absent from train"),
     "tied-targets": ("Ties", "test targets chosen by a tie-break"),
-    "gap-shift": ("Gap shift", "against the whole log, from 0 (alike) to 1"),
+    "gap-shift": ("Gap shift", "time since the last input event, from 0 (typical) to 1"),
     "popularity-shift": ("Popularity shift", "against train, from 0 (alike) to 1"),
 }
 _VERDICTS = {"error": "Fails", "unverified": "Unverified"}
@@ -42,6 +43,7 @@ def summary(comparison: Comparison) -> Table:
     ]
     rows = [
         [Cell("Verdict", strong=True), *map(_verdict, splits)],
+        [Cell("Protocol", strong=True), *(Cell(protocol_name(s.audit.config)) for s in splits)],
         *checks,
         [Cell(f"Test {splits[0].unit}s", strong=True), *(count_cell(s.users) for s in splits)],
         _sizes("Train events", splits, "train", "events"),
@@ -50,7 +52,11 @@ def summary(comparison: Comparison) -> Table:
         rows.append(_sizes("Test positives", splits, "test_target", "positives"))
         rows.append(_sizes("Train positives", splits, "train", "positives"))
     folded = any(split.audit.folds for split in splits)
-    note = "With folds, each figure is that of the worst fold." if folded else ""
+    note = "With folds, a check shows its worst fold, and a size the smallest." if folded else ""
+    if any(problem.others for split in splits for problem in split.audit.problems):
+        note = sentences(
+            "The verdict counts alerts by cause, and one cause can raise several.", note
+        )
     return Table("summary", "", ["", *head], rows, note, words=range(len(head) + 1))
 
 
@@ -66,6 +72,7 @@ def comparison_lines(comparison: Comparison) -> list[str]:
         ),
         "",
         *table_lines(map(_plain, row) for row in (table.head, *table.rows)),
+        *note_lines(filter(None, [table.note])),
         "",
         bold_line(advice.sentence),
         *filter(None, [printable(advice.cost)]),
@@ -75,10 +82,10 @@ def comparison_lines(comparison: Comparison) -> list[str]:
 
 
 def reach_of_splits(
-    comparison: Comparison, sentences: Callable[[Reach | None], list[str]] = reach_sentences
+    comparison: Comparison, sentences_of: Callable[[Reach | None], list[str]] = reach_sentences
 ) -> list[str]:
     """What the verdicts do not cover, with the splits that each sentence is true of."""
-    shared = _splits_by_sentence(comparison, lambda audit: sentences(audit.reach))
+    shared = _splits_by_sentence(comparison, lambda audit: sentences_of(audit.reach))
     return [sentence.replace(":", f" ({names}):", 1) for sentence, names in shared.items()]
 
 
@@ -106,10 +113,12 @@ def failing_lines(comparison: Comparison, fail_on: FailOn) -> Iterator[str]:
 
 
 def _splits_by_sentence(
-    comparison: Comparison, sentences: Callable[[Audit], Iterable[str]]
+    comparison: Comparison, sentences_of: Callable[[Audit], Iterable[str]]
 ) -> dict[str, str]:
     """Each distinct sentence about an audit, with the names of the splits that it describes."""
-    names = grouped((text, one.name) for one in comparison.splits for text in sentences(one.audit))
+    names = grouped(
+        (text, one.name) for one in comparison.splits for text in sentences_of(one.audit)
+    )
     return {sentence: ", ".join(own) for sentence, own in names.items()}
 
 
@@ -128,10 +137,10 @@ def _figure(split: Compared, id: str) -> Cell:
 def _verdict(split: Compared) -> Cell:
     """The cell with a split's verdict and its counts of alerts."""
     levels = [problem.lead.status for problem in split.audit.problems]
-    verdict = split.audit.verdict
+    verdict, by_cause = split.audit.verdict, any(one.others for one in split.audit.problems)
     return Cell(
         _VERDICTS.get(verdict, "Passes"),
-        note=alert_counts(levels) or "no alerts",
+        note=(alert_counts(levels) or "no alerts") + ", by cause" * by_cause,
         tone=verdict if verdict in _VERDICTS else "ok",
     )
 

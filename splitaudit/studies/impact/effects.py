@@ -81,7 +81,8 @@ def _effect(
     enough = users >= FEWEST_USERS
     error = np.maximum(np.nanstd(changes, axis=0), _error_of_a_subsample(sides))
     significant = enough & (np.abs(moved) > z * error)
-    clear = significant & (np.abs(moved) > 2 * noise)
+    margin = np.maximum(z * error, 2 * noise)
+    clear = enough & (np.abs(moved) > margin)
     # The rule of three: what no user of the sample shows may still be true of 3 in so many.
     at_most = np.abs(moved) + np.maximum(2 * error, 3 / users)
     small = enough & (at_most < LARGE * max(before.max(), after.max()))
@@ -93,6 +94,7 @@ def _effect(
             change=estimate(moved[m], np.round(changes[:, m], 12)),
             relative=moved[m] / before[m] if before[m] else None,
             noise=noise[m],
+            margin=margin[m] if enough else None,
             clear=bool(clear[m]),
             too_few_to_tell=not (significant[m] or small[m]),
         )

@@ -1,12 +1,9 @@
 """The HTML report of `impact`."""
 
-from collections.abc import Iterator
 from functools import partial
-from typing import Any
-
-import altair as alt
 
 from splitaudit.phrases import counted, percent
+from splitaudit.render.html.intervals import ROW_HEIGHT, IntervalRow, intervals_view
 from splitaudit.render.html.page import Brief, Opening, ShownReach, page
 from splitaudit.render.html.parts import (
     Cell,
@@ -15,9 +12,7 @@ from splitaudit.render.html.parts import (
     Row,
     Section,
     Table,
-    View,
     colour,
-    columns,
     decimal_cell,
     estimate_cell,
 )
@@ -26,7 +21,7 @@ from splitaudit.studies.impact import text as words
 from splitaudit.studies.impact.result import Effect, Impact, ModelResult, Shift, Slice
 
 _CLEAR, _NOISE, _GAP = colour("series0"), colour("muted"), colour("series1")
-_ROW_PIXELS = 40
+_CONTROLS = "Controls probe the data. They are no choices, and do not count among the changes."
 _score_cell = partial(estimate_cell, to="–")  # Narrower, as these tables have many columns.
 
 
@@ -40,7 +35,7 @@ def render_impact(impact: Impact) -> str:
         words.facts(impact),
         ShownReach.of(impact.reach),
         split_alerts=words.distinct_alerts(impact),
-        blocks=[_effects_chart(impact)],
+        blocks=[_effects_chart(impact, impact.changes or impact.controls)],
         briefs=briefs,
     )
     return page(
@@ -48,6 +43,7 @@ def render_impact(impact: Impact) -> str:
         opening,
         [
             _effects_section(impact),
+            _controls_section(impact),
             _leaderboard_section(impact),
             _slices_section(impact),
             _folds_section(impact),
@@ -59,114 +55,107 @@ def render_impact(impact: Impact) -> str:
     )
 
 
-def _effects_chart(impact: Impact) -> Chart | None:
-    """The first screen's chart of the size of each effect, clear and large ones first."""
-    if not impact.effects or impact.invalidating:
+def _effects_chart(impact: Impact, effects: list[Effect]) -> Chart | None:
+    """A chart of the changes, beside the gap between the two best models, or of the controls."""
+    if not effects or impact.invalidating:
         return None
-    rows = sorted(_chart_rows(impact), key=lambda row: (row["colour"] == _NOISE, -row["size"]))
-    rows = [row | {"y": y} for y, row in enumerate(rows)]
-    gap = [{"size": impact.gap.difference.value}] if impact.gap else []
-    right = max(row["high"] for row in rows) * 1.02 or 0.01
+    metric, kind = (
+        words.metric_name(impact.metric),
+        "control" if effects[0].is_control else "change",
+    )
+    rows = list(map(_interval_row, effects))
+    key = [Key("Clear effect", _CLEAR, "●"), Key("Not clear", _NOISE, "●")]
+    if kind == "change" and (gap := impact.gap):
+        lead = gap.difference.value
+        tip = f"{gap.first} leads {gap.second} by {lead:.4f}"
+        rows.append(IntervalRow(f"For scale: {tip}", None, -lead, lead, _GAP, tip))
+        key.append(Key("Gap between the two best models, to either side", _GAP, "━"))
     return Chart(
-        "effects-chart",
-        f"How far each change moves {words.metric_name(impact.metric)}",
-        _chart_spec(len(rows), right),
-        {"": View({"rows": columns(rows), "gap": columns(gap)})},
-        note="Up or down, for the model that it moves most. Lines are 95% intervals.",
-        key=[Key("Clear effect", _CLEAR), Key("Not clear", _NOISE)]
-        + [Key("Gap between the two best models", _GAP)] * bool(gap),
-        height=_ROW_PIXELS * len(rows),
+        "effects-chart" if kind == "change" else "controls-chart",
+        f"How each {kind} moves {metric}",
+        "intervals",
+        {"": intervals_view(rows, f"Difference in {metric}", zero=True)},
+        note="For the model that it moves most, clearly if it clearly moves any. "
+        "An effect is clear if its line excludes 0.",
+        key=key,
+        height=ROW_HEIGHT * len(rows),
         width="full",
     )
 
 
-def _chart_rows(impact: Impact) -> Iterator[dict[str, Any]]:
-    """A bar for each effect, and one for the gap between the two best models."""
-    yield from map(_effect_bar, impact.effects)
-    if gap := impact.gap:
-        lead = gap.difference
-        label = f"Model choice · {gap.first} over {gap.second}"
-        tip = f"{gap.first} leads by {lead.value:.4f} ({words.interval_text(lead)})"
-        ends = {"size": lead.value, "low": max(lead.low, 0), "high": lead.high}
-        yield ends | {"label": label, "tip": tip, "colour": _GAP}
-
-
-def _effect_bar(effect: Effect) -> dict[str, Any]:
-    """An effect's absolute size and interval, for the model that it moves most."""
-    shift, change = effect.lead, effect.lead.change
-    low, high = (change.low, change.high) if change.value >= 0 else (-change.high, -change.low)
-    label = effect.label, f"{shift.model} {words.relative(shift)}", words.why_unclear(effect)
+def _interval_row(effect: Effect) -> IntervalRow:
+    """The signed effect on the model that is moved most, with the interval that decides."""
+    shift, interval = effect.lead, effect.lead.deciding
+    label = f"{effect.label} · {shift.model} {words.relative(shift)}"
     lines = (f"{s.model}: {s.before:.4f} to {s.after:.4f}" for s in effect.shifts)
-    return {
-        "size": abs(change.value),
-        "low": max(low, 0),
-        "high": high,
-        "label": " · ".join(filter(None, label)),
-        "tip": "\n".join([effect.label, *lines]),
-        "colour": _CLEAR if shift.clear else _NOISE,
-    }
-
-
-def _chart_spec(count: int, right: float) -> dict[str, Any]:
-    """The Vega-Lite spec for `count` horizontal bars, on an axis that ends at `right`.
-
-    Labels stand above their bars, which leaves a phone its whole width for both.
-    """
-    axis = alt.Axis(title=None, tickCount=5, format="~f", grid=False)
-    x = alt.X("size:Q", scale=alt.Scale(domain=[0, right], nice=False), axis=axis)
-    y = alt.Y("y:Q", scale=alt.Scale(domain=[count - 0.6, -0.6], nice=False), axis=None)
-    rows = alt.Chart(alt.NamedData("rows")).transform_calculate(zero="0").encode(y)
-    bars = rows.mark_rule(strokeWidth=12, opacity=0.85).encode(
-        x, x2="zero", color=alt.Color("colour:N", scale=None), tooltip="tip:N", description="tip:N"
+    return IntervalRow(
+        label,
+        shift.change.value,
+        interval.low if interval else None,
+        interval.high if interval else None,
+        _CLEAR if shift.clear else _NOISE,
+        "\n".join([f"{effect.label}: {words.reading(effect)}", *lines]),
     )
-    layers = alt.layer(
-        alt.Chart(alt.NamedData("gap"))
-        .mark_rule(color=_GAP, strokeDash=[2, 3], opacity=0.6, aria=False)
-        .encode(x),
-        bars,
-        rows.mark_rule(color=colour("ink"), aria=False).encode(x="low:Q", x2="high"),
-        rows.mark_text(
-            align="left", x=0, dy=-15, fontSize=13, color=colour("ink"), limit=alt.ExprRef("width")
-        ).encode(text="label:N"),
-    )
-    return layers.to_dict(validate=False)
 
 
 def _effects_section(impact: Impact) -> Section:
-    """Tables of each change's largest effect, its effect by model, and what was not tried."""
-    metric = words.metric_name(impact.metric)
-    head = ["Change", "Moves most", "Before", "After", "Difference", "Kendall's τ", "Winner"]
-    note = (
-        "An effect is clear if it exceeds twice the noise from seeds, and its interval still "
-        "excludes 0 when widened for the number of comparisons. It is within noise only if the "
-        "interval rules out a quarter of the best score. τ is 1 where the order of the models is "
-        "unchanged."
-    )
-    leads = list(map(_effect_row, impact.effects))
-    summary = Table("changes", f"{metric} under each change", head, leads, note, words=(0, 1, 6))
-    moved = {shift.model for effect in impact.effects for shift in effect.shifts}
-    models = [one.model for one in impact.leaderboard if one.model in moved]
-    rows: list[Row] = [
-        [e.label, *(_change_cell(e.of(model)) for model in models)] for e in impact.effects
-    ]
-    title = f"The change in {metric} for every model"
-    note = words.MEANINGLESS if impact.invalidating else "Clear effects are in bold."
-    by_model = Table("by-model", title, ["Change", *models], rows, note)
+    """What each change does, and what was not tried."""
     reasons = [[one.label, one.reason] for one in impact.skipped]
-    skipped = Table("not-tried", "Not tried", ["Change", "Why"], reasons, words=(0, 1))
-    tables = (by_model, skipped) if impact.invalidating else (summary, by_model, skipped)
-    return Section("effects", "Effects", [table for table in tables if table.rows])
+    skipped = Table("not-tried", "Not tried", ["What", "Why"], reasons, words=(0, 1))
+    return Section("effects", "Effects", [*_effect_tables(impact, impact.changes), skipped])
 
 
-def _effect_row(effect: Effect) -> Row:
+def _controls_section(impact: Impact) -> Section | None:
+    """What each control does. Without changes, their chart is on the first screen."""
+    if not impact.controls:
+        return None
+    chart = _effects_chart(impact, impact.controls) if impact.changes else None
+    return Section(
+        "controls", "Controls", [_CONTROLS, chart, *_effect_tables(impact, impact.controls)]
+    )
+
+
+def _effect_tables(impact: Impact, effects: list[Effect]) -> list[Table]:
+    """Tables of the changes or of the controls: the largest effect of each, and all by model."""
+    if not effects:
+        return []
+    metric, kind = (
+        words.metric_name(impact.metric),
+        "control" if effects[0].is_control else "change",
+    )
+    head = ["Moves most", "Before", "After", "Difference", "Kendall's τ", "Winner"]
+    note = (
+        "An effect is clear if its interval excludes 0. That is the 95% interval, widened for the "
+        "number of comparisons and to at least twice the noise from seeds. It is within noise "
+        "only if seeds explain it, or a quarter of the best score is ruled out. τ is 1 where the "
+        "order of the models is unchanged."
+    )
+    summary = Table(
+        f"{kind}s-table" if kind == "control" else "changes",
+        f"{metric} under each {kind}",
+        [kind.capitalize(), *head],
+        [_effect_row(effect, impact.protocol.unit) for effect in effects],
+        note,
+        words=(0, 1, 6),
+    )
+    moved = {shift.model for effect in effects for shift in effect.shifts}
+    models = [one.model for one in impact.leaderboard if one.model in moved]
+    by_model = Table(
+        "controls-by-model" if kind == "control" else "by-model",
+        f"The difference in {metric} for every model",
+        [kind.capitalize(), *models],
+        [[e.label, *(_change_cell(e.of(model)) for model in models)] for e in effects],
+        words.MEANINGLESS if impact.invalidating else "Clear effects are in bold.",
+    )
+    return [by_model] if impact.invalidating else [summary, by_model]
+
+
+def _effect_row(effect: Effect, unit: str) -> Row:
     """A change as a row: the model that it moves most, by how much, and the winner after it."""
-    shift = effect.lead
-    users = counted(effect.users, "user")
+    shift, users = effect.lead, counted(effect.users, unit)
     changed = "clearly new" if effect.upset else f"new, {words.TOO_FEW}"
     winner = "unchanged" if effect.winner == effect.former_winner else changed
-    interval = ", ".join(
-        filter(None, [words.interval_text(shift.change), words.why_unclear(effect)])
-    )
+    interval = f"{words.interval_text(shift.deciding)}, " if shift.deciding else ""
     return [
         Cell(
             effect.label, note=" · ".join(filter(None, [effect.setting, users])), anchor=effect.id
@@ -174,7 +163,7 @@ def _effect_row(effect: Effect) -> Row:
         shift.model,
         decimal_cell(shift.before),
         decimal_cell(shift.after),
-        _change_cell(shift)._replace(note=interval),
+        _change_cell(shift)._replace(note=interval + words.reading(effect)),
         decimal_cell(effect.tau, 2),
         Cell(effect.winner, note=winner, strong=effect.upset),
     ]
@@ -189,7 +178,11 @@ def _leaderboard_section(impact: Impact) -> Section:
         [one.model, *(_score_cell(one.metrics.get(name)) for name in metrics)] for one in results
     ]
     head = ["Model", *names]
-    plain = Table("metrics", "Metrics under the config, with 95% intervals", head, rows)
+    note = (
+        "A cold target, whose item train lacks, is a miss. In AUC it counts as below every item, "
+        "so cold targets take even a random order below 0.5."
+    )
+    plain = Table("metrics", "Metrics under the config, with 95% intervals", head, rows, note)
     note = (
         "Targets are weighted by the inverse of their logged propensity."
         if impact.protocol.propensities == "logged"
@@ -224,9 +217,10 @@ def _slices_section(impact: Impact) -> Section:
         for part in impact.slices
     ]
     note = (
-        "A repeat's item is in the user's input, under any event type. A cold item is not in "
-        "train, and a tied target has the time of the event before it. The head is the most "
-        "popular fifth of train's items. impact.json has every metric by slice."
+        f"A repeat's item is in the {impact.protocol.unit}'s input, under any event type. A cold "
+        "item is not in train, and a tied target has the time of the event before it. The head is "
+        "the most popular fifth of train's items, and the tail is the rest of them. impact.json "
+        "has every metric by slice."
     )
     title = f"{words.metric_name(impact.metric)} by kind of target"
     return Section("slices", "Slices", [Table("by-slice", title, ["Targets", *models], rows, note)])

@@ -58,6 +58,7 @@ class Shift(Record):
 
     `noise` is the standard deviation that seeds alone give the change. It is `clear` if it is over
     twice that, and differs from 0 at the 5% level after allowing for all the shifts in the study.
+    `margin` is the size that it must exceed for both, and is null with under 30 users.
     With `too_few_to_tell`, the users can neither show a change nor rule out a large one.
     """
 
@@ -67,8 +68,17 @@ class Shift(Record):
     change: Estimate
     relative: Figure | None
     noise: Figure
+    margin: Figure | None = None
     clear: bool
     too_few_to_tell: bool | None = None
+
+    @property
+    def deciding(self) -> Estimate | None:
+        """The change with the interval that excludes 0 exactly if it is clear."""
+        if self.margin is None:
+            return None
+        value = self.change.value
+        return Estimate(value=value, low=value - self.margin, high=value + self.margin)
 
 
 class Effect(Record):
@@ -97,12 +107,20 @@ class Effect(Record):
         """The shift of the model that is moved most."""
         return self.of(self.largest)
 
+    @property
+    def is_control(self) -> bool:
+        """Whether it probes the data, and is no choice that anyone would make."""
+        return self.choice in ("leakage", "order")
+
     def of(self, model: str) -> Shift:
         return next(shift for shift in self.shifts if shift.model == model)
 
 
 class Protocol(Record):
-    """What was evaluated: `users` of the `population`, against `catalogue` train items."""
+    """What was evaluated: `users` of the `population`, against `catalogue` train items.
+
+    `unit` says whether the users are sessions.
+    """
 
     description: str
     prepared: Size
@@ -113,6 +131,7 @@ class Protocol(Record):
     filter_seen: bool
     propensities: Literal["logged", "estimated"]
     fold: int | None
+    unit: str = "user"
 
 
 class Impact(MeasuredFile):
@@ -139,6 +158,15 @@ class Impact(MeasuredFile):
     def invalidating(self) -> list[CheckResult]:
         """The errors that leave the test's scores without meaning, such as targets in train."""
         return invalidating_alerts(self.split_alerts, _MEASURED_LEAKS)
+
+    @property
+    def changes(self) -> list[Effect]:
+        """The effects without the controls."""
+        return [effect for effect in self.effects if not effect.is_control]
+
+    @property
+    def controls(self) -> list[Effect]:
+        return [effect for effect in self.effects if effect.is_control]
 
     def effect(self, id: str) -> Effect:
         return {effect.id: effect for effect in self.effects}[id]

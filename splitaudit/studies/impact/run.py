@@ -172,6 +172,7 @@ def _protocol(pipeline: Pipeline, split: Split, evaluator: Evaluator) -> Protoco
         filter_seen=evaluator.filter_seen,
         propensities="logged" if pipeline.config.section(ImpactOptions).propensity else "estimated",
         fold=split.fold,
+        unit=pipeline.prepared.log.dataset.schema.user_noun,
     )
 
 
@@ -192,18 +193,18 @@ def _effects(
 
 def _notes(pipeline: Pipeline, split: Split, evaluator: Evaluator) -> Iterator[str]:
     """Sentences on where the evaluation was cut short or is weak."""
-    test = evaluator.base.test
+    test, user = evaluator.base.test, pipeline.prepared.log.dataset.schema.user_noun
     if len(test.histories) < test.population:
         yield (
-            f"Evaluated a random {len(test.histories):,} of the {test.population:,} test users, "
+            f"Evaluated a random {len(test.histories):,} of the {test.population:,} test {user}s, "
             f"drawn with seed {evaluator.seed}. `impact.users` changes the number."
         )
     if len(test.histories) < FEWEST_USERS:
-        yield f"With under {FEWEST_USERS} test users the intervals are too narrow to be trusted."
+        yield f"With under {FEWEST_USERS} test {user}s the intervals are too narrow to be trusted."
     if np.bincount(test.user).max(initial=0) == MOST_SUCCESSIVE:
-        yield f"Evaluated at most {MOST_SUCCESSIVE} successive targets of a user, drawn at random."
+        yield f"Evaluated at most {MOST_SUCCESSIVE} random successive targets of a {user}."
     if (split.fold or 1) > 1:
         yield f"The leaderboard, slices and effects are those of the last fold, {split.fold}."
     uses_sar = any(entry.name.startswith("sar-") for entry in evaluator.entries)
     if uses_sar and (most := items_per_user(evaluator.train, pipeline.config.models.sar.pairs)):
-        yield f"SAR trained on at most {most:,} items of a user. `models.sar.pairs` raises that."
+        yield f"SAR trained on at most {most:,} items of a {user}. `models.sar.pairs` raises that."

@@ -37,9 +37,10 @@ def impact_lines(impact: Impact) -> Iterator[str]:
         yield bold_line(" ".join(opening(impact)))
         yield from [*(printable(text) for _, text in findings(impact)), ""]
     metric = metric_name(impact.metric)
-    if impact.effects and not impact.invalidating:
-        head = ["Change", "Moves most", metric, "", "τ", ""]
-        yield from [*table_lines([head, *map(_effect_row, impact.effects)], gap=2), ""]
+    for kind, effects in (("Change", impact.changes), ("Control", impact.controls)):
+        if effects and not impact.invalidating:
+            head = [kind, "Moves most", metric, "", "τ", ""]
+            yield from [*table_lines([head, *map(_effect_row, effects)], gap=2), ""]
     scores = [(one.model, one.metrics[impact.metric]) for one in impact.leaderboard]
     rows = [[model, f"{score.value:.4f}", interval_text(score)] for model, score in scores]
     yield from [*table_lines([["Model", metric, "95% interval"], *rows], gap=2), ""]
@@ -55,7 +56,7 @@ def alert_lines(impact: Impact) -> Iterator[str]:
 def _effect_row(effect: Effect) -> list[str]:
     """A change as a row of the terminal's table, for the model that it moves most."""
     shift = effect.lead
-    remark = f"{effect.winner} wins" if effect.upset else why_unclear(effect)
+    remark = reading(effect) + f"; {effect.winner} wins" * effect.upset
     move = f"{shift.before:.4f} to {shift.after:.4f}"
     return [effect.label, shift.model, move, relative(shift), fixed(effect.tau, 2), remark]
 
@@ -68,31 +69,30 @@ def headline(impact: Impact) -> str:
 
 def opening(impact: Impact) -> tuple[str, str]:
     """The main finding as its first words, and the rest of the sentence."""
-    metric, clear = metric_name(impact.metric), [e for e in impact.effects if e.lead.clear]
+    metric, changes, protocol = metric_name(impact.metric), impact.changes, impact.protocol
     if impact.invalidating:
         return split_verdict(impact.invalidating)
-    if impact.protocol.users < FEWEST_USERS:
-        return "Too few to tell:", f"the test has only {counted(impact.protocol.users, 'user')}."
-    if not impact.effects:
+    if protocol.users < FEWEST_USERS:
+        return "Too few to tell:", f"the test has only {counted(protocol.users, protocol.unit)}."
+    if not changes:
         best = impact.leaderboard[0]
         score = best.metrics[impact.metric].value
-        return "No variant ran:", f"{best.model} leads, with {metric} {score:.4f}."
-    # The order control describes the data; it is not a choice that anyone would make.
-    choices = [effect for effect in clear if effect.choice != "order"]
-    tried = f"{counted(len(impact.effects), 'change')} tried"
-    if not choices and (unsure := sum(bool(e.too_few_to_tell) for e in impact.effects)):
-        return "Too few to tell:", (
-            f"for {unsure} of {tried}, the test's users can neither show an effect on {metric} "
-            "nor rule out a large one."
+        first = "Only controls ran:" if impact.controls else "No variant ran:"
+        return first, f"{best.model} leads, with {metric} {score:.4f}."
+    tried = f"{counted(len(changes), 'change')} tried"
+    if effect := next((effect for effect in changes if effect.lead.clear), None):
+        shift = effect.lead
+        largest = all(abs(e.lead.change.value) <= abs(shift.change.value) for e in changes)
+        return f"{effect.label} {'matters most' if largest else 'has the largest clear effect'}:", (
+            f"it takes {metric} of {shift.model} from {shift.before:.4f} to {shift.after:.4f} "
+            f"({relative(shift)})."
         )
-    if not clear:
-        return "No clear effect:", f"{metric} stays within its noise under the {tried}."
-    effect = (choices or clear)[0]
-    shift = effect.lead
-    return f"{effect.label} matters most:", (
-        f"it takes {metric} of {shift.model} from {shift.before:.4f} to {shift.after:.4f} "
-        f"({relative(shift)})."
-    )
+    if unsure := sum(bool(effect.too_few_to_tell) for effect in changes):
+        return "Too few to tell:", (
+            f"for {unsure} of {tried}, the test's {protocol.unit}s can neither show an effect on "
+            f"{metric} nor rule out a large one."
+        )
+    return "No clear effect:", f"{metric} stays within its noise under the {tried}."
 
 
 def distinct_alerts(impact: Impact) -> list[CheckResult]:
@@ -107,7 +107,7 @@ def facts(impact: Impact) -> list[str]:
     return [
         printable(PurePath(impact.inputs[0].path).name),
         counted(len(impact.leaderboard), "model"),
-        f"{protocol.users:,}{sampled} test user{'s' * (protocol.population > 1)}",
+        f"{protocol.users:,}{sampled} test {protocol.unit}{'s' * (protocol.population > 1)}",
         f"all {counted(protocol.catalogue, 'train item')} ranked",
         f"seen items {'filtered' if protocol.filter_seen else 'kept'}",
     ]
@@ -117,32 +117,35 @@ def findings(impact: Impact) -> Iterator[tuple[bool, str]]:
     """The findings below the headline, as pairs: whether it is a concern, and a sentence."""
     if impact.invalidating or impact.protocol.users < FEWEST_USERS:
         return
-    if impact.gap:
-        yield _gap_finding(impact)
-    yield _winner_finding([e for e in impact.effects if e.choice != "order"])
-    for effect in impact.effects:
-        if effect.choice == "leakage":
-            yield effect.lead.clear, _leakage_finding(effect)
-        elif effect.choice == "order":
-            yield False, _order_finding(effect)
+    unit = impact.protocol.unit
+    if impact.changes:
+        yield _count_finding(impact)
+    if gap := impact.gap:
+        lead = f"{gap.difference.value:.4f} (95% interval {interval_text(gap.difference)})"
+        chance = "" if gap.difference.above_zero else ", which could be chance"
+        yield False, f"{gap.first} leads {gap.second} by {lead}{chance}."
+    yield _winner_finding(impact.changes, unit)
+    for effect in impact.controls:
+        leakage = effect.choice == "leakage"
+        text = _leakage_finding(effect, unit) if leakage else _order_finding(effect, unit)
+        upset = f" There {effect.winner} overtakes {effect.former_winner}." * effect.upset
+        yield leakage and effect.lead.clear, f"Control: {text}{upset}"
 
 
-def _gap_finding(impact: Impact) -> tuple[bool, str]:
-    """A finding on how many changes move a model further than the two best models are apart."""
-    assert impact.gap
-    gap, choices = impact.gap.difference, [e for e in impact.effects if e.choice != "order"]
-    larger = sum(e.lead.clear and abs(e.lead.change.value) > gap.value for e in choices)
-    text = f"{impact.gap.first} leads {impact.gap.second} by {gap.value:.4f} ({interval_text(gap)})"
-    text += "." if gap.low > 0 else ", which could be chance."
-    if choices:
-        text += f" Of {counted(len(choices), 'change')} tried, {larger} clearly "
-        text += f"{'moves' if larger == 1 else 'move'} a model further than that"
-        unsure = sum(bool(effect.too_few_to_tell) for effect in choices)
-        text += f"; for {unsure} the users are {TOO_FEW}." if unsure else "."
-    return bool(larger), text
+def _count_finding(impact: Impact) -> tuple[bool, str]:
+    """A finding on how many changes are clear, and how many exceed the best model's lead."""
+    sizes = [abs(effect.lead.change.value) for effect in impact.changes if effect.lead.clear]
+    text = f"Of {counted(len(impact.changes), 'change')} tried, {len(sizes)} "
+    text += f"{'has' if len(sizes) == 1 else 'have'} a clear effect"
+    larger = sum(size > impact.gap.difference.value for size in sizes) if impact.gap else 0
+    if impact.gap and sizes:
+        text += f", {larger or 'none'} of them larger than the gap between the two best models"
+    if unsure := sum(bool(effect.too_few_to_tell) for effect in impact.changes):
+        text += f"; for {unsure} the {impact.protocol.unit}s are {TOO_FEW}"
+    return bool(larger), f"{text}."
 
 
-def _winner_finding(effects: list[Effect]) -> tuple[bool, str]:
+def _winner_finding(effects: list[Effect], unit: str) -> tuple[bool, str]:
     """A finding on whether any change gives a new winner, or reorders the models."""
     if not effects:
         return False, f"No choice was varied, which is {TOO_FEW} whether one reorders the models."
@@ -157,10 +160,12 @@ def _winner_finding(effects: list[Effect]) -> tuple[bool, str]:
         return True, f"The winner changes: {'; '.join(clauses)}."
     tried = f"{counted(len(effects), 'change')} tried"
     if unsure := sum(map(_may_reorder, effects)):
-        return False, f"For {unsure} of {tried}, the users are {TOO_FEW} whether the winner holds."
+        return False, (
+            f"For {unsure} of {tried}, the {unit}s are {TOO_FEW} whether the winner holds."
+        )
     if taus := [effect.tau for effect in effects if effect.tau is not None and effect.tau < 1]:
         least = fixed(min(taus), 2)
-        return False, f"No change gives a clear new winner. Kendall's τ is at least {least}."
+        return False, f"The winner holds under the {tried}. Kendall's τ is at least {least}."
     return False, f"The models keep their order under the {tried}."
 
 
@@ -170,31 +175,31 @@ def _may_reorder(effect: Effect) -> bool:
     return undecided or any(shift.too_few_to_tell for shift in effect.shifts)
 
 
-def _leakage_finding(effect: Effect) -> str:
+def _leakage_finding(effect: Effect, unit: str) -> str:
     """A sentence on what training on the targets' future does to the scores."""
     shift = effect.lead
     if effect.too_few_to_tell:
-        users = counted(effect.users, "user")
-        return f"The leakage control has {users}: {TOO_FEW} whether the future helps a model."
+        users = counted(effect.users, unit)
+        return f"{users} are {TOO_FEW} whether the future helps a model."
     if not shift.clear:
-        return "Training on the targets' future has no clear effect on any of these models."
+        return "training on the targets' future has no clear effect on any of these models."
     return (
-        f"Leakage {'inflates' if shift.change.value < 0 else 'lowers'} the scores: on the same "
+        f"leakage {'inflates' if shift.change.value < 0 else 'lowers'} the scores. On the same "
         f"targets and as many train events, {shift.model} gets {shift.before:.4f} with their "
         f"future and {shift.after:.4f} without."
     )
 
 
-def _order_finding(effect: Effect) -> str:
+def _order_finding(effect: Effect, unit: str) -> str:
     """A sentence on what shuffling each history does to the scores."""
     losses = [s for s in effect.shifts if s.clear and (s.relative or 0) <= -_LITTLE]
     if not losses and any(shift.too_few_to_tell for shift in effect.shifts):
-        return f"The users are {TOO_FEW} whether order carries signal."
+        return f"the {unit}s are {TOO_FEW} whether order carries signal."
     if not losses:
-        return "No model clearly loses a tenth of its score without order: little sign of sequence."
+        return "no model clearly loses a tenth of its score without order, little sign of sequence."
     worst = min(losses, key=lambda shift: shift.change.value)
     lost = percent(-(worst.relative or 0))
-    return f"Order carries signal: with every history shuffled, {worst.model} loses {lost}."
+    return f"order carries signal. With every history shuffled, {worst.model} loses {lost}."
 
 
 def methods(impact: Impact) -> str:
@@ -203,11 +208,12 @@ def methods(impact: Impact) -> str:
     return (
         f"The prepared log has {counted(protocol.prepared.events, 'event')}. "
         f"We {protocol.description}. Each model ranked all {protocol.catalogue:,} train items, "
-        f"{'less' if protocol.filter_seen else 'including'} those in the user's input, for "
-        f"{counted(protocol.targets, 'target')} of {counted(protocol.users, 'user')}. "
+        f"{'less' if protocol.filter_seen else 'including'} those in the input, for "
+        f"{counted(protocol.targets, 'target')} of {counted(protocol.users, protocol.unit)}. "
         "A cold target is a miss, and equal scores follow one seeded random order of the items. "
-        "Intervals are 95% intervals over users, paired for differences: from a jackknife for "
-        "scores, and from a bootstrap for effects."
+        f"Intervals are 95% intervals over {protocol.unit}s, paired for differences: from a "
+        "jackknife for scores, and from a bootstrap for effects. Those of effects are widened by "
+        "Bonferroni's rule, and to twice the noise from seeds."
     )
 
 
@@ -235,6 +241,6 @@ def interval_text(figure: Estimate) -> str:
     return f"{fixed(figure.low)} to {fixed(figure.high)}"
 
 
-def why_unclear(effect: Effect) -> str:
-    """Why an effect is not clear, if it is not."""
-    return "" if effect.lead.clear else TOO_FEW if effect.too_few_to_tell else "within noise"
+def reading(effect: Effect) -> str:
+    """Whether an effect is clear, or why it is not."""
+    return "clear" if effect.lead.clear else TOO_FEW if effect.too_few_to_tell else "within noise"

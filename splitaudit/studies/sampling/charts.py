@@ -11,16 +11,31 @@ from splitaudit.render.html.charts import bars_view
 from splitaudit.render.html.parts import Chart, Key, View, colour, columns, series_colour
 from splitaudit.render.html.specs import COLOUR, dataset, layered
 from splitaudit.render.outcome import grouped
+from splitaudit.results import Status
 from splitaudit.studies.sampling.result import (
     Answer,
     Measure,
     SamplingAudit,
     Scenario,
+    invalidating,
     protocol_name,
 )
+from splitaudit.studies.sampling.text import opening, unjudged_opening
 
-_SAMPLERS = ("random", "popularity", "positivity", "skew", "wtd", "wtdh", "exposed", "random-e")
-_SAMPLER_COLOURS = {name: series_colour(number) for number, name in enumerate(_SAMPLERS)}
+SAMPLERS = {
+    "random": "any item with the same chance",
+    "popularity": "popular items more often, by 1 over the root of their rank",
+    "positivity": "items in proportion to their positive rows",
+    "skew": "items in proportion to their rows",
+    "wtd": "items by their share of a random exposure over their share of the log",
+    "wtdh": "rare items more often, by 1 over their number of rows",
+    "exposed": "the items that were shown and not liked",
+    "random-e": "as many items as were shown and not liked, each with the same chance",
+    "full": "all items",
+    "supplied": "the negatives in your file",
+}
+"""What each sampler takes as negatives."""
+_SAMPLER_COLOURS = {name: series_colour(number) for number, name in enumerate(SAMPLERS)}
 _SAMPLER_COLOURS |= {"full": colour("ink"), "supplied": colour("muted")}
 _DECILE_COLOURS = {
     "negatives": colour("series0"),
@@ -67,19 +82,36 @@ def places_chart(audit: SamplingAudit) -> Chart | None:
         return None
     whole = on_whole_log(audit)
     samplers = dict.fromkeys(s.sampler for s in whole if s.n or s.sampler == answer.sampler)
-    views = {name: _places_view(answer, whole, name) for name in samplers if name != "full"}
+    names = sorted(samplers, key=lambda name: name == "full")
+    views = {name: _sampler_view(audit, whole, name) for name in names}
     return Chart(
         "places",
         "The models' places as the negatives grow to all items",
-        _places_spec("Negatives per user"),
-        views or {"full": _places_view(answer, whole, "full")},
+        _places_spec(_per_user(audit)),
+        views,
         note=f"By mean NDCG@{audit.setup.k}. Where lines cross, sampling changes the order.",
         height=30 + 22 * len(answer.leaderboard),
         width="full",
         choice="Sampler",
-        chosen=answer.sampler,
+        chosen=None if answer.sampler == "full" else answer.sampler,
         axes=("", f"Place by NDCG@{audit.setup.k}"),
     )
+
+
+def _per_user(audit: SamplingAudit) -> str:
+    return f"Negatives per {audit.setup.noun if audit.setup else 'user'}"
+
+
+def _sampler_view(audit: SamplingAudit, whole: list[Scenario], sampler: str) -> View:
+    """A sampler's view with what it draws, and the headline to show while it is chosen."""
+    assert audit.answer
+    answer, n = audit.answer, audit.config["sampling"]["n"]
+    headline: tuple[Status, str, str] = (audit.verdict, *opening(audit))
+    if sampler != answer.sampler and not invalidating(audit.split_alerts):
+        own = min((s for s in whole if s.sampler == sampler), key=lambda s: abs((s.n or 0) - n))
+        headline = unjudged_opening(answer, own, audit.scenario("full"))
+    note = f"The sampler {sampler} takes {SAMPLERS[sampler]}."
+    return _places_view(answer, whole, sampler)._replace(note=note, headline=headline)
 
 
 def on_whole_log(audit: SamplingAudit) -> list[Scenario]:
@@ -131,12 +163,12 @@ def curves_by_size(audit: SamplingAudit) -> list[Chart]:
         Chart(
             measure.replace("_", "-"),
             f"{_MEASURES[measure].name}: {_MEASURES[measure].question}",
-            _curves_spec("Negatives per user"),
+            _curves_spec(_per_user(audit)),
             {
                 name: _curves_view(audit, measure, own, steps, lambda s: s.n)
                 for name, own in logs.items()
             },
-            note=_MEASURES[measure].note,
+            note=_note(audit, measure),
             key=_sampler_key(audit),
             height=230,
             choice="Log",
@@ -164,7 +196,7 @@ def curves_by_sparsity(audit: SamplingAudit) -> list[Chart]:
                 name: _curves_view(audit, measure, own, steps, lambda s: s.sparsity)
                 for name, own in loggers.items()
             },
-            note=wording.note,
+            note=_note(audit, measure),
             key=_sampler_key(audit, dashes=False),
             height=230,
             choice="Logger",
@@ -172,6 +204,10 @@ def curves_by_sparsity(audit: SamplingAudit) -> list[Chart]:
         )
         for measure, wording in _MEASURES.items()
     ]
+
+
+def _note(audit: SamplingAudit, measure: Measure) -> str:
+    return _MEASURES[measure].note.replace("user", audit.setup.noun if audit.setup else "user")
 
 
 def measured(audit: SamplingAudit) -> list[Measure]:
@@ -233,7 +269,9 @@ def _curves_view(
     dropped = max(getattr(scenario, measure).undefined for scenario in scenarios)
     assert audit.setup
     share = percent(dropped / audit.setup.users)
-    note = f"Up to {share} of the users have only ties, and drop out." if dropped else ""
+    note = (
+        f"Up to {share} of the {audit.setup.noun}s have only ties, and drop out." if dropped else ""
+    )
     return View({"points": columns(points), "levels": columns(levels)}, params, note)
 
 

@@ -141,7 +141,7 @@ def unsettled_order(boards: Leaderboards) -> Finding:
         )
     if leading and answer.winner_swap:
         headline += f", and {under} the winner changes to {answer.sampled_winner}"
-    users = counted(setup.users, "target" if setup.kind == "ranks" else "user")
+    users = counted(setup.users, setup.noun)
     return Finding(
         value=count / answer.pairs,
         headline=headline,

@@ -226,6 +226,7 @@ class ModelStudy:
             models=list(models),
             k=self._options.k,
             filter_seen=data.seen is not None,
+            unit=data.train.dataset.schema.user_noun,
         )
 
 

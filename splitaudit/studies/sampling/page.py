@@ -54,7 +54,7 @@ def _leaderboard_section(audit: SamplingAudit) -> Section | None:
     """The models' scores on all items and under the protocol, and how their order differs."""
     if not (answer := audit.answer) or not audit.setup:
         return None
-    name = protocol_name(answer.sampler, answer.n)
+    name, noun = protocol_name(answer.sampler, answer.n), audit.setup.noun
     rows = [
         [
             Cell(one.model, colour=series_colour(number)),
@@ -65,11 +65,17 @@ def _leaderboard_section(audit: SamplingAudit) -> Section | None:
         for number, one in enumerate(answer.leaderboard)
     ]
     head = ["Model", "All items", upper_first(name), "Place"]
-    title, note = f"NDCG@{audit.setup.k} of each model", "With 95% intervals over users."
+    title, note = f"NDCG@{audit.setup.k} of each model", f"With 95% intervals over {noun}s."
     scores = Table("scores", title, head, rows, note)
-    return Section(
-        "leaderboard", "Leaderboard", [scores, _swaps_table(answer, name), _agreement_table(audit)]
-    )
+    tables = [scores, _swaps_table(answer, name), _agreement_table(audit), _samplers_table(audit)]
+    return Section("leaderboard", "Leaderboard", tables)
+
+
+def _samplers_table(audit: SamplingAudit) -> Table:
+    """A table that says what each sampler of the study takes as negatives."""
+    names = dict.fromkeys(one.sampler for one in audit.scenarios)
+    rows = [[name, upper_first(charts.SAMPLERS[name])] for name in names]
+    return Table("samplers", "The samplers", ["Sampler", "Negatives"], rows, words=(0, 1))
 
 
 def _place_cell(before: int, after: int) -> Cell:
@@ -92,7 +98,7 @@ def _swaps_table(answer: Answer, name: str) -> Table:
         for swap in answer.swaps
     ]
     head = ["Better", "Worse", "Leads on all items by", f"Trails with {name} by", "Reading"]
-    note = "Intervals are paired: both models are scored on the same users and the same lists."
+    note = "Intervals are paired: both models are scored on the same lists."
     return Table("swaps", "Pairs that change places", head, rows, note, words=(0, 1, 4))
 
 
@@ -154,9 +160,10 @@ def _measures_section(audit: SamplingAudit) -> Section | None:
     """Fidelity and the other measures against the number of negatives."""
     if not (curves := charts.curves_by_size(audit)):
         return None
+    noun = audit.setup.noun if audit.setup else "user"
     lede = (
-        "Each measure is taken per user and then averaged. Bands are 95% intervals over "
-        "users. A dashed line is a sampler that takes no n."
+        f"Each measure is taken per {noun} and then averaged. Bands are 95% intervals over "
+        f"{noun}s. A dashed line is a sampler that takes no n."
     )
     if audit.setup and audit.setup.kind == "positives":
         lede += " Where every row is positive, positivity and skew have the same weights."
@@ -179,7 +186,7 @@ def _figures_table(audit: SamplingAudit) -> Table:
         ]
         for one in charts.on_whole_log(audit)
     ]
-    head = ["Sampler", "n", "Fidelity", "Users without τ", "Tie rate", "Leaderboard agreement"]
+    head = ["Sampler", "n", "Fidelity", "Without τ", "Tie rate", "Leaderboard agreement"]
     title = "The figures" + (" for the whole matrix" if len(charts.measured(audit)) > 2 else "")
     note = "sampling.json has every scenario, with each model's score."
     return Table("figures", title, head, rows, note=note, folded=True)

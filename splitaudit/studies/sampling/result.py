@@ -110,7 +110,10 @@ class Answer(Record):
 
 
 class Setup(Record):
-    """What was evaluated. `users` are a seeded sample of `population`, or all of it."""
+    """What was evaluated. `users` are a seeded sample of `population`, or all of it.
+
+    `unit` says whether they are sessions.
+    """
 
     kind: Literal["positives", "exposure", "ground truth", "ranks"]
     users: int
@@ -120,6 +123,12 @@ class Setup(Record):
     models: list[str]
     k: int
     filter_seen: bool | None = None
+    unit: str = "user"
+
+    @property
+    def noun(self) -> str:
+        """What `users` counts."""
+        return "target" if self.kind == "ranks" else self.unit
 
 
 class Expectation(Record):

@@ -1,6 +1,7 @@
 """What `sampling` found, as sentences for the page and lines for the terminal."""
 
 from collections.abc import Iterator
+from itertools import permutations
 
 from splitaudit.audit.gate import FailOn, fails
 from splitaudit.phrases import counted, fixed
@@ -20,6 +21,7 @@ from splitaudit.results import Status
 from splitaudit.studies.sampling.result import (
     Answer,
     SamplingAudit,
+    Scenario,
     Setup,
     invalidating,
     protocol_name,
@@ -125,6 +127,23 @@ def _rests_on_probes(answer: Answer) -> bool:
     return answer.sampler != "full" and len(answer.own_models) < 2
 
 
+def unjudged_opening(answer: Answer, own: Scenario, full: Scenario) -> tuple[Status, str, str]:
+    """The status and headline for a sampler that is not the config's, from its means alone."""
+    name = protocol_name(own.sampler, own.n)
+    best = [model for model, score in own.ndcg.items() if score == max(own.ndcg.values())]
+    swaps = sum(
+        own.ndcg[a] < own.ndcg[b] and full.ndcg[a] > full.ndcg[b]
+        for a, b in permutations(own.ndcg, 2)
+    )
+    if answer.winner not in best:
+        found = f"{best[0]} wins with {name}, but {answer.winner} wins on all items"
+    else:
+        found = f"with {name}, {swaps or 'no'} pair{'s' * (swaps > 1)} of models "
+        found += f"change{'s' * (swaps < 2)} places"
+    how = f"To test that against noise, run with `--set sampling.sampler={own.sampler}`."
+    return "warning" if swaps else "info", "Not judged:", f"{found}. {how}"
+
+
 def briefs(audit: SamplingAudit) -> list[tuple[Status, str, str]]:
     """The first screen's lines: a status, a message and a fix, which is said only once."""
     checks = audit.alerts + [check for check in audit.checks if check.status in ("waived", "info")]
@@ -198,8 +217,8 @@ def _setup_facts(setup: Setup) -> list[str]:
 def _users(setup: Setup) -> str:
     """How many users were scored, and of how many if they are a sample."""
     if setup.users < setup.population:
-        return f"a seeded sample of {setup.users:,} of {setup.population:,} users"
-    return counted(setup.users, "target" if setup.kind == "ranks" else "user")
+        return f"a seeded sample of {setup.users:,} of {setup.population:,} {setup.noun}s"
+    return counted(setup.users, setup.noun)
 
 
 def methods(audit: SamplingAudit) -> str:
@@ -221,8 +240,8 @@ def _procedure(audit: SamplingAudit) -> str:
     how = (
         "from the true ranks, by the closed form of Krichene and Rendle (KDD 2020)"
         if setup.kind == "ranks"
-        else "with one list of negatives for each user, the same for all models, after Pereira, "
-        "Said and Santos (RecSys 2025)"
+        else f"with one list of negatives for each {setup.noun}, the same for all models, after "
+        "Pereira, Said and Santos (RecSys 2025)"
     )
     text = (
         f"We computed the sampled NDCG@{setup.k} of {', '.join(setup.models)} on {_users(setup)} "
@@ -234,7 +253,7 @@ def _procedure(audit: SamplingAudit) -> str:
     if probes := [name for name in setup.models if name not in audit.answer.own_models]:
         found.append(f"The probe models ({', '.join(probes)}) do not stand for other models.")
     intervals = (
-        "Intervals are from 1,000 bootstrap resamples of the users, and for a gap at least 1.96 "
-        "standard errors to each side."
+        f"Intervals are from 1,000 bootstrap resamples of the {setup.noun}s, and for a gap at "
+        "least 1.96 standard errors to each side."
     )
     return " ".join([text, *found, intervals])

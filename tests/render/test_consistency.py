@@ -1,0 +1,201 @@
+"""What a page says must agree with what it shows."""
+
+import re
+import shlex
+from functools import cache
+from html import unescape
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import splitaudit
+from splitaudit.render.html.axis import Axis
+from splitaudit.render.html.checks import ResultIndex, ShareSeries, share_over_time
+from splitaudit.render.outcome import verdict_sentence
+from splitaudit.render.report.page import render_report
+from splitaudit.studies.compare.text import comparison_lines
+from splitaudit.studies.impact import text as words
+from splitaudit.studies.impact.effects import Contrast, effects
+from splitaudit.studies.impact.page import render_impact
+from splitaudit.studies.impact.trials import Scores
+from splitaudit.studies.sampling.text import sampling_lines, unjudged_opening
+from tests.commands import run
+from tests.logs import DAY, START, audit
+from tests.pages import LOO, charts_of, sample, shop, text_of
+
+SESSIONS = {"preprocess": [{"step": "sessionize", "gap": "1d"}], "split": LOO}
+MODELS = ["popularity", "markov", "random"]
+
+
+@cache
+def impact_on_sessions():
+    return splitaudit.impact(
+        shop(), SESSIONS | {"impact": {"models": MODELS, "choices": []}}
+    ).impact
+
+
+def random_impact(seed):
+    """A result whose effects are of any size, sign and precision."""
+    rng = np.random.default_rng(seed)
+
+    def contrast(choice):
+        users = np.arange(rng.choice([20, 60, 400]))
+        before = rng.random((len(users), 3))
+        after = before + rng.normal(rng.normal(0, 0.06, 3), rng.choice([0.05, 1]), before.shape)
+        scores = [Scores(users, values, True) for values in (before, after)]
+        return Contrast(choice, choice, f"Try {choice}", "", scores[0], scores[1:])
+
+    tried = map(contrast, ["ties", "repeats", "cold", "core", "leakage", "order"])
+    found = effects([*tried], MODELS, rng.random(3) / 50, seed)
+    return impact_on_sessions().model_copy(update={"effects": found})
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_sentences_of_impact_follow_from_the_rows_drawn(seed):
+    impact = random_impact(seed)
+
+    html = render_impact(impact)
+
+    text, charts = text_of(html), charts_of(html)
+    rows = charts["effects-chart"]["views"][""]["data"]["rows"]
+    drawn = list(zip(rows["label"], rows["value"], rows["low"], rows["high"], strict=True))[:-1]
+    clear = [(abs(v), name) for name, v, low, high in drawn if low and not low <= 0 <= high]
+    assert [row[1] for row in drawn] == [effect.lead.change.value for effect in impact.changes]
+    assert f"Of 4 changes tried, {len(clear)} ha" in text
+    assert len(clear) == sum(effect.lead.clear for effect in impact.changes)
+    assert len(charts["controls-chart"]["views"][""]["data"]["rows"]["label"]) == 2
+    assert ("The winner changes" in text) == ("clearly new" in text.split("Controls probe")[0])
+    if clear:
+        size, name = max(clear)
+        first = words.opening(impact)[0]
+        assert first.startswith(name.partition(" ·")[0])
+        assert ("matters most" in first) == (size == max(abs(row[1]) for row in drawn))
+
+
+def test_a_target_before_its_input_has_a_bin_of_its_own():
+    result = splitaudit.compare(shop(), {"loo": "loo", "random": {"split": {"strategy": "random"}}})
+    loo, random = result.comparison.splits
+
+    html = result.html()
+
+    gaps, early = random.on_test("gap-shift").details, random.on_test("input-after-target")
+    assert gaps["edges"][0] < gaps["edges"][1] == 0 <= loo.on_test("gap-shift").details["edges"][0]
+    assert gaps["reference"][0] == 0 < gaps["targets"][0] <= early.count
+    tip = charts_of(html)["chart-gap-shift"]["views"][""]["data"]["tips"]["tip"][0]
+    assert tip.startswith("Negative")
+    assert f"random: {gaps['targets'][0]:,} of" in tip
+    for text in (text_of(html), " ".join(comparison_lines(result.comparison))):
+        assert "counts alerts by cause" in text
+        assert "leave_one_out after" in text
+
+
+def test_folds_that_fail_alike_are_counted_and_the_worst_is_marked():
+    found = audit(shop(), split={"strategy": "k_fold"})
+    worst = found.problems[0].lead.fold
+
+    text = text_of(render_report(found))
+
+    headline = f"Fails: in all 5 folds. In the worst, fold {worst}, "
+    assert headline in text
+    assert verdict_sentence(found).startswith(headline)
+    assert f"Fold {worst}, the worst" in text
+    assert not re.search(r"Fold \d:", text.partition("Passed (")[2].partition("Skipped (")[0])
+    table = ResultIndex(found).table("id", "", "cold start", "leakage", "shift")
+    values = {(c.id, c.on): c.value for c in found.checks if c.fold == worst}
+    assert table.title.endswith(f"(fold {worst})")
+    assert all(row[-2].value == values[row[0].note, "test"] for row in table.rows)
+
+
+def test_aliases_have_no_digits_and_the_page_says_how_to_see_the_ids():
+    found = sample("faulty")
+    names = {example.user for check in found.checks for example in check.examples if example.user}
+
+    assert len(names) > 26
+    assert all(re.fullmatch("alias [A-Z]+", name) for name in names)
+    assert "--set report.show_ids=true" in text_of(render_report(found))
+
+
+def test_sessions_are_not_counted_as_users():
+    found = audit(shop(), **SESSIONS)
+    sampled = splitaudit.sampling(shop(), SESSIONS | {"sampling": {"models": MODELS}})
+    impact = impact_on_sessions()
+
+    report = text_of(render_report(found))
+
+    assert "sessions, from here on" in report
+    assert not re.search(r"\d (test|validation) users", report)
+    for text, count in [
+        (text_of(render_impact(impact)), impact.protocol.users),
+        (" ".join(words.impact_lines(impact)), impact.protocol.users),
+        (text_of(sampled.html()), sampled.audit.setup.users),
+        (" ".join(sampling_lines(sampled.audit)), sampled.audit.setup.users),
+    ]:
+        assert set(re.findall(f"{count:,} (?:test )?(user|session)s", text)) == {"session"}
+
+
+@given(st.lists(st.sampled_from([1, 2, 60, 400, 500]), min_size=2, max_size=30))
+def test_no_point_rests_on_far_fewer_targets_than_the_others(totals):
+    found = sample("sound")
+    starts = [START + 7 * DAY * n for n in range(len(totals))]
+    series = {"starts": starts, "width": 7 * DAY, "counts": totals, "totals": totals}
+    result = found.checks[0].model_copy(update={"details": {"over_time": series}, "count": 1})
+
+    chart = share_over_time("cold-items", [ShareSeries("Test", "", result, Axis(found))])
+
+    tips = chart.views[""].data["points"]["tip"]
+    drawn = [int(re.search(r"of ([\d,]+) \(", tip)[1].replace(",", "")) for tip in tips]
+    assert sum(drawn) == sum(totals)
+    assert min(drawn) >= np.median(totals) / 2 or np.mean(totals) < 40
+
+
+def test_another_sampler_is_never_headed_as_passed():
+    found = splitaudit.sampling(shop(), {"split": LOO, "sampling": {"models": MODELS}}).audit
+    full = found.scenario("full")
+    reverse = {model: -score for model, score in full.ndcg.items()}
+    own = found.scenario("popularity", 100)
+
+    kept, lost = (
+        unjudged_opening(found.answer, own.model_copy(update={"ndcg": ndcg}), full)
+        for ndcg in (full.ndcg, reverse)
+    )
+
+    assert kept[:2] == ("info", "Not judged:")
+    assert "no pair of models changes places" in kept[2]
+    assert lost[0] == "warning"
+    assert f"but {found.answer.winner} wins on all items" in lost[2]
+
+
+def test_the_first_screen_names_the_protocol():
+    found = sample("sound")
+
+    first_screen = text_of(render_report(found).partition('<section id="alerts"')[0])
+
+    assert f"Protocol: global_time after core. We {found.split.description}." in first_screen
+
+
+@pytest.mark.parametrize("column", ["kind", "user_id"])
+def test_a_command_with_a_filter_runs_when_pasted_or_says_why_not(column, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    marked = (pl.when(pl.int_range(pl.len()) % 3 > 0).then(pl.lit("it's")).alias(column),)
+    shop(40).with_columns(*marked).fill_null("other").write_csv("log.csv")
+    words = ["report", "log.csv", "--set", f"preprocess=[{{step: filter, column: {column}, "]
+    words[-1] += 'in: ["it\'s"]}]'
+
+    def printed(arguments):
+        run(shlex.join(arguments))
+        html = Path("splitaudit-report/report.html").read_text("utf-8")
+        return unescape(re.search(r">((#[^<]*\n)?splitaudit report [^<]*)<", html)[1])
+
+    command = printed(words)
+
+    if column == "user_id":
+        assert command.startswith("# Ids were hidden, so this will not run as it stands.")
+        assert "it'" not in command
+    else:
+        first = splitaudit.Report.load("splitaudit-report/alerts.json").audit
+        assert printed(shlex.split(command)[1:]) == command
+        assert splitaudit.Report.load("splitaudit-report/alerts.json").audit.stats == first.stats
