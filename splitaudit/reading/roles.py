@@ -406,7 +406,15 @@ def _calendar_time(table: RawTable, named: Sequence[str], free: Sequence[str]) -
     if key_of(parts[-1]).endswith("time") and not are_times_of_day(table.sample(parts[-1], ())):
         return None  # Numbers may as well be a duration.
     name = PLUS.join(parts)
+    if _may_be_weekdays(table, parts):
+        return None
     return name if looks_like_times(table.with_time(name).sample(name, ())) else None
+
+
+def _may_be_weekdays(table: RawTable, calendar: Sequence[str]) -> bool:
+    """Whether the day of these `calendar_columns` is never above 7, through several months."""
+    months, days = (table.sample(column, ()) for column in calendar[1:3])
+    return months.n_unique() > 1 and numbers(days).le(7).fill_null(False).all()
 
 
 def hours_beside(table: RawTable, time: str) -> str | None:
@@ -590,6 +598,9 @@ def _unknown_time_error(table: RawTable, times: Sequence[str], options: DataOpti
     if parts := calendar_columns(table.columns, of_the_event=False):
         likely = [PLUS.join(parts), *(column for column in likely if column not in parts)]
         likely.sort(key=lambda column: column not in _time_like(table, times))
+        if _may_be_weekdays(table, parts):
+            cause += f" {parts[2]!r} is never above 7: leave it out if it is the weekday."
+            likely.insert(0, PLUS.join(parts[:2]))
     choices = [{"time": column} for column in likely]
     return _choice_error(table, options, cause, choices, "Give --time a column, or none.")
 

@@ -70,6 +70,15 @@ def test_an_hour_beside_a_date_is_suggested(read):
     assert "--time 'dt + hour'" in " ".join(found.source.notes)
 
 
+def test_a_day_that_may_be_the_weekday_is_not_guessed(read):
+    with pytest.raises(ChoiceError, match="never above 7") as raised:
+        read(log("year,month,day", "2024,3,7", "2024,4,2"))
+    assert raised.value.choices[:2] == [
+        ["--time", "year + month"],
+        ["--time", "year + month + day"],
+    ]
+
+
 def test_a_date_that_may_not_be_the_events_is_only_suggested(read):
     with pytest.raises(ChoiceError) as raised:
         read(log("release_year,release_month,release_day", "1999,3,1"))
