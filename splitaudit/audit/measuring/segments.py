@@ -271,7 +271,7 @@ class TrafficMix:
         if own.key:
             shown = np.lexsort((-weight, ~unusual))[:_MOST_SHOWN]
             shown = np.array(sorted(shown[weight[shown] > 0], key=lambda at: -weight[at]), int)
-        faults = self._faults(own.key, own.values) if isinstance(own.key, str) else {}
+        faults = self._faults[name] if isinstance(own.key, str) else {}
         segments = [
             Segment(
                 value=own.values[at],
@@ -291,8 +291,10 @@ class TrafficMix:
             segments=segments,
         )
 
-    def _faults(self, key: str, values: list[str]) -> dict[str, Array]:
-        """By value, the targets that are cold or leak, under the id of the check for that."""
+    @lazy
+    def _faults(self) -> dict[str, dict[str, Array]]:
+        """By column, check and value, the targets that are cold or leak."""
+        keys = {name: own.key for name, own in self.breakdowns.items() if isinstance(own.key, str)}
         holdout = self.holdout
         schema, span = holdout.dataset.schema, holdout.train.log.span
         is_cold = holdout.train.log.item_counts == 0
@@ -306,19 +308,25 @@ class TrafficMix:
         if schema.has_users and schema.has_items:
             flags["target-in-train"] = lambda targets: targets.in_train
 
-        def count(targets: Targets) -> list[pl.DataFrame]:
+        def count(targets: Targets) -> dict[Key, list[pl.DataFrame]]:
             """Each combination of flags is counted as if it were a period."""
             bits = (
                 flag(targets).astype(np.int64) << bit for bit, flag in enumerate(flags.values())
             )
             combined = sum(bits, np.zeros(len(targets), np.int64))
-            rows = pl.DataFrame({key: targets.events().column(key)})
-            return [variation.count_rows(rows, [key], combined)[key]]
+            events = targets.events()
+            rows = pl.DataFrame({key: events.column(key) for key in keys.values()})
+            counted = variation.count_rows(rows, [*keys.values()], combined)
+            return {key: [own] for key, own in counted.items()}
 
-        with declaring([key]):
-            counts = PeriodCounts.of(holdout.summarise(count))
-        table, combinations = counts.table(values, 1 << len(flags)), np.arange(1 << len(flags))
-        return {id: (combinations >> bit & 1) @ table for bit, id in enumerate(flags)}
+        with declaring(keys.values()):
+            counts = holdout.summarise(count)
+        found, combinations = {}, np.arange(1 << len(flags))
+        for name, key in keys.items():
+            values = self.breakdowns[name].values
+            table = PeriodCounts.of(counts[key]).table(values, len(combinations))
+            found[name] = {id: (combinations >> bit & 1) @ table for bit, id in enumerate(flags)}
+        return found
 
 
 def _until(time: int, targets: Targets) -> Mask:

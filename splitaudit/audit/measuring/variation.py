@@ -26,6 +26,7 @@ FEWEST_USERS = 5  # A value that fewer users have may identify them.
 _MOST_VALUES = 1000
 _SAMPLED_EVENTS = 50_000
 _MOST_PAIRED = 4
+_USER = ":user"
 
 Key = str | tuple[str, ...]
 """What reads a column of event types or segments, or a pair of segments."""
@@ -92,20 +93,26 @@ def count_values(
     step = (size or log.size.events) // _SAMPLED_EVENTS + 1 | 1  # Odd, since rows may alternate.
     names = [*dict.fromkeys(name for key in keys for name in columns_of(key))]
 
-    def count(events: Events) -> dict[Key, tuple[list[pl.DataFrame], list[pl.DataFrame]]]:
+    def count(events: Events) -> tuple[dict[Key, list[pl.DataFrame]], list[pl.DataFrame]]:
         events, period = periods(events) if periods else (events, None)
         rows = pl.DataFrame({name: events.column(name) for name in names})
         # Counting distinct users is slow, and a sample of the rows shows that a value is common.
         at = np.flatnonzero(events.row // step * step == events.row)
-        sample, sampled = events.take(at), rows[at]
-        users = sample.column(Role.REAL_USER) if sessionized else pl.Series(sample.user)
-        return {
-            key: ([counts], [count_users(cells_of(sampled, key), users)])
-            for key, counts in count_rows(rows, keys, period).items()
-        }
+        sample = events.take(at)
+        if sessionized:
+            users = sample.column(Role.REAL_USER).cast(pl.String)
+        else:
+            users = pl.Series(events.shard["user_key"].take(sample.user))
+        counts = {key: [own] for key, own in count_rows(rows, keys, period).items()}
+        return counts, [rows[at].hstack([users.alias(_USER)])]
 
     with declaring(names):
-        return {key: PeriodCounts.of(*parts) for key, parts in log.summarise(count).items()}
+        counts, samples = log.summarise(count)
+    sample = pl.concat(samples)
+    return {
+        key: PeriodCounts.of(counts[key], [count_users(cells_of(sample, key), sample[_USER])])
+        for key in keys
+    }
 
 
 def count_rows(
@@ -115,7 +122,8 @@ def count_rows(
     period = np.zeros(len(rows), np.int8) if period is None else period
     # A user's events mostly share their values, and runs of them are quicker to group than rows.
     codes = (c.to_physical() if c.dtype == pl.Categorical else c.hash() for c in rows)
-    starts = np.flatnonzero(changes(*(c.fill_null(2**32 - 1).to_numpy() for c in codes), period))
+    filled = (c.fill_null(2**32 - 1) if c.has_nulls() else c for c in codes)
+    starts = np.flatnonzero(changes(*(c.to_numpy() for c in filled), period))
     lengths = np.diff(starts, append=len(rows))
     # All keys are counted together first, and each then from that far smaller table.
     cells = [cells.gather(starts).alias(str(at)) for at, cells in enumerate(rows)]
