@@ -220,11 +220,13 @@ def as_floats(column: pl.Series, name: str, options: DataOptions) -> pl.Series:
     if column.dtype.is_integer() or column.dtype.is_float():
         return cells.tidied(column, ())
     given = cells.tidied(
-        column.cast(pl.String, strict=False), [*options.missing, "nan", "None", "<NA>"]
+        column.cast(pl.String, strict=False), [*options.missing, "nan", "n/a", "None", "<NA>"]
     )
     numbers = given.cast(pl.Float64, strict=False)  # It keeps the -inf of a masked item.
     if numbers.null_count() > given.null_count():
-        numbers = numbers.fill_null(cells.flags(given.str.replace(r"^(-?\d+),(\d+)", "$1.$2")))
+        # A score of 1,234 has a decimal comma. As a rank it could be either, and is refused.
+        dotted = given.str.replace(r"^(-?\d+),(\d+(?:[eE][-+]?\d+)?)$", "$1.$2")
+        numbers = numbers.fill_null(cells.flags(dotted if column.name == "score" else given))
     if (bad := numbers.is_null() & given.is_not_null()).any():
         row = bad.arg_true()[0]
         raise InputError(

@@ -60,7 +60,7 @@ def test_metrics_are_the_naive_ones_in_any_order_of_rows_and_any_blocks(monkeypa
 
 FORMS = {
     "ranks.csv": "user_id,item_id,rank\n1,8,2\n1,7,1\n2,9,1\n2,7,2\n",
-    "scores.csv": "User;Item;Prediction\n1;8;-inf\n1;7;0,125\n2;9;3\n2;7;2\n",
+    "scores.csv": "User;Item;Prediction\n1;8;-inf\n1;7;0,125\n2;9;1,003.5\n2;7;2\n",
     "in order.tsv": "user\titem\n1\t7\n1\t8\n2\t9\n2\t7\n",
     "brackets.csv": 'user_id,items\n1,"[7, 8]"\n2,"[9, 7]"\n',
     "kaggle.csv": "customer_id,prediction\n1,7 8\n2,9 7\n",
