@@ -237,7 +237,6 @@ def facts(record: Evaluation) -> list[str]:
         found.append(counted(tested.targets, "target" if tested.task == "lists" else "test row"))
         found += [counted(tested.users, tested.unit)] * (tested.unit != "row")
         found += [counted(tested.folds, "fold")] * (tested.folds > 1)
-        found.append(f"we {tested.protocol}")
     return found
 
 
