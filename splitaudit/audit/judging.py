@@ -28,7 +28,7 @@ from splitaudit.results import (
     rounded,
 )
 
-_USERS = re.compile(r"(\d|test|validation|all|of|of the|per|median) user(?=s?\b)")
+_USERS = re.compile(r"(\d|test|validation|all|of|of the|per|median|same|from|\ba) user(?=s?\b)")
 _TOLD_APART = re.compile(r"session|\breal\b")
 _MOST_EVIDENCE = 50
 

@@ -93,6 +93,17 @@ def test_a_target_before_its_input_has_a_bin_of_its_own():
         assert "leave_one_out after" in text
 
 
+def test_a_figure_of_too_few_cases_is_marked_and_is_no_price():
+    result = splitaudit.compare(shop(60), ["loo", "gts"])
+    gap = result.comparison.splits[1].on_test("gap-shift")
+
+    lines = comparison_lines(result.comparison)
+
+    assert gap.status == "skipped"
+    assert any(f"{gap.value:.2f} (skipped)" in line for line in lines)
+    assert "gap shift" not in result.advice.cost
+
+
 def test_folds_that_fail_alike_are_counted_and_the_worst_is_marked():
     found = audit(shop(), split={"strategy": "k_fold"})
     worst = found.problems[0].lead.fold

@@ -141,11 +141,12 @@ def result_cell(result: CheckResult | None) -> Cell:
     if not result or result.value is None:
         return Cell("–")
     notes = [fraction(result), f"fold {result.fold}" if result.fold else ""]
+    notes += ["too few to judge"] * (result.status == "skipped")
     return Cell(
         figure(result.value, result.unit),
         result.value,
         note=", ".join(filter(None, notes)),
-        status=result.status if result.status in (*SEVERITY, "waived") else None,
+        status=result.status if result.status in (*SEVERITY, "waived", "skipped") else None,
     )
 
 

@@ -67,7 +67,10 @@ def runnable(run: Run, recipes: Sequence[Recipe]) -> Run:
     users. The recorded config has all that may be shown of those steps.
     """
     command = run.command or ""
-    if len(steps := {json.dumps(one.steps, ensure_ascii=False) for one in recipes}) == 1:
+    if (
+        len(steps := {json.dumps(one.steps, ensure_ascii=False) for one in recipes if one.steps})
+        == 1
+    ):
         setting = shlex.quote(f"preprocess={steps.pop()}")
         command = _HIDDEN_STEPS.sub(lambda _: setting, command)
     hidden = HIDDEN in command or "=..." in command

@@ -134,6 +134,8 @@ def _introduction(audit: Audit) -> str:
     verdicts = [fold.verdict for fold in folds]
     failing, unverified = verdicts.count("error"), verdicts.count("unverified")
     counts = f"{failing or 'none'} of the {len(folds)} {'fails' if failing < 2 else 'fail'}"
+    if failing == len(folds) > 1:
+        counts = f"all {failing} fail"
     if unverified:
         verb = "is" if unverified == 1 else "are"
         counts += f", {'and' if failing else 'but'} {unverified} {verb} unverified"

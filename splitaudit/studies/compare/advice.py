@@ -153,7 +153,7 @@ def _cost_sentence(best: Compared, runner_up: Compared) -> str:
     if costs := list(_costs(best, runner_up)):
         return f"The price, against {runner_up.name}: {'; '.join(costs)}."
     figures = (*_SHARES, *_SHIFTS)
-    if any(split.value(id) is None for split in (best, runner_up) for id in figures):
+    if any(_judged(split, id) is None for split in (best, runner_up) for id in figures):
         return f"Against {runner_up.name}, it is no worse in what could be measured for both."
     return f"Against {runner_up.name}, it is no worse in leakage, cold start, ties, shift or size."
 
@@ -161,11 +161,11 @@ def _cost_sentence(best: Compared, runner_up: Compared) -> str:
 def _costs(best: Compared, runner_up: Compared) -> Iterator[str]:
     """A phrase for each figure in which the best split is clearly worse than the next best."""
     for id, name in _SHARES.items():
-        own, other = best.value(id), runner_up.value(id)
+        own, other = _judged(best, id), _judged(runner_up, id)
         if own is not None and other is not None and own - other >= _SHARE:
             yield f"more {name} ({percent(own)}, not {percent(other)})"
     for id in _SHIFTS:
-        own, other = best.value(id), runner_up.value(id)
+        own, other = _judged(best, id), _judged(runner_up, id)
         if own is not None and other is not None and own - other >= _DISTANCE:
             yield f"more {id.replace('-', ' ')} ({own:.2f}, not {other:.2f})"
     sizes = {
@@ -175,6 +175,12 @@ def _costs(best: Compared, runner_up: Compared) -> Iterator[str]:
     for name, (fewer, more) in sizes.items():
         if fewer < (1 - _SIZE) * more:
             yield f"fewer {name} ({fewer:,}, not {more:,})"
+
+
+def _judged(split: Compared, id: str) -> float | None:
+    """A check's value on the test, unless it did not run or rests on too few cases."""
+    result = split.on_test(id)
+    return result.value if result and result.status != "skipped" else None
 
 
 def _leakage(split: Compared) -> float | None:

@@ -181,7 +181,7 @@ def _over_time(splits: Sequence[Compared], axes: dict[str, Axis]) -> list[Chart 
 def _shifts(splits: Sequence[Compared]) -> list[Chart | None]:
     """A chart for each shift check, with a line for each split's test targets."""
     return [
-        shift_chart(id, found, f"Lines are test targets. The bars are those of {found[-1][0]}.")
+        shift_chart(id, found, f"Lines are test targets. Bars are {found[-1][0]}'s reference.")
         for id in SHIFTS
         if (found := _results(splits, id))
     ]

@@ -75,7 +75,7 @@ def _effects_chart(impact: Impact, effects: list[Effect]) -> Chart | None:
         f"How each {kind} moves {metric}",
         "intervals",
         {"": intervals_view(rows, f"Difference in {metric}", zero=True)},
-        note="For the model that it moves most, clearly if it clearly moves any. "
+        note="For the model with the largest clear effect, or else the largest. "
         "An effect is clear if its line excludes 0.",
         key=key,
         height=ROW_HEIGHT * len(rows),
@@ -245,7 +245,9 @@ def _change_cell(shift: Shift) -> Cell:
     """The change in a model's score with the relative change below, in bold if it is clear."""
     change = shift.change.value
     note = words.relative(shift) + _if_too_few(shift)
-    return Cell(words.signed(change), change, note, strong=shift.clear)
+    ends = shift.deciding.model_dump(exclude={"value"}) if shift.deciding else {}
+    figures = ends | {"relative": shift.relative, "clear": shift.clear}
+    return Cell(words.signed(change), change, note, strong=shift.clear, figures=figures)
 
 
 def _if_too_few(figure: Shift | Slice) -> str:

@@ -107,10 +107,14 @@ def _sampler_view(audit: SamplingAudit, whole: list[Scenario], sampler: str) -> 
     assert audit.answer
     answer, n = audit.answer, audit.config["sampling"]["n"]
     headline: tuple[Status, str, str] = (audit.verdict, *opening(audit))
+    note = f"The sampler {sampler} takes {SAMPLERS[sampler]}."
     if sampler != answer.sampler and not invalidating(audit.split_alerts):
         own = min((s for s in whole if s.sampler == sampler), key=lambda s: abs((s.n or 0) - n))
         headline = unjudged_opening(answer, own, audit.scenario("full"))
-    note = f"The sampler {sampler} takes {SAMPLERS[sampler]}."
+        note += (
+            f" The findings below are of {protocol_name(answer.sampler, answer.n)}. To judge this "
+            f"sampler, run with --set sampling.sampler={sampler}."
+        )
     return _places_view(answer, whole, sampler)._replace(note=note, headline=headline)
 
 

@@ -140,8 +140,7 @@ def unjudged_opening(answer: Answer, own: Scenario, full: Scenario) -> tuple[Sta
     else:
         found = f"with {name}, {swaps or 'no'} pair{'s' * (swaps > 1)} of models "
         found += f"change{'s' * (swaps < 2)} places"
-    how = f"To test that against noise, run with `--set sampling.sampler={own.sampler}`."
-    return "warning" if swaps else "info", "Not judged:", f"{found}. {how}"
+    return "warning" if swaps else "info", "Not judged:", f"{found}."
 
 
 def briefs(audit: SamplingAudit) -> list[tuple[Status, str, str]]:
