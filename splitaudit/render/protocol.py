@@ -23,6 +23,7 @@ from splitaudit.results import (
 )
 
 _HOLDOUTS: dict[Subset, str] = {"validation_target": "the validation", "test_target": "the test"}
+_UNNAMED = "Data"
 # The ledgers that 0.1.0 stored tell of limits that drop nothing.
 _LIMIT_OF_ONE = r"users with under 1 \w+ and | and items with under 1 \w+"
 
@@ -50,7 +51,11 @@ def log_files(audit: Audit) -> list[InputFile]:
 
 
 def log_name(audit: Audit) -> str:
-    return source_name(audit.model_copy(update={"inputs": log_files(audit)}))
+    """What the log's files are called. Frames in memory have no name."""
+    files = log_files(audit)
+    if all(re.fullmatch(r"table( \(\d+\))?", file.path) for file in files):
+        return _UNNAMED
+    return source_name(audit.model_copy(update={"inputs": files}))
 
 
 def user_noun(audit: Audit, subset: Subset = "prepared") -> str:
@@ -129,7 +134,7 @@ def _log_sentences(audit: Audit) -> Iterator[str]:
     supplied = audit.split and audit.split.strategy == "supplied"
     alone = supplied and log_files(audit)[0].subset not in (None, "raw")
     subject = "The supplied split" if alone else "The log"
-    name = "" if log_name(audit) == "table" else f" ({log_name(audit)})"  # One in memory has none.
+    name = "" if log_name(audit) == _UNNAMED else f" ({log_name(audit)})"
     yield f"{subject}{name} has {_size(raw, audit, 'raw')}."
     if unusable := read.before.events - raw.events:
         lacking = listing([reason.removeprefix("no ") for reason in read.lost], "or")

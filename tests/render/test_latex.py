@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -15,7 +16,6 @@ import splitaudit
 from splitaudit.render.latex.escaping import escape
 from splitaudit.render.latex.tables import TableEntry, document, paragraph, table
 from splitaudit.render.protocol import methods
-from splitaudit.studies.evaluate.latex import render_evaluation
 from tests import logs
 from tests.commands import ROOT, run
 from tests.logs import audit
@@ -192,7 +192,8 @@ def test_the_marks_follow_the_corrected_tests(evaluation):
     }
 
     def rows(*names):
-        tex = render_evaluation(record.model_copy(update={"models": {n: kept[n] for n in names}}))
+        some = record.model_copy(update={"models": {n: kept[n] for n in names}})
+        tex = replace(evaluation, record=some).latex()
         return [line for line in tex.splitlines() if re.search(r" & \S*0\.\d{4}", line)]
 
     assert [record.comparisons[SIGNS][n][metric].clear for n in ("close", "weak")] == [False, True]
@@ -202,6 +203,23 @@ def test_the_marks_follow_the_corrected_tests(evaluation):
     assert r"$^{\dagger}$" in weak
     assert "$^{*}$" in rows(SIGNS, "weak")[0]
     assert "Holm's correction for all pairs" in flat(evaluation.latex())
+
+
+def test_results_tell_of_the_data_and_of_a_waived_leak():
+    events = logs.table([(u, (u + n) % 9, n + u) for u in range(20) for n in range(4)])
+    config = {"split": LOO, "checks": {"future-training": {"waive": "As in earlier work"}}}
+    lists = {user: [0, 1] for user in range(20)}
+
+    tex = splitaudit.evaluate(events, config, predictions={"mine": lists}).latex()
+
+    assert "we accepted: the model trains on the future" in flat(tex.partition(r"\label")[0])
+    assert "Data & 20 & 9 & 80 & 4.0" in tex
+
+
+def test_frames_are_not_called_files():
+    events = logs.table([(u, n, n) for u in range(5) for n in range(4)])
+    tex = splitaudit.report(train=events[:15], test=events[15:]).latex()
+    assert "The supplied split has 20 events" in flat(tex)
 
 
 @pytest.mark.latex

@@ -38,7 +38,7 @@ def render_audits(audits: Sequence[tuple[str, Audit]]) -> str:
     texts = grouped((methods(audit), name) for name, audit in named.items())
     return document(
         [
-            _statistics(named),
+            statistics(named),
             _splits(splits) if splits else "",
             *(
                 paragraph(f"Protocol of {listing(names)}" if len(named) > 1 else "Protocol", text)
@@ -48,7 +48,7 @@ def render_audits(audits: Sequence[tuple[str, Audit]]) -> str:
     )
 
 
-def _statistics(audits: Audits) -> str:
+def statistics(audits: Audits) -> str:
     """A row for each log, and one for each way in which preprocessing left it."""
     logs = grouped(
         ((log_sizes(audit)[0], *(file.fingerprint for file in log_files(audit))), name)

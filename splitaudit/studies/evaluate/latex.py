@@ -3,19 +3,25 @@
 from collections.abc import Iterator
 
 from splitaudit.phrases import counted, fixed
+from splitaudit.render.latex.audits import statistics
 from splitaudit.render.latex.tables import Row, TableEntry, document, paragraph, table
-from splitaudit.render.protocol import fault_sentences
+from splitaudit.render.protocol import fault_sentences, log_name
+from splitaudit.results import Audit
 from splitaudit.studies.evaluate.result import Evaluation, merit, metric_name
 from splitaudit.studies.evaluate.text import methods, own_faults
 
 _BEATS_ALL, _BEATEN = "*", r"\dagger"
 
 
-def render_evaluation(record: Evaluation) -> str:
+def render_evaluation(record: Evaluation, audit: Audit) -> str:
+    """The results, the statistics of the data that the `audit` saw, and the protocol."""
+    results = _results(record, audit) if record.models else ""
+    data = statistics({log_name(audit): audit})
+    return document([results, data, paragraph("Protocol", methods(record))])
+
+
+def _results(record: Evaluation, audit: Audit) -> str:
     """The user's models above the baselines, with a column for each metric."""
-    protocol = paragraph("Protocol", methods(record))
-    if not record.models:
-        return document([protocol])
     columns = {metric: _column(record, metric) for metric in record.metrics}
     groups: list[list[Row]] = [
         [
@@ -30,7 +36,7 @@ def render_evaluation(record: Evaluation) -> str:
     ]
     head = ["Model", *map(metric_name, columns)]
     key = f"results {record.inputs[0].fingerprint[:6]}"
-    return document([table(key, " ".join(_caption(record)), head, groups), protocol])
+    return table(key, " ".join(_caption(record, audit)), head, groups)
 
 
 def _column(record: Evaluation, metric: str) -> dict[str, TableEntry]:
@@ -51,7 +57,7 @@ def _column(record: Evaluation, metric: str) -> dict[str, TableEntry]:
     return cells
 
 
-def _caption(record: Evaluation) -> Iterator[str]:
+def _caption(record: Evaluation, audit: Audit) -> Iterator[str]:
     """What was scored, what the marks mean, and any fault, since a table is read on its own."""
     tested = record.tested
     assert tested
@@ -66,7 +72,9 @@ def _caption(record: Evaluation) -> Iterator[str]:
         yield "The best value of each metric is in bold."
         yield from _direction_sentences(record)
         yield from _test_sentences(record, tested.unit)
-    yield from [*fault_sentences(record.split_alerts, None), *own_faults(record)]
+    waived = [check for check in audit.checks if check.status == "waived"]
+    yield from fault_sentences([*record.split_alerts, *waived], audit.reach)
+    yield from own_faults(record)
 
 
 def _direction_sentences(record: Evaluation) -> Iterator[str]:

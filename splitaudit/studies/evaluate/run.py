@@ -47,6 +47,8 @@ class EvaluationReport(JudgedResult[Evaluation]):
 
     html_name, json_name = "evaluate.html", "evaluate.json"
 
+    _split_audit: Audit
+
     @property
     def models(self) -> dict[str, ScoredModel]:
         """Each model's metrics by its name, from the best."""
@@ -75,7 +77,7 @@ class EvaluationReport(JudgedResult[Evaluation]):
     def latex(self) -> str:
         from splitaudit.studies.evaluate.latex import render_evaluation
 
-        return render_evaluation(self.audit)
+        return render_evaluation(self.audit, self._split_audit)
 
     def _headline(self) -> str:
         return " ".join(opening(self.audit))
@@ -122,9 +124,9 @@ def evaluate(
     with engine_for(shared) as engine:
         source = open_source(data, [call.config], call.files, columns=own.log_columns)
         own.refuse_absent_columns(source)
-        record = _evaluation(call, Loaded(source, engine).pipeline(call.config), own)
+        record, audit = _evaluation(call, Loaded(source, engine).pipeline(call.config), own)
     files = [one for runs in seeds.values() for one in runs if names_file(one)]
-    return EvaluationReport(record, _inputs=call.inputs(*files))
+    return EvaluationReport(record, audit, _inputs=call.inputs(*files))
 
 
 def _seeds(given: Any) -> dict[str, list[Any]]:
@@ -148,7 +150,7 @@ def _name_of(given: object) -> str:
     return "model"
 
 
-def _evaluation(call: Call, pipeline: Pipeline, given: GivenModels) -> Evaluation:
+def _evaluation(call: Call, pipeline: Pipeline, given: GivenModels) -> tuple[Evaluation, Audit]:
     """Audits the split, and scores the models on it unless it is empty."""
     if not pipeline.config.split:
         raise ConfigError(
@@ -182,7 +184,7 @@ def _evaluation(call: Call, pipeline: Pipeline, given: GivenModels) -> Evaluatio
             raise InputError(
                 "The split leaves nothing to train on or to score. Audit it with report."
             )
-        return record
+        return record, audit
     outputs = given.outputs(pipeline, splits)
     record = record.model_copy(update=_scores(outputs, options))
     faults = {
@@ -202,7 +204,7 @@ def _evaluation(call: Call, pipeline: Pipeline, given: GivenModels) -> Evaluatio
         "inputs": [*audit.inputs, *dict.fromkeys(files)],
         "run": call.auditor.run(),
     }
-    return record.model_copy(update=judged)
+    return record.model_copy(update=judged), audit
 
 
 def _scores(outputs: Outputs, options: EvaluateOptions) -> dict[str, Any]:
