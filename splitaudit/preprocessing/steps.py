@@ -94,8 +94,13 @@ class Filter(Step):
     def _name(self) -> str:
         return f"column {self.column}" if isinstance(self.column, int) else self.column
 
+    @property
+    def reason(self) -> str:
+        """What the ledger calls the rows that it drops."""
+        return f"{self._name} filtered out"
+
     def apply(self, log: Log, seed: int) -> StepOutcome:
-        return StepOutcome(log.keep(self._passing), f"{self._name} filtered out")
+        return StepOutcome(log.keep(self._passing), self.reason)
 
     def _passing(self, events: Events) -> Events:
         cells = events.verbatim(str(self.column))

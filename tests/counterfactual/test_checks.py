@@ -76,6 +76,43 @@ def test_a_context_exposes_overall_shares_without_users():
     assert alert.message.startswith("In the kind of")
 
 
+@pytest.mark.parametrize("decimals", [4, 12])
+def test_overall_shares_are_known_by_their_exact_fit(decimals):
+    shares = (pl.len().over(ITEM) / pl.len()).round(decimals)
+    log = LOG.drop("user_id").with_columns(propensity=shares)
+    assert faults(log, "uniform").keys() == {"counted-propensities"}
+
+
+@pytest.mark.parametrize("turns", [[0, 0, 0, 0, 1], [0, 1, 2, 3, 4, 5]])
+def test_an_exact_design_is_not_taken_for_counted(turns):
+    log = LOG.drop("user_id").with_columns(item_id=np.resize(turns, len(LOG)))
+    assert faults(log.with_columns(propensity=pl.len().over(ITEM) / pl.len()), "uniform") == {}
+
+
+@pytest.mark.parametrize("honest", ["new", "propensity"])
+def test_a_policy_that_saw_the_clicks_does_not_pass(honest):
+    peeking = pl.col(honest) * (1 + 0.05 * (pl.col("click") - pl.col("click").mean()))
+    assert faults(LOG.with_columns(new=peeking), "new").keys() == {"reward-in-policy[new]"}
+
+
+@pytest.mark.parametrize(
+    ("whole", "absent"), [("user_id", []), ("request_id", []), ("request_id", ["user_id"])]
+)
+def test_a_log_of_only_those_who_clicked_does_not_pass(whole, absent):
+    request = pl.col("user_id") * 1000 + ROW.over("user_id") // 3
+    log = LOG.with_columns(request_id=request, timestamp=pl.col("timestamp").min().over(request))
+    log = log.drop(absent)
+
+    assert "rewarded-only" not in faults(log, "new")
+    assert (
+        faults(log.filter(pl.col("click").max().over(whole) > 0), "new")["rewarded-only"].value == 0
+    )
+
+
+def test_a_file_sorted_by_its_clicks_shows_no_foreknowledge():
+    assert faults(LOG.sort("click")) == {}
+
+
 @pytest.mark.parametrize("factor", [0.5, 3])
 def test_a_fault_in_items_that_the_policy_avoids_is_found(factor):
     avoided = int(np.argmin(WORLD.old.sum(0) + WORLD.new.sum(0)))

@@ -107,12 +107,40 @@ def test_with_a_split_only_the_test_is_used():
     assert found.logged.value == pytest.approx(LOG[-400:]["click"].mean())
 
 
+@pytest.mark.parametrize("config", [None, "ctr"])
+def test_an_amount_needs_neither_users_nor_a_flag(config):
+    log = LOG.with_columns(Revenue=pl.col("click") * 2.5).drop("click", "user_id")
+    found = estimated(log, config=config)
+    assert found.logged.value == pytest.approx(log[-found.used.rows :]["Revenue"].mean())
+
+
 @pytest.mark.parametrize(
-    "config", ["loo", {"preprocess": [{"step": "filter", "column": "click", "min": 1}]}]
+    "step",
+    [
+        {"step": "filter", "column": "revenue", "min": 1},
+        {"step": "filter", "column": "Revenue", "max": 3},
+        {"step": "drop_repeats"},
+        {"step": "core", "users": 1, "items": 1, "drop_consecutive_repeats": True},
+    ],
 )
-def test_rows_chosen_by_their_reward_are_refused(config):
+def test_rows_chosen_by_their_reward_are_refused(step):
+    log = LOG.with_columns(revenue=pl.col("click") * (KIND + 1.5)).drop("click")
     with pytest.raises(splitaudit.AuditError, match="a policy's value needs"):
-        estimated(config=config)
+        estimated(log, config={"preprocess": [step]})
+
+
+def test_rows_may_be_chosen_by_their_context_but_not_as_next_items():
+    found = estimated(config={"preprocess": [{"step": "filter", "column": "kind", "min": 1}]})
+    assert found.used.rows == len(LOG.filter(KIND >= 1))
+    with pytest.raises(splitaudit.AuditError, match="a policy's value needs"):
+        estimated(config="loo")
+
+
+def test_rows_beyond_the_memory_cap_are_refused(monkeypatch):
+    monkeypatch.setattr("splitaudit.studies.counterfactual.opening._BYTES_PER_ROW", 100_000)
+    with pytest.raises(splitaudit.AuditError, match=r"all 4,000 rows .* --memory 1000MB or more"):
+        splitaudit.counterfactual(LOG, policies="new", memory="600MB")
+    assert splitaudit.counterfactual(LOG, policies="new", memory="1000MB").audit.used.rows == 4000
 
 
 def test_the_splits_errors_decide_too():

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from splitaudit.audit.findings import Finding, need, only_if, share_finding
+from splitaudit.audit.findings import Finding, Skip, need, only_if, share_finding
 from splitaudit.audit.measuring.shares import Share
 from splitaudit.audit.registry import Above, Below, check
 from splitaudit.data.arrays import Mask
@@ -27,6 +27,7 @@ _LOG_EXACTLY = (
 _MORE_DATA = "Use a longer log or one that explores more, or a policy nearer to the logged one."
 _NO_ROWS = "No row has a propensity that can be used."
 _FEW_ROWS = 0.001
+_ENOUGH = 20
 _SLACK = 0.02  # A bias of this share is let pass.
 
 
@@ -99,6 +100,36 @@ def missing_rewards(logged: LoggedPolicies) -> Finding:
     dataset = logged.read.dataset
     missing = Share(dataset.unusable.get(Role.LABEL, 0), dataset.rows)
     return share_finding(missing, "rows", "[has|have] no reward", "They are left out.")
+
+
+@check(
+    unverified=Below(0.05),
+    remedies=[
+        "Keep the requests and users that earned nothing in the log.",
+        "If each one truly ends in a reward, waive this check under `counterfactual.checks`.",
+    ],
+)
+def rewarded_only(logged: LoggedPolicies) -> Finding:
+    """Requests or users without any reward, as a share of those that chance would leave without.
+
+    ## Why it matters
+    A log that keeps only the requests or users with a click makes every value far too high, while
+    its weights look right.
+    """
+    earned, found = logged.log.reward > 0, []
+    for noun, whole in logged.log.wholes.items():
+        rows = np.bincount(whole)
+        expected = float(((1 - earned.mean()) ** rows).sum())
+        if expected >= _ENOUGH:
+            without = int((np.bincount(whole, earned) == 0).sum())
+            message = (
+                f"Of {counted(len(rows), noun)}, {without:,} earned nothing. Rewards that fell on "
+                f"rows at random would leave about {expected:,.0f}."
+            )
+            headline = f"the log seems to keep only the {noun}s with a reward"
+            found.append(Finding(min(without / expected, 1), headline, message, fraction=True))
+    found = only_if(found, "Too few requests or users could be expected to earn nothing.")
+    return min(found, key=lambda one: one.value)
 
 
 @check(error=Above(1 + _SLACK), remedies=_LOG_EXACTLY)
@@ -197,6 +228,60 @@ def repeated_too_often(logged: LoggedPolicies) -> Finding:
 
 
 @check(
+    unverified=Above(0),
+    remedies=[
+        "Log each row's own propensity, and not the item's overall share.",
+        "If every row was drawn with the same chances, waive this check under "
+        "`counterfactual.checks`.",
+    ],
+)
+def counted_propensities(logged: LoggedPolicies) -> Finding:
+    """Whether the propensities are the items' shares of the rows, more exactly than draws give.
+
+    ## Why it matters
+    They were then counted afterwards, and leave out whatever the service knew of each request.
+    The estimates are biased, though the weights average exactly 1.
+    """
+    if not support.fits_too_well(logged.log):
+        return Finding(
+            0, "", "The propensities are not just the items' shares of the rows.", "count"
+        )
+    return Finding(
+        1,
+        "the propensities seem to be counted from the log",
+        "Each item's propensity is its share of the rows, more exactly than random draws give.",
+        "count",
+    )
+
+
+@check(
+    unverified=Above(0.8),
+    remedies=[
+        "Compute the policy from what was known before each row, with a model that was trained "
+        "on other rows.",
+        "If rewards can truly be foreseen, as in a simulation without noise, waive this check "
+        "under `counterfactual.checks`.",
+    ],
+)
+def reward_in_policy(logged: LoggedPolicies) -> Finding:
+    """How much better than the propensities a policy's chances tell which rows have a reward.
+
+    At 100% they tell it without fail. A policy that knows only a little passes for a good one.
+
+    ## Why it matters
+    A policy that has seen the rewards favours the rows that earned them, so its value is too high.
+    """
+
+    def measure(name: str, policy: Weighted) -> Finding:
+        if (known := support.foreknowledge(policy)) is None:
+            raise Skip("Too few rewards differ from what the propensities suggest.")
+        message = f"The chances of {name} settle {percent(known)} of the doubt about the rewards."
+        return Finding(known, f"{name} seems to know the rewards", message, fraction=True)
+
+    return logged.each(measure)
+
+
+@check(
     error=Above(_SLACK),
     remedies=[
         "Keep the policy to items that the logging policy could show in each context.",
@@ -216,7 +301,7 @@ def mean_weight(logged: LoggedPolicies) -> Finding:
         mean, largest = policy.mean_weight, policy.weight.max() / len(policy.log)
         gap = support.beyond_chance(abs(mean.value - 1), mean, largest)
         limits: dict[Level, float] | None = None
-        why = "The propensities are too low, or the policy's chances too high."
+        why = "The propensities are too low, the policy's chances too high, or rows are missing."
         if not np.ptp(policy.policy.chance):
             why += " If the log shows only part of the catalogue, give 1 over its size as a column."
         if mean.value < 1:

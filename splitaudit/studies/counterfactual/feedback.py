@@ -22,9 +22,9 @@ _ZERO = 1e-50  # A smaller chance is as good as 0, and its weight would overflow
 class Feedback:
     """Rows in the order of the files, so that no sum depends on shards or threads.
 
-    `table` has `row`, `unit_key`, `item` (codes), `time`, `reward`, `propensity`, `position` and
-    the verbatim columns that were asked for. A *unit* is what the intervals resample: a user, or
-    without users a request, or else a row.
+    `table` has `row`, `unit_key`, `item` (codes), `time`, `reward`, `propensity`, `position`, any
+    `request`, and the verbatim columns that were asked for. A *unit* is what the intervals
+    resample: a user, or without users a request, or else a row.
     """
 
     table: pl.DataFrame
@@ -47,6 +47,8 @@ class Feedback:
                 "propensity": events.column(Role.PROPENSITY),
                 "position": events.column(Role.POSITION) if has_positions else np.zeros(len(keys)),
             }
+            if Role.REQUEST in schema.roles:
+                own["request"] = events.column(Role.REQUEST)
             return pl.DataFrame(own | {verbatim_key(c): events.verbatim(c) for c in columns})
 
         table = pl.concat(log.each(rows), how="vertical_relaxed")
@@ -116,6 +118,15 @@ class Feedback:
     def unit_rows(self) -> Array:
         """How many rows each unit has."""
         return np.bincount(self.unit).astype(np.float64)
+
+    @property
+    def wholes(self) -> dict[str, Array]:
+        """Each row's request and user, numbered from 0, if the log has them."""
+        found = {"user": self.unit} if self.unit_name == "user" else {}
+        if "request" in self.table.columns:
+            requests = self.table["request"].rank("dense").fill_null(0).to_numpy()
+            found["request"] = dense_codes(self.unit, requests)
+        return found
 
     def random_keys(self, column: str, purpose: str) -> Array:
         """A seeded random number for each row, the same wherever the column's value is."""

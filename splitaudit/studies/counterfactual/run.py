@@ -9,17 +9,13 @@ import numpy as np
 from splitaudit.audit.gate import split_alerts
 from splitaudit.audit.judging import judge_study
 from splitaudit.config.loading import ConfigLike
-from splitaudit.config.schema import Config
-from splitaudit.data.log import Log
 from splitaudit.data.schema import Role, Schema
-from splitaudit.data.split import Split
-from splitaudit.errors import ConfigError, InputError, did_you_mean
+from splitaudit.errors import ConfigError
 from splitaudit.pipeline.call import AuditArguments, Call, engine_for, with_shared_arguments
-from splitaudit.pipeline.prepare import Loaded, Pipeline, open_source
+from splitaudit.pipeline.prepare import Loaded, open_source
 from splitaudit.pipeline.result import JudgedResult
 from splitaudit.progress import announce
 from splitaudit.reading.options import DataOptions
-from splitaudit.reading.roles import candidates
 from splitaudit.render.outcome import kept_sentence
 from splitaudit.render.protocol import methods
 from splitaudit.results import Reach
@@ -27,6 +23,13 @@ from splitaudit.studies.counterfactual.checks import LoggedPolicies
 from splitaudit.studies.counterfactual.estimators import Weighted
 from splitaudit.studies.counterfactual.feedback import Feedback
 from splitaudit.studies.counterfactual.figures import figures
+from splitaudit.studies.counterfactual.opening import (
+    context_column,
+    refuse_choice_by_reward,
+    require_room,
+    rows_to_use,
+    with_roles,
+)
 from splitaudit.studies.counterfactual.options import CounterfactualOptions
 from splitaudit.studies.counterfactual.policies import (
     UNIFORM,
@@ -35,19 +38,10 @@ from splitaudit.studies.counterfactual.policies import (
     UniformPolicy,
     given_policy,
     key_codes,
-    log_column,
 )
 from splitaudit.studies.counterfactual.result import LOGGED, PolicyEvaluation, RowsUsed
 from splitaudit.studies.counterfactual.support import unseen_mass
 from splitaudit.studies.counterfactual.text import opening
-
-_AMOUNTS = ("reward", "revenue", "amount")
-_NEEDED = {
-    Role.ITEM: "the items shown. Name it with --item",
-    Role.LABEL: "rewards, such as a click or an amount. Name it with --reward",
-    Role.PROPENSITY: "propensities, the chance that each item had of being shown. "
-    "Name it with --propensity",
-}
 
 
 @dataclass(frozen=True, repr=False)
@@ -97,11 +91,11 @@ def counterfactual(
     if LOGGED in named:
         raise ConfigError(f"The policy that made the log is called {LOGGED}. Use another name.")
     call = Call(data, config, shared)
-    own, schema = _with_roles(data, call)
+    own, schema = with_roles(data, call)
     options = own.section(CounterfactualOptions)
     given = {name: given_policy(name, one, schema, own.data) for name, one in named.items()}
     tables = [one for one in given.values() if isinstance(one, PolicyTable)]
-    contexts = [_context(name, schema) for name in options.contexts]
+    contexts = [context_column(name, schema) for name in options.contexts]
     contexts += [column for table in tables for column in table.columns]
     columns = sorted({*contexts, *(c for one in given.values() if one for c in one.columns)})
     with engine_for(shared) as engine:
@@ -109,7 +103,10 @@ def counterfactual(
         pipeline = Loaded(source, engine).pipeline(own)
         examined = call.auditor.examine(pipeline)
         audit, split = examined.audit, examined.split
-        read = Feedback.of(_evaluated(pipeline, split), columns, own.seed)
+        refuse_choice_by_reward(pipeline, audit.ledger)
+        rows = rows_to_use(pipeline, split)
+        require_room(rows, len(columns) + len(given), engine.budget_for(source))
+        read = Feedback.of(rows, columns, own.seed)
         uniform = UniformPolicy(np.flatnonzero(pipeline.prepared.log.item_counts))
 
     announce("Estimating the policies")
@@ -140,64 +137,6 @@ def counterfactual(
     )
     files = [named[name] for name, one in given.items() if isinstance(one, PolicyTable)]
     return CounterfactualReport(record, _inputs=call.inputs(*files))
-
-
-def _with_roles(data: Any, call: Call) -> tuple[Config, Schema]:
-    """The config with the reward and the propensity named, and the log's schema under it.
-
-    A plain audit takes a column for either only if its cells fit. Here its name is enough, so that
-    a reward may be an amount, and a check can say what is wrong with the propensities.
-    """
-    config = call.config
-    if config.split and config.split.predicts_next_item:
-        raise ConfigError(
-            "This split keeps only what users chose, but a policy's value needs every row that "
-            "was shown. Use --config ctr, or no split."
-        )
-    schema = open_source(data, [config], call.files, features=False).schema
-    amounts = [column for name in _AMOUNTS if (column := log_column(name, schema.columns))]
-    likely = {
-        Role.LABEL: amounts,
-        Role.PROPENSITY: candidates(Role.PROPENSITY, list(schema.columns)),
-    }
-    guessed = {
-        str(role): found[0]
-        for role, found in likely.items()
-        if len(found) == 1 and role not in schema.roles and getattr(config.data, role) is None
-    }
-    if guessed:
-        config = config.model_copy(update={"data": config.data.model_copy(update=guessed)})
-        schema = open_source(data, [config], call.files, features=False).schema
-    for role, what in _NEEDED.items():
-        if role not in schema.roles:
-            raise InputError(f"The log has no column of {what}.")
-    return config, schema
-
-
-def _context(name: str, schema: Schema) -> str:
-    """The log's column that `counterfactual.contexts` names."""
-    if not (column := log_column(name, schema.columns)):
-        advice = did_you_mean(name, [*schema.columns][:50])
-        raise ConfigError(f"counterfactual.contexts names {name!r}, which the log lacks. {advice}")
-    if column in (schema.roles[role] for role in _NEEDED):
-        raise ConfigError(
-            f"counterfactual.contexts names {name!r}, which is not known before the item is "
-            "chosen. Remove it."
-        )
-    return column
-
-
-def _evaluated(pipeline: Pipeline, split: Split | None) -> Log:
-    """The rows to estimate from. With a split they are the test's, which no policy has seen."""
-    log = split.target("test") if split else pipeline.prepared.log
-    if not log.size.events:
-        raise InputError("No row is left to estimate from. Loosen the config's steps or split.")
-    if pipeline.prepared.raw.has_negatives and not log.has_negatives:
-        raise InputError(
-            "Only rows with a reward are left, but a policy's value needs those without one too. "
-            "Remove the step or the split that leaves them out."
-        )
-    return log
 
 
 def _weighted(

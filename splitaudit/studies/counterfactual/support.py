@@ -27,6 +27,7 @@ _PERIODS = 8
 _CANDIDATES = 10
 _OFTEN = 20
 _SHORT = 0.98
+_SAMPLE, _ENOUGH = 50_000, 200
 
 
 class Mismatch(NamedTuple):
@@ -110,6 +111,50 @@ def repeated_too_often(log: Feedback) -> tuple[float, float] | None:
     ratio = Jackknife.of_ratio(np.bincount(units, inverse), np.bincount(units, follows))
     error = max(ratio.error, math.sqrt((inverse**2).sum()) / follows.sum())
     return (ratio.value, ratio.value - Z * error) if ratio.freedom else None
+
+
+def fits_too_well(log: Feedback) -> bool:
+    """Whether each item has one propensity, nearer to its share of the rows than draws would be.
+
+    It is Pearson's test of the counts at each position, in its lower tail by Chernoff's bound.
+    """
+    first, rows = _first_rows(log.slot), np.bincount(log.position)
+    chance, freedom = log.propensity.take(first), len(first) - len(rows)
+    if not (freedom and np.ptp(chance)) or (chance.take(log.slot) != log.propensity).any():
+        return False  # Equal chances fit exactly where items take turns.
+    expected = chance * rows.take(log.position.take(first))
+    gaps = np.abs(np.bincount(log.slot) - expected)
+    if all(_is_simple(one) for one in np.unique(chance)):
+        gaps += 0.5  # The counts can hit a chance such as 0.8 or 2/3 exactly.
+    ratio = float((gaps**2 / expected).sum()) / freedom
+    # Items that chance left out are not counted, which alone can lower the ratio to 0.8.
+    return ratio < 0.5 and bool((ratio * math.exp(1 - ratio)) ** (freedom / 2) < _FALSE_ALARMS)
+
+
+def _is_simple(chance: float) -> bool:
+    """Whether the chance is a fraction with a denominator of at most 100."""
+    multiples = chance * np.arange(1, 101)
+    return bool((np.abs(multiples - multiples.round()) < 1e-6).any())
+
+
+def foreknowledge(weighted: Weighted) -> float | None:
+    """How much of what the propensities leave open about the rewards a policy's chances settle.
+
+    Each item's rows are sorted by a value, and neighbours of which only one earned above the mean
+    are counted. A value that knows the reward leaves few. None if there are too few to tell.
+    """
+    log = weighted.log
+    keys = log.random_keys("row", "foreknowledge")
+    some = np.flatnonzero(keys % (len(log) // _SAMPLE + 1) == 0)
+    item, earned = log.item.take(some), log.reward.take(some) > log.reward.mean()
+
+    def disagreeing(values: Array) -> int:
+        order = np.lexsort((keys.take(some), values.take(some), item))
+        return int((changes(earned.take(order)) & ~changes(item.take(order))).sum())
+
+    if (left_open := disagreeing(log.propensity)) < _ENOUGH:
+        return None
+    return max(1 - min(map(disagreeing, (weighted.policy.chance, weighted.weight))) / left_open, 0)
 
 
 def shortfalls(log: Feedback) -> Array:
