@@ -109,6 +109,13 @@ def of_another_day(days: int) -> pl.Expr:
     return (key + days).replace_strict(*known, default=None)
 
 
+def out_of_fold(by: str) -> pl.Expr:
+    """The smoothed label rate of a group's rows in the four other folds."""
+    fold = (pl.col("chance") * 5).floor()
+    positives, rows = (own.over(by) - own.over(by, fold) for own in (LABEL.sum(), pl.len()))
+    return (positives + 1) / (rows + 10)
+
+
 def sound_features() -> dict[str, pl.Expr]:
     by_hour, by_day = before(TIME // HOUR, by=ITEM), before(DATE, by=ITEM)
     by_request, of_brand = before(REQUEST, by=USER), before(DATE, by=BRAND)
@@ -177,6 +184,11 @@ def leaks() -> dict[str, pl.Expr]:
         "last 7 days": rolling(LABEL, "right") / rolling(LABEL * 0 + 1, "right"),
         "leave one out, item": ((count - LABEL) / (pl.len() - 1)).over(ITEM),
         "leave one out, brand": ((count - LABEL) / (pl.len() - 1)).over(BRAND),
+        "leave one out, user's week": (count - LABEL).over(USER, (DATE + 3) // 7),
+        "five folds, item": out_of_fold(ITEM),
+        "five folds, user": out_of_fold(USER),
+        "the user's next request": LABEL.shift(-5).over(USER),
+        "21 rows around": LABEL.rolling_mean(21, min_samples=1, center=True).over(ITEM),
     }  # fmt: skip
 
 

@@ -116,6 +116,27 @@ def test_one_click_in_each_request_is_no_leak():
     assert list(blamed(split(table))) == ["leak"]
 
 
+@pytest.mark.parametrize("lacking", [[], ["timestamp", "request_id"]])
+def test_positives_that_come_first_in_their_request_are_no_leak(lacking):
+    table = base().select("request_id", USER, ITEM, "timestamp", label=pl.col("position") == 0)
+    context = base().select(context=pl.col("chance").first().over("request_id"))
+    table = table.hstack(context).with_columns(age=pl.col("request_id").rank("dense").over(USER))
+    assert not blamed(audit(table.drop(lacking)))
+
+
+def test_a_sound_feature_is_not_judged_within_the_groups_of_a_leak():
+    past, leak = (LABEL.rolling_sum(rows, min_samples=1) for rows in (9, 10))
+    found = blamed(split(with_only(past=past.shift().over(USER), leak=leak.over(USER))))
+    assert list(found) == ["leak"]
+    assert "running aggregate of the user's labels" in found["leak"].headline
+
+
+def test_a_copy_of_the_label_shows_in_few_rows():
+    table = with_only(x=LABEL).head(250)
+    assert table["label"].sum() < 40
+    assert list(blamed(audit(table))) == ["x"]
+
+
 def test_columns_of_any_type_are_examined():
     chance, moment = pl.col("chance"), pl.from_epoch("timestamp")
     table = with_only(
@@ -180,8 +201,13 @@ def test_every_kind_of_leak_is_found_and_described():
         "item rate of the next day": "of the next day",
         "running user count": "user's labels that counts its own row",
         "leave one out, brand": "brand's labels with its own row left out",
+        "leave one out, user's week": "user's labels of the same week with its own row left out",
+        "five folds, item": "item's label rate over the whole period, without the row's own fold",
+        "the user's next request": "user's label 5 rows ahead",
+        "21 rows around": "item's label 10 rows ahead",
     }.items():
         assert words in found[name].headline
+    assert "earlier requests" in found["request count"].fix
 
 
 @pytest.mark.slow

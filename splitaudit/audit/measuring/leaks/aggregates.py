@@ -63,11 +63,10 @@ def match(values: Array, counts: Counts, levels: int = 0) -> Match | None:
 
     None if it is like no aggregate. Text whose `levels` were put in order needs five cells a level.
     """
-    few = counts.few
-    first, judged = values.take(few.first), _judged(values, few)
-    if np.count_nonzero(judged) < 2 or few.plain.closest(first, judged)[2] < 0.75:
+    if resemblance(values, counts) < 0.75:
         return None
-    formula, sign, fit = few.smoothed.closest(first, judged)
+    few = counts.few
+    formula, sign, fit = few.smoothed.closest(values.take(few.first), _judged(values, few))
     if fit < 0.85:
         return None
     if not (judged := _judged(values, counts)).all():
@@ -77,6 +76,14 @@ def match(values: Array, counts: Counts, levels: int = 0) -> Match | None:
     own = values.take(counts.first)
     found = [*_ordered(sign * own, counts, formula), *_equal(own, counts), *_on_curve(own, counts)]
     return max(found, key=lambda one: one.surprise, default=None)
+
+
+def resemblance(values: Array, counts: Counts) -> float:
+    """Roughly how well a feature orders the cells as their count or their rate does, up to 1."""
+    few = counts.few
+    if np.count_nonzero(judged := _judged(values, few)) < 2:
+        return 0
+    return few.plain.closest(values.take(few.first), judged)[2]
 
 
 def _judged(values: Array, counts: Counts) -> Mask:
@@ -127,7 +134,10 @@ def _on_curve(values: Array, counts: Counts) -> Iterator[Match]:
         offsets = scaled - curve @ np.linalg.lstsq(curve, scaled)[0]
         # Rounded, since a perfect fit leaves only what differs between machines.
         share = max(round((offsets**2).mean() * len(own) / free, 6), 1e-6)
-        if (ratio := share / (SOUND_SHARE**2 * counts.dispersion + 1e-9)) < 1:
+        # Rates that hardly differ, as with one click in a request, lie on a line in any feature.
+        flat = scaled - curve[:, 2] * np.average(scaled * errors, weights=errors**-2)
+        by_chance = min(counts.dispersion, round(float((flat**2).mean()), 6))
+        if (ratio := share / (SOUND_SHARE**2 * by_chance + 1e-9)) < 1:
             proof = (
                 f"Around a curve through its values, {len(own):,} such groups scatter only "
                 f"{percent(share**0.5)} as far as chance would make them."

@@ -75,20 +75,21 @@ class ValueTotals:
         totals = self._count(log) - (self._count(without) if without else 0)
         first, last = self._first, self._last
         none = np.zeros(len(first), dtype=np.int64)
-        positives, rows = totals[1::2], totals[::2] + totals[1::2]
+        positives, rows = totals.T
         counts = Counts(first, last, last, positives, rows, none, none, self._noise)
         return counts.where(counts.rows > 0)
 
     def _count(self, log: Log) -> Array:
-        """The negatives and the positives of each value in turn."""
+        """A line for each value, with its positives and its rows."""
         name, values = self._name, self._values
 
         def count(events: Events) -> Array:
             cells = events.column(name).cast(values.dtype)
-            wanted = cells.is_in(values.implode()).fill_null(False)
-            index = cells.filter(wanted).replace_strict(values, range(len(values)), default=0)
-            slots = 2 * index.to_numpy().astype(np.int64) + events.is_positive[wanted.to_numpy()]
-            return np.bincount(slots, minlength=2 * len(values))
+            rows = pl.DataFrame({"value": cells, "positive": events.is_positive}).lazy()
+            rows = rows.filter(pl.col("value").is_in(values.implode()))
+            totals = rows.group_by("value").agg(pl.sum("positive"), pl.len())
+            ordered = values.to_frame().lazy().join(totals, "value", "left", maintain_order="left")
+            return ordered.drop("value").fill_null(0).collect().to_numpy().astype(np.int64)
 
         if log not in self._totals:
             with declaring([] if isinstance(name, Role) else [name]):

@@ -56,3 +56,25 @@ def surprise_of_few(count: int, expected: float) -> float:
 def raised(rate: float, times: float) -> float:
     """The rate whose odds are so many times higher, and at least a half."""
     return max(rate * times / (1 - rate + rate * times), 0.5)
+
+
+def two_rates(title: str, of_positives: float, of_negatives: float) -> Evidence:
+    """The picture of how many of the positives and of the negatives some rows are."""
+    return Evidence(
+        title=title,
+        x_title="Label",
+        y_title="Share of the rows",
+        x=[0, 1],
+        y=[of_negatives, of_positives],
+        labels=["Negative", "Positive"],
+    )
+
+
+def as_of(group: str, past: str = "rows before this one") -> str:
+    """How to compute an aggregate of a group's labels from those that were known."""
+    if group == "request":
+        return (
+            "No label of a request is known when it is ranked. Remove the feature, or count only "
+            "the user's earlier requests."
+        )
+    return f"Compute it as of the row: count only the {group}'s {past}, and use an as-of join."

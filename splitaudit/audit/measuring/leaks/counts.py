@@ -122,7 +122,8 @@ class _Formulas:
 
     def __init__(self, counts: Counts, formulas: list[Formula]) -> None:
         self._formulas = formulas
-        self._ranks = _ranks(Formula(*np.array(formulas).T[:, :, None])(*counts.totals))
+        aggregates = Formula(*np.array(formulas).T[:, :, None])(*counts.totals)
+        self._ranks = np.array([_ranks(own) for own in aggregates])
         self._spread = self._ranks.std(axis=1)
 
     def closest(self, values: Array, judged: Mask) -> tuple[Formula, int, float]:
@@ -144,15 +145,11 @@ class _Formulas:
 
 
 def _ranks(values: Array) -> Array:
-    """Twice the mid-ranks in each row, centred on 0. Integers multiply alike on any machine."""
-    width = values.shape[-1]
-    order = (values.argsort() + np.arange(0, values.size, width)[:, None]).ravel()
-    new = changes(values.take(order))
-    new[::width] = True
-    starts = np.flatnonzero(new)
-    lengths, ranks = np.diff(starts, append=values.size), np.empty(values.size, dtype=np.int64)
-    ranks[order] = np.repeat(2 * (starts % width) + lengths - width, lengths)
-    return ranks.reshape(values.shape)
+    """Twice the mid-ranks, centred on 0. Integers multiply alike on any machine."""
+    order, ranks = values.argsort(), np.empty(len(values), dtype=np.int64)
+    ordered = values.take(order)
+    ranks[order] = ordered.searchsorted(ordered) + ordered.searchsorted(ordered, "right")
+    return ranks - len(values)
 
 
 def dispersion(positives: Array, rows: Array) -> float:

@@ -1,7 +1,7 @@
-"""Groups of rows, the steps between their rows, and counts of their labels in windows of time."""
+"""Groups of rows, and counts of their labels in windows of time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +13,8 @@ from splitaudit.data.hashing import splitmix64
 from splitaudit.data.log import Log
 
 HOUR, DAY = 3_600, 86_400
-_SECONDS = {"hour": HOUR, "day": DAY, "week": 7 * DAY}
+SECONDS = {"hour": HOUR, "day": DAY, "week": 7 * DAY}
 _ZONES = 1_800  # Periods may begin at any half hour.
-_FEW = 500
 _FEWEST_CELLS, _MOST_CELLS = 2_000, 30_000
 
 
@@ -35,8 +34,8 @@ class Window(NamedTuple):
 WHOLE = Window("", 0, 0, "over the whole period")
 WINDOWS = [
     *(Window(unit, 0, 0, f"of the same {unit}") for unit in ("hour", "day", "week", "month")),
-    *(Window(unit, 1, 1, f"of the next {unit}") for unit in _SECONDS),
-    *(Window(unit, None, 0, f"up to the end of the row's {unit}") for unit in _SECONDS),
+    *(Window(unit, 1, 1, f"of the next {unit}") for unit in SECONDS),
+    *(Window(unit, None, 0, f"up to the end of the row's {unit}") for unit in SECONDS),
     *(Window("day", 1 - n, 0, f"of {n} days, the row's own too") for n in (2, 3, 7, 14, 28, 30)),
     Window("hour", -23, 0, "of 24 hours, the row's own too"),
     Window("day", -1, 1, "of the 3 days around the row"),
@@ -83,72 +82,57 @@ class Parts:
         return dispersion(np.bincount(request, self.sample.label), np.bincount(request))
 
 
-@dataclass(frozen=True)
-class Steps:
-    """Pairs of rows that follow each other in a group. `within` says if they share a period.
-
-    `few` has the rows before and now, for some steps to a negative and then as many to a positive.
-    """
-
-    before: Array
-    now: Array
-    are_later: Mask
-    few: tuple[Array, Array]
-    within: str = ""
-
-
 class Grouping:
-    """A sample's rows, grouped by a key. `name` says what a group is, such as "item"."""
+    """A sample's rows, grouped by a key. `name` says what a group is, such as "item".
+
+    `order` has the rows group after group, and a *place* is an index into that.
+    """
 
     def __init__(self, name: str, key: Array, parts: Parts) -> None:
         self.name, self.parts, self.sample = name, parts, parts.sample
         self.noise = parts.noise(key)
-        self._order = stable_order(key)
-        self._is_first = changes(key.take(self._order))
+        self.order = stable_order(key)
+        self._is_first = changes(key.take(self.order))
         self._group = np.cumsum(self._is_first) - 1
-        self._time = self.sample.time.take(self._order)
+        self._time = self.sample.time.take(self.order)
         self._counts: dict[tuple[Window, int, str], Counts] = {}
 
     @lazy
     def rates(self) -> Array:
         """For each of the sample's rows, the label rate of its group."""
-        group, rates = self._group, np.empty(len(self._order))
-        positives = np.bincount(group, self.sample.label.take(self._order))
-        rates[self._order] = (positives / np.bincount(group)).take(group)
-        return rates
+        positives = np.bincount(self._group, self.sample.label.take(self.order))
+        return np.asarray(positives / np.diff(self._bounds)).take(self._group.take(self._places))
 
     @lazy
-    def _later(self) -> Array:
+    def later(self) -> Array:
         """The places, in the order of groups, of rows that have a predecessor: a spread of them."""
         places = np.flatnonzero(~self._is_first)
         return places[:: len(places) // (25 * self._cells) + 1]
 
-    @lazy
-    def _spans(self) -> tuple[Array, Array]:
-        """A few pairs of places in one group. In a large group they lie further apart."""
-        later = self._later[:: len(self._later) // 3_000 + 1]
-        start, end = (self._bounds.take(self._group.take(later) + n) for n in (0, 1))
-        return np.maximum(later - 1 - (end - start) // 500, start), later
+    def ends(self, places: Array) -> Array:
+        """The place after the last of each one's group."""
+        return self._bounds.take(self._group.take(places) + 1)
 
     @lazy
-    def steps(self) -> list[Steps]:
-        """All steps, and those within a day and an hour, since an aggregate may start anew."""
-        places, clock = self._later, self.sample.clock
-        before, now = self._time.take(places - 1), self._time.take(places)
-        chosen = {"": np.ones(len(places), dtype=bool)}
-        for unit in ("day", "hour") if clock.dated else ():
-            length = clock.ticks(_SECONDS[unit])
-            chosen[f" of the same {unit}"] = before // length == now // length
-        steps = []
-        for within, own in chosen.items():
-            rows = self._order.take(places[own] - 1), self._order.take(places[own])
-            label = self.sample.label.take(rows[1])
-            if label.any() and not label.all():
-                sides = (np.flatnonzero(side) for side in (~label, label))
-                few = np.array([at.take(np.arange(_FEW) * len(at) // _FEW) for at in sides])
-                later = (now > before)[own]
-                steps.append(Steps(*rows, later, (rows[0].take(few), rows[1].take(few)), within))
-        return steps
+    def _spans(self) -> tuple[Array, Array]:
+        """A few pairs of rows in one group. In a large group they lie further apart."""
+        later = self.later[:: len(self.later) // 3_000 + 1]
+        start, end = (self._bounds.take(self._group.take(later) + n) for n in (0, 1))
+        earlier = np.maximum(later - 1 - (end - start) // 500, start)
+        return self.order.take(earlier), self.order.take(later)
+
+    def recur(self, values: Array) -> bool:
+        """Whether values differ within the groups, but often equal the one before."""
+        before, now = map(values.take, self._spans)
+        return bool(20 * np.count_nonzero(before == now) > len(now) and (before < now).any())
+
+    @lazy
+    def _crossings(self) -> dict[str, "_Crossings"]:
+        clock, (start, end) = self.sample.clock, map(self.sample.time.take, self._spans)
+        return {
+            unit: _Crossings(start, end, clock.ticks(seconds), clock.ticks(_ZONES))
+            for unit, seconds in SECONDS.items()
+        }
 
     @lazy
     def _cells(self) -> int:
@@ -161,17 +145,15 @@ class Grouping:
         An aggregate by day changes only at midnight, in whichever zone that is. Without
         `every`, they are only the row's own period, and all up to its end.
         """
-        (earlier, later), clock = self._spans, self.sample.clock
-        before, now = (values.take(self._order.take(own)) for own in (earlier, later))
+        clock, (before, now) = self.sample.clock, map(values.take, self._spans)
         changed = (before < now) | (before > now)
         if not changed.any() or not clock.ordered:
             return
         origins = {"row": 0} if every else {}
         origins |= {"request": 0} if self.name == "user" else {}
         if clock.dated:
-            start, end = self._time.take(earlier[changed]), self._time.take(later[changed])
-            for unit, seconds in _SECONDS.items():
-                origin = _origin(start, end, clock.ticks(seconds), clock.ticks(_ZONES))
+            for unit, crossings in self._crossings.items():
+                origin = crossings.origin(changed)
                 origins |= {} if origin is None else {unit: origin}
             origins |= {"month": origins["day"]} if {"day", "week"} <= origins.keys() else {}
         for window in WINDOWS:
@@ -187,6 +169,27 @@ class Grouping:
         if (key := (window, origin, part)) not in self._counts:
             self._counts[key] = self._count(window, origin, part)
         return self._counts[key]
+
+    def out_of_fold(self, values: Array, part: str) -> Counts:
+        """The labels of the whole period, without the rows that share their group's first value.
+
+        In an encoding from several folds, those are the rows of the first one's fold. Rows of one
+        time may lie in any order, so a group is left out if many are of its first row's time.
+        """
+        whole, ordered = self.counts(WHOLE, 0, part), values.take(self.order)
+        differs = ordered != ordered.take(self._bounds.take(self._group))
+        start, tied, last = map(self._places.take, (whole.first, whole.tied, whole.last))
+        totals = (bounds_of(differs & (np.diff(own) > 0)) for own in self._running_totals(part))
+        positives, rows = (own.take(last + 1) - own.take(start) for own in totals)
+        counts = replace(whole, tied=whole.first, positives=positives, rows=rows)
+        return counts.where(rows > 4 * (tied - start))
+
+    @lazy
+    def _places(self) -> Array:
+        """The place of each of the sample's rows."""
+        places = np.empty_like(self.order)
+        places[self.order] = np.arange(len(places))
+        return places
 
     def _count(self, window: Window, origin: int, part: str) -> Counts:
         period = self._periods(window.unit, origin)
@@ -207,9 +210,9 @@ class Grouping:
         positives, rows = self._running_totals(part)
         tie_ends = self._tie_ends.take(starts) if self.sample.clock.ordered else ends
         counts = Counts(
-            self._order.take(starts),
-            self._order.take(np.minimum(tie_ends, ends) - 1),
-            self._order.take(ends - 1),
+            self.order.take(starts),
+            self.order.take(np.minimum(tie_ends, ends) - 1),
+            self.order.take(ends - 1),
             positives=positives.take(last) - positives.take(own),
             rows=rows.take(last) - rows.take(own),
             past_positives=positives.take(own) - positives.take(first),
@@ -240,9 +243,9 @@ class Grouping:
             days = (self._time - ((origin + noon) % (2 * noon) - noon)) // (2 * noon)
             return np.asarray(days.astype("datetime64[D]").astype("datetime64[M]"), dtype=np.int64)
         if unit == "request":
-            return self.sample.request.take(self._order)
-        if unit in _SECONDS:
-            return np.asarray((self._time - origin) // clock.ticks(_SECONDS[unit]))
+            return self.sample.request.take(self.order)
+        if unit in SECONDS:
+            return np.asarray((self._time - origin) // clock.ticks(SECONDS[unit]))
         return self._time if unit else np.zeros_like(self._time)
 
     def _find(self, places: Array, period: Array, wanted: Array) -> Array:
@@ -257,7 +260,7 @@ class Grouping:
 
     @lazy
     def _bounds(self) -> Array:
-        return np.append(np.flatnonzero(self._is_first), len(self._order))
+        return np.append(np.flatnonzero(self._is_first), len(self.order))
 
     @lazy
     def _tie_ends(self) -> Array:
@@ -267,26 +270,33 @@ class Grouping:
 
     @lazy
     def _totals(self) -> tuple[Array, Array]:
-        return bounds_of(self.sample.label.take(self._order)), np.arange(len(self._order) + 1)
+        return bounds_of(self.sample.label.take(self.order)), np.arange(len(self.order) + 1)
 
     def _running_totals(self, part: str) -> tuple[Array, Array]:
         """How many positives and how many rows come before each place."""
         trained, tested = (self.parts.trained, self.parts.tested) if part else (None, None)
         if trained is None or tested is None:
             return self._totals
-        counted = (trained if part == "train" else ~tested).take(self._order)
-        return bounds_of(counted & self.sample.label.take(self._order)), bounds_of(counted)
+        counted = (trained if part == "train" else ~tested).take(self.order)
+        return bounds_of(counted & self.sample.label.take(self.order)), bounds_of(counted)
 
 
-def _origin(start: Array, end: Array, length: int, grain: int) -> int | None:
-    """The start of periods of this length, if nine in ten of the spans cross into another."""
-    short = end - start < length
-    slots = length // grain
-    first = start[short] % length // grain + 1
-    last = first + end[short] // grain - start[short] // grain
-    edges = np.bincount(first, minlength=2 * slots + 2) - np.bincount(last, minlength=2 * slots + 2)
-    crossing = np.cumsum(edges)[: 2 * slots].reshape(2, slots).sum(axis=0)
-    if 10 * crossing.max() < 9 * len(first):
-        return None
-    best = np.flatnonzero(crossing == crossing.max())
-    return int(0 if best[0] == 0 else best[len(best) // 2]) * grain
+class _Crossings:
+    """The possible starts of a period, a `grain` apart, that each of some spans of time crosses."""
+
+    def __init__(self, start: Array, end: Array, length: int, grain: int) -> None:
+        self._grain, self._slots, self._is_short = grain, length // grain, end - start < length
+        self._first = start % length // grain + 1
+        self._last = self._first + end // grain - start // grain
+
+    def origin(self, chosen: Mask) -> int | None:
+        """The start of the periods, if nine in ten of the chosen spans cross into another."""
+        at, slots = np.flatnonzero(chosen & self._is_short), self._slots
+        enter, leave = (
+            np.bincount(own.take(at), minlength=2 * slots + 2) for own in (self._first, self._last)
+        )
+        crossing = np.cumsum(enter - leave)[: 2 * slots].reshape(2, slots).sum(axis=0)
+        if 10 * (most := crossing.max()) < 9 * len(at):
+            return None
+        best = np.flatnonzero(crossing == most)
+        return int(0 if best[0] == 0 else best[len(best) // 2]) * self._grain

@@ -1,11 +1,10 @@
-"""Features that follow their own row's label: by their value, or by their step within a group."""
+"""Features that follow their own row's label."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from splitaudit.audit.measuring.leaks.chance import Kind, Leak, raised, surprise_of_many
-from splitaudit.audit.measuring.leaks.groups import Grouping, Steps
+from splitaudit.audit.measuring.leaks.chance import Leak, raised, surprise_of_many, two_rates
 from splitaudit.audit.measuring.leaks.samples import FeatureView, Sample
 from splitaudit.data.arrays import Array, Mask, changes
 from splitaudit.phrases import percent
@@ -13,6 +12,8 @@ from splitaudit.results import Evidence
 
 SEPARATES, SOUND_ACCURACY = 0.92, 0.88
 """The balanced accuracy that is a leak, and the highest that a sound feature is granted."""
+
+_SOUND_ODDS = 30  # How many times a sound value may raise the odds of a positive.
 
 _AFTER = (
     "It was probably filled in after the label was known. Remove it, or join the value that was "
@@ -40,8 +41,25 @@ class OwnLabel:
             return
         values = [view.values.take(rows) for rows in self._rows]
         positives, negatives = (np.sort(own) for own in values)
+        yield from self._copy(view, positives, negatives)
         yield from self._separation(view, values, positives, negatives)
         yield from self._only_positives(view, positives, negatives)
+
+    def _copy(self, view: FeatureView, positives: Array, negatives: Array) -> Iterator[Leak]:
+        """Whether all negatives have one value, and no positive has it. Few rows can show that."""
+        if negatives[0] != negatives[-1] or (positives == negatives[0]).any():
+            return
+        # A sound flag may trade one kind of mistake for the other, so it is granted its best trade.
+        sound, trade = _SOUND_ODDS**0.5, np.geomspace(1e-4, 1e4, 100)
+        for_positives, for_negatives = np.log1p(trade / sound), np.log1p(1 / trade / sound)
+        surprise = float((len(positives) * for_positives + len(negatives) * for_negatives).min())
+        if surprise > self._needed:
+            proof = (
+                f"All {len(negatives):,} negatives have one value, and none of the "
+                f"{len(positives):,} positives has it."
+            )
+            picture = two_rates("Rows with another value", 1, 0)
+            yield own_leak(view, "gives the label away", proof, surprise, picture, 5.5)
 
     def _separation(
         self, view: FeatureView, values: list[Array], positives: Array, negatives: Array
@@ -70,8 +88,8 @@ class OwnLabel:
                 f"It alone gets {percent(recall)} of the positives and {percent(specificity)} of "
                 "the negatives right."
             )
-            picture = _two_rates("Rows that it takes for positives", recall, 1 - specificity)
-            yield _own_leak(view, "nearly separates the labels", proof, surprise, picture, 3)
+            picture = two_rates("Rows that it takes for positives", recall, 1 - specificity)
+            yield own_leak(view, "nearly separates the labels", proof, surprise, picture, 3)
 
     def _only_positives(
         self, view: FeatureView, positives: Array, negatives: Array
@@ -102,7 +120,7 @@ class OwnLabel:
             ("a range of values", standing_out(runs.max(), int(runs.argmax())) * view.is_number, 0),
         ]
         for what, hits, misses in regions:
-            surprise = surprise_of_many(hits, hits + misses, raised(self._rate, 30))
+            surprise = surprise_of_many(hits, hits + misses, raised(self._rate, _SOUND_ODDS))
             purity = max(raised(self._rate, 1000), 0.98)
             if surprise > self._needed and hits >= purity * (hits + misses):
                 seems = "is missing or filled in" if view.of == "a presence" else ""
@@ -115,8 +133,8 @@ class OwnLabel:
                     f"Of {hits + misses:,} such rows, {hits:,} are positive, against "
                     f"{percent(self._rate)} of all."
                 )
-                picture = _two_rates("Such rows", hits / len(positives), misses / len(negatives))
-                yield _own_leak(view, seems, proof, surprise, picture, 5)
+                picture = two_rates("Such rows", hits / len(positives), misses / len(negatives))
+                yield own_leak(view, seems, proof, surprise, picture, 5)
                 return
 
 
@@ -136,100 +154,13 @@ def _bounds(ordered: Array, edges: Array) -> Array:
     return np.concatenate([[0], ends.ravel(), [len(ordered)]])
 
 
-def _own_leak(
-    view: FeatureView, seems: str, proof: str, surprise: float, picture: Evidence, rank: int
+def own_leak(
+    view: FeatureView, seems: str, proof: str, surprise: float, picture: Evidence, rank: float
 ) -> Leak:
+    """The leak of a feature that follows its own label in this view."""
     fix = _AFTER
     if view.holds_item:
         seems, fix, rank = "holds the row's own item when the label is positive", _HISTORY, 0
     elif view.of == "a length":
         seems, rank = f"has a length that {seems}", rank + 1
     return Leak("own label", seems, proof, fix, surprise, picture, (rank, -surprise))
-
-
-def _two_rates(title: str, of_positives: float, of_negatives: float) -> Evidence:
-    return Evidence(
-        title=title,
-        x_title="Label",
-        y_title="Share of the rows",
-        x=[0, 1],
-        y=[of_negatives, of_positives],
-        labels=["Negative", "Positive"],
-    )
-
-
-def stepping_leaks(view: FeatureView, grouping: Grouping, needed: float) -> Iterator[Leak]:
-    """Looks for a feature that moves one way, from a group's row to its next, only at positives.
-
-    A running aggregate does if it counts its own row, and so does an encoding that leaves it out.
-    A sound one moves a row later.
-    """
-    if view.is_ordered and not view.holds_item:
-        for steps in grouping.steps:
-            before, now = (view.values.take(rows) for rows in steps.few)
-            for rises, moves in ((True, now > before), (False, now < before)):
-                at_negatives, at_positives = moves.sum(axis=1)
-                if 8 * at_negatives < at_positives:  # That rules out most features.
-                    yield from _stepping_leak(view, grouping, steps, rises, needed)
-
-
-def _stepping_leak(
-    view: FeatureView, grouping: Grouping, steps: Steps, rises: bool, needed: float
-) -> Iterator[Leak]:
-    sample, label = grouping.sample, grouping.sample.label
-    now, before = view.values.take(steps.now), view.values.take(steps.before)
-    moves = now > before if rises else now < before
-    if np.count_nonzero(moves) < needed:
-        return
-    differs = (now > before) | (now < before)
-    alike = label.take(steps.now) == label.take(steps.before)
-    back, astray = np.count_nonzero(differs & ~moves), np.count_nonzero(differs & alike)
-    leaves_out = 20 * astray <= np.count_nonzero(moves) <= 2 * back
-    if not leaves_out:  # Rows of one time may lie in any order, and a log may run backwards.
-        moves &= steps.are_later if sample.clock.ordered else rises
-    rows = steps.now[moves]
-    hits, usual = int(label.take(rows).sum()), float(grouping.rates.take(rows).sum())
-    misses = len(rows) - hits
-    surprise = surprise_of_many(hits, len(rows), raised(usual / max(len(rows), 1), 5))
-    if surprise <= needed or 20 * misses > len(rows) - usual:
-        return
-    # A value such as the dwell time moves with the label in any grouping, and is no aggregate.
-    usual_values = view.values[~label & ~np.isnan(view.values)]
-    is_far = (
-        now[moves] > usual_values.max(initial=-np.inf)
-        if rises
-        else now[moves] < usual_values.min(initial=np.inf)
-    )
-    is_own = 2 * np.count_nonzero(is_far) > len(rows)
-    name, kind = grouping.name, _kind_of_steps(grouping, steps, rows)
-    seems = f"is a running aggregate of the {name}'s labels that counts its own row"
-    if leaves_out:
-        seems = f"encodes the {name}'s labels{steps.within} with its own row left out"
-    elif not rises:
-        seems = f"falls at the {name}'s positives, as an aggregate of later rows does"
-    fix = f"Compute it as of the row: count only the {name}'s rows before this one."
-    proof = (
-        f"From a row of the {name} to the next, it {'rises' if rises else 'falls'} {len(rows):,} "
-        f"times, and {hits:,} of those rows are positive, where about {usual:,.0f} would be."
-    )
-    total = np.bincount(label.take(steps.now), minlength=2).clip(1)
-    title = f"Rows at which it {'rises' if rises else 'falls'} within the {name}"
-    picture = _two_rates(title, hits / total[1], misses / total[0])
-    rank = (
-        6 if is_own else 2 - 1.5 * leaves_out + bool(view.of) / 4,
-        round(misses / len(rows), 2),
-        -hits,
-    )
-    yield Leak(kind, seems, proof, fix, surprise, picture, rank)
-
-
-def _kind_of_steps(grouping: Grouping, steps: Steps, moving: Array) -> Kind:
-    """Whether the feature moves in train alone, although it would often do so in the test."""
-    if (tested := grouping.parts.tested) is None:
-        return "later labels"
-    positive = steps.now[grouping.sample.label.take(steps.now)]
-    expected = len(moving) * tested.take(positive).mean()
-    # A user's first row of the test may differ from the last in train, whatever its label.
-    inside = tested.take(steps.now) & tested.take(steps.before)
-    found = np.count_nonzero(np.isin(steps.now[inside], moving))
-    return "train labels" if expected >= 5 and 20 * found < expected else "later labels"

@@ -44,6 +44,7 @@ class Sample:
     def __init__(self, log: Log, choice: Choice) -> None:
         self.log, self.clock, self._choice = log, log.clock, choice
         has_requests = Role.REQUEST in log.dataset.schema.roles
+        self.tells_requests = has_requests or log.clock.ordered
 
         def columns(events: Events) -> list[pl.Series]:
             user = events.shard["user_key"].take(events.user).view(np.int64)

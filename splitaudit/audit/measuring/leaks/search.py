@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from splitaudit.audit.measuring.leaks.aggregates import Match, match
+from splitaudit.audit.measuring.leaks.aggregates import Match, match, resemblance
 from splitaudit.audit.measuring.leaks.categories import ValueTotals, categories
-from splitaudit.audit.measuring.leaks.chance import Leak, needed_surprise
+from splitaudit.audit.measuring.leaks.chance import Leak, as_of, needed_surprise
 from splitaudit.audit.measuring.leaks.counts import Counts
 from splitaudit.audit.measuring.leaks.groups import WHOLE, Grouping, Parts, Window
-from splitaudit.audit.measuring.leaks.own_label import OwnLabel, stepping_leaks
+from splitaudit.audit.measuring.leaks.own_label import OwnLabel
 from splitaudit.audit.measuring.leaks.samples import (
     FeatureView,
     Sample,
@@ -23,16 +23,23 @@ from splitaudit.audit.measuring.leaks.samples import (
     share_decided,
     views,
 )
+from splitaudit.audit.measuring.leaks.steps import StepTest
 from splitaudit.data.arrays import Array
 from splitaudit.data.log import Log
-from splitaudit.data.schema import Role
 
 _MOST_CELLS = 20_000_000  # Rows times features, of the values that are held at a time.
 _OWN_TESTS, _LATER_TESTS = 10, 100  # About how many tests a feature comes near to failing.
 
 _PARTS = {"train": "in train", "untested": "in all rows but the test's"}
+_FOLDED = WHOLE._replace(words="over the whole period, without the row's own fold")
 
-Found = Iterator[tuple[str, Leak]]
+
+class Found(NamedTuple):
+    """A feature's leak, and the `category` in whose groups it showed, if any."""
+
+    feature: str
+    leak: Leak
+    category: str | None = None
 
 
 class GroupKey(NamedTuple):
@@ -46,6 +53,10 @@ class GroupKey(NamedTuple):
     column: str | None = None
     whole: bool = True
     timed: bool = True
+
+    @property
+    def is_main(self) -> bool:
+        return self.name in ("item", "user") and not self.column
 
 
 class Leaks(NamedTuple):
@@ -75,11 +86,14 @@ class Search:
 
     def run(self) -> Leaks:
         """For each feature that leaks, the finding that describes it best."""
+        found = [one for sample in self._parts for one in self._search(sample)]
+        # Within the groups of a category that knows labels, a sound feature seems to know them too.
+        suspects = {one.feature for one in found}
+        leaking = {one.feature for one in found if one.category not in suspects}
         best: dict[str, Leak] = {}
-        for sample in self._parts:
-            for name, leak in self._search(sample):
-                if name not in best or leak.rank < best[name].rank:
-                    best[name] = leak
+        for name, leak, category in found:
+            if category not in leaking and (name not in best or leak.rank < best[name].rank):
+                best[name] = leak
         positives = self._log.positives or 0
         return Leaks(
             {name: best[name] for name in self._schema.features if name in best},
@@ -87,7 +101,7 @@ class Search:
             self._unreached,
         )
 
-    def _search(self, sample: Sample) -> Found:
+    def _search(self, sample: Sample) -> Iterator[Found]:
         """Fetches the features a batch at a time, and tries each with every grouping."""
         features, size = self._schema.features, max(_MOST_CELLS // len(sample), 1)
         others = sample.columns(self._categories) if self._categories else {}
@@ -103,16 +117,17 @@ class Search:
             ordered = [(name, view) for name, view in seen if view.is_ordered]
             for key in keys:
                 groups = Grouping(key.name, key.codes(), parts)
-                if not start and key.whole and key.name in ("item", "user") and not key.column:
+                if not start and key.whole and key.is_main:
                     self._unreached += [key.name] * (not self._reaches(groups))
+                steps = StepTest(groups, self._needed, looks_ahead=key.is_main)
                 for name, view in ordered:
                     if name != key.column:
-                        yield from ((name, leak) for leak in self._in_groups(view, groups, key))
+                        leaks = self._in_groups(view, groups, steps, key)
+                        yield from (Found(name, leak, key.column) for leak in leaks)
             if own:
-                yield from ((name, leak) for name, view in seen for leak in own.leaks(view))
+                yield from (Found(name, leak) for name, view in seen for leak in own.leaks(view))
                 for name, view in ordered:
-                    leaks = self._encodings(name, view, batch[name], totals)
-                    yield from ((name, leak) for leak in leaks)
+                    yield from self._encodings(name, view, batch[name], totals)
 
     def _reaches(self, grouping: Grouping) -> bool:
         """Whether the groups' exact rates would be found as a leak, or else could hold none."""
@@ -146,7 +161,7 @@ class Search:
             if schema.has_items:
                 pair = partial(crossed, sample.user, sample.item)
                 yield GroupKey("pair of user and item", pair)
-        if sample is samples.users and (sample.clock.ordered or Role.REQUEST in schema.roles):
+        if sample is samples.users and sample.tells_requests:
             yield GroupKey("request", sample.request.view, timed=False)
         if sample is samples.start:
             yield GroupKey("log", partial(np.zeros_like, sample.user), whole=False)
@@ -154,13 +169,18 @@ class Search:
             if schema.has_items and sample is not samples.items:
                 yield item._replace(whole=False)
 
-    def _in_groups(self, view: FeatureView, grouping: Grouping, key: GroupKey) -> Iterator[Leak]:
+    def _in_groups(
+        self, view: FeatureView, grouping: Grouping, steps: StepTest, key: GroupKey
+    ) -> Iterator[Leak]:
         """The leaks in a feature's steps within the groups, and in its order of their counts."""
         is_pair, leaks = bool(key.column and key.whole), list[Leak]()
         # A pair with a category is one of many, so it is tried only if it decides the feature.
         whole = grouping.counts(WHOLE) if key.whole else None
         if whole and (not is_pair or whole.few.is_constant(view.values, whole.few.last)):
             leaks += self._over_whole_period(view, key.name, partial(grouping.counts, WHOLE, 0))
+        is_category = bool(key.column) and not is_pair and self._samples.users is grouping.sample
+        if (key.whole and key.is_main) or is_category:
+            leaks += self._out_of_fold(view, grouping)
         for window, origin in (
             grouping.windows(view.values, every=not key.column) if key.timed else ()
         ):
@@ -169,7 +189,17 @@ class Search:
             if found and found.surprise > self._needed:
                 leaks.append(_leak(view, key.name, window, counts, found))
         yield from _ranked_lower(leaks, is_pair / 2)
-        yield from _ranked_lower(stepping_leaks(view, grouping, self._needed), 4 * is_pair)
+        yield from _ranked_lower(steps.leaks(view), 4 * is_pair)
+
+    def _out_of_fold(self, view: FeatureView, grouping: Grouping) -> Iterator[Leak]:
+        """Tries a feature as the aggregate of the rows that have another value: of other folds."""
+        if not grouping.recur(view.values):
+            return
+        whole = grouping.counts(WHOLE).few
+        if resemblance(view.values, replace(whole, tied=whole.first)) > 0.6:
+            counts = cache(partial(grouping.out_of_fold, view.values))
+            for leak in self._over_whole_period(view, grouping.name, counts, folded=True):
+                yield replace(leak, rank=(2.5, leak.rank[1] + 0.01))
 
     def _over_whole_period(
         self,
@@ -178,6 +208,7 @@ class Search:
         counts: Callable[[str], Counts],
         *,
         rates_only: bool = False,
+        folded: bool = False,
     ) -> Iterator[Leak]:
         """Tries all labels, and if they come near, those of train and all but the test's."""
         matches = {"": (whole := match(view.values, counts(""), view.levels))}
@@ -189,28 +220,29 @@ class Search:
         if best.surprise <= self._needed or (rates_only and best.is_count):
             return
         if not part:
-            yield _leak(view, group, WHOLE, counts(part), best)
+            yield _leak(view, group, _FOLDED if folded else WHOLE, counts(part), best)
         elif counts(part).is_constant(view.values, counts(part).last):  # Else it is out of fold.
             window = WHOLE._replace(words=_PARTS[part])
             yield replace(_leak(view, group, window, counts(part), best), kind="train labels")
 
     def _encodings(
         self, name: str, view: FeatureView, cells: pl.Series, totals: Mapping[str, ValueTotals]
-    ) -> Iterator[Leak]:
+    ) -> list[Found]:
         """Tries a feature against the whole log's counts by each category that decides it.
 
         It also groups rows by the feature's own value, which finds the encoding of any column.
         """
-        leaks: list[Leak] = []
+        found: list[Found] = []
         for category, own in totals.items():
             if category != name and own.decide(view.values):
-                leaks += self._over_whole_period(view, category, partial(self._counts, own))
-        if not leaks and cells.dtype.is_float() and view.is_value and _recur(view.values):
+                leaks = self._over_whole_period(view, category, partial(self._counts, own))
+                found += [Found(name, leak, category) for leak in _ranked_lower(leaks, 1 / 8)]
+        if not found and cells.dtype.is_float() and view.is_value and _recur(view.values):
             own = ValueTotals(name, cells.fill_nan(None), self._parts[self._samples.users])
             counts = partial(self._counts, own)
-            found = self._over_whole_period(view, "encoded category", counts, rates_only=True)
-            leaks += _ranked_lower(found, 1.75)
-        return _ranked_lower(leaks, 1 / 8)
+            leaks = self._over_whole_period(view, "encoded category", counts, rates_only=True)
+            found += [Found(name, leak) for leak in _ranked_lower(leaks, 15 / 8)]
+        return found
 
     def _counts(self, totals: ValueTotals, part: str) -> Counts:
         if part == "train" and self._train:
@@ -231,17 +263,15 @@ def _recur(values: Array) -> bool:
 def _leak(view: FeatureView, group: str, window: Window, counts: Counts, found: Match) -> Leak:
     measure = f"the {group}'s {'count of positives' if found.is_count else 'label rate'}"
     is_constant = counts.is_constant(view.values, counts.last)
-    when = window.words if window.unit or is_constant else "in rows later than its own"
+    when = "in rows later than its own" if window == WHOLE and not is_constant else window.words
     when = "" if group == "request" else f" {when}"
     has = f"has {view.of} that " if view.of else ""
-    past = "rows before this one"
-    if window.unit not in ("", "row"):
-        past = f"{window.unit}s that ended before the row"
+    by_row = window.unit in ("", "row")
     return Leak(
         "later labels",
         f"{has}follows {measure}{when}",
         found.proof,
-        f"Compute it as of the row: count only the {group}'s {past}, and use an as-of join.",
+        as_of(group) if by_row else as_of(group, f"{window.unit}s that ended before the row"),
         found.surprise,
         found.evidence(f"{measure}{when}"),
         ((1 if is_constant and window.unit != "row" else 2.5) + bool(view.of) / 4, found.distance),
