@@ -150,7 +150,7 @@ class StepTest:
         elif not rises:
             seems = f"falls at the {name}'s positives, as an aggregate of later rows does"
         kind = self._kind(steps, moves)
-        ranks = rank + bool(view.of) / 4, round(misses / len(rows), 3), -hits
+        ranks = rank + bool(view.of) / 4, -steps.ahead, round(misses / len(rows), 3), -hits
         leak = Leak(kind, seems, proof, as_of(name), surprise, picture, ranks)
         # A value such as the dwell time moves with the label in any grouping, and is no aggregate:
         # it leaves the negatives' range, or springs back at the next negative.
