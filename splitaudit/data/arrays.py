@@ -117,8 +117,9 @@ def positions(keys: Array, others: Array) -> Array:
     """The index of each key among the `others`, which are distinct; -1 if it is absent."""
     if not len(others):
         return np.full(len(keys), -1)
-    order = np.argsort(others)
-    at = order.take(np.searchsorted(others, keys, sorter=order), mode="clip")
+    order, at = np.argsort(others), np.empty(len(keys), dtype=np.intp)
+    rising = np.argsort(keys)  # Searches in order stay in the CPU's cache, which repays the sort.
+    at[rising] = order.take(np.searchsorted(others.take(order), keys.take(rising)), mode="clip")
     return np.where(others.take(at) == keys, at, -1)
 
 
@@ -198,7 +199,7 @@ class KeySet:
 
 def among(values: Array, others: Array) -> Mask:
     """`np.isin` for a few 64-bit values and many others."""
-    wanted = KeySet(values)
-    found = np.zeros(len(wanted.keys), dtype=bool)
-    found[wanted.found_in(others)] = True
-    return found.take(np.searchsorted(wanted.keys, values))
+    candidates = np.sort(others.take(np.flatnonzero(KeySet(values).may_hold(others))))
+    if not len(candidates):
+        return np.zeros(len(values), dtype=bool)
+    return np.asarray(candidates.take(np.searchsorted(candidates, values), mode="clip") == values)

@@ -101,6 +101,10 @@ class Histories:
         users = self.user_id.gather(rows), self.user_key.take(rows)
         return Histories(*users, bounds_of(lengths), self.item.take(at), self.time.take(at))
 
+    def by_key(self) -> "Histories":
+        """The rows in the order of their users' keys, which sharding cannot change."""
+        return self.take(np.argsort(self.user_key))
+
     def where(self, kept: Mask) -> "Histories":
         """The same rows with only these events."""
         at = np.flatnonzero(kept)
@@ -186,9 +190,9 @@ class Cases:
 
     def where(self, kept: Mask) -> "Cases":
         """Only these targets, and the cases that still have one."""
-        targets = self.targets.filter(kept)
+        targets = self.targets[np.flatnonzero(kept)]
         first = changes(old := targets["case"].to_numpy())
-        cases, case = old[first], np.cumsum(first) - 1
+        cases, case = old.take(np.flatnonzero(first)), np.cumsum(first) - 1
         user, given = self.user.take(cases), self.given.take(cases)
         return replace(self, user=user, given=given, targets=targets.with_columns(case=case))
 
@@ -315,19 +319,21 @@ def _sampled_targets(target: Events, seed: int, most: int) -> Mask:
 
 def _as_cases(histories: Histories, table: pl.DataFrame, population: int) -> Cases:
     """Groups targets into cases, in the order of users' keys, which sharding cannot change."""
-    histories = histories.take(np.argsort(histories.user_key, kind="stable"))
-    table = table.sort("user_key", maintain_order=True)
-    table = table.with_columns(case=pl.struct("user_key", "given").rle_id().cast(pl.Int64))
-    firsts = table.filter(pl.col("case").is_first_distinct())
-    user = np.searchsorted(histories.user_key, firsts["user_key"].to_numpy())
-    targets = table.drop("user_key", "given")
-    return Cases(histories, user, firsts["given"].to_numpy(), targets, population)
+    histories, keys = histories.by_key(), table["user_key"].to_numpy()
+    bounds = np.append(np.flatnonzero(changes(keys)), len(keys))  # A user's targets lie together.
+    order = np.argsort(keys.take(bounds[:-1]))
+    table = table.rechunk()[runs(bounds.take(order), np.diff(bounds).take(order))]
+    keys, given = table["user_key"].to_numpy(), table["given"].to_numpy()
+    is_first = changes(keys, given)
+    targets = table.drop("user_key", "given").with_columns(case=np.cumsum(is_first) - 1)
+    user = np.searchsorted(histories.user_key, keys[is_first])
+    return Cases(histories, user, given[is_first], targets, population)
 
 
 def histories_of(log: Log) -> Histories:
     """The log as a row for each user, in an order that sharding cannot change."""
-    joined = Histories.joined(list(log.each(lambda events: Histories.of(events, events.users))))
-    return joined.take(np.argsort(joined.user_key, kind="stable"))
+    parts = log.each(lambda events: Histories.of(events, events.users))
+    return Histories.joined(list(parts)).by_key()
 
 
 @dataclass(frozen=True, eq=False)

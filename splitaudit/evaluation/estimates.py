@@ -45,7 +45,10 @@ class Estimate(Record, Generic[Value]):
         return self.low is not None and self.low > 0
 
 
-class UserMean(Estimate[Figure | None]):
+_OpenEstimate = Estimate[Figure | None]  # Subscripting takes longer than making one.
+
+
+class UserMean(_OpenEstimate):
     """The estimate of a mean over users, without the `undefined` users who have no value."""
 
     undefined: int = 0
@@ -212,9 +215,7 @@ class Jackknife:
             pull = margin**2 / spread if spread else t**2 / (self.freedom + 1)
             half = math.sqrt(margin**2 + pull**2 / 4)
             low, high = ((value + pull / 2 + side * half) / (1 + pull) for side in (-1, 1))
-        return Estimate[Figure | None](
-            value=as_figure(value), low=as_figure(low), high=as_figure(high)
-        )
+        return _OpenEstimate(value=as_figure(value), low=as_figure(low), high=as_figure(high))
 
 
 def _squares(values: Array) -> float:

@@ -45,7 +45,8 @@ def compare(holdout: Holdout) -> Popularities:
         known, new = holdout.train.item_users, holdout.target.item_users
         distance, items = excess_distance(known, new), holdout.target.items
         a, b = (counts - counts.mean() for counts in (known[items], new[items]))
-        correlation = float(a @ b / (math.sqrt((a @ a) * (b @ b)) or 1))
+        # With `@`, BLAS would wake its threads, which then spin for longer than this takes.
+        correlation = float((a * b).sum() / (math.sqrt((a * a).sum() * (b * b).sum()) or 1))
         own = drift(holdout) if distance else 0
         _FOUND[holdout] = Popularities(distance, own, correlation, int(new[known > 0].sum()))
     return _FOUND[holdout]

@@ -10,6 +10,7 @@ import polars as pl
 from splitaudit.data.arrays import (
     Array,
     Mask,
+    among,
     changes,
     distinct,
     runs,
@@ -82,8 +83,10 @@ class ListBlock:
 
     def _sort(self) -> None:
         """Orders each list by its keys, unless all are in order already. Ties stay in place."""
-        in_order = np.ones(len(self._list) - 1, dtype=bool)
-        for key in reversed(self._keys.values()):
+        if not (keys := [*self._keys.values()]):
+            return
+        in_order = keys[-1][1:] >= keys[-1][:-1]
+        for key in reversed(keys[:-1]):
             in_order = (key[1:] > key[:-1]) | ((key[1:] == key[:-1]) & in_order)
         in_order[self._starts[1:] - 1] = True
         if not in_order.all():
@@ -116,9 +119,13 @@ class ListBlock:
         self._count_seen(code, seen)
         self._count_ties(of_list, items, ranks)
         for k, marks in listed.items():
-            marks[code if k >= self._lengths.max() else code[self._place < k]] = True
+            marks[code if k >= self._lengths.max() else code.take(self._top(k))] = True
         hashes = self._lists.item_key.take(self._item) * (self._place + 1).astype(np.uint64)
         return Found(ranks, self._faults, np.add.reduceat(hashes, self._starts))
+
+    def _top(self, k: int, lists: Array | slice = slice(None)) -> Array:
+        """The rows of the first k places of these lists."""
+        return runs(self._starts[lists], np.minimum(self._lengths[lists], k))
 
     def _places(self, code: Array, of_list: Array, items: Array) -> tuple[Array, int]:
         """The first place of each item in its list or `MISS`, and how many rows repeat an item."""
@@ -127,7 +134,7 @@ class ListBlock:
             np.uint32 if len(self._starts) * codes << bits < 2**32 else np.int64
         )
         words *= codes
-        words += code
+        np.add(words, code, out=words, casting="unsafe")
         words <<= bits
         words |= self._place
         words.sort()
@@ -137,12 +144,9 @@ class ListBlock:
         return places.astype(np.int64), int(np.count_nonzero(pairs[1:] == pairs[:-1]))
 
     def _count_seen(self, code: Array, seen: Array) -> None:
-        lists = distinct(seen >> 32) - self._first
-        top = np.minimum(self._lengths.take(lists), max(self._cutoffs))
-        at = runs(self._starts.take(lists), top)
-        pairs = np.repeat(lists + self._first, top) << 32 | code.take(at)
-        is_seen = seen.take(np.searchsorted(seen, pairs), mode="clip") == pairs
-        self._faults.update({"seen": int(is_seen.sum()), "places tried": len(at)})
+        at = self._top(max(self._cutoffs), distinct(seen >> 32) - self._first)
+        pairs = (self._list.take(at).astype(np.int64) + self._first) << 32 | code.take(at)
+        self._faults.update({"seen": int(among(pairs, seen).sum()), "places tried": len(at)})
 
     def _count_ties(self, of_list: Array, items: Array, ranks: Array) -> None:
         """For the targets that tie with other items, how far ahead of those the file has them."""

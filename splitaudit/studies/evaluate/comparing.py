@@ -105,7 +105,7 @@ class Scoreboard:
         def scored(name: str, column: str | None, masks: list[Mask]) -> ScoredSlice:
             present = np.zeros(self.users, dtype=bool)
             for test, units, mask in zip(self._tests, self._units, masks, strict=True):
-                present[units.take(test.user[mask])] = True
+                present[units.take(test.user.compress(mask))] = True
             users, own = int(present.sum()), whole
             if not all(mask.all() for mask in masks):
                 own = _Standings(metric, self._measure([metric], masks).get(metric, {}), users)

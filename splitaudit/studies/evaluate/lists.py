@@ -60,10 +60,11 @@ class ListTest:
     ) -> Iterator[dict[str, Jackknife]]:
         """For each output's ranks, the metrics on the `kept` targets, or on all."""
         cases = self.cases if kept is None else self.cases.where(kept)
+        at = slice(None) if kept is None else np.flatnonzero(kept)
         counted = (cases.per_user > 0).astype(np.float64)
 
         def of(ranks: Array) -> dict[str, Jackknife]:
-            ranks = ranks if kept is None else ranks[kept]
+            ranks = ranks[at]
             hits = Hits(cases, np.where(ranks < max(self.cutoffs), ranks, MISS))
             named = {metric: metric.split("@") for metric in metrics}
             by_user = ((key, hits.metric(name, int(k))) for key, (name, k) in named.items())
@@ -185,7 +186,7 @@ def _grouped(file: PredictionRows, test: ListTest) -> Lists:
     ids = as_ids(ids.alias("item"), file.name, test.options)
     code = id_places(ids, test.catalogue.ids)
     item_key = np.where(code < 0, id_keys(ids), test.catalogue.keys.take(code))
-    code = np.where(code < 0, len(test.catalogue) - 1 + np.cumsum(code < 0), code).astype(np.uint32)
+    code = np.where(code < 0, len(test.catalogue) - 1 + np.cumsum(code < 0), code)
     order = {c: rows[c] for c in _ORDER if c in rows.columns}
     key = key.take(first)
     return Lists(key, bounds, positions(of_cases, key), item, code, item_key, order, notes)
