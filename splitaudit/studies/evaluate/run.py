@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import PurePath
 from statistics import fmean
@@ -158,10 +159,18 @@ def _evaluation(call: Call, pipeline: Pipeline, given: GivenModels) -> tuple[Eva
             "--config gts, or the split's folder."
         )
     source, options = pipeline.source, call.config.section(EvaluateOptions)
-    examined = call.auditor.examine(pipeline)
-    audit, last = examined.audit, examined.split
-    assert last
-    splits = list(pipeline.splits()) if audit.folds[1:] else [last]
+    splits = list(pipeline.splits())
+    is_empty = any(
+        not log.size.events or log.positives == 0
+        for s in splits
+        for log in (s.train, s.target("test"))
+    )
+    with ThreadPoolExecutor(1) as beside:  # Neither job keeps all cores busy alone.
+        examined = beside.submit(call.auditor.examine, pipeline, iter(splits))
+        outputs = None if is_empty else given.outputs(pipeline, splits)
+        scores = _scores(outputs, options) if outputs else {}
+        announce("Checking the split")
+    audit = examined.result().audit
     alerts = _counted_alerts(audit, {source.schema.verbatim[c] for c in given.score_columns})
     told = [check for check in audit.checks if check.status != "error" or check in alerts]
     record = Evaluation(
@@ -175,23 +184,18 @@ def _evaluation(call: Call, pipeline: Pipeline, given: GivenModels) -> tuple[Eva
         inputs=audit.inputs,
         run=audit.run,
     )
-    if any(
-        not log.size.events or log.positives == 0
-        for s in splits
-        for log in (s.train, s.target("test"))
-    ):
+    if not outputs:
         if not split_alerts(audit):
             raise InputError(
                 "The split leaves nothing to train on or to score. Audit it with report."
             )
         return record, audit
-    outputs = given.outputs(pipeline, splits)
-    record = record.model_copy(update=_scores(outputs, options))
+    record = record.model_copy(update=scores)
     faults = {
         name: [sum((fold.faults for fold in seed), Counter[str]()) for seed in seeds]
         for name, seeds in outputs.own.items()
     }
-    predicted = Predicted.of(record, faults, last.intent.holds_out_items)
+    predicted = Predicted.of(record, faults, splits[-1].intent.holds_out_items)
     checks = judge_study("evaluate", [predicted], options.checks, call.started.date())
     read = [fold for seeds in outputs.own.values() for seed in seeds for fold in seed]
     files, notes = [one.file for one in read if one.file], [n for one in read for n in one.notes]
