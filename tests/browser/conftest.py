@@ -21,21 +21,27 @@ def playwright():
 
 
 @pytest.fixture(scope="module")
-def browser(playwright, request):
+def downloads(tmp_path_factory):
+    return tmp_path_factory.mktemp("downloads")
+
+
+@pytest.fixture(scope="module")
+def browser(playwright, downloads, request):
     """Chromium, or the program that a test names as this fixture's parameter."""
     name = getattr(request, "param", "chromium")
     path = shutil.which(name)
     assert path, f"The browser tests need {name} on PATH."
+    options = {"executable_path": path, "downloads_path": downloads}
     if name == "chromium":
-        launched = playwright.chromium.launch(executable_path=path, args=QUIET)
+        launched = playwright.chromium.launch(args=QUIET, **options)
     else:  # This channel drives a stock Firefox, by WebDriver BiDi.
-        launched = playwright.firefox.launch(executable_path=path, channel="moz-firefox")
+        launched = playwright.firefox.launch(channel="moz-firefox", **options)
     yield launched
     launched.close()
 
 
 @pytest.fixture
-def opened(browser, tmp_path):
+def opened(browser, downloads, tmp_path):
     """Opens a page from disk and draws its charts. Any request or complaint fails the test."""
     faults, contexts = [], []
 
@@ -44,6 +50,7 @@ def opened(browser, tmp_path):
         path.write_text(html, "utf-8")
         contexts.append(browser.new_context(offline=True, **options))
         page = contexts[-1].new_page()
+        page.downloads = downloads
         page.set_default_timeout(20_000)
         own = (path.as_uri(), "data:", "blob:")
         page.on(

@@ -30,16 +30,24 @@ def redrawn(figure, action):
 
 
 def saved(block, kind):
-    with block.page.expect_download() as download:
-        block.locator(f"[data-save={kind}]").click()
-    return download.value.path().read_bytes()
+    """The file that a button saves. It is looked for, as Firefox's event gets lost on the way."""
+    folder = block.page.downloads
+    before = set(folder.iterdir())
+    block.locator(f"[data-save={kind}]").click()
+    for _ in range(400):
+        block.page.wait_for_timeout(50)
+        new = list(set(folder.iterdir()) - before)
+        if len(new) == 1 and new[0].suffix in ("", f".{kind}") and (content := new[0].read_bytes()):
+            return content
+    pytest.fail(f"No {kind} was saved.")
 
 
 def csv_rows(block):
     return list(csv.reader(io.StringIO(saved(block, "csv").decode("utf-8-sig"))))
 
 
-@pytest.mark.parametrize("kind", KINDS)
+# test_every_page.py draws the three that are left out.
+@pytest.mark.parametrize("kind", sorted(KINDS.keys() - {"faulty", "no split", "folds"}))
 def test_every_chart_draws_and_the_page_fits_a_phone(opened, kind):
     page = opened(report(kind), **PHONE)
 
@@ -84,9 +92,12 @@ def test_period_and_zoom_work_by_keyboard_and_by_dragging(opened):
         page.mouse.up()
 
     assert {"Mar 2024", "Nov 2024"} <= set(whole)
-    assert {"Mar 2024", "Nov 2024"} & set(press("in")) == {"Nov 2024"}
+    assert {"Mar 2024", "Jul 2024", "Nov 2024"} & set(press("in")) == {"Jul 2024"}
     assert press("reset") == whole
-    assert {text[-3:] for text in redrawn(figure, drag) if text[0].isdigit()} == {"Jun", "Jul"}
+    assert {text[-8:] for text in redrawn(figure, drag) if text[0].isdigit()} == {
+        "Jun 2024",
+        "Jul 2024",
+    }
     by_month = redrawn(figure, lambda: figure.locator("select").select_option("month"))
     assert any(text.endswith("a month") for text in by_month)
 
@@ -95,7 +106,7 @@ def test_a_log_of_dates_has_no_hours_on_its_axes(opened):
     page = opened(report("three rows"))
     labels = page.locator(".plot .role-axis-label text").all_text_contents()
 
-    assert "17 Nov" in labels
+    assert "17 Nov 2023" in labels
     assert not [label for label in labels if ":" in label]
 
 
@@ -135,7 +146,7 @@ def test_text_from_files_stays_text(opened, tmp_path):
     page.locator("#chart-by-event .plot").hover()
     tooltip = page.inner_text("#tip")
     page.click("#alert-future-training summary")
-    _, (file, _, user, item, _), *_ = csv_rows(page.locator("#alert-future-training-examples"))
+    _, (file, _, user, item, *_), *_ = csv_rows(page.locator("#alert-future-training-examples"))
 
     assert page.locator("img").count() == 0
     assert path.name in page.inner_text(".facts")

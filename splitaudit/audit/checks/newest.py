@@ -360,7 +360,7 @@ def _by_day(
     return DailyFigure(
         check=check,
         title=title,
-        labels=[f"{date:%a} {date.day} {date:%b}" for date in map(days.date_of, shown)],
+        labels=[f"{date:%a} {date.day} {date:%b %Y}" for date in map(days.date_of, shown)],
         observed=_known(daily.observed[shown, at]),
         usual=_known(daily.usual[shown, at]),
         unusual=[day - shown.start for day in shown[-days.judged :] if unusual[day]],

@@ -9,11 +9,11 @@ import numpy as np
 
 from splitaudit.phrases import duration, percent
 from splitaudit.render.html.axis import Axis
-from splitaudit.render.html.parts import SUBSETS, View, colour, columns
+from splitaudit.render.html.parts import SUBSETS, Key, View, colour, columns
 from splitaudit.results import Audit, Instant, Stats, Subset
 
 LANE_HEIGHT = 68
-LEAKAGE_NOTE = "Shaded: targets before the end of training."
+LEAKAGE_KEY = Key("Targets before the end of training", colour("error"), "░")
 SPLIT: tuple[Subset, ...] = ("train", "validation_target", "test_target")
 _ABBREVIATIONS = {"second": "s", "minute": "min"}
 Rows = Iterable[Mapping[str, Any]]

@@ -151,7 +151,7 @@ def _columns() -> Any:
         labelExpr="labels[floor(datum.value)]",
         labelOverlap="greedy",
         labelSeparation=7,
-        labelFlush=False,
+        labelFlush=1,
         labelLimit=110,
     )
     scale = alt.Scale(domain=_expr("[0, bins]"), nice=False)
@@ -270,7 +270,7 @@ def _time_axis(name: str, dated: bool) -> alt.X:
     Dates are wall-clock milliseconds, drawn as UTC so that the reader's zone has no say.
     No two ticks are closer than the param `grain`.
     """
-    count = "min(max(2, width / 110), max(1, (span[1] - span[0]) / grain))"
+    count = "min(max(4, width / 110), max(1, (span[1] - span[0]) / grain))"
     axis = alt.Axis(
         title=None, grid=False, tickCount=_expr(count), labelSeparation=10, labelFlush=20
     )

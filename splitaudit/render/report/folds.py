@@ -176,6 +176,7 @@ def _check_chart(id: str, scopes: dict[Scope, list[CheckResult]], count: int) ->
         "columns",
         views,
         f"{check_label(id)}.",
+        [Key("Limit", colour("ink"), "╌")] * any(view.data["limits"] for view in views.values()),
         height=90,
         width="third",
         choice="On",

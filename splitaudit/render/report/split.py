@@ -6,7 +6,7 @@ from typing import Any
 from splitaudit.phrases import counted, percent
 from splitaudit.render.html import charts
 from splitaudit.render.html.axis import Axis
-from splitaudit.render.html.charts import LANE_HEIGHT, LEAKAGE_NOTE, SPLIT
+from splitaudit.render.html.charts import LANE_HEIGHT, LEAKAGE_KEY, SPLIT
 from splitaudit.render.html.checks import (
     HOLDOUTS,
     SHIFTS,
@@ -79,7 +79,6 @@ def overview_picture(audit: Audit, axis: Axis, index: ResultIndex) -> Chart | Ta
         marks = [charts.mark(axis.x_after(end), f"Training ends {axis.day(end)}")]
     note = sentences(
         f"Events by {period}{', each row on its own scale' if audit.split else ''}.",
-        LEAKAGE_NOTE if bands else "",
         f"The earliest {percent(left_out)} of events are not drawn." if left_out else "",
     )
     return Chart(
@@ -88,6 +87,7 @@ def overview_picture(audit: Audit, axis: Axis, index: ResultIndex) -> Chart | Ta
         axis.spec("lanes"),
         {"": charts.lanes_view(lanes, period, marks, bands, span=span)},
         note=note,
+        key=[LEAKAGE_KEY] * bool(bands),
         height=max(LANE_HEIGHT * len(lanes), 130),
         width="full",
         axes=(axis.title, "Events"),

@@ -210,7 +210,7 @@ def _daily_view(figure: DailyFigure, is_alert: bool) -> View:
         "bins": count,
         "top": top,
         "ticks": [at + 0.5 for at in range((count - 1) % step, count, step)],
-        "labels": figure.labels,
+        "labels": [label.rsplit(" ", 1) for label in figure.labels],  # The year goes below.
         "format": "~%" if figure.unit == "share" else ",~f",
     }
     return bars_view(shades + bars, tips, params, steps=steps)

@@ -5,7 +5,7 @@ from typing import Any
 
 from splitaudit.render.html.axis import Axis
 from splitaudit.render.html.charts import (
-    LEAKAGE_NOTE,
+    LEAKAGE_KEY,
     SPLIT,
     Lane,
     busy_span,
@@ -106,10 +106,10 @@ def _timeline(splits: Sequence[Compared], axes: dict[str, Axis]) -> Chart | None
     absent = [split.name for split in splits if split.name not in {one.name for one in drawn}]
     note = sentences(
         "Subsets are drawn in front of each other, on one scale for each split.",
-        LEAKAGE_NOTE.replace("targets", "test targets") if bands else "",
         "Zoom out for the earliest events." if span != whole else "",
         f"Not on this axis: {', '.join(absent)}." if absent else "",
     )
+    shading = LEAKAGE_KEY._replace(label="Test targets before the end of training")
     subsets = [name for name in SPLIT if any(name in lane.subsets for lane in lanes)]
     return Chart(
         "timeline",
@@ -117,7 +117,7 @@ def _timeline(splits: Sequence[Compared], axes: dict[str, Axis]) -> Chart | None
         first.spec("lanes"),
         _views(lanes, period, bands, span),
         note=note,
-        key=[Key(SUBSETS[name], colour(name)) for name in subsets],
+        key=[Key(SUBSETS[name], colour(name)) for name in subsets] + [shading] * bool(bands),
         height=max(200, 80 * len(lanes)),
         width="full",
         choice="By",

@@ -203,7 +203,8 @@ def _debiased_row(one: ModelResult, metric: str) -> Row:
     seeds = ", ".join(f"{value:.4f}" for value in one.seeds) or "–"
     coverage = [Cell(percent(share), share) for share in one.coverage.values()]
     scores = _score_cell(one.metrics[metric]), _score_cell(one.debiased[metric])
-    return [one.model, *coverage, *scores, seeds]
+    by_seed = {str(number): value for number, value in enumerate(one.seeds, 1)}
+    return [one.model, *coverage, *scores, Cell(seeds, figures=by_seed)]
 
 
 def _slices_section(impact: Impact) -> Section:
@@ -246,7 +247,7 @@ def _change_cell(shift: Shift) -> Cell:
     change = shift.change.value
     note = words.relative(shift) + _if_too_few(shift)
     ends = shift.deciding.model_dump(exclude={"value"}) if shift.deciding else {}
-    figures = ends | {"relative": shift.relative, "clear": shift.clear}
+    figures = ends | shift.model_dump(include={"relative", "clear", "too_few_to_tell"})
     return Cell(words.signed(change), change, note, strong=shift.clear, figures=figures)
 
 

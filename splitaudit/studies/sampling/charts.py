@@ -177,7 +177,7 @@ def curves_by_size(audit: SamplingAudit) -> list[Chart]:
             height=230,
             choice="Log",
             chosen=next(iter(sparse), None),
-            axes=("", f"{_MEASURES[measure].name}, with 95% intervals shaded"),
+            axes=("", _MEASURES[measure].name),
         )
         for measure in measured(audit)
     ]
@@ -204,7 +204,7 @@ def curves_by_sparsity(audit: SamplingAudit) -> list[Chart]:
             key=_sampler_key(audit, dashes=False),
             height=230,
             choice="Logger",
-            axes=("", f"{wording.name}, with 95% intervals shaded"),
+            axes=("", wording.name),
         )
         for measure, wording in _MEASURES.items()
     ]
@@ -231,11 +231,11 @@ def _samplers(audit: SamplingAudit) -> dict[str, bool]:
 
 
 def _sampler_key(audit: SamplingAudit, dashes: bool = True) -> list[Key]:
-    """The legend of the samplers. With `dashes`, those that take no n are dashed."""
+    """The legend of the samplers and bands. With `dashes`, samplers that take no n are dashed."""
     samplers = _samplers(audit).items()
     return [
         Key(s, _SAMPLER_COLOURS[s], "╌" if dashes and not sized else "━") for s, sized in samplers
-    ]
+    ] + [Key("95% interval", colour("muted"), "░")]
 
 
 def _curves_view(

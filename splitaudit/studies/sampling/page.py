@@ -8,6 +8,7 @@ from splitaudit.render.html.parts import (
     Cell,
     Section,
     Table,
+    count_cell,
     decimal_cell,
     estimate_cell,
     series_colour,
@@ -65,10 +66,11 @@ def _leaderboard_section(audit: SamplingAudit) -> Section | None:
         for number, one in enumerate(answer.leaderboard)
     ]
     head = ["Model", "All items", upper_first(name), "Place"]
-    title, note = f"NDCG@{audit.setup.k} of each model", f"With 95% intervals over {noun}s."
+    metric = f"NDCG@{audit.setup.k}"
+    title, note = f"{metric} of each model", f"With 95% intervals over {noun}s."
     scores = Table("scores", title, head, rows, note)
-    tables = [scores, _swaps_table(answer, name), _agreement_table(audit), _samplers_table(audit)]
-    return Section("leaderboard", "Leaderboard", tables)
+    tables = [scores, _swaps_table(answer, name, metric), _agreement_table(audit, metric)]
+    return Section("leaderboard", "Leaderboard", [*tables, _samplers_table(audit)])
 
 
 def _samplers_table(audit: SamplingAudit) -> Table:
@@ -82,10 +84,10 @@ def _place_cell(before: int, after: int) -> Cell:
     """A model's place on all items, and under the protocol if that differs."""
     note = f"{'up' if after < before else 'down'} {abs(after - before)}" if after != before else ""
     text = f"#{before}" if after == before else f"#{before} → #{after}"
-    return Cell(text, note=note, strong=after != before)
+    return Cell(text, after, note, strong=after != before, figures={"on all items": before})
 
 
-def _swaps_table(answer: Answer, name: str) -> Table:
+def _swaps_table(answer: Answer, name: str, metric: str) -> Table:
     """A table of the pairs of models whose order the protocol, called `name`, reverses."""
     rows = [
         [
@@ -99,10 +101,12 @@ def _swaps_table(answer: Answer, name: str) -> Table:
     ]
     head = ["Better", "Worse", "Leads on all items by", f"Trails with {name} by", "Reading"]
     note = "Intervals are paired: both models are scored on the same lists."
-    return Table("swaps", "Pairs that change places", head, rows, note, words=(0, 1, 4))
+    return Table(
+        "swaps", f"Pairs that change places in {metric}", head, rows, note, words=(0, 1, 4)
+    )
 
 
-def _agreement_table(audit: SamplingAudit) -> Table | None:
+def _agreement_table(audit: SamplingAudit, metric: str) -> Table | None:
     """A table of Kendall's τ against full ranking, for each sampler and number of negatives."""
     assert audit.answer
     whole, answer = charts.on_whole_log(audit), audit.answer
@@ -121,7 +125,7 @@ def _agreement_table(audit: SamplingAudit) -> Table | None:
     if least:
         note += " Enough is the least n from which your own models keep their order across draws."
     head = ["Sampler", *(["Enough"] if least else []), *(f"{n:,}" for n in sizes)]
-    return Table("enough", "How far each n agrees with all items", head, rows, note)
+    return Table("enough", f"How far each n agrees with all items on {metric}", head, rows, note)
 
 
 def _closed_form_section(audit: SamplingAudit) -> Section | None:
@@ -180,7 +184,7 @@ def _figures_table(audit: SamplingAudit) -> Table:
             Cell(one.sampler),
             Cell(f"{one.n:,}" if one.n else "–", one.n),
             estimate_cell(one.fidelity, 3),
-            Cell(f"{one.fidelity.undefined:,}" if one.fidelity else "–"),
+            count_cell(one.fidelity.undefined) if one.fidelity else "–",
             estimate_cell(one.tie_rate, 3),
             decimal_cell(one.leaderboard_agreement, 2),
         ]
