@@ -3,7 +3,7 @@
     python -m benchmarks.leaks [TABLES [MOST_ROWS [FIRST_SEED]]]
 
 Each table has its own seed, a log-uniform size from 5,000 rows up, and one of several kinds of
-traffic. All have the sound features, and four of the leaks beside them.
+traffic. All have the sound features, and an eighth of the leaks beside them.
 """
 
 import sys

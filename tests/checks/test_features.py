@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+import splitaudit
 from benchmarks import leaks as made
 from benchmarks.leaks import CHECKS, DATE, IN_TRAIN, ITEM, LABEL, SEEN, TRAFFIC, USER
 from splitaudit.engines.budget import Budget
@@ -72,6 +73,24 @@ def test_train_label_in_feature():
     twins("train-label-in-feature", planted, clean(), "warning")
     statuses = {name: own.status for name, own in blamed(planted).items()}
     assert statuses == {"fitted": "warning", "left_out": "warning"}
+
+
+def test_each_supplied_fold_may_have_its_own_encoding(tmp_path):
+    day = DATE - DATE.min()
+    for fold, cut in enumerate((25, 30), 1):
+        table = with_only().filter(day < cut + 5)
+        table = table.with_columns(
+            fitted=LABEL.filter(pl.col("timestamp") < made.START + cut * made.DAY)
+            .mean()
+            .over(ITEM),
+            leak=LABEL.mean().over(ITEM),
+        )
+        (folder := tmp_path / f"fold_{fold}").mkdir()
+        table.filter(day < cut).write_parquet(folder / "train.parquet")
+        table.filter(day >= cut).write_parquet(folder / "test.parquet")
+    found = blamed(splitaudit.report(tmp_path).audit)
+    assert found["fitted"].status == "warning"
+    assert found["leak"].headline.endswith("item's label rate over the whole period")
 
 
 def test_a_table_that_is_too_small_is_not_called_sound():

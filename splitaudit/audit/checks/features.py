@@ -76,7 +76,7 @@ def train_label_in_feature(table: FeatureTable) -> Finding:
     The test's score is honest. But the feature is better in train than it can be later, so the
     model trusts it too much, and a score on train or by cross-validation within it is too high.
     """
-    only_if(table.has_one_train, "There is no split, or it has several folds.")
+    only_if(table.has_one_train, "There is no split, or its folds share their rows.")
     found = _leaks(table, "train labels", "[knows|know] the labels of [its|their] rows in train")
     need(found.value or table.leaks.rarer_label >= _FEWEST, _too_few(table))
     return found
