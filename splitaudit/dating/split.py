@@ -31,7 +31,7 @@ from splitaudit.data.schema import Part, Source
 from splitaudit.data.split import INPUT
 from splitaudit.dating.graphs import UNMATCHED, Graph, Matching, in_threads, pair_keys
 from splitaudit.dating.matching import keeps_ids, match
-from splitaudit.dating.times import Candidates, Dater, Fold, SplitRows
+from splitaudit.dating.times import PossibleEvents, Dater, Fold, SplitRows
 from splitaudit.engines.loading import Engine
 from splitaudit.errors import ConfigError, InputError
 from splitaudit.phrases import counted, percent
@@ -289,7 +289,7 @@ def _candidates(
     kinds: tuple[Array, Array],
     *,
     are_twins: bool,
-) -> Candidates:
+) -> PossibleEvents:
     """For each row of a `lost` pair, the times of the `spare` pairs of its kind, if it has any."""
     wanted = np.flatnonzero(positions(kinds[1], np.unique(kinds[0])) >= 0)
     pairs, keys = spare[wanted], kinds[1][wanted]
@@ -299,7 +299,7 @@ def _candidates(
     keys, kind = np.sort(keys), kinds[0][lost.searchsorted(own.pair[at])]
     start, stop = keys.searchsorted(kind), keys.searchsorted(kind, "right")
     some = start < stop
-    return Candidates(at[some], start[some], stop[some], earliest, latest, are_twins)
+    return PossibleEvents(at[some], start[some], stop[some], earliest, latest, are_twins)
 
 
 def _lacking(

@@ -23,7 +23,7 @@ _EVIDENCE = 20  # So many steps forward in time, and none back, show that rows a
 _TRAIN_AND_TARGETS: tuple[Subset, ...] = ("train", *TARGET.values())
 
 
-class Candidates(NamedTuple):
+class PossibleEvents(NamedTuple):
     """Unmatched rows (`at`), each of which is one of the log's unmatched pairs.
 
     The times of those pairs' first and last events lie from `start` to before `stop` in `earliest`
@@ -56,7 +56,7 @@ class SplitRows:
     position: Array | None
     recurring: Array
     alike: bool
-    candidates: Candidates
+    candidates: PossibleEvents
     may_repeat: bool
 
 

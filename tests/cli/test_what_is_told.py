@@ -162,7 +162,7 @@ def test_a_check_that_does_not_apply_is_named_only_if_the_config_expects_it():
 
 def test_without_a_split_its_checks_are_listed_as_not_run():
     done = run("report log.csv")
-    of_splits = [id for id, check in all_checks().items() if "test" in check.scopes]
+    of_splits = [id for id, c in all_checks().items() if not {"raw", "prepared"} & {*c.scopes}]
     assert all(alerts()["reach"]["skipped"][id] == "No split was given." for id in of_splits)
     assert "future-training" in done.stdout
 
