@@ -31,7 +31,7 @@ from splitaudit.data.schema import Part, Source
 from splitaudit.data.split import INPUT
 from splitaudit.dating.graphs import UNMATCHED, Graph, Matching, in_threads, pair_keys
 from splitaudit.dating.matching import keeps_ids, match
-from splitaudit.dating.times import PossibleEvents, Dater, Fold, SplitRows
+from splitaudit.dating.times import Dater, Fold, PossibleEvents, SplitRows
 from splitaudit.engines.loading import Engine
 from splitaudit.errors import ConfigError, InputError
 from splitaudit.phrases import counted, percent

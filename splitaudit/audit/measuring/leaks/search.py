@@ -34,7 +34,7 @@ _PARTS = {"train": "in train", "untested": "in all rows but the test's"}
 _FOLDED = WHOLE._replace(words="over the whole period, without the row's own fold")
 
 
-class Found(NamedTuple):
+class FeatureLeak(NamedTuple):
     """A feature's leak, and the `category` in whose groups it showed, if any."""
 
     feature: str
@@ -101,7 +101,7 @@ class Search:
             self._unreached,
         )
 
-    def _search(self, sample: Sample) -> Iterator[Found]:
+    def _search(self, sample: Sample) -> Iterator[FeatureLeak]:
         """Fetches the features a batch at a time, and tries each with every grouping."""
         features, size = self._schema.features, max(_MOST_CELLS // len(sample), 1)
         others = sample.columns(self._categories) if self._categories else {}
@@ -123,9 +123,11 @@ class Search:
                 for name, view in ordered:
                     if name != key.column:
                         leaks = self._in_groups(view, groups, steps, key)
-                        yield from (Found(name, leak, key.column) for leak in leaks)
+                        yield from (FeatureLeak(name, leak, key.column) for leak in leaks)
             if own:
-                yield from (Found(name, leak) for name, view in seen for leak in own.leaks(view))
+                yield from (
+                    FeatureLeak(name, leak) for name, view in seen for leak in own.leaks(view)
+                )
                 for name, view in ordered:
                     yield from self._encodings(name, view, batch[name], totals)
 
@@ -227,21 +229,21 @@ class Search:
 
     def _encodings(
         self, name: str, view: FeatureView, cells: pl.Series, totals: Mapping[str, ValueTotals]
-    ) -> list[Found]:
+    ) -> list[FeatureLeak]:
         """Tries a feature against the whole log's counts by each category that decides it.
 
         It also groups rows by the feature's own value, which finds the encoding of any column.
         """
-        found: list[Found] = []
+        found: list[FeatureLeak] = []
         for category, own in totals.items():
             if category != name and own.decide(view.values):
                 leaks = self._over_whole_period(view, category, partial(self._counts, own))
-                found += [Found(name, leak, category) for leak in _ranked_lower(leaks, 1 / 8)]
+                found += [FeatureLeak(name, leak, category) for leak in _ranked_lower(leaks, 1 / 8)]
         if not found and cells.dtype.is_float() and view.is_value and _recur(view.values):
             own = ValueTotals(name, cells.fill_nan(None), self._parts[self._samples.users])
             counts = partial(self._counts, own)
             leaks = self._over_whole_period(view, "encoded category", counts, rates_only=True)
-            found += [Found(name, leak) for leak in _ranked_lower(leaks, 15 / 8)]
+            found += [FeatureLeak(name, leak) for leak in _ranked_lower(leaks, 15 / 8)]
         return found
 
     def _counts(self, totals: ValueTotals, part: str) -> Counts:
