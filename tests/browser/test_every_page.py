@@ -11,7 +11,6 @@ import yaml
 
 import splitaudit
 from benchmarks.bandits import Bandit, table
-from splitaudit.api.demo import faulty_log
 from splitaudit.api.demo_impressions import sound_impressions
 from splitaudit.render.report.page import render_report
 from splitaudit.studies import STUDIES
@@ -39,8 +38,14 @@ def _impressions():
 
 def _segments():
     device = pl.when(pl.col("timestamp").rank() % 3 == 0).then(pl.lit(LONG)).otherwise(pl.lit("tv"))
-    events = shop().with_columns(device=device)
-    return splitaudit.report(events, "gts", overrides={"data.segments": ["device"]}).html()
+    long = {name: pl.format("{}{}", pl.lit(LONG), name) for name in ("user_id", "event")}
+    settings = {"data.segments": ["device"], "report.show_ids": True}
+    events = shop().with_columns(device=device, **long)
+    return splitaudit.report(events, "gts", overrides=settings).html()
+
+
+def _compare():
+    return splitaudit.compare(shop(), {2 * LONG: "loo", "gts": "gts", "random": "random"}).html()
 
 
 def _impact():
@@ -66,7 +71,7 @@ PAGES = {
     "impressions": _impressions,
     "segments": _segments,
     "history": lambda: compared(*restless(40)).html(),
-    "compare": lambda: splitaudit.compare(faulty_log(), ["loo", "gts", "random"]).html(),
+    "compare": _compare,
     "impact": _impact,
     "sampling": _sampling,
     "evaluate": lambda: render_evaluation(evaluate({LONG: lists(0.5), "old": lists()})),

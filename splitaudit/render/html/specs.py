@@ -152,7 +152,7 @@ def _columns() -> Any:
         labelOverlap="greedy",
         labelSeparation=7,
         labelFlush=1,
-        labelLimit=110,
+        labelLimit=_expr("max(width / length(ticks) - 8, 80)"),
     )
     scale = alt.Scale(domain=_expr("[0, bins]"), nice=False)
     x, y = alt.X("left:Q", scale=scale, axis=axis), _amount_axis("amount", "format")
