@@ -111,7 +111,7 @@ class Events:
         Without `sessionize`, the `real_user` is the user.
         """
         if (key := declared_key(name)) in self.shard and not isinstance(name, Role):
-            values: pl.Series = self.shard[key].gather(self._stored("slot"))
+            values: pl.Series = self.shard[key].gather(self._slots)
             return values.alias(name)
         if is_carried(name) and name in self.shard:
             return pl.Series(name, self._stored(name))
@@ -125,6 +125,11 @@ class Events:
     def verbatim(self, name: str) -> pl.Series:
         """Each event's cell, as the file has it, in a column that a step or a study asked for."""
         return self.column(verbatim_key(name))
+
+    @lazy
+    def _slots(self) -> pl.Series:
+        """Each event's row in the declared columns, which are not sorted."""
+        return pl.Series(self._stored("slot"))
 
     def _stored(self, key: str) -> Any:
         """These events' values in one of the shard's per-event columns."""

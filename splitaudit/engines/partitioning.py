@@ -122,12 +122,12 @@ def hash_partition(batch: pl.DataFrame, partitions: int, salt: int = 0) -> list[
     order = np.argsort(partition, kind="stable")
     numbers = np.arange(partitions + 1, dtype=partition.dtype)
     bounds = np.searchsorted(partition.take(order), numbers).tolist()
-    declared = [name for name in batch.columns if is_declared(name)]
+    declared = [c.name for c in batch if is_declared(c.name) and c.dtype != pl.Categorical]
     partitioned = pl.DataFrame([_gather(column, order) for column in batch.drop(declared)])
     pieces = [partitioned.slice(start, end - start) for start, end in pairwise(bounds)]
     if not declared:
         return pieces
-    # Features are most of a log. Unlike a slice, a copy is freed as soon as its shard is made.
+    # Features are most of a log, unless coded. Unlike a slice, a copy goes once its shard is made.
     features = batch[declared].rechunk()
     return [
         piece.hstack(features[order[start : start + len(piece)]])

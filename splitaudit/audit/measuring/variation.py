@@ -26,6 +26,7 @@ FEWEST_USERS = 5  # A value that fewer users have may identify them.
 _MOST_VALUES = 1000
 _SAMPLED_EVENTS = 50_000
 _MOST_PAIRED = 4
+_FEW_ROWS = 5_000  # It is quicker to sum so few once, with those of all other shards.
 _USER = ":user"
 
 Key = str | tuple[str, ...]
@@ -118,7 +119,7 @@ def count_values(
 def count_rows(
     rows: pl.DataFrame, keys: Sequence[Key], period: Array | None = None
 ) -> dict[Key, pl.DataFrame]:
-    """For each key, the `events` of each `value` and `period`."""
+    """For each key, the `events` of each `value` and `period`, perhaps in several rows."""
     period = np.zeros(len(rows), np.int8) if period is None else period
     # A user's events mostly share their values, and runs of them are quicker to group than rows.
     codes = (c.to_physical() if c.dtype == pl.Categorical else c.hash() for c in rows)
@@ -130,10 +131,8 @@ def count_rows(
     runs = pl.DataFrame(cells).with_columns(period=period.take(starts), events=lengths)
     joint = runs.group_by(pl.exclude("events")).sum()
     values = pl.DataFrame({name: joint[str(at)] for at, name in enumerate(rows.columns)})
-    return {
-        key: _summed(joint["period", "events"].with_columns(value=cells_of(values, key)))
-        for key in keys
-    }
+    each = {k: joint["period", "events"].with_columns(value=cells_of(values, k)) for k in keys}
+    return {key: _summed(own) if len(own) > _FEW_ROWS else own for key, own in each.items()}
 
 
 def _summed(counts: pl.DataFrame) -> pl.DataFrame:
