@@ -26,9 +26,9 @@ FORM = "Give a header, and a row for each user and item: user_id, item_id, and r
 
 _NAMES = {
     "rank": ["rank", "ranks", "ranking", "rnk", "position", "pos"],
-    "score": [
-        *("score", "scores", "prediction", "pred", "predicted", "predictedrating", "predrating"),
-        *("predictedscore", "predscore", "probability", "prob", "proba", "pctr", "ypred", "yhat"),
+    "score": [  # Beside a probability, a prediction is the class that was decided on.
+        *("score", "scores", "probability", "prob", "proba", "pctr", "predictedscore", "predscore"),
+        *("prediction", "pred", "predicted", "predictedrating", "predrating", "ypred", "yhat"),
         *("est", "similarity", "relevance", "rating"),
     ],
     "fold": ["fold", "foldid", "isplit"],

@@ -6,11 +6,15 @@ import numpy as np
 import polars as pl
 import pytest
 
+import splitaudit
+from splitaudit.errors import InputError
+from splitaudit.studies.evaluate.text import opening
 from tests.evaluate.splits import (
     TEST,
     TRAIN,
     by_user,
     evaluate,
+    events,
     impressions,
     lists,
     long,
@@ -43,6 +47,8 @@ def of_lists():
             "perfect": {u: [*TARGETS[u], *own[:8]] for u, own in lists(0).items()},
             "sampled": lists(1, length=30),
             "useless": lists(0),
+            "outdated": {u: [SEEN[u][-1], *own[:9]] for u, own in CLEAN.items()},
+            "reversed": {u: sorted(own, key=TARGETS[u].__contains__) for u, own in CLEAN.items()},
         },
         baselines="popularity",
     )
@@ -77,8 +83,16 @@ def test_unknown_items():
 
 
 def test_seen_items():
-    assert flagged("seen-items") == {"seen": "warning"}
+    assert flagged("seen-items") == {"seen": "warning", "outdated": "warning"}
     assert of_lists().check("seen-items").value == 0.2
+
+
+def test_outdated_lists():
+    assert flagged("outdated-lists") == {"outdated": "warning"}
+
+
+def test_reversed_lists():
+    assert flagged("reversed-lists") == {"reversed": "warning"}
 
 
 def test_favourable_ties():
@@ -133,3 +147,55 @@ def test_ambiguous_scores():
 
 def test_scores_of_rows_that_are_too_good():
     assert flagged("too-good", of_rows()) == {"leaked": "error"}
+
+
+def test_label_in_scores():
+    """A closer fit to train than to the test excuses nothing."""
+
+    def leaking(rows, share):
+        tells = (pl.col("label") == 1) & (pl.int_range(pl.len()) % 10 < 10 * share)
+        return rows.with_columns(leaked=pl.when(tells).then(1.0).otherwise(pl.col("chance")))
+
+    train, test = impressions()
+    test = leaking(test, 0.6)
+    given = {"clean": "chance", "column": "leaked", "file": test.select("timestamp", "leaked")}
+
+    record = evaluate(None, leaking(train, 1), test, scores=given)
+
+    assert flagged("label-in-scores", record) == {"column": "error", "file": "error"}
+
+
+def test_fitted_to_test():
+    train, test = impressions()
+    row = pl.int_range(pl.len())
+    test = test.with_columns(item_id=pl.when(row % 3 == 0).then(100 + row).otherwise("item_id"))
+    rating = pl.col("rating")
+    test = test.with_columns(
+        content=1 + 4 * pl.col("chance"),
+        fitted=((rating.sum() + 10) / (pl.len() + 5)).over("item_id"),
+        blind=rating.mean().over("user_id"),
+    )
+
+    record = evaluate(None, train, test, scores=["content", "fitted", "blind"], metric="rmse")
+
+    assert flagged("fitted-to-test", record) == {"fitted": "warning"}
+    assert opening(record)[0] == "Doubtful win:"
+
+
+def test_lists_in_the_other_numbering_are_refused(tmp_path):
+    config = {"split": {"strategy": "leave_one_out"}, "evaluate": {"baselines": []}}
+    splitaudit.split(events(), config, out=tmp_path, format="csv", encode_ids=True)
+    own = long(lists(0.6))
+    numbered = own.with_columns(
+        pl.col(f"{role}_id").replace_strict(*pl.read_csv(tmp_path / f"{role}_map.csv")[:, ::-1])
+        for role in ("user", "item")
+    )
+
+    def scores(lists, *split):
+        return values(splitaudit.evaluate(*split, predictions={"m": lists}).audit)
+
+    assert scores(numbered, tmp_path) == scores(own, events(), config)
+    with pytest.raises(InputError, match="has the log's own ids, but this folder's"):
+        scores(own, tmp_path)
+    with pytest.raises(InputError, match="has the numbers that `splitaudit split` wrote"):
+        scores(numbered, events(), config)

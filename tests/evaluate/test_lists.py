@@ -176,6 +176,17 @@ def test_each_successive_target_has_a_list_by_its_time_or_its_step():
     assert [values(record, name)["mrr@10"] for name in given] == pytest.approx([expected] * 3)
 
 
+def test_lists_of_tied_successive_targets_are_not_merged():
+    test = TEST.with_columns(
+        timestamp=pl.when(pl.col("user_id") == 1).then(START + 70 * DAY).otherwise("timestamp")
+    )
+
+    with pytest.raises(InputError, match="several lists for one user and time"):
+        evaluate(
+            {"m": test.with_columns(rank=1)}, test=test, config={"split": {"target": "successive"}}
+        )
+
+
 def test_a_basket_is_one_case_with_several_targets():
     in_pairs = pl.col("user_id") * 100 + pl.int_range(pl.len()).over("user_id") // 2
     log = events().with_columns(order=in_pairs)

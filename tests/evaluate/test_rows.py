@@ -88,6 +88,15 @@ def test_logits_have_an_auc_and_no_log_loss():
     assert record.comparisons["chance"]["logit"]["auc"].p == 1
 
 
+def test_a_probability_goes_before_the_class_that_was_predicted():
+    chance = pl.col("chance")
+    file = TEST.select("timestamp", prediction=(chance > 0.5).cast(int), probability=chance)
+
+    record = evaluate(None, TRAIN, TEST, scores={"m": file, "chance": "chance"})
+
+    assert values(record) == values(record, "chance")
+
+
 def test_a_table_without_users_is_resampled_by_row():
     result = splitaudit.evaluate(
         pl.concat([TRAIN, TEST]).drop("user_id"),

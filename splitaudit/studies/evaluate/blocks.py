@@ -40,11 +40,12 @@ class Lists:
 
 @dataclass(frozen=True)
 class Found:
-    """A block's ranks of targets, its faults, and a hash of each list."""
+    """A block's ranks of targets, its faults, a hash of each list, and the `seen` pairs listed."""
 
     ranks: Array
     faults: Counter[str]
     sums: Array
+    seen: Array
 
 
 class ListBlock:
@@ -116,12 +117,12 @@ class ListBlock:
         code, of_list = self._lists.code.take(self._item), of_list - self._first
         ranks, self._faults["duplicates"] = self._places(code, of_list, items)
         self._faults["unknown"] = int(np.count_nonzero(code >= self._items))
-        self._count_seen(code, seen)
+        seen = self._listed_seen(code, seen)
         self._count_ties(of_list, items, ranks)
         for k, marks in listed.items():
             marks[code if k >= self._lengths.max() else code.take(self._top(k))] = True
         hashes = self._lists.item_key.take(self._item) * (self._place + 1).astype(np.uint64)
-        return Found(ranks, self._faults, np.add.reduceat(hashes, self._starts))
+        return Found(ranks, self._faults, np.add.reduceat(hashes, self._starts), seen)
 
     def _top(self, k: int, lists: Array | slice = slice(None)) -> Array:
         """The rows of the first k places of these lists."""
@@ -143,10 +144,12 @@ class ListBlock:
         places = np.where(pairs.take(at) == wanted, words.take(at) & (1 << bits) - 1, MISS)
         return places.astype(np.int64), int(np.count_nonzero(pairs[1:] == pairs[:-1]))
 
-    def _count_seen(self, code: Array, seen: Array) -> None:
+    def _listed_seen(self, code: Array, seen: Array) -> Array:
         at = self._top(max(self._cutoffs), distinct(seen >> 32) - self._first)
         pairs = (self._list.take(at).astype(np.int64) + self._first) << 32 | code.take(at)
-        self._faults.update({"seen": int(among(pairs, seen).sum()), "places tried": len(at)})
+        pairs = pairs[among(pairs, seen)]
+        self._faults.update({"seen": len(pairs), "places tried": len(at)})
+        return np.asarray(pairs)
 
     def _count_ties(self, of_list: Array, items: Array, ranks: Array) -> None:
         """For the targets that tie with other items, how far ahead of those the file has them."""

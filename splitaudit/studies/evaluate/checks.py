@@ -34,7 +34,10 @@ _CEILINGS: dict[str, tuple[float, dict[Level, float]]] = {
 
 @dataclass(frozen=True)
 class Predicted:
-    """The user's models, with the counts of the `faults` of each seed, summed over the folds."""
+    """The user's models, with the counts of the `faults` of each seed, summed over the folds.
+
+    `leaks` has, for each model, a sentence for each check that found one in its scores of rows.
+    """
 
     study = "evaluate"
 
@@ -43,16 +46,20 @@ class Predicted:
     models: Mapping[str, ScoredModel]
     comparisons: Mapping[str, Mapping[str, Mapping[str, Difference]]]
     faults: Mapping[str, Sequence[_Counts]]
+    leaks: Mapping[str, Mapping[str, str]]
     holds_out_items: bool
 
     @staticmethod
     def of(
-        record: Evaluation, faults: Mapping[str, Sequence[_Counts]], holds_out_items: bool
+        record: Evaluation,
+        faults: Mapping[str, Sequence[_Counts]],
+        leaks: Mapping[str, Mapping[str, str]],
+        holds_out_items: bool,
     ) -> "Predicted":
         assert record.tested
         assert record.headline
         scores = record.headline.metric, record.models, record.comparisons
-        return Predicted(record.tested, *scores, faults, holds_out_items)
+        return Predicted(record.tested, *scores, faults, leaks, holds_out_items)
 
     def each(self, measure: Callable[[str, _Counts], Finding]) -> Finding:
         """The worst model's finding, with each model's own in its worst seed."""
@@ -65,6 +72,18 @@ class Predicted:
         if not found:
             raise skip
         return replace(max(found.values(), key=_value), by_column=found)
+
+    def leak(self, id: str, seem: str) -> Finding:
+        """For each model, whether its scores have this check's leak, in which they `seem` so."""
+
+        def measure(name: str, _: _Counts) -> Finding:
+            if not (proof := self.leaks[name].get(id)):
+                return Finding(0, "", f"The scores of {name} were not seen to {seem}.", "count")
+            headline = f"the scores of {name} {seem}"
+            return Finding(1, headline, f"The scores of {name} {seem}. {proof}", "count")
+
+        need(self.tested.users >= FEWEST_USERS, "There are too few users to tell.")
+        return self.each(measure)
 
     def need_lists(self) -> None:
         only_if(self.tested.task == "lists", "The predictions are scores of rows, and no lists.")
@@ -152,7 +171,7 @@ def duplicate_items(predicted: Predicted) -> Finding:
 @check(
     warning=Above(0),
     error=Above(0.5),
-    remedies=["Map the model's numbers back to the log's own ids, and leave out any padding."],
+    remedies=["Map the model's numbers back to the split's ids, and leave out any padding."],
 )
 def unknown_items(predicted: Predicted) -> Finding:
     """The places of a list that hold an item which the log does not have.
@@ -188,6 +207,97 @@ def seen_items(predicted: Predicted) -> Finding:
             counts, "seen", "places tried", "top places that were examined for {}", are, name, so
         )
     )
+
+
+@check(
+    warning=Above(0),
+    remedies=["Make the lists from the test's input, and leave out all of that input's items."],
+)
+def outdated_lists(predicted: Predicted) -> Finding:
+    """The seen items in lists, if nearly all of those are their user's newest, and at least ten.
+
+    ## Why it matters
+    Such lists were made without the newest event, as the validation's are, and score too little.
+    """
+    predicted.need_lists()
+    only_if(predicted.tested.filter_seen, "Users repeat items, so a seen one can be a hit.")
+
+    def measure(name: str, counts: _Counts) -> Finding:
+        newest, seen = counts["newest seen"], counts["seen"]
+        if newest < max(10, 0.95 * seen):
+            return Finding(0, "", f"The lists of {name} were not seen to be outdated.", "count")
+        return Finding(
+            newest,
+            f"the lists of {name} seem not to know each user's newest event",
+            f"Of {seen:,} seen items in the lists of {name}, {newest:,} are their user's newest. "
+            "Were the lists made before that event, for the validation?",
+            "count",
+        )
+
+    return predicted.each(measure)
+
+
+@check(
+    warning=Above(0),
+    remedies=["Give a `rank`, or a `score` that is higher for better items: negate a distance."],
+)
+def reversed_lists(predicted: Predicted) -> Finding:
+    """The listed targets in the later half of their list, if clearly more than in the earlier.
+
+    ## Why it matters
+    A model finds most targets near the top. If these lie at the bottom, lower scores were better.
+    """
+    predicted.need_lists()
+
+    def measure(name: str, counts: _Counts) -> Finding:
+        late, total = counts["late hits"], counts["late hits"] + counts["early hits"]
+        is_reversed = 2 * late - total > 3.3 * math.sqrt(total)  # Chance goes so far.
+        return Finding(
+            late / total if is_reversed else 0,
+            f"the lists of {name} seem to run from the worst item",
+            f"The lists of {name} have {counted(late, 'target')} in their later half, and "
+            f"{total - late:,} in their earlier.",
+        )
+
+    return predicted.each(measure)
+
+
+@check(
+    error=Above(0),
+    remedies=["Score the test again, from only what was known before each row's label."],
+)
+def label_in_scores(predicted: Predicted) -> Finding:
+    """Scores with a value, or a sharp range of values, that only the test's positives have.
+
+    It is `label-in-feature` on the test's rows alone, since a model may well fit train's labels.
+
+    ## Why it matters
+    No model is that sure. It read the label, or something that was written after the label.
+    """
+    only_if(predicted.tested.task == "labels", "The predictions are no scores of labels.")
+    return predicted.leak("label-in-scores", "give the test's labels away")
+
+
+@check(
+    warning=Above(0),
+    remedies=[
+        "Train on train alone. If the model knows new items better than old, waive this check."
+    ],
+)
+def fitted_to_test(predicted: Predicted) -> Finding:
+    """Scores that follow the test's truth far better on items absent from train than on others.
+
+    Both correlations are taken within each user's rows.
+
+    ## Why it matters
+    A model knows least about new items, unless it was fitted to the test's own rows of them.
+    """
+    only_if(predicted.tested.task != "lists", "The predictions are lists, and no scores of rows.")
+    need(
+        all("fitted-to-test" in own for own in predicted.leaks.values()),
+        "The test has too few items that train lacks, or too few that it has, to tell.",
+    )
+    return predicted.leak("fitted-to-test", "know the items that train lacks best")
 
 
 @check(
@@ -396,8 +506,8 @@ def targets_always_listed(predicted: Predicted) -> Finding:
 @check(
     warning=Above(0),
     remedies=[
-        "Report the baseline too. If the gap is large, check the file's ids, and that a higher "
-        "score or a lower rank is better."
+        "Report the baseline too. If the gap is large, check the file's ids and its order of "
+        "rows, and that a higher score or a lower rank is better."
     ],
 )
 def beaten_by_baseline(predicted: Predicted) -> Finding:

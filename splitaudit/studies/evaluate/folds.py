@@ -22,13 +22,17 @@ _IN_NAME = r"(?i)(?:^|[^a-z])fold[ _=-]?(\d+)"
 
 @dataclass(frozen=True)
 class Output:
-    """A model's rank or score for each target of one fold, and what was noted in reading them."""
+    """A model's rank or score for each target of one fold, and what was noted in reading them.
+
+    `leaks` has, by a check's id, a sentence on how scores follow the test's truth too closely.
+    """
 
     values: Array
     faults: Counter[str] = field(default_factory=Counter)
     coverage: Mapping[str, float] = field(default_factory=dict)
     file: InputFile | None = None
     notes: Sequence[str] = ()
+    leaks: Mapping[str, str] = field(default_factory=dict)
 
 
 class FoldTest(Protocol):

@@ -33,9 +33,11 @@ from splitaudit.evaluation.prediction_files import as_ids, as_ticks, id_places
 from splitaudit.evaluation.rankings import MISS
 from splitaudit.evaluation.scoring import Fitted, Hits, parallel_map
 from splitaudit.evaluation.side_files import file_record
+from splitaudit.pipeline.prepare import Pipeline
 from splitaudit.reading.options import DataOptions
 from splitaudit.studies.evaluate.blocks import Found, ListBlock, Lists
 from splitaudit.studies.evaluate.folds import Output, PredictionRows
+from splitaudit.studies.evaluate.numbering import refuse_other_numbering
 
 _BLOCK_ROWS = 1 << 17  # Few enough for a block's arrays to stay in the CPU's cache.
 _ORDER: tuple[str, ...] = ("rank", "score")
@@ -46,10 +48,11 @@ class ListTest:
     """One fold's test as cases, each of which needs a list."""
 
     def __init__(
-        self, split: Split, cutoffs: Sequence[int], options: DataOptions, seed: int
+        self, split: Split, cutoffs: Sequence[int], options: DataOptions, pipeline: Pipeline
     ) -> None:
-        self.split, self.cutoffs, self.options, self.seed = split, cutoffs, options, seed
-        self.cases = cases_of(split, "test", seed=seed, of_lists=True)
+        self.split, self.cutoffs, self.options = split, cutoffs, options
+        self._pipeline, self.seed = pipeline, pipeline.config.seed
+        self.cases = cases_of(split, "test", seed=self.seed, of_lists=True)
         self.targets, self.user = self.cases.targets, self.cases.target_user
         self.user_key, self.catalogue = self.cases.histories.user_key, split.train.dataset.catalogue
         self.train = split.train.without_negatives()
@@ -88,7 +91,7 @@ class ListTest:
         targets = np.flatnonzero(own >= 0)
         targets = targets.take(stable_order(own.take(targets)))
         own, items = own.take(targets), self.cases.column("item").take(targets)
-        sampled = self._seen_pairs(lists.of_case)
+        sampled, newest = self._seen_pairs(lists.of_case)
 
         listed = {k: np.zeros(len(self.catalogue) + len(lists.code), bool) for k in self.cutoffs}
 
@@ -104,6 +107,9 @@ class ListTest:
         ranks[targets] = np.concatenate([block.ranks for block in found])
         faults = sum((block.faults for block in found), Counter[str]())
         faults.update(self._faults(lists, ranks))
+        faults["newest seen"] = sum(int(np.isin(block.seen, newest).sum()) for block in found)
+        if faults["found"] <= 2 * faults["found by popularity"]:  # Better lists have the right ids.
+            refuse_other_numbering(file, self.cases, self._pipeline, self.options)
         if faults["unknown"] == faults["places"]:
             raise InputError(
                 f"{file.name} lists no item of the log, whose ids look like "
@@ -121,7 +127,12 @@ class ListTest:
         lengths = np.diff(lists.bounds).take(lists.of_case[has])
         findable = self.is_warm & has.take(self.cases.column("case"))
         length = int(np.median(lengths))
+        hits = np.flatnonzero(ranks != MISS)
+        of_hits = np.diff(lists.bounds).take(lists.of_case.take(self.cases.column("case")[hits]))
+        past_middle = 2 * ranks.take(hits) + 1 - of_hits
         return {
+            "early hits": int(np.count_nonzero(past_middle < 0)),
+            "late hits": int(np.count_nonzero(past_middle > 0)),
             "cases": len(has),
             "missing": int(np.count_nonzero(~has)),
             "lists": len(lengths),
@@ -140,15 +151,18 @@ class ListTest:
         ahead = len(counts) - np.searchsorted(np.sort(counts), counts, side="right")
         return np.where(self.cases.column("repeat"), 0, ahead.take(self.cases.column("item")))
 
-    def _seen_pairs(self, list_of_case: Array) -> Array:
-        """For an even sample of the cases, each pair of their list and an item of their input."""
+    def _seen_pairs(self, list_of_case: Array) -> tuple[Array, Array]:
+        """For an even sample of the cases, each pair of their list and an item of their input,
+        sorted, and the pairs of the newest items alone."""
         cases = np.flatnonzero(list_of_case >= 0)
-        cases = cases[:: -(-len(cases) // _LISTS_FOR_SEEN)]
+        # A list that serves several cases was made for the first.
         cases = cases[np.unique(list_of_case.take(cases), return_index=True)[1]]
+        cases = cases[:: -(-len(cases) // _LISTS_FOR_SEEN)]
         inputs = self.cases.histories.take(
             self.cases.user.take(cases), self.cases.given.take(cases)
         )
-        return np.sort(np.repeat(list_of_case.take(cases), inputs.lengths) << 32 | inputs.item)
+        pairs = np.repeat(list_of_case.take(cases), inputs.lengths) << 32 | inputs.item
+        return np.sort(pairs), pairs[inputs.age == 0]
 
 
 def _grouped(file: PredictionRows, test: ListTest) -> Lists:
@@ -189,7 +203,20 @@ def _grouped(file: PredictionRows, test: ListTest) -> Lists:
     code = np.where(code < 0, len(test.catalogue) - 1 + np.cumsum(code < 0), code)
     order = {c: rows[c] for c in _ORDER if c in rows.columns}
     key = key.take(first)
-    return Lists(key, bounds, positions(of_cases, key), item, code, item_key, order, notes)
+    of_case = positions(of_cases, key)
+    if by == ["time"]:
+        _refuse_merged_lists(np.diff(bounds), of_case, file.name)
+    return Lists(key, bounds, of_case, item, code, item_key, order, notes)
+
+
+def _refuse_merged_lists(lengths: Array, of_case: Array, name: str) -> None:
+    """Refuses a file in which targets of one time have a list each, which would be read as one."""
+    is_shared = np.bincount(of_case[of_case >= 0], minlength=len(lengths)) > 1
+    if not is_shared.all() and lengths.max() > lengths[~is_shared].max():
+        raise InputError(
+            f"{name} has several lists for one user and time, since successive targets tie. Add a "
+            "column step, which counts each user's targets in the order of the split's file."
+        )
 
 
 def _factorised(ids: pl.Series) -> tuple[pl.Series, pl.Series]:

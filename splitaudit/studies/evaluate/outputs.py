@@ -127,7 +127,7 @@ class GivenModels:
 
     def _lists(self, pipeline: Pipeline, splits: Sequence[Split]) -> Outputs:
         options, seed = self._options, self._config.seed
-        tests = [ListTest(split, options.cutoffs, self._reading, seed) for split in splits]
+        tests = [ListTest(split, options.cutoffs, self._reading, pipeline) for split in splits]
         filtered = filters_seen(pipeline.prepared.log, splits[-1], seed, options.filter_seen)
         usual = ["popularity", "recent-popularity", "markov", *["repeat-last"] * (not filtered)]
         names = usual if options.baselines is None else options.baselines

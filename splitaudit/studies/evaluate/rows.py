@@ -33,6 +33,7 @@ from splitaudit.reading.tables import key_of
 from splitaudit.results import InputFile
 from splitaudit.studies.evaluate.folds import Output, PredictionRows
 from splitaudit.studies.evaluate.result import CalibrationBin
+from splitaudit.studies.evaluate.score_leaks import score_leaks
 
 METRICS = {"labels": ("auc", "gauc", "log_loss", "calibration"), "ratings": ("rmse", "mae")}
 _PRIOR_ROWS = {"labels": 20, "ratings": 5}  # A mean starts from so many rows at train's mean.
@@ -51,6 +52,7 @@ class RowTest:
         self.targets = rows.filter(pl.col("truth").is_not_nan())
         self.unrated = len(rows) - len(self.targets)
         self.truth, keys = self.targets["truth"].to_numpy(), self.targets["user_key"].to_numpy()
+        self._item = self.targets["item"].to_numpy()
         self.user_key, self.user = keys[changes(keys)], np.cumsum(changes(keys)) - 1
 
     def figures(
@@ -71,7 +73,7 @@ class RowTest:
         mean, items = self._means
         sums, rows = np.zeros((2, len(self.truth)))
         if name == "item-mean":
-            sums, rows = items.take(self.targets["item"].to_numpy(), axis=1)
+            sums, rows = items.take(self._item, axis=1)
         elif name == "user-mean":
             sums, rows = (self.targets[c].to_numpy() for c in ("user_sum", "user_rows"))
         prior = _PRIOR_ROWS[self.task]
@@ -204,7 +206,9 @@ class RowTest:
             guess = self._means[0] if on_scale else np.quantile(known, 0.5, method="lower")
             scores = np.where(missing, guess, scores)
         faults.update({"rows": len(scores), "unscored": int(missing.sum())})
-        return Output(scores, faults, {}, record, notes)
+        truth, user, item = (own[~missing] for own in (self.truth, self.user, self._item))
+        leaks = score_leaks(known, truth, user, item, self._means[1][1] > 0, self.task)
+        return Output(scores, faults, {}, record, notes, leaks)
 
 
 def _truth(events: Events, task: str) -> Array:

@@ -195,7 +195,11 @@ def _evaluation(call: Call, pipeline: Pipeline, given: GivenModels) -> tuple[Eva
         name: [sum((fold.faults for fold in seed), Counter[str]()) for seed in seeds]
         for name, seeds in outputs.own.items()
     }
-    predicted = Predicted.of(record, faults, splits[-1].intent.holds_out_items)
+    leaks = {
+        name: {id: text for seed in seeds for fold in seed for id, text in fold.leaks.items()}
+        for name, seeds in outputs.own.items()
+    }
+    predicted = Predicted.of(record, faults, leaks, splits[-1].intent.holds_out_items)
     checks = judge_study("evaluate", [predicted], options.checks, call.started.date())
     read = [fold for seeds in outputs.own.values() for seed in seeds for fold in seed]
     files, notes = [one.file for one in read if one.file], [n for one in read for n in one.notes]
@@ -286,15 +290,11 @@ def _counted_alerts(audit: Audit, scores: set[str]) -> list[CheckResult]:
 
     A column of scores is audited as a feature, since it may know later labels as any can. But it
     was fitted to train's labels, so following those, or differing from the test, is no fault.
+    `label-in-scores` asks whether it follows the test's.
     """
-    fitted = {
-        f.name
-        for f in audit.features
-        if f.name in scores and (f.auc_train or 0) > (f.auc_test or 0) + 0.05
-    }
     warnings = [
         alert for alert in audit.alerts if alert.status == "warning" and alert.column not in scores
     ]
     return [
-        a for a in split_alerts(audit) if not (a.id == "label-in-feature" and a.column in fitted)
+        a for a in split_alerts(audit) if not (a.id == "label-in-feature" and a.column in scores)
     ] + warnings

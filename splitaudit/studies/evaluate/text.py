@@ -22,6 +22,8 @@ from splitaudit.render.text import printable
 from splitaudit.results import CheckResult, Reach
 from splitaudit.studies.evaluate.result import PLAIN, Evaluation, merit, metric_name
 
+_LEAKS = ("too-good", "cold-hits", "fitted-to-test")
+
 
 def evaluation_lines(record: Evaluation) -> Iterator[str]:
     """What `evaluate` prints: what was read, the headline, the alerts and the scores."""
@@ -91,13 +93,22 @@ def opening(record: Evaluation) -> tuple[str, str]:
     faults = [*split_faults(record), *(a for a in record.alerts if a.status != "warning")]
     word, rest = _outcome(record)
     if not faults:
-        return word, f"{rest}."
+        doubt = _doubt(record)
+        return ("Doubtful win:", f"{rest}. But {doubt}.") if doubt else (word, f"{rest}.")
     lead = next((alert for alert in faults if alert.status == record.verdict), faults[0])
     word = {"error": "Fails:", "unverified": "Unverified:"}.get(record.verdict, "Waived:")
     subject = lead.headline if lead in record.alerts else f"in the split, {lead.headline}"
     return word, f"{subject}." + (
         f" Taken as they are, the scores say that {rest}." if record.headline else ""
     )
+
+
+def _doubt(record: Evaluation) -> str:
+    """What a warning says against a clear winner's having earned its lead, or ""."""
+    if not (headline := record.headline) or not headline.lead or not headline.lead.clear:
+        return ""
+    doubts = (a for a in record.alerts if a.id in _LEAKS and a.column == headline.winner)
+    return next((alert.headline for alert in doubts), "")
 
 
 def _outcome(record: Evaluation) -> tuple[str, str]:

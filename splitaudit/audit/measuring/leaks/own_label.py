@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from splitaudit.audit.measuring.leaks.chance import Leak, raised, surprise_of_many, two_rates
-from splitaudit.audit.measuring.leaks.samples import FeatureView, Sample
+from splitaudit.audit.measuring.leaks.samples import FeatureView
 from splitaudit.data.arrays import Array, Mask, changes
 from splitaudit.phrases import percent
 from splitaudit.results import Evidence
@@ -23,26 +23,28 @@ _HISTORY = "Build the history only from events before the row's own time, withou
 
 
 class OwnLabel:
-    """Tests features against the labels of a sample.
+    """Tests features against the labels of some rows, whose users and items are small integers.
 
     It leaves out users and items that never click, or nearly always do: their past tells that.
     """
 
-    def __init__(self, sample: Sample, needed: float) -> None:
-        kept = _are_mixed(sample.user, sample.label) & _are_mixed(sample.item, sample.label)
-        if 2 * np.count_nonzero(sample.label[kept]) < np.count_nonzero(sample.label):
+    def __init__(self, user: Array, item: Array, label: Mask, needed: float) -> None:
+        kept = _are_mixed(user, label) & _are_mixed(item, label)
+        if 2 * np.count_nonzero(label[kept]) < np.count_nonzero(label):
             kept[:] = True
-        self._rows = [np.flatnonzero(kept & label) for label in (sample.label, ~sample.label)]
-        self._halves = [sample.user.take(rows) % 2 == 0 for rows in self._rows]
+        self._rows = [np.flatnonzero(kept & own) for own in (label, ~label)]
+        self._halves = [user.take(rows) % 2 == 0 for rows in self._rows]
         self._needed, self._rate = needed, len(self._rows[0]) / max(int(kept.sum()), 1)
 
-    def leaks(self, view: FeatureView) -> Iterator[Leak]:
+    def leaks(self, view: FeatureView, may_separate: bool = False) -> Iterator[Leak]:
+        """The view's leaks. A model's score `may_separate` the labels, and is judged elsewhere."""
         if not 0 < self._rate < 1:
             return
         values = [view.values.take(rows) for rows in self._rows]
         positives, negatives = (np.sort(own) for own in values)
         yield from self._copy(view, positives, negatives)
-        yield from self._separation(view, values, positives, negatives)
+        if not may_separate:
+            yield from self._separation(view, values, positives, negatives)
         yield from self._only_positives(view, positives, negatives)
 
     def _copy(self, view: FeatureView, positives: Array, negatives: Array) -> Iterator[Leak]:

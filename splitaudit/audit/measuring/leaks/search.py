@@ -107,7 +107,9 @@ class Search:
         others = sample.columns(self._categories) if self._categories else {}
         keys = list(self._keys(sample, {name: codes(cells) for name, cells in others.items()}))
         parts, is_main = self._parts[sample], sample is self._samples.users
-        own = OwnLabel(sample, self._own_needed) if is_main else None
+        own = (
+            OwnLabel(sample.user, sample.item, sample.label, self._own_needed) if is_main else None
+        )
         totals = {
             name: ValueTotals(name, cells, parts) for name, cells in others.items() if is_main
         }
