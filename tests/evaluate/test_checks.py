@@ -125,6 +125,24 @@ def test_cold_hits_and_a_waiver_for_one_model():
     assert flagged("cold-hits", record) == {"m": "warning", "content": "waived"}
 
 
+def test_a_winner_that_may_have_seen_the_test_is_doubtful():
+    test = TEST.with_columns(item_id=pl.when(USER < 20).then(500).otherwise("item_id"))
+
+    record = evaluate({"weak": lists(0.1), "m": lists(0.4, test=test)}, test=test)
+
+    assert opening(record)[0] == "Doubtful win:"
+
+
+def test_a_repeat_of_an_item_that_train_lacks_is_no_cold_hit():
+    test = TEST.with_columns(item_id=pl.when(USER < 20).then(500).otherwise("item_id"))
+    given = {"m": {user: [500] for user in TARGETS}}
+
+    record = evaluate(given, test=test, config={"split": {"target": "last"}})
+
+    assert values(record)["hitrate@10"] > 0
+    assert not flagged("cold-hits", record)
+
+
 @cache
 def of_rows():
     train, test = impressions()
@@ -179,7 +197,6 @@ def test_fitted_to_test():
     record = evaluate(None, train, test, scores=["content", "fitted", "blind"], metric="rmse")
 
     assert flagged("fitted-to-test", record) == {"fitted": "warning"}
-    assert opening(record)[0] == "Doubtful win:"
 
 
 def test_lists_in_the_other_numbering_are_refused(tmp_path):

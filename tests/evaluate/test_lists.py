@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import splitaudit
+from splitaudit.errors import InputError
 from splitaudit import AuditError
 from splitaudit.evaluation.prediction_files import list_rows, open_predictions
 from splitaudit.reading.options import DataOptions

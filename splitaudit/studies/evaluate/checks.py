@@ -309,6 +309,8 @@ def fitted_to_test(predicted: Predicted) -> Finding:
 def cold_hits(predicted: Predicted) -> Finding:
     """The targets on items absent from train that a model has among its first k.
 
+    A repeat does not count, since its user's input has the item.
+
     ## Why it matters
     A model that learns only from events cannot know such an item, unless it was trained on more.
     """
@@ -316,7 +318,7 @@ def cold_hits(predicted: Predicted) -> Finding:
     only_if(not predicted.holds_out_items, "The split is meant to test items that train lacks.")
     only_if(
         any(seeds[0]["cold targets"] for seeds in predicted.faults.values()),
-        "Every target's item is in train.",
+        "Every target's item is in train, or in its user's input.",
     )
     things, so = (
         "targets on items absent from train",

@@ -123,7 +123,7 @@ class ListTest:
 
     def _faults(self, lists: Lists, ranks: Array) -> dict[str, int]:
         """The counts that need no look inside the lists."""
-        has, is_cold = lists.of_case >= 0, ~self.is_warm
+        has, is_cold = lists.of_case >= 0, ~self.is_warm & ~self.cases.column("repeat")
         lengths = np.diff(lists.bounds).take(lists.of_case[has])
         findable = self.is_warm & has.take(self.cases.column("case"))
         length = int(np.median(lengths))
