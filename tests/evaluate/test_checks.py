@@ -105,6 +105,16 @@ def test_too_good():
     assert flagged("too-good") == {"perfect": "error", "ranked first in ties": "warning"}
 
 
+def test_a_model_that_knows_repeats_is_not_too_good():
+    repeats = {u: own[:2] if u % 10 else TARGETS[u] for u, own in SEEN.items()}
+    test = TEST.sort("user_id").with_columns(item_id=np.ravel([repeats[u] for u in sorted(SEEN)]))
+
+    record = evaluate({"m": SEEN}, test=test)
+
+    assert values(record)["ndcg@10"] == pytest.approx(0.9)
+    assert not flagged("too-good", record)
+
+
 def test_targets_always_listed():
     assert flagged("targets-always-listed") == {"perfect": "error", "sampled": "error"}
 

@@ -433,6 +433,7 @@ def too_good(predicted: Predicted) -> Finding:
     """How much of the way from the best baseline to a perfect score a model goes.
 
     It is measured in NDCG at the first k, AUC or RMSE. For AUC the limits are 0.8 and 0.95.
+    Without the baseline `repeat-last`, the way begins no lower than the share of repeat targets.
 
     ## Why it matters
     People are not that predictable. Such a score usually means that the answers leaked.
@@ -444,6 +445,10 @@ def too_good(predicted: Predicted) -> Finding:
         "chance",
         {"lists": 0, "labels": 0.5}.get(task, math.nan),
     )
+    if task == "lists" and "repeat-last" not in predicted.models:
+        [counts, *_], *_ = predicted.faults.values()
+        if (repeats := counts["repeats"] / counts["targets"]) > base:
+            rival, base = "knowing every repeat would give about", repeats
     need(abs(best - base) > 0.01, "There is no baseline that leaves room for a better score.")
 
     def measure(name: str, _: _Counts) -> Finding:

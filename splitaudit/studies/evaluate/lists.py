@@ -134,6 +134,8 @@ class ListTest:
             "early hits": int(np.count_nonzero(past_middle < 0)),
             "late hits": int(np.count_nonzero(past_middle > 0)),
             "cases": len(has),
+            "targets": len(ranks),
+            "repeats": int(self.cases.column("repeat").sum()),
             "missing": int(np.count_nonzero(~has)),
             "lists": len(lengths),
             "short": int(np.count_nonzero(lengths < min(max(self.cutoffs), self.train.size.items))),
