@@ -193,6 +193,17 @@ def test_label_in_scores():
     assert flagged("label-in-scores", record) == {"column": "error", "file": "error"}
 
 
+def test_a_strong_model_may_be_sure_of_some_rows():
+    train, test = impressions()
+    random, test = np.random.default_rng(0), pl.concat([test] * 10)
+    chance = 1 / (1 + np.exp(-5 * random.normal(size=len(test))))
+    test = test.with_columns(
+        label=(random.random(len(test)) < chance).astype(int), chance=chance.round(2)
+    )
+
+    assert not flagged("label-in-scores", evaluate(None, train, test, scores="chance"))
+
+
 def test_fitted_to_test():
     train, test = impressions()
     row = pl.int_range(pl.len())

@@ -270,6 +270,7 @@ def label_in_scores(predicted: Predicted) -> Finding:
     """Scores with a value, or a sharp range of values, that only the test's positives have.
 
     It is `label-in-feature` on the test's rows alone, since a model may well fit train's labels.
+    Scores that rise to certainty by degrees pass.
 
     ## Why it matters
     No model is that sure. It read the label, or something that was written after the label.

@@ -20,7 +20,7 @@ from splitaudit.pipeline.prepare import Pipeline
 from splitaudit.reading.options import DataOptions
 from splitaudit.studies.evaluate.folds import PredictionRows
 
-_ROWS = 200_000
+_ROWS = 100_000
 _BEYOND_CHANCE = 4.5  # Standard errors.
 _NUMBERS = (
     "has the numbers that `splitaudit split` wrote, and not the log's own ids. Give the folder "

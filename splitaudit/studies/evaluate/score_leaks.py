@@ -21,7 +21,9 @@ def score_leaks(
     if task == "labels":
         test = OwnLabel(user, item, truth > 0, needed_surprise(10))
         leak = next(test.leaks(FeatureView(scores), may_separate=True), None)
-        found["label-in-scores"] = f"The score {leak.seems}. {leak.proof}" if leak else ""
+        found["label-in-scores"] = ""
+        if leak and not _grow_sure(scores, truth):
+            found["label-in-scores"] = f"The score {leak.seems}. {leak.proof}"
     warm = in_train.take(item) & np.isfinite(scores)
     (on_cold, cold_items), (on_warm, warm_items) = (
         _correlation(scores[at], truth[at], user[at], item[at])
@@ -35,6 +37,18 @@ def score_leaks(
             f"items, and {on_warm:.2f} on the others. Did the model train on the test?"
         )
     return found
+
+
+def _grow_sure(scores: Array, labels: Array) -> bool:
+    """Whether the rows just under the surest are nearly all positive too, as a strong model's are.
+
+    A leak jumps from doubt to certainty.
+    """
+    negatives = np.sort(scores[(labels == 0) & (scores < scores.max())])[-20:]
+    if not len(negatives) or negatives[0] == scores.min():
+        return False
+    misses = 1 - labels[(scores >= negatives[0]) & (scores <= negatives[-1])].mean()
+    return bool(misses < min(0.2, (1 - labels.mean()) / 3))
 
 
 def _correlation(scores: Array, truth: Array, user: Array, item: Array) -> tuple[float, int]:
