@@ -514,6 +514,8 @@ def lags(events: Events, others: Events) -> Array:
     others = others.where(KeySet(events.pairs).may_hold(others.pairs))
     if not len(others):
         return result
+    hopeful = np.flatnonzero(KeySet(others.pairs).may_hold(events.pairs))
+    events = events.take(hopeful)
     pair, kind, time = (
         np.concatenate([getattr(others, key), getattr(events, key)])
         for key in ("pairs", "kind", "time")
@@ -521,10 +523,10 @@ def lags(events: Events, others: Events) -> Array:
     order = stable_order(pair, kind, time)
     group, time = np.cumsum(changes(pair.take(order), kind.take(order))), time.take(order)
     own, theirs = np.flatnonzero(order >= len(others)), np.flatnonzero(order < len(others))
-    following, found = np.searchsorted(theirs, own), result.copy()
+    following, found = np.searchsorted(theirs, own), result.take(hopeful)
     for neighbour in (theirs.take(at, mode="clip") for at in (following - 1, following)):
         lag = time.take(own) - time.take(neighbour)
         nearer = (group.take(own) == group.take(neighbour)) & (np.abs(lag) < np.abs(found))
         found[nearer] = lag[nearer]
-    result[order.take(own) - len(others)] = found
+    result[hopeful.take(order.take(own) - len(others))] = found
     return result

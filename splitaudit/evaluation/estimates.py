@@ -105,10 +105,11 @@ class Jackknife:
     @staticmethod
     def of_totals(total: float, weight: float, sums: Array, weights: Array) -> "Jackknife":
         """`total / weight`, which lose `sums` and `weights` when a user is left out."""
-        value, users = total / weight, np.count_nonzero(weights)
+        value, users = total / weight, np.count_nonzero(weights != 0)
         if weights.max() >= weight:  # Nothing is left without one of the users.
             return Jackknife(value, np.zeros(len(sums)), 0)
-        shifts = (sums - value * weights) / (weight - weights)
+        shifts = sums - value * weights
+        shifts /= weight - weights
         shifts *= math.sqrt(1 - 1 / users)
         # Kish's effective number of users, which is all of them if they weigh the same.
         return Jackknife(value, shifts, float(weights.sum() ** 2 / _squares(weights)) - 1)

@@ -218,7 +218,11 @@ class Hits:
     def by_user(self, parts: Array, at: Array | slice = slice(None)) -> Array:
         """Sums the `parts` of the targets `at` by case, and averages each user's cases, or is 0."""
         sums = np.bincount(self.cases.target_user[at], parts, len(self.cases.histories))
-        return np.asarray(sums / np.maximum(self.cases.per_user, 1))
+        return np.asarray(sums / self._divisors)
+
+    @lazy
+    def _divisors(self) -> Array:
+        return np.maximum(self.cases.per_user, 1.0)
 
     @lazy
     def _case(self) -> Array:
