@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 import splitaudit
-from splitaudit.errors import InputError
 from splitaudit import AuditError
+from splitaudit.errors import InputError
 from splitaudit.evaluation.prediction_files import list_rows, open_predictions
 from splitaudit.reading.options import DataOptions
 from splitaudit.studies.evaluate import lists as searching
