@@ -107,7 +107,7 @@ class ListTest:
         ranks[targets] = np.concatenate([block.ranks for block in found])
         faults = sum((block.faults for block in found), Counter[str]())
         faults.update(self._faults(lists, ranks))
-        faults["newest seen"] = sum(int(np.isin(block.seen, newest).sum()) for block in found)
+        faults["newest seen"] = int(among(np.concatenate([b.seen for b in found]), newest).sum())
         if faults["found"] <= 2 * faults["found by popularity"]:  # Better lists have the right ids.
             refuse_other_numbering(file, self.cases, self._pipeline, self.options)
         if faults["unknown"] == faults["places"]:
@@ -158,7 +158,8 @@ class ListTest:
         sorted, and the pairs of the newest items alone."""
         cases = np.flatnonzero(list_of_case >= 0)
         # A list that serves several cases was made for the first.
-        cases = cases[np.unique(list_of_case.take(cases), return_index=True)[1]]
+        cases = cases.take(stable_order(list_of_case.take(cases)))
+        cases = cases[changes(list_of_case.take(cases))]
         cases = cases[:: -(-len(cases) // _LISTS_FOR_SEEN)]
         inputs = self.cases.histories.take(
             self.cases.user.take(cases), self.cases.given.take(cases)
