@@ -10,6 +10,7 @@ from splitaudit.phrases import counted, duration, percent
 from splitaudit.render.text import printable
 from splitaudit.results import (
     LEVELS,
+    SEVERITY,
     Audit,
     CheckResult,
     Direction,
@@ -127,11 +128,14 @@ def headline(gate: Gate) -> str:
 
 
 def leading_alert(gate: Gate) -> CheckResult:
-    """The alert that the headline tells of: the worst that sets the exit status, or the worst."""
-    problems = gate.problems
-    failing = [problem.lead for problem in problems if gate.stops(problem.lead)]
+    """The alert that the headline tells of: the worst that sets the exit status, or the worst.
+
+    Of equally bad ones, one that is new or worse since the baseline comes first, as in the list.
+    """
+    leads = [problem.lead for problem in gate.problems]
+    failing = [lead for lead in leads if gate.stops(lead)]
     faults = [alert for alert in failing if alert.status != "unverified"]
-    return (faults or failing or [gate.audit.problems[0].lead])[0]
+    return (faults or failing or [max(leads, key=lambda lead: SEVERITY[lead.status])])[0]
 
 
 def headline_tone(gate: Gate) -> Verdict:

@@ -5,6 +5,9 @@ function download(name, content) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
+// The headline of a page that fails or is unverified, without which its figures would pass for sound.
+const doubt = () => document.querySelector("#verdict:has(> .error, > .unverified)")?.textContent.trim();
+
 // The plot under its title, note and key, with the titles of its axes and the page that it is from.
 function picture(figure) {
   const plot = figure.querySelector(".plot svg").cloneNode(true);
@@ -33,6 +36,7 @@ function picture(figure) {
   write(xTitle, 11, { class: "x-title", x: 16 + room / 2, "text-anchor": "middle" });
   y += 6;
   write(document.querySelector(".facts").textContent, 10);
+  write(doubt(), 10);
   const [width, height] = [room + 32, y + 14];
   const paper = element("rect", { width, height, fill: "var(--paper)" });
   const whole = element("svg", { width, height, "font-family": style.fontFamily }, paper, ...parts, plot);
@@ -76,6 +80,7 @@ function csv(block) {
     const named = (name) => [`${words(top)} ${name}`.trim(), ...more.map((extra) => extra[name])].map(field);
     return [[quoted(words(top)), ...own], ...[...new Set(more.flatMap(Object.keys))].map(named)];
   });
+  if (doubt()) columns.push(["Headline", ...body.map(doubt)].map(quoted));
   columns.push(["Table", ...body.map(() => title)].map(quoted));
   return `\ufeff${columns[0].map((_, row) => columns.map((column) => column[row])).join("\r\n")}\r\n`;
 }

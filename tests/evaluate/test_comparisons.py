@@ -90,6 +90,9 @@ def test_a_baseline_wins_though_another_baseline_is_as_good():
 
     assert not record.comparisons["popularity"]["random"]["ndcg@10"].clear
     assert (opening(record)[0], record.headline.lead.rival) == ("A baseline wins:", "m")
+    html = render_evaluation(record)
+    assert "(baseline) minus the nearest of your models" in html
+    assert "its nearest rival" not in html
 
 
 def test_nothing_is_concluded_from_few_users():

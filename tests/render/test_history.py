@@ -232,3 +232,22 @@ def test_the_page_of_400_restless_runs_is_at_most_2_mb():
 
     assert len(result.history.runs) == 400
     assert len(result.html().encode()) <= 2_000_000
+
+
+def test_the_headline_counts_the_alerts_that_are_listed():
+    two = night(2, WARNING, ("warning", 0.3, ("id", "cold-users"), ("cause", None)))
+
+    assert "has a warning, raised since" in compared(night(1, OK), night(2, WARNING)).html()
+    assert "has 2 alerts, with a warning raised since" in compared(night(1, OK), two).html()
+
+
+def test_a_report_leads_with_the_warning_that_its_baseline_lacks():
+    users = ("warning", 0.3, ("id", "cold-users"), ("cause", None), ("headline", "users are cold"))
+    items = (*WARNING, ("headline", "items are cold"))
+
+    for known, new in ((users, items), (items, users)):
+        gated = Report(night(2, items, users)).gate(baseline=Report(night(1, known)))
+
+        assert f"Passes with 2 warnings: {dict(new[2:])['headline']}." in " ".join(
+            text_of(Report(gated.audit).html()).split()
+        )

@@ -33,9 +33,10 @@ from splitaudit.phrases import counted, duration, percent
     ],
 )
 def small_sample(holdout: Holdout) -> Finding:
-    """The number of target users, with the 95% margin that it gives a hit rate.
+    """The number of target users, or for impressions of targets with the rarer label.
 
-    For impressions it is the number of targets with the rarer label, and the limit is 100.
+    The message has the 95% margin that this gives a hit rate or AUC. For impressions the limit
+    is 100.
 
     ## Why it matters
     With few users, the gap between two models is mostly chance.

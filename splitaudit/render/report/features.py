@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from splitaudit.audit.registry import all_checks
-from splitaudit.phrases import counted, percent, upper_first
+from splitaudit.phrases import counted, fixed, percent, upper_first
 from splitaudit.render.html.checks import ResultIndex
 from splitaudit.render.html.evidence import Stroke, evidence_chart, evidence_picture, small_picture
 from splitaudit.render.html.parts import (
@@ -90,7 +90,8 @@ def _note(audit: Audit) -> str:
         "The AUC is that of the feature alone: 0.5 is chance, and below it high values go with "
         "negatives. A high AUC is no fault.",
         "Drift is the distance between train and the test, from 0 to 1. It is “expected” where "
-        "time or chance explains it." * bool(audit.split),
+        "time or chance explains it, and an alert judges only what they leave unexplained."
+        * bool(audit.split),
         "The picture has an alert's evidence. Otherwise it has the label rate from the lowest "
         "values to the highest, or as dots from the commonest category on"
         + (": solid for train, and dashed or pale for the test." if audit.split else "."),
@@ -119,9 +120,11 @@ class _FeatureRows(NamedTuple):
 
     def row(self, feature: Feature, results: Sequence[CheckResult], drawn: bool) -> Row:
         """A feature's row. `results` are its alerts, worst first."""
-        is_expected = self.was_judged and all(result.id != "feature-drift" for result in results)
+        alert = next((result for result in results if result.id == "feature-drift"), None)
         drift = decimal_cell(feature.drift, 2)
-        if is_expected and (feature.drift or 0) >= _LARGE_DRIFT:
+        if alert:
+            drift = drift._replace(note=f"{fixed(alert.value, 2)} unexplained")
+        elif self.was_judged and (feature.drift or 0) >= _LARGE_DRIFT:
             drift = drift._replace(note="expected")
         name = Cell(printable(feature.name), note="" if feature.kind == "number" else feature.kind)
         status = Cell("No alert")

@@ -33,8 +33,8 @@ _SHIFTS = "segment-shift", "production-shift"
 _FAULTS = {
     "cold-items": "Cold item",
     "cold-users": "Cold user",
-    "future-training": "Early",
-    "target-in-train": "In train",
+    "future-training": "Before train ends",
+    "target-in-train": "Copied in train",
 }
 _TRAIN, _TEST, _LIVE = colour("train"), colour("test_target"), colour("series4")
 _DAY, _USUAL = colour("prepared"), colour("ink")
@@ -57,7 +57,7 @@ def segments_section(audit: Audit) -> Section | None:
     fold = audit.folds[-1].fold if audit.folds else None
     results = [check for check in audit.checks if check.id in _SHIFTS and check.fold == fold]
     blocks: list[Block] = [
-        "A metric speaks for each kind of traffic as far as the test holds it."
+        "A metric speaks for each kind of traffic as far as the test's targets hold it."
         + (f" The figures are those of fold {fold}, the last." if fold else ""),
     ]
     for own in audit.segments:
@@ -121,7 +121,7 @@ def _faults_table(own: Segmentation) -> Table | None:
         ]
         for one in tested
     ]
-    note = "Shares of test targets. Train lacks what is cold, and ends after what is early."
+    note = "Shares of the value's test targets. A cold item or user is one that train lacks."
     head = [name, *(_FAULTS[id] for id in faults)]
     return Table(
         f"faults-{anchor(own.column)}", f"Cold start and leakage by {name}", head, rows, note

@@ -167,7 +167,8 @@ def _differences_table(record: PolicyEvaluation) -> Table:
         ]
         for a, b, key, gap in _pairs(record)
     ]
-    head = ["Pair", f"{record.used.reward} per row", "From", "To", "Reading", "Detectable"]
+    difference = f"Difference in {record.used.reward} per row"
+    head = ["Pair", difference, "From", "To", "Reading", "Detectable"]
     note = (
         f"Tests are paired by {record.used.unit}. Holm's correction covers one estimator's pairs, "
         "and widens the intervals to match. Detectable is the least true difference that would be "
@@ -207,7 +208,7 @@ def _weights_table(record: PolicyEvaluation) -> Table:
         "Policy",
         "Effective rows",
         "Mean weight",
-        "Largest",
+        "Largest weight",
         "Ten heaviest rows",
         "Unseen mass",
     ]

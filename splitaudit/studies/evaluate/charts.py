@@ -54,7 +54,8 @@ def differences_chart(record: Evaluation) -> Chart | None:
         }
         rows = [
             _row(
-                f"{text.label(record, name)}: {text.size(gap.difference)}, {text.reading(gap)}",
+                f"minus {text.label(record, name)}: "
+                f"{text.size(gap.difference)}, {text.reading(gap)}",
                 gap.difference,
                 gap.holm_low,
                 gap.holm_high,

@@ -237,6 +237,8 @@ def _slices_section(record: Evaluation) -> Section | None:
     if not parts:
         return None
     metric, winner = metric_name(record.headline.metric), record.headline.winner
+    is_baseline = record.models[winner].baseline
+    rival = "the nearest of your models" if is_baseline else "its nearest rival"
     tables = []
     for column in dict.fromkeys(one.column for one in parts):
         own, by = [one for one in parts if one.column == column], column or "kind of target"
@@ -244,7 +246,10 @@ def _slices_section(record: Evaluation) -> Section | None:
         head = [first, "Targets", *(text.label(record, name) for name in record.models)]
         scores = [_slice_row(record, one) for one in own]
         leads = [
-            [Cell(one.name, note=f"against {one.lead.rival}"), *_gap_cells(one.lead)]
+            [
+                Cell(one.name, note=f"against {text.label(record, one.lead.rival)}"),
+                *_gap_cells(one.lead),
+            ]
             for one in own
             if one.lead
         ]
@@ -253,15 +258,17 @@ def _slices_section(record: Evaluation) -> Section | None:
             Table(id, f"{metric} by {by}", head, scores),
             Table(
                 f"lead-{id}",
-                f"{winner} minus its nearest rival, by {by}",
+                f"{text.label(record, winner)} minus {rival}, by {by}",
                 lead_head,
                 leads,
+                "Where it is ahead of all, the nearest is the best that it does not clearly beat, "
+                "if there is one.",
                 words=(0, 2),
             ),
         ]
     lede = (
         "Holm's correction covers one slice's pairs, so among many slices one may be clear by "
-        "chance. A slice that has all targets is left out."
+        "chance. A slice that has all targets is left out, and one in grey has too few to tell."
     )
     return Section("slices", "Slices", [lede, *tables])
 

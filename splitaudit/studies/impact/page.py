@@ -127,8 +127,8 @@ def _effect_tables(impact: Impact, effects: list[Effect]) -> list[Table]:
     note = (
         "An effect is clear if its interval excludes 0. That is the 95% interval, widened for the "
         "number of comparisons and to at least twice the noise from seeds. It is within noise "
-        "only if seeds explain it, or a quarter of the best score is ruled out. τ is 1 where the "
-        "order of the models is unchanged."
+        "only if seeds explain it, or if the interval before widening rules out a quarter of the "
+        "best score. τ is 1 where the order of the models is unchanged."
     )
     summary = Table(
         f"{kind}s-table" if kind == "control" else "changes",

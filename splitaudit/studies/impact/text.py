@@ -139,7 +139,8 @@ def _count_finding(impact: Impact) -> tuple[bool, str]:
     text += f"{'has' if len(sizes) == 1 else 'have'} a clear effect"
     larger = sum(size > impact.gap.difference.value for size in sizes) if impact.gap else 0
     if impact.gap and sizes:
-        text += f", {larger or 'none'} of them larger than the gap between the two best models"
+        which = f"{larger or 'none'} of them" if sizes[1:] else f"which is{' no' * (not larger)}"
+        text += f", {which} larger than the gap between the two best models"
     if unsure := sum(bool(effect.too_few_to_tell) for effect in impact.changes):
         text += f"; for {unsure} the {impact.protocol.unit}s are {TOO_FEW}"
     return bool(larger), f"{text}."

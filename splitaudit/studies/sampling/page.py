@@ -121,10 +121,11 @@ def _agreement_table(audit: SamplingAudit, metric: str) -> Table | None:
         ]
         for sampler, n in samplers.items()
     ]
-    note = "Under each n is τ between the models' means there and on all items."
+    note = "Under each number of negatives n is Kendall's τ between the models' means there "
+    note += "and on all items."
     if least:
         note += " Enough is the least n from which your own models keep their order across draws."
-    head = ["Sampler", *(["Enough"] if least else []), *(f"{n:,}" for n in sizes)]
+    head = ["Sampler", *(["Enough"] if least else []), *(f"n = {n:,}" for n in sizes)]
     return Table("enough", f"How far each n agrees with all items on {metric}", head, rows, note)
 
 

@@ -24,7 +24,8 @@ def render_history(history: History, run: Run) -> str:
     note = sentences(
         "A blank among the alerts is a run that did not check."
         * any("skipped" in trend.statuses for trend in alerting[:_MOST_CHARTS]),
-        f"These are {_MOST_CHARTS} of {len(alerting):,} alerts." * (len(alerting) > _MOST_CHARTS),
+        f"These are {_MOST_CHARTS} of {len(alerting):,} figures that had an alert in some run."
+        * (len(alerting) > _MOST_CHARTS),
         f"The charts have the newest {MOST_RUNS} runs." * (len(history.runs) > MOST_RUNS),
     )
     alerts = text.newest_alerts(history)

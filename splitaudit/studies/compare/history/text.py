@@ -60,7 +60,10 @@ def headline(history: History) -> tuple[str, str]:
     since = f"since {run_labels(history.runs)[lead.began]}"
     if lead.before in (None, "skipped"):
         since = f"{since} or before"
-    return f"{subject} {_NOUNS[lead.status]}, raised {since}:", f"{lead.headline}."
+    found = f"{_NOUNS[lead.status]}, raised {since}"
+    if (count := len(newest_alerts(history))) > 1:
+        found = f"{count:,} alerts, with {_NOUNS[lead.status]} raised {since}"
+    return f"{subject} {found}:", f"{lead.headline}."
 
 
 def _effects(history: History) -> set[str]:
