@@ -34,7 +34,7 @@ def test_features_at_fault_come_first_and_time_is_named(found):
 def test_the_table_has_the_drift_that_the_alert_judges(found):
     (alert,) = (alert for alert in found.alerts if alert.name == "feature-drift[price]")
 
-    assert f"{alert.value:.2f} unexplained" in section(found)
+    assert f"{alert.value:.2f} excess" in section(found)
 
 
 def test_what_was_not_checked_is_not_called_expected():

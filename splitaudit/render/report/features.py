@@ -90,7 +90,7 @@ def _note(audit: Audit) -> str:
         "The AUC is that of the feature alone: 0.5 is chance, and below it high values go with "
         "negatives. A high AUC is no fault.",
         "Drift is the distance between train and the test, from 0 to 1. It is “expected” where "
-        "time or chance explains it, and an alert judges only what they leave unexplained."
+        "time or chance explains it, and an alert judges only the excess over that."
         * bool(audit.split),
         "The picture has an alert's evidence. Otherwise it has the label rate from the lowest "
         "values to the highest, or as dots from the commonest category on"
@@ -123,7 +123,7 @@ class _FeatureRows(NamedTuple):
         alert = next((result for result in results if result.id == "feature-drift"), None)
         drift = decimal_cell(feature.drift, 2)
         if alert:
-            drift = drift._replace(note=f"{fixed(alert.value, 2)} unexplained")
+            drift = drift._replace(note=f"{fixed(alert.value, 2)} excess")
         elif self.was_judged and (feature.drift or 0) >= _LARGE_DRIFT:
             drift = drift._replace(note="expected")
         name = Cell(printable(feature.name), note="" if feature.kind == "number" else feature.kind)

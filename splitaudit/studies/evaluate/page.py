@@ -268,7 +268,7 @@ def _slices_section(record: Evaluation) -> Section | None:
         ]
     lede = (
         "Holm's correction covers one slice's pairs, so among many slices one may be clear by "
-        "chance. A slice that has all targets is left out, and one in grey has too few to tell."
+        "chance. A slice that has all targets is left out."
     )
     return Section("slices", "Slices", [lede, *tables])
 
@@ -278,6 +278,9 @@ def _slice_row(record: Evaluation, one: ScoredSlice) -> list[Cell]:
     scores = (estimate_cell(one.models.get(name)) for name in record.models)
     return [
         Cell(one.name, note="" if one.column else _SLICES.get(one.name, "")),
-        count_cell(one.targets, counted(one.users, record.tested.unit)),
+        count_cell(
+            one.targets,
+            counted(one.users, record.tested.unit) + ", too few to tell" * one.too_few_to_tell,
+        ),
         *(cell._replace(aside=one.too_few_to_tell) for cell in scores),
     ]
