@@ -69,6 +69,9 @@ def test_the_sentences_of_impact_follow_from_the_rows_drawn(seed):
     assert len(clear) == sum(effect.lead.clear for effect in impact.changes)
     assert len(charts["controls-chart"]["views"][""]["data"]["rows"]["label"]) == 2
     assert ("The winner changes" in text) == ("clearly new" in text.split("Controls probe")[0])
+    if unsure := re.search(r"For (\d) of 4 changes tried", text):
+        marked = re.findall("(?:new|unchanged), too few", text.split("Controls probe")[0])
+        assert len(marked) == int(unsure[1])
     if clear:
         size, name = max(clear)
         first = words.opening(impact)[0]
@@ -119,6 +122,13 @@ def test_folds_that_fail_alike_are_counted_and_the_worst_is_marked():
     values = {(c.id, c.on): c.value for c in found.checks if c.fold == worst}
     assert table.title.endswith(f"(fold {worst})")
     assert all(row[-2].value == values[row[0].note, "test"] for row in table.rows)
+
+
+def test_compare_names_the_fold_that_a_line_is_of():
+    folds = {"split": {"strategy": "k_fold", "folds": 2}}
+    html = splitaudit.compare(shop(), {"loo": "loo", "folded": folds}).html()
+
+    assert re.search(r"Bars are the reference of folded, fold [12]\.", text_of(html))
 
 
 def test_aliases_have_no_digits_and_the_page_says_how_to_see_the_ids():

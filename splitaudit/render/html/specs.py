@@ -231,12 +231,15 @@ def _intervals() -> Any:
     below = {"x": _expr("width / 2"), "y": _expr("height + 32"), "fontSize": 11}
     # Unseen, it lies on the first row, since Vega warns of a layer without data.
     origin = rows.transform_filter("!datum.row").transform_calculate(value="zero ? 0 : datum.value")
+    # For the same reason, a row without an interval has one of no length.
+    ends = {end: f"isValid(datum.{end}) ? datum.{end} : datum.value" for end in ("low", "high")}
+    spans = rows.transform_calculate(**ends)
     label = {"y": above, "text": "label:N"}
     return layered(
         origin.mark_rule(color=_MUTED, strokeDash=[3, 3], opacity=_expr("+zero")).encode(value),
         rows.mark_text(**font, color=_PAPER, stroke=_PAPER, strokeWidth=4).encode(**label),
         rows.mark_text(**font, color=_INK).encode(**label),
-        rows.mark_rule(strokeWidth=2.5).encode(low, line, x2="high", color=COLOUR),
+        spans.mark_rule(strokeWidth=2.5).encode(low, line, x2="high", color=COLOUR),
         rows.mark_circle(size=70, opacity=1).encode(value, line, color=COLOUR, tooltip=_TIP),
         dataset("titles").mark_text(**below, color=_MUTED).encode(text="title:N"),
         count=1,

@@ -384,7 +384,8 @@ def _distribution_view(audit: Audit, subset: Subset, name: str) -> View:
     if subset == "prepared" and was_preprocessed(audit) and raw_spread:
         raw = raw_spread.histogram
         binned.append(Series("Raw", colour("raw"), raw.counts, filled=False, edges=raw.edges))
-        note += " The line is the raw log."
+        by_user = "user" in _DISTRIBUTIONS[name][0] and user_noun(audit, subset) != "user"
+        note += f" The line is the raw log{', by user' * by_user}."
     return charts.histograms_view(binned, name.endswith("_s"), note)
 
 

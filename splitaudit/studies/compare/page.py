@@ -143,9 +143,14 @@ def _views(
 def _lane(split: Compared, number: int, axis: Axis) -> Lane:
     """A split's lane of the timeline; with folds, that of the last."""
     audit = split.audit
-    name = split.name + (f", fold {audit.folds[-1].fold}" if audit.folds else "")
+    name = _with_fold(split.name, audit.folds[-1].fold if audit.folds else None)
     subsets = {subset: audit.stats[subset] for subset in SPLIT if subset in audit.stats}
     return Lane(name, series_colour(number), subsets, axis)
+
+
+def _with_fold(name: str, fold: int | None) -> str:
+    """A split's name in a chart, with the fold that is drawn."""
+    return f"{name}, fold {fold}" if fold else name
 
 
 def _covering(spans: Sequence[tuple[float, float]]) -> tuple[float, float]:
@@ -154,9 +159,9 @@ def _covering(spans: Sequence[tuple[float, float]]) -> tuple[float, float]:
 
 
 def _results(splits: Sequence[Compared], id: str) -> list[tuple[str, str, CheckResult]]:
-    """The name, colour and test result of each split in which a check ran."""
+    """The label, colour and test result of each split in which a check ran."""
     return [
-        (split.name, series_colour(number), result)
+        (_with_fold(split.name, result.fold), series_colour(number), result)
         for number, split in enumerate(splits)
         if (result := split.on_test(id))
     ]
@@ -169,9 +174,9 @@ def _over_time(splits: Sequence[Compared], axes: dict[str, Axis]) -> list[Chart 
         share_over_time(
             id,
             [
-                ShareSeries(*one, axes[one[0]])
-                for one in _results(splits, id)
-                if axes[one[0]].dated == dated
+                ShareSeries(_with_fold(split.name, result.fold), series_colour(n), result, axis)
+                for n, split in enumerate(splits)
+                if (result := split.on_test(id)) and (axis := axes[split.name]).dated == dated
             ],
         )
         for id in OVER_TIME
@@ -181,7 +186,7 @@ def _over_time(splits: Sequence[Compared], axes: dict[str, Axis]) -> list[Chart 
 def _shifts(splits: Sequence[Compared]) -> list[Chart | None]:
     """A chart for each shift check, with a line for each split's test targets."""
     return [
-        shift_chart(id, found, f"Lines are test targets. Bars are {found[-1][0]}'s reference.")
+        shift_chart(id, found, f"Lines are test targets. Bars are the reference of {found[-1][0]}.")
         for id in SHIFTS
         if (found := _results(splits, id))
     ]

@@ -154,7 +154,8 @@ def _effect_row(effect: Effect, unit: str) -> Row:
     """A change as a row: the model that it moves most, by how much, and the winner after it."""
     shift, users = effect.lead, counted(effect.users, unit)
     changed = "clearly new" if effect.upset else f"new, {words.TOO_FEW}"
-    winner = "unchanged" if effect.winner == effect.former_winner else changed
+    kept = f"unchanged, {words.TOO_FEW}" if words.may_reorder(effect) else "unchanged"
+    winner = kept if effect.winner == effect.former_winner else changed
     interval = f"{words.interval_text(shift.deciding)}, " if shift.deciding else ""
     return [
         Cell(

@@ -160,7 +160,7 @@ def _winner_finding(effects: list[Effect], unit: str) -> tuple[bool, str]:
         )
         return True, f"The winner changes: {'; '.join(clauses)}."
     tried = f"{counted(len(effects), 'change')} tried"
-    if unsure := sum(map(_may_reorder, effects)):
+    if unsure := sum(map(may_reorder, effects)):
         return False, (
             f"For {unsure} of {tried}, the {unit}s are {TOO_FEW} whether the winner holds."
         )
@@ -170,7 +170,7 @@ def _winner_finding(effects: list[Effect], unit: str) -> tuple[bool, str]:
     return False, f"The models keep their order under the {tried}."
 
 
-def _may_reorder(effect: Effect) -> bool:
+def may_reorder(effect: Effect) -> bool:
     """Whether the data leaves it open that this change reorders the models."""
     undecided = effect.tau is None or effect.winner != effect.former_winner
     return undecided or any(shift.too_few_to_tell for shift in effect.shifts)
