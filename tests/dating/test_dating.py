@@ -36,6 +36,7 @@ def subsets(split):
     return {"train": split["train"].select(IDS), "test_target": split["test"].select(IDS)}
 
 
+@pytest.mark.slow
 @given(
     st.integers(0, 999),
     st.sampled_from([by_time, leave_one_out]),
@@ -116,6 +117,7 @@ def test_new_ids_are_not_trusted_where_any_would_find_the_pairs(lengths):
     assert result.verdict == "unverified"
 
 
+@pytest.mark.slow
 def test_a_small_dense_log_is_refused_rather_than_matched_by_chance():
     log = random_log(85, users=30, items=10, lengths=(3, 9))
     for seed in range(80, 90):

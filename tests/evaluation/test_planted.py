@@ -18,6 +18,7 @@ def impact(data, *choices, **options):
     return splitaudit.impact(data, {"split": LOO, "impact": {"choices": choices, **options}}).impact
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("choice", "model", "effect", "control"),
     [

@@ -99,6 +99,7 @@ def any_recipe_comes_back(recipe, format, encode_ids):
     assert_comes_back(*recipe, format, encode_ids=encode_ids)
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(recipes(), st.sampled_from(FORMATS), st.booleans())
 def test_any_recipe_comes_back(recipe, format, encode_ids):

@@ -55,6 +55,7 @@ def test_every_subset_has_the_naive_statistics(sample, options):
         agree(found.stats[name], events, found.timeline.periods)
 
 
+@pytest.mark.slow
 @settings(max_examples=settings().max_examples // 2)
 @given(sample=samples(sizes=[90, 60]), data=st.data())
 def test_neither_shards_nor_threads_nor_a_second_pass_change_a_byte(sample, data):

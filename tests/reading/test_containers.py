@@ -281,6 +281,7 @@ FILES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FILES)
 def test_changed_bytes_are_read_as_python_reads_them_or_refused(read, name):
     draw, data = random.Random(name), FILES[name]

@@ -135,6 +135,7 @@ def sliding(user, items, positions, longest):
     return [(user, " ".join(items[max(0, p - longest) : p]), items[p]) for p in positions]
 
 
+@pytest.mark.slow
 @given(
     users=st.lists(
         st.lists(st.sampled_from("abc"), min_size=4, max_size=12), min_size=1, max_size=3
@@ -170,6 +171,7 @@ def test_sequences_are_rebuilt_from_sliding_lists(split, users, longest, step):
     ]
 
 
+@pytest.mark.slow
 @given(order=st.permutations(range(1, 8)), target=st.sampled_from([5, 7, 8, 9]))
 def test_a_target_keeps_its_place_whether_it_leaks_or_follows_a_gap(split, order, target):
     items = list("abcdefghij")

@@ -105,6 +105,7 @@ def test_a_whole_text_is_no_id(read):
         read("user,item\n1,2\n1," + "long" * 20_000 + "\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("separator", [",", ";", "\t"])
 @pytest.mark.parametrize("ids", ["{}", "u{}"])
 @pytest.mark.parametrize(("opens", "closes"), [(0, 0), (1, 1), (2, 2), (4, 4), (2, 4), (4, 2)])
@@ -168,6 +169,7 @@ def test_short_ids_with_exponents_are_the_integers(read):
     }
 
 
+@pytest.mark.slow
 def test_json_keys_are_found_on_any_line(read, small_blocks):
     late = '{"user":1,"item":2,"ts":9,"event":"buy","rating":4,"label":1,"session":3,"é":{"a":0}}'
     log = read('{"user":1,"item":2,"note":{"ts":"a:b"}}\n' * 1200 + late)

@@ -216,6 +216,7 @@ def test_users_are_named_only_on_request(show_ids):
     assert ("secret" in markup_of(html)) == show_ids
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("zone", ["UTC", "Asia/Tokyo", "America/Los_Angeles"])
 def test_placeholder_dates_have_a_report_in_any_zone(zone):
     times = ["0001-01-01T00:00:00Z", "9999-12-31T23:59:59Z", *["2024-03-01T00:00:00Z"] * 4]

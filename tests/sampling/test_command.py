@@ -74,6 +74,7 @@ def test_the_export_holds_the_very_lists_that_were_audited(log, sampler, filter_
     assert mine.sampled.value == pytest.approx(np.mean(scores))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["lists.csv", "lists.parquet", "lists.test.negative"])
 def test_an_export_passes_its_own_audit_with_the_same_scores(log, tmp_path, name):
     first = run(log)
@@ -186,6 +187,7 @@ def test_a_user_has_one_list_with_all_their_targets(log, split):
     assert setup.positives == targets.n_unique(["user_id", "item_id"])
 
 
+@pytest.mark.slow
 def test_the_kuairec_preset_runs_the_whole_grid_on_the_published_files(tmp_path):
     quick = {"sampling.models": QUICK["models"]}
 

@@ -174,6 +174,7 @@ def test_a_handful_of_users_who_agree_decide_nothing(users):
     assert of_ranks(pl.DataFrame({"a": [1] * users, "b": [500] * users})).verdict == "unverified"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_fewer_users_never_clear_a_protocol_that_changes_the_winner(seed):
     sharp = np.random.default_rng(seed).choice([1, 900], 3000, p=[0.3, 0.7])

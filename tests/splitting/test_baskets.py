@@ -100,6 +100,7 @@ def test_impact_ranks_once_for_each_basket():
     assert not (cases.given % 3).any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["parquet", "csv", "recbole"])
 @pytest.mark.parametrize("dtype", [pl.Date, pl.Datetime("ms"), pl.String], ids=str)
 def test_the_time_may_name_the_basket(dtype, format, tmp_path):

@@ -217,6 +217,7 @@ LAWS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", STRATEGIES)
 @given(sample=samples(baskets=WITH_AND_WITHOUT), seed=some(0, 1, -7), data=st.data())
 def test_the_laws_hold(strategy, sample, seed, data):

@@ -48,6 +48,7 @@ def union(files):
     return most
 
 
+@pytest.mark.slow
 @given(sample=samples(), names=LAYOUTS, with_log=some(False, True))
 def test_the_files_are_the_subsets_and_are_checked_as_they_are(sample, names, with_log):
     files = scattered(sample, names, with_log)
