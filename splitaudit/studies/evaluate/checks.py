@@ -4,101 +4,27 @@
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from splitaudit.audit.findings import Finding, Skip, need, only_if, share_finding
+from splitaudit.audit.findings import Finding, need, only_if, share_finding
 from splitaudit.audit.measuring.shares import Share
 from splitaudit.audit.registry import Above, check
 from splitaudit.audit.remedies import Remedy
-from splitaudit.evaluation.estimates import FEWEST_USERS, Difference
+from splitaudit.evaluation.estimates import FEWEST_USERS
 from splitaudit.phrases import counted, fixed, percent
 from splitaudit.results import Level
-from splitaudit.studies.evaluate.result import (
-    Evaluation,
-    EvaluationSetup,
-    ScoredModel,
-    merit,
-    metric_name,
-)
+from splitaudit.studies.evaluate.predicted import FaultCounts, Predicted
+from splitaudit.studies.evaluate.result import merit, metric_name
 
-_Counts = Mapping[str, int]
 _FEWEST_TIES = 20
-# The metric by which a model is held against the baselines, its best value, and the limits.
+_BEYOND_CHANCE = 3.3  # Standard errors, for a two-sided p-value of 0.001.
+_NEARLY_ALL = 0.97
+# For each task, the perfect score in the metric of `too_good`, and that check's limits.
 _CEILINGS: dict[str, tuple[float, dict[Level, float]]] = {
     "lists": (1, {"warning": 0.5, "error": 0.8}),
     "labels": (1, {"warning": 0.8, "error": 0.95}),
     "ratings": (0, {"warning": 0.5, "error": 0.8}),
 }
-
-
-@dataclass(frozen=True)
-class Predicted:
-    """The user's models, with the counts of the `faults` of each seed, summed over the folds.
-
-    `leaks` has, for each model, a sentence for each check that found one in its scores of rows.
-    """
-
-    study = "evaluate"
-
-    tested: EvaluationSetup
-    metric: str
-    models: Mapping[str, ScoredModel]
-    comparisons: Mapping[str, Mapping[str, Mapping[str, Difference]]]
-    faults: Mapping[str, Sequence[_Counts]]
-    leaks: Mapping[str, Mapping[str, str]]
-    holds_out_items: bool
-
-    @staticmethod
-    def of(
-        record: Evaluation,
-        faults: Mapping[str, Sequence[_Counts]],
-        leaks: Mapping[str, Mapping[str, str]],
-        holds_out_items: bool,
-    ) -> "Predicted":
-        assert record.tested
-        assert record.headline
-        scores = record.headline.metric, record.models, record.comparisons
-        return Predicted(record.tested, *scores, faults, leaks, holds_out_items)
-
-    def each(self, measure: Callable[[str, _Counts], Finding]) -> Finding:
-        """The worst model's finding, with each model's own in its worst seed."""
-        found, skip = {}, Skip()
-        for name, seeds in self.faults.items():
-            try:
-                found[name] = max((measure(name, counts) for counts in seeds), key=_value)
-            except Skip as error:
-                skip = error
-        if not found:
-            raise skip
-        return replace(max(found.values(), key=_value), by_column=found)
-
-    def leak(self, id: str, seem: str) -> Finding:
-        """For each model, whether its scores have this check's leak, in which they `seem` so."""
-
-        def measure(name: str, _: _Counts) -> Finding:
-            if not (proof := self.leaks[name].get(id)):
-                return Finding(0, "", f"The scores of {name} were not seen to {seem}.", "count")
-            headline = f"the scores of {name} {seem}"
-            return Finding(1, headline, f"The scores of {name} {seem}. {proof}", "count")
-
-        need(self.tested.users >= FEWEST_USERS, "There are too few users to tell.")
-        return self.each(measure)
-
-    def need_lists(self) -> None:
-        only_if(self.tested.task == "lists", "The predictions are scores of rows, and no lists.")
-
-    def best_baseline(self, metric: str) -> tuple[str, float] | None:
-        """The name and the value of the best baseline in a metric."""
-        scores = {
-            name: one.metrics.get(metric) for name, one in self.models.items() if one.baseline
-        }
-        values = [(name, score.value or 0) for name, score in scores.items() if score]
-        return max(values, key=lambda pair: merit(metric, pair[1]), default=None)
-
-
-def _value(finding: Finding) -> float:
-    return finding.value
 
 
 @check(
@@ -222,7 +148,7 @@ def outdated_lists(predicted: Predicted) -> Finding:
     predicted.need_lists()
     only_if(predicted.tested.filter_seen, "Users repeat items, so a seen one can be a hit.")
 
-    def measure(name: str, counts: _Counts) -> Finding:
+    def measure(name: str, counts: FaultCounts) -> Finding:
         newest, seen = counts["newest seen"], counts["seen"]
         if newest < max(10, 0.95 * seen):
             return Finding(0, "", f"The lists of {name} were not seen to be outdated.", "count")
@@ -249,9 +175,9 @@ def reversed_lists(predicted: Predicted) -> Finding:
     """
     predicted.need_lists()
 
-    def measure(name: str, counts: _Counts) -> Finding:
+    def measure(name: str, counts: FaultCounts) -> Finding:
         late, total = counts["late hits"], counts["late hits"] + counts["early hits"]
-        is_reversed = 2 * late - total > 3.3 * math.sqrt(total)  # Chance goes so far.
+        is_reversed = 2 * late - total > _BEYOND_CHANCE * math.sqrt(total)
         return Finding(
             late / total if is_reversed else 0,
             f"the lists of {name} seem to run from the worst item",
@@ -394,13 +320,13 @@ def favourable_ties(predicted: Predicted) -> Finding:
     """
     predicted.need_lists()
 
-    def measure(name: str, counts: _Counts) -> Finding:
+    def measure(name: str, counts: FaultCounts) -> Finding:
         tied = counts["tied targets"]
         lead = counts["ahead in ties, in thousandths"] / 500 / tied - 1 if tied else 0
         message = (
             f"In the lists of {name}, {counted(tied, 'target')} tie with other items near the top"
         )
-        if tied < _FEWEST_TIES or lead < max(3.3 / math.sqrt(tied), 0.1):  # Chance goes so far.
+        if tied < _FEWEST_TIES or lead < max(_BEYOND_CHANCE / math.sqrt(tied), 0.1):
             return Finding(0, "", f"{message}, and are not seen to be favoured.", unit="distance")
         by_rank = 2 * counts["ties that ranks decide"] > tied
         so = "Its ranks keep that order, so its scores are too high."
@@ -452,7 +378,7 @@ def too_good(predicted: Predicted) -> Finding:
             rival, base = "knowing every repeat would give about", repeats
     need(abs(best - base) > 0.01, "There is no baseline that leaves room for a better score.")
 
-    def measure(name: str, _: _Counts) -> Finding:
+    def measure(name: str, _: FaultCounts) -> Finding:
         score = need(
             predicted.models[name].metrics.get(metric), f"There is no {metric_name(metric)}."
         )
@@ -471,7 +397,7 @@ def too_good(predicted: Predicted) -> Finding:
 
 
 @check(
-    error=Above(0.97),
+    error=Above(_NEARLY_ALL),
     remedies=[
         "Rank the whole catalogue, and not the target among sampled negatives. If the file has "
         "a score for each test row, give it with `--scores`."
@@ -488,7 +414,7 @@ def targets_always_listed(predicted: Predicted) -> Finding:
     """
     predicted.need_lists()
 
-    def measure(name: str, counts: _Counts) -> Finding:
+    def measure(name: str, counts: FaultCounts) -> Finding:
         only_if(
             2 * counts["found by popularity"] < counts["findable"],
             "The lists are long enough to hold most targets.",
@@ -504,7 +430,7 @@ def targets_always_listed(predicted: Predicted) -> Finding:
             "targets on items of train",
             are,
             name,
-            so * (counts["found"] > 0.97 * counts["findable"]),
+            so * (counts["found"] > _NEARLY_ALL * counts["findable"]),
         )
         return replace(found, cases=found.total)
 
@@ -527,7 +453,7 @@ def beaten_by_baseline(predicted: Predicted) -> Finding:
     metric = predicted.metric
     rival, base = need(predicted.best_baseline(metric), "No baseline was run.")
 
-    def measure(name: str, _: _Counts) -> Finding:
+    def measure(name: str, _: FaultCounts) -> Finding:
         gap = need(predicted.comparisons[name][rival].get(metric), f"{name} has no such score.")
         need(gap.holm_low is not None, "There are too few users to tell.")
         value = predicted.models[name].metrics[metric].value or 0
@@ -540,9 +466,9 @@ def beaten_by_baseline(predicted: Predicted) -> Finding:
 
 
 def _share(
-    counts: _Counts, count: str, total: str, things: str, are: str, name: str, so: str
+    counts: FaultCounts, count: str, total: str, things: str, are: str, name: str, so: str
 ) -> Finding:
-    """A finding of one count among another. `{}` in `things` and `are` is the model's name."""
+    """The finding "`count` of `total` `things` `are`. `so`", with `name` in place of `{}`."""
     share = Share(counts[count], counts[total])
     found = share_finding(share, things.format("\0"), are.format("\0"), so)
     # The name goes in last, so that no bracket or plural in it is taken for the sentence's own.

@@ -27,10 +27,10 @@ from splitaudit.progress import announce
 from splitaudit.reading.roles import candidates
 from splitaudit.render.protocol import methods
 from splitaudit.results import Audit, CheckResult, Reach, Skipped
-from splitaudit.studies.evaluate.checks import Predicted
 from splitaudit.studies.evaluate.comparing import Scoreboard
 from splitaudit.studies.evaluate.options import EvaluateOptions
 from splitaudit.studies.evaluate.outputs import GivenModels, Outputs
+from splitaudit.studies.evaluate.predicted import Predicted
 from splitaudit.studies.evaluate.result import (
     Evaluation,
     EvaluationSetup,
