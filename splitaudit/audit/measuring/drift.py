@@ -1,8 +1,9 @@
-"""How far a feature in the test lies from all that its course through train leads one to expect.
+"""Whether a feature's distribution in the test differs from what its history in train predicts.
 
-Train is cut into stretches in order of time. A figure of the feature, such as the share of rows
-that have it, is allowed in the test what it did in those: their range, which covers the hours and
-the weekdays; their scatter; and more of the trend from the first half of train to the second.
+Train is cut into stretches in order of time. A statistic of the feature, such as the share of rows
+that have it, is computed in each, and these values are its *course*. In the test it may lie
+anywhere in their range, which covers the hours and the weekdays, widened by their scatter and by
+the trend from the first half of train to the second.
 """
 
 import math
@@ -21,15 +22,17 @@ _LEAST_VALUES = 10  # Under this many, the values in a stretch tell nothing.
 _COMMON = 0.01  # Rarer categories, and new ones, count as one.
 _GONE = 0.9  # A share that loses this much of itself is gone, however small it was.
 _OTHER_UNIT = math.log(5)
+_GOLDEN_RATIO = 0.618  # The fractional parts of its multiples spread evenly, in no cycle.
+_LEAST_COURSE = 4  # Stretches with enough values, under which a statistic is not judged.
 
 DriftKind = Literal["missing", "present", "constant", "unit", "higher", "lower", "categories"]
 
 
 class Departure(NamedTuple):
-    """The figure by which a feature in the test departs most from train.
+    """The statistic in which a feature in the test differs most from train.
 
-    `excess`, from 0 to 1, is what train's course leaves unexplained. `course` has the figure in
-    each stretch of train, `test` in the test, and `allowed` the range that train explains.
+    `excess`, from 0 to 1, is the part of the difference that train does not explain. `course` has
+    the statistic in each stretch of train, `test` in the test, and `allowed` the explained range.
     """
 
     kind: DriftKind
@@ -40,7 +43,10 @@ class Departure(NamedTuple):
 
 
 class Drift(NamedTuple):
-    """`distance` is the plain one between train and the test, whatever explains it."""
+    """A feature's `departure`, and the `distance` between its distributions in train and the test.
+
+    The distance is total variation for categories, and Kolmogorov-Smirnov on bins for numbers.
+    """
 
     distance: float
     departure: Departure
@@ -77,7 +83,7 @@ class Stretches:
         step = len(train) // count
         # No longer than the test, which may be one weekend, and not a whole week apart.
         length = min(step, max(round(ratio * len(train)), 2 * _LEAST_STRETCH))
-        offsets = (np.arange(count) * 0.618 % 1 * (step - length)).astype(np.int64)
+        offsets = (np.arange(count) * _GOLDEN_RATIO % 1 * (step - length)).astype(np.int64)
         starts = np.arange(count) * len(train) // count + offsets
         early, middle, late = np.quantile(train["time"].to_numpy(), [0.25, 0.5, 0.75])
         furthest = np.abs(np.quantile(test["time"].to_numpy(), [0.05, 0.95]) - middle).max()
@@ -143,7 +149,7 @@ class Stretches:
     def _presence(self, present: Array) -> Departure:
         """The share of rows that have a value, against the second half of train and its trend."""
         course, test = present[self.rows].mean(axis=1), float(present[self.train :].mean())
-        low, high = _usual(course[len(course) // 2 :])
+        low, high = _usual_range(course[len(course) // 2 :])
         low, high = min(low, course.mean()), max(high, course.mean())
         trend, chance = self._trend(course), self._chance(len(present) - self.train)
         low, high = low + min(trend, 0) - chance, high + max(trend, 0) + chance
@@ -155,14 +161,16 @@ class Stretches:
         among = np.ones_like(flag) if among is None else among
         flag, totals = flag & among, among[self.rows].sum(axis=1)
         course = (flag[self.rows].sum(axis=1) / np.maximum(totals, 1))[totals >= _LEAST_VALUES]
-        if len(course) < 4:
+        if len(course) < _LEAST_COURSE:
             return None
         usual = float(np.quantile(course[len(course) // 2 :], 0.1, method="lower"))
         rows = np.count_nonzero(among[self.train :])
         test = np.count_nonzero(flag[self.train :]) / rows
         if usual / (self.noise + 1 / rows) < _LEAST_VALUES or test > (1 - _GONE) * usual:
             return None
-        return Departure(kind, 1 - test / usual, course, test, _usual(course[len(course) // 2 :]))
+        return Departure(
+            kind, 1 - test / usual, course, test, _usual_range(course[len(course) // 2 :])
+        )
 
     def _unit(self, values: Array) -> Departure | None:
         """A departure if the values' median size is five times more or less than is allowed.
@@ -172,9 +180,9 @@ class Stretches:
         has_unit = (values != 0) & (values != _commonest(values[: self.train]))
         sizes = np.where(has_unit, np.abs(values), np.nan)
         course, test = _log_medians(sizes[self.rows]), _log_medians(sizes[None, self.train :])
-        if len(course) < 4 or not len(test):
+        if len(course) < _LEAST_COURSE or not len(test):
             return None
-        (low, high), trend = _usual(course), self._trend(course)
+        (low, high), trend = _usual_range(course), self._trend(course)
         chance = 2 * self._chance(int(np.isfinite(sizes[self.train :]).sum()))
         spread = np.log(np.nanquantile(sizes[self.rows[:, :100]], [0.1, 0.9]))
         chance *= float(np.nan_to_num(spread[1] - spread[0]))
@@ -188,14 +196,14 @@ class Stretches:
         return Departure("unit", 1 - math.exp(-beyond), course, own, (low, high))
 
     def _shift(self, bins: Array, test: Array, is_category: bool) -> Departure | None:
-        """The shares of the categories, or of the values up to each edge, in rows that have one."""
+        """The departure in the shares of the categories, or of the values above each bin's edge."""
         size = len(test) + 1
         slots = bins[self.rows] + size * np.arange(len(self.rows))[:, None]
         counts = np.bincount(slots.ravel(), minlength=size * len(self.rows)).reshape(-1, size)[
             :, 1:
         ]
         counts = counts[counts.sum(axis=1) >= _LEAST_VALUES]
-        if len(counts) < 4:
+        if len(counts) < _LEAST_COURSE:
             return None
         chance = self._chance(test.sum())
         course, test = counts / counts.sum(axis=1, keepdims=True), test / test.sum()
@@ -203,11 +211,11 @@ class Stretches:
             gained = test > course.mean(axis=0)
             turnover = float(np.abs(self._trend(course)).sum()) / 2
             share, own = course[:, gained].sum(axis=1), float(test[gained].sum())
-            most = _usual(share)[1] + turnover + chance
-            excess = float(np.maximum(test - _usual(course)[1], 0).sum()) - turnover - chance
+            most = _usual_range(share)[1] + turnover + chance
+            excess = float(np.maximum(test - _usual_range(course)[1], 0).sum()) - turnover - chance
             return Departure("categories", max(min(excess, own - most), 0), share, own, (0, most))
         course, test = 1 - np.cumsum(course, axis=1), 1 - np.cumsum(test)
-        (low, high), trend = _usual(course), self._trend(course)
+        (low, high), trend = _usual_range(course), self._trend(course)
         # A count that starts anew each month is low in few stretches, so any but the last will do.
         earlier = course[: len(course) - len(course) // 10]
         low, high = np.minimum(low, earlier.min(axis=0)), np.maximum(high, earlier.max(axis=0))
@@ -218,17 +226,17 @@ class Stretches:
         return Departure(kind, max(low - own, own - high, 0), course[:, edge], own, (low, high))
 
     def _trend(self, course: Array) -> Any:
-        """How far a figure may move on, by how it moved from the first half of train."""
+        """The change from the first half of train to the second, extrapolated to the test."""
         early, late = np.array_split(course, 2)
         return (late.mean(axis=0) - early.mean(axis=0)) * self.horizon
 
     def _chance(self, rows: int) -> float:
-        """How far chance may move a share of so many of the test's rows: three deviations."""
+        """Three standard errors of a share of so many test rows, at its most variable."""
         return 1.5 * math.sqrt(max(self.noise, 1 / rows))
 
 
-def _usual(course: Array) -> tuple[Any, Any]:
-    """The range of a figure without its extreme tenths, widened by its usual step."""
+def _usual_range(course: Array) -> tuple[Any, Any]:
+    """A statistic's range without the top and bottom tenth, widened by its median step."""
     ordered, tenth = np.sort(course, axis=0), len(course) // 10
     steps = np.sort(np.abs(np.diff(course, axis=0)), axis=0)
     step = steps[len(steps) // 2]

@@ -23,12 +23,12 @@ from splitaudit.results import Subset
 MOMENTS = 10  # Seconds.
 FEWEST_DAYS = 7
 _MOST_DAYS = 70  # A week to judge, five to learn the variation from, and four before those.
-_NEW_IDS = 5  # A campaign may double the odds of a new user.
+_NEW_ID_FACTOR = 5  # A campaign may double the odds of a new user.
 _KUIPER_ERROR = 0.3  # The standard deviation of Kuiper's distance, times the root of the cases.
 _FAR_HOURS = 0.3
 _TARGETS: tuple[Subset, ...] = ("validation_target", "test_target")
-_LABELS = 5  # Late labels, and a new model, may well halve or double a day's rate.
-_RISE = 4  # Sales and campaigns are no faults, and they may triple a day.
+_LABEL_FACTOR = 5  # Late labels, and a new model, may well halve or double a day's rate.
+_RISE_FACTOR = 4  # Sales and campaigns are no faults, and they may triple a day.
 
 
 class Daily(NamedTuple):
@@ -107,7 +107,7 @@ class NewestData:
 
 
 def _usual_day(log: Profile, until: int) -> int:
-    """The events on the day of the median event, among the last days that have any."""
+    """The events of a typical recent day: the median of the days, weighted by their events."""
     grains, grain = log.log.time_counts.grains, log.dataset.grain
     grains = grains.where(grains.values <= until // grain)
     days = np.cumsum(changes(grains.values * grain // log.clock.ticks(DAY))) - 1
@@ -196,13 +196,13 @@ class NewestDays:
             lambda events: np.bincount(window(events.positives)[1], minlength=size)[:, None]
         )
         table = np.hstack([own, self._events - own])
-        return self._judge(partial(self._shares, factor=_LABELS), table, self._events)
+        return self._judge(partial(self._shares, factor=_LABEL_FACTOR), table, self._events)
 
     def new_ids(self, role: Role) -> Daily:
         """Each day's share of events whose user, or item, first appears on it, and the rest."""
         own = self._ids.new_users if role is Role.USER else self._ids.new_items
         table = np.hstack([own, self._events - own])
-        found = self._judge(partial(self._shares, factor=_NEW_IDS), table, self._ids.users)
+        found = self._judge(partial(self._shares, factor=_NEW_ID_FACTOR), table, self._ids.users)
         # Where a log thins out, it has few newcomers too, and that is one finding.
         is_thinning = (found.observed < found.usual) & self.volume.unusual
         return found._replace(size=found.size * ~is_thinning[:, 0])
@@ -233,7 +233,7 @@ class NewestDays:
         differences, _, usual = self._volume_differences(events)
         history = self._history(differences, 2 * events[:, 0] < usual[:, 0])
         unusual = variation.is_rare(differences, history)
-        unusual &= (events < usual) | (events > _RISE * usual)
+        unusual &= (events < usual) | (events > _RISE_FACTOR * usual)
         size = unusual * (1 - np.minimum(events, usual) / np.maximum(events, usual).clip(1))
         return Daily(events, usual, unusual, np.where(np.isnan(differences), np.nan, size)[:, 0])
 
@@ -285,7 +285,10 @@ class NewestDays:
 
     @staticmethod
     def _capped(cases: Array) -> Array:
-        """Each day's cases, NaN if too few. A busy day varies no less than a usual one."""
+        """Each day's cases, at most the median day's, and NaN if they are too few to judge.
+
+        More traffic than usual does not make a day's figures any steadier.
+        """
         busy = cases >= BUSY
         return np.where(
             busy, np.minimum(cases, np.median(cases[busy]) if busy.any() else 0), np.nan
@@ -293,7 +296,7 @@ class NewestDays:
 
     @lazy
     def _window(self) -> variation.Periods:
-        """Chooses the events of these days, and gives each twice its day plus its part."""
+        """Selects these days' events, and numbers their periods: 2 * day + the part, 0 or 1."""
         first, last, slots, grain = self._first, self._last, self._slots, self._log.dataset.grain
 
         def window(events: Events) -> tuple[Events, Array]:

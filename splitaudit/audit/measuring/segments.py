@@ -33,6 +33,7 @@ CYCLES = {HOUR: DAY, WEEKDAY: 7 * DAY}
 _NAMES = {HOUR: [f"{hour:02}:00" for hour in range(24)], WEEKDAY: [*WEEKDAYS]}
 _MOST_PERIODS = 200
 _MOST_SHOWN = 24
+_WEEKDAY_FACTOR, _LAST_TARGET_FACTOR = 5, 20  # Ratios of odds that count as large.
 
 
 @dataclass(frozen=True)
@@ -91,8 +92,8 @@ class TrafficMix:
         prepared, dating = self.holdout.prepared, self.holdout.dataset.dating
         columns = variation.categories(self._test)
         found = {name: self._by_value(name, key) for name, key in columns.items()}
-        has_stand_ins = dating and dating.undated.mean() > 0.05
-        if self._clock.dated and not prepared.time_fault and not has_stand_ins:
+        has_many_undated = dating and dating.undated.mean() > 0.05
+        if self._clock.dated and not prepared.time_fault and not has_many_undated:
             cycles = [WEEKDAY] if prepared.dates_only else [HOUR, WEEKDAY]
             found |= {name: self._by_time(name) for name in cycles if name not in found}
         return found
@@ -105,7 +106,7 @@ class TrafficMix:
         )
 
     def too_short(self, name: str, *, of_production: bool) -> tuple[str, float] | None:
-        """Which side cannot hold all hours or weekdays, if one cannot, and its seconds."""
+        """The side that is too short to hold all hours or weekdays, if any, and its seconds."""
         sides = {"the test": self._ticks(self._test)}
         if of_production:
             sides["the production sample"] = self._live_ticks or 0
@@ -134,20 +135,21 @@ class TrafficMix:
         ]
 
     def _compare(self, name: str, of_production: bool) -> MixDifference:
+        """Finds the large differences, and then which of them are rare among train's periods."""
         own, live = self.breakdowns[name], self.production
         other = own.production if of_production else own.train
         assert other is not None
         shares, usual = shares_of(own.test), shares_of(other)
-        factor = variation.FACTOR if own.key or name == HOUR else 5
+        factor = variation.FACTOR if own.key or name == HOUR else _WEEKDAY_FACTOR
         if not own.key and self.one_target_each:  # Last targets crowd at the end of any test.
-            factor = 20
+            factor = _LAST_TARGET_FACTOR
         large = variation.is_large(shares, usual, factor)
         # A user's events share a segment and an hour, so a user is one case. Not so for types.
         cases = min(self.holdout.target.users, self.holdout.train.users)
         cases = min(cases, live.users) if live and of_production else cases
         errors = variation.standard_errors(shares, usual, cases)
         possible = large & ((np.abs(errors) > variation.DEVIATIONS) | (own.key is Role.EVENT))
-        if not possible.any():  # Which spares most audits the pass over train's periods.
+        if not possible.any():  # This spares most audits the pass over train's periods.
             return MixDifference(own.values, shares, usual, large, possible)
         ticks = min(self._ticks(self._test), (of_production and self._live_ticks) or np.inf)
         periods = self._periods(name, int(ticks))

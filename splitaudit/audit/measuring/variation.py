@@ -30,7 +30,7 @@ _FEW_ROWS = 5_000  # It is quicker to sum so few once, with those of all other s
 _USER = ":user"
 
 Key = str | tuple[str, ...]
-"""What reads a column of event types or segments, or a pair of segments."""
+"""The column of event types or of a segment, or the columns of a pair of segments."""
 Periods = Callable[[Events], tuple[Events, Array]]
 """Chooses the events to count, and gives the number of each one's period."""
 
@@ -79,7 +79,10 @@ def cells_of(rows: pl.DataFrame, key: Key) -> pl.Series:
 
 
 def counted_with(log: Log, key: Key) -> tuple[Key, ...]:
-    """The keys that one pass counts. Event types are apart, as they change from event to event."""
+    """The keys to count in the same pass as `key`: all segments, or the event type alone.
+
+    Event types change from event to event, and would break the runs that `count_rows` groups.
+    """
     return tuple(k for k in categories(log).values() if (k is Role.EVENT) == (key is Role.EVENT))
 
 
@@ -182,7 +185,7 @@ def shares_of(counts: Array) -> Array:
 
 
 def is_large(shares: Array, usual: Array, factor: float = FACTOR) -> Mask:
-    """Marks the shares whose odds are over `factor` times, or under that part of, the usual."""
+    """Marks the shares whose odds are over `factor` times higher or lower than the usual."""
     own, other = shares * (1 - usual), usual * (1 - shares)
     return np.asarray((own > factor * other) | (other > factor * own))
 
@@ -193,10 +196,11 @@ def standard_errors(shares: Array, usual: Array, cases: Array | float) -> Array:
 
 
 def ordinary_range(history: Array) -> tuple[Array, Array]:
-    """The least and the most that a difference can be without being rare, in standard errors.
+    """The lowest and the highest difference that is not rare, in standard errors.
 
-    `history` has a row of such differences for each earlier period. Its quantiles are robust to a
-    fault in a fifth of them, and each side has its own, since growth and decay are one-sided.
+    `history` has a row of such differences for each earlier period. The spread comes from its
+    quantiles, so a fault in a fifth of the periods does not widen it. Each side has its own spread,
+    since growth and decay are one-sided.
     """
     quantiles = np.zeros((3, *history.shape[1:]))
     if len(history) >= FEWEST_PERIODS:
@@ -217,6 +221,6 @@ def is_rare(differences: Array, history: Array) -> Mask:
 
 
 def misplaced(shares: Array, usual: Array, unusual: Mask) -> Array:
-    """The share of traffic that the unusual values lack or have too much, whichever is more."""
+    """The unusual values' total excess or total shortfall in share, whichever is larger."""
     excess = np.where(unusual, shares - usual, 0)
     return np.asarray(np.maximum(excess.clip(0).sum(axis=-1), (-excess).clip(0).sum(axis=-1)))

@@ -22,10 +22,12 @@ from splitaudit.evaluation.rankings import MISS
 
 @dataclass(frozen=True)
 class Lists:
-    """A file's lists that some case takes, each with its rows together, and a hash as its `key`.
+    """The lists of a file that some test case uses. Each has a hash as its `key`.
 
-    `of_case` has each case's list or -1. The rows' `item` are numbers that `code` turns into the
-    catalogue's codes, or into higher ones for the ids that the log lacks.
+    List n has the rows from `bounds[n]` to `bounds[n + 1]`, and `of_case` has each case's list or
+    -1. A row's `item` indexes `item_key`, the hashes of the ids, and `code`, their codes in the
+    catalogue. Ids that the log lacks get codes past its end. `order` has the columns `rank` and
+    `score`, as far as the file has them.
     """
 
     key: Array
@@ -49,10 +51,10 @@ class Found:
 
 
 class ListBlock:
-    """Some whole lists, of a catalogue of so many `items`.
+    """The lists from `first` up to `end`, sorted. `items` is the size of the catalogue.
 
-    They are ordered by rank, then by score, and ties at random, so that neither the order of
-    the file nor that of the ids can decide a tie.
+    They are ordered by rank, then by score, and ties at random, so that neither the order of the
+    file nor that of the ids can decide a tie.
     """
 
     def __init__(
@@ -110,9 +112,10 @@ class ListBlock:
     def search(
         self, of_list: Array, items: Array, seen: Array, listed: Mapping[int, Mask]
     ) -> Found:
-        """Looks for each item in its list, and for the sorted `seen` pairs of a list and an item.
+        """Finds the rank of each of the `items` in its list, and counts the lists' faults.
 
-        It marks the items that are `listed` within each cutoff.
+        `seen` has sorted pairs of a list and an item that its user has seen, as `list << 32 |
+        item`. The items within each cutoff are marked in `listed`.
         """
         code, of_list = self._lists.code.take(self._item), of_list - self._first
         ranks, self._faults["duplicates"] = self._places(code, of_list, items)
@@ -131,6 +134,7 @@ class ListBlock:
     def _places(self, code: Array, of_list: Array, items: Array) -> tuple[Array, int]:
         """The first place of each item in its list or `MISS`, and how many rows repeat an item."""
         codes, bits = max(self._items, int(code.max()) + 1), int(self._lengths.max()).bit_length()
+        # List, item and place are packed into one integer, so that one sort orders all three.
         words: Array = self._list.astype(
             np.uint32 if len(self._starts) * codes << bits < 2**32 else np.int64
         )
@@ -145,6 +149,7 @@ class ListBlock:
         return places.astype(np.int64), int(np.count_nonzero(pairs[1:] == pairs[:-1]))
 
     def _listed_seen(self, code: Array, seen: Array) -> Array:
+        """The `seen` pairs whose item is within the largest cutoff of their list."""
         at = self._top(max(self._cutoffs), distinct(seen >> 32) - self._first)
         pairs = (self._list.take(at).astype(np.int64) + self._first) << 32 | code.take(at)
         pairs = pairs[among(pairs, seen)]

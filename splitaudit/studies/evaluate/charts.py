@@ -6,8 +6,6 @@ from splitaudit.render.html.parts import Chart, View, colour, columns, series_co
 from splitaudit.studies.evaluate import text
 from splitaudit.studies.evaluate.result import Evaluation, metric_name
 
-_MOST_PAIRS = 8
-
 
 def model_colour(record: Evaluation, name: str) -> str:
     """A colour for each of the user's models, and grey for all baselines."""

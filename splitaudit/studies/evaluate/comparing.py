@@ -33,8 +33,8 @@ class _Measured(NamedTuple):
     values: Array
 
 
-class _Standings:
-    """The models that have one metric on some targets, with the `users` behind those."""
+class _Leaderboard:
+    """The ranking of the models in one metric on some targets, with their paired differences."""
 
     def __init__(self, metric: str, models: Mapping[str, _Measured], users: int) -> None:
         self.metric, self.models = metric, models
@@ -55,7 +55,7 @@ class _Standings:
         )
 
     def lead(self, winner: str, rivals: Collection[str]) -> Lead | None:
-        """The winner against the best of its rivals that it does not clearly beat, or the best."""
+        """The winner's difference from one of the `rivals`, which `Lead` says how to choose."""
         if winner not in self.order or not (others := [n for n in self.order if n in rivals]):
             return None
         unbeaten = [name for name in others if not self.pairs[winner, name].clear]
@@ -84,7 +84,7 @@ class Scoreboard:
         distinct = np.unique(np.concatenate(keys)) if self._pools else keys[0]
         self._units, self.users = [np.searchsorted(distinct, own) for own in keys], len(distinct)
         self._whole = {
-            m: _Standings(m, own, self.users) for m, own in self._measure(metrics).items()
+            m: _Leaderboard(m, own, self.users) for m, own in self._measure(metrics).items()
         }
 
     def models_with(self, metric: str) -> list[str]:
@@ -108,7 +108,7 @@ class Scoreboard:
                 present[units.take(test.user.compress(mask))] = True
             users, own = int(present.sum()), whole
             if not all(mask.all() for mask in masks):
-                own = _Standings(metric, self._measure([metric], masks).get(metric, {}), users)
+                own = _Leaderboard(metric, self._measure([metric], masks).get(metric, {}), users)
             return ScoredSlice(
                 name=name,
                 column=column,

@@ -78,10 +78,11 @@ def with_fold(table: RawTable, rows: pl.DataFrame) -> PredictionRows:
 def runs_by_fold(
     model: str, given: Sequence[Sequence[PredictionRows]], folds: Sequence[int | None], keyed: bool
 ) -> list[list[PredictionRows]]:
-    """For each seed, its rows in each fold. `given` has the parts of each file, folder or glob.
+    """Sorts a model's files into seeds, and gives each seed's rows in each fold.
 
-    Those that cover different folds are one seed, and those that cover the same fold are several.
-    Rows that are `keyed` to the test's need no fold, since each finds its own.
+    `given` has the parts of each file, folder or glob. Those for different folds are one seed, and
+    those for the same fold are several. `keyed` rows need no fold, since they are joined with each
+    fold's test.
     """
     found: dict[int | None, list[PredictionRows]] = {}
     for parts in given:

@@ -154,8 +154,10 @@ class ListTest:
         return np.where(self.cases.column("repeat"), 0, ahead.take(self.cases.column("item")))
 
     def _seen_pairs(self, list_of_case: Array) -> tuple[Array, Array]:
-        """For an even sample of the cases, each pair of their list and an item of their input,
-        sorted, and the pairs of the newest items alone."""
+        """The items in the input of an even sample of the cases, as `list << 32 | item`.
+
+        It returns all such pairs, sorted, and those of each input's newest item.
+        """
         cases = np.flatnonzero(list_of_case >= 0)
         # A list that serves several cases was made for the first.
         cases = cases.take(stable_order(list_of_case.take(cases)))
@@ -252,7 +254,7 @@ def _case_column(rows: pl.DataFrame, test: ListTest, name: str) -> tuple[list[st
 def _case_keys(
     heads: pl.DataFrame, by: list[str], test: ListTest, name: str
 ) -> tuple[Array, Array]:
-    """The value in that column of each of the file's lists, and of each case."""
+    """The value in the column `by` of each of the file's lists, and of each of the test's cases."""
     firsts = test.cases.target_bounds[:-1]
     if by == ["time"]:
         own = as_ticks(heads["time"], name, test.options, test.train.clock)

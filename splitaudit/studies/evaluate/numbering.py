@@ -1,8 +1,8 @@
-"""Refuses lists in an export's numbers for the log, and lists in the log's ids for such an export.
+"""Refuses lists that use an export's numbers where the split has the log's ids, or the reverse.
 
-Both kinds of id are often small integers, so each wrong one names somebody or something. But the
-numbers are random, so only under the right reading do lists hold popular items, or users' own
-targets.
+Both are often small integers, so the wrong kind still matches users and items. But an export
+numbers them at random, so only when read as the right kind do lists hold popular items, or their
+users' own targets.
 """
 
 from collections.abc import Iterator
@@ -50,7 +50,7 @@ def refuse_other_numbering(
             np.isin(of << 32 | target, pairs).sum() for of in (user, np.roll(user, len(user) // 2))
         )
         times = np.bincount(item[item >= 0], minlength=len(used))
-        spread = np.sqrt((times**2).sum() / 12)  # That of ranks which are even from -1/2 to 1/2.
+        spread = np.sqrt((times**2).sum() / 12)  # A uniform rank has a variance of 1/12.
         popular = (popularity * times).sum() / (spread or 1)
         return float(max(popular, (own - others) / np.sqrt(own + others or 1)))
 

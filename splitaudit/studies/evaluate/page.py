@@ -214,11 +214,9 @@ def _comparisons_section(record: Evaluation) -> Section | None:
     once = [name for name, model in record.models.items() if model.runs == 1 and not model.baseline]
     lede = (
         f"Each test is two-sided and paired by {record.tested.unit}. Holm's correction covers "
-        "all pairs in one "
-        "metric, and widens the intervals to match, so a difference is clear exactly if its "
-        "interval "
-        "excludes 0. Detectable is the least true difference that would be found clear 8 times "
-        "in 10."
+        "all pairs in one metric, and widens the intervals to match, so a difference is clear "
+        "exactly if its interval excludes 0. Detectable is the least true difference that would "
+        "be found clear 8 times in 10."
     )
     lede += (
         f" Only one seed was given for {', '.join(once)}, so the luck of training is not counted."

@@ -140,7 +140,7 @@ class RowTest:
         return self._filled(np.where(at < 0, np.nan, means.take(at)), faults, record, [note])
 
     def fits(self, folds: Sequence[Output]) -> bool:
-        """Whether a seed's file is of the test's own rows, and for ratings on their scale."""
+        """Whether over 90% of a seed's rows match test rows, and any ratings are in range."""
         middle = np.median(folds[0].values)
         on_scale = self.task == "labels" or self.truth.min() <= middle <= self.truth.max()
         files = {output.file for output in folds if output.file}
@@ -193,7 +193,7 @@ class RowTest:
         record: InputFile | None = None,
         notes: Sequence[str] = (),
     ) -> Output:
-        """The scores with a guess for each missing one, so that leaving it out gains nothing."""
+        """The output of these scores, with missing ones imputed so that omitting gains nothing."""
         missing = np.isnan(scores) if self.task == "labels" else ~np.isfinite(scores)
         if missing.all():
             raise InputError(

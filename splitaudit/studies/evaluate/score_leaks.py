@@ -11,6 +11,7 @@ from splitaudit.data.arrays import Array, Mask
 from splitaudit.evaluation.estimates import FEWEST_USERS
 
 _SOUND_GAIN = 0.1  # How much closer a model with content may follow new items, in Fisher's z.
+_BEYOND_CHANCE = 3.3  # Standard errors, for a two-sided p-value of 0.001.
 
 
 def score_leaks(
@@ -22,7 +23,7 @@ def score_leaks(
         test = OwnLabel(user, item, truth > 0, needed_surprise(10))
         leak = next(test.leaks(FeatureView(scores), may_separate=True), None)
         found["label-in-scores"] = ""
-        if leak and not _grow_sure(scores, truth):
+        if leak and not _reach_certainty_gradually(scores, truth):
             found["label-in-scores"] = f"The score {leak.seems}. {leak.proof}"
     warm = in_train.take(item) & np.isfinite(scores)
     (on_cold, cold_items), (on_warm, warm_items) = (
@@ -30,8 +31,9 @@ def score_leaks(
         for at in (~warm & np.isfinite(scores), warm)
     )
     if min(cold_items, warm_items) >= FEWEST_USERS:
+        # The factor keeps Fisher's z finite for a perfect correlation.
         gain = math.atanh(0.999 * on_cold) - math.atanh(0.999 * max(on_warm, 0))
-        is_leak = gain > _SOUND_GAIN + 3.3 * math.sqrt(1 / cold_items + 1 / warm_items)
+        is_leak = gain > _SOUND_GAIN + _BEYOND_CHANCE * math.sqrt(1 / cold_items + 1 / warm_items)
         found["fitted-to-test"] = is_leak * (
             f"Their correlation with the test's {task} is {on_cold:.2f} on {cold_items:,} such "
             f"items, and {on_warm:.2f} on the others. Did the model train on the test?"
@@ -39,10 +41,10 @@ def score_leaks(
     return found
 
 
-def _grow_sure(scores: Array, labels: Array) -> bool:
-    """Whether the rows just under the surest are nearly all positive too, as a strong model's are.
+def _reach_certainty_gradually(scores: Array, labels: Array) -> bool:
+    """Whether the scores reach certainty by degrees, as a strong model's do and a leak's do not.
 
-    A leak jumps from doubt to certainty.
+    They do if most rows are positive even among the scores of the 20 highest negatives.
     """
     negatives = np.sort(scores[(labels == 0) & (scores < scores.max())])[-20:]
     if not len(negatives) or negatives[0] == scores.min():

@@ -104,7 +104,7 @@ def opening(record: Evaluation) -> tuple[str, str]:
 
 
 def _doubt(record: Evaluation) -> str:
-    """What a warning says against a clear winner's having earned its lead, or ""."""
+    """The headline of a warning that a clear winner's scores may have leaked, or ""."""
     if not (headline := record.headline) or not headline.lead or not headline.lead.clear:
         return ""
     doubts = (a for a in record.alerts if a.id in _LEAKS and a.column == headline.winner)
@@ -216,6 +216,7 @@ def _pair_sentence(record: Evaluation, first: str, second: str, gap: Difference)
 
 
 def reading(gap: Difference) -> str:
+    """Whether a difference is significant, in words."""
     return "clear" if gap.clear else "too few to tell" if gap.holm_low is None else "within noise"
 
 
@@ -284,6 +285,5 @@ def procedure(record: Evaluation) -> Iterator[str]:
         count = len(record.models) * (len(record.models) - 1) // 2
         yield (
             f"Models are compared by two-sided paired t-tests by {unit}, with Holm's correction "
-            "for "
-            f"the {counted(count, 'pair')} in each metric."
+            f"for the {counted(count, 'pair')} in each metric."
         )

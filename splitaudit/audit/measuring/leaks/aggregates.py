@@ -23,16 +23,18 @@ SOUND_SHARE, LEAKY_SHARE = 0.65, 0.5
 most that a leak may have."""
 
 _TOLERANCES = (0.5, 0.1)  # In standard errors. The first allows for rows that the log lacks.
+_LEAST_RESEMBLANCE, _LEAST_FIT = 0.75, 0.85  # Rank correlations, in a quick and a closer look.
+_LARGE_ERROR = 2  # A cell is large if the standard error of its positives is above this.
 _CAPPED = 0.8  # The dispersion under which labels are not taken to be independent.
 
 
 @dataclass(frozen=True)
 class Match:
-    """How well a feature orders some cells.
+    """How closely a feature follows an aggregate of the cells' labels.
 
-    `share` has the misplaced cells, of those that chance would misplace. `offsets` are the cells'
-    distances from their places, in standard errors and in the feature's order, and `distance` is
-    their mean size, with none counted as more than 1.
+    `share` is the number of misplaced cells over the number that chance would misplace. `offsets`
+    are the cells' distances from their places, in standard errors and sorted by the feature.
+    `distance` is their mean absolute value, with each capped at 1.
     """
 
     is_count: bool
@@ -43,7 +45,7 @@ class Match:
     offsets: Array
 
     def evidence(self, measure: str) -> Evidence:
-        """Some cells' offsets, and the band in which chance would leave two of three."""
+        """A chart of up to 60 cells' offsets, with a band of one standard error."""
         ranks = np.arange(0, len(self.offsets), len(self.offsets) // 60 + 1)
         return Evidence(
             title=f"How far {measure} is from where the feature puts it",
@@ -59,15 +61,16 @@ class Match:
 
 
 def match(values: Array, counts: Counts, levels: int = 0) -> Match | None:
-    """Holds a feature against the aggregate that orders the cells most as it does.
+    """Compares a feature with the aggregate that ranks the cells most like it does.
 
-    None if it is like no aggregate. Text whose `levels` were put in order needs five cells a level.
+    None if it resembles no aggregate, or there are too few cells. A text feature needs five cells
+    for each of its `levels`, since those were ordered by their own label rates.
     """
-    if resemblance(values, counts) < 0.75:
+    if resemblance(values, counts) < _LEAST_RESEMBLANCE:
         return None
     few = counts.few
     formula, sign, fit = few.smoothed.closest(values.take(few.first), _judged(values, few))
-    if fit < 0.85:
+    if fit < _LEAST_FIT:
         return None
     if not (judged := _judged(values, counts)).all():
         counts = counts.where(judged)
@@ -79,7 +82,7 @@ def match(values: Array, counts: Counts, levels: int = 0) -> Match | None:
 
 
 def resemblance(values: Array, counts: Counts) -> float:
-    """Roughly how well a feature orders the cells as their count or their rate does, up to 1."""
+    """A quick rank correlation, from 0 to 1, of a feature with the cells' counts or rates."""
     few = counts.few
     if np.count_nonzero(judged := _judged(values, few)) < 2:
         return 0
@@ -87,9 +90,10 @@ def resemblance(values: Array, counts: Counts) -> float:
 
 
 def _judged(values: Array, counts: Counts) -> Mask:
-    """The cells but for those that have no value, or a default because they are small.
+    """Marks the cells that have a value, other than a default that small cells are given.
 
-    Any row of a tie may be the latest, so such cells count only if their rows agree.
+    If the feature differs among rows of one time, cells that begin with such a tie are left out
+    too, since the order of those rows is unknown.
     """
     own, sizes = values.take(counts.first), counts.totals[1]
     judged = ~np.isnan(own)
@@ -105,10 +109,10 @@ def _judged(values: Array, counts: Counts) -> Mask:
 
 
 def _equal(values: Array, counts: Counts) -> Iterator[Match]:
-    """Whether the feature is each cell's rate, to half a positive. A few large cells show that."""
+    """A match if the feature equals each cell's label rate, to within half a positive."""
     positives, rows = counts.totals
     off, errors = values.clip(-1, 2) * rows - positives, counts.errors * counts.noise**0.5
-    large = np.flatnonzero(errors > 2)
+    large = np.flatnonzero(errors > _LARGE_ERROR)
     if len(large) and not counts.past_rows.any() and np.abs(off).max() <= 0.5:
         # A normal density is at most 0.4, and round numbers may agree exactly by luck.
         chances = 0.4 * 2 * np.abs(off[large]).clip(0.05) / errors[large]
@@ -118,12 +122,12 @@ def _equal(values: Array, counts: Counts) -> Iterator[Match]:
 
 
 def _on_curve(values: Array, counts: Counts) -> Iterator[Match]:
-    """Whether a few large cells lie nearer to a parabola in the feature than their noise allows.
+    """A match if the aggregates fit a parabola in the feature better than their noise allows.
 
-    Their aggregates are too far apart for chance to misplace many.
+    This is for a few large cells, whose aggregates are too far apart for chance to misplace many.
     """
-    large = (counts.errors > 2) & (np.abs(values) < 1e30)
-    free = np.count_nonzero(large) - 3
+    large = (counts.errors > _LARGE_ERROR) & (np.abs(values) < 1e30)
+    free = np.count_nonzero(large) - 3  # A parabola takes three degrees of freedom.
     if len(counts) >= FEW_CELLS or free < 2 or counts.past_rows.any() or not np.ptp(values[large]):
         return
     own, (positives, rows) = values[large].astype(float), (t[large] for t in counts.totals)
@@ -149,9 +153,10 @@ def _on_curve(values: Array, counts: Counts) -> Iterator[Match]:
 
 
 class _Places:
-    """The place that each cell claims, by its value, among some sorted aggregates.
+    """Where each cell's aggregate would lie if the feature ranked the aggregates perfectly.
 
-    It reaches halfway to the neighbours of the cells that share the value.
+    A place is an interval: it covers the ranks of all cells with that value of the feature, and
+    reaches halfway to the next aggregate on each side.
     """
 
     def __init__(self, values: Array, errors: Array) -> None:
@@ -171,7 +176,7 @@ class _Places:
 
 
 def _ordered(values: Array, counts: Counts, formula: Formula) -> Iterator[Match]:
-    """Counts the misplaced cells, and the fewest that any innocent explanation would give."""
+    """Matches that compare the misplaced cells with the fewest that a sound feature would have."""
     aggregate, rows = formula(*counts.totals), counts.totals[1]
     places = _Places(values, counts.errors * formula.scale(rows))
     own = places.offsets(aggregate, aggregate)
@@ -181,7 +186,7 @@ def _ordered(values: Array, counts: Counts, formula: Formula) -> Iterator[Match]
         past = formula(counts.past_positives, counts.past_rows)
         rivals.append(places.offsets(past, past)[counts.past_rows > 0])
     # Labels that are capped never scatter as far as redrawn ones, so ties must not excuse a miss.
-    unequal = counts.unequal_twins(values) if counts.dispersion < _CAPPED else 0
+    unequal = counts.unequal_with_same_counts(values) if counts.dispersion < _CAPPED else 0
     for tolerance in _TOLERANCES:
         misplaced = _beyond(own, tolerance) + unequal
         expected: float = min(_beyond(rival, tolerance) for rival in rivals)

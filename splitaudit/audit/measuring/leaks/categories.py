@@ -15,23 +15,25 @@ from splitaudit.data.shards import declaring
 
 MOST_CATEGORIES = 24
 _MOST_VALUES = 1_000
-_AT_ONCE = 100
-_NAMING = (pl.String, pl.Categorical, pl.Enum, pl.Boolean)
+_COLUMNS_AT_ONCE = 100
+_CATEGORY_TYPES = (pl.String, pl.Categorical, pl.Enum, pl.Boolean)
 
 
 def categories(sample: Sample) -> list[str]:
-    """The first columns of text, flags or integers whose values recur.
+    """The first `MOST_CATEGORIES` columns of text, flags or integers whose values repeat.
 
-    Running counts are left out, and so are other names for the user or the item.
+    Running counts are left out, and so are columns that are just another id of the user or item.
     """
     schema, found = sample.log.dataset.schema, []
     declared = (*schema.segments, *schema.features)
     types = {name: schema.columns[schema.declared[name]] for name in declared}
-    names = [name for name, own in types.items() if own and (own.is_integer() or own in _NAMING)]
+    names = [
+        name for name, own in types.items() if own and (own.is_integer() or own in _CATEGORY_TYPES)
+    ]
     names = [*({Role.POSITION} & schema.roles.keys()), *names]
-    steps = [_steps(key) for key in (sample.user, sample.item)]
-    for start in range(0, len(names), _AT_ONCE):
-        for name, cells in sample.columns(names[start : start + _AT_ONCE]).items():
+    steps = [_successive_rows(key) for key in (sample.user, sample.item)]
+    for start in range(0, len(names), _COLUMNS_AT_ONCE):
+        for name, cells in sample.columns(names[start : start + _COLUMNS_AT_ONCE]).items():
             levels = cells.n_unique()
             if 1 < levels <= len(cells) // 5:
                 values = codes(cells)
@@ -44,15 +46,15 @@ def categories(sample: Sample) -> list[str]:
     return found
 
 
-def _steps(key: Array) -> tuple[Array, Array]:
-    """Each row that another of the same key follows, and that other."""
+def _successive_rows(key: Array) -> tuple[Array, Array]:
+    """The pairs of successive rows with the same key: the earlier rows, and the later ones."""
     order = stable_order(key)
     places = np.flatnonzero(~changes(key.take(order)))
     return order.take(places - 1), order.take(places)
 
 
 class ValueTotals:
-    """The labels that some values of a column have in the whole log, which no sample can tell."""
+    """Exact label counts in the whole log, for up to 1,000 of a column's values in a sample."""
 
     def __init__(self, name: str, cells: pl.Series, parts: Parts) -> None:
         self._name, self._noise = name, parts.noise(cells.hash().to_numpy())
@@ -64,8 +66,8 @@ class ValueTotals:
         self._first, self._last = (firsts[n].to_numpy().take(order) for n in ("first", "last"))
         self._totals: dict[Log, Array] = {}
 
-    def decide(self, values: Array) -> bool:
-        """Whether a feature differs between the column's values, and hardly ever within one."""
+    def determines(self, values: Array) -> bool:
+        """Whether a feature varies between the column's values, and hardly ever within one."""
         first, last = values.take(self._first), values.take(self._last)
         differing = np.count_nonzero((first < last) | (first > last))
         return bool(20 * differing <= len(first) and len(np.unique(first)) > 1)
@@ -80,7 +82,7 @@ class ValueTotals:
         return counts.where(counts.rows > 0)
 
     def _count(self, log: Log) -> Array:
-        """A line for each value, with its positives and its rows."""
+        """A row for each value, with its number of positives and its number of rows."""
         name, values = self._name, self._values
 
         def count(events: Events) -> Array:

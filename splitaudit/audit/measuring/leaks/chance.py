@@ -1,7 +1,7 @@
-"""What the tests for leaks return, and how they measure the odds against chance.
+"""What the tests for leaks return, and how they measure significance.
 
-A *surprise* is minus the logarithm of a p-value. Chernoff's bounds give them, and err towards
-chance.
+A *surprise* is minus the natural logarithm of a p-value. The p-values are Chernoff bounds, which
+are conservative.
 """
 
 import math
@@ -18,9 +18,10 @@ Kind = Literal["own label", "later labels", "train labels"]
 
 @dataclass(frozen=True)
 class Leak:
-    """What one feature knows. `seems` continues its name to a sentence, and `proof` is another.
+    """A leak that one test found in one feature.
 
-    Of a feature's several leaks, the one with the lowest `rank` describes it best.
+    `seems` describes it, in words that follow the feature's name, and `proof` is a sentence with
+    the figures. Of a feature's several leaks, the one with the lowest `rank` is reported.
     """
 
     kind: Kind
@@ -53,13 +54,13 @@ def surprise_of_few(count: int, expected: float) -> float:
     return expected - count - (count and count * math.log(expected / count))
 
 
-def raised(rate: float, times: float) -> float:
-    """The rate whose odds are so many times higher, and at least a half."""
+def with_raised_odds(rate: float, times: float) -> float:
+    """The rate after its odds are multiplied by `times`, or 0.5 if that is more."""
     return max(rate * times / (1 - rate + rate * times), 0.5)
 
 
-def two_rates(title: str, of_positives: float, of_negatives: float) -> Evidence:
-    """The picture of how many of the positives and of the negatives some rows are."""
+def rates_chart(title: str, of_positives: float, of_negatives: float) -> Evidence:
+    """A chart of the share of the positives, and of the negatives, that `title` describes."""
     return Evidence(
         title=title,
         x_title="Label",
@@ -70,8 +71,8 @@ def two_rates(title: str, of_positives: float, of_negatives: float) -> Evidence:
     )
 
 
-def as_of(group: str, past: str = "rows before this one") -> str:
-    """How to compute an aggregate of a group's labels from those that were known."""
+def as_of_advice(group: str, past: str = "rows before this one") -> str:
+    """The advice for a leaky aggregate: count only the labels that were known at the time."""
     if group == "request":
         return (
             "No label of a request is known when it is ranked. Remove the feature, or count only "

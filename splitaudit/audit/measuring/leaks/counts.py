@@ -1,4 +1,4 @@
-"""The labels of some cells, such as items on a day, and the rates that may be made of them."""
+"""Label counts of cells, such as items on a day, and the formulas that make features of them."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -16,14 +16,14 @@ _PRIOR_ROWS = (2, 5, 10, 20, 50, 100, 300)
 class Formula(NamedTuple):
     """The rate (positives + `extra`) / (rows + `prior`). Under an infinite prior it is the count.
 
-    Columns of numbers make it several formulas at once.
+    With column vectors as its fields, it evaluates several formulas at once.
     """
 
     extra: float | Array = 0
     prior: float | Array = np.inf
 
     def scale(self, rows: Array) -> Array:
-        """What one positive adds."""
+        """How much one more positive raises the result, in a cell of so many rows."""
         return 1 / np.where(np.isinf(self.prior), 1, np.maximum(rows + self.prior, 1))
 
     def __call__(self, positives: Array, rows: Array) -> Array:
@@ -32,10 +32,12 @@ class Formula(NamedTuple):
 
 @dataclass(frozen=True)
 class Counts:
-    """The labels of some cells: those that its `first` row cannot know, and `past` ones.
+    """Label counts, with an entry in each array for each cell.
 
-    `first`, `tied` and `last` are rows of the sample: the cell's first, the last of that one's
-    time, and the cell's last. `noise` is below 1 where labels scatter less than independent ones.
+    `positives` and `rows` count the labels that the cell's first row could not have known, and
+    `past_positives` and `past_rows` the earlier ones. `first`, `tied` and `last` index the sample:
+    the cell's first row, the last row with that one's time, and the cell's last row. `noise` is
+    below 1 where labels scatter less than independent ones.
     """
 
     first: Array
@@ -74,7 +76,7 @@ class Counts:
 
     @lazy
     def redrawn(self) -> Array:
-        """Several times over, the positives if the unknown labels were drawn anew at their rate."""
+        """A few simulations of the positives, with the unknown labels drawn at the cell's rate."""
         draws = np.random.default_rng(0)
         rates = self.totals[0] / self.totals[1]
         return self.past_positives + draws.binomial(self.rows, rates, (_REDRAWS, len(self)))
@@ -85,31 +87,35 @@ class Counts:
 
     @lazy
     def few(self) -> "Counts":
-        """The first cells, enough for a rough look."""
+        """The first cells, for a quick look: `FEW_CELLS`, or enough for 50 to have a positive."""
         enough = np.searchsorted(np.cumsum(self.totals[0] > 0), 50)
         return self.where(slice(max(FEW_CELLS, int(enough))))
 
     @lazy
     def plain(self) -> "_Formulas":
+        """The count, the rate, and one smoothed rate."""
         return _Formulas(self, [Formula(), Formula(0, 0), Formula(20 * self.rate, 20)])
 
     @lazy
     def smoothed(self) -> "_Formulas":
-        """The count, the rate, and rates that are drawn towards likely priors."""
+        """The count, the rate, and rates that are smoothed with commonly used priors."""
         means = [self.rate * times for times in (1, 0, 0.5, 0.75, 1.5)] + [0.1, 0.5]
         drawn = [Formula(mean * rows, rows) for mean in means for rows in _PRIOR_ROWS]
         if len(self) < FEW_CELLS:  # Few cells show a leak only if the formula is nearly right.
             drawn += [Formula(extra, rows) for extra in (1, 2, 3, 5) for rows in _ROUND_PRIORS]
         return _Formulas(self, [Formula(), Formula(0, 0), *drawn])
 
-    def unequal_twins(self, values: Array) -> int:
-        """How many cells differ in these values from the one before with the very same counts."""
+    def unequal_with_same_counts(self, values: Array) -> int:
+        """How often the feature differs between two cells that have the very same counts."""
         order = stable_order(*self.totals)
-        is_twin = ~changes(*(own.take(order) for own in self.totals))
-        return int(np.count_nonzero(is_twin & changes(values.take(order))))
+        has_same_counts = ~changes(*(own.take(order) for own in self.totals))
+        return int(np.count_nonzero(has_same_counts & changes(values.take(order))))
 
     def is_constant(self, values: Array, until: Array) -> bool:
-        """Whether nearly all cells that have a positive keep their first value until that row."""
+        """Whether the feature is the same in each cell's first row and its row in `until`.
+
+        It may differ in one cell for every twenty that have a positive.
+        """
         first, later = values.take(self.first), values.take(until)
         differing = np.count_nonzero((first < later) | (first > later))
         return bool(
@@ -127,10 +133,10 @@ class _Formulas:
         self._spread = self._ranks.std(axis=1)
 
     def closest(self, values: Array, judged: Mask) -> tuple[Formula, int, float]:
-        """The formula whose order of the `judged` cells is closest to that of their values.
+        """The formula that ranks the `judged` cells most like the feature's `values` do.
 
-        It comes with the sign and the fit: their rank correlation, as a share of the highest that
-        their ties allow.
+        It comes with the sign of their rank correlation, and its size as a share of the highest
+        that their ties allow.
         """
         theirs, spread = self._ranks, self._spread
         if not judged.all():
@@ -145,7 +151,7 @@ class _Formulas:
 
 
 def _ranks(values: Array) -> Array:
-    """Twice the mid-ranks, centred on 0. Integers multiply alike on any machine."""
+    """Twice the mid-ranks, centred on 0. As integers, they give the same sums on any machine."""
     order, ranks = values.argsort(), np.empty(len(values), dtype=np.int64)
     ordered = values.take(order)
     ranks[order] = ordered.searchsorted(ordered) + ordered.searchsorted(ordered, "right")

@@ -25,7 +25,7 @@ class FeatureTable:
 
     @lazy
     def leaks(self) -> "Leaks":
-        """What the features know. It is sought in the raw log, whose labels they were made from."""
+        """The features' leaks. They are sought in the raw log, from which features are computed."""
         from splitaudit.audit.measuring.leaks.search import Search  # Only labels need it.
 
         if isinstance(split := self.divided, Profile):

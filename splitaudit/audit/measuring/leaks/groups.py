@@ -14,15 +14,15 @@ from splitaudit.data.log import Log
 
 HOUR, DAY = 3_600, 86_400
 SECONDS = {"hour": HOUR, "day": DAY, "week": 7 * DAY}
-_ZONES = 1_800  # Periods may begin at any half hour.
+_ZONE_STEP = 1_800  # Periods may begin at any half hour.
 _FEWEST_CELLS, _MOST_CELLS = 2_000, 30_000
 
 
 class Window(NamedTuple):
-    """The periods of a `unit` whose labels an aggregate counts, numbered from the row's own.
+    """The span of time over which an aggregate counts labels, with `words` that describe it.
 
-    Without a `first` it goes back to the start. The unit `row` is the row's own time, and counts
-    in seconds.
+    It runs from period `first` to period `last` of a `unit`, where 0 is the row's own period and a
+    `first` of None is the log's start. With the unit `row`, they are seconds from the row's time.
     """
 
     unit: str
@@ -105,24 +105,24 @@ class Grouping:
 
     @lazy
     def later(self) -> Array:
-        """The places, in the order of groups, of rows that have a predecessor: a spread of them."""
+        """An evenly spaced sample of the places whose row is not the first of its group."""
         places = np.flatnonzero(~self._is_first)
         return places[:: len(places) // (25 * self._cells) + 1]
 
     def ends(self, places: Array) -> Array:
-        """The place after the last of each one's group."""
+        """For each place, the place just after the end of its group."""
         return self._bounds.take(self._group.take(places) + 1)
 
     @lazy
     def _spans(self) -> tuple[Array, Array]:
-        """A few pairs of rows in one group. In a large group they lie further apart."""
+        """Some pairs of an earlier and a later row of a group, further apart in a large group."""
         later = self.later[:: len(self.later) // 3_000 + 1]
         start, end = (self._bounds.take(self._group.take(later) + n) for n in (0, 1))
         earlier = np.maximum(later - 1 - (end - start) // 500, start)
         return self.order.take(earlier), self.order.take(later)
 
-    def recur(self, values: Array) -> bool:
-        """Whether values differ within the groups, but often equal the one before."""
+    def repeats_values(self, values: Array) -> bool:
+        """Whether a feature varies within the groups, but often repeats an earlier row's value."""
         before, now = map(values.take, self._spans)
         return bool(20 * np.count_nonzero(before == now) > len(now) and (before < now).any())
 
@@ -130,7 +130,7 @@ class Grouping:
     def _crossings(self) -> dict[str, "_Crossings"]:
         clock, (start, end) = self.sample.clock, map(self.sample.time.take, self._spans)
         return {
-            unit: _Crossings(start, end, clock.ticks(seconds), clock.ticks(_ZONES))
+            unit: _Crossings(start, end, clock.ticks(seconds), clock.ticks(_ZONE_STEP))
             for unit, seconds in SECONDS.items()
         }
 
@@ -140,10 +140,11 @@ class Grouping:
         return int(np.clip(200 / max(self.sample.rate, 1e-9), _FEWEST_CELLS, _MOST_CELLS))
 
     def windows(self, values: Array, *, every: bool) -> Iterator[tuple[Window, int]]:
-        """The windows that a feature may count, each with the tick at which its periods begin.
+        """The windows over which a feature may be counted, each with the start of its periods.
 
-        An aggregate by day changes only at midnight, in whichever zone that is. Without
-        `every`, they are only the row's own period, and all up to its end.
+        They are inferred from when it changes: a daily aggregate does so only at midnight, in
+        whichever zone. Without `every`, only windows of the row's own period, or from the log's
+        start to that period's end, are given.
         """
         clock, (before, now) = self.sample.clock, map(values.take, self._spans)
         changed = (before < now) | (before > now)
@@ -162,18 +163,18 @@ class Grouping:
                 yield window, origins[window.unit]
 
     def counts(self, window: Window, origin: int = 0, part: str = "") -> Counts:
-        """The labels in a window, for the first row that each of some groups has in each period.
+        """The label counts in a window, for a sample of cells. A cell is a group in one period.
 
-        With `part`, only the rows of `train`, or those `untested`, are counted.
+        `part` limits the rows that are counted: "train", or "untested" for all but the test's.
         """
         if (key := (window, origin, part)) not in self._counts:
             self._counts[key] = self._count(window, origin, part)
         return self._counts[key]
 
     def out_of_fold(self, values: Array, part: str) -> Counts:
-        """The labels of the whole period, without the rows that share their group's first value.
+        """Each group's label counts, without the rows that share its first row's feature value.
 
-        In an encoding from several folds, those are the rows of the first one's fold. Rows of one
+        In an out-of-fold target encoding, those are the rows of the first row's fold. Rows of one
         time may lie in any order, so a group is left out if many are of its first row's time.
         """
         whole, ordered = self.counts(WHOLE, 0, part), values.take(self.order)
@@ -196,7 +197,7 @@ class Grouping:
         bounds = np.append(np.flatnonzero(changes(self._group, period)), len(period))
         # A lone row has only its own label, which other tests look at.
         cells = np.flatnonzero(np.diff(bounds) > (window[1:3] == (0, 0)))
-        cells = cells.take(self._spread(len(cells)))
+        cells = cells.take(self._sample_cells(len(cells)))
         starts, ends = bounds.take(cells), bounds.take(cells + 1)
         scale = self.sample.clock.ticks(1) if window.unit == "row" else 1
         at, first, last = period.take(starts), starts, ends
@@ -226,8 +227,8 @@ class Grouping:
             apart = changes(self._group, wide).take(starts)
         return counts.where(apart & (counts.rows > 0))
 
-    def _spread(self, count: int) -> Array:
-        """Some of so many cells, in a random order, so that the first few are a sample too."""
+    def _sample_cells(self, count: int) -> Array:
+        """A random sample of the indices below `count`, shuffled so that any prefix is one too."""
         if count <= 4 * self._cells:
             return np.argsort(splitmix64(np.arange(count)))[: self._cells]
         width = count // self._cells
@@ -264,7 +265,7 @@ class Grouping:
 
     @lazy
     def _tie_ends(self) -> Array:
-        """Where the rows end that have each row's group and time."""
+        """For each place, the place just after the last row with the same group and time."""
         new = changes(self._group, self._time)
         return np.append(np.flatnonzero(new), len(new)).take(np.cumsum(new))
 
@@ -282,7 +283,10 @@ class Grouping:
 
 
 class _Crossings:
-    """The possible starts of a period, a `grain` apart, that each of some spans of time crosses."""
+    """Finds when periods of one `length` begin, from the spans of time in which a feature changes.
+
+    The spans run from `start` to `end`, and the candidates are a `grain` apart.
+    """
 
     def __init__(self, start: Array, end: Array, length: int, grain: int) -> None:
         self._grain, self._slots, self._is_short = grain, length // grain, end - start < length
@@ -290,7 +294,7 @@ class _Crossings:
         self._last = self._first + end // grain - start // grain
 
     def origin(self, chosen: Mask) -> int | None:
-        """The start of the periods, if nine in ten of the chosen spans cross into another."""
+        """The tick at which periods begin, if nine in ten of the `chosen` spans cross it."""
         at, slots = np.flatnonzero(chosen & self._is_short), self._slots
         enter, leave = (
             np.bincount(own.take(at), minlength=2 * slots + 2) for own in (self._first, self._last)

@@ -4,7 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from splitaudit.audit.measuring.leaks.chance import Leak, raised, surprise_of_many, two_rates
+from splitaudit.audit.measuring.leaks.chance import (
+    Leak,
+    rates_chart,
+    surprise_of_many,
+    with_raised_odds,
+)
 from splitaudit.audit.measuring.leaks.samples import FeatureView
 from splitaudit.data.arrays import Array, Mask, changes
 from splitaudit.phrases import percent
@@ -15,17 +20,20 @@ SEPARATES, SOUND_ACCURACY = 0.92, 0.88
 
 _SOUND_ODDS = 30  # How many times a sound value may raise the odds of a positive.
 
-_AFTER = (
+_FIX_FILLED_IN_LATER = (
     "It was probably filled in after the label was known. Remove it, or join the value that was "
     "logged when the row was shown."
 )
-_HISTORY = "Build the history only from events before the row's own time, without the row itself."
+_FIX_HISTORY = (
+    "Build the history only from events before the row's own time, without the row itself."
+)
 
 
 class OwnLabel:
-    """Tests features against the labels of some rows, whose users and items are small integers.
+    """Tests features against their own row's label. Users and items are small integers.
 
-    It leaves out users and items that never click, or nearly always do: their past tells that.
+    Users and items that never click, or nearly always do, are left out, since a sound feature can
+    predict their labels from their past. `needed` is the surprise that counts as a leak.
     """
 
     def __init__(self, user: Array, item: Array, label: Mask, needed: float) -> None:
@@ -48,7 +56,7 @@ class OwnLabel:
         yield from self._only_positives(view, positives, negatives)
 
     def _copy(self, view: FeatureView, positives: Array, negatives: Array) -> Iterator[Leak]:
-        """Whether all negatives have one value, and no positive has it. Few rows can show that."""
+        """A leak if all negatives have one value, and no positive has it. It needs few rows."""
         if negatives[0] != negatives[-1] or (positives == negatives[0]).any():
             return
         # A sound flag may trade one kind of mistake for the other, so it is granted its best trade.
@@ -60,13 +68,13 @@ class OwnLabel:
                 f"All {len(negatives):,} negatives have one value, and none of the "
                 f"{len(positives):,} positives has it."
             )
-            picture = two_rates("Rows with another value", 1, 0)
+            picture = rates_chart("Rows with another value", 1, 0)
             yield own_leak(view, "gives the label away", proof, surprise, picture, 5.5)
 
     def _separation(
         self, view: FeatureView, values: list[Array], positives: Array, negatives: Array
     ) -> Iterator[Leak]:
-        """Learns from half of the users which values mean a positive, and tries the others."""
+        """A leak if the feature alone classifies nearly all rows, cross-validated over users."""
         edges = np.unique(positives)
         if 3 * len(edges) > len(positives):
             edges = np.unique([_quantiles(own, 20) for own in (positives, negatives)])
@@ -90,7 +98,7 @@ class OwnLabel:
                 f"It alone gets {percent(recall)} of the positives and {percent(specificity)} of "
                 "the negatives right."
             )
-            picture = two_rates("Rows that it takes for positives", recall, 1 - specificity)
+            picture = rates_chart("Rows that it takes for positives", recall, 1 - specificity)
             yield own_leak(view, "nearly separates the labels", proof, surprise, picture, 3)
 
     def _only_positives(
@@ -122,8 +130,10 @@ class OwnLabel:
             ("a range of values", standing_out(runs.max(), int(runs.argmax())) * view.is_number, 0),
         ]
         for what, hits, misses in regions:
-            surprise = surprise_of_many(hits, hits + misses, raised(self._rate, _SOUND_ODDS))
-            purity = max(raised(self._rate, 1000), 0.98)
+            surprise = surprise_of_many(
+                hits, hits + misses, with_raised_odds(self._rate, _SOUND_ODDS)
+            )
+            purity = max(with_raised_odds(self._rate, 1000), 0.98)
             if surprise > self._needed and hits >= purity * (hits + misses):
                 seems = "is missing or filled in" if view.of == "a presence" else ""
                 seems = (
@@ -135,7 +145,7 @@ class OwnLabel:
                     f"Of {hits + misses:,} such rows, {hits:,} are positive, against "
                     f"{percent(self._rate)} of all."
                 )
-                picture = two_rates("Such rows", hits / len(positives), misses / len(negatives))
+                picture = rates_chart("Such rows", hits / len(positives), misses / len(negatives))
                 yield own_leak(view, seems, proof, surprise, picture, 5)
                 return
 
@@ -151,7 +161,7 @@ def _quantiles(ordered: Array, count: int) -> Array:
 
 
 def _bounds(ordered: Array, edges: Array) -> Array:
-    """Where the values below each edge end, and those equal to it."""
+    """The indices that cut sorted values into bins: below each edge, equal to it, and the rest."""
     ends = np.stack([ordered.searchsorted(edges), ordered.searchsorted(edges, "right")], axis=1)
     return np.concatenate([[0], ends.ravel(), [len(ordered)]])
 
@@ -159,10 +169,10 @@ def _bounds(ordered: Array, edges: Array) -> Array:
 def own_leak(
     view: FeatureView, seems: str, proof: str, surprise: float, picture: Evidence, rank: float
 ) -> Leak:
-    """The leak of a feature that follows its own label in this view."""
-    fix = _AFTER
+    """A leak of the row's own label, with the words and the fix that suit the view."""
+    fix = _FIX_FILLED_IN_LATER
     if view.holds_item:
-        seems, fix, rank = "holds the row's own item when the label is positive", _HISTORY, 0
+        seems, fix, rank = "holds the row's own item when the label is positive", _FIX_HISTORY, 0
     elif view.of == "a length":
         seems, rank = f"has a length that {seems}", rank + 1
     return Leak("own label", seems, proof, fix, surprise, picture, (rank, -surprise))

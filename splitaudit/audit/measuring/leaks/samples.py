@@ -25,7 +25,7 @@ Choice = Callable[[Events], Events]
 
 
 class Samples(NamedTuple):
-    """Which rows each sample takes. A small log is its own sample, three times over."""
+    """Three samples: whole users, whole items, and the log's start. A small log is all three."""
 
     users: "Sample"
     items: "Sample"
@@ -75,7 +75,7 @@ class Sample:
         return pl.concat(parts, how="vertical_relaxed").sort("time", "row")
 
     def columns(self, names: Sequence[str]) -> dict[str, pl.Series]:
-        """These features' or roles' values."""
+        """The sampled rows' values in these features or roles, by name."""
         with declaring([name for name in names if not isinstance(name, Role)]):
             rows = self._fetch(lambda e: [e.column(c).alias(str(n)) for n, c in enumerate(names)])
         rows = rows.with_columns((cs.categorical() | cs.enum()).cast(pl.String))
@@ -123,7 +123,10 @@ def draw_samples(log: Log) -> Samples:
 
 
 def _choose_items(log: Log, rows: int) -> Mask:
-    """Items at random, up to so many rows. Large ones come last, and two may exceed that."""
+    """Marks random items that have up to `rows` rows in all.
+
+    Very large items are taken last. The first two may have up to four times `rows`.
+    """
     counts = log.item_counts
     keys = random_keys(log.dataset.catalogue.keys, 0, "leaks")
     order = np.lexsort((keys, np.where(counts * 20 > rows, counts, 0)))
@@ -153,7 +156,7 @@ def codes(cells: pl.Series) -> Array:
 
 
 def share_decided(group: Array, values: Array) -> float:
-    """The share of the rows that have the same value as one chosen row of their group."""
+    """How far the group determines the value: the share of rows that agree with its last row."""
     chosen = np.empty(group.max() + 1, dtype=values.dtype)
     chosen[group] = values
     return float(np.mean(chosen.take(group) == values))
@@ -171,8 +174,9 @@ def crossed(*keys: Array) -> Array:
 class FeatureView:
     """One way to read a feature as numbers, with NaN where it has none.
 
-    `of` names it unless it is the value, as "a length". Text has `levels` values, numbered by their
-    label rate if they are few. `holds_item` marks the flag that it has the row's own item.
+    `of` says what was read, such as "a length", and is empty for the value itself. Text has
+    `levels` distinct values, numbered by their label rate if they are few. With `holds_item`, the
+    numbers say whether the feature contains the row's own item.
     """
 
     values: Array

@@ -10,7 +10,7 @@ import polars as pl
 
 from splitaudit.audit.measuring.leaks.aggregates import Match, match, resemblance
 from splitaudit.audit.measuring.leaks.categories import ValueTotals, categories
-from splitaudit.audit.measuring.leaks.chance import Leak, as_of, needed_surprise
+from splitaudit.audit.measuring.leaks.chance import Leak, as_of_advice, needed_surprise
 from splitaudit.audit.measuring.leaks.counts import Counts
 from splitaudit.audit.measuring.leaks.groups import WHOLE, Grouping, Parts, Window
 from splitaudit.audit.measuring.leaks.own_label import OwnLabel
@@ -27,7 +27,7 @@ from splitaudit.audit.measuring.leaks.steps import StepTest
 from splitaudit.data.arrays import Array
 from splitaudit.data.log import Log
 
-_MOST_CELLS = 20_000_000  # Rows times features, of the values that are held at a time.
+_MOST_VALUES = 20_000_000  # Rows times features, of the values that are held at a time.
 _OWN_TESTS, _LATER_TESTS = 10, 100  # About how many tests a feature comes near to failing.
 
 _PARTS = {"train": "in train", "untested": "in all rows but the test's"}
@@ -60,10 +60,10 @@ class GroupKey(NamedTuple):
 
 
 class Leaks(NamedTuple):
-    """What a search found, and how far it reached.
+    """What a search found, and what it could not have found.
 
-    `rarer_label` counts the rows with that label. `unreached` has those of "item" and "user" whose
-    exact label rate over the whole period would not have been found.
+    `rarer_label` counts the rows of the less common label. `unreached` has "item" or "user" if even
+    a feature that is their exact label rate over the whole period would have been missed.
     """
 
     by_feature: Mapping[str, Leak]
@@ -103,7 +103,7 @@ class Search:
 
     def _search(self, sample: Sample) -> Iterator[FeatureLeak]:
         """Fetches the features a batch at a time, and tries each with every grouping."""
-        features, size = self._schema.features, max(_MOST_CELLS // len(sample), 1)
+        features, size = self._schema.features, max(_MOST_VALUES // len(sample), 1)
         others = sample.columns(self._categories) if self._categories else {}
         keys = list(self._keys(sample, {name: codes(cells) for name, cells in others.items()}))
         parts, is_main = self._parts[sample], sample is self._samples.users
@@ -134,7 +134,7 @@ class Search:
                     yield from self._encodings(name, view, batch[name], totals)
 
     def _reaches(self, grouping: Grouping) -> bool:
-        """Whether the groups' exact rates would be found as a leak, or else could hold none."""
+        """Whether the groups' exact label rates would be found as a leak, or cannot be one."""
         counts = grouping.counts(WHOLE)
         found = match(grouping.rates, counts)
         return (
@@ -142,7 +142,7 @@ class Search:
         )
 
     def _keys(self, sample: Sample, others: Mapping[str, Array]) -> Iterator[GroupKey]:
-        """The groupings of which the sample has whole groups, or the first rows of all."""
+        """The groupings that a sample can test, as it has whole groups or each one's first rows."""
         schema, samples = self._schema, self._samples
         item = GroupKey("item", sample.item.view)
         user = GroupKey("user", sample.user.view)
@@ -176,7 +176,7 @@ class Search:
     def _in_groups(
         self, view: FeatureView, grouping: Grouping, steps: StepTest, key: GroupKey
     ) -> Iterator[Leak]:
-        """The leaks in a feature's steps within the groups, and in its order of their counts."""
+        """The leaks that the tests of aggregates and of steps find under one grouping."""
         is_pair, leaks = bool(key.column and key.whole), list[Leak]()
         # A pair with a category is one of many, so it is tried only if it decides the feature.
         whole = grouping.counts(WHOLE) if key.whole else None
@@ -196,8 +196,8 @@ class Search:
         yield from _ranked_lower(steps.leaks(view), 4 * is_pair)
 
     def _out_of_fold(self, view: FeatureView, grouping: Grouping) -> Iterator[Leak]:
-        """Tries a feature as the aggregate of the rows that have another value: of other folds."""
-        if not grouping.recur(view.values):
+        """Tests whether a feature is an out-of-fold encoding of the groups' labels."""
+        if not grouping.repeats_values(view.values):
             return
         whole = grouping.counts(WHOLE).few
         if resemblance(view.values, replace(whole, tied=whole.first)) > 0.6:
@@ -214,7 +214,11 @@ class Search:
         rates_only: bool = False,
         folded: bool = False,
     ) -> Iterator[Leak]:
-        """Tries all labels, and if they come near, those of train and all but the test's."""
+        """Tests a feature against each group's labels over the whole period.
+
+        If it comes close, train's labels alone and all but the test's are tried too, and the
+        closest of the three is reported.
+        """
         matches = {"": (whole := match(view.values, counts(""), view.levels))}
         if self._train and ((whole and whole.share < 0.8) or len(counts("")) < 30):
             matches |= {part: match(view.values, counts(part), view.levels) for part in _PARTS}
@@ -232,16 +236,17 @@ class Search:
     def _encodings(
         self, name: str, view: FeatureView, cells: pl.Series, totals: Mapping[str, ValueTotals]
     ) -> list[FeatureLeak]:
-        """Tries a feature against the whole log's counts by each category that decides it.
+        """Tests whether a feature is a target encoding of a category that determines it.
 
-        It also groups rows by the feature's own value, which finds the encoding of any column.
+        Failing that, rows are grouped by the feature's own value, which finds the encoding of a
+        column that the log lacks.
         """
         found: list[FeatureLeak] = []
         for category, own in totals.items():
-            if category != name and own.decide(view.values):
+            if category != name and own.determines(view.values):
                 leaks = self._over_whole_period(view, category, partial(self._counts, own))
                 found += [FeatureLeak(name, leak, category) for leak in _ranked_lower(leaks, 1 / 8)]
-        if not found and cells.dtype.is_float() and view.is_value and _recur(view.values):
+        if not found and cells.dtype.is_float() and view.is_value and _mostly_repeated(view.values):
             own = ValueTotals(name, cells.fill_nan(None), self._parts[self._samples.users])
             counts = partial(self._counts, own)
             leaks = self._over_whole_period(view, "encoded category", counts, rates_only=True)
@@ -255,10 +260,11 @@ class Search:
 
 
 def _ranked_lower(leaks: Iterable[Leak], by: float) -> Iterator[Leak]:
+    """The leaks with `by` added to their rank, so that others are reported in preference."""
     return (replace(leak, rank=(leak.rank[0] + by, *leak.rank[1:])) for leak in leaks)
 
 
-def _recur(values: Array) -> bool:
+def _mostly_repeated(values: Array) -> bool:
     """Whether most values equal another."""
     ordered = np.sort(values[~np.isnan(values)])
     return bool(2 * np.count_nonzero(ordered[1:] > ordered[:-1]) < len(ordered))
@@ -275,7 +281,9 @@ def _leak(view: FeatureView, group: str, window: Window, counts: Counts, found: 
         "later labels",
         f"{has}follows {measure}{when}",
         found.proof,
-        as_of(group) if by_row else as_of(group, f"{window.unit}s that ended before the row"),
+        as_of_advice(group)
+        if by_row
+        else as_of_advice(group, f"{window.unit}s that ended before the row"),
         found.surprise,
         found.evidence(f"{measure}{when}"),
         ((1 if is_constant and window.unit != "row" else 2.5) + bool(view.of) / 4, found.distance),

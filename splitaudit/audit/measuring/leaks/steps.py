@@ -1,7 +1,7 @@
-"""Features that move one way, from a group's row to its next, only at positives.
+"""Features that rise, or fall, from one row of a group to the next only when a label is positive.
 
-A running aggregate does if it counts its own row, and so does an encoding that leaves it out. A
-window that reaches ahead moves some rows before the positive, and a sound one moves a row after it.
+A running aggregate does so if it counts its own row, and so does a leave-one-out encoding. A window
+that reaches ahead moves some rows before the positive. A sound one moves a row after it.
 """
 
 from collections.abc import Iterator
@@ -12,10 +12,10 @@ import numpy as np
 from splitaudit.audit.measuring.leaks.chance import (
     Kind,
     Leak,
-    as_of,
-    raised,
+    as_of_advice,
+    rates_chart,
     surprise_of_many,
-    two_rates,
+    with_raised_odds,
 )
 from splitaudit.audit.measuring.leaks.groups import DAY, SECONDS, Grouping
 from splitaudit.audit.measuring.leaks.own_label import own_leak
@@ -30,9 +30,10 @@ _MONDAY = 4 * DAY  # The first after the epoch.
 
 @dataclass(frozen=True)
 class Steps:
-    """Pairs of rows that follow each other in a group. `within` says if they share a period.
+    """Pairs of successive rows of a group, `before` and `now`.
 
-    Each is held against the `label` of the `judged` row, which is so many rows `ahead` of `now`.
+    Each is compared with the `label` of the `judged` row, which is `ahead` rows after `now`.
+    `within` names the period that both rows share, if any, as in " of the same day".
     """
 
     before: Array
@@ -44,7 +45,7 @@ class Steps:
 
     @lazy
     def few(self) -> tuple[Array, Array]:
-        """The rows before and now, for some steps to a negative and then as many to a positive."""
+        """A sample of `before` and of `now`, with a row for negatives and one for positives."""
         sides = (np.flatnonzero(side) for side in (~self.label, self.label))
         few = np.array([at.take(np.arange(_FEW) * len(at) // _FEW) for at in sides])
         return self.before.take(few), self.now.take(few)
@@ -75,7 +76,7 @@ class StepTest:
 
     @lazy
     def _steps(self) -> list[Steps]:
-        """All steps, and those within a week, a day and an hour, as an aggregate may start anew."""
+        """All steps, then those within a week, a day and an hour, as an aggregate may reset."""
         places, clock = self._grouping.later, self._sample.clock
         every = [self._at(places)]
         times = [self._sample.time.take(rows) for rows in (every[0].before, every[0].now)]
@@ -95,17 +96,18 @@ class StepTest:
         return self._at(places), ~label & (ahead < grouping.ends(places)[:, None])
 
     def _leaks_ahead(self, view: FeatureView) -> Iterator[Leak]:
-        """Tries the nearest distance ahead at which the feature's moves meet hardly a negative."""
+        """Tests the nearest distance after a move at which hardly any row is negative."""
         (few, negative), places = self._few_ahead, self._grouping.later
         before, now = view.values.take(few.before), view.values.take(few.now)
         for rises, moves in ((True, now > before), (False, now < before)):
             met = negative[np.flatnonzero(moves)[:100]].sum(axis=0)
-            # Groups end, so fewer are met further ahead. Only a dip tells.
+            # The count falls with distance anyway, as groups end, so look for a sharp dip.
             for ahead in _AHEAD[:-1][10 * (met[:-1] + 1) < met[1:]][:1].tolist():
                 inside = places[places + ahead < self._grouping.ends(places)]
                 yield from self._leak(view, self._at(inside, ahead=ahead), rises)
 
     def _leak(self, view: FeatureView, steps: Steps, rises: bool) -> Iterator[Leak]:
+        """A leak if nearly all steps at which the feature rises, or else falls, are positive."""
         sample, label = self._sample, steps.label
         before, now = view.values.take(steps.before), view.values.take(steps.now)
         moves, back = (now > before, now < before)[:: 1 if rises else -1]
@@ -120,13 +122,13 @@ class StepTest:
         if not leaves_out:
             moves &= self._are_later(steps) if sample.clock.ordered else rises
             # Where each request's positive is listed first, any feature changes at positives.
-            if (opens := self._open_requests(steps)).any():
+            if (opens := self._into_new_request(steps)).any():
                 least = float(label[opens].mean()) * np.count_nonzero(moves & opens)
         rows = steps.judged[moves]
         hits = int(np.count_nonzero(label & moves))
         usual = max(float(self._grouping.rates.take(rows).sum()), least)
         misses = len(rows) - hits
-        surprise = surprise_of_many(hits, len(rows), raised(usual / max(len(rows), 1), 5))
+        surprise = surprise_of_many(hits, len(rows), with_raised_odds(usual / max(len(rows), 1), 5))
         if surprise <= self._needed or 20 * misses > len(rows) - usual:
             return
 
@@ -140,7 +142,7 @@ class StepTest:
         title = (
             f"Rows {'ahead of where' if steps.ahead else 'at which'} it {verb} within the {name}"
         )
-        picture = two_rates(title, hits / total[1], misses / total[0])
+        picture = rates_chart(title, hits / total[1], misses / total[0])
         seems, rank = f"is a running aggregate of the {name}'s labels that counts its own row", 2.0
         if steps.ahead:
             seems, rank = f"knows the {name}'s label {counted(steps.ahead, 'row')} ahead", 1.9
@@ -151,7 +153,7 @@ class StepTest:
             seems = f"falls at the {name}'s positives, as an aggregate of later rows does"
         kind = self._kind(steps, moves)
         ranks = rank + bool(view.of) / 4, -steps.ahead, round(misses / len(rows), 3), -hits
-        leak = Leak(kind, seems, proof, as_of(name), surprise, picture, ranks)
+        leak = Leak(kind, seems, proof, as_of_advice(name), surprise, picture, ranks)
         # A value such as the dwell time moves with the label in any grouping, and is no aggregate:
         # it leaves the negatives' range, or springs back at the next negative.
         negatives = view.values[~sample.label & ~np.isnan(view.values)]
@@ -170,8 +172,11 @@ class StepTest:
         time, earlier = self._sample.time, steps.now if steps.ahead else steps.before
         return np.asarray(time.take(steps.judged) > time.take(earlier))
 
-    def _open_requests(self, steps: Steps) -> Mask:
-        """The steps into another request. If nothing tells that, it is a user's run in the file."""
+    def _into_new_request(self, steps: Steps) -> Mask:
+        """Marks the steps into a new request, or if those are unknown, into a new run of rows.
+
+        A run is one user's adjacent rows in the file.
+        """
         sample = self._sample
         if sample.tells_requests:
             return np.asarray(sample.request.take(steps.now) != sample.request.take(steps.before))
@@ -181,7 +186,7 @@ class StepTest:
         )
 
     def _kind(self, steps: Steps, moves: Mask) -> Kind:
-        """Whether the feature moves in train alone, although it would often do so in the test."""
+        """The labels that leak: only train's, if the feature moves there and hardly in the test."""
         if (tested := self._grouping.parts.tested) is None:
             return "later labels"
         expected = np.count_nonzero(moves) * _share(tested.take(steps.now), steps.label)
