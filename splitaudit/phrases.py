@@ -70,5 +70,10 @@ def fixed(value: float | None, decimals: int = 4) -> str:
     return "–" if value is None else f"{value:z.{decimals}f}".replace("-", "−")
 
 
+def decimals_to_show(value: float | None, least: int = 4) -> int:
+    """The fewest decimals, from `least` on, with which a number does not look like 0."""
+    return next((n for n in range(least, 13) if round(value or 0, n)), least)
+
+
 def upper_first(text: str) -> str:
     return text[:1].upper() + text[1:]

@@ -534,6 +534,7 @@ class Audit(JudgedFile):
     `cautions` are those of the notes that nobody should miss, such as that shards are absent.
     Version 1 has no `reach`. `gate` is there under a baseline, or where not just errors fail.
     With `by_session` the column of users holds sessions, and so `users` counts those.
+    `production` is the sample of live traffic, which is no part of the log and its `inputs`.
     """
 
     leading = "verdict", "gate", "reach", "alerts", "checks", "stats", "ledger", "config", "inputs"
@@ -550,6 +551,7 @@ class Audit(JudgedFile):
     features: list[Feature] = Field([], exclude_if=not_)
     segments: list[Segmentation] = Field([], exclude_if=not_)
     newest: list[DailyFigure] = Field([], exclude_if=not_)
+    production: InputFile | None = Field(None, exclude_if=not_)
 
     @property
     def problems(self) -> list[Problem]:

@@ -24,7 +24,7 @@ from splitaudit.data.log import Log
 from splitaudit.data.split import HoldoutName, Split
 from splitaudit.errors import InputError
 from splitaudit.pipeline.prepare import Pipeline
-from splitaudit.pipeline.traffic import newest_data, traffic_mix
+from splitaudit.pipeline.traffic import newest_data, production_file, traffic_mix
 from splitaudit.preprocessing.core import Core
 from splitaudit.progress import announce
 from splitaudit.reading.negatives import read_negatives
@@ -134,6 +134,7 @@ class Auditor:
             notes=list(pipeline.source.notes),
             cautions=[*pipeline.source.cautions, *(pipeline.source.export_changes or ())],
             inputs=pipeline.files,
+            production=production_file(production) if production else None,
             run=self.run(),
         )
         judged += last.judged if last else []

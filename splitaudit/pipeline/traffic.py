@@ -10,13 +10,14 @@ from splitaudit.audit.measuring.newest import NewestData
 from splitaudit.audit.measuring.profile import Profile
 from splitaudit.audit.measuring.segments import HOUR, WEEKDAY, TrafficMix
 from splitaudit.config.schema import Config
+from splitaudit.data.hashing import checksums, format_fingerprint, id_keys
 from splitaudit.data.schema import Role, Source
 from splitaudit.errors import ConfigError
 from splitaudit.phrases import counted, listing
 from splitaudit.pipeline.prepare import Pipeline
 from splitaudit.preprocessing.steps import TimeRange
 from splitaudit.reading.production import ProductionSample, read_production
-from splitaudit.results import CheckResult
+from splitaudit.results import CheckResult, InputFile
 
 _SHORT_TEST = 28 * 86_400  # In a longer one, a few unusual days explain nothing.
 
@@ -39,6 +40,15 @@ def with_production(source: Source, data: Any, config: Config) -> tuple[Source, 
             "by that. Give its columns the log's names."
         )
     return source, sample
+
+
+def production_file(sample: ProductionSample) -> InputFile:
+    """The sample among the files read, with a fingerprint of the columns that count."""
+    keys = (id_keys(column.cast(str).fill_null("")) for column in sample.rows)
+    fingerprint = format_fingerprint(int(checksums(*keys).sum()))
+    return InputFile(
+        path=sample.name, bytes=sample.bytes, rows=len(sample.rows), fingerprint=fingerprint
+    )
 
 
 def newest_data(pipeline: Pipeline, raw: Profile, prepared: Profile, now: datetime) -> NewestData:

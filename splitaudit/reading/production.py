@@ -35,6 +35,7 @@ class ProductionSample:
 
     name: str
     rows: pl.DataFrame
+    bytes: int | None = None
 
     @property
     def users(self) -> int:
@@ -54,7 +55,8 @@ def read_production(data: Any, schema: Schema, options: DataOptions) -> Producti
     numbers = pl.format("row {}", pl.int_range(pl.len()))
     users = [pl.col(ProductionSample.USER).cast(pl.String)] * (ProductionSample.USER in rows)
     users_or_rows = pl.coalesce(*users, numbers).alias(ProductionSample.USER)
-    return ProductionSample(name, rows.with_columns(users_or_rows))
+    size = sum(table.bytes or 0 for table in tables) or None
+    return ProductionSample(name, rows.with_columns(users_or_rows), size)
 
 
 def _batches(table: RawTable, schema: Schema, options: DataOptions) -> Iterator[pl.DataFrame]:

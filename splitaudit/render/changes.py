@@ -67,7 +67,7 @@ def _size(audit: Audit, subset: Any) -> str:
 def _config_changes(old: Audit, new: Audit) -> Iterator[Change]:
     """Changes in the config, key by key, and in splitaudit's version."""
     before, after = dict(_flat(old.config)), dict(_flat(new.config))
-    # Another strategy or step has other keys, whose coming and going is no news.
+    # Another strategy or step has other keys, which are told with its name.
     replaced = tuple(
         key.rpartition(".")[0] + "."
         for key in before | after
@@ -81,11 +81,24 @@ def _config_changes(old: Audit, new: Audit) -> Iterator[Change]:
         unused = releases[0] != releases[1] and (was in _UNUSED or now in _UNUSED)
         unused = unused and not key.startswith("checks.")
         if was != now and (key in before.keys() & after or not (beside or unused)):
+            if key.endswith((".strategy", ".step")):
+                was, now = was + _own_keys(key, before, after), now + _own_keys(key, after, before)
             yield Change(area="config", what=key, before=was, after=now)
     if releases[0] != releases[1]:
         same_number = old.run.version == new.run.version
         was, now = (f"{v} (schema_version {n})" if same_number else v for v, n in releases)
         yield Change(area="release", what="splitaudit", before=was, after=now)
+
+
+def _own_keys(key: str, config: dict[str, str], other: dict[str, str]) -> str:
+    """In brackets, the settings beside a key that are in use and that the other config lacks."""
+    parent = key.rpartition(".")[0] + "."
+    own = [
+        f"{name.removeprefix(parent)} {value}"
+        for name, value in config.items()
+        if name.startswith(parent) and name not in (key, *other) and value not in _UNUSED
+    ]
+    return f" ({', '.join(own)})" if own else ""
 
 
 def _flat(value: Any, *path: str) -> Iterator[tuple[str, str]]:

@@ -14,6 +14,7 @@ from splitaudit.results import (
     Audit,
     CheckResult,
     Direction,
+    InputFile,
     LedgerEntry,
     Level,
     Problem,
@@ -96,6 +97,12 @@ def source_name(audit: Audit) -> str:
     return printable(paths[0].name + more)
 
 
+def file_names(files: Iterable[InputFile]) -> str:
+    """The first three files by name, and the number of the others."""
+    names = list(dict.fromkeys(printable(file.path) for file in files))
+    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if names[3:] else "")
+
+
 def verdict_sentence(audit: Audit) -> str:
     """The verdict in one sentence, with the worst finding or the number of warnings."""
     problems = audit.problems
@@ -118,13 +125,20 @@ def headline(gate: Gate) -> str:
     if not gate.audit.gate or (gate.passed and not fails(gate.audit.verdict, "error")):
         return verdict_sentence(gate.audit)
     lead = leading_alert(gate)
-    finding = located_headline(lead, gate.audit)
+    finding = leading_finding(gate)
     if not gate.passed:
         return f"{'Fails' if gate.exit_status == INVALID else 'Unverified'}: {finding}."
     count = sum(problem.lead.status == lead.status for problem in gate.problems)
     if gate.fail_on == "never":
         return f"Allowed with {counted(count, _NOUNS[lead.status])}: {finding}."
     return f"Passes with {counted(count, f'known {_NOUNS[lead.status]}')}: {finding}."
+
+
+def leading_finding(gate: Gate) -> str:
+    """What follows the headline's colon. After a count of alerts, it says that it tells of one."""
+    lead = leading_alert(gate)
+    alike = sum(problem.lead.status == lead.status for problem in gate.problems)
+    return located_headline(lead, gate.audit, of_several=gate.passed and alike > 1)
 
 
 def leading_alert(gate: Gate) -> CheckResult:
@@ -269,7 +283,7 @@ def message_across_folds(result: CheckResult, folds: Sequence[CheckResult]) -> s
     return f"In the {extreme} of {len(folds)} folds, fold {result.fold}: {result.message}"
 
 
-def located_headline(lead: CheckResult, audit: Audit) -> str:
+def located_headline(lead: CheckResult, audit: Audit, *, of_several: bool = False) -> str:
     """An alert's headline. With folds, it begins with how many have the alert, and the worst."""
     if not lead.fold:
         return lead.headline
@@ -278,7 +292,9 @@ def located_headline(lead: CheckResult, audit: Audit) -> str:
     if count == 1:
         return f"in fold {lead.fold} of {total}, {lead.headline}"
     many = f"all {total}" if count == total else f"{count} of {total}"
-    return f"in {many} folds. In the worst, fold {lead.fold}, {lead.headline}"
+    return (
+        f"{'one is ' * of_several}in {many} folds. In the worst, fold {lead.fold}, {lead.headline}"
+    )
 
 
 def waiver_sentence(check: CheckResult) -> str:

@@ -158,3 +158,12 @@ def test_shards_threads_and_disk_change_nothing(absent, monkeypatch):
         return estimated(LOG.drop(absent)).model_dump(exclude={"run"})
 
     assert found(Local(threads=1)) == found(from_disk())
+
+
+def test_the_page_names_the_log_and_sets_the_judged_value_beside_its_limit():
+    LOG.write_csv("shown.csv")
+
+    text = text_of(splitaudit.counterfactual("shown.csv", policies={"new": POLICY}).html())
+
+    assert "shown.csv" in text.partition("What each policy earns")[0]
+    assert "0% further from 1 than chance explains. Judged: 0%. Limits: unverified above 2%" in text

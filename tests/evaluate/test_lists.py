@@ -237,3 +237,16 @@ def test_baselines_score_as_they_do_in_impact(filter_seen):
     for name, own in zip(names, ["popularity", "markov (baseline)"], strict=True):
         ours, theirs = record.models[own].metrics["map@10"], impact.model(name).metrics["map@10"]
         assert (ours.value, ours.low) == pytest.approx((theirs.value, theirs.low))
+
+
+def test_identical_lists_under_one_name_are_one_seed():
+    train = pl.DataFrame({"user": [1, 1, 2, 2], "item": [7, 8, 8, 9], "time": [1, 2, 3, 4]})
+    test = pl.DataFrame({"user": [1, 2], "item": [9, 7], "time": [5, 6]})
+    lists, same_ranks = {1: [9, 7], 2: [8, 7]}, {1: [9, 8], 2: [8, 7]}
+
+    found = splitaudit.evaluate(
+        train=train, test=test, predictions={"a": [lists, same_ranks, lists]}
+    )
+
+    assert found.models["a"].runs == 2
+    assert found.audit.cautions[-1].startswith("a was given 3 times")

@@ -128,3 +128,17 @@ def test_scores_that_fit_trains_labels_are_no_leak():
 def test_scores_that_fit_no_row_are_refused(scores, message):
     with pytest.raises(AuditError, match=message):
         evaluate(None, TRAIN, TEST, scores=scores)
+
+
+def test_identical_scores_under_one_name_are_one_seed():
+    a = TEST.select(*KEYS, score="chance")
+    b = a.with_columns(pl.col("score").reverse())
+
+    once, copied = (
+        splitaudit.evaluate(train=TRAIN, test=TEST, scores={"mine": seeds})
+        for seeds in ([a, b], [a, b, shuffled(a), a])
+    )
+
+    assert copied.models["mine"].runs == 2
+    assert (copied.models, copied.comparisons) == (once.models, once.comparisons)
+    assert "identical predictions count once, so it has 2 seeds" in copied.html()

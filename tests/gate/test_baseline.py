@@ -133,7 +133,8 @@ def test_the_command_shows_what_changed_in_data_config_and_figures():
     for text in (
         "New since the baseline",
         "data    log: yesterday.csv",
-        "config  split.strategy: global_time -> leave_one_out",
+        "config  split.strategy: global_time (target last, min_train_events 1, quantile 0.9) ->",
+        "-> leave_one_out (n 1)",
         "figures future-training on test: 0% (ok) -> ",
         "fails on what is new or worse since the baseline: future-training.",
     ):

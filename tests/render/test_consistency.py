@@ -13,6 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import splitaudit
+from splitaudit.audit.gate import same_rows
+from splitaudit.phrases import decimals_to_show, fixed
+from splitaudit.render.changes import possible_causes
 from splitaudit.render.html.axis import Axis
 from splitaudit.render.html.checks import ResultIndex, ShareSeries, share_over_time
 from splitaudit.render.outcome import verdict_sentence
@@ -220,3 +223,74 @@ def test_a_command_with_a_filter_runs_when_pasted_or_says_why_not(column, tmp_pa
         first = splitaudit.Report.load("splitaudit-report/alerts.json").audit
         assert printed(shlex.split(command)[1:]) == command
         assert splitaudit.Report.load("splitaudit-report/alerts.json").audit.stats == first.stats
+
+
+def test_after_a_count_of_alerts_the_folds_are_those_of_one():
+    found = splitaudit.report(shop(), {"split": {"strategy": "k_fold"}}).audit
+    checks = [
+        c.model_copy(update={"status": "warning"}) if c.status == "error" else c
+        for c in found.checks
+    ]
+    fields = {name: getattr(found, name) for name in type(found).model_fields}
+
+    text = text_of(render_report(type(found)(**fields | {"checks": checks})))
+
+    assert re.search(r"Passes with \d+ warnings: one is in all 5 folds\. In the worst", text)
+
+
+def test_a_change_of_strategy_tells_the_keys_that_only_one_has():
+    by_time = audit(shop(60), split={"strategy": "global_time", "quantile": 0.8})
+    loo = audit(shop(60), split=LOO)
+
+    gone, come = (
+        {change.what: change for change in possible_causes(*pair)}["split.strategy"]
+        for pair in ((by_time, loo), (loo, by_time))
+    )
+
+    assert "quantile 0.8" in come.after
+    assert gone.before == come.after
+
+
+def test_the_production_sample_is_a_file_read_but_no_part_of_the_log(tmp_path):
+    shop(30).write_csv(live := tmp_path / "live.csv")
+
+    plain, found = (splitaudit.report(shop(60), "gts", production=p) for p in (None, live))
+
+    assert "live.csv production sample" in text_of(found.html()).partition("Files read")[2]
+    assert found.audit.inputs == plain.audit.inputs
+    assert same_rows(plain.audit, found.audit)
+
+
+def test_rows_that_count_sessions_say_so():
+    table = ResultIndex(audit(shop(), **SESSIONS)).table("id", "", "cold start")
+
+    labels = {row[0].note: row[0].text for row in table.rows}
+
+    assert labels["no-history"] == "Target sessions with no input"
+    assert labels["cold-users"].startswith("Target users")  # It counts the real ones.
+
+
+@pytest.mark.parametrize(("gap", "shown"), [(0.25, "0.2500"), (3e-5, "0.00003"), (0, "0.0000")])
+def test_a_small_lead_does_not_look_like_none(gap, shown):
+    assert fixed(gap, decimals_to_show(gap)) == shown
+
+
+def test_a_logs_first_days_do_not_set_the_usual_share_of_new_users():
+    rng, rows = np.random.default_rng(0), 12_000
+    ids = {"user": rng.integers(1500, size=rows), "item": rng.integers(50, size=rows)}
+    log = pl.DataFrame(ids | {"time": START + rng.integers(30 * DAY, size=rows)})
+
+    users = next(one for one in audit(log).newest if one.title.endswith("new user"))
+
+    assert users.observed[0] > 0.3
+    assert max(usual for usual in users.usual if usual is not None) < 0.2
+
+
+def test_evaluate_names_the_strategy_of_an_exported_split(tmp_path):
+    shop(60).write_csv(log := tmp_path / "log.csv")
+    run(f"split {log} --config loo -o {tmp_path / 'out'}")
+    users, items = (shop(60).to_series(n).unique().sort().to_list() for n in (0, 1))
+
+    found = splitaudit.evaluate(tmp_path / "out", predictions={"a": dict.fromkeys(users, items)})
+
+    assert "Protocol: leave_one_out." in text_of(found.html())

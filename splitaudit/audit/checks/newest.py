@@ -193,9 +193,12 @@ def newest_ids(newest: NewestData) -> Finding:
             _need_whole_days(newest, daily, _NEW_IDS)
         said = _share_in_words(days, daily, f"with a new {role}")
         title = f"Share of each day's events with a new {role}"
+        # In a log's first days all ids are new, so a median that they sway shows nothing usual.
+        is_swayed = (np.arange(days.count) < 3 * days.cycle) & ~(daily.size > _NEW_IDS)
+        shown = daily._replace(usual=np.where(is_swayed[:, None], np.nan, daily.usual))
         found[name] = replace(
             _finding(days, daily, _NEW_IDS, f"has an unusual share of new {role}s", said),
-            figures=[_by_day(days, daily, _NEW_IDS, "newest-ids", title, column=name)],
+            figures=[_by_day(days, shown, _NEW_IDS, "newest-ids", title, column=name)],
         )
     only_if(found, "The data has no users and no items.")
     return together(found, f"{_compared(days)} by their new ids in {listing([*found])}.")

@@ -1,15 +1,17 @@
 """The results of an audit's checks as cells, tables and charts."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import median
 from typing import NamedTuple
 
 from splitaudit.audit.registry import all_checks
-from splitaudit.phrases import duration, percent
+from splitaudit.phrases import duration, percent, upper_first
 from splitaudit.render.html.axis import Axis, padded
 from splitaudit.render.html.charts import Series, categories_view, histograms_view
 from splitaudit.render.html.parts import Cell, Chart, Key, Table, View, anchor, colour, columns
 from splitaudit.render.outcome import figure, fraction, grouped, limits, message_with_fold
+from splitaudit.render.protocol import user_noun
 from splitaudit.results import SEVERITY, Audit, CheckResult, Scope, Subset, worst_of
 
 HOLDOUTS: tuple[Scope, ...] = ("validation", "test")
@@ -88,7 +90,7 @@ class ResultIndex:
         scopes = [scope for scope in scopes if scope in HOLDOUTS] or scopes
         rows = [
             [
-                Cell(check_label(check.id), note=found[-1].name),
+                Cell(self._label(found), note=found[-1].name),
                 *(self._cell(check.id, scope) for scope in scopes),
                 Cell(limits(found[-1]), aside=True),
             ]
@@ -101,6 +103,20 @@ class ResultIndex:
         if self.fold and scopes and scopes[0] in HOLDOUTS:
             title = f"{title or 'The checks'} (fold {self.fold})"
         return Table(id, title, head, [row[: len(head)] for row in rows]) if rows else None
+
+    def _label(self, found: Sequence[CheckResult]) -> str:
+        """What a check measures, in sessions where its results count those and not real users."""
+        label = check_label(found[0].id)
+        if not self._audit.of_sessions or re.search(r"(?i)session|\breal\b", label):
+            return label
+        nouns = dict.fromkeys(
+            "user"
+            if re.search(r"\breal\b", result.message)
+            else user_noun(self._audit, "raw" if result.on == "raw" else "prepared")
+            for result in found
+        )
+        label = re.sub(r"\b[Uu]ser(s?)\b", " or ".join(rf"{noun}\1" for noun in nouns), label)
+        return upper_first(re.sub(r"\bwhom?\b", "that", label) if "session" in nouns else label)
 
     def _cell(self, id: str, on: Scope) -> Cell:
         """The cell of a shown result, which names another fold where that has a graver alert."""

@@ -41,23 +41,31 @@ class Recipe(NamedTuple):
         return len(self.config) <= _LONGEST_CONFIG
 
 
-def recipe(record: MeasuredFile, methods: str, id: str = "inputs") -> Recipe:
-    """A result's methods, notes, files and config. `id` is the anchor of its table of files."""
+def recipe(
+    record: MeasuredFile, methods: str, id: str = "inputs", strategy: str | None = None
+) -> Recipe:
+    """A result's methods, notes, files and config. `id` is the anchor of its table of files.
+
+    `strategy` is what made the split, which the config does not say of an exported folder.
+    """
     config = yaml.dump(record.config, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
     if len(config) > _LONGEST_CONFIG:
         config = f"{config[:_LONGEST_CONFIG]}\n# The JSON has the rest."
     notes, steps = list(map(printable, record.notes)), record.config.get("preprocess") or []
     config = _IDS_HIDDEN * (HIDDEN in config) + config
-    return Recipe(methods, notes, _files_table(record, id), config, _protocol(record), steps)
+    return Recipe(
+        methods, notes, _files_table(record, id), config, _protocol(record, strategy), steps
+    )
 
 
-def _protocol(record: MeasuredFile) -> str:
+def _protocol(record: MeasuredFile, strategy: str | None) -> str:
     """The protocol by name, and of an audit in words too. Empty if nothing was split."""
-    name = protocol_name(record.config)
+    config, words = record.config, ""
     if isinstance(record, Audit) and record.split:
-        name = protocol_name(record.config | {"split": {"strategy": record.split.strategy}})
-        return printable(f"Protocol: {name}. We {record.split.description}.")
-    return printable(f"Protocol: {name}.") if record.config.get("split") else ""
+        strategy, words = record.split.strategy, f" We {record.split.description}."
+    if strategy:
+        config = config | {"split": {"strategy": strategy}}
+    return printable(f"Protocol: {protocol_name(config)}.{words}") if config.get("split") else ""
 
 
 def runnable(run: Run, recipes: Sequence[Recipe]) -> Run:
@@ -84,15 +92,18 @@ def _file_note(file: InputFile) -> str:
 
 
 def _files_table(record: MeasuredFile, id: str) -> Table:
+    files = [(file, _file_note(file)) for file in record.inputs[:_MOST_FILES]]
+    more = len(record.inputs) - len(files)
+    if isinstance(record, Audit) and record.production:
+        files.append((record.production, "production sample"))
     rows = [
         [
-            Cell(printable(file.path), note=_file_note(file)),
+            Cell(printable(file.path), note=kind),
             count_cell(file.rows),
             "–" if file.bytes is None else count_cell(file.bytes),
             file.fingerprint,
         ]
-        for file in record.inputs[:_MOST_FILES]
+        for file, kind in files
     ]
-    more = len(record.inputs) - len(rows)
     note = f"The JSON lists {counted(more, 'more file')}." if more else ""
     return Table(id, "Files read", ["File", "Rows", "Bytes", "Fingerprint"], rows, note)

@@ -110,7 +110,7 @@ def _headline(gate: Gate) -> tuple[str, str]:
     """The headline as its first words, and the rest of the sentence."""
     sentence = outcome.headline(gate).removeprefix("No split was given. ")
     if gate.audit.alerts:
-        finding = outcome.located_headline(outcome.leading_alert(gate), gate.audit)
+        finding = outcome.leading_finding(gate)
         return f"{sentence.partition(':')[0].removesuffix('.')}:", f"{finding}."
     opening, colon, rest = sentence.partition(":")
     return opening + colon, rest.strip()

@@ -312,7 +312,9 @@ def mean_weight(logged: LoggedPolicies) -> Finding:
         average = f"weights of {name} average {mean.value:,.3g}"
         rest = f", which is {percent(gap)} further from 1 than chance explains. {why}"
         rest += _rounding(policy.log) if gap else ""
-        message = f"The {average}" + (rest if gap else ", which is 1 within chance.")
+        message = f"The {average}" + (
+            rest if gap else ", which is 0% further from 1 than chance explains."
+        )
         return Finding(gap, f"the {average}, not 1", message, limits=limits)
 
     return logged.each(measure)

@@ -17,7 +17,7 @@ from splitaudit.render.html.parts import (
     series_colour,
 )
 from splitaudit.render.html.recipe import recipe
-from splitaudit.render.outcome import limits, waiver_note
+from splitaudit.render.outcome import figure, limits, waiver_note
 from splitaudit.results import SEVERITY, CheckResult
 from splitaudit.studies.counterfactual import text
 from splitaudit.studies.counterfactual.result import (
@@ -69,7 +69,8 @@ def render_counterfactual(record: PolicyEvaluation) -> str:
 
 def _check_brief(check: CheckResult) -> Brief:
     """A check's result, over its limits, its waiver and the first rows at fault."""
-    notes = [f"Limits: {limits(check)}."] if check.limits else []
+    judged = "" if check.value is None else f"Judged: {figure(check.value, check.unit)}. "
+    notes = [f"{judged}Limits: {limits(check)}."] if check.limits else []
     notes += [waiver_note(check)] if check.waiver else []
     if check.examples:
         notes.append(f"First: {'; '.join(f'{e.file}, row {e.row:,}' for e in check.examples)}.")

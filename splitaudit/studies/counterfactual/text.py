@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from splitaudit.audit.gate import FailOn, fails
 from splitaudit.evaluation.estimates import Difference
 from splitaudit.phrases import counted, fixed, listing
-from splitaudit.render.outcome import one_per_check
+from splitaudit.render.outcome import file_names, one_per_check
 from splitaudit.render.terminal import (
     alert_line,
     fix_line,
@@ -69,13 +69,25 @@ def advised(record: PolicyEvaluation) -> list[tuple[CheckResult, str]]:
     return [(alert, alert.fix * (alert.fix not in fixes[:n])) for n, alert in enumerate(found)]
 
 
-def facts(record: PolicyEvaluation) -> list[str]:
-    """The phrases under the headline: which rows were used, and their reward."""
+def _rows_used(record: PolicyEvaluation) -> str:
     used = record.used
     rows = counted(used.rows, "test row" if used.of == "test" else "row")
-    rows += f" of fold {used.fold}" if used.fold else " of the whole log" * (used.of == "log")
+    return rows + (
+        f" of fold {used.fold}" if used.fold else " of the whole log" * (used.of == "log")
+    )
+
+
+def facts(record: PolicyEvaluation) -> list[str]:
+    """The phrases under the headline: the files, which rows were used, and their reward."""
+    used = record.used
     units = [counted(used.units, used.unit)] * (used.unit != "row")
-    return [rows, *units, f"reward {used.reward}", f"intervals over {used.unit}s"]
+    return [
+        file_names(record.inputs),
+        _rows_used(record),
+        *units,
+        f"reward {used.reward}",
+        f"intervals over {used.unit}s",
+    ]
 
 
 def is_believed(record: PolicyEvaluation) -> bool:
@@ -141,7 +153,7 @@ def methods(record: PolicyEvaluation) -> str:
         f"{used.unit}s."
     )
     return (
-        f"{record.methods} On {facts(record)[0]}, we estimated each policy's mean {used.reward} "
+        f"{record.methods} On {_rows_used(record)}, we estimated each policy's mean {used.reward} "
         "per row by inverse propensity scoring (IPS) and its self-normalised form (SNIPS), "
         f"without clipping.{model * whole} The 95% intervals come from the jackknife over "
         f"{counted(used.units, used.unit)}, and paired tests have Holm's correction."

@@ -5,9 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from splitaudit.config.schema import Config
+from splitaudit.data.arrays import lazy
 from splitaudit.data.schema import OptionalColumn, Role, Source
 from splitaudit.data.split import Split
 from splitaudit.errors import ConfigError, InputError, did_you_mean
@@ -51,11 +53,38 @@ class Outputs:
     notes: Sequence[str] = ()
     filter_seen: bool | None = None
 
+    @lazy
+    def _distinct(self) -> dict[str, Sequence[Sequence[Output]]]:
+        """The user's models without copies of a seed, which would pass for a lack of spread."""
+        return {
+            name: [
+                seed
+                for at, seed in enumerate(seeds)
+                if not any(all(map(self._are_alike, seed, other)) for other in seeds[:at])
+            ]
+            for name, seeds in self.own.items()
+        }
+
+    def _are_alike(self, a: Output, b: Output) -> bool:
+        # Lists that differ may still give the targets the same ranks.
+        lists = {one.file.fingerprint for one in (a, b) if one.file and self.task == "lists"}
+        return len(lists) < 2 and np.array_equal(a.values, b.values)
+
+    @property
+    def copy_cautions(self) -> list[str]:
+        """A sentence for each model that was given the same predictions more than once."""
+        return [
+            f"{name} was given {len(self.own[name]):,} times, but identical predictions count "
+            f"once, so it has {counted(len(seeds), 'seed')}."
+            for name, seeds in self._distinct.items()
+            if len(seeds) < len(self.own[name])
+        ]
+
     @property
     def by_model(self) -> dict[str, Sequence[Sequence[Output]]]:
         """The outputs of all models. A baseline gives way to a user's model of the same name."""
-        baselines = self.baselines.items()
-        return {**self.own, **{n + " (baseline)" * (n in self.own): [own] for n, own in baselines}}
+        baselines = {n + " (baseline)" * (n in self.own): [o] for n, o in self.baselines.items()}
+        return {**self._distinct, **baselines}
 
 
 class GivenModels:

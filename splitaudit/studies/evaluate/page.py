@@ -76,7 +76,7 @@ def render_evaluation(record: Evaluation) -> str:
         "evaluate.html",
         first_screen,
         sections,
-        [recipe(record, text.methods(record))],
+        [recipe(record, text.methods(record), strategy=record.strategy)],
         record.run,
         subject="evaluation",
         checks=[check for check in record.checks if check.applies],

@@ -117,7 +117,8 @@ class Evaluation(JudgedFile):
     """`checks` and `alerts` are those of the predictions, with a model's name as their `column`.
     `split_alerts` are those of the split's audit, and count towards the verdict too. `models` run
     from the best, and `comparisons[a][b][metric]` is a minus b, for both orders of each pair.
-    `methods` describes the log and its split. Without `tested`, the split left nothing to score."""
+    `methods` describes the log and its split. Without `tested`, the split left nothing to score.
+    `strategy` made the split, also where that was read from an exported folder."""
 
     leading = "verdict", "headline", "split_alerts", "alerts", "reach", "tested", "models"
 
@@ -129,6 +130,7 @@ class Evaluation(JudgedFile):
     comparisons: dict[str, dict[str, dict[str, Difference]]] = Field(default_factory=dict)
     slices: list[ScoredSlice] = Field(default_factory=list)
     skipped: list[Skipped] = Field(default_factory=list)
+    strategy: str | None = None
     methods: str
     cautions: list[str] = Field(default_factory=list)
 

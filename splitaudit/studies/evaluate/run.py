@@ -178,6 +178,7 @@ def _evaluation(call: Call, pipeline: Pipeline, given: GivenModels) -> tuple[Eva
         split_alerts=alerts,
         reach=audit.reach,
         methods=methods(audit.model_copy(update={"checks": told})),
+        strategy=audit.split.strategy if audit.split else None,
         cautions=audit.untold_cautions,
         config=pipeline.resolved,
         notes=audit.notes,
@@ -208,7 +209,8 @@ def _evaluation(call: Call, pipeline: Pipeline, given: GivenModels) -> tuple[Eva
     judged = {
         "checks": checks,
         "reach": Reach.of([*checks, *audit.checks], unread, source.unread_columns),
-        "notes": [*dict.fromkeys([*audit.notes, *outputs.notes, *notes])],
+        "notes": [*dict.fromkeys([*audit.notes, *outputs.notes, *notes, *outputs.copy_cautions])],
+        "cautions": [*record.cautions, *outputs.copy_cautions],
         "inputs": [*audit.inputs, *dict.fromkeys(files)],
         "run": call.auditor.run(),
     }

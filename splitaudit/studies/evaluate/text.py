@@ -6,7 +6,7 @@ from itertools import combinations
 from splitaudit.audit.gate import FailOn, fails
 from splitaudit.evaluation.estimates import Difference
 from splitaudit.phrases import counted, fixed, listing
-from splitaudit.render.outcome import one_per_check
+from splitaudit.render.outcome import file_names, one_per_check
 from splitaudit.render.protocol import fault_sentences
 from splitaudit.render.terminal import (
     alert_line,
@@ -243,8 +243,7 @@ def pairs(record: Evaluation, metric: str) -> list[tuple[str, str, Difference]]:
 
 def facts(record: Evaluation) -> list[str]:
     """The phrases under the headline: the files, and the sizes of the test."""
-    names = list(dict.fromkeys(file.path for file in record.inputs))
-    found = [", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if names[3:] else "")]
+    found = [file_names(record.inputs)]
     if tested := record.tested:
         found.append(counted(tested.targets, "target" if tested.task == "lists" else "test row"))
         found += [counted(tested.users, tested.unit)] * (tested.unit != "row")

@@ -11,7 +11,7 @@ from splitaudit.audit.findings import Finding, Skip, need
 from splitaudit.audit.registry import Above, check, share_with
 from splitaudit.audit.remedies import Remedy
 from splitaudit.evaluation.estimates import UserMean
-from splitaudit.phrases import counted, fixed, percent
+from splitaudit.phrases import counted, decimals_to_show, fixed, percent
 from splitaudit.results import Level
 from splitaudit.studies.sampling.result import Answer, Setup, protocol_name
 
@@ -183,4 +183,7 @@ share_with(
 
 
 def _gap(gap: UserMean) -> str:
-    return f"{fixed(gap.value)} (95% interval {fixed(gap.low)} to {fixed(gap.high)})"
+    value, low, high = (
+        fixed(n, decimals_to_show(gap.value)) for n in (gap.value, gap.low, gap.high)
+    )
+    return f"{value} (95% interval {low} to {high})"

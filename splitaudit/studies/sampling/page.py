@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from splitaudit.phrases import upper_first
+from splitaudit.phrases import decimals_to_show, upper_first
 from splitaudit.render.html.page import Brief, Opening, ShownReach, page
 from splitaudit.render.html.parts import (
     Cell,
@@ -93,8 +93,8 @@ def _swaps_table(answer: Answer, name: str, metric: str) -> Table:
         [
             Cell(swap.better),
             Cell(swap.worse),
-            estimate_cell(swap.full_gap, 4),
-            estimate_cell(swap.sampled_gap, 4),
+            estimate_cell(swap.full_gap, decimals_to_show(swap.full_gap.value)),
+            estimate_cell(swap.sampled_gap, decimals_to_show(swap.sampled_gap.value)),
             Cell("Lost order" if swap.full_gap.above_zero else "Within noise on all items"),
         ]
         for swap in answer.swaps
