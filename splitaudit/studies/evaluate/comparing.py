@@ -33,7 +33,7 @@ class _Measured(NamedTuple):
     values: Array
 
 
-class _Leaderboard:
+class _ModelOrder:
     """The ranking of the models in one metric on some targets, with their paired differences."""
 
     def __init__(self, metric: str, models: Mapping[str, _Measured], users: int) -> None:
@@ -84,7 +84,7 @@ class Scoreboard:
         distinct = np.unique(np.concatenate(keys)) if self._pools else keys[0]
         self._units, self.users = [np.searchsorted(distinct, own) for own in keys], len(distinct)
         self._whole = {
-            m: _Leaderboard(m, own, self.users) for m, own in self._measure(metrics).items()
+            m: _ModelOrder(m, own, self.users) for m, own in self._measure(metrics).items()
         }
 
     def models_with(self, metric: str) -> list[str]:
@@ -108,7 +108,7 @@ class Scoreboard:
                 present[units.take(test.user.compress(mask))] = True
             users, own = int(present.sum()), whole
             if not all(mask.all() for mask in masks):
-                own = _Leaderboard(metric, self._measure([metric], masks).get(metric, {}), users)
+                own = _ModelOrder(metric, self._measure([metric], masks).get(metric, {}), users)
             return ScoredSlice(
                 name=name,
                 column=column,
