@@ -178,6 +178,11 @@ class Cases:
         """How many cases each row of `histories` has."""
         return np.bincount(self.user, minlength=len(self.histories))
 
+    @lazy
+    def divisors(self) -> Array:
+        """`per_user`, but 1 for a user without a case, whose mean is then 0."""
+        return np.maximum(self.per_user, 1.0)
+
     @property
     def rarely_repeat(self) -> bool:
         """Whether hardly any target would be lost by leaving seen items out of the rankings."""

@@ -13,7 +13,7 @@ from typing import Generic, Literal, NamedTuple
 import numpy as np
 from typing_extensions import TypeVar
 
-from splitaudit.data.arrays import Array, lazy
+from splitaudit.data.arrays import Array, Mask, lazy
 from splitaudit.results import Figure, Record
 
 RESAMPLES = 1000
@@ -101,6 +101,16 @@ class Jackknife:
         """The total of the users' `sums` over that of their `weights`, which must be above 0."""
         total, weight = float(sums.sum()), float(weights.sum())
         return Jackknife.of_totals(total, weight, sums, weights)
+
+    @staticmethod
+    def of_mean(values: Array, counted: Mask) -> "Jackknife":
+        """`of_ratio` for equal weights: the mean of the `counted` users. The others must have 0."""
+        users = int(np.count_nonzero(counted))
+        value = float(values.sum()) / users
+        shifts = counted * -value
+        shifts += values
+        shifts *= 1 / math.sqrt(users * (users - 1) or 1)
+        return Jackknife(value, shifts, users - 1)
 
     @staticmethod
     def of_totals(total: float, weight: float, sums: Array, weights: Array) -> "Jackknife":

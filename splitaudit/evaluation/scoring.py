@@ -168,12 +168,14 @@ class Hits:
     """Computes metrics from the `ranks` of the cases' targets, which count from 0 or are `MISS`.
 
     A metric is given as each target's part of its case's value, so that targets can be weighted.
-    `candidates` counts, for each target, the items that its case ranks.
+    `candidates` counts, for each target, the items that its case ranks. No cutoff may exceed
+    `depth`, which spares work on the ranks beyond it.
     """
 
     cases: Cases
     ranks: Array
     candidates: Array | None = None
+    depth: int = MISS
 
     def parts(self, metric: str, k: int) -> Array:
         """Each target's contribution to its case's metric at the cutoff k."""
@@ -189,9 +191,8 @@ class Hits:
 
     def _hits(self, metric: str, k: int) -> tuple[Array, Array]:
         """The indices of the targets that rank within k, and their parts of the metric."""
-        at = self._ranked[self.ranks.take(self._ranked) < k]
-        rank, better = self.ranks.take(at), self._better.take(at)
-        relevant, gains = self._relevant.take(at), 1 / np.log2(np.arange(k) + 2)
+        at, rank, better, relevant = self._within(k)
+        gains = 1 / np.log2(np.arange(k) + 2)
         parts: dict[str, Callable[[], Array]] = {
             "ndcg": lambda: gains.take(rank) / gains.cumsum().take(np.minimum(relevant, k) - 1),
             "recall": lambda: 1 / relevant,
@@ -202,12 +203,19 @@ class Hits:
         }
         return at, parts[metric]()
 
+    def _within(self, k: int) -> list[Array]:
+        """The columns of `_ranked` for the targets that rank within k."""
+        kept = slice(None) if k >= self.depth else np.flatnonzero(self._ranked[1] < k)
+        return [column[kept] for column in self._ranked]
+
     def auc(self) -> Array:
         """Each target's contribution to AUC, from the share of non-targets that it outranks."""
         assert self.candidates is not None
         ranked = self.ranks != MISS
         others = self.candidates - np.bincount(self._case, ranked).take(self._case)
-        ahead = 1 - (self.ranks - self._better) / np.maximum(others, 1)
+        (at, _, own, _), better = self._ranked, np.zeros_like(self.ranks)
+        better[at] = own
+        ahead = 1 - (self.ranks - better) / np.maximum(others, 1)
         return np.where(ranked, ahead / self._relevant, 0.0)
 
     @property
@@ -218,11 +226,7 @@ class Hits:
     def by_user(self, parts: Array, at: Array | slice = slice(None)) -> Array:
         """Sums the `parts` of the targets `at` by case, and averages each user's cases, or is 0."""
         sums = np.bincount(self.cases.target_user[at], parts, len(self.cases.histories))
-        return np.asarray(sums / self._divisors)
-
-    @lazy
-    def _divisors(self) -> Array:
-        return np.maximum(self.cases.per_user, 1.0)
+        return np.asarray(sums / self.cases.divisors)
 
     @lazy
     def _case(self) -> Array:
@@ -233,16 +237,12 @@ class Hits:
         return self.cases.relevant
 
     @lazy
-    def _ranked(self) -> Array:
-        return np.flatnonzero(self.ranks != MISS)
-
-    @lazy
-    def _better(self) -> Array:
-        """For each target that is ranked, how many of the same case are ranked ahead."""
-        better, at = np.zeros(len(self.ranks), dtype=np.int64), self._ranked
-        case = self._case.take(at)
-        better[at.take(stable_order(case, self.ranks.take(at)))] = places_in_runs(case)
-        return better
+    def _ranked(self) -> tuple[Array, Array, Array, Array]:
+        """Each ranked target's index and rank, and its case's targets: those ahead, and all."""
+        at = np.flatnonzero(self.ranks < self.depth)
+        case, rank, better = self._case.take(at), self.ranks.take(at), np.empty_like(at)
+        better[stable_order(case, rank)] = places_in_runs(case)
+        return at, rank, better, self._relevant.take(at)
 
 
 def ndcg_by_user(cases: Cases, ranks: Array, k: int) -> Array:

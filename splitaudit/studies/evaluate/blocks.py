@@ -13,6 +13,7 @@ from splitaudit.data.arrays import (
     among,
     changes,
     distinct,
+    lazy,
     runs,
     stable_order,
 )
@@ -38,6 +39,11 @@ class Lists:
     item_key: Array
     order: Mapping[str, pl.Series]
     notes: Sequence[str]
+
+    @lazy
+    def short_key(self) -> Array:
+        """Half of each `item_key`, which is enough for the hash of one list."""
+        return self.item_key.astype(np.uint32)
 
 
 @dataclass(frozen=True)
@@ -65,16 +71,27 @@ class ListBlock:
         self._items, self._cutoffs, self._seed = items, cutoffs, seed
         self._starts = lists.bounds[first:end] - rows.start
         self._lengths = np.diff(lists.bounds[first : end + 1])
-        self._list = np.repeat(np.arange(end - first, dtype=np.uint32), self._lengths)
-        self._place = np.arange(len(self._list), dtype=np.uint32)
+        self._place = np.arange(rows.stop - rows.start, dtype=np.uint32)
         self._place -= np.repeat(self._starts.astype(np.uint32), self._lengths)
-        self._item, self._faults = lists.item[rows].to_numpy(), Counter[str](places=len(self._list))
+        self._item = lists.item[rows].to_numpy().astype(np.intp, copy=False)
+        self._faults = Counter[str](places=len(self._item))
         self._keys = {
             name: self._rising(name, own[rows].to_numpy()) for name, own in lists.order.items()
         }
         self._sort()
         self._given = self._item
         self._item = self._with_ties_shuffled()
+
+    @lazy
+    def _list(self) -> Array:
+        """Each row's list."""
+        return np.repeat(np.arange(len(self._starts), dtype=np.uint32), self._lengths)
+
+    def _changes(self, *keys: Array) -> Mask:
+        """True where a list begins, or any key differs from the row before."""
+        starts = changes(*keys)
+        starts[self._starts] = True
+        return starts
 
     def _rising(self, name: str, values: Array) -> Array:
         """Ranks or scores as numbers that rise down a list. A missing one goes last."""
@@ -98,7 +115,7 @@ class ListBlock:
             self._keys = {name: key.take(order) for name, key in self._keys.items()}
 
     def _with_ties_shuffled(self) -> Array:
-        if not self._keys or (starts := changes(self._list, *self._keys.values())).all():
+        if not self._keys or (starts := self._changes(*self._keys.values())).all():
             return self._item
         tied = np.flatnonzero(~(starts & np.append(starts[1:], True)))
         lists, item = self._lists, self._item.copy()
@@ -115,7 +132,7 @@ class ListBlock:
         """Finds the rank of each of the `items` in its list, and counts the lists' faults.
 
         `seen` has sorted pairs of a list and an item that its user has seen, as `list << 32 |
-        item`. The items within each cutoff are marked in `listed`.
+        item`. The items within each cutoff are marked in `listed`, by their `Lists.item`.
         """
         code, of_list = self._lists.code.take(self._item), of_list - self._first
         ranks, self._faults["duplicates"] = self._places(code, of_list, items)
@@ -123,9 +140,11 @@ class ListBlock:
         seen = self._listed_seen(code, seen)
         self._count_ties(of_list, items, ranks)
         for k, marks in listed.items():
-            marks[code if k >= self._lengths.max() else code.take(self._top(k))] = True
-        hashes = self._lists.item_key.take(self._item) * (self._place + 1).astype(np.uint64)
-        return Found(ranks, self._faults, np.add.reduceat(hashes, self._starts), seen)
+            marks[self._item if k >= self._lengths.max() else self._item.take(self._top(k))] = True
+        hashes = self._lists.short_key.take(self._item)
+        hashes *= self._place + 1
+        sums = np.add.reduceat(hashes, self._starts, dtype=np.uint32)
+        return Found(ranks, self._faults, sums, seen)
 
     def _top(self, k: int, lists: Array | slice = slice(None)) -> Array:
         """The rows of the first k places of these lists."""
@@ -135,14 +154,14 @@ class ListBlock:
         """The first place of each item in its list or `MISS`, and how many rows repeat an item."""
         codes, bits = max(self._items, int(code.max()) + 1), int(self._lengths.max()).bit_length()
         # List, item and place are packed into one integer, so that one sort orders all three.
-        words: Array = self._list.astype(
-            np.uint32 if len(self._starts) * codes << bits < 2**32 else np.int64
-        )
-        words *= codes
-        np.add(words, code, out=words, casting="unsafe")
+        lists = len(self._starts)
+        kind = np.uint32 if lists * codes << bits < 2**32 else np.int64
+        words: Array = np.repeat(np.arange(lists, dtype=kind) * codes, self._lengths)
+        words += code
         words <<= bits
         words |= self._place
-        words.sort()
+        # Lists of one length can be sorted each on its own, which is quicker.
+        words.reshape(1 if np.ptp(self._lengths) else lists, -1).sort()
         pairs, wanted = words >> bits, (of_list * codes + items).astype(words.dtype)
         at = np.searchsorted(pairs, wanted).clip(max=len(words) - 1)
         places = np.where(pairs.take(at) == wanted, words.take(at) & (1 << bits) - 1, MISS)
@@ -150,8 +169,9 @@ class ListBlock:
 
     def _listed_seen(self, code: Array, seen: Array) -> Array:
         """The `seen` pairs whose item is within the largest cutoff of their list."""
-        at = self._top(max(self._cutoffs), distinct(seen >> 32) - self._first)
-        pairs = (self._list.take(at).astype(np.int64) + self._first) << 32 | code.take(at)
+        lists, k = distinct(seen >> 32), max(self._cutoffs)
+        at = self._top(k, own := lists - self._first)
+        pairs = np.repeat(lists << 32, np.minimum(self._lengths.take(own), k)) | code.take(at)
         pairs = pairs[among(pairs, seen)]
         self._faults.update({"seen": len(pairs), "places tried": len(at)})
         return np.asarray(pairs)
@@ -159,7 +179,7 @@ class ListBlock:
     def _count_ties(self, of_list: Array, items: Array, ranks: Array) -> None:
         """For the targets that tie with other items, how far ahead of those the file has them."""
         key = self._keys.get("score", self._keys.get("rank"))
-        if key is None or (starts := changes(self._list, key)).all():
+        if key is None or (starts := self._changes(key)).all():
             return
         if self._given is not self._item:
             ranks = self._places(self._lists.code.take(self._given), of_list, items)[0]

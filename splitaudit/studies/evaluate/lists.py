@@ -5,6 +5,7 @@ A list is scored as it stands: an item that is seen, unknown or listed again kee
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -62,16 +63,16 @@ class ListTest:
         self, outputs: Sequence[Array], kept: Mask | None, metrics: Sequence[str]
     ) -> Iterator[dict[str, Jackknife]]:
         """For each output's ranks, the metrics on the `kept` targets, or on all."""
-        cases = self.cases if kept is None else self.cases.where(kept)
+        cases = replace(self.cases, targets=self.targets.select("case"))  # Metrics need no more.
+        cases = cases if kept is None else cases.where(kept)
         at = slice(None) if kept is None else np.flatnonzero(kept)
-        counted = (cases.per_user > 0).astype(np.float64)
+        counted = cases.per_user > 0
+        named = [(metric, name, int(k)) for metric in metrics for name, k in [metric.split("@")]]
+        depth = max(k for *_, k in named)
 
         def of(ranks: Array) -> dict[str, Jackknife]:
-            ranks = ranks[at]
-            hits = Hits(cases, np.where(ranks < max(self.cutoffs), ranks, MISS))
-            named = {metric: metric.split("@") for metric in metrics}
-            by_user = ((key, hits.metric(name, int(k))) for key, (name, k) in named.items())
-            return {key: Jackknife.of_ratio(values, counted) for key, values in by_user}
+            hits = Hits(cases, ranks[at], depth=depth)
+            return {key: Jackknife.of_mean(hits.metric(name, k), counted) for key, name, k in named}
 
         return (parallel_map if kept is None else map)(of, outputs)  # Slices have a thread each.
 
@@ -93,7 +94,7 @@ class ListTest:
         own, items = own.take(targets), self.cases.column("item").take(targets)
         sampled, newest = self._seen_pairs(lists.of_case)
 
-        listed = {k: np.zeros(len(self.catalogue) + len(lists.code), bool) for k in self.cutoffs}
+        listed = {k: np.zeros(len(lists.code), bool) for k in self.cutoffs}
 
         def search(span: tuple[int, int]) -> Found:
             at, seen = (slice(*np.searchsorted(of, span)) for of in (own, sampled >> 32))
@@ -116,7 +117,10 @@ class ListTest:
                 f"{self.catalogue.ids[0]!r}. Map your model's numbers back to the log's own ids."
             )
         trained = np.flatnonzero(self.train.item_counts)
-        coverage = {f"coverage@{k}": float(own.take(trained).mean()) for k, own in listed.items()}
+        coverage = {
+            f"coverage@{k}": float(np.isin(trained, lists.code[marks]).mean())
+            for k, marks in listed.items()
+        }
         sums = np.concatenate([block.sums for block in found])
         record = file_record(file.name, file.bytes, len(file.rows), lists.key, sums)
         return Output(ranks, faults, coverage, record, lists.notes)
@@ -211,7 +215,7 @@ def _grouped(file: PredictionRows, test: ListTest) -> Lists:
     of_case = positions(of_cases, key)
     if by == ["time"]:
         _refuse_merged_lists(np.diff(bounds), of_case, file.name)
-    return Lists(key, bounds, of_case, item, code, item_key, order, notes)
+    return Lists(key, bounds, of_case, item, code.astype(np.uint32), item_key, order, notes)
 
 
 def _refuse_merged_lists(lengths: Array, of_case: Array, name: str) -> None:
