@@ -199,7 +199,4 @@ class KeySet:
 
 def among(values: Array, others: Array) -> Mask:
     """`np.isin` for a few 64-bit values and many others."""
-    candidates = np.sort(others.take(np.flatnonzero(KeySet(values).may_hold(others))))
-    if not len(candidates):
-        return np.zeros(len(values), dtype=bool)
-    return np.asarray(candidates.take(np.searchsorted(candidates, values), mode="clip") == values)
+    return KeySet(others.take(np.flatnonzero(KeySet(values).may_hold(others)))).holds(values)

@@ -451,7 +451,7 @@ class Events:
         return earlier.where(~same_basket(earlier, marks.first)) if self.has_baskets else earlier
 
     def __or__(self, other: "Events") -> "Events":
-        return Events(self.shard, mask=self.mask | other.mask)
+        return Events(self.shard).where(self.mask | other.mask)
 
     def __sub__(self, other: "Events") -> "Events":
         return self.within(~other.mask) if len(other) else self

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from benchmarks import intervals
-from splitaudit.evaluation.estimates import holm
+from splitaudit.evaluation.estimates import Jackknife, holm
 from splitaudit.studies.evaluate.page import render_evaluation
 from splitaudit.studies.evaluate.result import Evaluation
 from splitaudit.studies.evaluate.text import opening
@@ -134,3 +134,15 @@ def test_intervals_cover_the_truth_and_equal_models_are_seldom_told_apart(scenar
     score, gap, called = np.mean([*found.values()], axis=0)
     assert 93 <= min(score, gap) <= max(score, gap) <= 97
     assert called <= 5 + 2 * 0.69  # Two standard errors of a share of 5% in 1,000 trials.
+
+
+@pytest.mark.parametrize("users", [1, 2, 40])
+def test_a_mean_is_a_ratio_with_equal_weights(users):
+    random = np.random.default_rng(0)
+    counted = random.permutation(50) < users
+    values = random.random(50) * counted
+
+    own, ratio = Jackknife.of_mean(values, counted), Jackknife.of_ratio(values, counted * 1.0)
+
+    assert (own.value, own.freedom) == pytest.approx((ratio.value, ratio.freedom))
+    assert own.shifts == pytest.approx(ratio.shifts)

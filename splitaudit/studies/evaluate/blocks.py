@@ -9,8 +9,8 @@ import polars as pl
 
 from splitaudit.data.arrays import (
     Array,
+    KeySet,
     Mask,
-    among,
     changes,
     distinct,
     lazy,
@@ -172,7 +172,7 @@ class ListBlock:
         lists, k = distinct(seen >> 32), max(self._cutoffs)
         at = self._top(k, own := lists - self._first)
         pairs = np.repeat(lists << 32, np.minimum(self._lengths.take(own), k)) | code.take(at)
-        pairs = pairs[among(pairs, seen)]
+        pairs = pairs[KeySet(seen).holds(pairs)]
         self._faults.update({"seen": len(pairs), "places tried": len(at)})
         return np.asarray(pairs)
 

@@ -1,6 +1,7 @@
 """From each model's outputs in each fold to its scores, its slices and its differences."""
 
 from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from statistics import stdev
 from typing import NamedTuple
 
@@ -83,9 +84,11 @@ class Scoreboard:
         self._pools = len(tests) > 1 or keys[0] is not tests[0].user_key
         distinct = np.unique(np.concatenate(keys)) if self._pools else keys[0]
         self._units, self.users = [np.searchsorted(distinct, own) for own in keys], len(distinct)
-        self._whole = {
-            m: _ModelOrder(m, own, self.users) for m, own in self._measure(metrics).items()
-        }
+        with ThreadPoolExecutor(1) as beside:
+            self._masks = beside.submit(masks_by_slice, tests)
+            measured = self._measure(metrics)
+        boards = parallel_map(lambda m: _ModelOrder(m, measured[m], self.users), measured)
+        self._whole = dict(zip(measured, boards, strict=True))
 
     def models_with(self, metric: str) -> list[str]:
         """The models for which a metric is defined, from the best."""
@@ -119,7 +122,7 @@ class Scoreboard:
                 lead=own.lead(whole.order[0], self._rivals(metric)),
             )
 
-        masks = masks_by_slice(self._tests)
+        masks = self._masks.result()
         return list(parallel_map(lambda key: scored(*key, masks[key]), masks))
 
     def headline(self, metric: str, slices: Sequence[ScoredSlice]) -> Headline:

@@ -63,8 +63,9 @@ class ListTest:
         self, outputs: Sequence[Array], kept: Mask | None, metrics: Sequence[str]
     ) -> Iterator[dict[str, Jackknife]]:
         """For each output's ranks, the metrics on the `kept` targets, or on all."""
-        cases = replace(self.cases, targets=self.targets.select("case"))  # Metrics need no more.
-        cases = cases if kept is None else cases.where(kept)
+        cases = self.cases
+        if kept is not None:  # Metrics read no other column.
+            cases = replace(cases, targets=self.targets.select("case")).where(kept)
         at = slice(None) if kept is None else np.flatnonzero(kept)
         counted = cases.per_user > 0
         named = [(metric, name, int(k)) for metric in metrics for name, k in [metric.split("@")]]
