@@ -298,6 +298,7 @@ def test_a_pass_is_sent_only_the_columns_that_it_declared(spark, tmp_path, monke
     engine = on_spark(spark, shard_events=200)
     narrow = bytes_sent(study(tmp_path / "log.csv", engine=engine, **REORDERED).prepared.log)
     with price_checks():
+        engine = on_spark(spark, shard_events=400)  # As many shards, since a wide log's are halved.
         made = study(tmp_path / "log.csv", engine=engine, **REORDERED)
         assert_prices_follow_their_events(Auditor().examine(made))
 

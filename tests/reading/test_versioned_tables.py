@@ -92,7 +92,8 @@ def test_deletion_vectors_and_column_mapping(read, tmp_path, mapping):
     table = Delta(tmp_path, events(1, 2, 3), **mapping, **{"delta.enableDeletionVectors": "true"})
     table.write(events(4, 5))
     mark_second_row_deleted(tmp_path)
-    assert sorted(read(tmp_path)["user"]) == ["1", "3", "4", "5"]
+    [users] = {tuple(read(tmp_path)["user"]) for _ in range(10)}  # In one order, in every run.
+    assert sorted(users) == ["1", "3", "4", "5"]
 
 
 def mark_second_row_deleted(path):

@@ -59,10 +59,18 @@ def _scan(
             scan = pl.scan_delta(table)
             names = scan.collect_schema().names()
         except DeltaProtocolError:  # Column mapping, which only the library's slower reader has.
-            yield from map(pl.DataFrame, table.scan(list(columns), session_config=_IN_ORDER))
+            batches = map(pl.DataFrame, table.scan(list(columns), session_config=_IN_ORDER))
+            has_vectors = "deletionVectors" in (table.protocol().reader_features or ())
+            # Each file then comes when its vector has loaded, which differs from run to run.
+            yield from sorted(batches, key=_end_rows) if has_vectors and not limit else batches
             return
         chosen = scan.select(pl.nth(names.index(column)) for column in columns)
         if limit:
             yield chosen.head(limit).collect()
         else:
             yield from chosen.collect_batches(chunk_size=BATCH_ROWS)
+
+
+def _end_rows(batch: pl.DataFrame) -> str:
+    """A key that puts batches in a fixed order: their first and last rows, and their length."""
+    return repr((batch.head(1).rows(), batch.tail(1).rows(), len(batch)))
