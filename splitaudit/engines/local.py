@@ -60,7 +60,7 @@ class Local:
         rows = sum(part.rows for part in source.parts)
         budget, declared = self.budget_for(source), len(source.schema.declared)
         events = min(self.shard_events, budget.shard_events(BYTES_PER_CELL * declared))
-        count = min(math.ceil(rows / events) or 1, self.most_partitions)
+        count = min(_shard_count(rows, events), self.most_partitions)
         workers = Workers(budget.threads(self.threads))
         stream = Stream(source, budget.batch_rows(workers.count, declared))
         partitions = Partitions(count, rows, budget.held, self.scratch)
@@ -189,6 +189,15 @@ class Partitions:
             each = max(written / rows, SHARD_BYTES_PER_EVENT)
             self._scratch.require(int(max(rows, self._expected_rows) * each) - written)
         self.on_disk = True
+
+
+def _shard_count(rows: int, events: int) -> int:
+    """How many shards of up to so many `events` to make: one, or an even number.
+
+    An odd one would leave cores idle at the end of every pass. The cores are not counted, since
+    the shards decide the order of an export's users, which should be the same on any machine.
+    """
+    return 1 if rows <= events else 2 * math.ceil(rows / events / 2)
 
 
 def _refuse_huge_user(

@@ -97,6 +97,14 @@ def test_a_log_far_longer_than_its_estimate_still_gets_small_shards(events):
     assert sum(sizes) == 999
 
 
+@pytest.mark.parametrize(("rows", "shards"), [(100, 1), (101, 2), (201, 4), (400, 4), (401, 6)])
+def test_shards_come_in_pairs_on_any_number_of_cores(rows, shards):
+    log = table([(user, 1, 1) for user in range(rows)])
+
+    for threads in (1, 3):
+        assert len(list(load(log, Local(None, threads, 100)).each(len))) == shards
+
+
 def test_a_small_log_never_touches_the_disk(parts, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path / "absent"))
 
