@@ -54,12 +54,14 @@ class Shards(ABC):
     def each(self, function: Callable[[Shard], T]) -> Iterator[T]:
         """The function's result on one shard after another, always in the same order."""
 
-    def narrowed(self, function: Callable[[Shard], Shard]) -> "Shards":
-        """Shards that hold only what the function keeps, which must be all that later passes read.
+    def narrowed(
+        self, function: Callable[[Shard], tuple[Shard, S]], keep: Callable[[Shard], Shard]
+    ) -> "Shards":
+        """As `derive`, where later passes read only what `keep` makes of each new shard.
 
-        Only Spark, whose passes ship whole shards, applies the function. Others return themselves.
+        Only Spark, whose passes ship whole shards, applies `keep`.
         """
-        return self
+        return self.derive(function)[0]
 
 
 class Workers:

@@ -1,5 +1,6 @@
 """What loading is on every engine: one read of the source, then one sort into a log's shards."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -21,6 +22,15 @@ from splitaudit.progress import announce
 from splitaudit.results import InputFile
 
 SHARD_EVENTS = 500_000
+
+
+def shard_count(rows: int, events: int) -> int:
+    """How many shards of up to so many `events` to make: one, or an even number.
+
+    An odd one would leave cores idle at the end of every pass. The cores are not counted, since
+    the shards decide the order of an export's users, which should be the same on any machine.
+    """
+    return 1 if rows <= events else 2 * math.ceil(rows / events / 2)
 
 
 class Engine(Protocol):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -24,7 +23,7 @@ from splitaudit.engines.budget import (
     format_size,
 )
 from splitaudit.engines.disk import Extent, Scratch, Store, StoredShards
-from splitaudit.engines.loading import SHARD_EVENTS, Stream
+from splitaudit.engines.loading import SHARD_EVENTS, Stream, shard_count
 from splitaudit.engines.partitioning import (
     ShardMaker,
     bytes_of,
@@ -60,7 +59,7 @@ class Local:
         rows = sum(part.rows for part in source.parts)
         budget, declared = self.budget_for(source), len(source.schema.declared)
         events = min(self.shard_events, budget.shard_events(BYTES_PER_CELL * declared))
-        count = min(_shard_count(rows, events), self.most_partitions)
+        count = min(shard_count(rows, events), self.most_partitions)
         workers = Workers(budget.threads(self.threads))
         stream = Stream(source, budget.batch_rows(workers.count, declared))
         partitions = Partitions(count, rows, budget.held, self.scratch)
@@ -189,15 +188,6 @@ class Partitions:
             each = max(written / rows, SHARD_BYTES_PER_EVENT)
             self._scratch.require(int(max(rows, self._expected_rows) * each) - written)
         self.on_disk = True
-
-
-def _shard_count(rows: int, events: int) -> int:
-    """How many shards of up to so many `events` to make: one, or an even number.
-
-    An odd one would leave cores idle at the end of every pass. The cores are not counted, since
-    the shards decide the order of an export's users, which should be the same on any machine.
-    """
-    return 1 if rows <= events else 2 * math.ceil(rows / events / 2)
 
 
 def _refuse_huge_user(

@@ -317,7 +317,7 @@ class Holdout:
         add_columns = _AddTargetColumns(
             self.name, self.intent, self.prepared.log.name, self.dataset.full_log_rows
         )
-        return self.target.log.shards.derive(add_columns)[0].narrowed(_targets_alone)
+        return self.target.log.shards.narrowed(add_columns, _targets_alone)
 
 
 def holdouts(

@@ -19,7 +19,7 @@ from splitaudit.data.dataset import Catalogue
 from splitaudit.data.log import Log
 from splitaudit.data.schema import Part, Schema, Source, declared_key
 from splitaudit.data.shards import Shards
-from splitaudit.engines.loading import SHARD_EVENTS, SourceSummary
+from splitaudit.engines.loading import SHARD_EVENTS, SourceSummary, shard_count
 from splitaudit.engines.partitioning import (
     BatchSummary,
     ShardMaker,
@@ -101,7 +101,7 @@ class OnSpark:
     ) -> tuple[Shards, Array]:
         """Shuffles the batches by user into cached shards. Also gives each file's fingerprint."""
         # A record of a shard must stay far below Java's 2 GB, however many features it has.
-        shards = math.ceil(rows * (1 + len(make.schema.declared) // 32) / self.shard_events)
+        shards = shard_count(rows * (1 + len(make.schema.declared) // 32), self.shard_events)
         buckets = shards if shards <= self.most_buckets else math.ceil(math.sqrt(shards))
         cores = self.session.sparkContext.defaultParallelism
         partitions = min(max(math.ceil(shards / SHARDS_PER_PARTITION), cores), shards)

@@ -238,8 +238,10 @@ class SparkShards(Shards):
 
         return self._then(extended)
 
-    def narrowed(self, function: Callable[[Shard], Shard]) -> Shards:
-        return self._then(lambda shard: (function(shard), None))[0]
+    def narrowed(
+        self, function: Callable[[Shard], tuple[Shard, S]], keep: Callable[[Shard], Shard]
+    ) -> Shards:
+        return self._then(lambda shard: (keep({**shard, **function(shard)[0]}), None))[0]
 
     def _then(self, function: Callable[[Shard], tuple[Shard, S]]) -> tuple[Shards, S]:
         """The shards that the function makes of these, cached, and its merged summary."""
