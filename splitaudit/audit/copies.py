@@ -13,6 +13,7 @@ from splitaudit.audit.measuring.shares import Share
 from splitaudit.data.arrays import Array, Mask, seen_before
 from splitaudit.data.events import Events
 from splitaudit.data.hashing import checksums
+from splitaudit.data.sharing import once
 from splitaudit.data.split import INPUT, TARGET
 from splitaudit.phrases import duration, percent
 
@@ -36,10 +37,7 @@ _FOUND = WeakKeyDictionary[Holdout, dict[Other, Copies]]()
 
 def find_copies(holdout: Holdout, other: Other) -> Copies:
     """The targets that the other subset also holds. Several checks ask, so the answer is kept."""
-    found = _FOUND.setdefault(holdout, {})
-    if other not in found:
-        found[other] = _match(holdout, other)
-    return found[other]
+    return once(_FOUND.setdefault(holdout, {}), other, lambda: _match(holdout, other))
 
 
 def _match(holdout: Holdout, other: Other) -> Copies:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import Annotated, Any, Self
 
@@ -103,12 +103,17 @@ def judge_study(
             if isinstance(subject, check.subject):
                 setting = settings.get(check.id) or Setting()
                 found = attempt(check, subject, setting)
-                results += judge_each(check, found, "test", setting, today, None)
+                results += Judge(check, setting, "test", today).results(found)
     return results
 
 
 def attempt(check: Check, subject: object, setting: Setting) -> Finding | Skip:
-    """Runs a check, and returns its finding or the reason why it was skipped."""
+    """Runs a check, and returns its finding or the reason why it was skipped.
+
+    A subject that is missing is given as that reason.
+    """
+    if isinstance(subject, Skip):
+        return subject
     if setting.off:
         return Skip(TURNED_OFF)
     try:
@@ -129,87 +134,87 @@ def _in_sessions(found: Finding, subject: object) -> Finding:
     return replace(found, headline=headline, message=message)
 
 
-def judge_each(
-    check: Check,
-    found: Finding | Skip,
-    on: Scope,
-    setting: Setting,
-    today: date,
-    fold: int | None,
-    situation: Situation | None = None,
-    blanket: Setting | None = None,
-) -> list[CheckResult]:
-    """The result of each column that is beyond a limit, worst first, or else the one for all."""
-    context = on, setting, today, fold, situation, blanket
-    columns = found.by_column if isinstance(found, Finding) else {}
-    results = (judge(check, own, *context, column) for column, own in columns.items())
-    beyond = [one for one in results if one.status in SEVERITY or one.waiver or one.relaxed]
-    beyond.sort(key=lambda one: (SEVERITY.get(one.status, 0), badness(one)), reverse=True)
-    # A thousand pictures would make alerts.json too large to be a baseline.
-    rest = [one.model_copy(update={"evidence": None}) for one in beyond[_MOST_EVIDENCE:]]
-    return beyond[:_MOST_EVIDENCE] + rest or [judge(check, found, *context)]
+@dataclass(frozen=True)
+class Judge:
+    """Gives what a check found its status and its fix.
 
+    Without a `situation`, the fix lists every remedy. `blanket`'s waiver accepts any unverified
+    result.
+    """
 
-def judge(
-    check: Check,
-    found: Finding | Skip,
-    on: Scope,
-    setting: Setting,
-    today: date,
-    fold: int | None,
-    situation: Situation | None = None,
-    blanket: Setting | None = None,
-    column: str | None = None,
-) -> CheckResult:
-    """A finding with its status and its fix. `blanket`'s waiver accepts any unverified result."""
-    if isinstance(found, Skip):
-        # A config that gives the check a limit expects it to run.
-        applies = not isinstance(found, NotApplicable) or bool(setting.limits({}))
+    check: Check
+    setting: Setting
+    on: Scope
+    today: date
+    fold: int | None = None
+    situation: Situation | None = None
+    blanket: Setting | None = None
+
+    def results(self, found: Finding | Skip) -> list[CheckResult]:
+        """The result of each column that is beyond a limit, worst first, or else one for all."""
+        columns = found.by_column if isinstance(found, Finding) else {}
+        results = (self._result(own, column) for column, own in columns.items())
+        beyond = [one for one in results if one.status in SEVERITY or one.waiver or one.relaxed]
+        beyond.sort(key=lambda one: (SEVERITY.get(one.status, 0), badness(one)), reverse=True)
+        # A thousand pictures would make alerts.json too large to be a baseline.
+        rest = [one.model_copy(update={"evidence": None}) for one in beyond[_MOST_EVIDENCE:]]
+        return beyond[:_MOST_EVIDENCE] + rest or [self._result(found)]
+
+    def _result(self, found: Finding | Skip, column: str | None = None) -> CheckResult:
+        check, setting, situation = self.check, self.setting, self.situation
+        if isinstance(found, Skip):
+            # A config that gives the check a limit expects it to run.
+            applies = not isinstance(found, NotApplicable) or bool(setting.limits({}))
+            return CheckResult(
+                id=check.id,
+                on=self.on,
+                fold=self.fold,
+                status="skipped",
+                applies=applies,
+                message=str(found),
+            )
+        _refuse_percentages(check, found, setting)
+        defaults = _default_limits(check, found, situation)
+        # Preprocessing may mend the raw log, so only the prepared one is judged.
+        judged = self.on != "raw" or "prepared" not in check.scopes
+        limits = setting.limits(defaults) if judged else {}
+        status, message = _status(found.value, limits, check.direction), found.message
+        unchanged = _status(found.value, defaults, check.direction)
+        relaxed = judged and SEVERITY.get(unchanged, 0) > SEVERITY.get(status, 0)
+        if limits and found.cases is not None and found.cases < FEW:
+            limits, status, relaxed = {}, "skipped", False
+            message += f" Under {FEW} cases are too few to judge."
+        waiver = setting.waiver(self.today, column) if status in SEVERITY else None
+        if status == "unverified" and not waiver and self.blanket:
+            waiver = self.blanket.waiver(self.today)
+        if waiver and waiver.expired:
+            message += f" Its waiver ended on {waiver.until}."
+        elif waiver:
+            status = "waived"
+        remedies = [remedy.with_values(found.values) for remedy in found.remedies or check.remedies]
+        fix = " ".join(map(str, remedies))
         return CheckResult(
-            id=check.id, on=on, fold=fold, status="skipped", applies=applies, message=str(found)
+            id=check.id,
+            column=column,
+            on=self.on,
+            fold=self.fold,
+            status=status,
+            value=found.value,
+            unit=found.unit,
+            count=found.count,
+            total=found.total,
+            limits=limits,
+            direction=check.direction,
+            relaxed=relaxed,
+            headline=found.headline,
+            message=message,
+            fix=advice(remedies, replace(situation, value=found.value)) if situation else fix,
+            cause=found.cause,
+            waiver=waiver,
+            details=found.details,
+            examples=found.examples,
+            evidence=found.evidence,
         )
-    _refuse_percentages(check, found, setting)
-    defaults = _default_limits(check, found, situation)
-    # Preprocessing may mend the raw log, so only the prepared one is judged.
-    judged = on != "raw" or "prepared" not in check.scopes
-    limits = setting.limits(defaults) if judged else {}
-    status, message = _status(found.value, limits, check.direction), found.message
-    unchanged = _status(found.value, defaults, check.direction)
-    relaxed = judged and SEVERITY.get(unchanged, 0) > SEVERITY.get(status, 0)
-    if limits and found.cases is not None and found.cases < FEW:
-        limits, status, relaxed = {}, "skipped", False
-        message += f" Under {FEW} cases are too few to judge."
-    waiver = setting.waiver(today, column) if status in SEVERITY else None
-    if status == "unverified" and not waiver and blanket:
-        waiver = blanket.waiver(today)
-    if waiver and waiver.expired:
-        message += f" Its waiver ended on {waiver.until}."
-    elif waiver:
-        status = "waived"
-    remedies = [remedy.with_values(found.values) for remedy in found.remedies or check.remedies]
-    fix = " ".join(map(str, remedies))
-    return CheckResult(
-        id=check.id,
-        column=column,
-        on=on,
-        fold=fold,
-        status=status,
-        value=found.value,
-        unit=found.unit,
-        count=found.count,
-        total=found.total,
-        limits=limits,
-        direction=check.direction,
-        relaxed=relaxed,
-        headline=found.headline,
-        message=message,
-        fix=advice(remedies, replace(situation, value=found.value)) if situation else fix,
-        cause=found.cause,
-        waiver=waiver,
-        details=found.details,
-        examples=found.examples,
-        evidence=found.evidence,
-    )
 
 
 def _refuse_percentages(check: Check, found: Finding, setting: Setting) -> None:

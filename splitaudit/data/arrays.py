@@ -7,6 +7,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from splitaudit.data.sharing import once
+
 T = TypeVar("T")
 Array = NDArray[Any]
 Mask = NDArray[np.bool_]
@@ -16,7 +18,7 @@ GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 class lazy(Generic[T]):  # noqa: N801
-    """`cached_property` without its lock, which on Python 3.11 all instances and threads share."""
+    """`cached_property` for tasks that share passes, and without Python 3.11's global lock."""
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
         self._compute, self.__doc__ = compute, compute.__doc__
@@ -24,8 +26,8 @@ class lazy(Generic[T]):  # noqa: N801
     def __get__(self, instance: object, owner: type | None = None) -> T:
         if instance is None:
             return self  # type: ignore[return-value]
-        value = instance.__dict__[self._compute.__name__] = self._compute(instance)
-        return value
+        known: dict[str, T] = vars(instance)
+        return once(known, self._compute.__name__, lambda: self._compute(instance))
 
 
 def stable_order(*keys: Array) -> Array:

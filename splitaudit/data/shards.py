@@ -5,12 +5,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
 import numpy as np
 
 from splitaudit.data.schema import declared_key
+from splitaudit.data.sharing import shared_pass
 from splitaudit.data.summaries import merge, merge_all
 
 S = TypeVar("S")
@@ -42,9 +43,15 @@ class Shards(ABC):
     The functions passed in must be pure, since they may run on any thread or machine.
     """
 
-    @abstractmethod
     def summarise(self, function: Callable[[Shard], S]) -> S:
-        """The function's results on all shards, merged."""
+        """The function's results on all shards, merged. Tasks of `map_together` share this pass."""
+        context = copy_context()  # The pass may be made from outside this task's `declaring`.
+        key = id(self), DECLARED.get()
+        return shared_pass(key, lambda shared: context.run(self.fold, shared), function)
+
+    @abstractmethod
+    def fold(self, function: Callable[[Shard], S]) -> S:
+        """As `summarise`, in a pass of its own."""
 
     @abstractmethod
     def derive(self, function: Callable[[Shard], tuple[Shard, S]]) -> tuple["Shards", S]:

@@ -189,7 +189,7 @@ class StoredShards(Shards):
     def __init__(self, shards: Sequence[Shard], workers: Workers, store: Store) -> None:
         self._shards, self._workers, self._store = shards, workers, store
 
-    def summarise(self, function: Callable[[Shard], S]) -> S:
+    def fold(self, function: Callable[[Shard], S]) -> S:
         declared = DECLARED.get()
         return self._workers.fold(lambda shard: function(_OpenShard(shard, declared)), self._shards)
 

@@ -3,11 +3,12 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 from splitaudit.about import __version__
 from splitaudit.audit.findings import Finding, NotApplicable, Skip
-from splitaudit.audit.judging import Setting, attempt, judge, judge_each
+from splitaudit.audit.judging import Judge, Setting, attempt
 from splitaudit.audit.measuring.features import measure_features
 from splitaudit.audit.measuring.holdout import Holdout, holdouts
 from splitaudit.audit.measuring.leaks.features import FeatureTable
@@ -17,10 +18,11 @@ from splitaudit.audit.measuring.profile import Profile, Provenance
 from splitaudit.audit.measuring.segments import TrafficMix
 from splitaudit.audit.measuring.stats import sample_users, stats
 from splitaudit.audit.measuring.traffic import Calendar
-from splitaudit.audit.registry import all_checks
+from splitaudit.audit.registry import Check, all_checks
 from splitaudit.audit.remedies import Situation
 from splitaudit.config.schema import OTHER_COMMANDS
 from splitaudit.data.log import Log
+from splitaudit.data.sharing import map_together, once
 from splitaudit.data.split import HoldoutName, Split
 from splitaudit.errors import InputError
 from splitaudit.pipeline.prepare import Pipeline
@@ -46,6 +48,10 @@ from splitaudit.results import (
 )
 
 NO_SPLIT = "No split was given."
+
+Judged = tuple[CheckResult, Finding | Skip]
+Subjects = Mapping[type, Any]
+"""What the checks of one scope examine, by its type; or the `Skip` that says why it is missing."""
 
 Named = TypeVar("Named", Example, SampledUser)
 
@@ -86,10 +92,9 @@ class Auditor:
         raw, raw_stats = self._measure_log(log.raw, pipeline)
         prepared, prepared_stats = self._measure_log(log.log, pipeline)
         newest = newest_data(pipeline, raw, prepared, self._started)
-        judged = [
-            *self._judge(pipeline, "raw", raw, part=newest),
-            *self._judge(pipeline, "prepared", prepared),
-        ]
+        judged = self._judge(
+            pipeline, {"raw": {Profile: raw, NewestData: newest}, "prepared": {Profile: prepared}}
+        )
         checks = [result for result, _ in judged]
         of_raw = {r.id: f for r, f in judged if r.on == "raw" and isinstance(f, Finding)}
         divided = prepared
@@ -113,8 +118,7 @@ class Auditor:
                 for check in all_checks().values()
                 if check.subject in (Holdout, TrafficMix)
             ]
-        checks += self._judge_features(pipeline, last.holdouts["test"] if last else prepared)
-        checks += self._judge_negatives(pipeline, last.split if last else None)
+        checks += self._judge_once(pipeline, prepared, last)
         features = last.holdouts["test"].features if last else measure_features(prepared.log)
         absent = pipeline.source.schema.absent_ids
         alias = _Aliases(config.report.show_ids, absent)
@@ -164,48 +168,31 @@ class Auditor:
     ) -> "_ExaminedSplit":
         announce("Checking the split" + (f": fold {split.fold}" if split.fold else ""))
         measured = {log: Profile(log) for log in split.subsets.values()}
-        described = {log: stats(own, self._calendar(pipeline)) for log, own in measured.items()}
+        calendar = self._calendar(pipeline)
+        each = map_together(lambda own: stats(own, calendar), measured.values())
+        described = dict(zip(measured, each, strict=True))
         profiles = {name: measured[log] for name, log in split.subsets.items()}
         figures = {name: described[log] for name, log in split.subsets.items()}
         held = holdouts(split, {"prepared": prepared, **profiles}, _core_limits(pipeline))
         mix = traffic_mix(pipeline, held["test"], production, earlier)
-        judged = [
-            pair for on, h in held.items() for pair in self._judge(pipeline, on, h, split.fold, mix)
-        ]
-        return _ExaminedSplit(split, figures, held, mix, judged)
+        scopes: dict[Scope, Subjects] = {
+            on: {Holdout: h, TrafficMix: mix} for on, h in held.items()
+        }
+        return _ExaminedSplit(split, figures, held, mix, self._judge(pipeline, scopes, split.fold))
 
-    def _judge_features(
-        self, pipeline: Pipeline, divided: Profile | Holdout
-    ) -> Iterator[CheckResult]:
-        """Runs the checks for leaks once: on the last fold's test, or else on the log."""
-        table, today = FeatureTable(divided), self._started.date()
-        on: Scope = "test" if isinstance(divided, Holdout) else "prepared"
-        fold = divided.fold if isinstance(divided, Holdout) else None
-        for check in all_checks().values():
-            if check.subject is FeatureTable:
-                setting = pipeline.config.checks.get(check.id) or Setting()
-                found = attempt(check, table, setting)
-                yield from judge_each(check, found, on, setting, today, fold)
-
-    def _judge_negatives(self, pipeline: Pipeline, split: Split | None) -> Iterator[CheckResult]:
-        """Runs the checks of the sampled negatives that came with the data, for its last fold."""
-        config, path = pipeline.config, pipeline.source.negatives
-        lists: NegativeLists | Skip = (
-            NotApplicable("No sampled negatives were found.") if split else Skip(NO_SPLIT)
+    def _judge_once(
+        self, pipeline: Pipeline, prepared: Profile, last: "_ExaminedSplit | None"
+    ) -> list[CheckResult]:
+        """Runs the checks of features and of sampled negatives, which see only the last fold."""
+        split, fold = (last.split, last.split.fold) if last else (None, None)
+        table = FeatureTable(last.holdouts["test"] if last else prepared)
+        judged = self._judge(
+            pipeline, {"test" if last else "prepared": {FeatureTable: table}}, fold
         )
-        if path:
-            supplied = split if split and split.intent.strategy == "supplied" else None
-            try:
-                file = read_negatives(path, config.data)
-                lists = faults_beside(file, pipeline.everything, supplied)
-            except InputError as error:  # The split itself can be audited all the same.
-                lists = Skip(f"The negatives could not be read. {error}")
-        for check in all_checks().values():
-            if check.subject is NegativeLists:
-                setting = config.checks.get(check.id) or Setting()
-                found = lists if isinstance(lists, Skip) else attempt(check, lists, setting)
-                fold = split.fold if split else None
-                yield judge(check, found, "test", setting, self._started.date(), fold)
+        judged += self._judge(
+            pipeline, {"test": {NegativeLists: _negatives(pipeline, split)}}, fold
+        )
+        return [result for result, _ in judged]
 
     def _calendar(self, pipeline: Pipeline) -> Calendar:
         whole = pipeline.full_log.raw if pipeline.full_log else pipeline.everything
@@ -234,33 +221,33 @@ class Auditor:
         return self._logs[log]
 
     def _judge(
-        self,
-        pipeline: Pipeline,
-        on: Scope,
-        subject: Profile | Holdout,
-        fold: int | None = None,
-        part: NewestData | TrafficMix | None = None,
-    ) -> Iterator[tuple[CheckResult, Finding | Skip]]:
-        """Runs and judges every check of this scope, and gives each result with its finding.
+        self, pipeline: Pipeline, scopes: Mapping[Scope, Subjects], fold: int | None = None
+    ) -> list[Judged]:
+        """Runs and judges the checks of each scope's subjects, in passes that they share."""
+        config, today = pipeline.config, self._started.date()
 
-        `part` is a view of the subject that has checks of its own.
-        """
-        config = pipeline.config
-        situation = Situation(subject, config.preprocess, config.split)
-        today, blanket = self._started.date(), config.checks.get("no-timestamps")
-        for check in all_checks().values():
-            own = part if isinstance(part, check.subject) else subject
-            if on not in check.scopes or not isinstance(own, check.subject):
-                continue
+        def judged(task: tuple[Scope, Check]) -> list[Judged]:
+            on, check = task
             setting = config.checks.get(check.id) or Setting()
-            if isinstance(subject, Holdout):
-                found = attempt(check, own, setting)
+            judge, subject = Judge(check, setting, on, today, fold), scopes[on][check.subject]
+            if main := scopes[on].get(Profile) or scopes[on].get(Holdout):
+                situation = Situation(main, config.preprocess, config.split)
+                blanket = config.checks.get("no-timestamps")
+                judge = replace(judge, situation=situation, blanket=blanket)
+            measure = partial(attempt, check, subject, setting)
+            if isinstance(main, Profile):  # Other configs share a log, but a fold must be freed.
+                found = once(self._found, (subject, check.id, setting.off), measure)
             else:
-                if (key := (own, check.id, setting.off)) not in self._found:
-                    self._found[key] = attempt(check, own, setting)
-                found = self._found[key]
-            for result in judge_each(check, found, on, setting, today, fold, situation, blanket):
-                yield result, found
+                found = measure()
+            return [(result, found) for result in judge.results(found)]
+
+        tasks = [
+            (on, check)
+            for on, subjects in scopes.items()
+            for check in all_checks().values()
+            if on in check.scopes and check.subject in subjects
+        ]
+        return [pair for own in map_together(judged, tasks) for pair in own]
 
 
 @dataclass(frozen=True)
@@ -271,7 +258,7 @@ class _ExaminedSplit:
     stats: dict[Subset, Stats]
     holdouts: Mapping[HoldoutName, Holdout]
     mix: TrafficMix
-    judged: list[tuple[CheckResult, Finding | Skip]]
+    judged: list[Judged]
 
     @property
     def results(self) -> list[CheckResult]:
@@ -324,6 +311,18 @@ def _without_ids(result: CheckResult) -> CheckResult:
     """A check of the full log without that log's ids, which would pass for the split's."""
     examples = [one.model_copy(update={"user": None, "item": None}) for one in result.examples]
     return result.model_copy(update={"examples": examples})
+
+
+def _negatives(pipeline: Pipeline, split: Split | None) -> NegativeLists | Skip:
+    """The sampled negatives that came with the data, or why there are none to check."""
+    if not (path := pipeline.source.negatives):
+        return NotApplicable("No sampled negatives were found.") if split else Skip(NO_SPLIT)
+    supplied = split if split and split.intent.strategy == "supplied" else None
+    try:
+        file = read_negatives(path, pipeline.config.data)
+        return faults_beside(file, pipeline.everything, supplied)
+    except InputError as error:  # The split itself can be audited all the same.
+        return Skip(f"The negatives could not be read. {error}")
 
 
 def _core_limits(pipeline: Pipeline) -> tuple[int, int] | None:

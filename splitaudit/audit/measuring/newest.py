@@ -18,6 +18,7 @@ from splitaudit.data.arrays import Array, Mask, changes, lazy, stable_order
 from splitaudit.data.events import Events
 from splitaudit.data.log import Log
 from splitaudit.data.schema import Role
+from splitaudit.data.sharing import once
 from splitaudit.results import Subset
 
 MOMENTS = 10  # Seconds.
@@ -144,7 +145,7 @@ class NewestDays:
         hours = wall.take(own.values - start) // 3600 % 24
         np.add.at(self._hours, (self._slots[own.values - self._first // grain], hours), own.counts)
         self._events = self._hours.sum(axis=1, keepdims=True)
-        self._counted: dict[Key, PeriodCounts] = {}
+        self._counted: dict[tuple[Key, ...], dict[Key, PeriodCounts]] = {}
 
     def date_of(self, day: int) -> date:
         return date.fromordinal(self._first_day + day)
@@ -179,13 +180,14 @@ class NewestDays:
 
     def mix(self, key: Key) -> tuple[list[str], Daily]:
         """The values of event types, a segment or a pair, and their shares of each day."""
-        if key not in self._counted:
-            log, events = self._log.log, int(self._events.sum())
-            keys = variation.counted_with(log, key)
-            self._counted |= variation.count_values(log, keys, self._window, events)
-        values = variation.common_values(self._counted[key], private=key is not Role.EVENT)
+        log, events = self._log.log, int(self._events.sum())
+        keys = variation.counted_with(log, key)
+        counts = once(
+            self._counted, keys, lambda: variation.count_values(log, keys, self._window, events)
+        )[key]
+        values = variation.common_values(counts, private=key is not Role.EVENT)
         cases = self._events if key is Role.EVENT else self._ids.users
-        table = self._counted[key].table(values, 2 * self.count)
+        table = counts.table(values, 2 * self.count)
         return values, self._judge(self._shares, table, cases)
 
     @lazy

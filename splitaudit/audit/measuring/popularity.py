@@ -10,6 +10,7 @@ from splitaudit.audit.measuring.holdout import Holdout
 from splitaudit.audit.measuring.profile import Profile
 from splitaudit.data.arrays import Array
 from splitaudit.data.events import Events
+from splitaudit.data.sharing import once
 from splitaudit.data.summaries import Scatter, ValueCounts
 
 _DEVIATIONS = 3
@@ -41,15 +42,17 @@ _FOUND = WeakKeyDictionary[Holdout, Popularities]()
 
 def compare(holdout: Holdout) -> Popularities:
     """Holds the targets' items against train's. Two checks ask, so the answer is kept."""
-    if holdout not in _FOUND:
-        known, new = holdout.train.item_users, holdout.target.item_users
-        distance, items = excess_distance(known, new), holdout.target.items
-        a, b = (counts - counts.mean() for counts in (known[items], new[items]))
-        # With `@`, BLAS would wake its threads, which then spin for longer than this takes.
-        correlation = float((a * b).sum() / (math.sqrt((a * a).sum() * (b * b).sum()) or 1))
-        own = drift(holdout) if distance else 0
-        _FOUND[holdout] = Popularities(distance, own, correlation, int(new[known > 0].sum()))
-    return _FOUND[holdout]
+    return once(_FOUND, holdout, lambda: _compare(holdout))
+
+
+def _compare(holdout: Holdout) -> Popularities:
+    known, new = holdout.train.item_users, holdout.target.item_users
+    distance, items = excess_distance(known, new), holdout.target.items
+    a, b = (counts - counts.mean() for counts in (known[items], new[items]))
+    # With `@`, BLAS would wake its threads, which then spin for longer than this takes.
+    correlation = float((a * b).sum() / (math.sqrt((a * a).sum() * (b * b).sum()) or 1))
+    own = drift(holdout) if distance else 0
+    return Popularities(distance, own, correlation, int(new[known > 0].sum()))
 
 
 def excess_distance(known: Array, new: Array, margin: float = _DEVIATIONS) -> float:

@@ -24,6 +24,7 @@ from splitaudit.data.arrays import Array, Mask, lazy
 from splitaudit.data.log import Log
 from splitaudit.data.schema import Role, is_among
 from splitaudit.data.shards import declaring
+from splitaudit.data.sharing import once
 from splitaudit.reading.production import ProductionSample
 from splitaudit.results import Segment, Segmentation
 
@@ -84,7 +85,7 @@ class TrafficMix:
         self.holdout, self.production, self.broken = holdout, production, broken
         self._types, self._clock, self._test = target_events, holdout.clock, holdout.target.log
         self._differences: dict[tuple[str, bool], MixDifference] = {}
-        self._counted: dict[tuple[Log, Key], PeriodCounts] = {}
+        self._counted: dict[tuple[Log, tuple[Key, ...]], dict[Key, PeriodCounts]] = {}
 
     @lazy
     def breakdowns(self) -> dict[str, Breakdown]:
@@ -120,9 +121,8 @@ class TrafficMix:
 
     def difference(self, name: str, *, of_production: bool) -> MixDifference:
         """How the test differs in a column from train, or from production."""
-        if (name, of_production) not in self._differences:
-            self._differences[name, of_production] = self._compare(name, of_production)
-        return self._differences[name, of_production]
+        key = name, of_production
+        return once(self._differences, key, lambda: self._compare(*key))
 
     def records(self) -> list[Segmentation]:
         """Each column's largest values and those that were found unusual, for the page."""
@@ -217,10 +217,8 @@ class TrafficMix:
         return max(min(span.last, bulk.last) - max(span.first, bulk.first), 0) + 1 if span else 0
 
     def _counts(self, log: Log, key: Key) -> PeriodCounts:
-        if (log, key) not in self._counted:
-            found = count_values(log, variation.counted_with(log, key))
-            self._counted |= {(log, own): counts for own, counts in found.items()}
-        return self._counted[log, key]
+        keys = variation.counted_with(log, key)
+        return once(self._counted, (log, keys), lambda: count_values(log, keys))[key]
 
     def _by_value(self, name: str, key: Key) -> Breakdown:
         known = self.holdout.train.event_types if key is Role.EVENT and not self._types else {}

@@ -11,6 +11,7 @@ from splitaudit.audit.measuring.shares import Flagged, Share
 from splitaudit.data.arrays import Array, KeySet, Mask, among, recurring, runs
 from splitaudit.data.events import Events
 from splitaudit.data.hashing import checksums
+from splitaudit.data.sharing import once
 from splitaudit.data.split import INPUT
 from splitaudit.data.summaries import Scatter, ValueCounts
 from splitaudit.data.target_rules import HoldoutEvents
@@ -33,10 +34,9 @@ def shared_prefixes(holdout: Holdout) -> SharedPrefixes:
 
     It leaves out the lengths at which train's own sequences commonly begin alike.
     """
-    if holdout.train not in _RATES:  # The validation and the test mostly share their train.
-        _RATES[holdout.train] = _recurrence(holdout.train)
-    rates, given = _RATES[holdout.train], INPUT[holdout.name]
-    trained_on = holdout.intent.train_of(holdout.name)
+    # The validation and the test mostly share their train.
+    rates = once(_RATES, holdout.train, lambda: _recurrence(holdout.train))
+    given, trained_on = INPUT[holdout.name], holdout.intent.train_of(holdout.name)
     is_telling = (rates < _COMMON) & (np.arange(len(rates)) >= _SHORTEST)
 
     def sequences(target: Events) -> tuple[Events, Array, Array]:

@@ -215,7 +215,7 @@ class SparkShards(Shards):
     lineage: tuple[bytes, ...] = ()
     used: frozenset[str] = frozenset()
 
-    def summarise(self, function: Callable[[Shard], S]) -> S:
+    def fold(self, function: Callable[[Shard], S]) -> S:
         def work(records: Iterator[SparkRecord]) -> Output:
             return (Summary(function(shard | columns)) for _, shard, columns in _opened(records))
 
