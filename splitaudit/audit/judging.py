@@ -1,6 +1,5 @@
 """Limits and waivers turn findings into statuses."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
@@ -28,8 +27,6 @@ from splitaudit.results import (
     rounded,
 )
 
-_USERS = re.compile(r"(\d|test|validation|all|of|of the|per|median|same|from|\ba) user(?=s?\b)")
-_TOLD_APART = re.compile(r"session|\breal\b")
 _MOST_EVIDENCE = 50
 
 
@@ -117,21 +114,9 @@ def attempt(check: Check, subject: object, setting: Setting) -> Finding | Skip:
     if setting.off:
         return Skip(TURNED_OFF)
     try:
-        return _in_sessions(check.measure(subject), subject)
+        return check.measure(subject)
     except Skip as skip:
         return type(skip)(str(skip))  # Without the traceback, which would keep the data alive.
-
-
-def _in_sessions(found: Finding, subject: object) -> Finding:
-    """The finding with its counts of users called sessions, where the subject's users are such.
-
-    A finding that speaks of sessions or of real users already tells them apart.
-    """
-    dataset = getattr(subject, "dataset", None)
-    if not dataset or dataset.schema.user_noun == "user" or _TOLD_APART.search(found.message):
-        return found
-    headline, message = (_USERS.sub(r"\1 session", t) for t in (found.headline, found.message))
-    return replace(found, headline=headline, message=message)
 
 
 @dataclass(frozen=True)

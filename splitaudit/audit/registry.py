@@ -178,9 +178,10 @@ def _missing_column_reason(column: str, files: int) -> str:
 
 def _counted_noun(share: Share, subject: Profile | Holdout) -> str:
     """The noun for what a bare `Share` counts, such as "users", guessed from its total."""
+    users = f"{subject.user_noun}s"
     if isinstance(subject, Profile):
-        return {subject.users: "users", subject.events: "events"}.get(share.total, "cases")
-    names = {subject.target.users: "users", subject.target.events: "targets"}
+        return {subject.users: users, subject.events: "events"}.get(share.total, "cases")
+    names = {subject.target.users: users, subject.target.events: "targets"}
     return f"{subject.name} {names.get(share.total, 'cases')}"
 
 

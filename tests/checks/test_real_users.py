@@ -1,5 +1,7 @@
 """After `sessionize`, the checks still know who the real users are."""
 
+import re
+
 import polars as pl
 import pytest
 
@@ -77,3 +79,14 @@ def test_an_export_with_numbered_ids_counts_its_sessions(tmp_path):
 
     assert counts(back, "cold-users", "filter-loss") == [(3, 3), (0, 5)]
     assert back.check("cold-users").status == "info"
+
+
+@pytest.mark.parametrize("split", [BY_TIME, {"strategy": "leave_one_out"}])
+def test_where_the_users_are_sessions_no_finding_counts_users(split):
+    def counting_users(events):
+        said = (f"{c.headline} {c.message}" for c in audit(events, split=split).checks)
+        return [text for text in said if re.search(r"(\d|test|median|same) user", text)]
+
+    visits = crowd([0, 3, 6, 9, 12, 15])
+    assert counting_users(visits)
+    assert not counting_users(visits.rename({"user_id": "session_id"}))

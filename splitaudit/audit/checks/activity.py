@@ -43,9 +43,10 @@ def one_day_users(log: Profile) -> Finding:
     )
     return share_finding(
         Share(int(log.lifetimes.below_marks[np.searchsorted(SECONDS, DAY)]), log.users),
-        "users",
+        f"{log.user_noun}s",
         "[was|were] active for less than a day",
-        f"The median user lasts {duration(lifetime)} of the log's {duration(timeframe)}.",
+        f"The median {log.user_noun} lasts {duration(lifetime)} of the log's "
+        f"{duration(timeframe)}.",
         details={"median_lifetime_s": lifetime, "timeframe_s": timeframe},
     )
 
@@ -65,7 +66,7 @@ def short_histories(log: Profile) -> Finding:
     """
     need_sequences(log)
     short = int(log.user_events.below(np.array([5]))[0])
-    return share_finding(Share(short, log.users), "users", "[has|have] under 5 events")
+    return share_finding(Share(short, log.users), f"{log.user_noun}s", "[has|have] under 5 events")
 
 
 @check(
@@ -96,8 +97,9 @@ def heavy_users(log: Profile) -> Finding:
     return share_finding(
         Share(int(heavy.values @ heavy.counts), log.events, examples),
         "events",
-        f"[comes|come] from users with over {usual:,} events",
-        f"That is {counted(heavy.total, 'user')}, where the median user has {median:,}.",
+        f"[comes|come] from {log.user_noun}s with over {usual:,} events",
+        f"That is {counted(heavy.total, log.user_noun)}, where the median "
+        f"{log.user_noun} has {median:,}.",
         details={"users": heavy.total, "above": usual},
         values={"above": usual},
         limits={} if log.users < 10 else None,
@@ -156,7 +158,8 @@ def filter_loss(log: Profile) -> Finding:
     before, after = steps[0].before if steps else log.log.size, log.log.size
     events, items = 1 - after.events / before.events, 1 - after.items / before.items
     start = max((n + 1 for n, entry in enumerate(steps) if entry.step == "sessionize"), default=0)
-    users, left, things = before.users, log.real_users, "real users" if start else "users"
+    users, left = before.users, log.real_users
+    things = "real users" if start else f"{log.user_noun}s"
     sessions = steps[start - 1].after.users if start else 0
     if start and not log.dataset.schema.sessionized:
         # An export's numbered ids hide the real users.

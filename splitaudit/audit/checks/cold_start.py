@@ -152,9 +152,9 @@ def cold_users(holdout: Holdout) -> Finding:
     meant = _why_users_are_new(holdout, cold)
     return share_finding(
         cold,
-        f"{holdout.name} users",
+        f"{holdout.name} {holdout.user_noun}s",
         "[is|are] absent from train",
-        meant or "A model that learns a vector for each user cannot score them.",
+        meant or f"A model that learns a vector for each {holdout.user_noun} cannot score them.",
         details=holdout.over_time(cold, among=lambda targets: targets.first),
         limits={} if meant else None,
         cause=_empty_train_cause(holdout),
@@ -248,7 +248,7 @@ def shared_users(holdout: Holdout) -> Finding:
         return _of_real_users(holdout, shared, in_train=True)
     found = share_finding(
         shared,
-        f"{holdout.name} users",
+        f"{holdout.name} {holdout.user_noun}s",
         "[is|are] also in train",
         "They were meant to be new to the model." if disjoint else "",
         limits={"error": 0} if disjoint else None,
@@ -259,7 +259,8 @@ def shared_users(holdout: Holdout) -> Finding:
     return found.followed_by(
         "The others are held out whole, so these were probably meant to be new too."
         + (" A cut in time, which cannot be seen, could do the same." if no_times else ""),
-        headline=f"the {holdout.name} holds out users, but shares {shared.count:,} with train",
+        headline=f"the {holdout.name} holds out {holdout.user_noun}s, "
+        f"but shares {shared.count:,} with train",
         limits={"warning": 0},
         remedies=[Remedy("Move all events of these users to one side, and split by user id.")],
     )
@@ -287,7 +288,7 @@ def no_history(holdout: Holdout) -> Finding:
     need_sequences(holdout)
     found = share_finding(
         holdout.share_of_users(lambda targets: ~targets.has_input),
-        f"{holdout.name} users",
+        f"{holdout.name} {holdout.user_noun}s",
         "[has|have] no input",
         "A model can only guess for them.",
     )
@@ -396,7 +397,7 @@ def cold_filter_effect(holdout: Holdout) -> Finding:
     selection = holdout.selection
     return share_finding(
         Share(selection.users_changed_by_filters, selection.users_before_filters),
-        f"{holdout.name} users",
+        f"{holdout.name} {holdout.user_noun}s",
         "had a target removed or replaced by the cold filters",
         "What remains is easier than what a deployed model meets.",
         cause=_empty_train_cause(holdout),

@@ -132,7 +132,7 @@ def target_in_input(holdout: Holdout) -> Finding:
     found = share_finding(
         copies.share,
         f"{holdout.name} targets",
-        "[is|are] also in the same user's input",
+        f"[is|are] also in the same {holdout.user_noun}'s input",
         "A model that copies its input gets [it|them] right.",
         cause=None if cause == "target-in-input" else cause,
     )

@@ -83,7 +83,8 @@ def one_sided_labels(holdout: Holdout) -> Finding:
         return found
     sampled = Remedy("If the model draws its own negatives for training, waive this check.")
     return found.followed_by(
-        f"All {holdout.name} users have the same rate, so their negatives seem to be sampled.",
+        f"All {holdout.name} {holdout.user_noun}s have the same rate, "
+        "so their negatives seem to be sampled.",
         limits={"warning": 0},
         remedies=[sampled],
     )

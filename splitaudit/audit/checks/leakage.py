@@ -175,7 +175,7 @@ def input_after_target(holdout: Holdout) -> Finding:
     found = share_finding(
         holdout.share_of_targets(lambda t: t.has_input & (t.last_time - rounding >= t.time)),
         f"{holdout.name} targets",
-        "[comes|come] before an event in the same user's input",
+        f"[comes|come] before an event in the same {holdout.user_noun}'s input",
         "The model is shown what the user did afterwards.",
         cause=cause,
     )
@@ -267,7 +267,7 @@ def hindsight_filtering(holdout: Holdout) -> Finding:
     return share_finding(
         Share(rescued, holdout.train.events),
         "train events",
-        "[has|have] a user or item that would fail the core step on train alone",
+        f"[has|have] a {holdout.user_noun} or item that would fail the core step on train alone",
     )
 
 

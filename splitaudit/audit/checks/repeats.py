@@ -75,8 +75,8 @@ def repeat_events(log: Profile) -> Finding:
     return share_finding(
         Share(int(repeats.values @ repeats.counts), log.events),
         "events",
-        "[repeats|repeat] an item that the same user had before",
-        f"That is so for {users:,} of {counted(log.users, 'user')}.",
+        f"[repeats|repeat] an item that the same {log.user_noun} had before",
+        f"That is so for {users:,} of {counted(log.users, log.user_noun)}.",
         details={"users": users, "total_users": log.users},
     )
 
@@ -115,7 +115,7 @@ def consecutive_repeats(log: Profile) -> Finding:
             with_them, without_them = map(duration, details.values())
             if with_them != without_them:
                 so += f" The median gap is {with_them} with [it|them] and {without_them} without."
-    are = "[repeats|repeat] the same user's previous item"
+    are = f"[repeats|repeat] the same {log.user_noun}'s previous item"
     copies = share.count and log.clock.ordered and 2 * log.patterns.doubled > share.count
     cause = "duplicate-events" if copies else None
     return share_finding(share, "events", are, so, details=details, cause=cause)

@@ -160,9 +160,10 @@ def activity_shift(holdout: Holdout) -> Finding:
     return _shift_finding(
         kolmogorov_smirnov(own, Reference.of(everyone)),
         own.total,
-        f"{holdout.name} users are more or less active than most",
-        f"Over {counted(own.total, f'{holdout.name} user')}, the median length of a history is "
-        f"{own.median:,.10g}, against {everyone.median:,.10g} over all users",
+        f"{holdout.name} {holdout.user_noun}s are more or less active than most",
+        f"Over {counted(own.total, f'{holdout.name} {holdout.user_noun}')}, "
+        "the median length of a history is "
+        f"{own.median:,.10g}, against {everyone.median:,.10g} over all {holdout.user_noun}s",
         _histograms(COUNTS, own.below(COUNTS), everyone.below(COUNTS)),
     )
 

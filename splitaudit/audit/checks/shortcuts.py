@@ -178,7 +178,7 @@ def seen_targets(holdout: Holdout) -> Finding:
     return share_finding(
         holdout.share_of_targets(lambda targets: targets.seen),
         f"{holdout.name} targets",
-        "[is|are] on an item in the same user's input",
+        f"[is|are] on an item in the same {holdout.user_noun}'s input",
         "An evaluation that filters seen items can never hit [it|them].",
     )
 

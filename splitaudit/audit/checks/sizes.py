@@ -52,8 +52,9 @@ def small_sample(holdout: Holdout) -> Finding:
         unit="count",
         count=users,
         total=holdout.prepared.users,
-        headline=f"the {holdout.name} has {'only ' * (users < 1000)}{counted(users, 'user')}",
-        message=f"The {holdout.name} has targets for {counted(users, 'user')}, of "
+        headline=f"the {holdout.name} has {'only ' * (users < 1000)}"
+        f"{counted(users, holdout.user_noun)}",
+        message=f"The {holdout.name} has targets for {counted(users, holdout.user_noun)}, of "
         f"{holdout.prepared.users:,} in the log. A hit rate of 10% would be known to within "
         f"±{margin * 100:.2g} percentage points.",
         details={"margin": margin, "at_hit_rate": 0.1},

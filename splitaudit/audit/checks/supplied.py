@@ -135,7 +135,7 @@ def unordered_input(holdout: Holdout) -> Finding:
         holdout.input.log.summarise(lambda events: _going_back(events, dating)).share(
             holdout.dataset
         ),
-        f"users in the {holdout.name} input",
+        f"{holdout.user_noun}s in the {holdout.name} input",
         "[has|have] rows that go back in time",
         "A loader that trusts the file's order reads [that history|those histories] scrambled.",
     )
@@ -159,7 +159,7 @@ def unordered_targets(holdout: Holdout) -> Finding:
     )
     return share_finding(
         flagged.share(holdout.dataset),
-        f"users in the {holdout.name} file",
+        f"{holdout.user_noun}s in the {holdout.name} file",
         "[has|have] rows that go back in time",
         "The file was probably shuffled, or sorted by user alone. A loader that trusts its order "
         "chooses other targets.",
@@ -306,7 +306,7 @@ def target_in_train_lists(holdout: Holdout) -> Finding:
     found = share_finding(
         flagged.share(holdout.dataset),
         f"{holdout.name} targets",
-        "[is|are] in the same user's training lists, but not in the input",
+        f"[is|are] in the same {holdout.user_noun}'s training lists, but not in the input",
     )
     if not flagged.hits:
         return found

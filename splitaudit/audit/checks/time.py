@@ -98,7 +98,7 @@ def timestamp_collisions(log: Profile) -> Finding:
     return share_finding(
         log.patterns.tied.share(log.dataset),
         f"{unit_of(log.log)}s",
-        "[has|have] the same time as the same user's previous one",
+        f"[has|have] the same time as the same {log.user_noun}'s previous one",
         "`data.order_by` decides the order."
         if log.provenance.ties_ordered
         else "The true order is unknown.",
@@ -178,7 +178,7 @@ def coarse_timestamps(log: Profile) -> Finding:
         value=seconds,
         unit="seconds",
         headline=f"the times have a resolution of {step}",
-        message=f"Every gap between a user's events is a multiple of {step}.{sign}",
+        message=f"Every gap between a {log.user_noun}'s events is a multiple of {step}.{sign}",
     )
 
 

@@ -205,6 +205,7 @@ class Holdout:
         self.prepared, self.train = profiles["prepared"], profiles[split.intent.train_of(name)]
         self.input, self.target = profiles[INPUT[name]], profiles[TARGET[name]]
         self.dataset, self.clock = self.prepared.dataset, self.prepared.clock
+        self.user_noun = self.prepared.user_noun
 
     @property
     def is_impressions(self) -> bool:

@@ -170,6 +170,7 @@ class Profile:
     def __init__(self, log: Log, provenance: Provenance | None = None) -> None:
         self.log, self.provenance = log, provenance or Provenance()
         self.dataset, self.clock = log.dataset, log.clock
+        self.user_noun = log.dataset.schema.user_noun
 
     @property
     def raw(self) -> "Profile":
