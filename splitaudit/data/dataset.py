@@ -7,21 +7,21 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from splitaudit.data.arrays import Array, Mask, distinct, lazy
+from splitaudit.data.arrays import Array, Mask, lazy
 from splitaudit.data.clock import Clock
-from splitaudit.data.hashing import as_integers, id_keys
+from splitaudit.data.hashing import Dictionary, as_integers, id_keys
 from splitaudit.data.schema import Role, Schema
-from splitaudit.data.summaries import Span
+from splitaudit.data.summaries import Span, ValueCounts
 from splitaudit.results import InputFile, Subset
 
 
 class Catalogue:
-    """Item ids in ascending order, as numbers if all are. An item's code is its index."""
+    """Distinct item ids in ascending order, as numbers if all are. An item's code is its index."""
 
     def __init__(self, ids: pl.Series) -> None:
         if not (integers := as_integers(ids)).has_nulls():
             ids = integers
-        self.ids = ids.unique().sort()
+        self.ids = ids.sort()
         if self.ids.dtype == pl.String:
             numbers = self.ids.cast(pl.Float64, strict=False)
             if not numbers.has_nulls():
@@ -69,34 +69,29 @@ class ItemsSeen:
     """Collects item ids while a log streams by, and holds each text only once."""
 
     def __init__(self) -> None:
-        self._texts = pl.Categorical(pl.Categories.random())
-        self._seen: dict[bool, list[pl.Series]] = {False: [], True: []}
+        self._texts, self._numbers = Dictionary(), ValueCounts.of(np.zeros(0, dtype=np.int64))
         self._lock = threading.Lock()
 
     def shorten(self, ids: pl.Series) -> pl.Series:
         """Integer ids as they are, and text ids as provisional UInt32 codes."""
-        is_text = ids.dtype == pl.String
-        with self._lock:  # Two threads that add to the categories at once take three times as long.
-            short = ids.rechunk().cast(self._texts) if is_text else ids
-        # Polars leaves room for the whole batch, and is slower than a sort on integers.
-        new = short.unique().shrink_to_fit() if is_text else pl.Series(distinct(ids.to_numpy()))
+        if ids.dtype == pl.String:
+            with self._lock:
+                return pl.Series(ids.name, self._texts.encode(ids))
+        counted = ValueCounts.of(ids.to_numpy())
         with self._lock:
-            seen = self._seen[is_text]
-            seen.append(new)
-            if sum(map(len, seen)) > 4 * len(seen[0]) + 1_000_000:
-                seen[:] = [pl.concat(seen).unique()]
-        return short.to_physical()
+            self._numbers.merge(counted)
+        return ids
 
     def finish(self) -> tuple[Catalogue, Callable[[pl.Series], Array]]:
         """The catalogue, and a function from shortened ids to its codes."""
-        seen = {is_text: pl.concat(ids).unique() for is_text, ids in self._seen.items() if ids}
-        if True not in seen:
-            catalogue = Catalogue(seen[False])
+        texts, numbers = self._texts.texts, pl.Series(self._numbers.values)
+        if texts.is_empty():
+            catalogue = Catalogue(numbers)
             return catalogue, catalogue.encode
-        catalogue = Catalogue(pl.concat([ids.cast(pl.String) for ids in seen.values()]))
-        provisional = seen[True].to_physical().to_numpy()
-        codes = np.zeros(provisional.max() + 1, dtype=np.uint32)
-        codes[provisional] = catalogue.encode(seen[True].cast(pl.String))
+        self._texts.encode(numbers.cast(pl.String))
+        catalogue = Catalogue(self._texts.texts)
+        codes = np.empty(len(catalogue), dtype=np.uint32)
+        codes[self._texts.encode(catalogue.ids.cast(pl.String))] = np.arange(len(catalogue))
 
         def encode(short: pl.Series) -> Array:
             is_text = short.dtype == pl.UInt32

@@ -7,6 +7,8 @@ import polars as pl
 
 from splitaudit.data.arrays import GOLDEN, Array
 
+_FREE = 2**32 - 1
+
 
 def splitmix64(values: Array) -> Array:
     """SplitMix64's output function (Steele, Lea and Flood, 2014), a bijection on 64 bits."""
@@ -41,6 +43,8 @@ def as_integers(ids: pl.Series) -> pl.Series:
     """The ids that are integers as Python would print them; null for others, such as 007."""
     if ids.dtype.is_integer():
         return ids
+    if ids.dtype == pl.String and not (ids < ":").any():  # No digit or sign comes first.
+        return ids.clear(len(ids)).cast(pl.Int64)
     numbers = ids.cast(pl.Int64, strict=False)
     if numbers.null_count() == len(ids):
         return numbers
@@ -58,9 +62,9 @@ def id_keys(ids: pl.Series) -> Array:
 
 def _text_keys(texts: pl.Series) -> Array:
     """A hash of each text: the sum of its bytes, each times a random number for its place."""
-    texts = texts.fill_null("") + "\n"  # No text is empty, so each has a first byte.
-    lengths = texts.str.len_bytes().to_numpy().astype(np.int64)
-    data = np.frombuffer(texts.str.join().cast(pl.Binary).item(), dtype=np.uint8)
+    texts = texts.fill_null("")
+    lengths = texts.str.len_bytes().to_numpy().astype(np.int64) + 1  # Each ends in a new line.
+    data = np.frombuffer(texts.str.join("\n").cast(pl.Binary).item() + b"\n", dtype=np.uint8)
     order = np.argsort(-lengths, kind="stable")  # Longest first, so that those left are a prefix.
     at, reach = (np.cumsum(lengths) - lengths).take(order), np.bincount(lengths)[::-1].cumsum()
     sums, keys = np.zeros(len(texts), dtype=np.uint64), np.empty(len(texts), dtype=np.uint64)
@@ -69,6 +73,46 @@ def _text_keys(texts: pl.Series) -> Array:
         sums[:left] += weight * data[place:].take(at[:left])
     keys[order] = sums
     return keys
+
+
+class Dictionary:
+    """Numbers the distinct texts that it is given from 0, in the order in which they first come.
+
+    It is a hash table with open addressing, probed for a whole batch at once. The waits for memory
+    then overlap, which makes it several times as fast as Polars' categories.
+    """
+
+    def __init__(self) -> None:
+        self.texts = pl.Series(dtype=pl.String)
+        self._table = np.zeros(0, dtype=np.uint32)
+
+    def encode(self, texts: pl.Series) -> Array:
+        """The index of each text among `self.texts`, which gain the new ones. None may be null."""
+        known = len(self.texts)
+        both = (pl.concat([self.texts, texts]) if known else texts).rechunk()
+        if (size := 1 << (3 * len(both) // 2).bit_length()) > len(self._table):
+            self._table = np.full(size, _FREE, dtype=np.uint32)
+            self._slots(both.head(known), 0)
+        slots = self._slots(both, known)
+        new = np.flatnonzero(
+            self._table.take(slots) == np.arange(known, len(both), dtype=np.uint32)
+        )
+        self._table[slots.take(new)] = np.arange(known, known + len(new))
+        self.texts = pl.concat([self.texts, both[known + new]])
+        return self._table.take(slots)
+
+    def _slots(self, texts: pl.Series, start: int) -> Array:
+        """The slot of each text from `start` on. A free one gets the index of the first to come."""
+        table, own = self._table, texts.slice(start)
+        left, hashes = np.arange(start, len(texts), dtype=np.uint32), own.hash().to_numpy()
+        found = slots = hashes.view(np.int64) & (len(table) - 1)
+        while len(left):
+            free = np.flatnonzero(table.take(slots) == _FREE)[::-1]
+            table[slots.take(free)] = left.take(free)
+            other = (texts[table.take(slots)] != own).arg_true().to_numpy()
+            left, own, hashes = left.take(other), own[other], splitmix64(hashes.take(other))
+            found[left - start] = slots = hashes.view(np.int64) & (len(table) - 1)
+        return found
 
 
 def checksums(*columns: Array) -> Array:

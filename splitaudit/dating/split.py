@@ -219,7 +219,8 @@ class _SplitPairs:
 
 def _encoded(ids: pl.Series) -> tuple[Catalogue, Array]:
     """The catalogue of these ids, and their codes in it."""
-    catalogue = Catalogue(pl.Series(distinct(ids.to_numpy())) if ids.dtype == pl.Int64 else ids)
+    each = pl.Series(distinct(ids.to_numpy())) if ids.dtype == pl.Int64 else ids.unique()
+    catalogue = Catalogue(each)
     return catalogue, catalogue.encode(ids).view(np.int32)
 
 

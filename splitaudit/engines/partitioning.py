@@ -12,7 +12,7 @@ from splitaudit.data.arrays import GOLDEN, Array, changes, stable_order
 from splitaudit.data.clock import Clock
 from splitaudit.data.dataset import Catalogue
 from splitaudit.data.events import Events
-from splitaudit.data.hashing import as_integers, checksums, id_keys, splitmix64
+from splitaudit.data.hashing import Dictionary, as_integers, checksums, id_keys, splitmix64
 from splitaudit.data.schema import (
     REQUIRED,
     Role,
@@ -138,7 +138,7 @@ def hash_partition(batch: pl.DataFrame, partitions: int, salt: int = 0) -> list[
 def _gather(column: pl.Series, order: Array) -> pl.Series:
     """The column in this order, in 32 bits where it is an id, time or position that fits."""
     if not (column.dtype.is_integer() and column.name in (*REQUIRED, "row")):
-        return column.rechunk().gather(order)  # Ten times faster than from many chunks.
+        return column.rechunk()[order]  # Ten times faster than from many chunks.
     values = column.to_numpy()
     # All pieces are held until the last batch is read, so their width sets the peak of memory.
     span = Span.of(values) if column.dtype == pl.Int64 else None
@@ -249,7 +249,7 @@ class ShardMaker:
             np.repeat(shard["user_key"], np.diff(shard["bounds"])),
             self.catalogue.keys.take(shard["item"]),
             shard["time"] * (10**9 // self.clock.per_second),
-            row - self.first_rows[part],
+            row - self.first_rows.astype(row.dtype)[part],
             *(_cell_hashes(shard[name]) for name in further),
         )
         totals = np.zeros(len(self.first_rows), dtype=np.uint64)
@@ -261,9 +261,7 @@ class ShardMaker:
 
 def _id_codes(ids: pl.Series) -> Array:
     """Integers that are equal where the ids are."""
-    if ids.dtype == pl.String:
-        ids = ids.cast(pl.Categorical(pl.Categories.random())).to_physical()
-    return ids.to_numpy()
+    return Dictionary().encode(ids) if ids.dtype == pl.String else ids.to_numpy()
 
 
 def _first_alike(*keys: Array) -> Array:
@@ -301,11 +299,9 @@ def _cell_hashes(column: pl.Series) -> Array:
         return np.zeros(len(column), dtype=np.uint64)
     if column.dtype.is_integer() or column.dtype.is_temporal():
         return id_keys(column.to_physical().cast(pl.Int64, strict=False))
-    texts = column.cast(pl.String).fill_null("")
-    codes = _id_codes(texts)
-    keys = np.zeros(int(codes.max(initial=0)) + 1, dtype=np.int64)
-    keys[codes] = np.arange(len(codes))
-    return id_keys(texts.gather(keys)).take(codes) if len(codes) else keys[:0]
+    dictionary = Dictionary()
+    codes = dictionary.encode(column.cast(pl.String).fill_null(""))
+    return id_keys(dictionary.texts).take(codes)
 
 
 def bytes_of(rows: pl.DataFrame) -> int:

@@ -3,9 +3,11 @@
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.stats import chisquare
 
-from splitaudit.data.hashing import id_keys, random_keys, splitmix64
+from splitaudit.data.hashing import Dictionary, id_keys, random_keys, splitmix64
 from tests.logs import audit, log, study, table
 
 LOG = table([(n % 6, n * 7 % 11, n // 9) for n in range(36)])
@@ -75,3 +77,15 @@ def test_random_keys_are_even_and_say_nothing_of_another_seed_or_purpose(seed, p
     rows = np.arange(50_000)
     cells = (random_keys(rows, 0, "draw") >> 60) * 8 + (random_keys(rows, seed, purpose) >> 60)
     assert chisquare(np.bincount(cells, minlength=64)).pvalue > 0.001
+
+
+TEXTS = st.text("aé", max_size=4) | st.integers(0, 99).map("a text beyond twelve bytes {}".format)
+
+
+@given(st.lists(st.lists(TEXTS, max_size=80), max_size=5))
+def test_a_dictionary_numbers_texts_as_they_first_come(batches):
+    dictionary, naive = Dictionary(), {}
+    for batch in batches:
+        codes = dictionary.encode(pl.Series(batch, dtype=pl.String))
+        assert codes.tolist() == [naive.setdefault(text, len(naive)) for text in batch]
+    assert dictionary.texts.to_list() == [*naive]
