@@ -86,6 +86,20 @@ def generate(shape: Shape, events: int, seed: int = 0, part: int = 0) -> pl.Data
     return log
 
 
+def with_chain(log: pl.DataFrame, users: int) -> pl.DataFrame:
+    """The log with more users, of whom a 5-core drops one in each round.
+
+    Each has five events: three on an item of their own, and two on the next user's. So every item
+    has five but the first, and each user who goes leaves the next item rare.
+    """
+    first = max(log["user_id"].max(), log["item_id"].max()) + 1
+    user = first + np.repeat(np.arange(users), 5)
+    item = user + np.tile([0, 1, 0, 1, 0], users)
+    item[[-4, -2]] = log["item_id"].mode().min()  # So that it comes apart from one end only.
+    time = log["timestamp"].min() + np.arange(len(user))
+    return log.vstack(pl.DataFrame({"user_id": user, "item_id": item, "timestamp": time}))
+
+
 def folder() -> Path:
     default = Path(tempfile.gettempdir()) / "splitaudit-benchmarks"
     path = Path(os.environ.get("SPLITAUDIT_BENCHMARK_LOGS", default))

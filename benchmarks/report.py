@@ -13,7 +13,7 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks.harness import Command, Cost, cost, floor, in_turns, show, splitaudit
-from benchmarks.logs import SHAPES, log_file
+from benchmarks.logs import SHAPES, log_file, with_chain
 
 HEADLINE = [("ratings", 20), ("shop", 10), ("music", 10), ("ratings", 1)]
 SINGLE_SPLITS = ["gts", "loo", "user_ratio", "user_holdout", "random"]
@@ -115,6 +115,14 @@ def segments(bench: Bench) -> None:
         show(f"two segments, {shape}, 10M", *in_turns(named, plain, runs=bench.runs))
 
 
+def chain(bench: Bench) -> None:
+    """A core that drops one of 10,000 users in each round, against the log without them."""
+    log, chained = bench.log("ratings", 1), bench.out / "chain.parquet"
+    with_chain(pl.read_parquet(log), int(10_000 * bench.scale)).write_parquet(chained)
+    commands = (bench.report(own, "-c", "gts") for own in (chained, log))
+    show("a core of 10,000 rounds", *in_turns(*commands, runs=bench.runs))
+
+
 def growth(bench: Bench) -> None:
     small, large = (bench.report(bench.log("ratings", n), "-c", "gts") for n in (5, 50))
     show("50M events against 5M", *in_turns(large, small, runs=bench.runs))
@@ -124,10 +132,8 @@ def _rows(files: Path) -> int:
     return pl.scan_parquet(files).select(pl.len()).collect().item()
 
 
-GROUPS: dict[str, Callable[[Bench], None]] = {
-    group.__name__: group
-    for group in (headline, python, forms, shapes, strategies, folds, supplied, segments, growth)
-}
+_GROUPS = (headline, python, forms, shapes, strategies, folds, supplied, segments, chain, growth)
+GROUPS: dict[str, Callable[[Bench], None]] = {group.__name__: group for group in _GROUPS}
 
 
 def main() -> None:

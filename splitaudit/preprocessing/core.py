@@ -1,19 +1,28 @@
 """The k-core filter."""
 
-from collections.abc import Callable
-from itertools import count
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import polars as pl
 
-from splitaudit.data.arrays import Array, Mask
+from splitaudit.data.arrays import Array, Mask, bounds_of, distinct, runs, stable_order
 from splitaudit.data.events import Events
 from splitaudit.data.log import Log
-from splitaudit.data.summaries import Scatter, merge
+from splitaudit.data.schema import Role
+from splitaudit.data.shards import Shard
+from splitaudit.data.summaries import Scatter, merge_all
 from splitaudit.options import Count
 from splitaudit.preprocessing.step import Step, StepOutcome
 from splitaudit.preprocessing.steps import COLLAPSED, collapse
 from splitaudit.progress import announce
+
+# Most cores are done after so many rounds, each of which is a pass over the whole log.
+EARLY_ROUNDS = 4
+# Later rounds are worked out on the users most at risk, of whose events so many are collected.
+MOST_COLLECTED = 1_500_000
 
 
 class _Loss(NamedTuple):
@@ -22,6 +31,29 @@ class _Loss(NamedTuple):
     items: int
     repeats: int
     users: int
+
+
+class _Remains:
+    """The events that a shard has left. A round costs only those of the users that it touches."""
+
+    def __init__(self, events: Events) -> None:
+        self.shard, self._sizes = events.shard, np.diff(events.shard["bounds"])
+        self.mask, self.lengths = events.mask.copy(), events.lengths.copy()
+
+    def revise(
+        self, users: Array, function: Callable[[Events], tuple[Events, _Loss]]
+    ) -> tuple[Events, Events, _Loss]:
+        """Keeps of some users' events what the function does, which sees them as a whole shard.
+
+        It gives those events, those that were kept, and the loss.
+        """
+        users = users[self.lengths[users] > 0]
+        at = runs(self.shard["bounds"][users], self._sizes[users])
+        at = at[self.mask[at]]
+        touched = Events(_columns(self.shard, at) | {"bounds": bounds_of(self.lengths[users])})
+        kept, loss = function(touched)
+        self.mask[at], self.lengths[users] = kept.mask, kept.lengths
+        return touched, kept, loss
 
 
 class Core(Step):
@@ -88,53 +120,89 @@ class Core(Step):
         size, start = len(log.dataset.catalogue), log
 
         def first_round(events: Events) -> tuple[Events, tuple[Scatter, _Loss]]:
-            kept, loss = self._drop_users(events, events, users=True)
+            kept, loss = self._round(None, True, events)
             return kept, (Scatter(np.add, size, self._support(kept)), loss)
 
         log, (counted, loss) = log.revise(first_round)
-        support = counted.dense
-        for done in count(1):
-            rare = (support > 0) & (support < self.items)
-            if not rare.any():
-                break
-            announce(f"Preprocessing: core, round {done}")
-            again = done != self.rounds
-            log, (removed, more) = log.revise(self._round_without(rare, users=again))
-            support, loss = support - removed.dense, merge(loss, more)
-            if not again:
-                break
+        support, done, late = counted.dense, 0, EARLY_ROUNDS
+        while done != self.rounds and (rare := self._rare(support)).any():
+            announce(f"Preprocessing: core, round {done + 1}")
+            losses: list[_Loss] = []
+            if done >= late:
+                share = MOST_COLLECTED / (start.size.events - sum(loss))
+                dropped, losses = self._look_ahead(log, support, share, done)
+                rare |= dropped
+                # Where too few users could be collected to see far, try again much later.
+                late = done if len(losses) >= EARLY_ROUNDS else 2 * done
+            done += len(losses) or 1
+            # What is left does not depend on the order in which items go, but the reasons do.
+            log, (removed, more) = log.revise(self._round_without(rare, done != self.rounds))
+            support, loss = support - removed.dense, merge_all([loss, *(losses or [more])])
         users, items = (f"{who} with under {n} {units}" for who, n, units in self._limits(start))
         lost = {"consecutive repeat": loss.repeats, users: loss.users, items: loss.items}
         description = self._describe(start, collapses=loss.repeats > 0, in_rounds=any(loss))
         return StepOutcome(log if any(loss) else start, lost, description)
 
-    def _round_without(
-        self, rare: Mask, users: bool
-    ) -> Callable[[Events], tuple[Events, tuple[Scatter, _Loss]]]:
-        """A pass that drops the rare items, and with `users` the users who then become rare.
+    def _rare(self, support: Array) -> Mask:
+        return (support > 0) & (support < self.items)
 
-        It looks only at users who lose an item, and reports how much support each item lost.
+    def _round_without(
+        self, rare: Mask, drop_users: bool
+    ) -> Callable[[Events], tuple[Events, tuple[Scatter, _Loss]]]:
+        """A pass that drops the rare items, and with `drop_users` the users who then become rare.
+
+        It also reports how much support each item lost.
         """
 
         def later_round(events: Events) -> tuple[Events, tuple[Scatter, _Loss]]:
-            touched = events.of_users(events.count(rare.take(events.item)) > 0)
-            kept, loss = self._drop_users(touched, touched.where(~rare.take(touched.item)), users)
+            shard, left = events.shard, _Remains(events)
+            hits = np.flatnonzero(rare.take(shard["item"]) & left.mask)
+            users = distinct(np.searchsorted(shard["bounds"], hits, side="right") - 1)
+            touched, kept, loss = left.revise(users, partial(self._round, rare, drop_users))
             before, after = self._support(touched), self._support(kept)
             signs = np.repeat([1, -1], [len(before), len(after)])
             removed = Scatter(np.add, len(rare), np.concatenate([before, after]), signs)
-            return events - (touched - kept), (removed, loss)
+            return Events(shard, mask=left.mask, bounds=bounds_of(left.lengths)), (removed, loss)
 
         return later_round
 
-    def _drop_users(self, before: Events, events: Events, users: bool) -> tuple[Events, _Loss]:
-        """Collapses repeats if asked, and with `users` drops the rare users.
+    def _look_ahead(
+        self, log: Log, support: Array, share: float, done: int
+    ) -> tuple[Mask, list[_Loss]]:
+        """Works out the next rounds in memory. Gives the items that they drop, and each one's loss.
 
-        The loss is counted from `before`, which still has the events of the rare items.
+        It collects a `share` of the events, and stops at a rare item of which it lacks some, or
+        before the last round allowed.
         """
-        collapsed = collapse(events) if self.drop_consecutive_repeats else events
-        kept = collapsed.of_users(self._activity(collapsed) >= self.users) if users else collapsed
-        sizes = [len(stage) for stage in (before, events, collapsed, kept)]
-        return kept, _Loss(*(-np.diff(sizes)).tolist())
+        slack = np.clip(support - self.items, -1, 100).astype(np.int8)
+        events = _joined(log.summarise(lambda events: [_most_at_risk(events, slack, share)]))
+        is_complete = np.bincount(self._support(events), minlength=len(support)) == support
+        owners = events.user.take(stable_order(events.item))
+        starts = bounds_of(np.bincount(events.item, minlength=len(support)))
+        left, dropped = _Remains(events), np.zeros(len(support), dtype=bool)
+        support, items, losses = support.copy(), np.flatnonzero(self._rare(support)), list[_Loss]()
+        while len(items) and is_complete[items].all() and done + len(losses) + 1 != self.rounds:
+            dropped[items] = True
+            # A late round touches a handful of users, for which sets are faster than NumPy.
+            theirs = (
+                owners[starts[item] : starts[item + 1]].tolist() for item in {*items.tolist()}
+            )
+            users = np.array([*set().union(*theirs)])
+            touched, kept, loss = left.revise(users, partial(self._round, dropped, True))
+            np.subtract.at(support, before := self._support(touched), 1)
+            np.add.at(support, self._support(kept), 1)
+            items = before[self._rare(support[before])]
+            losses.append(loss)
+        return dropped, losses
+
+    def _round(self, rare: Mask | None, drop_users: bool, events: Events) -> tuple[Events, _Loss]:
+        """Drops the `rare` items, then repeats if asked, and with `drop_users` the rare users."""
+        common = events if rare is None else events.where(~rare.take(events.item))
+        kept = collapsed = collapse(common) if self.drop_consecutive_repeats else common
+        if drop_users:
+            kept = collapsed.of_users(self._activity(collapsed) >= self.users)
+        stages = pairwise((events, common, collapsed, kept))
+        return kept, _Loss(*(len(before) - len(after) for before, after in stages))
 
     def _activity(self, events: Events) -> Array:
         """Each user's count, to hold against `users`."""
@@ -143,3 +211,28 @@ class Core(Step):
     def _support(self, events: Events) -> Array:
         """The item of each event that counts towards `items`."""
         return events.item[~events.repeats] if self.count == "distinct" else events.item
+
+
+def _columns(shard: Shard, at: Array) -> dict[str, Any]:
+    """All that a round reads of the events at some indices."""
+    return {name: shard[name][at] for name in ("item", "kind", Role.LABEL) if name in shard}
+
+
+def _most_at_risk(events: Events, slack: Array, share: float) -> Shard:
+    """A share of the events: those of the users whose weakest item has the least support to spare.
+
+    Among equals, the users with the fewest events come first. It gives their `lengths` too.
+    """
+    lengths = events.lengths.take(events.users)
+    order = stable_order(np.minimum.reduceat(slack.take(events.item), events.starts), lengths)
+    chosen = order[np.cumsum(lengths.take(order)) <= share * len(events)]
+    at = events.at.take(runs(events.starts.take(chosen), lengths.take(chosen)))
+    return _columns(events.shard, at) | {"lengths": lengths.take(chosen)}
+
+
+def _joined(parts: Sequence[Shard]) -> Events:
+    """The events that `_most_at_risk` gave for every shard."""
+    shard: dict[str, Any] = {name: np.concatenate([p[name] for p in parts]) for name in parts[0]}
+    if Role.LABEL in shard:
+        shard[Role.LABEL] = pl.Series(shard[Role.LABEL])
+    return Events(shard | {"bounds": bounds_of(shard["lengths"])})
