@@ -10,7 +10,6 @@ from typing import ClassVar, Generic, TypeVar
 from splitaudit.errors import AuditError
 from splitaudit.exporting.output import check_writable, write_together
 from splitaudit.reading.files import local_names
-from splitaudit.render.html.page import framed
 from splitaudit.render.json_text import record_text
 from splitaudit.results import CheckResult, JudgedFile, ResultFile, Scope, Verdict
 
@@ -75,6 +74,8 @@ class Result(ABC, Generic[_File]):
         return f"<{type(self).__name__} {self._headline()}>"
 
     def _repr_html_(self) -> str:
+        from splitaudit.render.html.page import framed
+
         return framed(self.html())
 
 
