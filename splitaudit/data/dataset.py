@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -100,8 +101,7 @@ class ItemsSeen:
         return catalogue, encode
 
 
-@dataclass(frozen=True)
-class Dating:
+class Dating(NamedTuple):
     """What came of dating a supplied split from the full log. The masks are by row position.
 
     `undated` rows have a stand-in for a time, and `absent` ones are certainly not in the log. The

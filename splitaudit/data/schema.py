@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import polars as pl
 
@@ -172,8 +172,7 @@ class Part:
     version: int | str | None = None
 
 
-@dataclass(frozen=True)
-class Padding:
+class Padding(NamedTuple):
     """The id that pads lists, the `cells` left out for that, and how often it is a real item."""
 
     id: str

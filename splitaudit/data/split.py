@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, PlainSerializer, PlainValidator
 
@@ -66,8 +66,7 @@ class Intent:
         return self.strategy == "item_holdout"
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(NamedTuple):
     """Counts from the choice of a holdout's targets.
 
     They are the events held out, the users with a target before the cold filters, and those of

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 from functools import reduce
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
@@ -45,8 +44,7 @@ def merge_all(summaries: Iterable[S]) -> S:
     return reduce(merge, summaries)
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(NamedTuple):
     """The least and the greatest of some values."""
 
     first: int
@@ -64,8 +62,7 @@ class Span:
         return Span(min(self.first, other.first), max(self.last, other.last))
 
 
-@dataclass(frozen=True)
-class Divisor:
+class Divisor(NamedTuple):
     """The greatest common divisor of some values."""
 
     value: int
@@ -80,8 +77,7 @@ class Divisor:
         return Divisor(math.gcd(self.value, other.value))
 
 
-@dataclass(frozen=True)
-class Least:
+class Least(NamedTuple):
     """The `limit` smallest of some sortable entries, in order."""
 
     entries: list[Any]
@@ -235,8 +231,7 @@ class Revisit(Protocol):
     def __call__(self, function: Callable[[ValueCounts], S], /) -> S: ...
 
 
-@dataclass(frozen=True)
-class _CachedCounts:
+class _CachedCounts(NamedTuple):
     """The shards' value counts, which save a second pass; None once they are too many to hold."""
 
     parts: list[ValueCounts] | None

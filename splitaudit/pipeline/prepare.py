@@ -10,10 +10,10 @@ An exported folder is reopened in the same three stages:
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -40,8 +40,7 @@ from splitaudit.splitting.splitter import IN_NO_SUBSET
 from splitaudit.splitting.supplied import Supplied, full_log_of
 
 
-@dataclass(frozen=True)
-class Pipeline:
+class Pipeline(NamedTuple):
     """A log, prepared by a config. `everything` has all rows read, supplied subsets included.
 
     `exported` is the folder that was read, if it is an export that still matches its manifest.

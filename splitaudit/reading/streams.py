@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from splitaudit.errors import ChoiceError, InputError
 from splitaudit.reading.files import holds_data
@@ -44,8 +44,7 @@ class EmptyFileError(InputError):
         super().__init__(f"{name} is empty. Give a file with one event a row.")
 
 
-@dataclass(frozen=True)
-class TextFile:
+class TextFile(NamedTuple):
     """A file of text that can be read many times. `name` is how messages call it."""
 
     path: Path

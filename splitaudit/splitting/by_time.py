@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -38,8 +38,7 @@ from splitaudit.splitting.splitter import (
 )
 
 
-@dataclass(frozen=True)
-class Cut:
+class Cut(NamedTuple):
     """Where one fold is cut, in ticks: the past ends with `last`.
 
     Only events after `start` and up to `end` take part. Validation repeats the cut at the same

@@ -7,7 +7,6 @@ the trend from the first half of train to the second.
 """
 
 import math
-from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -52,8 +51,7 @@ class Drift(NamedTuple):
     departure: Departure
 
 
-@dataclass(frozen=True)
-class Stretches:
+class Stretches(NamedTuple):
     """Where the stretches of train lie among sampled rows: train's by time, then the test's.
 
     - `rows`: the indices of the rows, with a line for each stretch.

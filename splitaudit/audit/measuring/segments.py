@@ -1,7 +1,6 @@
 """The mix of event types, segments, hours and weekdays: in the test, train and production."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -37,8 +36,7 @@ _MOST_SHOWN = 24
 _WEEKDAY_FACTOR, _LAST_TARGET_FACTOR = 5, 20  # Ratios of odds that count as large.
 
 
-@dataclass(frozen=True)
-class Breakdown:
+class Breakdown(NamedTuple):
     """The events with each of a column's `values`. Production may lack the column.
 
     `key` reads the column, and is None for hours and weekdays.

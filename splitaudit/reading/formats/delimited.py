@@ -5,9 +5,8 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -23,8 +22,7 @@ _CACHED_BYTES = 1 << 17
 _UNIT_SEPARATOR = "\x1f"  # For "::", since the parsers take one character.
 
 
-@dataclass(frozen=True)
-class Delimited:
+class Delimited(NamedTuple):
     """A reader of delimited text whose separator and columns are known.
 
     With `short_rows`, the last line may lack cells. Rows that repeat the `header` are dropped.

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import NamedTuple
 
 from splitaudit.errors import InputError
 from splitaudit.phrases import counted
@@ -30,8 +31,7 @@ Row = Sequence[str]
 _SEPARATORS = ("\t", "::", ";", "|", ",", " ")
 
 
-@dataclass(frozen=True)
-class Heading:
+class Heading(NamedTuple):
     """What stands above a table's data, and the names of its columns.
 
     `titles` rows come before the header, or before the data where there is no header. A

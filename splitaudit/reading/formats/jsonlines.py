@@ -4,9 +4,8 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -52,8 +51,7 @@ def json_table(file: DataFile, options: DataOptions) -> RawTable:
     )
 
 
-@dataclass(frozen=True)
-class _JsonReader:
+class _JsonReader(NamedTuple):
     """Reads the lines' keys, and the `inner` keys of the objects in their list `events`.
 
     Values are read as text, since a key may hold 7 on one line and "7" on the next.

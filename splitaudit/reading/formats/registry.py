@@ -1,8 +1,8 @@
 """The formats of input files. A new format is an adapter in this folder and an entry here."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from importlib import import_module
+from typing import NamedTuple
 
 from splitaudit.errors import InputError
 from splitaudit.reading.files import versioned_table
@@ -21,8 +21,7 @@ from splitaudit.reading.streams import DataFile
 from splitaudit.reading.tables import RawTable
 
 
-@dataclass(frozen=True)
-class InputFormat:
+class InputFormat(NamedTuple):
     """A format: its names in `data.format`, how its files are recognised, and how they are opened.
 
     Attributes:

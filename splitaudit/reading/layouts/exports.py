@@ -50,8 +50,7 @@ class Content(NamedTuple):
         return format_fingerprint(self.total)
 
 
-@dataclass(frozen=True)
-class Fingerprinter:
+class Fingerprinter(NamedTuple):
     """Sums checksums of events, which cover their ids, order, times and further `roles`.
 
     Further times are left out, since they are rounded to ticks, which may differ on reopening.
@@ -234,8 +233,7 @@ def _read_json(path: Path) -> Any:
         raise DamagedManifestError(path, "it is not whole JSON") from None
 
 
-@dataclass(frozen=True)
-class ExportedFolder:
+class ExportedFolder(NamedTuple):
     """An exported folder. `folds` are all of the manifest's, or the one whose folder was named."""
 
     folder: Path

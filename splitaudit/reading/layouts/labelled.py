@@ -1,9 +1,10 @@
 """One table that holds a whole split, with a column that names each row's subset."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
@@ -24,8 +25,7 @@ _PLAIN_NAMES = ("split", "subset", "set")
 _MOST_VALUES = 20
 
 
-@dataclass(frozen=True)
-class SubsetColumn:
+class SubsetColumn(NamedTuple):
     """A column, and the subset that each of its values names. `doubt` says why it may not."""
 
     name: str

@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -29,8 +28,7 @@ _AMBIGUOUS_DATE = r"^([A-Za-z]+,? )?\d\d?[-/. ]+\d\d?[-/., ]+\d\d"
 _DAY_S = 86_400
 
 
-@dataclass(frozen=True)
-class TimeColumn:
+class TimeColumn(NamedTuple):
     """The column of times of one table."""
 
     table: RawTable
@@ -126,8 +124,7 @@ class TimeColumn:
         return parsing.Epochs.of(unit, sample)
 
 
-@dataclass(frozen=True)
-class Times:
+class Times(NamedTuple):
     """The clock that all tables share, and each one's format: None if it holds no time at all."""
 
     clock: Clock
@@ -382,7 +379,7 @@ def _refuse_new_year(columns: Sequence[TimeColumn], formats: Sequence[TimeFormat
         if re.search("%-?[mbBj]", form.format):
             yearless = column
             for batch in column.batches():
-                ticks = replace(form, zone="UTC").ticks(batch.unique(), form.per_second)
+                ticks = form._replace(zone="UTC").ticks(batch.unique(), form.per_second)
                 days.update((ticks // (form.per_second * _DAY_S)).drop_nulls().unique())
     pauses = [later - earlier for earlier, later in pairwise(sorted(days))]
     if pauses and 366 - sum(pauses) <= max(pauses):

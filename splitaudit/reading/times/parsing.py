@@ -3,8 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -63,8 +62,7 @@ _SHEET_DAYS = (32_874, 54_789)  # 1990 to 2050, as spreadsheets count days.
 _SHEET_1970 = 25_569
 
 
-@dataclass(frozen=True)
-class Datetimes:
+class Datetimes(NamedTuple):
     """A column of dates or datetimes. If `zoned`, its type names a zone and `zone` is not used."""
 
     per_second: int
@@ -83,8 +81,7 @@ class Datetimes:
         return _rescaled(ticks, self.per_second, per_second)
 
 
-@dataclass(frozen=True)
-class DateText:
+class DateText(NamedTuple):
     """Dates written in a strftime `format`, in `zone` unless they name their own.
 
     Rows in another format are read too, where `order` leaves no doubt. If the `zone` is only
@@ -309,8 +306,7 @@ def _in_calendar(ticks: pl.Series, per_second: int) -> pl.Series:
     return null_where(ticks, ~ticks.is_between(first, end, closed="left"))
 
 
-@dataclass(frozen=True)
-class Epochs:
+class Epochs(NamedTuple):
     """Numbers of seconds, or of a finer `unit`, since 1970."""
 
     unit: TimeUnit
@@ -340,8 +336,7 @@ class Epochs:
         return null_where(ticks, absurd)
 
 
-@dataclass(frozen=True)
-class StepCounter:
+class StepCounter(NamedTuple):
     """A counter, which orders events but measures nothing. A step has `per_second` ticks."""
 
     per_second: int
@@ -351,8 +346,7 @@ class StepCounter:
         return null_where(ticks, ticks.abs() > FARTHEST - per_second)
 
 
-@dataclass(frozen=True)
-class SheetDays:
+class SheetDays(NamedTuple):
     """Days since the end of 1899, which spreadsheets keep to the millisecond."""
 
     zone: str
@@ -368,8 +362,7 @@ class SheetDays:
 TimeFormat = Datetimes | DateText | Epochs | StepCounter | SheetDays
 
 
-@dataclass(frozen=True)
-class Magnitudes:
+class Magnitudes(NamedTuple):
     """How large the numbers of a column are. `unit` is that of most; None if they fit none."""
 
     unit: TimeUnit | None

@@ -9,7 +9,6 @@ import tempfile
 import zlib
 from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 from html import escape
 from importlib.metadata import version
@@ -62,8 +61,7 @@ class ShownReach(NamedTuple):
         return grouped((reason, id) for id, reason in self.skipped)
 
 
-@dataclass(frozen=True)
-class Opening:
+class Opening(NamedTuple):
     """A page's first screen, from top to bottom.
 
     The `headline` is the first words, in the colour of `status`, and the rest of the sentence.

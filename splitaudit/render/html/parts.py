@@ -102,8 +102,7 @@ class Cell(NamedTuple):
 Row = Sequence[str | Cell]
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     """A table in which the first cell of a row heads it.
 
     Columns are aligned as figures, but for those numbered in `words`. A `folded` table shows only
@@ -122,8 +121,7 @@ class Table:
 Block = Chart | Table | str | None
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(NamedTuple):
     """A titled part of a page, with a link in the navigation.
 
     Text among the `blocks` is a paragraph, with backticks around code. None is left out.

@@ -1,10 +1,10 @@
 """Follows a loaded value's keys and nesting down to its columns, lists or matrix."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -37,8 +37,7 @@ from splitaudit.reading.tables import distinct
 _WRAPPERS = {"data", "dataset", "events", "interactions", "ratings", "records", "reviews", "rows"}
 
 
-@dataclass(frozen=True)
-class ShapeReader:
+class ShapeReader(NamedTuple):
     """Reads one file's value. `allowance` limits how many values it may expand to."""
 
     allowance: values.Allowance
