@@ -3,7 +3,7 @@
 import math
 import re
 from datetime import date, datetime
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -41,6 +41,14 @@ class Options(BaseModel):
         serialize_by_alias=True,
         validate_by_name=True,
     )
+
+
+def optional(section: type[Options]) -> Any:
+    """The field of a section that may be left out, and then has its defaults.
+
+    They are not validated, since building a validator for each section would slow every run.
+    """
+    return Field(default_factory=section.model_construct)
 
 
 def exactly_one(options: _O, *keys: str) -> _O:

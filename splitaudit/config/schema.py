@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, create_model
 from splitaudit.audit.judging import SettingAsGiven
 from splitaudit.audit.registry import known_id
 from splitaudit.evaluation.options import ModelOptions
-from splitaudit.options import Options
+from splitaudit.options import Options, optional
 from splitaudit.preprocessing import steps
 from splitaudit.preprocessing.core import Core
 from splitaudit.reading.options import DataOptions
@@ -67,15 +67,15 @@ class ReportOptions(Options):
 class Config(Options):
     """How to read, prepare, split and judge a log. Each study with options adds a section."""
 
-    data: DataOptions = Field(default_factory=DataOptions)
+    data: DataOptions = optional(DataOptions)
     preprocess: Annotated[tuple[AnyStep, ...], Field(max_length=100)] = ()
     split: AnySplitter | None = None
     seed: int = 0
     checks: dict[Annotated[str, AfterValidator(known_id)], SettingAsGiven] = Field(
         default_factory=dict
     )
-    report: ReportOptions = Field(default_factory=ReportOptions)
-    models: ModelOptions = Field(default_factory=ModelOptions)
+    report: ReportOptions = optional(ReportOptions)
+    models: ModelOptions = optional(ModelOptions)
 
     def section(self, options: type[_Section]) -> _Section:
         """A study's section by its class: `config.impact`, in a way that type checkers follow."""
@@ -87,5 +87,5 @@ if not TYPE_CHECKING:
         "Config",
         __base__=Config,
         __doc__=Config.__doc__,
-        **{name: (own, Field(default_factory=own)) for name, own in _STUDY_SECTIONS.items()},
+        **{name: (own, optional(own)) for name, own in _STUDY_SECTIONS.items()},
     )

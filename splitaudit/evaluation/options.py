@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from splitaudit.options import Count, Duration, Options
+from splitaudit.options import Count, Duration, Options, optional
 
 
 class SarOptions(Options):
@@ -45,8 +45,8 @@ class ModelOptions(Options):
     """The settings of the probe models."""
 
     recent_window: Duration | None = None
-    sar: SarOptions = Field(default_factory=SarOptions)
-    als: FactorOptions = Field(default_factory=FactorOptions)
-    bpr: FactorOptions = Field(default_factory=FactorOptions)
-    lightfm: FactorOptions = Field(default_factory=FactorOptions)
-    sasrec: SasrecOptions = Field(default_factory=SasrecOptions)
+    sar: SarOptions = optional(SarOptions)
+    als: FactorOptions = optional(FactorOptions)
+    bpr: FactorOptions = optional(FactorOptions)
+    lightfm: FactorOptions = optional(FactorOptions)
+    sasrec: SasrecOptions = optional(SasrecOptions)

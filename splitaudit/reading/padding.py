@@ -143,7 +143,8 @@ def as_lists(cells: pl.Series, lengths: Array) -> pl.Series:
     import pyarrow
 
     offsets = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-    return pl.Series(pyarrow.LargeListArray.from_arrays(offsets, cells.to_arrow()))
+    bounds = pl.Series(offsets).to_arrow()  # Given a NumPy array, PyArrow would import pandas.
+    return pl.Series(pyarrow.LargeListArray.from_arrays(bounds, cells.to_arrow()))
 
 
 def cells_of(lists: pl.Series) -> pl.Series:

@@ -27,6 +27,6 @@ def _indented(value: Any, margin: str) -> str:
     if isinstance(value, dict) and value:
         parts = (f"{_encode(str(key))}: {_indented(part, inner)}" for key, part in value.items())
         return f"{{{inner}{(',' + inner).join(parts)}{margin}}}"
-    if isinstance(value, list) and any(isinstance(part, dict) for part in value):
+    if isinstance(value, list) and dict in map(type, value):
         return f"[{inner}{(',' + inner).join(_indented(part, inner) for part in value)}{margin}]"
     return _encode(value)

@@ -194,12 +194,14 @@ def test_the_recorded_command_is_safe_to_share(arguments, recorded):
 def imported_by(line):
     result = shell(f"python -X importtime -m splitaudit {line}")
     assert result.returncode == 0, result.stderr
-    return set(re.findall(r"\| +(\w+)\b.*$", result.stderr, re.MULTILINE))
+    packages = set(re.findall(r"\| +(\w+)[\w.]*$", result.stderr, re.MULTILINE))
+    assert "splitaudit" in packages
+    return packages
 
 
 def test_help_and_version_import_nothing_heavy():
-    for line in ("--version", "report --help"):
-        assert not imported_by(line) & {"polars", "numpy", "pydantic", "rich"}
+    assert not imported_by("--version") & {"polars", "numpy", "pydantic", "rich"}
+    assert not imported_by("report --help") & {"polars", "numpy", "rich"}  # Typer needs Pydantic.
     assert re.fullmatch(r"splitaudit \d+\.\d+\S*\n", run("--version").output)
 
 
@@ -208,6 +210,14 @@ def test_a_plain_report_imports_no_slow_library():
     run("report log.csv -c gts")  # Fills the caches of a first run.
 
     assert not imported_by("report log.csv -c gts") & {"scipy", "pandas", "pyarrow", "rich"}
+    assert not imported_by("split log.csv -c gts -o split") & {"scipy", "pandas", "jinja2"}
+
+
+@pytest.mark.slow
+def test_lists_are_read_without_pandas():
+    Path("lists.json").write_text(json.dumps({f"u{n}": [n, n + 1, n + 2] for n in range(30)}))
+
+    assert "pandas" not in imported_by("report lists.json --fail-on never")
 
 
 @pytest.mark.slow

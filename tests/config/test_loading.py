@@ -12,7 +12,7 @@ from splitaudit.config.document import parse
 from splitaudit.config.loading import presets
 from splitaudit.config.schema import STRATEGIES
 from splitaudit.errors import ConfigError
-from splitaudit.options import UNITS
+from splitaudit.options import UNITS, Options
 from tests.impressions import impressions
 from tests.workspace import shop, write
 
@@ -73,6 +73,13 @@ def test_extends_is_relative_to_the_file_and_merges_mappings_but_not_lists():
     assert [step.step for step in config.preprocess] == ["shuffle_ties"]
     assert config.checks["cold-items"].limits({}) == {"warning": 0.2, "error": 0.5}
     assert config.split.quantile == 0.9
+
+
+def test_a_section_that_is_left_out_equals_an_empty_one():
+    for name, section in load_config():
+        if isinstance(section, Options):
+            assert section == type(section).model_validate({}), name
+            assert section == type(section).model_validate(section.model_dump()), name
 
 
 def test_a_split_without_a_strategy_suits_the_data():

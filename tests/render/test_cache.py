@@ -1,11 +1,14 @@
 import subprocess
 import sys
 
+import altair as alt
 import pytest
 
 from splitaudit.render.html import page as cache
+from splitaudit.render.html.specs import all_specs
 from splitaudit.render.report.page import render_report
-from tests.pages import sample
+from tests.pages import charts_of, sample
+from tests.render.test_history import compared, restless
 
 
 @pytest.fixture
@@ -35,6 +38,15 @@ def test_a_cache_that_cannot_be_written_is_done_without(folder):
     folder.write_text("A file is in the way.")
 
     assert cache.cached("thing", [], lambda: b"made") == b"made"
+
+
+def test_the_specs_that_a_run_does_not_validate_are_valid():
+    history = charts_of(compared(*restless(3)).html()).values()
+    own = {repr(drawn["spec"]): drawn["spec"] for drawn in history}
+
+    assert len(own) > 1
+    for spec in (all_specs() | own).values():
+        alt.LayerChart.validate(spec)
 
 
 def test_with_a_warm_cache_no_chart_library_is_imported():

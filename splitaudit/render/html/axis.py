@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,7 +45,8 @@ class Axis:
 
     def __init__(self, audit: Audit) -> None:
         self._timeline = audit.timeline
-        self._clock = Clock(zone=audit.timeline.zone)
+        self._clock = clock = Clock(zone=audit.timeline.zone)
+        self._local = cache(lambda time: clock.local(math.floor(time)))
         self.dated = audit.timeline.clock == "dates"
         self.ordered = bool(audit.timeline.periods)
         hours = audit.stats["raw"].by_hour
@@ -82,7 +83,7 @@ class Axis:
         if not self.dated:
             return f"step {time:,}"
         local = self._local(time)
-        clock = f"{local:, %H:%M:%S}".removesuffix(":00")
+        clock = f", {local.time()}".removesuffix(":00")
         return _date(local) + ("" if clock == ", 00:00" else clock)
 
     def stretch(self, first: Instant, last: Instant) -> str:
@@ -127,9 +128,6 @@ class Axis:
         if names[0] == "week":  # Weeks do not add up to months.
             names = ["week"]
         return {name: _widened(np.asarray(wall), name) for name in names}
-
-    def _local(self, time: Instant) -> datetime:
-        return self._clock.local(math.floor(time))
 
 
 def padded(first: float, last: float, share: float = 0.012) -> tuple[float, float]:

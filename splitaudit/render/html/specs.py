@@ -21,7 +21,7 @@ def all_specs() -> dict[str, Any]:
     charts["intervals"] = _intervals()
     for name, draw in timed.items():
         charts |= {f"{name}-by-date": draw(True), f"{name}-by-step": draw(False)}
-    return {name: chart.to_dict() for name, chart in charts.items()}
+    return charts
 
 
 def _lanes(dated: bool) -> Any:
@@ -313,8 +313,10 @@ def _expr(expression: str) -> Any:
     return alt.ExprRef(expression)
 
 
-def layered(*layers: Any, **params: Any) -> Any:
-    """The layers as one chart, with params whose defaults a `View` can replace."""
-    return alt.layer(*layers).add_params(
-        *(alt.param(name, value) for name, value in params.items())
-    )
+def layered(*layers: Any, **params: Any) -> dict[str, Any]:
+    """The layers as one Vega-Lite spec, with params whose defaults a `View` can replace.
+
+    It is validated in the tests and not here, where that would take half of the time.
+    """
+    defaults = [{"name": name, "value": value} for name, value in params.items()]
+    return {**alt.layer(*layers).to_dict(validate=False), "params": defaults}

@@ -1,7 +1,6 @@
 """The report's picture of the split, and its sections Split, Leakage, Cold start and Shift."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from splitaudit.phrases import counted, percent
 from splitaudit.render.html import charts
@@ -33,7 +32,7 @@ from splitaudit.render.outcome import message_with_fold
 from splitaudit.render.protocol import user_noun
 from splitaudit.render.report.folds import folds_picture
 from splitaudit.render.text import printable
-from splitaudit.results import Audit, CheckResult, SampledUser, Subset
+from splitaudit.results import Audit, CheckResult, Instant, SampledUser, Subset
 
 # A sign for the key, then Vega's shape, its area and its offset. Targets stand off the line, so
 # that events at one time do not hide them.
@@ -174,10 +173,12 @@ def _sample_chart(audit: Audit, axis: Axis, sample: list[SampledUser]) -> Chart 
 
 def _sample_view(audit: Audit, axis: Axis, sample: list[SampledUser]) -> View:
     """The data of `_sample_chart`: the events, a line for each user and the end of training."""
+    looks = {
+        role: {"colour": colour(role), "shape": shape, "size": size, "lift": lift}
+        for role, (_, shape, size, lift) in _SYMBOLS.items()
+    }
     events = [
-        _event_point(
-            row, axis.x(time), role, axis.moment(time) if axis.ordered else f"Event {time}", held
-        )
+        {"row": row, "time": axis.x(time), "tip": _event_tip(axis, time, held)} | looks[role]
         for row, user in enumerate(sample)
         for time, held in zip(user.times, user.subsets, strict=True)
         for role in _drawn_as(held)
@@ -210,14 +211,10 @@ def _drawn_as(held: Sequence[Subset]) -> list[Subset]:
     return [name for name in held if name not in minor] or [*held[:1]]
 
 
-def _event_point(
-    row: int, x: float, role: Subset, when: str, held: Sequence[Subset]
-) -> dict[str, Any]:
-    """An event as a point with the symbol of `role`, and all its subsets in the tooltip."""
-    _, shape, size, lift = _SYMBOLS[role]
-    tip = f"{when}: {', '.join(SUBSETS[name].lower() for name in held)}"
-    look = {"colour": colour(role), "shape": shape, "size": size, "lift": lift}
-    return {"row": row, "time": x, "tip": tip} | look
+def _event_tip(axis: Axis, time: Instant, held: Sequence[Subset]) -> str:
+    """An event's tooltip: when it happened, and all the subsets that hold it."""
+    when = axis.moment(time) if axis.ordered else f"Event {time}"
+    return f"{when}: {', '.join([SUBSETS[name] for name in held]).lower()}"
 
 
 def leakage_section(axis: Axis, index: ResultIndex) -> Section | None:

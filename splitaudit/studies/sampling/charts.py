@@ -332,7 +332,7 @@ def _places_spec(title: str) -> dict[str, Any]:
     points = dataset("points").encode(x, y, color=COLOUR, detail="model:N")
     chosen = dataset("chosen")
     shade = chosen.transform_calculate(right="datum.x + 0.35", x="datum.x - 0.35")
-    return _spec(
+    return layered(
         shade.mark_rect(color="var(--wash)", aria=False).encode(x, x2="right"),
         chosen.mark_text(y=-7, fontSize=11, fontWeight=600, text="your protocol").encode(x),
         points.mark_line(strokeWidth=2.25, interpolate="monotone", aria=False),
@@ -366,7 +366,7 @@ def _curves_spec(title: str) -> dict[str, Any]:
     )
     levels = _series_layer("levels", "series[datum.s]").encode(y, tooltip="tip:N")
     bands = points.mark_area(opacity=0.13, aria=False, clip=True)
-    return _spec(
+    return layered(
         bands.encode(alt.Y("low:Q", axis=axis, scale=scale), y2="high"),
         levels.mark_rule(strokeDash=[5, 3], strokeWidth=1.5),
         points.mark_line(strokeWidth=1.75, aria=False),
@@ -402,8 +402,3 @@ def _series_layer(name: str, label: str) -> Any:
     tip = f"{label} + ': ' + {value} + ' (' + {low} + ' to ' + {high} + ')'"
     rows = dataset(name).transform_calculate(colour="colours[datum.s]", tip=tip)
     return rows.encode(color=COLOUR, detail="s:N")
-
-
-def _spec(*layers: Any, **params: Any) -> dict[str, Any]:
-    """The layers as a Vega-Lite spec. It is not validated, which would be slow."""
-    return dict(layered(*layers, **params).to_dict(validate=False))

@@ -254,7 +254,7 @@ def _overview_spec(rows: int, params: dict[str, Any]) -> Any:
     )
     names = _numbers(rows).transform_calculate(top="datum.n + 0.28", name="names[datum.n]")
     text = names.mark_text(align="left", x=0, fontSize=12, limit=alt.ExprRef("width"))
-    return layered(cells, text.encode(top, text="name:N"), names=[], letters="", **params).to_dict()
+    return layered(cells, text.encode(top, text="name:N"), names=[], letters="", **params)
 
 
 def _line_spec(marks: int, params: dict[str, Any]) -> Any:
@@ -313,4 +313,4 @@ def _line_spec(marks: int, params: dict[str, Any]) -> Any:
         signs="",
         format=",~f",
         **params,
-    ).to_dict()
+    )
