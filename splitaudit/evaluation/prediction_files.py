@@ -6,12 +6,10 @@ from dataclasses import replace
 from itertools import permutations
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from splitaudit.data.arrays import Array, positions
+from splitaudit.data.arrays import Array
 from splitaudit.data.clock import Clock
-from splitaudit.data.hashing import id_keys
 from splitaudit.errors import InputError
 from splitaudit.reading import cells
 from splitaudit.reading.features import are_lists
@@ -249,13 +247,22 @@ def id_places(ids: pl.Series, known: pl.Series) -> Array:
     A library that reads 0123 as a number writes it as 123. So leading zeros are ignored, unless
     they tell two ids apart on either side.
     """
-    ids = ids.fill_null("") if ids.dtype == pl.String else ids
-    found = positions(id_keys(ids), id_keys(known))
-    if (found < 0).any() and pl.String in (ids.dtype, known.dtype):
-        own, other = (s.cast(pl.String).str.replace(r"^0+(\d+)$", "$1") for s in (ids, known))
+    if ids.dtype != known.dtype:
+        is_text = pl.String in (ids.dtype, known.dtype)
+        ids, known = (own.cast(pl.String if is_text else pl.Int128) for own in (ids, known))
+    found = _places(ids, known)
+    may_be_padded = ids.dtype == pl.String and (found < 0).any()
+    if may_be_padded and any(own.str.starts_with("0").any() for own in (ids, known)):
+        own, other = (s.str.replace(r"^0+(\d+)$", "$1") for s in (ids, known))
         if other.is_unique().all() and own.n_unique() == ids.n_unique():
-            found = positions(id_keys(own), id_keys(other))
-    return np.where(ids.is_null().to_numpy(), -1, found)
+            return _places(own, other)
+    return found
+
+
+def _places(values: pl.Series, known: pl.Series) -> Array:
+    places = known.to_frame("id").with_row_index("place").unique("id", keep="first")
+    found = values.to_frame("id").join(places, on="id", how="left", maintain_order="left")
+    return found["place"].cast(pl.Int64).fill_null(-1).to_numpy()
 
 
 def as_ticks(times: pl.Series, name: str, options: DataOptions, clock: Clock) -> pl.Series:
@@ -274,4 +281,4 @@ def as_ticks(times: pl.Series, name: str, options: DataOptions, clock: Clock) ->
     finer, coarser = (
         max(a // b, 1) for a, b in permutations([clock.per_second, source.clock.per_second])
     )
-    return times.replace_strict(kinds, ticks * finer // coarser, default=None)
+    return (ticks * finer // coarser).extend_constant(None, 1).gather(_places(times, kinds))

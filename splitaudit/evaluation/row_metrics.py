@@ -4,13 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from splitaudit.data.arrays import Array, changes, lazy, stable_order
+from splitaudit.data.arrays import Array, bounds_of, changes, lazy, stable_order
 from splitaudit.evaluation.estimates import Jackknife
 
 
 @dataclass(frozen=True)
 class ScoredRows:
-    """Rows with a score, a truth and one of so many `users`. A metric is None if undefined."""
+    """Rows with a score, a truth and one of so many `users`. A metric is None if undefined.
+
+    AUC and GAUC are quickest on rows that are in the order of their scores.
+    """
 
     scores: Array
     truth: Array
@@ -19,10 +22,11 @@ class ScoredRows:
 
     def auc(self) -> Jackknife | None:
         """The share of all pairs of a positive and a negative that are in order, ties as half."""
-        positives, negatives = self._by_user(self.truth), self._by_user(1 - self.truth)
+        positives = self._by_user(self.truth)
+        negatives = self._by_user(None) - positives
         if not (pairs := positives.sum() * negatives.sum()):
             return None
-        wins = self._by_user(self._wins(np.zeros(len(self.user), dtype=np.int64)))
+        wins = self._wins(self._by_score, within_users=False)
         left = (positives.sum() - positives) * (negatives.sum() - negatives)
         # Each pair counts for both of its rows, and leaves only once with a user who has both.
         return Jackknife.of_totals(wins.sum() / 2, pairs, wins - self._own_wins, pairs - left)
@@ -63,29 +67,28 @@ class ScoredRows:
         return np.bincount(self.user, values, self.users).astype(np.float64)
 
     @lazy
-    def _own_wins(self) -> Array:
-        """For each user, the pairs of their own rows that are in order."""
-        return self._by_user(self._wins(self.user)) / 2
+    def _by_score(self) -> Array:
+        return np.argsort(self.scores, kind="stable")
 
     @lazy
-    def _level(self) -> Array:
-        return np.unique(self.scores, return_inverse=True)[1]
+    def _own_wins(self) -> Array:
+        """For each user, the pairs of their own rows that are in order."""
+        order = self._by_score.take(stable_order(self.user.take(self._by_score)))
+        return self._wins(order, within_users=True) / 2
 
-    def _wins(self, group: Array) -> Array:
-        """For each row, the rows of its group and the other label with which it is in order."""
-        order = stable_order(group, self._level)
-        group, truth = group.take(order), self.truth.take(order)
-        tie = np.cumsum(starts := changes(group, self._level.take(order))) - 1
-        first = changes(group[starts])
-        of_tie = np.cumsum(first) - 1
+    def _wins(self, order: Array, within_users: bool) -> Array:
+        """For each user, the rows of the other label with which their rows are in order.
 
-        def below(counts: Array) -> Array:
-            """For each tie, those counted in its group that score less, and half of its own."""
-            before = np.cumsum(counts) - counts
-            return np.asarray(before - before[first].take(of_tie) + counts / 2)
-
-        positives, negatives = np.bincount(tie, truth), np.bincount(tie, 1 - truth)
-        above = np.bincount(of_tie, positives).take(of_tie) - below(positives)
-        wins = np.empty(len(order))
-        wins[order] = np.where(truth, below(negatives).take(tie), above.take(tie))
-        return wins
+        Rows meet all others, or only those of their user. `order` sorts them accordingly.
+        """
+        user, is_positive = self.user.take(order), self.truth.take(order) > 0
+        groups = changes(user) if within_users else np.arange(len(user)) == 0
+        ties = np.flatnonzero(np.append(groups | changes(self.scores.take(order)), True))
+        positives = bounds_of(is_positive).take(ties)  # Those before each tie, and at last all.
+        negatives, firsts = ties - positives, np.flatnonzero(np.append(groups[ties[:-1]], True))
+        lower = np.repeat(negatives.take(firsts[:-1]), np.diff(firsts))
+        upper = np.repeat(positives.take(firsts[1:]), np.diff(firsts))
+        # These are doubled, since a row of the same tie counts half.
+        below = np.repeat(negatives[:-1] + negatives[1:] - 2 * lower, np.diff(ties))
+        above = np.repeat(2 * upper - positives[:-1] - positives[1:], np.diff(ties))
+        return np.bincount(user, np.where(is_positive, below, above), self.users) / 2

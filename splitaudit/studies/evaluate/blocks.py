@@ -9,10 +9,8 @@ import polars as pl
 
 from splitaudit.data.arrays import (
     Array,
-    KeySet,
     Mask,
     changes,
-    distinct,
     lazy,
     runs,
     stable_order,
@@ -135,9 +133,10 @@ class ListBlock:
         item`. The items within each cutoff are marked in `listed`, by their `Lists.item`.
         """
         code, of_list = self._lists.code.take(self._item), of_list - self._first
-        ranks, self._faults["duplicates"] = self._places(code, of_list, items)
+        index = self._index(code)
+        ranks, self._faults["duplicates"] = index.first_places(of_list, items), index.duplicates
         self._faults["unknown"] = int(np.count_nonzero(code >= self._items))
-        seen = self._listed_seen(code, seen)
+        seen = self._listed_seen(index, seen)
         self._count_ties(of_list, items, ranks)
         for k, marks in listed.items():
             marks[self._item if k >= self._lengths.max() else self._item.take(self._top(k))] = True
@@ -146,35 +145,21 @@ class ListBlock:
         sums = np.add.reduceat(hashes, self._starts, dtype=np.uint32)
         return Found(ranks, self._faults, sums, seen)
 
-    def _top(self, k: int, lists: Array | slice = slice(None)) -> Array:
-        """The rows of the first k places of these lists."""
-        return runs(self._starts[lists], np.minimum(self._lengths[lists], k))
+    def _top(self, k: int) -> Array:
+        """The rows of the first k places of each list."""
+        return runs(self._starts, np.minimum(self._lengths, k))
 
-    def _places(self, code: Array, of_list: Array, items: Array) -> tuple[Array, int]:
-        """The first place of each item in its list or `MISS`, and how many rows repeat an item."""
-        codes, bits = max(self._items, int(code.max()) + 1), int(self._lengths.max()).bit_length()
-        # List, item and place are packed into one integer, so that one sort orders all three.
-        lists = len(self._starts)
-        kind = np.uint32 if lists * codes << bits < 2**32 else np.int64
-        words: Array = np.repeat(np.arange(lists, dtype=kind) * codes, self._lengths)
-        words += code
-        words <<= bits
-        words |= self._place
-        # Lists of one length can be sorted each on its own, which is quicker.
-        words.reshape(1 if np.ptp(self._lengths) else lists, -1).sort()
-        pairs, wanted = words >> bits, (of_list * codes + items).astype(words.dtype)
-        at = np.searchsorted(pairs, wanted).clip(max=len(words) - 1)
-        places = np.where(pairs.take(at) == wanted, words.take(at) & (1 << bits) - 1, MISS)
-        return places.astype(np.int64), int(np.count_nonzero(pairs[1:] == pairs[:-1]))
+    def _index(self, code: Array) -> "_Index":
+        return _Index(code, max(self._items, int(code.max()) + 1), self._place, self._lengths)
 
-    def _listed_seen(self, code: Array, seen: Array) -> Array:
-        """The `seen` pairs whose item is within the largest cutoff of their list."""
-        lists, k = distinct(seen >> 32), max(self._cutoffs)
-        at = self._top(k, own := lists - self._first)
-        pairs = np.repeat(lists << 32, np.minimum(self._lengths.take(own), k)) | code.take(at)
-        pairs = pairs[KeySet(seen).holds(pairs)]
-        self._faults.update({"seen": len(pairs), "places tried": len(at)})
-        return np.asarray(pairs)
+    def _listed_seen(self, index: "_Index", seen: Array) -> Array:
+        """The `seen` pairs, each as often as its item is within the largest cutoff of its list."""
+        of_list = (seen >> 32) - self._first
+        depths = np.minimum(self._lengths.take(of_list), max(self._cutoffs))
+        pairs = np.repeat(seen, index.count_within(of_list, seen & 0xFFFFFFFF, depths))
+        self._faults["seen"] = len(pairs)
+        self._faults["places tried"] = int(depths[changes(of_list)].sum())
+        return pairs
 
     def _count_ties(self, of_list: Array, items: Array, ranks: Array) -> None:
         """For the targets that tie with other items, how far ahead of those the file has them."""
@@ -182,7 +167,7 @@ class ListBlock:
         if key is None or (starts := self._changes(key)).all():
             return
         if self._given is not self._item:
-            ranks = self._places(self._lists.code.take(self._given), of_list, items)[0]
+            ranks = self._index(self._lists.code.take(self._given)).first_places(of_list, items)
         at = self._starts.take(of_list[ranks != MISS]) + ranks[ranks != MISS]
         edges = np.append(np.flatnonzero(starts), len(starts))
         tie = np.searchsorted(edges, at, side="right") - 1
@@ -194,6 +179,43 @@ class ListBlock:
         self._faults["tied targets"] = len(ahead)
         self._faults["ahead in ties, in thousandths"] = int((1000 * ahead).round().sum())
         self._faults["ties that ranks decide"] = int(by_rank[counts].sum())
+
+
+class _Index:
+    """Finds items in lists of these `lengths`, given each row's `code` below `codes` and `place`.
+
+    List, item and place are packed into one integer, so that one sort orders all three.
+    """
+
+    def __init__(self, code: Array, codes: int, place: Array, lengths: Array) -> None:
+        self._codes, self._bits, lists = codes, int(lengths.max()).bit_length(), len(lengths)
+        kind = np.uint32 if lists * codes << self._bits < 2**32 else np.int64
+        self._words: Array = np.repeat(np.arange(lists, dtype=kind) * codes, lengths)
+        self._words += code
+        self._words <<= self._bits
+        self._words |= place
+        # Lists of one length can be sorted each on its own, which is quicker.
+        self._words.reshape(1 if np.ptp(lengths) else lists, -1).sort()
+
+    @property
+    def duplicates(self) -> int:
+        """How many rows repeat an item of their list."""
+        pairs = self._words >> self._bits
+        return int(np.count_nonzero(pairs[1:] == pairs[:-1]))
+
+    def first_places(self, of_list: Array, items: Array) -> Array:
+        """The first place of each item in its list, or `MISS`."""
+        wanted = self._word(of_list, items)
+        places = self._words.take(self._words.searchsorted(wanted), mode="clip") ^ wanted
+        return np.where(places >> self._bits, MISS, places).astype(np.int64)
+
+    def count_within(self, of_list: Array, items: Array, depths: Array) -> Array:
+        """How often each item is among so many first places of its list."""
+        first, end = (self._words.searchsorted(self._word(of_list, items, n)) for n in (0, depths))
+        return np.asarray(end - first)
+
+    def _word(self, of_list: Array, items: Array, place: Array | int = 0) -> Array:
+        return np.asarray((of_list * self._codes + items) << self._bits | place, self._words.dtype)
 
 
 def _sortable(values: Array) -> Array:

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import chain
 from statistics import stdev
 from typing import NamedTuple
 
@@ -20,7 +22,7 @@ from splitaudit.evaluation.estimates import (
 )
 from splitaudit.evaluation.scoring import parallel_map
 from splitaudit.results import Figure
-from splitaudit.studies.evaluate.folds import FoldTest, Output
+from splitaudit.studies.evaluate.folds import Figures, FoldTest, Output
 from splitaudit.studies.evaluate.result import PLAIN, Headline, Lead, Score, ScoredSlice, merit
 from splitaudit.studies.evaluate.slices import masks_by_slice
 
@@ -35,10 +37,14 @@ class _Measured(NamedTuple):
 
 
 class _ModelOrder:
-    """The ranking of the models in one metric on some targets, with their paired differences."""
+    """The ranking of the models in one metric on some targets, with their paired differences.
+
+    It keeps no array of users, so that the next metric can use the same memory.
+    """
 
     def __init__(self, metric: str, models: Mapping[str, _Measured], users: int) -> None:
-        self.metric, self.models = metric, models
+        self.intervals = {name: interval_of(metric, one.figure) for name, one in models.items()}
+        self._values = {name: one.values for name, one in models.items()}
         self.pairs = differences({name: one.figure for name, one in models.items()}, users)
         merits = {
             name: merit(metric, as_figure(one.figure.value) or 0) for name, one in models.items()
@@ -46,10 +52,9 @@ class _ModelOrder:
         self.order = sorted(models, key=lambda name: -merits[name])
 
     def score(self, model: str) -> Score:
-        figure, values = self.models[model]
-        seeds, folds = values.mean(1).tolist(), values.mean(0).tolist()
+        seeds, folds = (self._values[model].mean(axis).tolist() for axis in (1, 0))
         return Score(
-            **dict(interval_of(self.metric, figure)),
+            **dict(self.intervals[model]),
             std=stdev(seeds) if seeds[1:] else None,
             seeds=seeds if seeds[1:] else [],
             folds=folds if folds[1:] else [],
@@ -83,19 +88,20 @@ class Scoreboard:
         keys = [_unit_keys(test) for test in tests]
         self._pools = len(tests) > 1 or keys[0] is not tests[0].user_key
         distinct = np.unique(np.concatenate(keys)) if self._pools else keys[0]
-        self._units, self.users = [np.searchsorted(distinct, own) for own in keys], len(distinct)
+        self.users = len(distinct)
+        self._units = [np.searchsorted(distinct, own) for own in keys if self._pools]
         with ThreadPoolExecutor(1) as beside:
             self._masks = beside.submit(masks_by_slice, tests)
-            measured = self._measure(metrics)
-        boards = parallel_map(lambda m: _ModelOrder(m, measured[m], self.users), measured)
-        self._whole = dict(zip(measured, boards, strict=True))
+            figures = self._figures([None] * len(tests))
+            orders = parallel_map(lambda m: _order(m, figures, self.users), metrics)
+            self._whole = dict(zip(metrics, orders, strict=True))
 
     def models_with(self, metric: str) -> list[str]:
         """The models for which a metric is defined, from the best."""
-        return self._whole[metric].order if metric in self._whole else []
+        return self._whole[metric].order
 
     def scores(self, model: str) -> dict[str, Score]:
-        return {m: own.score(model) for m, own in self._whole.items() if model in own.models}
+        return {m: own.score(model) for m, own in self._whole.items() if model in own.order}
 
     def comparison(self, first: str, second: str) -> dict[str, Difference]:
         pair = first, second
@@ -106,19 +112,17 @@ class Scoreboard:
         whole = self._whole[metric]
 
         def scored(name: str, column: str | None, masks: list[Mask]) -> ScoredSlice:
-            present = np.zeros(self.users, dtype=bool)
-            for test, units, mask in zip(self._tests, self._units, masks, strict=True):
-                present[units.take(test.user.compress(mask))] = True
-            users, own = int(present.sum()), whole
+            users, own = self.users, whole
             if not all(mask.all() for mask in masks):
-                own = _ModelOrder(metric, self._measure([metric], masks).get(metric, {}), users)
+                users = self._count_users(masks)
+                own = _order(metric, self._figures(masks), users)
             return ScoredSlice(
                 name=name,
                 column=column,
-                targets=sum(int(mask.sum()) for mask in masks),
+                targets=sum(np.count_nonzero(mask) for mask in masks),
                 users=users,
-                too_few_to_tell=users < FEWEST_USERS or not own.models,
-                models={n: interval_of(metric, one.figure) for n, one in own.models.items()},
+                too_few_to_tell=users < FEWEST_USERS or not own.order,
+                models=own.intervals,
                 lead=own.lead(whole.order[0], self._rivals(metric)),
             )
 
@@ -139,28 +143,40 @@ class Scoreboard:
         winner, *others = self._whole[metric].order
         return others if winner in self._own else self._own
 
-    def _measure(
-        self, metrics: Sequence[str], masks: Sequence[Mask] | None = None
-    ) -> dict[str, dict[str, _Measured]]:
-        """By metric and model, the figures on all targets, or on those of each fold's mask."""
-        runs = [(name, n) for name, seeds in self._outputs.items() for n in range(len(seeds))]
-        by_run: dict[tuple[str, int], dict[str, list[Jackknife]]] = {run: {} for run in runs}
-        for fold, test in enumerate(self._tests):
-            if (mask := masks[fold] if masks else None) is None or mask.any():
-                values = [self._outputs[name][seed][fold].values for name, seed in runs]
-                for run, found in zip(runs, test.figures(values, mask, metrics), strict=True):
-                    for metric, one in found.items():
-                        pooled = one.pooled(self._units[fold], self.users) if self._pools else one
-                        by_run[run].setdefault(metric, []).append(pooled)
-        table: dict[str, dict[str, _Measured]] = {}
-        for metric in metrics:
-            for name, outputs in self._outputs.items():
-                seeds = [by_run[name, seed].get(metric, []) for seed in range(len(outputs))]
-                if all(seeds) and len({len(folds) for folds in seeds}) == 1:
-                    figure = Jackknife.over_seeds([Jackknife.mean(folds) for folds in seeds])
-                    each = np.array([[one.value for one in folds] for folds in seeds])
-                    table.setdefault(metric, {})[name] = _Measured(figure, each)
-        return table
+    def _count_users(self, masks: Sequence[Mask]) -> int:
+        """How many users have a target that its fold's mask marks."""
+        present = np.zeros(self.users, dtype=bool)
+        for fold, (test, mask) in enumerate(zip(self._tests, masks, strict=True)):
+            users = test.user.compress(mask)
+            present[self._units[fold].take(users) if self._pools else users] = True
+        return int(np.count_nonzero(present))
+
+    def _figures(self, masks: Sequence[Mask | None]) -> dict[str, list[list[Figures]]]:
+        """By model, seed and fold, the metrics on all targets or on those of the fold's mask."""
+        found = {name: [list[Figures]() for _ in own] for name, own in self._outputs.items()}
+        seeds = [seed for own in self._outputs.values() for seed in own]
+        for fold, (test, mask) in enumerate(zip(self._tests, masks, strict=True)):
+            if mask is None or mask.any():
+                figures = test.figures([seed[fold] for seed in seeds], mask)
+                for folds, one in zip(chain(*found.values()), figures, strict=True):
+                    folds.append(partial(self._pooled, one, fold) if self._pools else one)
+        return found
+
+    def _pooled(self, figures: Figures, fold: int, metric: str) -> Jackknife | None:
+        one = figures(metric)
+        return one and one.pooled(self._units[fold], self.users)
+
+
+def _order(metric: str, figures: Mapping[str, list[list[Figures]]], users: int) -> _ModelOrder:
+    """The order of those models for which the metric is defined alike under every seed."""
+    models = {}
+    for name, own in figures.items():
+        seeds = [[one for fold in folds if (one := fold(metric))] for folds in own]
+        if all(seeds) and len({len(folds) for folds in seeds}) == 1:
+            figure = Jackknife.over_seeds([Jackknife.mean(folds) for folds in seeds])
+            each = np.array([[one.value for one in folds] for folds in seeds])
+            models[name] = _Measured(figure, each)
+    return _ModelOrder(metric, models, users)
 
 
 def _unit_keys(test: FoldTest) -> Array:

@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import polars as pl
 
-from splitaudit.data.arrays import Array, Mask
+from splitaudit.data.arrays import Array, Mask, lazy
 from splitaudit.data.log import Log
 from splitaudit.data.split import Split
 from splitaudit.errors import InputError
@@ -18,6 +18,9 @@ from splitaudit.reading.tables import RawTable
 from splitaudit.results import InputFile
 
 _IN_NAME = r"(?i)(?:^|[^a-z])fold[ _=-]?(\d+)"
+
+Figures = Callable[[str], Jackknife | None]
+"""Computes a metric of one output, by its name. It is None where the metric is undefined."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,11 @@ class Output:
     notes: Sequence[str] = ()
     leaks: Mapping[str, str] = field(default_factory=dict)
 
+    @lazy
+    def order(self) -> Array:
+        """The targets by rising value."""
+        return self.values.argsort()
+
 
 class FoldTest(Protocol):
     """One fold's test. `user` has each target's index among the sorted `user_key`."""
@@ -47,10 +55,8 @@ class FoldTest(Protocol):
     def output(self, file: "PredictionRows") -> Output:
         """A file's rank or score for each target."""
 
-    def figures(
-        self, outputs: Sequence[Array], kept: Mask | None, metrics: Sequence[str]
-    ) -> Iterator[dict[str, Jackknife]]:
-        """For each output, the metrics that are defined on the `kept` targets, or on all."""
+    def figures(self, outputs: Sequence[Output], kept: Mask | None) -> list[Figures]:
+        """For each output, its metrics on the `kept` targets, or on all."""
 
 
 class PredictionRows(NamedTuple):

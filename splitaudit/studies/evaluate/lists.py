@@ -4,8 +4,9 @@ A list is scored as it stands: an item that is seen, unknown or listed again kee
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -37,7 +38,7 @@ from splitaudit.evaluation.side_files import file_record
 from splitaudit.pipeline.prepare import Pipeline
 from splitaudit.reading.options import DataOptions
 from splitaudit.studies.evaluate.blocks import Found, ListBlock, Lists
-from splitaudit.studies.evaluate.folds import Output, PredictionRows
+from splitaudit.studies.evaluate.folds import Figures, Output, PredictionRows
 from splitaudit.studies.evaluate.numbering import refuse_other_numbering
 
 _BLOCK_ROWS = 1 << 17  # Few enough for a block's arrays to stay in the CPU's cache.
@@ -59,23 +60,20 @@ class ListTest:
         self.train = split.train.without_negatives()
         self.is_warm = self.train.item_counts.take(self.cases.column("item")) > 0
 
-    def figures(
-        self, outputs: Sequence[Array], kept: Mask | None, metrics: Sequence[str]
-    ) -> Iterator[dict[str, Jackknife]]:
-        """For each output's ranks, the metrics on the `kept` targets, or on all."""
+    def figures(self, outputs: Sequence[Output], kept: Mask | None) -> list[Figures]:
+        """For each output's ranks, its metrics on the `kept` targets, or on all."""
         cases = self.cases
         if kept is not None:  # Metrics read no other column.
             cases = replace(cases, targets=self.targets.select("case")).where(kept)
         at = slice(None) if kept is None else np.flatnonzero(kept)
         counted = cases.per_user > 0
-        named = [(metric, name, int(k)) for metric in metrics for name, k in [metric.split("@")]]
-        depth = max(k for *_, k in named)
 
-        def of(ranks: Array) -> dict[str, Jackknife]:
-            hits = Hits(cases, ranks[at], depth=depth)
-            return {key: Jackknife.of_mean(hits.metric(name, k), counted) for key, name, k in named}
+        def of(hits: Hits, metric: str) -> Jackknife:
+            name, k = metric.split("@")
+            return Jackknife.of_mean(hits.metric(name, int(k)), counted)
 
-        return (parallel_map if kept is None else map)(of, outputs)  # Slices have a thread each.
+        depth = max(self.cutoffs)
+        return [partial(of, Hits(cases, one.values[at], depth=depth)) for one in outputs]
 
     def baseline(self, entry: Entry, filter_seen: bool) -> Output:
         """The ranks that a built-in model gives the targets."""
@@ -161,7 +159,7 @@ class ListTest:
     def _seen_pairs(self, list_of_case: Array) -> tuple[Array, Array]:
         """The items in the input of an even sample of the cases, as `list << 32 | item`.
 
-        It returns all such pairs, sorted, and those of each input's newest item.
+        It returns the distinct pairs, sorted, and those of each input's newest item.
         """
         cases = np.flatnonzero(list_of_case >= 0)
         # A list that serves several cases was made for the first.
@@ -172,7 +170,7 @@ class ListTest:
             self.cases.user.take(cases), self.cases.given.take(cases)
         )
         pairs = np.repeat(list_of_case.take(cases), inputs.lengths) << 32 | inputs.item
-        return np.sort(pairs), pairs[inputs.age == 0]
+        return distinct(pairs), pairs[inputs.age == 0]
 
 
 def _grouped(file: PredictionRows, test: ListTest) -> Lists:
@@ -192,31 +190,38 @@ def _grouped(file: PredictionRows, test: ListTest) -> Lists:
     user = id_places(users, test.cases.histories.user_id)
     own, wanted = _case_keys(heads, by, test, file.name)
     key = checksums(test.user_key.take(user), own)
-    of_cases = checksums(test.user_key.take(test.cases.user), wanted)
-    used = np.flatnonzero((user >= 0) & (among(key, of_cases) if by else True))
-    if not len(used):
+    # Each list that a case could take has a number: its user's, unless users have several.
+    number, of_cases = user, test.cases.user
+    if by:
+        keys = checksums(test.user_key.take(test.cases.user), wanted)
+        known, of_cases = np.unique(keys, return_inverse=True)
+        number = np.where(user < 0, -1, positions(key, known))
+    if not len(used := np.flatnonzero(number >= 0)):
         raise InputError(
             f"{file.name} has a list for none of the {len(test.user_key):,} test users"
             + (f" at the {by[0]} of a target. " if by and user.max() >= 0 else ". ")
             + "Use the log's own ids, and predictions that were made for this split."
         )
-    if len(used) > len(distinct(key.take(used))):  # A list's rows lie apart.
-        used = used.take(stable_order(key.take(used)))
-    if len(used) < len(key) or (used[1:] < used[:-1]).any():
-        rows = rows.drop("user", *by)[runs(starts.take(used), lengths.take(used))]
-    first = np.flatnonzero(changes(key := key.take(used)))
-    bounds = bounds_of(lengths.take(used)).take(np.append(first, len(used)))
+    if np.bincount(number.take(used)).max() > 1:  # A list's rows lie apart.
+        key_of = np.zeros(len(test.cases), dtype=np.uint64)
+        key_of[number.take(used)] = key.take(used)
+        used = used.take(stable_order(key_of.argsort().argsort().take(number.take(used))))
     item, ids = _factorised(rows["item"])
+    rows = rows.select(*(c for c in _ORDER if c in rows.columns), item=item)
+    if len(used) < len(key) or (used[1:] < used[:-1]).any():
+        rows = rows.rechunk()[runs(starts.take(used), lengths.take(used))]
+    first = np.flatnonzero(changes(number.take(used)))
+    bounds = bounds_of(lengths.take(used)).take(np.append(first, len(used)))
     ids = as_ids(ids.alias("item"), file.name, test.options)
     code = id_places(ids, test.catalogue.ids)
     item_key = np.where(code < 0, id_keys(ids), test.catalogue.keys.take(code))
-    code = np.where(code < 0, len(test.catalogue) - 1 + np.cumsum(code < 0), code)
-    order = {c: rows[c] for c in _ORDER if c in rows.columns}
-    key = key.take(first)
-    of_case = positions(of_cases, key)
+    code = np.where(code < 0, len(test.catalogue) - 1 + np.cumsum(code < 0), code).astype(np.uint32)
+    key, list_of = key.take(used.take(first)), np.full(len(test.cases), -1)
+    list_of[number.take(used.take(first))] = np.arange(len(first))
+    of_case, order = list_of.take(of_cases), rows.to_dict()
     if by == ["time"]:
         _refuse_merged_lists(np.diff(bounds), of_case, file.name)
-    return Lists(key, bounds, of_case, item, code.astype(np.uint32), item_key, order, notes)
+    return Lists(key, bounds, of_case, order.pop("item"), code, item_key, order, notes)
 
 
 def _refuse_merged_lists(lengths: Array, of_case: Array, name: str) -> None:
@@ -235,6 +240,11 @@ def _factorised(ids: pl.Series) -> tuple[pl.Series, pl.Series]:
         least, most = ids.to_frame().select(least=pl.first().min(), most=pl.first().max()).row(0)
         if least >= 0 and most < max(len(ids) // 50, 1 << 16):
             return ids, pl.int_range(most + 1, eager=True)
+    if ids.dtype == pl.String:
+        numbers = ids.cast(pl.Categorical(pl.Categories.random())).to_physical().to_numpy()
+        rows = np.zeros(numbers.max() + 1, dtype=np.int64)
+        rows[numbers] = np.arange(len(numbers))
+        return pl.Series(numbers), ids.gather(rows)
     kinds = ids.unique()
     return ids.replace_strict(kinds, pl.int_range(len(kinds), eager=True)), kinds
 

@@ -1,7 +1,8 @@
 """Scores of single test rows, from a column or a file, against their labels or their ratings."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -31,7 +32,7 @@ from splitaudit.reading.cells import has_decimals
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.tables import key_of
 from splitaudit.results import InputFile
-from splitaudit.studies.evaluate.folds import Output, PredictionRows
+from splitaudit.studies.evaluate.folds import Figures, Output, PredictionRows
 from splitaudit.studies.evaluate.result import CalibrationBin
 from splitaudit.studies.evaluate.score_leaks import score_leaks
 
@@ -55,18 +56,21 @@ class RowTest:
         self._item = self.targets["item"].to_numpy()
         self.user_key, self.user = keys[changes(keys)], np.cumsum(changes(keys)) - 1
 
-    def figures(
-        self, outputs: Sequence[Array], kept: Mask | None, metrics: Sequence[str]
-    ) -> Iterator[dict[str, Jackknife]]:
-        """For each output's scores, those metrics that are defined on the `kept` rows."""
-        at = slice(None) if kept is None else kept
-        for scores in outputs:
-            rows = ScoredRows(scores[at], self.truth[at], self.user[at], len(self.user_key))
-            wanted = [
-                m for m in metrics if are_probabilities(scores) or m not in METRICS["labels"][2:]
-            ]
-            found = {metric: getattr(rows, metric)() for metric in wanted}
-            yield {metric: figure for metric, figure in found.items() if figure}
+    def figures(self, outputs: Sequence[Output], kept: Mask | None) -> list[Figures]:
+        """For each output's scores, its metrics on the `kept` rows, or on all."""
+
+        def of(output: Output, metric: str) -> Jackknife | None:
+            scores, needs_order = output.values, metric in METRICS["labels"][:2]
+            if metric in METRICS["labels"][2:] and not are_probabilities(scores):
+                return None
+            # An output is sorted once, and its slices keep that order.
+            at = output.order if needs_order else np.arange(len(scores))
+            at = at if kept is None else at.compress(kept.take(at))
+            rows = scores.take(at), self.truth.take(at), self.user.take(at)
+            figure: Jackknife | None = getattr(ScoredRows(*rows, len(self.user_key)), metric)()
+            return figure
+
+        return [partial(of, output) for output in outputs]
 
     def baseline(self, name: str) -> Output:
         """Train's mean truth: overall, or that of the row's item or user, drawn towards that."""
