@@ -267,11 +267,11 @@ def _places(values: pl.Series, known: pl.Series) -> Array:
 
 def as_ticks(times: pl.Series, name: str, options: DataOptions, clock: Clock) -> pl.Series:
     """A column of times in the ticks of the log's clock. They need not be written as the log's."""
-    kinds = times.unique().drop_nulls()
-    rows = pl.DataFrame({"user": 0, "item": 0, "time": kinds})
+    known = times.drop_nulls()
+    rows = pl.DataFrame({"user": 0, "item": 0, "time": known})
     table = open_predictions(rows, options, name)[0]
     own = DataOptions(user="user", item="item", time="time", time_zone=options.time_zone)
-    written = "time_unit" if cells.are_numbers(kinds) else "time_format"
+    written = "time_unit" if cells.are_numbers(known) else "time_format"
     try:
         source = open_log(table, own.model_copy(update={written: getattr(options, written)}))
         ticks = pl.concat(source.parts[0].batches())["time"]
@@ -281,4 +281,5 @@ def as_ticks(times: pl.Series, name: str, options: DataOptions, clock: Clock) ->
     finer, coarser = (
         max(a // b, 1) for a, b in permutations([clock.per_second, source.clock.per_second])
     )
-    return (ticks * finer // coarser).extend_constant(None, 1).gather(_places(times, kinds))
+    at = pl.select(pl.when(times.is_not_null()).then(times.is_not_null().cum_sum() - 1))
+    return (ticks * finer // coarser).gather(at.to_series())

@@ -8,6 +8,7 @@ import pytest
 
 import splitaudit
 from benchmarks.bandits import Bandit, table
+from splitaudit.studies.counterfactual.text import facts_to_tell, opening
 
 WORLD = Bandit.greedy(items=8)
 LOG = WORLD.log(12_000)
@@ -93,6 +94,25 @@ def test_an_exact_design_is_not_taken_for_counted(turns):
 def test_a_policy_that_saw_the_clicks_does_not_pass(honest):
     peeking = pl.col(honest) * (1 + 0.05 * (pl.col("click") - pl.col("click").mean()))
     assert faults(LOG.with_columns(new=peeking), "new").keys() == {"reward-in-policy[new]"}
+
+
+def test_a_lean_on_the_clicks_is_told_and_fails_where_the_contexts_are_all_given():
+    noise = np.random.default_rng(0).uniform(0.5, 1.5, len(LOG))
+    log = LOG.with_columns(noisy=pl.col("new") * noise)
+    log = log.with_columns(
+        leaning=pl.col("noisy") * (1 + 0.25 * (pl.col("click") - pl.mean("click")))
+    )
+    policies = {name: name for name in ("new", "noisy", "leaning", "propensity")}
+    given = {"counterfactual.contexts": ["kind"]}
+
+    record = splitaudit.counterfactual(log, policies=policies, overrides=given).audit
+    strict = faults(log, policies, **given, **{"counterfactual.checks.leaning-policy.error": 0})
+
+    [told] = facts_to_tell(record)
+    assert (record.verdict, told.message.count(" owes ")) == ("ok", 1)
+    assert told.message.startswith("leaning owes")
+    assert opening(record)[1].endswith("leaning saw these rewards cannot be ruled out.")
+    assert strict.keys() == {"leaning-policy[leaning]"}
 
 
 @pytest.mark.parametrize(

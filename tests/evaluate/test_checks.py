@@ -8,7 +8,7 @@ import pytest
 
 import splitaudit
 from splitaudit.errors import InputError
-from splitaudit.studies.evaluate.text import opening
+from splitaudit.studies.evaluate.text import findings, opening
 from tests.evaluate.splits import (
     TEST,
     TRAIN,
@@ -141,6 +141,27 @@ def test_a_winner_that_may_have_seen_the_test_is_doubtful():
     record = evaluate({"weak": lists(0.1), "m": lists(0.4, test=test)}, test=test)
 
     assert opening(record)[0] == "Doubtful win:"
+
+
+@pytest.mark.parametrize(("users", "examined"), [(0, False), (3, False), (60, True)])
+def test_a_win_says_if_training_on_the_test_was_not_examined(users, examined):
+    test = TEST.with_columns(item_id=pl.when(users >= USER).then(500).otherwise("item_id"))
+
+    record = evaluate({"weak": lists(0.05), "m": CLEAN}, test=test)
+
+    assert opening(record)[0] == "Clear winner:"
+    assert opening(record)[1].endswith("trained on the test was not examined.") != examined
+    assert ("cold-hits" in record.reach.skipped) != examined
+
+
+def test_a_win_on_labels_is_not_tried_without_repeats():
+    train, test = impressions()
+
+    record = evaluate(None, train, test, scores="chance", baselines=["train-mean"])
+
+    assert record.slice("repeat")
+    assert "repeat" not in " ".join([*opening(record), *findings(record)])
+    assert opening(record)[1].endswith("Whether chance trained on the test was not examined.")
 
 
 def test_a_repeat_of_an_item_that_train_lacks_is_no_cold_hit():

@@ -77,7 +77,8 @@ def test_a_lead_that_rests_on_repeats_is_called_fragile_and_segments_are_sliced(
 
     assert opening(record) == (
         "Fragile lead:",
-        "m clearly has the best NDCG@10, but without repeats new is clearly ahead of it.",
+        "m clearly has the best NDCG@10, but without repeats new is clearly ahead of it. "
+        "Whether m trained on the test was not examined.",
     )
     assert record.slice("new").models["new"].value == pytest.approx(ndcg(lists()).mean())
     even = ndcg(repeater, test.filter(shop="0"))

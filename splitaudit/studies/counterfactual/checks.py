@@ -3,7 +3,7 @@
 `explain` and any config with `counterfactual.checks` import this, so it imports nothing heavy.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,9 +11,9 @@ import numpy as np
 from splitaudit.audit.findings import Finding, Skip, need, only_if, share_finding
 from splitaudit.audit.measuring.shares import Share
 from splitaudit.audit.registry import Above, Below, check
-from splitaudit.data.arrays import Mask
+from splitaudit.data.arrays import Mask, dense_codes
 from splitaudit.data.schema import Role
-from splitaudit.phrases import counted, percent, upper_first
+from splitaudit.phrases import counted, listing, percent, upper_first
 from splitaudit.results import Example, Level
 from splitaudit.studies.counterfactual import support
 from splitaudit.studies.counterfactual.estimators import Weighted, effective_count
@@ -33,7 +33,10 @@ _SLACK = 0.02  # A bias of this share is let pass.
 
 @dataclass(frozen=True)
 class LoggedPolicies:
-    """The rows as `read`, those of them that can be `used`, and each policy's weights on these."""
+    """The rows as `read`, those of them that can be `used`, and each policy's weights on these.
+
+    `declared` names those of the `contexts` that the config gives.
+    """
 
     study = "counterfactual"
 
@@ -42,6 +45,7 @@ class LoggedPolicies:
     contexts: Contexts
     policies: Mapping[str, Weighted]
     unseen: Mapping[str, float]
+    declared: Sequence[str] = ()
 
     @property
     def log(self) -> Feedback:
@@ -279,6 +283,44 @@ def reward_in_policy(logged: LoggedPolicies) -> Finding:
         return Finding(known, f"{name} seems to know the rewards", message, fraction=True)
 
     return logged.each(measure)
+
+
+@check(
+    remedies="Compute the policy from what was known before each row. If it uses more than the "
+    "item and the position, name those columns in `counterfactual.contexts`."
+)
+def leaning_policy(logged: LoggedPolicies) -> Finding:
+    """The share of a policy's value that comes from favouring the rewarded among like rows.
+
+    Like rows have one item, position and value of each of `counterfactual.contexts`. It is measured
+    for policies that are given as a column. If those contexts are all that the policy uses, any
+    lean is a leak, and the limit `error: 0` makes it fail.
+
+    ## Why it matters
+    Either the policy knows more about each row, or it has seen the rewards and its value is too
+    high. Both leave the same log, so by default this is no alert.
+    """
+    columns = {name: one for name, one in logged.policies.items() if not one.policy.choices}
+    only_if(columns or not logged.policies, "No policy is given as a column.")
+    cell = dense_codes(logged.log.slot, *(logged.contexts[name] for name in logged.declared))
+    alike = listing(
+        ["item", *["position"] * (len(logged.log.position_names) > 1), *logged.declared]
+    )
+
+    def measure(name: str, policy: Weighted) -> Finding:
+        share = support.lean(policy, cell)
+        favours = f"rewarded rows over others of the same {alike}"
+        message = f"{name} was not seen to favour {favours}."
+        if share:
+            message = (
+                f"{name} owes {percent(share)} of its value to favouring {favours}. Either it "
+                "knows more about each row, or it has seen the rewards."
+            )
+        return Finding(share, f"{name} favours {favours}", message, fraction=True)
+
+    found = replace(logged, policies=columns).each(measure)
+    leaning = [one.message for one in found.by_column.values() if one.value]
+    return replace(found, message=" ".join(leaning) or found.message)
 
 
 @check(

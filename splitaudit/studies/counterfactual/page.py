@@ -41,6 +41,7 @@ def render_counterfactual(record: PolicyEvaluation) -> str:
     """The whole HTML page."""
     charts = [_values_chart(record), _differences_chart(record)] if record.logged else []
     alerts = [Brief(a.status, f"`{a.name}` {a.message}", fix) for a, fix in text.advised(record)]
+    alerts += [Brief(c.status, f"`{c.name}` {c.message}") for c in text.facts_to_tell(record)]
     believed = text.is_believed(record)
     first_screen = Opening(
         record.verdict,

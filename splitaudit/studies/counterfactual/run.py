@@ -1,7 +1,7 @@
 """`splitaudit.counterfactual`: what a policy that never ran would have earned."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -95,8 +95,8 @@ def counterfactual(
     options = own.section(CounterfactualOptions)
     given = {name: given_policy(name, one, schema, own.data) for name, one in named.items()}
     tables = [one for one in given.values() if isinstance(one, PolicyTable)]
-    contexts = [context_column(name, schema) for name in options.contexts]
-    contexts += [column for table in tables for column in table.columns]
+    declared = [context_column(name, schema) for name in options.contexts]
+    contexts = declared + [column for table in tables for column in table.columns]
     columns = sorted({*contexts, *(c for one in given.values() if one for c in one.columns)})
     with engine_for(shared) as engine:
         source = open_source(data, [own], call.files, columns=columns, features=False)
@@ -111,7 +111,7 @@ def counterfactual(
 
     announce("Estimating the policies")
     chosen = {name: one or uniform for name, one in given.items()}
-    logged = _weighted(read, chosen, contexts, own.data)
+    logged = replace(_weighted(read, chosen, contexts, own.data), declared=declared)
     checks = judge_study("counterfactual", [logged], options.checks, call.started.date())
     record = PolicyEvaluation(
         **figures(logged, {name: one.kind for name, one in chosen.items()}),

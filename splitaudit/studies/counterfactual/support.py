@@ -157,6 +157,26 @@ def foreknowledge(weighted: Weighted) -> float | None:
     return max(1 - min(map(disagreeing, (weighted.policy.chance, weighted.weight))) / left_open, 0)
 
 
+def lean(weighted: Weighted, cell: Array) -> float:
+    """The share of IPS that is due to higher chances on the better rewards of one `cell` of rows.
+
+    It is 0 unless it is beyond chance, and for a policy that repeats the logged propensities.
+    """
+    log, rows = weighted.log, np.bincount(cell)
+    chance, reward = (
+        own - (np.bincount(cell, own) / rows).take(cell)
+        for own in (weighted.policy.chance, log.reward)
+    )
+    gain, size = log.mean(chance / log.propensity * reward), abs(weighted.estimates["ips"].value)
+    # The two rows of a small cell say the same, so the variance may be twice as large.
+    is_clear = gain.value > Z * math.sqrt(2) * gain.error + 1e-9 * size and gain.freedom
+    return min(gain.value / size, 1) if size and is_clear and not _is_logged(weighted) else 0
+
+
+def _is_logged(weighted: Weighted) -> bool:
+    return np.allclose(weighted.weight, 1, atol=0.05)
+
+
 def shortfalls(log: Feedback) -> Array:
     """For each row, how often its item is shown at its position over how often its propensities
     say, between its first and last showing. It is 1 unless that is too little beyond doubt.
@@ -186,7 +206,7 @@ def refutes(weighted: Weighted, shortfall: Array) -> bool:
     Were their propensities too high instead, mending them would leave its weights averaging 1 at
     most. A policy that repeats the logged propensities shows nothing, as it shares their faults.
     """
-    if np.allclose(weighted.weight, 1, atol=0.05):
+    if _is_logged(weighted):
         return False
     mended = weighted.weight / shortfall
     mean = weighted.log.mean(mended)

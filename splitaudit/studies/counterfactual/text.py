@@ -29,6 +29,7 @@ def counterfactual_lines(record: PolicyEvaluation) -> Iterator[str]:
     yield verdict_line(" ".join(opening(record)), record.verdict)
     for alert, fix in advised(record):
         yield from [alert_line(alert, alert.message), *[fix_line(alert)] * bool(fix)]
+    yield from (alert_line(check, check.message) for check in facts_to_tell(record))
     yield from reach_lines(record.reach)
     if record.logged:
         digits, others = decimals(record), [key for key in ESTIMATORS if key != "snips"]
@@ -110,7 +111,22 @@ def opening(record: PolicyEvaluation) -> tuple[str, str]:
     ]
     if not clauses:
         return word, "no policy could be compared with the logged one."
-    return word, f"against the logged policy, by SNIPS, {'; '.join(clauses)}."
+    return word, f"against the logged policy, by SNIPS, {'; '.join(clauses)}.{_unexamined(record)}"
+
+
+def _unexamined(record: PolicyEvaluation) -> str:
+    """A sentence for the policies that are ahead, since hindsight would put them there too."""
+    ahead = [
+        name
+        for name, gap in against_logged(record).items()
+        if gap.clear and gap.difference > 0 and record.policies[name].given_as != "uniform"
+    ]
+    return f" That {listing(ahead)} saw these rewards cannot be ruled out." if ahead else ""
+
+
+def facts_to_tell(record: PolicyEvaluation) -> list[CheckResult]:
+    """What the checks without limits found."""
+    return [check for check in record.checks if check.status == "info" and check.value]
 
 
 def against_logged(record: PolicyEvaluation) -> dict[str, Difference]:

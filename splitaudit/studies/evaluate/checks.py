@@ -17,6 +17,8 @@ from splitaudit.studies.evaluate.predicted import FaultCounts, Predicted
 from splitaudit.studies.evaluate.result import merit, metric_name
 
 _FEWEST_TIES = 20
+_FEWEST_COLD_HITS = 5
+_TO_TELL = "to tell whether a model trained on the test."
 _BEYOND_CHANCE = 3.3  # Standard errors, for a two-sided p-value of 0.001.
 _NEARLY_ALL = 0.97
 # For each task, the perfect score in the metric of `too_good`, and that check's limits.
@@ -222,7 +224,7 @@ def fitted_to_test(predicted: Predicted) -> Finding:
     only_if(predicted.tested.task != "lists", "The predictions are lists, and no scores of rows.")
     need(
         all("fitted-to-test" in own for own in predicted.leaks.values()),
-        "The test has too few items that train lacks, or too few that it has, to tell.",
+        f"The test has too few items that train lacks, or too few that it has, {_TO_TELL}",
     )
     return predicted.leak("fitted-to-test", "know the items that train lacks best")
 
@@ -236,16 +238,22 @@ def fitted_to_test(predicted: Predicted) -> Finding:
 def cold_hits(predicted: Predicted) -> Finding:
     """The targets on items absent from train that a model has among its first k.
 
-    A repeat does not count, since its user's input has the item.
+    A repeat does not count, since its user's input has the item. Without such a hit the check is
+    skipped, unless some model would have five at the rate at which it finds all targets.
 
     ## Why it matters
     A model that learns only from events cannot know such an item, unless it was trained on more.
     """
     predicted.need_lists()
     only_if(not predicted.holds_out_items, "The split is meant to test items that train lacks.")
-    only_if(
-        any(seeds[0]["cold targets"] for seeds in predicted.faults.values()),
-        "Every target's item is in train, or in its user's input.",
+    need(
+        any(
+            counts["cold hits"]
+            or counts["cold targets"] * counts["hits"] >= _FEWEST_COLD_HITS * counts["targets"]
+            for seeds in predicted.faults.values()
+            for counts in seeds
+        ),
+        f"Too few targets are on items that train lacks {_TO_TELL}",
     )
     things, so = (
         "targets on items absent from train",

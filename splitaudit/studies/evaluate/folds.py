@@ -46,6 +46,7 @@ class Output:
 class FoldTest(Protocol):
     """One fold's test. `user` has each target's index among the sorted `user_key`."""
 
+    task: str
     targets: pl.DataFrame
     user: Array
     user_key: Array

@@ -49,6 +49,8 @@ _LISTS_FOR_SEEN = 5_000
 class ListTest:
     """One fold's test as cases, each of which needs a list."""
 
+    task = "lists"
+
     def __init__(
         self, split: Split, cutoffs: Sequence[int], options: DataOptions, pipeline: Pipeline
     ) -> None:
@@ -144,6 +146,7 @@ class ListTest:
             "short": int(np.count_nonzero(lengths < min(max(self.cutoffs), self.train.size.items))),
             "cold targets": int(is_cold.sum()),
             "cold hits": int(np.count_nonzero(ranks[is_cold] < max(self.cutoffs))),
+            "hits": int(np.count_nonzero(ranks < max(self.cutoffs))),
             "findable": int(findable.sum()),
             "found": int(np.count_nonzero(ranks[findable] != MISS)),
             "found by popularity": int(np.count_nonzero(self._popular[findable] < length)),

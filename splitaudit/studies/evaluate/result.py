@@ -85,7 +85,8 @@ class Headline(Record):
     """Who has the best `metric`, baselines included, and by how much.
 
     `survives` says whether the winner is still clearly ahead without repeats and ties. It is null
-    where the test has neither, too few users are left, or there was no clear lead.
+    for scores of labels, and where the test has neither, too few users are left, or there was no
+    clear lead.
     """
 
     metric: str

@@ -32,10 +32,10 @@ def _kinds(test: FoldTest) -> dict[str, Mask]:
     has_ties = test.train.clock.ordered and schema.has_users and not test.train.has_negatives
     absent = [] if has_ties else ["tied", "untied"]
     absent += [] if schema.has_items else ["cold", "warm", "head", "tail"]
-    if schema.has_items and schema.has_users:
-        masks[PLAIN] = ~(targets["repeat"].to_numpy() | (targets["tied"].to_numpy() & has_ties))
-    else:
+    if not (schema.has_items and schema.has_users):
         absent += ["repeat", "new"]
+    elif test.task != "labels":  # That an item was shown before does not give its label away.
+        masks[PLAIN] = ~(targets["repeat"].to_numpy() | (targets["tied"].to_numpy() & has_ties))
     if schema.has_users:
         trained = np.concatenate([*test.train.each(lambda e: e.shard["user_key"].take(e.users))])
         known = among(test.user_key, trained).take(test.user)

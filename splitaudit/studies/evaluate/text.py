@@ -22,7 +22,8 @@ from splitaudit.render.text import printable
 from splitaudit.results import CheckResult, Reach
 from splitaudit.studies.evaluate.result import PLAIN, Evaluation, merit, metric_name
 
-_LEAKS = ("too-good", "cold-hits", "fitted-to-test")
+_ON_COLD_ITEMS = ("cold-hits", "fitted-to-test")
+_LEAKS = ("too-good", *_ON_COLD_ITEMS)
 
 
 def evaluation_lines(record: Evaluation) -> Iterator[str]:
@@ -93,8 +94,9 @@ def opening(record: Evaluation) -> tuple[str, str]:
     faults = [*split_faults(record), *(a for a in record.alerts if a.status != "warning")]
     word, rest = _outcome(record)
     if not faults:
-        doubt = _doubt(record)
-        return ("Doubtful win:", f"{rest}. But {doubt}.") if doubt else (word, f"{rest}.")
+        if doubt := _doubt(record):
+            return "Doubtful win:", f"{rest}. But {doubt}."
+        return word, f"{rest}.{_unexamined(record)}"
     lead = next((alert for alert in faults if alert.status == record.verdict), faults[0])
     word = {"error": "Fails:", "unverified": "Unverified:"}.get(record.verdict, "Waived:")
     subject = lead.headline if lead in record.alerts else f"in the split, {lead.headline}"
@@ -109,6 +111,16 @@ def _doubt(record: Evaluation) -> str:
         return ""
     doubts = (a for a in record.alerts if a.id in _LEAKS and a.column == headline.winner)
     return next((alert.headline for alert in doubts), "")
+
+
+def _unexamined(record: Evaluation) -> str:
+    """A sentence to follow a model's win, if no check could tell that it trained on the test."""
+    if not (headline := record.headline) or record.models[headline.winner].baseline:
+        return ""
+    examined = any(c.id in _ON_COLD_ITEMS and c.status != "skipped" for c in record.checks)
+    if examined or (headline.lead and not headline.lead.clear):
+        return ""
+    return f" Whether {headline.winner} trained on the test was not examined."
 
 
 def _outcome(record: Evaluation) -> tuple[str, str]:
@@ -162,7 +174,9 @@ def _outcome(record: Evaluation) -> tuple[str, str]:
 
 
 def _left_out(record: Evaluation) -> str:
-    """Those of "repeats and ties" that the test has."""
+    """Those of "repeats and ties" that the test has. Neither is a shortcut to a label."""
+    if record.tested and record.tested.task == "labels":
+        return ""
     return " and ".join(
         word for name, word in (("repeat", "repeats"), ("tied", "ties")) if record.slice(name)
     )
