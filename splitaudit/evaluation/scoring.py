@@ -131,10 +131,13 @@ class Fitted:
         return Ranked(ranks, candidates.take(case), best[: self.train.items] if top else None)
 
     def ranks_within(self, cases: Cases, filter_seen: bool, k: int) -> Array:
-        """The targets' ranks, of which those from k on may be `MISS`.
+        """The targets' ranks, of which those from k on are `MISS`.
 
-        A model with `least_ranks` rules out most targets, whose cases then need no ranking.
+        A model with `least_ranks` rules out most targets, whose cases then need no ranking. One
+        with `limit` is told k, and cannot rank deeper afterwards.
         """
+        if limit := getattr(self.model, "limit", None):
+            limit(k)
         ranks, hopeful = np.full(len(cases.targets), MISS), np.ones(len(cases.targets), dtype=bool)
         if (least_ranks := getattr(self.model, "least_ranks", None)) and len(cases.histories.item):
             given, events = cases.given.take(cases.column("case")), cases.histories
@@ -145,7 +148,7 @@ class Fitted:
                 hopeful[known] = least_ranks(last[known], item[known]) < k + given[known]
         if hopeful.any():
             ranks[hopeful] = self.rank(cases.where(hopeful), filter_seen).ranks
-        return ranks
+        return np.where(ranks < k, ranks, MISS)
 
     def _checked(self, given: object, shape: tuple[int, int]) -> Array:
         """A model's scores as floats. Refuses a wrong shape or type, and NaN."""

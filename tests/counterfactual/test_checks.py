@@ -98,7 +98,7 @@ def test_a_policy_that_saw_the_clicks_does_not_pass(honest):
 
 def test_a_lean_on_the_clicks_is_told_and_fails_where_the_contexts_are_all_given():
     noise = np.random.default_rng(0).uniform(0.5, 1.5, len(LOG))
-    log = LOG.with_columns(noisy=pl.col("new") * noise)
+    log = LOG.with_columns(noisy=(pl.col("new") + 1 / 8) / 2 * noise)
     log = log.with_columns(
         leaning=pl.col("noisy") * (1 + 0.25 * (pl.col("click") - pl.mean("click")))
     )
@@ -109,7 +109,7 @@ def test_a_lean_on_the_clicks_is_told_and_fails_where_the_contexts_are_all_given
     strict = faults(log, policies, **given, **{"counterfactual.checks.leaning-policy.error": 0})
 
     [told] = facts_to_tell(record)
-    assert (record.verdict, told.message.count(" owes ")) == ("ok", 1)
+    assert (told.status, told.message.count(" owes ")) == ("info", 1)
     assert told.message.startswith("leaning owes")
     assert opening(record)[1].endswith("leaning saw these rewards cannot be ruled out.")
     assert strict.keys() == {"leaning-policy[leaning]"}

@@ -8,6 +8,7 @@ from hypothesis import given
 from splitaudit.errors import ConfigError
 from splitaudit.evaluation.models import counting, registry
 from splitaudit.evaluation.options import ModelOptions
+from splitaudit.evaluation.rankings import MISS
 from splitaudit.evaluation.scoring import Fitted, ndcg_by_user
 from tests.evaluation.planted import planted, prepared
 from tests.logs import log, tie_heavy_logs
@@ -31,6 +32,24 @@ def first_list(name, data, k, **options):
     row = cases.histories.user_id.index_of("ann")
     top = fitted(name, train, **options).ranking(train.known(cases.inputs(slice(None)))).top(k)
     return train.item_ids.gather(top[row]).to_list()
+
+
+@pytest.mark.parametrize("filter_seen", [True, False])
+@pytest.mark.parametrize("name", ["popularity", "markov"])
+@pytest.mark.parametrize("k", [1, 5])
+def test_the_first_ranks_are_those_of_the_whole_ranking(k, name, filter_seen):
+    random = np.random.default_rng(0)
+    items = (30 * random.random((200, 8)) ** 2).astype(int)
+    users = {
+        f"u{n}": " ".join(f"i{i}@{t}" for t, i in enumerate(own)) for n, own in enumerate(items)
+    }
+    train, cases = prepared(log(**users), strategy="leave_one_out", validation="none")
+
+    whole = fitted(name, train).rank(cases, filter_seen).ranks
+    first = fitted(name, train).ranks_within(cases, filter_seen, k)
+
+    assert (whole < k).any()
+    assert first.tolist() == np.where(whole < k, whole, MISS).tolist()
 
 
 def test_the_counting_models_follow_their_definitions():

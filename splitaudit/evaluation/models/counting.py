@@ -90,10 +90,31 @@ class Markov:
         steps = np.ones(len(before), dtype=np.float32), (item.take(before), item.take(before + 1))
         self._followers = csr_array(steps, shape=(train.items, train.items))
         self._order, self.cells = Order.by(train.counts), int(np.diff(self._followers.indptr).max())
+        self._best_first: Array | None = None
+
+    def limit(self, k: int) -> None:
+        """From now on only the first k ranks are right, which spares a popular item's followers."""
+        followers, self.cells = self._followers, min(self.cells, k)
+        lengths = np.diff(followers.indptr)
+        many = np.flatnonzero(lengths > k)
+        at, row = runs(followers.indptr.take(many), lengths[many]), np.repeat(many, lengths[many])
+        places = self._order.place_of.take(followers.indices.take(at))
+        order = stable_order(row, -followers.data.take(at).astype(np.int64), places)
+        self._best_first = np.arange(followers.nnz, dtype=followers.indptr.dtype)
+        self._best_first[at] = at.take(order)
 
     def score(self, inputs: Histories) -> Sparse:
-        last = inputs.newest(1).matrix(self._followers.shape[0])
-        return ahead_of(self._order, last @ self._followers)
+        followers, row = self._followers, np.flatnonzero(inputs.lengths)
+        last = inputs.item.take(inputs.bounds.take(row + 1) - 1)
+        starts = followers.indptr.take(last)
+        lengths = followers.indptr.take(last + 1) - starts
+        if self._best_first is None:
+            at = runs(starts, lengths)
+        else:  # Each of the input's items may be hidden, and make room for one more.
+            lengths = np.minimum(lengths, self.cells + inputs.lengths.take(row))
+            at = self._best_first.take(runs(starts, lengths))
+        cells = Cells(np.repeat(row.astype(np.uint32), lengths), followers.indices.take(at))
+        return Sparse(len(inputs), self._order, cells, followers.data.take(at))
 
     def least_ranks(self, last: Array, item: Array) -> Array:
         """The best rank that each item can have after a `last` one, if none is hidden."""
