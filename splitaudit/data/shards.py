@@ -71,15 +71,23 @@ class Shards(ABC):
         return self.derive(function)[0]
 
 
+def _prepare_heap() -> None:
+    """Spares this thread's temporary arrays most page faults, which cost a fifth of the time.
+
+    Freeing one large block makes glibc keep such blocks for reuse. The next is then a part of the
+    thread's heap, for which NumPy asks for huge pages.
+    """
+    for _ in range(2):
+        np.empty(31 << 20, dtype=np.uint8)
+
+
 class Workers:
     """A pool of threads. NumPy and Polars release the GIL, so they run in parallel."""
 
     def __init__(self, count: int) -> None:
         self.count = count
-        # Freeing one large block makes glibc keep such blocks for reuse, and not map fresh pages
-        # for every temporary array, which would cost a fifth of the time.
-        np.empty(31 << 20, dtype=np.uint8)
-        self._pool = ThreadPoolExecutor(count, thread_name_prefix="splitaudit")
+        _prepare_heap()
+        self._pool = ThreadPoolExecutor(count, "splitaudit", _prepare_heap)
 
     def map(self, function: Callable[[T], S], tasks: Iterable[T]) -> Iterator[S]:
         """The function's result on each task, in order, with at most one task queued."""
