@@ -57,13 +57,18 @@ class Catalogue:
         table[self.ids.to_numpy() - self.ids[0]] = np.arange(len(self), dtype=np.uint32)
         return table
 
+    @lazy
+    def _dictionary(self) -> Dictionary:
+        dictionary = Dictionary()
+        dictionary.encode(self.ids)
+        return dictionary
+
     def encode(self, ids: pl.Series) -> Array:
-        """The code of each id."""
-        ids = ids.cast(self.ids.dtype)
-        if self._table is not None:
-            return np.asarray(self._table.take(ids.to_numpy() - self.ids[0]))
-        codes = pl.int_range(len(self), dtype=pl.UInt32, eager=True)
-        return ids.replace_strict(self.ids, codes, return_dtype=pl.UInt32).to_numpy()
+        """The code of each id. All must be in the catalogue."""
+        if self._table is None:
+            return self._dictionary.find(ids.cast(self.ids.dtype))
+        numbers = ids if ids.dtype.is_integer() else ids.cast(self.ids.dtype)
+        return self._table.take(np.subtract(numbers.to_numpy(), self.ids[0], dtype=np.int64))
 
 
 class ItemsSeen:
@@ -85,14 +90,15 @@ class ItemsSeen:
 
     def finish(self) -> tuple[Catalogue, Callable[[pl.Series], Array]]:
         """The catalogue, and a function from shortened ids to its codes."""
-        texts, numbers = self._texts.texts, pl.Series(self._numbers.values)
-        if texts.is_empty():
+        numbers = pl.Series(self._numbers.values)
+        if self._texts.ids.is_empty():
             catalogue = Catalogue(numbers)
             return catalogue, catalogue.encode
-        self._texts.encode(numbers.cast(pl.String))
-        catalogue = Catalogue(self._texts.texts)
+        if len(numbers):
+            self._texts.encode(numbers.cast(pl.String))
+        catalogue = Catalogue(self._texts.ids)
         codes = np.empty(len(catalogue), dtype=np.uint32)
-        codes[self._texts.encode(catalogue.ids.cast(pl.String))] = np.arange(len(catalogue))
+        codes[self._texts.find(catalogue.ids.cast(pl.String))] = np.arange(len(catalogue))
 
         def encode(short: pl.Series) -> Array:
             is_text = short.dtype == pl.UInt32

@@ -43,8 +43,9 @@ def as_integers(ids: pl.Series) -> pl.Series:
     """The ids that are integers as Python would print them; null for others, such as 007."""
     if ids.dtype.is_integer():
         return ids
-    if ids.dtype == pl.String and not (ids < ":").any():  # No digit or sign comes first.
-        return ids.clear(len(ids)).cast(pl.Int64)
+    # A cast that fails is slow. An integer is short, and starts with a digit or a sign.
+    if ids.dtype == pl.String and not ((ids < ":").any() and (ids.str.len_bytes() <= 20).any()):
+        return pl.Series(ids.name, dtype=pl.Int64).clear(len(ids))
     numbers = ids.cast(pl.Int64, strict=False)
     if numbers.null_count() == len(ids):
         return numbers
@@ -76,42 +77,47 @@ def _text_keys(texts: pl.Series) -> Array:
 
 
 class Dictionary:
-    """Numbers the distinct texts that it is given from 0, in the order in which they first come.
+    """Numbers distinct ids of one type from 0, in the order in which they first come.
 
     It is a hash table with open addressing, probed for a whole batch at once. The waits for memory
-    then overlap, which makes it several times as fast as Polars' categories.
+    then overlap, which makes it several times as fast as Polars' categories. No id may be null.
     """
 
     def __init__(self) -> None:
-        self.texts = pl.Series(dtype=pl.String)
+        self.ids = pl.Series()
         self._table = np.zeros(0, dtype=np.uint32)
 
-    def encode(self, texts: pl.Series) -> Array:
-        """The index of each text among `self.texts`, which gain the new ones. None may be null."""
-        known = len(self.texts)
-        both = (pl.concat([self.texts, texts]) if known else texts).rechunk()
+    def encode(self, ids: pl.Series) -> Array:
+        """The index of each id among `self.ids`, which gain the new ones."""
+        known = len(self.ids)
+        both = (pl.concat([self.ids, ids]) if known else ids).rechunk()
         if (size := 1 << (3 * len(both) // 2).bit_length()) > len(self._table):
             self._table = np.full(size, _FREE, dtype=np.uint32)
-            self._slots(both.head(known), 0)
-        slots = self._slots(both, known)
-        new = np.flatnonzero(
-            self._table.take(slots) == np.arange(known, len(both), dtype=np.uint32)
-        )
-        self._table[slots.take(new)] = np.arange(known, known + len(new))
-        self.texts = pl.concat([self.texts, both[known + new]])
+            self._slots(both.head(known), both.head(known))
+        slots = self._slots(both.slice(known), both)
+        indices = np.arange(known, len(both), dtype=np.uint32)
+        new = np.flatnonzero(self._table.take(slots) == indices)
+        self._table[slots.take(new)] = indices[: len(new)]
+        self.ids = pl.concat([self.ids, both[known + new]]) if known else both[new]
         return self._table.take(slots)
 
-    def _slots(self, texts: pl.Series, start: int) -> Array:
-        """The slot of each text from `start` on. A free one gets the index of the first to come."""
-        table, own = self._table, texts.slice(start)
-        left, hashes = np.arange(start, len(texts), dtype=np.uint32), own.hash().to_numpy()
+    def find(self, ids: pl.Series) -> Array:
+        """As `encode`, for ids that are all known. Threads may call it at once."""
+        return self._table.take(self._slots(ids, self.ids.rechunk()))
+
+    def _slots(self, ids: pl.Series, indexed: pl.Series) -> Array:
+        """Each id's slot in the table, which holds indices into `indexed`.
+
+        An id that is not there takes a free slot. Such ids must be the last of `indexed`.
+        """
+        table, left, hashes = self._table, np.arange(len(ids)), ids.hash().to_numpy()
         found = slots = hashes.view(np.int64) & (len(table) - 1)
         while len(left):
-            free = np.flatnonzero(table.take(slots) == _FREE)[::-1]
-            table[slots.take(free)] = left.take(free)
-            other = (texts[table.take(slots)] != own).arg_true().to_numpy()
-            left, own, hashes = left.take(other), own[other], splitmix64(hashes.take(other))
-            found[left - start] = slots = hashes.view(np.int64) & (len(table) - 1)
+            free = np.flatnonzero(table.take(slots) == _FREE)[::-1]  # The last write counts.
+            table[slots.take(free)] = left.take(free) + (len(indexed) - len(found))
+            other = (indexed[table.take(slots)] != ids).arg_true().to_numpy()
+            left, ids, hashes = left.take(other), ids[other], splitmix64(hashes.take(other))
+            found[left] = slots = hashes.view(np.int64) & (len(table) - 1)
         return found
 
 

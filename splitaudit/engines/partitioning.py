@@ -301,7 +301,7 @@ def _cell_hashes(column: pl.Series) -> Array:
         return id_keys(column.to_physical().cast(pl.Int64, strict=False))
     dictionary = Dictionary()
     codes = dictionary.encode(column.cast(pl.String).fill_null(""))
-    return id_keys(dictionary.texts).take(codes)
+    return id_keys(dictionary.ids).take(codes)
 
 
 def bytes_of(rows: pl.DataFrame) -> int:

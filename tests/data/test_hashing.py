@@ -82,10 +82,14 @@ def test_random_keys_are_even_and_say_nothing_of_another_seed_or_purpose(seed, p
 TEXTS = st.text("aé", max_size=4) | st.integers(0, 99).map("a text beyond twelve bytes {}".format)
 
 
-@given(st.lists(st.lists(TEXTS, max_size=80), max_size=5))
-def test_a_dictionary_numbers_texts_as_they_first_come(batches):
+@pytest.mark.parametrize(
+    ("ids", "dtype"), [(TEXTS, pl.String), (st.integers(-(2**63), 2**63 - 1), pl.Int64)]
+)
+@given(data=st.data())
+def test_a_dictionary_numbers_ids_as_they_first_come(ids, dtype, data):
     dictionary, naive = Dictionary(), {}
-    for batch in batches:
-        codes = dictionary.encode(pl.Series(batch, dtype=pl.String))
-        assert codes.tolist() == [naive.setdefault(text, len(naive)) for text in batch]
-    assert dictionary.texts.to_list() == [*naive]
+    for batch in data.draw(st.lists(st.lists(ids, max_size=40), max_size=5)):
+        codes = [naive.setdefault(id, len(naive)) for id in batch]
+        assert dictionary.encode(pl.Series(batch, dtype=dtype)).tolist() == codes
+        assert dictionary.find(pl.Series(batch, dtype=dtype)).tolist() == codes
+    assert dictionary.ids.to_list() == [*naive]
