@@ -68,7 +68,8 @@ class Catalogue:
         if self._table is None:
             return self._dictionary.find(ids.cast(self.ids.dtype))
         numbers = ids if ids.dtype.is_integer() else ids.cast(self.ids.dtype)
-        return self._table.take(np.subtract(numbers.to_numpy(), self.ids[0], dtype=np.int64))
+        places: Array = np.subtract(numbers.to_numpy(), self.ids[0], dtype=np.int64)
+        return self._table.take(places)
 
 
 class ItemsSeen:
