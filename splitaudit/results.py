@@ -1,11 +1,10 @@
 """What an audit found: values that JSON can hold without loss. `Audit` is `alerts.json`."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import date
-from operator import not_
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, computed_field
+from pydantic import AfterValidator, BaseModel, ConfigDict, computed_field, model_serializer
 
 Level = Literal["warning", "unverified", "error"]
 Verdict = Literal["ok", "warning", "unverified", "error"]
@@ -54,9 +53,25 @@ Figure = Annotated[float, AfterValidator(rounded)]
 Instant = int | float
 """Seconds since 1970 UTC where the clock has dates, else the counter's own value."""
 
+_T = TypeVar("_T")
+_LEFT_OUT = object()
+IfSet = Annotated[_T, _LEFT_OUT]
+"""A field of a `SparseRecord` that is left out of the JSON while it has its default."""
+
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class SparseRecord(Record):
+    # A return type would replace the record's own JSON schema.
+    @model_serializer(mode="wrap")
+    def _dump(self, dump: Callable[[Any], dict[str, Any]]):  # type: ignore[no-untyped-def]
+        dumped = dump(self)
+        for name, field in type(self).model_fields.items():
+            if _LEFT_OUT in field.metadata and getattr(self, name) == field.default:
+                dumped.pop(name, None)
+        return dumped
 
 
 class Histogram(Record):
@@ -146,7 +161,7 @@ class Waiver(Record):
     expired: bool = False
 
 
-class Evidence(Record):
+class Evidence(SparseRecord):
     """A small picture of a few dozen points, at `x` and `y`. `title` says what it shows.
 
     At each `x`, `low` and `high` may give what the points are held against: a band, or a line
@@ -160,12 +175,12 @@ class Evidence(Record):
     y_title: str
     x: list[Figure]
     y: list[Figure]
-    labels: list[str] = Field([], exclude_if=not_)
-    points: str = Field("", exclude_if=not_)
-    joined: bool = Field(False, exclude_if=not_)
-    reference: str = Field("", exclude_if=not_)
-    low: list[Figure] = Field([], exclude_if=not_)
-    high: list[Figure] = Field([], exclude_if=not_)
+    labels: IfSet[list[str]] = []
+    points: IfSet[str] = ""
+    joined: IfSet[bool] = False
+    reference: IfSet[str] = ""
+    low: IfSet[list[Figure]] = []
+    high: IfSet[list[Figure]] = []
 
 
 class EarlierResult(Record):
@@ -175,7 +190,7 @@ class EarlierResult(Record):
     value: Figure | None
 
 
-class CheckResult(Record):
+class CheckResult(SparseRecord):
     """One check on one part of the data.
 
     `headline` is a clause that can follow "Fails: ". `message` states count, total and
@@ -189,13 +204,13 @@ class CheckResult(Record):
     """
 
     id: str
-    column: str | None = Field(None, exclude_if=lambda column: column is None)
+    column: IfSet[str | None] = None
     on: Scope
     fold: int | None = None
     status: Status
-    applies: bool = Field(True, exclude_if=bool)
-    baseline: BaselineStatus | None = Field(None, exclude_if=not_)
-    before: EarlierResult | None = Field(None, exclude_if=not_)
+    applies: IfSet[bool] = True
+    baseline: IfSet[BaselineStatus | None] = None
+    before: IfSet[EarlierResult | None] = None
     value: Figure | None = None
     unit: Unit = "share"
     count: int | None = None
@@ -210,7 +225,7 @@ class CheckResult(Record):
     waiver: Waiver | None = None
     details: Annotated[dict[str, Any], AfterValidator(rounded)] = {}
     examples: list[Example] = []
-    evidence: Evidence | None = Field(None, exclude_if=not_)
+    evidence: IfSet[Evidence | None] = None
 
     @property
     def name(self) -> str:
@@ -297,14 +312,14 @@ class SplitInfo(Record):
     sample: list[SampledUser] = []
 
 
-class Segment(Record):
+class Segment(SparseRecord):
     """The events with one value of a column. `targets` counts the test's that a check flags."""
 
     value: str
     train: int
     test: int
     production: int | None = None
-    targets: dict[str, int] = Field({}, exclude_if=not_)
+    targets: IfSet[dict[str, int]] = {}
 
 
 class Segmentation(Record):
@@ -345,26 +360,26 @@ class Fold(Record):
     stats: dict[Subset, Stats]
 
 
-class Skipped(Record):
+class Skipped(SparseRecord):
     """A part of a study that did not run, and why.
 
     `impact` names the part by its `choice` and `label`, and the other studies by `what`.
     """
 
-    what: str = Field("", exclude_if=not_)
-    choice: str = Field("", exclude_if=not_)
-    label: str = Field("", exclude_if=not_)
+    what: IfSet[str] = ""
+    choice: IfSet[str] = ""
+    label: IfSet[str] = ""
     reason: str
 
 
-class InputFile(Record):
+class InputFile(SparseRecord):
     path: str
     bytes: int | None
     rows: int
     fingerprint: str
     subset: Subset | None = None
     fold: int | None = None
-    version: int | str | None = Field(None, exclude_if=lambda version: version is None)
+    version: IfSet[int | str | None] = None
 
 
 class Run(Record):
@@ -476,7 +491,7 @@ def worst_of(folds: list[CheckResult]) -> CheckResult:
     return max(folds, key=rank)
 
 
-class ResultFile(Record):
+class ResultFile(SparseRecord):
     """The JSON file of any command. `leading` names the keys that are written first."""
 
     leading: ClassVar[tuple[str, ...]] = ()
@@ -540,18 +555,18 @@ class Audit(JudgedFile):
     leading = "verdict", "gate", "reach", "alerts", "checks", "stats", "ledger", "config", "inputs"
 
     schema_version: Literal[1, 2] = 2
-    gate: Decision | None = Field(None, exclude_if=not_)
+    gate: IfSet[Decision | None] = None
     stats: dict[Subset, Stats]
-    by_session: bool = Field(False, exclude_if=not_)
+    by_session: IfSet[bool] = False
     timeline: Timeline
     split: SplitInfo | None = None
     folds: list[Fold] = []
     ledger: list[LedgerEntry]
     cautions: list[str] = []
-    features: list[Feature] = Field([], exclude_if=not_)
-    segments: list[Segmentation] = Field([], exclude_if=not_)
-    newest: list[DailyFigure] = Field([], exclude_if=not_)
-    production: InputFile | None = Field(None, exclude_if=not_)
+    features: IfSet[list[Feature]] = []
+    segments: IfSet[list[Segmentation]] = []
+    newest: IfSet[list[DailyFigure]] = []
+    production: IfSet[InputFile | None] = None
 
     @property
     def problems(self) -> list[Problem]:

@@ -16,6 +16,7 @@ from splitaudit.reading.features import are_lists
 from splitaudit.reading.nested.lists import split_lists
 from splitaudit.reading.opening import open_tables
 from splitaudit.reading.options import DataOptions
+from splitaudit.reading.padding import exploded
 from splitaudit.reading.roles import candidates
 from splitaudit.reading.sources import open_log
 from splitaudit.reading.tables import RawTable, key_of
@@ -166,9 +167,7 @@ def _long(frame: pl.DataFrame, options: DataOptions) -> pl.DataFrame:
     lists = [_as_list(frame[column]) for column in (*items, *beside)]
     if any((one.list.len() != lists[0].list.len()).any() for one in lists):
         return frame.select(*keys)
-    frame = frame.select(*keys, lists[0].alias("item_id"), *lists[1:]).explode(
-        "item_id", *beside, empty_as_null=False, keep_nulls=False
-    )
+    frame = exploded(frame.select(*keys, lists[0].alias("item_id"), *lists[1:]), "item_id", *beside)
     return frame.unnest("item_id") if frame["item_id"].dtype == pl.Struct else frame
 
 
@@ -209,7 +208,7 @@ def _unpivoted(frame: pl.DataFrame, keys: list[str], wide: dict[bool, list[str]]
     lists["rank"] = pl.int_ranges(0, lists["item_id"].list.len())
     if len(wide.get(True, ())) == len(wide[False]):
         lists["score"] = pl.concat_list(wide[True])
-    rows = frame.select(*keys, **lists).explode(*lists, empty_as_null=False)
+    rows = exploded(frame.select(*keys, **lists), *lists)
     return rows.filter(pl.col("item_id").is_not_null())
 
 

@@ -15,6 +15,7 @@ from splitaudit.errors import InputError
 from splitaudit.reading.files import files_of, is_url, shown
 from splitaudit.reading.opening import open_tables
 from splitaudit.reading.options import NONE, DataOptions
+from splitaudit.reading.padding import cells_of
 from splitaudit.reading.roles import candidates
 from splitaudit.reading.sources import open_log
 from splitaudit.reading.streams import TextFile
@@ -69,7 +70,7 @@ def _from_lists(name: str, bytes: int | None, batches: Iterable[pl.DataFrame]) -
         ids = [id_keys(lists[role]) for role in ("user", "target") if role in lists.columns]
         per_list = [lists["row"].to_numpy().astype(np.int64), *ids]
         repeated = [np.repeat(column, lists["items"].list.len().to_numpy()) for column in per_list]
-        columns.append([id_keys(lists["items"].explode()), *repeated])
+        columns.append([id_keys(cells_of(lists["items"])), *repeated])
     if not columns:
         raise InputError(f"{name} holds no negatives. Give a list of them for each user.")
     items, rows, users, *targets = map(np.concatenate, zip(*columns, strict=True))

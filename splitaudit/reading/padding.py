@@ -149,7 +149,17 @@ def as_lists(cells: pl.Series, lengths: Array) -> pl.Series:
 
 def cells_of(lists: pl.Series) -> pl.Series:
     """The cells of all the lists, end to end."""
-    return lists.explode(empty_as_null=False, keep_nulls=False)
+    # No call of `explode` treats empty lists alike, and without a warning, in Polars 1 and 2.
+    # `reshape` sees the cells that a slice or a null hides unless they are gathered anew, and
+    # would also flatten cells that are lists unless they are wrapped.
+    wrapped = lists.gather(np.flatnonzero(widths_of(lists))).list.eval(pl.struct(pl.element()))
+    return wrapped.reshape((-1,)).struct[0].alias(lists.name)
+
+
+def exploded(rows: pl.DataFrame, *listed: str) -> pl.DataFrame:
+    """A row for each cell of the `listed` columns, whose lists are equally long in any one row."""
+    each = np.repeat(np.arange(rows.height, dtype=np.uint32), widths_of(rows[listed[0]]))
+    return pl.DataFrame([cells_of(c) if c.name in listed else c.gather(each) for c in rows])
 
 
 def widths_of(lists: pl.Series) -> Array:

@@ -10,6 +10,7 @@ import pytest
 import splitaudit
 from splitaudit.data.schema import Padding
 from splitaudit.errors import InputError
+from splitaudit.reading.padding import cells_of
 
 T = 1_700_000_000
 DRAW = random.Random(0)
@@ -262,3 +263,22 @@ def test_one_cell_is_no_padding_if_its_id_is_an_item_or_the_lists_are_sorted():
     pairs = padded(0, "left", 2, SHORT)
     assert split_of([[5, 0, 6], *LONG[1:]], pairs)[0][1] == 240
     assert split_of(LONG, [*map(sorted, pairs)])[0][1] == 240
+
+
+@pytest.mark.parametrize(
+    ("cells", "dtype"),
+    [
+        ((2**70, 1), pl.Int128),
+        (("a", "b"), pl.Enum(["a", "b"])),
+        (([1, 2], []), pl.List(pl.Int64)),
+        (({"id": "a"}, {"id": None}), pl.Struct({"id": pl.String})),
+    ],
+)
+def test_the_cells_of_lists_are_those_that_a_slice_or_a_mask_leaves(cells, dtype):
+    a, b = cells
+    whole = pl.Series("items", [[a, None], [], None, [b], [b, a]], pl.List(dtype))
+    masked = pl.select(pl.when(pl.int_range(5) > 0).then(whole)).to_series()
+    for own in whole, whole[:1], whole[1:3], whole[:0], masked, pl.concat([whole[3:], whole[:2]]):
+        found = cells_of(own)
+        assert (found.name, found.dtype) == ("items", dtype)
+        assert found.to_list() == [cell for one in own.to_list() for cell in one or ()]

@@ -11,6 +11,7 @@ import polars as pl
 
 from splitaudit.errors import InputError
 from splitaudit.reading.options import DataOptions
+from splitaudit.reading.padding import exploded
 from splitaudit.reading.roles import candidates
 from splitaudit.reading.streams import DataFile, TextFile
 from splitaudit.reading.tables import MAX_COLUMNS, RawTable
@@ -105,7 +106,7 @@ class _JsonReader(NamedTuple):
         """The rows with one for each event, where lines hold lists of events."""
         if not (events := self.events):
             return rows
-        return rows.filter(rows[events].list.len() > 0).explode(events).unnest(events)
+        return exploded(rows, events).unnest(events)
 
 
 def _records(file: TextFile, text: str, before: int) -> Iterator[dict[str, Any]]:

@@ -11,6 +11,7 @@ import polars as pl
 from splitaudit.errors import InputError
 from splitaudit.reading.formats.delimited import Delimited
 from splitaudit.reading.options import DataOptions
+from splitaudit.reading.padding import exploded
 from splitaudit.reading.streams import DataFile, TextFile
 from splitaudit.reading.tables import RawTable, Reader, words_of
 
@@ -197,7 +198,7 @@ def _adjacency_rows(file: TextFile, colons: bool, columns: Sequence[str]) -> Ite
     cells = pl.col("cells").list
     for lines in _split_lines(file, colons):
         users = lines.filter(cells.len() > 1).select(user_id=cells.first(), item_id=cells.slice(1))
-        yield users.explode("item_id").select(columns)
+        yield exploded(users, "item_id").select(columns)
 
 
 def _counted_rows(file: TextFile, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
@@ -209,13 +210,13 @@ def _counted_rows(file: TextFile, columns: Sequence[str]) -> Iterator[pl.DataFra
                 "items after it. Mend it, or copy the file again."
             )
         users = lines.filter(cells.len() > 1).select(user_id="line", item_id=cells.slice(1))
-        yield users.explode("item_id").select(columns)
+        yield exploded(users, "item_id").select(columns)
 
 
 def _session_rows(file: TextFile, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
     session = pl.lit(f"{file.name}:") + (pl.col("line") + 1).cast(pl.String)
     for lines in _split_lines(file):
-        yield lines.select(session_id=session, item_id="cells").explode("item_id").select(columns)
+        yield exploded(lines.select(session_id=session, item_id="cells"), "item_id").select(columns)
 
 
 def matrix_table(file: DataFile, options: DataOptions) -> RawTable:
@@ -241,7 +242,7 @@ def _matrix_rows(file: TextFile, columns: Sequence[str]) -> Iterator[pl.DataFram
                 f"{len(uneven['cells'][0]):,} cells, but {width:,} in the first row. "
                 "A matrix needs a cell for every item."
             )
-        cells = lines.select(user_id="line", rating="cells").explode("rating")
+        cells = exploded(lines.select(user_id="line", rating="cells"), "rating")
         cells = cells.with_columns(item_id=pl.int_range(pl.len()) % (width or 1))
         rated = pl.col("rating").cast(pl.Float64, strict=False).ne_missing(0)
         yield cells.filter(rated).select(columns)

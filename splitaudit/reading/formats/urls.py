@@ -150,7 +150,17 @@ def _committed(urls: list[str]) -> list[str]:
 def _lines(pattern: str, most: int | None = None) -> list[tuple[str, str]]:
     """The lines of the files that match and may be read, each with its file's URL."""
     try:
-        return pl.scan_lines(pattern, n_rows=most, include_file_paths="file").collect().rows()
+        lines = pl.scan_csv(
+            pattern,
+            has_header=False,
+            separator="\0",
+            quote_char=None,
+            schema={"line": pl.String},
+            raise_if_empty=False,
+            n_rows=most,
+            include_file_paths="file",
+        )
+        return lines.fill_null("").collect().rows()
     except _FAILURES as error:
         if re.search(_NO_ANSWER, str(error)):
             raise

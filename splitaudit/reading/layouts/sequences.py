@@ -18,7 +18,7 @@ from splitaudit.errors import InputError
 from splitaudit.reading.cells import ids
 from splitaudit.reading.layouts.folders import INPUT_OF
 from splitaudit.reading.options import DataOptions
-from splitaudit.reading.padding import as_lists, cells_of, widths_of
+from splitaudit.reading.padding import as_lists, cells_of, exploded, widths_of
 from splitaudit.reading.sources import ColumnMapping, assemble, different_columns
 from splitaudit.reading.tables import BATCH_ROWS
 from splitaudit.results import Subset
@@ -195,12 +195,8 @@ def _positioned(rows: pl.DataFrame, parts: Sequence[Part]) -> pl.DataFrame:
 
 def _histories(rows: pl.DataFrame) -> pl.DataFrame:
     """An event for each item of each history, with its position as the time."""
-    length = pl.col("history").list.len()
-    return (
-        rows.filter(length > 0)
-        .select("user", item="history", time=pl.int_ranges("start", pl.col("start") + length))
-        .explode("item", "time")
-    )
+    times = pl.int_ranges("start", pl.col("start") + pl.col("history").list.len())
+    return exploded(rows.select("user", item="history", time=times), "item", "time")
 
 
 def _each_once(histories: pl.DataFrame, targets: pl.DataFrame) -> pl.DataFrame:

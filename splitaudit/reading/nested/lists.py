@@ -8,7 +8,7 @@ import polars as pl
 
 from splitaudit.errors import InputError
 from splitaudit.reading.cells import tidied
-from splitaudit.reading.padding import PaddingRule, as_lists, cells_of, widths_of
+from splitaudit.reading.padding import PaddingRule, as_lists, cells_of, exploded, widths_of
 from splitaudit.reading.tables import Reader
 
 ROW, BASKET = "row", "basket_number"
@@ -54,7 +54,7 @@ class ListColumns:
                 rows = rows.with_columns(numbers.alias(ROW))
             rows_before += rows.height
             if self.baskets:
-                rows = rows.explode(listed, empty_as_null=False, keep_nulls=False)
+                rows = exploded(rows, *listed)
                 numbers = pl.int_range(pl.len()) + (self.first_basket + baskets_before)
                 rows = rows.with_columns(numbers.alias(BASKET))
                 baskets_before += rows.height
@@ -82,11 +82,10 @@ class ListColumns:
                 flat = [pl.nth(rows.columns.index(c)) for c in listed if rows[c].dtype == pl.List]
                 rows = rows.with_columns(lists.list.slice(starts, counts) for lists in flat)
             if not self.target:
-                yield _exploded(rows, self.items, columns, listed)
+                rows = exploded(rows, *(c for c in listed if rows[c].dtype == pl.List))
             elif self.target in columns and rows[self.target].dtype == pl.List:
-                yield _exploded(rows, self.target, columns, [self.target])
-            else:
-                yield rows[list(columns)]
+                rows = exploded(rows[list(columns)], self.target)
+            yield rows[list(columns)]
 
     def parsed(self, cells: pl.Series, before: int) -> pl.Series:
         """The cells as lists, whether they are stored as lists or as text."""
@@ -118,19 +117,6 @@ class ListColumns:
                     f"{self.name}, row {before + row + 1:,}: {self.items!r} has {widths[row]:,} "
                     f"cells, but {column!r} has {own[row]:,}. Give it as many, or drop it."
                 )
-
-
-def _exploded(
-    rows: pl.DataFrame, items: str, columns: Sequence[str], listed: Sequence[str]
-) -> pl.DataFrame:
-    """The columns with a row for each cell of `items`. Those that are not `listed` are repeated."""
-    each = np.repeat(np.arange(rows.height, dtype=np.uint32), widths_of(rows[items]))
-    return pl.DataFrame(
-        [
-            cells_of(rows[c]) if c in listed and rows[c].dtype == pl.List else rows[c].gather(each)
-            for c in columns
-        ]
-    )
 
 
 def split_lists(text: pl.Series) -> pl.Series:

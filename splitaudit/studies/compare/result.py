@@ -1,15 +1,15 @@
 """Audited splits side by side, and which to prefer. `Comparison` is `compare.json`."""
 
-from operator import not_
 from typing import Literal
 
-from pydantic import Field, computed_field
+from pydantic import computed_field
 
 from splitaudit.audit.registry import all_checks
 from splitaudit.results import (
     SEVERITY,
     Audit,
     CheckResult,
+    IfSet,
     Reach,
     Record,
     ResultFile,
@@ -130,7 +130,7 @@ class Comparison(ResultFile):
     schema_version: Literal[1, 2] = 2
     advice: Advice
     splits: list[Compared]
-    history: History | None = Field(None, exclude_if=not_)
+    history: IfSet[History | None] = None
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -38,7 +38,7 @@ def record_of(file: Negatives) -> InputFile:
 
 def summary_of(file: Negatives, deciles: dict[str, Array]) -> NegativesSummary:
     """The lists' sizes, beside the `deciles` of popularity, which take a log."""
-    lengths = np.unique_counts(file.lists).counts
+    _, lengths = np.unique(file.lists, return_counts=True)
     return NegativesSummary(
         file=file.name,
         lists=len(lengths),
