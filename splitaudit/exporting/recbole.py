@@ -138,7 +138,7 @@ def _joined_spans(names: pl.Series, starts: Array, ends: Array) -> pl.Series:
     They are cut from one text, so that each name is formatted only once.
     """
     offsets = np.append(0, np.cumsum(names.str.len_bytes().to_numpy() + 1, dtype=np.int64))
-    text = names.str.join(" ").item().encode()
+    text = names.implode().list.join(" ").item().encode()
     spans = zip(offsets[starts].tolist(), (offsets[ends] - 1).tolist(), strict=True)
     return pl.Series([text[start:end] for start, end in spans], dtype=pl.Binary).cast(pl.String)
 

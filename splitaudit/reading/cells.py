@@ -159,7 +159,7 @@ def _are_plain(text: pl.Series) -> bool:
 
     One search of all the text is quicker than one a cell.
     """
-    joined: str = text.str.join("").item()
+    joined: str = text.implode().list.join("").item()  # `str.join` can panic in Polars 1.35.
     return joined.isascii() and not any(mark in joined for mark in " \t\n\r\v\f.+")
 
 

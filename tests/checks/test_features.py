@@ -199,7 +199,7 @@ def test_the_tail_of_a_strong_score_is_no_leak():
     odds = pl.Series(draws.normal(-4, 3.5, len(base(40_000))))
     rate = 1 / (1 + (-odds).exp())
     table = base(40_000).select(USER, ITEM, "timestamp", odds=odds, rounded=rate.round(2))
-    assert not blamed(audit(table.with_columns(label=rate > draws.random(len(rate)))))
+    assert not blamed(audit(table.with_columns(label=rate > pl.Series(draws.random(len(rate))))))
 
 
 def test_the_advice_mends_the_feature():

@@ -135,7 +135,7 @@ def _on_curve(values: Array, counts: Counts) -> Iterator[Match]:
     for formula in (Formula(0, 0), Formula()):
         errors = counts.errors[large] * formula.scale(rows)
         scaled, curve = formula(positives, rows) / errors, powers / errors[:, None]
-        offsets = scaled - curve @ np.linalg.lstsq(curve, scaled)[0]
+        offsets = scaled - curve @ np.linalg.lstsq(curve, scaled, rcond=None)[0]
         # Rounded, since a perfect fit leaves only what differs between machines.
         share = max(round((offsets**2).mean() * len(own) / free, 6), 1e-6)
         # Rates that hardly differ, as with one click in a request, lie on a line in any feature.
