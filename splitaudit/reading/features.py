@@ -91,9 +91,7 @@ def to_codes(convert: Convert, cells: pl.Series) -> pl.Series:
     """The converted cells as categories. Most need no converting, which their few kinds show."""
     if cells.dtype in (pl.String, pl.Categorical) and cells.null_count() < len(cells):
         coded = cells.cast(pl.Categorical).rechunk()
-        codes = coded.to_physical().drop_nulls().to_numpy()
-        # This may hold other columns' texts too, but is far quicker than `unique`.
-        kinds = pl.Categories().to_series()[int(codes.min()) : int(codes.max()) + 1]
+        kinds = coded.unique().drop_nulls().cast(pl.String)
         if convert(kinds).equals(kinds, check_dtypes=True):
             return coded
     values = convert(cells)

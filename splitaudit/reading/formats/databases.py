@@ -200,7 +200,7 @@ class DuckDB(Database):
             f"{name}::VARCHAR AS {name}" if re.search(_NOT_IN_POLARS, str(kind)) else name
             for name, kind in zip(map(_quoted, rows.columns), rows.types, strict=True)
         )
-        reader = rows.project(", ".join(columns)).to_arrow_reader(_FETCHED_ROWS)
+        reader = rows.project(", ".join(columns)).arrow(_FETCHED_ROWS)
         yield from map(pl.DataFrame, reader)
 
 
