@@ -98,7 +98,10 @@ class Dictionary:
         indices = np.arange(known, len(both), dtype=np.uint32)
         new = np.flatnonzero(self._table.take(slots) == indices)
         self._table[slots.take(new)] = indices[: len(new)]
-        self.ids = pl.concat([self.ids, both[known + new]]) if known else both[new]
+        added = both[known + new]
+        if known and ids.dtype == pl.String:
+            added += ""  # A copy, since gathered texts would keep every batch's bytes alive.
+        self.ids = pl.concat([self.ids, added]) if known else added
         return self._table.take(slots)
 
     def find(self, ids: pl.Series) -> Array:

@@ -77,7 +77,7 @@ def usable_rows(
             unusable[str(name)] = count
             examples += batch["row"].filter(batch[name].is_null()).head(5).to_list()
             batch = batch.drop_nulls(name)
-    batch = batch.with_columns(batch["time"].rechunk())
+    batch = batch.with_columns(batch[name].rechunk() for name in REQUIRED)  # Each is read often.
     times = batch["time"].to_numpy()
     lost = Least(sorted(examples)[:5], 5)
     types = {c.name: [c.dtype] for c in batch if is_declared(c.name) or c.name == Role.REQUEST}
@@ -121,7 +121,7 @@ def hash_partition(batch: pl.DataFrame, partitions: int, salt: int = 0) -> list[
     partition = _partition_numbers(users, partitions, salt)
     order = np.argsort(partition, kind="stable")
     numbers = np.arange(partitions + 1, dtype=partition.dtype)
-    bounds = np.searchsorted(partition.take(order), numbers).tolist()
+    bounds = np.searchsorted(partition, numbers, sorter=order).tolist()
     declared = [c.name for c in batch if is_declared(c.name) and c.dtype != pl.Categorical]
     partitioned = pl.DataFrame([_gather(column, order) for column in batch.drop(declared)])
     pieces = [partitioned.slice(start, end - start) for start, end in pairwise(bounds)]

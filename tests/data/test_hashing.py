@@ -93,3 +93,11 @@ def test_a_dictionary_numbers_ids_as_they_first_come(ids, dtype, data):
         assert dictionary.encode(pl.Series(batch, dtype=dtype)).tolist() == codes
         assert dictionary.find(pl.Series(batch, dtype=dtype)).tolist() == codes
     assert dictionary.ids.to_list() == [*naive]
+
+
+def test_a_dictionary_does_not_keep_the_batches_that_gave_it_a_text():
+    dictionary = Dictionary()
+    for batch in range(20):
+        dictionary.encode(pl.Series(["x" * 100 + str(batch)] * 1000))
+    held = dictionary.ids.to_arrow(compat_level=pl.CompatLevel.newest()).get_total_buffer_size()
+    assert held < 3 * 100 * 1000
