@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import permutations
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from splitaudit.data.arrays import Array
@@ -259,9 +260,12 @@ def id_places(ids: pl.Series, known: pl.Series) -> Array:
 
 
 def _places(values: pl.Series, known: pl.Series) -> Array:
-    places = known.to_frame("id").with_row_index("place").unique("id", keep="first")
-    found = values.to_frame("id").join(places, on="id", how="left", maintain_order="left")
-    return found["place"].cast(pl.Int64).fill_null(-1).to_numpy()
+    own, others = (
+        s.to_frame("id").with_row_index(n) for s, n in ((values, "at"), (known, "place"))
+    )
+    pairs, found = own.join(others, on="id"), np.full(len(values), -1)
+    found[pairs["at"].to_numpy()] = pairs["place"].to_numpy()
+    return found
 
 
 def as_ticks(times: pl.Series, name: str, options: DataOptions, clock: Clock) -> pl.Series:

@@ -139,7 +139,8 @@ class ListBlock:
         seen = self._listed_seen(index, seen)
         self._count_ties(of_list, items, ranks)
         for k, marks in listed.items():
-            marks[self._item if k >= self._lengths.max() else self._item.take(self._top(k))] = True
+            top = self._item if k >= self._lengths.max() else self._item.take(self._top(k))
+            marks[top[~marks.take(top)]] = True  # Threads that all write would slow each other.
         hashes = self._lists.short_key.take(self._item)
         hashes *= self._place + 1
         sums = np.add.reduceat(hashes, self._starts, dtype=np.uint32)
@@ -164,7 +165,8 @@ class ListBlock:
     def _count_ties(self, of_list: Array, items: Array, ranks: Array) -> None:
         """For the targets that tie with other items, how far ahead of those the file has them."""
         key = self._keys.get("score", self._keys.get("rank"))
-        if key is None or (starts := self._changes(key)).all():
+        known_untied = len(self._keys) == 1 and self._given is self._item
+        if key is None or known_untied or (starts := self._changes(key)).all():
             return
         if self._given is not self._item:
             ranks = self._index(self._lists.code.take(self._given)).first_places(of_list, items)

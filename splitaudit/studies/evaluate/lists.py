@@ -6,7 +6,7 @@ A list is scored as it stands: an item that is seen, unknown or listed again kee
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise
 
 import numpy as np
@@ -70,12 +70,15 @@ class ListTest:
         at = slice(None) if kept is None else np.flatnonzero(kept)
         counted = cases.per_user > 0
 
-        def of(hits: Hits, metric: str) -> Jackknife:
-            name, k = metric.split("@")
-            return Jackknife.of_mean(hits.metric(name, int(k)), counted)
+        @cache
+        def hits(n: int, k: int) -> Hits:
+            return Hits(cases, outputs[n].values[at], depth=k)
 
-        depth = max(self.cutoffs)
-        return [partial(of, Hits(cases, one.values[at], depth=depth)) for one in outputs]
+        def of(n: int, metric: str) -> Jackknife:
+            name, k = metric.split("@")
+            return Jackknife.of_mean(hits(n, int(k)).metric(name, int(k)), counted)
+
+        return [partial(of, n) for n in range(len(outputs))]
 
     def baseline(self, entry: Entry, filter_seen: bool) -> Output:
         """The ranks that a built-in model gives the targets."""
@@ -94,11 +97,11 @@ class ListTest:
         targets = targets.take(stable_order(own.take(targets)))
         own, items = own.take(targets), self.cases.column("item").take(targets)
         sampled, newest = self._seen_pairs(lists.of_case)
-
+        of_sampled = sampled >> 32
         listed = {k: np.zeros(len(lists.code), bool) for k in self.cutoffs}
 
         def search(span: tuple[int, int]) -> Found:
-            at, seen = (slice(*np.searchsorted(of, span)) for of in (own, sampled >> 32))
+            at, seen = (slice(*np.searchsorted(of, span)) for of in (own, of_sampled))
             return ListBlock(lists, *span, len(self.catalogue), self.cutoffs, self.seed).search(
                 own[at], items[at], sampled[seen], listed
             )
