@@ -195,10 +195,15 @@ class Profile:
         """Whether it has rows with label 0. A log that is prepared for next items has none."""
         return self.log.has_negatives
 
-    @lazy
+    @property
     def chosen(self) -> "Profile":
         """The profile of the positives alone, which are the users' own steps."""
-        return Profile(self.log.without_negatives()) if self.is_impressions else self
+        return self._positives if self.is_impressions else self
+
+    @lazy
+    def _positives(self) -> "Profile":
+        """Never `self`: that cycle would keep the log in memory after the audit."""
+        return Profile(self.log.without_negatives())
 
     @lazy
     def real_users(self) -> int:
