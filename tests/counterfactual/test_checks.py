@@ -8,7 +8,7 @@ import pytest
 
 import splitaudit
 from benchmarks.bandits import Bandit, table
-from splitaudit.studies.counterfactual.text import facts_to_tell, opening
+from splitaudit.studies.counterfactual.text import counterfactual_lines, facts_to_tell, opening
 
 WORLD = Bandit.greedy(items=8)
 LOG = WORLD.log(12_000)
@@ -111,7 +111,8 @@ def test_a_lean_on_the_clicks_is_told_and_fails_where_the_contexts_are_all_given
     [told] = facts_to_tell(record)
     assert (told.status, told.message.count(" owes ")) == ("info", 1)
     assert told.message.startswith("leaning owes")
-    assert opening(record)[1].endswith("leaning saw these rewards cannot be ruled out.")
+    assert opening(record)[1].endswith("leaning saw these rewards.")
+    assert told.message in counterfactual_lines(record)
     assert strict.keys() == {"leaning-policy[leaning]"}
 
 

@@ -15,6 +15,7 @@ from splitaudit.render.terminal import (
     table_lines,
     verdict_line,
 )
+from splitaudit.render.text import printable
 from splitaudit.results import CheckResult
 from splitaudit.studies.counterfactual.result import ESTIMATORS, LOGGED, Interval, PolicyEvaluation
 
@@ -29,7 +30,7 @@ def counterfactual_lines(record: PolicyEvaluation) -> Iterator[str]:
     yield verdict_line(" ".join(opening(record)), record.verdict)
     for alert, fix in advised(record):
         yield from [alert_line(alert, alert.message), *[fix_line(alert)] * bool(fix)]
-    yield from (alert_line(check, check.message) for check in facts_to_tell(record))
+    yield from (printable(check.message) for check in facts_to_tell(record))
     yield from reach_lines(record.reach)
     if record.logged:
         digits, others = decimals(record), [key for key in ESTIMATORS if key != "snips"]
@@ -121,7 +122,7 @@ def _unexamined(record: PolicyEvaluation) -> str:
         for name, gap in against_logged(record).items()
         if gap.clear and gap.difference > 0 and record.policies[name].given_as != "uniform"
     ]
-    return f" That {listing(ahead)} saw these rewards cannot be ruled out." if ahead else ""
+    return f" The log cannot show whether {listing(ahead)} saw these rewards." if ahead else ""
 
 
 def facts_to_tell(record: PolicyEvaluation) -> list[CheckResult]:
