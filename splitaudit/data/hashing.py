@@ -65,7 +65,8 @@ def _text_keys(texts: pl.Series) -> Array:
     """A hash of each text: the sum of its bytes, each times a random number for its place."""
     texts = texts.fill_null("")
     lengths = texts.str.len_bytes().to_numpy().astype(np.int64) + 1  # Each ends in a new line.
-    data = np.frombuffer(texts.str.join("\n").cast(pl.Binary).item() + b"\n", dtype=np.uint8)
+    joined = texts.implode().list.join("\n").cast(pl.Binary).item() + b"\n"
+    data = np.frombuffer(joined, dtype=np.uint8)
     order = np.argsort(-lengths, kind="stable")  # Longest first, so that those left are a prefix.
     at, reach = (np.cumsum(lengths) - lengths).take(order), np.bincount(lengths)[::-1].cumsum()
     sums, keys = np.zeros(len(texts), dtype=np.uint64), np.empty(len(texts), dtype=np.uint64)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -99,5 +100,4 @@ def test_a_dictionary_does_not_keep_the_batches_that_gave_it_a_text():
     dictionary = Dictionary()
     for batch in range(20):
         dictionary.encode(pl.Series(["x" * 100 + str(batch)] * 1000))
-    held = dictionary.ids.to_arrow(compat_level=pl.CompatLevel.newest()).get_total_buffer_size()
-    assert held < 3 * 100 * 1000
+    assert pa.chunked_array(dictionary.ids).get_total_buffer_size() < 3 * 100 * 1000
