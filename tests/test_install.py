@@ -35,13 +35,24 @@ def git_url(folder):
     return f"git+{ROOT.as_uri()}"
 
 
-@pytest.mark.parametrize("source", [wheel_from_sdist, git_url])
-def test_an_installed_copy_runs_the_main_job(source, tmp_path):
+@pytest.mark.parametrize(
+    ("source", "peer"),
+    [
+        (wheel_from_sdist, None),
+        (git_url, None),
+        (git_url, "replay-rec==0.22.0"),
+        (git_url, "rectools==0.19.0"),
+    ],
+)
+def test_an_installed_copy_runs_the_main_job(source, peer, tmp_path):
     home = tmp_path / "environment"
     venv.create(home)
     scripts = Path(sysconfig.get_path("scripts", "venv", {"base": home}))
     python = scripts / "python"
-    run(sys.executable, "-m", "pip", "--python", python, "install", source(tmp_path), cwd=tmp_path)
+    pip = sys.executable, "-m", "pip", "--python", python
+    for package in filter(None, [peer, source(tmp_path)]):
+        run(*pip, "install", package, cwd=tmp_path)
+    run(*pip, "check", cwd=tmp_path)
     rows = [(user, (user + day) % 9, day + user / 50) for user in range(30) for day in range(20)]
     table(rows).write_parquet(tmp_path / "data.parquet")
 

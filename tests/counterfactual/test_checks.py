@@ -152,7 +152,7 @@ def test_items_that_are_not_always_on_offer_are_no_fault():
 
 
 def test_one_draw_kept_for_each_user_is_no_fault():
-    arm = pl.col("user_id").hash(0) % 2
+    arm = pl.Series(np.random.default_rng(0).integers(2, size=len(LOG))).gather(LOG["user_id"])
     log = LOG.with_columns(item_id=arm, propensity=0.5, new=arm.cast(pl.Float64))
     assert faults(log, "new") == {}
 

@@ -1,4 +1,4 @@
-"""Other libraries pin other versions of Polars and NumPy, so each runs in its own environment."""
+"""Other libraries pin other versions of Polars and NumPy, so they run in other environments."""
 
 import os
 import subprocess
