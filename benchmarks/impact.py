@@ -2,7 +2,7 @@
 
     python -m benchmarks.impact [LOG [PRESET ...]]
 
-Without a log, it makes one of 20 million ratings.
+Without a log, it makes one of 5 million ratings.
 """
 
 import sys
@@ -14,7 +14,7 @@ from benchmarks.logs import log_file
 
 
 def main(path: str | None = None, *presets: str) -> None:
-    log = Path(path) if path else log_file("ratings", 20_000_000)
+    log = Path(path) if path else log_file("ratings", 5_000_000)
     with TemporaryDirectory() as out:
         for preset in presets or ["gts"]:
             [report] = in_turns(splitaudit("report", log, "-c", preset, "--out", out))

@@ -32,6 +32,7 @@ from splitaudit.data.shards import declaring
 from splitaudit.data.split import INPUT, HoldoutName, Split
 from splitaudit.data.target_rules import HoldoutEvents, TargetRule
 from splitaudit.errors import ConfigError, InputError
+from splitaudit.evaluation.matrices import count_matrix
 
 VALIDATION_USERS = 10_000
 MOST_SUCCESSIVE = 20
@@ -123,10 +124,7 @@ class Histories:
 
     def matrix(self, items: int) -> csr_array:
         """The binary matrix of rows by items: 1 where the row has the item, however often."""
-        ones: Array = np.ones(len(self.item), dtype=np.float32)
-        bounds: Array = self.bounds.astype(np.int32 if len(ones) < 2**31 else np.int64)
-        matrix = csr_array((ones, self.item.copy(), bounds), shape=(len(self), items))
-        matrix.sum_duplicates()
+        matrix = count_matrix(self.row, self.item, (len(self), items))
         matrix.data[:] = 1
         return matrix
 

@@ -8,13 +8,16 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Generic, Literal, NamedTuple
+from typing import TYPE_CHECKING, Generic, Literal, NamedTuple
 
 import numpy as np
 from typing_extensions import TypeVar
 
 from splitaudit.data.arrays import Array, Mask, lazy
 from splitaudit.results import Figure, Record
+
+if TYPE_CHECKING:
+    from scipy.sparse import csc_array
 
 RESAMPLES = 1000
 FEWEST_USERS = 30
@@ -324,12 +327,12 @@ def as_figure(value: float) -> float | None:
     return None if math.isnan(value) else round(float(value), _MEAN_DECIMALS) + 0.0
 
 
-def resampled_sums(table: Array, seed: int, resamples: int = RESAMPLES) -> Array:
+def resampled_sums(table: "Array | csc_array", seed: int, resamples: int = RESAMPLES) -> Array:
     """The sum of each column in each resample of the rows, which are users.
 
     All columns share the resamples, so their differences are paired.
     """
-    users, random = len(table), np.random.default_rng(seed % 2**64)
+    users, random = table.shape[0], np.random.default_rng(seed % 2**64)
     sums = np.zeros((resamples, table.shape[1]))
     step = max(_BLOCK_CELLS // max(users, 1), 1)
     for block in np.split(sums, range(step, resamples, step)) if users else ():

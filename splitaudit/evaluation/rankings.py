@@ -10,6 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from splitaudit.data.arrays import Array, changes, lazy, places_in_runs, stable_order
+from splitaudit.evaluation.matrices import contenders, floors
 
 MISS = np.iinfo(np.int32).max
 """The rank of an item that is not ranked."""
@@ -30,6 +31,9 @@ class Ranking(Protocol):
 
     def hiding(self, hidden: Cells) -> Self:
         """The same ranking without these cells."""
+
+    def within(self, k: int) -> "Ranking":
+        """A ranking that is quicker to search, and the same in each row's first k places."""
 
     def ranks(self, cells: Cells) -> Array:
         """The rank of each cell's item in its row."""
@@ -52,6 +56,11 @@ class Dense:
         scores[hidden] = np.nan  # It compares with nothing, and sorts last.
         return Dense(scores)
 
+    def within(self, k: int) -> "Sparse":
+        top, order = self.top(k), Order(np.arange(self.scores.shape[1]))
+        row, place = np.nonzero(top >= 0)
+        return Sparse(len(top), order, Cells(row, top[row, place]), k - place, complete=False)
+
     def ranks(self, cells: Cells) -> Array:
         own, rows = self.scores[cells], len(self.scores)
         if len(own) > 32 * rows:  # Sorting a row costs about as much as so many looks at it.
@@ -64,9 +73,8 @@ class Dense:
         return np.where(np.isnan(own), MISS, np.array(ahead, dtype=np.int64))
 
     def top(self, k: int) -> Array:
-        last = min(k, self.scores.shape[1]) - 1
-        threshold = -np.partition(-self.scores, last, axis=1)[:, last : last + 1]
-        row, item = np.nonzero(self.scores >= np.where(np.isnan(threshold), -np.inf, threshold))
+        at = np.flatnonzero(self.scores >= floors(self.scores, k)[:, None])
+        row, item = np.divmod(at, self.scores.shape[1])
         order = np.lexsort((-self.scores[row, item], row))
         return _first_k(len(self.scores), k, row, item.take(order))
 
@@ -116,7 +124,8 @@ class Sparse:
     The other items follow in `order`.
 
     The work grows with the cells and not with the catalogue. Each row begins the order at its
-    `start`, if given, and wraps round. Without `complete`, only the cells are ranked.
+    `start`, if given, and wraps round. Without `complete`, only the cells are ranked. `matrix`
+    has the same cells and scores, if they came from one.
     """
 
     rows: int
@@ -126,9 +135,16 @@ class Sparse:
     start: Array | None = None
     complete: bool = True
     hidden: Cells = field(default_factory=Cells)
+    matrix: csr_array | None = None
 
     def hiding(self, hidden: Cells) -> "Sparse":
         return replace(self, hidden=hidden)
+
+    def within(self, k: int) -> "Sparse":
+        if self.matrix is None:
+            return self
+        most = k + np.bincount(self.hidden.row, minlength=self.rows)
+        return ahead_of(self.order, contenders(self.matrix, most)).hiding(self.hidden)
 
     def ranks(self, cells: Cells) -> Array:
         slots, keys, bounds = self._exceptions
@@ -239,7 +255,7 @@ def ahead_of(order: Order, scores: csr_array) -> Sparse:
     """Ranks the items that have a score in the matrix first, and the others in `order`."""
     rows = scores.shape[0]
     row = np.repeat(np.arange(rows, dtype=np.uint32), np.diff(scores.indptr))
-    return Sparse(rows, order, Cells(row, scores.indices), scores.data)
+    return Sparse(rows, order, Cells(row, scores.indices), scores.data, matrix=scores)
 
 
 def _first_k(rows: int, k: int, row: Array, item: Array) -> Array:

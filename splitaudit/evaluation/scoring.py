@@ -4,7 +4,7 @@ Cases are ranked a batch at a time, so users × items is never held whole.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple, TypeVar
 
@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from splitaudit.audit.measuring.traffic import wall_clock, weekday
-from splitaudit.data.arrays import Array, Mask, lazy, places_in_runs, stable_order
+from splitaudit.data.arrays import Array, Mask, distinct, lazy, places_in_runs, stable_order
 from splitaudit.data.clock import Clock
 from splitaudit.data.shards import Workers
 from splitaudit.errors import InputError
@@ -40,12 +40,17 @@ def _workers() -> Workers:
     return Workers(min(pl.thread_pool_size(), MOST_THREADS))
 
 
-class Batch(NamedTuple):
-    """A range of `cases`, with their inputs and a model's ranking for them."""
+class _Batch(NamedTuple):
+    """A range of `cases`, with a model's ranking for their inputs.
+
+    `targets` has the cells of their warm targets, and `at` the indices of those among all.
+    """
 
     cases: slice
     ranking: Ranking
     inputs: Histories
+    at: Array
+    targets: Cells
 
 
 class Ranked(NamedTuple):
@@ -82,73 +87,85 @@ class Fitted:
             return scores
         return Dense(self._checked(scores, (len(inputs), self.train.items)))
 
-    def each_batch(
-        self,
-        cases: Cases,
-        filter_seen: bool,
-        function: Callable[[Batch], S],
-        *,
-        sparse: bool = False,
-    ) -> Iterator[S]:
-        """Ranks the cases in batches and yields `function` of each, perhaps on several threads.
+    def rank(self, cases: Cases, filter_seen: bool, top: int = 0) -> Ranked:
+        """Ranks every target. With `top`, also finds which items reach lists of that length."""
+        ranks, best = np.full(len(cases.targets), MISS), np.full(len(self.train.code_of), MISS)
+        candidates = np.full(len(cases), self.train.items)
 
-        If the function is `sparse`, and never holds rows × items, a model that tells the most
-        `cells` that it scores in a row gets larger batches.
+        def rank_targets(batch: _Batch) -> Array | None:
+            if filter_seen:
+                candidates[batch.cases] -= np.diff(batch.inputs.matrix(self.train.items).indptr)
+            ranks[batch.at] = batch.ranking.ranks(batch.targets)
+            return batch.ranking.within(top).top(top) if top else None
+
+        for lists in self._each_batch(cases, filter_seen, top, rank_targets):
+            if lists is not None:
+                np.minimum.at(best, lists[lists >= 0], np.nonzero(lists >= 0)[1])
+        candidates = candidates.take(cases.column("case"))
+        return Ranked(ranks, candidates, best[: self.train.items] if top else None)
+
+    def ranks_within(self, cases: Cases, filter_seen: bool, k: int) -> Array:
+        """The targets' ranks, with `MISS` for those from k on, which is quicker than `rank`.
+
+        A model with `least_ranks` rules out most targets, whose cases then need no ranking. One
+        with `limited` is told k.
         """
-        rows = min(max(BATCH_CELLS // self.train.items, 1), BATCH_ROWS)
-        if sparse and (cells := getattr(self.model, "cells", None)) is not None:
-            rows = max(
-                rows, min(BATCH_CELLS // 8 // (cells + int(cases.given.mean()) + 1), SPARSE_ROWS)
-            )
-        rows = min(rows, max(2**31 // len(self.train.code_of), 1))  # Cells are counted in 32 bits.
+        case, item = cases.column("case"), self.train.code_of.take(cases.column("item"))
+        ranks, hopeful = np.full(len(item), MISS), item < self.train.items
+        last, own = self._last_items(cases), self
+        known = hopeful & (last.take(case) < self.train.items)
+        if (least_ranks := getattr(self.model, "least_ranks", None)) and known.any():
+            lifts = cases.given.take(case[known]) * filter_seen  # A place for each hidden item.
+            hopeful[known] = least_ranks(last.take(case[known]), item[known]) < k + lifts
+        if limited := getattr(self.model, "limited", None):
+            own = replace(self, model=limited(k, last.take(distinct(case[known & hopeful]))))
+
+        def search(batch: _Batch) -> tuple[Array, Array]:
+            return batch.at, batch.ranking.within(k).ranks(batch.targets)
+
+        where = np.flatnonzero(hopeful)
+        for at, found in own._each_batch(cases.where(hopeful), filter_seen, k, search):
+            ranks[where.take(at)] = np.where(found < k, found, MISS)
+        return ranks
+
+    def _last_items(self, cases: Cases) -> Array:
+        """The number of each input's last item, or `MISS` if it is empty or shuffled."""
+        last, events = np.full(len(cases), MISS), cases.histories
+        given = (cases.given > 0) & (cases.shuffle is None)
+        ends = events.bounds.take(cases.user) + cases.given
+        last[given] = self.train.code_of.take(events.item.take(ends[given] - 1))
+        return last
+
+    def _each_batch(
+        self, cases: Cases, filter_seen: bool, k: int, function: Callable[[_Batch], S]
+    ) -> Iterator[S]:
+        """Ranks the cases in batches and yields `function` of each, perhaps on several threads."""
+        case, bounds = cases.column("case"), cases.target_bounds
+        item, rows = self.train.code_of.take(cases.column("item")), self._batch_rows(cases, k)
 
         def run(start: int) -> S:
             span = slice(start, min(start + rows, len(cases)))
             inputs = self.train.known(cases.inputs(span))
-            ranking, seen = self.ranking(inputs), Cells(inputs.row, inputs.item)
-            return function(Batch(span, ranking.hiding(seen) if filter_seen else ranking, inputs))
+            ranking = self.ranking(inputs)
+            ranking = ranking.hiding(Cells(inputs.row, inputs.item)) if filter_seen else ranking
+            at = np.arange(bounds[span.start], bounds[span.stop])
+            at = at[item.take(at) < self.train.items]  # A cold target is a miss.
+            return function(_Batch(span, ranking, inputs, at, Cells(case[at] - start, item[at])))
 
         return (parallel_map if self.concurrent else map)(run, range(0, len(cases), rows))
 
-    def rank(self, cases: Cases, filter_seen: bool, top: int = 0) -> Ranked:
-        """Ranks every target. With `top`, also finds which items reach lists of that length."""
-        case, bounds = cases.column("case"), cases.target_bounds
-        item = self.train.code_of.take(cases.column("item"))
-        ranks, best = np.full(len(item), MISS), np.full(len(self.train.code_of), MISS)
-        candidates = np.full(len(cases), self.train.items)
+    def _batch_rows(self, cases: Cases, k: int) -> int:
+        """How many cases to rank at a time, for lists of length k.
 
-        def rank_targets(batch: Batch) -> Array | None:
-            if filter_seen:
-                candidates[batch.cases] -= np.diff(batch.inputs.matrix(self.train.items).indptr)
-            at = np.arange(bounds[batch.cases.start], bounds[batch.cases.stop])
-            at = at[item.take(at) < self.train.items]  # A cold target is a miss.
-            ranks[at] = batch.ranking.ranks(Cells(case.take(at) - batch.cases.start, item.take(at)))
-            return batch.ranking.top(top) if top else None
-
-        for lists in self.each_batch(cases, filter_seen, rank_targets, sparse=not top):
-            if lists is not None:
-                np.minimum.at(best, lists[lists >= 0], np.nonzero(lists >= 0)[1])
-        return Ranked(ranks, candidates.take(case), best[: self.train.items] if top else None)
-
-    def ranks_within(self, cases: Cases, filter_seen: bool, k: int) -> Array:
-        """The targets' ranks, of which those from k on are `MISS`.
-
-        A model with `least_ranks` rules out most targets, whose cases then need no ranking. One
-        with `limit` is told k, and cannot rank deeper afterwards.
+        A model that scores few items of a row tells the most `cells`, and `cells_per_event` more
+        for each event of the input.
         """
-        if limit := getattr(self.model, "limit", None):
-            limit(k)
-        ranks, hopeful = np.full(len(cases.targets), MISS), np.ones(len(cases.targets), dtype=bool)
-        if (least_ranks := getattr(self.model, "least_ranks", None)) and len(cases.histories.item):
-            given, events = cases.given.take(cases.column("case")), cases.histories
-            last = events.item.take(events.bounds.take(cases.target_user) + given - 1)
-            last, item = (self.train.code_of.take(codes) for codes in (last, cases.column("item")))
-            known = (given > 0) & (last < self.train.items) & (item < self.train.items)
-            if known.any():  # Each seen item that is hidden can lift a target by one place.
-                hopeful[known] = least_ranks(last[known], item[known]) < k + given[known]
-        if hopeful.any():
-            ranks[hopeful] = self.rank(cases.where(hopeful), filter_seen).ranks
-        return np.where(ranks < k, ranks, MISS)
+        rows = min(BATCH_CELLS // self.train.items, BATCH_ROWS)
+        if (cells := getattr(self.model, "cells", None)) is not None and len(cases):
+            cells = cells + getattr(self.model, "cells_per_event", 0) * cases.given
+            held = np.minimum(cells, self.train.items) + cases.given
+            rows = min(int(BATCH_CELLS // 4 // (held.mean() + k + 1)), SPARSE_ROWS)
+        return max(min(rows, 2**31 // len(self.train.code_of)), 1)  # Cells are counted in 32 bits.
 
     def _checked(self, given: object, shape: tuple[int, int]) -> Array:
         """A model's scores as floats. Refuses a wrong shape or type, and NaN."""

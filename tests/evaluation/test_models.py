@@ -1,11 +1,13 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given
 
 from splitaudit.errors import ConfigError
+from splitaudit.evaluation import matrices
 from splitaudit.evaluation.models import counting, registry
 from splitaudit.evaluation.options import ModelOptions
 from splitaudit.evaluation.rankings import MISS
@@ -35,20 +37,22 @@ def first_list(name, data, k, **options):
 
 
 @pytest.mark.parametrize("filter_seen", [True, False])
-@pytest.mark.parametrize("name", ["popularity", "markov"])
+@pytest.mark.parametrize("name", registry.DEFAULT)
 @pytest.mark.parametrize("k", [1, 5])
-def test_the_first_ranks_are_those_of_the_whole_ranking(k, name, filter_seen):
+@pytest.mark.parametrize("shuffle", [None, 0])
+def test_the_first_ranks_are_those_of_the_whole_ranking(shuffle, k, name, filter_seen):
     random = np.random.default_rng(0)
     items = (30 * random.random((200, 8)) ** 2).astype(int)
     users = {
         f"u{n}": " ".join(f"i{i}@{t}" for t, i in enumerate(own)) for n, own in enumerate(items)
     }
     train, cases = prepared(log(**users), strategy="leave_one_out", validation="none")
+    cases = replace(cases, shuffle=shuffle)
 
     whole = fitted(name, train).rank(cases, filter_seen).ranks
     first = fitted(name, train).ranks_within(cases, filter_seen, k)
 
-    assert (whole < k).any()
+    assert (whole < k).any() or (name == "repeat-last" and filter_seen)
     assert first.tolist() == np.where(whole < k, whole, MISS).tolist()
 
 
@@ -67,9 +71,7 @@ def test_the_counting_models_follow_their_definitions():
 
 def sar_scores(name, train, **options):
     ranking = fitted(name, train, sar=options).ranking(train.histories)
-    scores = np.zeros(train.matrix.shape)
-    scores[ranking.cells] = ranking.scores
-    return scores
+    return ranking.scores if ranking.scores.ndim == 2 else ranking.matrix.toarray()
 
 
 @given(tie_heavy_logs())
@@ -84,7 +86,9 @@ def test_sar_agrees_with_the_dense_textbook_computation(data):
     assert sar_scores("sar-jaccard", train) == pytest.approx(b @ (k / (own + other - k)))
 
 
-def test_sar_keeps_the_strongest_neighbours_in_blocks_of_any_size(monkeypatch):
+@pytest.mark.parametrize("fullness", [0, 1000])
+def test_sar_keeps_the_strongest_neighbours_in_blocks_of_any_size(monkeypatch, fullness):
+    monkeypatch.setattr(matrices, "CELLS_PER_TERM", fullness)
     monkeypatch.setattr(counting, "BLOCK_PAIRS", 1)
     train, _ = prepared(planted(users=200))
     b = train.matrix.toarray()

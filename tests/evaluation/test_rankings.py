@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.sparse import csr_array
 
-from splitaudit.evaluation.rankings import MISS, Cells, Dense, Order, Sparse
+from splitaudit.evaluation.rankings import MISS, Cells, Dense, Order, Sparse, ahead_of
 
 SHAPES = st.tuples(st.integers(1, 4), st.integers(1, 40), st.integers(0, 2**16))
 
@@ -20,6 +21,8 @@ def assert_ranks_as(ranking, lists, items, hidden):
     assert ranking.ranks(Cells(cells.row[::7], cells.item[::7])).tolist() == expected[::7]
     for k in (1, 3, items + 2):
         assert ranking.top(k).tolist() == [(own + [-1] * k)[:k] for own in lists]
+        assert ranking.within(k).top(k).tolist() == ranking.top(k).tolist()
+        assert ranking.within(k).ranks(cells).clip(max=k).tolist() == [min(r, k) for r in expected]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -50,3 +53,14 @@ def test_sparse_scores_rank_as_a_plain_sort_does(shape, rotated, complete):
     ranking = Sparse(rows, Order(order), cells, scores[cells], start if rotated else None, complete)
 
     assert_ranks_as(ranking, lists, items, random.random((rows, items)) < 0.3)
+    if complete and not rotated:
+        ranking = ahead_of(Order(order), csr_array(scores))
+        assert_ranks_as(ranking, lists, items, random.random((rows, items)) < 0.1)
+
+
+def test_the_first_items_of_long_dense_rows_are_found_among_ties_and_hidden_ones():
+    random = np.random.default_rng(0)
+    scores = random.integers(-200, 200, (3, 1100)).astype(np.float32)
+    lists = [sorted(range(1100), key=lambda item: -own[item]) for own in scores]
+
+    assert_ranks_as(Dense(scores), lists, 1100, random.random((3, 1100)) < [[0], [0.5], [0.999]])

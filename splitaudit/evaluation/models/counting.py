@@ -1,8 +1,9 @@
 """Models that only count: events, transitions or co-occurrences."""
 
+from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
@@ -10,12 +11,13 @@ from scipy.sparse import csr_array, vstack
 from splitaudit.data.arrays import Array, bounds_of, runs, stable_order
 from splitaudit.data.hashing import random_keys
 from splitaudit.evaluation.data import Histories, Train
+from splitaudit.evaluation.matrices import count_matrix, from_rows, product, spans, strongest
 from splitaudit.evaluation.options import SarOptions
-from splitaudit.evaluation.rankings import Cells, Order, Sparse, ahead_of
+from splitaudit.evaluation.rankings import Cells, Dense, Order, Sparse, ahead_of
 from splitaudit.evaluation.scoring import parallel_map
 
 RECENT_SHARE = 0.1
-BLOCK_PAIRS = 500_000
+BLOCK_PAIRS = 1_000_000
 Similarity = Literal["cosine", "jaccard"]
 
 
@@ -24,6 +26,8 @@ class RandomModel:
 
     So it is uniform and fixed, and a user's ranking is one shuffled list begun at a random place.
     """
+
+    cells = 0
 
     def fit(self, train: Train, seed: int) -> None:
         drawn = random_keys(train.item_keys, seed, "random item")
@@ -85,36 +89,40 @@ class Markov:
     """Ranks items by how often they followed the input's last item, then by popularity."""
 
     def fit(self, train: Train, seed: int) -> None:
-        item = train.histories.item
-        before = np.flatnonzero(train.histories.age)
-        steps = np.ones(len(before), dtype=np.float32), (item.take(before), item.take(before + 1))
-        self._followers = csr_array(steps, shape=(train.items, train.items))
-        self._order, self.cells = Order.by(train.counts), int(np.diff(self._followers.indptr).max())
-        self._best_first: Array | None = None
+        item, followed = train.histories.item, np.ones(len(train.histories.item), dtype=bool)
+        followed[train.histories.bounds[1:] - 1] = False
+        steps = item[followed], item[1:][followed[:-1]]
+        self._followers = count_matrix(*steps, (train.items, train.items))
+        self._order, self._depth = Order.by(train.counts), np.diff(self._followers.indptr)
+        self._ranked, self.cells = self._followers, int(self._depth.max())
 
-    def limit(self, k: int) -> None:
-        """From now on only the first k ranks are right, which spares a popular item's followers."""
-        followers, self.cells = self._followers, min(self.cells, k)
-        lengths = np.diff(followers.indptr)
-        many = np.flatnonzero(lengths > k)
-        at, row = runs(followers.indptr.take(many), lengths[many]), np.repeat(many, lengths[many])
-        places = self._order.place_of.take(followers.indices.take(at))
-        order = stable_order(row, -followers.data.take(at).astype(np.int64), places)
-        self._best_first = np.arange(followers.nnz, dtype=followers.indptr.dtype)
-        self._best_first[at] = at.take(order)
+    def limited(self, k: int, last: Array) -> Self:
+        """A copy whose first k ranks alone are right, and that is quicker for inputs like these.
+
+        The followers of an item that is often `last` are sorted once, so that few need be read.
+        """
+        ranked, limited = self._followers.copy(), copy(self)
+        many = np.flatnonzero((self._depth > k) & (np.bincount(last, None, len(self._depth)) > 4))
+        lengths = self._depth.take(many)
+        at, row = runs(ranked.indptr.take(many), lengths), np.repeat(many, lengths)
+        places = self._order.place_of.take(ranked.indices.take(at))
+        best = at.take(stable_order(row, -ranked.data.take(at).astype(np.int64), places))
+        ranked.data[at], ranked.indices[at] = ranked.data.take(best), ranked.indices.take(best)
+        limited._ranked, limited._depth = ranked, self._depth.copy()
+        limited._depth[many] = k
+        limited.cells = int(limited._depth.take(last).mean()) if len(last) else self.cells
+        return limited
 
     def score(self, inputs: Histories) -> Sparse:
-        followers, row = self._followers, np.flatnonzero(inputs.lengths)
-        last = inputs.item.take(inputs.bounds.take(row + 1) - 1)
-        starts = followers.indptr.take(last)
-        lengths = followers.indptr.take(last + 1) - starts
-        if self._best_first is None:
-            at = runs(starts, lengths)
-        else:  # Each of the input's items may be hidden, and make room for one more.
-            lengths = np.minimum(lengths, self.cells + inputs.lengths.take(row))
-            at = self._best_first.take(runs(starts, lengths))
-        cells = Cells(np.repeat(row.astype(np.uint32), lengths), followers.indices.take(at))
-        return Sparse(len(inputs), self._order, cells, followers.data.take(at))
+        ranked, row = self._ranked, np.flatnonzero(inputs.lengths)
+        last, lengths = inputs.item.take(inputs.bounds.take(row + 1) - 1), inputs.lengths.copy()
+        starts = ranked.indptr.take(last)
+        # Each of the input's items may be hidden, and make room for one more.
+        most = self._depth.take(last) + lengths.take(row)
+        lengths[row] = np.minimum(ranked.indptr.take(last + 1) - starts, most)
+        at = runs(starts, lengths.take(row))
+        entries = ranked.data.take(at), ranked.indices.take(at), bounds_of(lengths)
+        return ahead_of(self._order, from_rows(*entries, ranked.shape[1]))
 
     def least_ranks(self, last: Array, item: Array) -> Array:
         """The best rank that each item can have after a `last` one, if none is hidden."""
@@ -131,9 +139,11 @@ class Sar:
     def fit(self, train: Train, seed: int) -> None:
         both = train.shared((self.options, seed), lambda: _neighbours(train, self.options, seed))
         self._similar, self._order = both[self.similarity], Order(np.arange(train.items))
+        self.cells, self.cells_per_event = 0, self.options.neighbours
 
-    def score(self, inputs: Histories) -> Sparse:
-        return ahead_of(self._order, inputs.matrix(self._similar.shape[0]) @ self._similar)
+    def score(self, inputs: Histories) -> Sparse | Dense:
+        scores = product(inputs.matrix(self._similar.shape[0]), self._similar)
+        return Dense(scores) if isinstance(scores, np.ndarray) else ahead_of(self._order, scores)
 
 
 def items_per_user(train: Train, pairs: int) -> int | None:
@@ -150,19 +160,35 @@ def _neighbours(train: Train, options: SarOptions, seed: int) -> dict[Similarity
     by_user = _capped(train, items_per_user(train, options.pairs), seed)
     by_item = by_user.T.tocsr()
     users = np.diff(by_item.indptr).astype(np.float32)
+    pairs = np.minimum(by_item @ np.diff(by_user.indptr).astype(np.float32), train.items)
+    # Rows of like cost share a block, which then suits one form of the product.
+    order = np.argsort(pairs)
 
     def block(span: tuple[int, int]) -> list[csr_array]:
-        both = by_item[slice(*span)] @ by_user
-        own, other = np.repeat(users[slice(*span)], np.diff(both.indptr)), users.take(both.indices)
-        unions = np.sqrt(own * other), own + other - both.data
-        return [_top_per_row(both, both.data / union, options.neighbours) for union in unions]
+        items = order[slice(*span)]
+        both = product(by_item[items], by_user)
+        found: Iterator[csr_array | Array]
+        if isinstance(both, np.ndarray):
+            found = _similarities(both, users[items, None], users)
+        else:
+            own, other = np.repeat(users[items], np.diff(both.indptr)), users.take(both.indices)
+            values = _similarities(both.data, own, other)
+            found = (from_rows(v, both.indices, both.indptr, train.items) for v in values)
+        return [strongest(similar, options.neighbours) for similar in found]
 
-    pairs = np.minimum(by_item @ np.diff(by_user.indptr).astype(np.float64), train.items)
     # SciPy sets up a row's worth of scratch for each product, so a block must be worth that.
-    blocks = np.cumsum(pairs) // max(BLOCK_PAIRS, 4 * train.items)
-    ends = [0, *(np.flatnonzero(np.diff(blocks)) + 1), train.items]
-    cosine, jaccard = zip(*parallel_map(block, pairwise(ends)), strict=True)
-    return {"cosine": vstack(cosine, format="csr"), "jaccard": vstack(jaccard, format="csr")}
+    blocks = spans(bounds_of(pairs.take(order)), max(BLOCK_PAIRS, 4 * train.items))
+    parts, back = zip(*parallel_map(block, blocks), strict=True), np.argsort(order)
+    cosine, jaccard = (vstack(own, format="csr")[back] for own in parts)
+    return {"cosine": cosine, "jaccard": jaccard}
+
+
+def _similarities(both: Array, own: Array, other: Array) -> Iterator[Array]:
+    """The cosine and then Jaccard's index, from the users of both items and those of each."""
+    divisor = own * other
+    yield np.divide(both, np.sqrt(divisor, out=divisor), out=divisor)
+    divisor = own + other
+    yield np.divide(both, np.subtract(divisor, both, out=divisor), out=divisor)
 
 
 def _capped(train: Train, most: int | None, seed: int) -> csr_array:
@@ -173,20 +199,7 @@ def _capped(train: Train, most: int | None, seed: int) -> csr_array:
     lengths = np.diff(matrix.indptr)
     kept = np.minimum(lengths, most)
     first = random_keys(train.histories.user_key, seed, "sar") % np.maximum(lengths, 1)
-    at = runs(first, kept) % np.repeat(lengths, kept) + np.repeat(matrix.indptr[:-1], kept)
-    return _matrix(matrix, matrix.data, at, kept)
-
-
-def _top_per_row(pattern: csr_array, values: Array, most: int) -> csr_array:
-    """Keeps the `most` largest of each row's `values`; of equals, those of the lower item."""
-    lengths = np.diff(pattern.indptr)
-    row = np.repeat(np.arange(len(lengths)), lengths)
-    order = stable_order(row, ~values.view(np.uint32), pattern.indices)
-    kept = np.minimum(lengths, most)
-    return _matrix(pattern, values, order.take(runs(pattern.indptr[:-1], kept)), kept)
-
-
-def _matrix(pattern: csr_array, values: Array, at: Array, lengths: Array) -> csr_array:
-    """A matrix of `pattern`'s entries at the indices `at`, with `lengths` of them in each row."""
-    bounds = bounds_of(lengths).astype(pattern.indptr.dtype)
-    return csr_array((values.take(at), pattern.indices.take(at), bounds), shape=pattern.shape)
+    wrapped = np.maximum(first + kept - lengths, 0)  # The run goes on from the row's start.
+    starts = np.column_stack([matrix.indptr[:-1], matrix.indptr[:-1] + first])
+    at = runs(starts.ravel(), np.column_stack([wrapped, kept - wrapped]).ravel())
+    return from_rows(matrix.data[: len(at)], matrix.indices.take(at), bounds_of(kept), train.items)

@@ -33,6 +33,7 @@ class Entry:
     - `sequential`: it reads the order of events.
     - `concurrent`: several threads may score with it at once.
     - `fixed`: it was trained elsewhere, on the config's own split, and cannot be trained again.
+    - `validates`: it may read `train.validation`.
     """
 
     name: str
@@ -41,6 +42,7 @@ class Entry:
     sequential: bool = False
     concurrent: bool = False
     fixed: bool = False
+    validates: bool = True
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,8 @@ def builtin(name: str, options: ModelOptions | None = None) -> Entry:
             f'In splitaudit\'s folder, run: pip install ".[{model.extra}]"'
         )
     make = partial(model.make, options or ModelOptions())
-    return Entry(name, make, bool(model.extra), model.sequential, concurrent=not model.extra)
+    learns = bool(model.extra)  # The others only count.
+    return Entry(name, make, learns, model.sequential, concurrent=not learns, validates=learns)
 
 
 def installed(name: str) -> bool:

@@ -5,9 +5,16 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from splitaudit.data.arrays import Array
-from splitaudit.evaluation.estimates import FEWEST_USERS, estimate, kendall_tau, resampled_means
+from splitaudit.evaluation.estimates import (
+    FEWEST_USERS,
+    estimate,
+    kendall_tau,
+    ratios,
+    resampled_sums,
+)
 from splitaudit.studies.impact.options import Choice
 from splitaudit.studies.impact.result import Effect, Shift
 from splitaudit.studies.impact.trials import Scores
@@ -38,16 +45,17 @@ def effects(
     if not contrasts:
         return []
     users = np.unique(np.concatenate([s.users for c in contrasts for s in (c.before, *c.after)]))
-    sides = [_by_user(users, side) for c in contrasts for side in ([c.before], c.after)]
-    resampled = np.hsplit(resampled_means(np.hstack(sides), seed), len(sides))
+    # Most contrasts have the same scores before, which are resampled only once.
+    draws = {id(side[0]): side for c in contrasts for side in ([c.before], c.after)}
+    sides = {key: _by_user(users, side) for key, side in draws.items()}
+    resampled = dict(zip(sides, _resampled_means(list(sides.values()), seed), strict=True))
     # Bonferroni's rule: a study of a log in which nothing matters should report nothing.
     z = NormalDist().inv_cdf(1 - LEVEL / (2 * len(contrasts) * len(models)))
-    found = [
-        _effect(
-            contrast, models, seed_std, z, sides[2 * n : 2 * n + 2], resampled[2 * n : 2 * n + 2]
-        )
-        for n, contrast in enumerate(contrasts)
-    ]
+    found = []
+    for contrast in contrasts:
+        keys = id(contrast.before), id(contrast.after[0])
+        own = [sides[key] for key in keys], [resampled[key] for key in keys]
+        found.append(_effect(contrast, models, seed_std, z, *own))
     return sorted(found, key=lambda effect: _importance(effect.lead), reverse=True)
 
 
@@ -60,6 +68,13 @@ def _by_user(users: Array, draws: Sequence[Scores]) -> Array:
         # A running mean keeps equal draws exactly equal.
         means[at] += (scores.values - means[at]) / counts[at]
     return np.where(counts > 0, means, np.nan)
+
+
+def _resampled_means(sides: Sequence[Array], seed: int) -> list[Array]:
+    """Each side's means in the same resamples of the users, of whom those with NaN drop out."""
+    table = np.hstack([part for s in sides for part in (np.nan_to_num(s), ~np.isnan(s[:, :1]))])
+    sums = np.hsplit(resampled_sums(csc_array(table), seed), len(sides))  # It is mostly zeros.
+    return [ratios(own[:, :-1], own[:, -1:]) for own in sums]
 
 
 def _effect(

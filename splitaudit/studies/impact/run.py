@@ -125,7 +125,7 @@ def _measure(
         nonlocal filter_seen  # The first fold decides for all.
         for split in pipeline.splits():
             yield split
-            trial = Trial.of(split, options, seed)
+            trial = Trial.of(split, options, seed, chosen)
             notes = list(check_predictions(lists, split, trial, max(options.k)))
             filter_seen = filters_seen(log, split, seed, filter_seen)
             evaluator = Evaluator(chosen, trial, filter_seen, options.k[0], seed)

@@ -1,15 +1,16 @@
 """Trains and tests the models on one preparation of the data after another."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from splitaudit.data.arrays import Array, Mask, distinct, lazy
 from splitaudit.data.dataset import Dataset
 from splitaudit.data.hashing import checksums, random_keys
+from splitaudit.data.shards import Workers
 from splitaudit.data.split import Split
 from splitaudit.errors import ConfigError, InputError
 from splitaudit.evaluation.data import (
@@ -27,6 +28,8 @@ from splitaudit.phrases import counted
 from splitaudit.progress import announce
 from splitaudit.studies.impact.options import ImpactOptions
 
+K = TypeVar("K")
+
 
 class InapplicableError(Exception):
     """A variant or control cannot run on this data, for the reason given."""
@@ -42,8 +45,10 @@ class Trial:
     dataset: Dataset
 
     @staticmethod
-    def of(split: Split, options: ImpactOptions, seed: int) -> "Trial":
-        """A split's train, test and validation. Refuses a split without train or test."""
+    def of(
+        split: Split, options: ImpactOptions, seed: int, models: Sequence[Entry] = ()
+    ) -> "Trial":
+        """A split's train and test, which it must have, and its validation if `models` read it."""
         train, targets = split.train.without_negatives(), split.subsets.get("test_target")
         for log, what in (train, "train events"), (targets, "test targets"):
             if not (log and log.size.events and log.positives != 0):
@@ -51,7 +56,7 @@ class Trial:
                 what += " with a positive label" * train.dataset.schema.has_labels
                 raise ConfigError(f"{where} has no {what}. Change the split so that it has some.")
         users = None if options.users == "all" else options.users
-        validation = validation_cases(split, seed)
+        validation = validation_cases(split, seed) if any(m.validates for m in models) else None
         test = cases_of(split, "test", users, seed, options.propensity)
         return Trial(histories_of(train), test, validation, train.dataset)
 
@@ -116,6 +121,12 @@ class Scores(NamedTuple):
     values: Array
     refitted: Array
 
+    @staticmethod
+    def joined(parts: Sequence["Scores"]) -> "Scores":
+        """The users of all parts, for each of which the same models were trained anew."""
+        users, values, refitted = zip(*parts, strict=True)
+        return Scores(np.concatenate(users), np.concatenate(values), refitted[0])
+
 
 class Evaluator:
     """Scores the models on any trial. Those trained on `base` are reused if train is the same."""
@@ -128,15 +139,29 @@ class Evaluator:
         self.entries = [entry for entry in entries if not entry.fixed]
         self.fitted = {entry.name: self._fit(entry, self.train, seed) for entry in entries}
 
-    def run(self, trial: Trial, label: str) -> Scores:
-        """Each user's NDCG under each model on this trial. `label` names it in the progress."""
+    def run_each(self, trials: Iterable[tuple[K, str, Trial]]) -> Iterator[tuple[K, Scores]]:
+        """Each trial's key and scores, from its key, its name in the progress, and itself.
+
+        If the models allow it, they work on another thread while the next trial is being made.
+        """
+        each = Workers(1).map if all(entry.concurrent for entry in self.entries) else map
+
+        def announced() -> Iterator[tuple[K, str, Trial]]:
+            for job in trials:
+                announce(job[1])
+                yield job
+
+        return each(lambda job: (job[0], self._run(*job[1:])), announced())
+
+    def _run(self, label: str, trial: Trial) -> Scores:
+        """Each user's NDCG under each model on this trial."""
         stale = [not trial.trains_like(self.base, entry.sequential) for entry in self.entries]
         train = trial.train(self.seed) if any(stale) else self.train
         ranks = []
         for entry, refit in zip(self.entries, stale, strict=True):
             announce(f"{label}: {entry.name}")
             fitted = Fitted.of(entry, train, self.seed) if refit else self.fitted[entry.name]
-            ranks.append(fitted.rank(trial.test, self.filter_seen).ranks)
+            ranks.append(fitted.ranks_within(trial.test, self.filter_seen, self.k))
         return self.scores(trial.test, ranks)._replace(refitted=np.array(stale))
 
     def scores(self, cases: Cases, ranks: Sequence[Array]) -> Scores:
@@ -147,7 +172,8 @@ class Evaluator:
 
     def retrained(self, entry: Entry, seed: int) -> float:
         """NDCG on the config's own trial after training with another seed."""
-        ranks = self._fit(entry, self.train, seed).rank(self.base.test, self.filter_seen).ranks
+        fitted = self._fit(entry, self.train, seed)
+        ranks = fitted.ranks_within(self.base.test, self.filter_seen, self.k)
         return float(self.scores(self.base.test, [ranks]).values.mean())
 
     def without_cold_targets(self) -> Trial:
@@ -169,25 +195,6 @@ def shuffled(trial: Trial, seed: int) -> Trial:
     validation = replace(trial.validation, shuffle=seed) if trial.validation else None
     test = replace(trial.test, shuffle=seed)
     return Trial(trial.events.shuffled(seed), test, validation, trial.dataset)
-
-
-def leakage(evaluator: Evaluator, periods: int) -> tuple[Scores, Scores]:
-    """The same targets' scores after training with their future, and without it."""
-    arms = [
-        [evaluator.run(trial, f"Leakage, period {number}") for trial in pair]
-        for number, pair in enumerate(period_trials(evaluator.base, periods, evaluator.seed), 1)
-    ]
-    if not arms:
-        raise InapplicableError("No period of targets has both a past and a future in train.")
-    leaky, clean = (
-        Scores(
-            np.concatenate([scores.users for scores in arm]),
-            np.concatenate([scores.values for scores in arm]),
-            arm[0].refitted,
-        )
-        for arm in zip(*arms, strict=True)
-    )
-    return leaky, clean
 
 
 def period_trials(base: Trial, periods: int, seed: int) -> Iterator[tuple[Trial, Trial]]:

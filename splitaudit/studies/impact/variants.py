@@ -1,6 +1,6 @@
 """The variants of a config, each of which changes one choice, and the running of them."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -29,7 +29,7 @@ from splitaudit.studies.impact.trials import (
     InapplicableError,
     Scores,
     Trial,
-    leakage,
+    period_trials,
     shuffled,
 )
 
@@ -167,6 +167,15 @@ class Variants:
         return Variant(id, label, setting, self.steps, self.splitter.model_copy(update=change))
 
 
+class _Change(NamedTuple):
+    """What a `Contrast` is called."""
+
+    id: str
+    choice: Choice
+    label: str
+    setting: str = ""
+
+
 class VariantRunner:
     """Evaluates the variants and controls that the config asks for, and lists those `skipped`.
 
@@ -184,56 +193,64 @@ class VariantRunner:
 
     def contrasts(self) -> Iterator[Contrast]:
         """The scores before and after each change that can be made."""
+        found = defaultdict[_Change, list[Scores]](list)
+        for change, scores in self.evaluator.run_each(self._trials()):
+            found[change].append(scores)
+        for change, after in found.items():
+            if change.choice == "leakage":
+                yield Contrast(*change, Scores.joined(after[::2]), [Scores.joined(after[1::2])])
+            elif all(change.label != skipped.label for skipped in self.skipped):
+                yield Contrast(*change, self.before, after)
+
+    def _trials(self) -> Iterator[tuple[_Change, str, Trial]]:
+        """The trials of each change that can be made, with their names in the progress."""
         for choice in dict.fromkeys(self.options.choices):
             try:
                 yield from self._of(choice)
             except InapplicableError as reason:
                 self._skip(choice, LABELS[choice], reason)
 
-    def _of(self, choice: Choice) -> Iterator[Contrast]:
-        evaluator, label = self.evaluator, LABELS[choice]
+    def _of(self, choice: Choice) -> Iterator[tuple[_Change, str, Trial]]:
+        base, seed = self.evaluator.base, self.evaluator.seed
+        change, number = _Change(choice, choice, LABELS[choice]), 0
         if choice == "leakage":
-            leaky, clean = leakage(evaluator, self.options.periods)
-            yield Contrast(choice, choice, label, "", leaky, [clean])
+            for number, pair in enumerate(period_trials(base, self.options.periods, seed), 1):
+                yield from ((change, f"Leakage, period {number}", trial) for trial in pair)
+            if not number:
+                raise InapplicableError(
+                    "No period of targets has both a past and a future in train."
+                )
         elif choice == "order":
-            if not any(entry.sequential for entry in evaluator.entries):
+            if not any(entry.sequential for entry in self.evaluator.entries):
                 raise InapplicableError("None of the models reads the order of events.")
-            after = evaluator.run(shuffled(evaluator.base, evaluator.seed), label)
-            yield Contrast(choice, choice, label, "", self.before, [after])
+            yield change, change.label, shuffled(base, seed)
         elif not isinstance(self.splitter, Supplied):
             yield from self._of_variants(choice)
         elif choice == "cold":
-            after = self._run(evaluator.without_cold_targets(), label)
-            yield Contrast(choice, choice, label, "", self.before, [after])
+            yield change, change.label, self._unlike_base(self.evaluator.without_cold_targets())
         else:
             raise InapplicableError("A supplied split cannot be made again in another way.")
 
-    def _of_variants(self, choice: Choice) -> Iterator[Contrast]:
+    def _of_variants(self, choice: Choice) -> Iterator[tuple[_Change, str, Trial]]:
         steps, log, times = self.prepared.steps, self.prepared.log, self.evaluator.base.events.time
         for variant in Variants(steps, self.splitter, log, times).of(choice):
+            change = _Change(variant.id, choice, variant.label, variant.setting)
             try:
-                after = self._scores(variant)
+                yield from ((change, *named) for named in self._of_variant(variant))
             except (InapplicableError, ConfigError) as reason:
                 self._skip(choice, variant.label, reason)
-            else:
-                yield Contrast(
-                    variant.id, choice, variant.label, variant.setting, self.before, after
-                )
 
-    def _scores(self, variant: Variant) -> list[Scores]:
-        """The scores under a variant: once, or for each shuffle of the ties."""
-        if not variant.reshuffled:
-            prepared = self._prepare(variant.steps)
-            same_log = variant.id != "ties" and prepared.log.size == self.prepared.log.size
-            if same_log and variant.splitter == self.splitter:
-                raise InapplicableError("It changes no event of this log.")
-            return [self._run(self._trial(prepared, variant), variant.label)]
-        return [
-            self.evaluator.run(
-                self._trial(self._reshuffled(variant, n), variant), f"Ties, shuffle {n + 1}"
-            )
-            for n in range(self.options.tie_seeds)
-        ]
+    def _of_variant(self, variant: Variant) -> Iterator[tuple[str, Trial]]:
+        """The variant's trial, or one for each shuffle of the ties."""
+        if variant.reshuffled:
+            for n in range(self.options.tie_seeds):
+                yield f"Ties, shuffle {n + 1}", self._trial(self._reshuffled(variant, n), variant)
+            return
+        prepared = self._prepare(variant.steps)
+        same_log = variant.id != "ties" and prepared.log.size == self.prepared.log.size
+        if same_log and variant.splitter == self.splitter:
+            raise InapplicableError("It changes no event of this log.")
+        yield variant.label, self._unlike_base(self._trial(prepared, variant))
 
     def _prepare(self, steps: tuple[Step, ...]) -> Prepared:
         """The log after these steps instead of the config's."""
@@ -252,14 +269,14 @@ class VariantRunner:
     def _trial(self, prepared: Prepared, variant: Variant) -> Trial:
         """The last fold of the variant's split."""
         [split] = deque(variant.splitter.splits(prepared.log, self.evaluator.seed), maxlen=1)
-        return Trial.of(split, self.options, self.evaluator.seed)
+        return Trial.of(split, self.options, self.evaluator.seed, self.evaluator.entries)
 
-    def _run(self, trial: Trial, label: str) -> Scores:
-        """Scores a trial, unless it equals the config's own."""
+    def _unlike_base(self, trial: Trial) -> Trial:
+        """The trial, unless it equals the config's own."""
         base = self.evaluator.base
         if trial.tests_like(base) and trial.trains_like(base, sequential=True):
             raise InapplicableError("It changes neither train nor test.")
-        return self.evaluator.run(trial, label)
+        return trial
 
     def _skip(self, choice: Choice, label: str, reason: Exception) -> None:
         self.skipped.append(Skipped(choice=choice, label=label, reason=str(reason)))
