@@ -51,7 +51,7 @@ class Feedback:
                 own["request"] = events.column(Role.REQUEST)
             return pl.DataFrame(own | {verbatim_key(c): events.verbatim(c) for c in columns})
 
-        table = pl.concat(log.each(rows), how="vertical_relaxed")
+        table = pl.concat(log.each(rows), how="vertical_relaxed").rechunk()
         return Feedback(table[stable_order(table["row"].to_numpy())], log.dataset, seed)
 
     def __len__(self) -> int:

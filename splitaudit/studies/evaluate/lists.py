@@ -25,7 +25,7 @@ from splitaudit.data.arrays import (
     runs,
     stable_order,
 )
-from splitaudit.data.hashing import checksums, id_keys
+from splitaudit.data.hashing import Dictionary, checksums, id_keys
 from splitaudit.data.split import Split
 from splitaudit.errors import InputError
 from splitaudit.evaluation.data import Train, cases_of, histories_of
@@ -214,8 +214,10 @@ def _grouped(file: PredictionRows, test: ListTest) -> Lists:
         used = used.take(stable_order(key_of.argsort().argsort().take(number.take(used))))
     item, ids = _factorised(rows["item"])
     rows = rows.select(*(c for c in _ORDER if c in rows.columns), item=item)
-    if len(used) < len(key) or (used[1:] < used[:-1]).any():
+    if (used[1:] < used[:-1]).any():
         rows = rows.rechunk()[runs(starts.take(used), lengths.take(used))]
+    elif len(used) < len(key):
+        rows = rows.filter(np.repeat(number >= 0, lengths))
     first = np.flatnonzero(changes(number.take(used)))
     bounds = bounds_of(lengths.take(used)).take(np.append(first, len(used)))
     ids = as_ids(ids.alias("item"), file.name, test.options)
@@ -246,13 +248,9 @@ def _factorised(ids: pl.Series) -> tuple[pl.Series, pl.Series]:
         least, most = ids.to_frame().select(least=pl.first().min(), most=pl.first().max()).row(0)
         if least >= 0 and most < max(len(ids) // 50, 1 << 16):
             return ids, pl.int_range(most + 1, eager=True)
-    if ids.dtype == pl.String:
-        numbers = ids.cast(pl.Categorical(pl.Categories.random())).to_physical().to_numpy()
-        rows = np.zeros(numbers.max() + 1, dtype=np.int64)
-        rows[numbers] = np.arange(len(numbers))
-        return pl.Series(numbers), ids.gather(rows)
-    kinds = ids.unique()
-    return ids.replace_strict(kinds, pl.int_range(len(kinds), eager=True)), kinds
+    known = Dictionary()
+    batches = (ids.slice(start, _BLOCK_ROWS) for start in range(0, len(ids), _BLOCK_ROWS))
+    return pl.concat([pl.Series(known.encode(batch)) for batch in batches]), known.ids
 
 
 def _case_column(rows: pl.DataFrame, test: ListTest, name: str) -> tuple[list[str], list[str]]:

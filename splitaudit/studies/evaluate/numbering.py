@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from splitaudit.data.arrays import Array
+from splitaudit.data.arrays import Array, among
 from splitaudit.errors import InputError
 from splitaudit.evaluation.data import Cases
 from splitaudit.evaluation.prediction_files import as_ids, id_places, open_predictions, whole_table
@@ -40,14 +40,15 @@ def refuse_other_numbering(
     listed_users, listed_items = (as_ids(rows[c], file.name, options) for c in ("user", "item"))
     used = np.flatnonzero(log.item_counts)
     popularity = (pl.Series(log.item_counts.take(used)).rank().to_numpy() - 0.5) / len(used) - 0.5
-    user, target = cases.target_user.astype(np.int64), np.searchsorted(used, cases.column("item"))
+    user = cases.target_user.astype(np.int64)
+    target = np.cumsum(log.item_counts > 0).take(cases.column("item")) - 1
 
     def beyond_chance(users: pl.Series, items: pl.Series) -> float:
         """How clearly the lists hold popular items or own targets, if these are the ids."""
         item = id_places(listed_items, items)
         pairs = (id_places(listed_users, users).astype(np.int64) << 32 | item)[item >= 0]
         own, others = (
-            np.isin(of << 32 | target, pairs).sum() for of in (user, np.roll(user, len(user) // 2))
+            among(of << 32 | target, pairs).sum() for of in (user, np.roll(user, len(user) // 2))
         )
         times = np.bincount(item[item >= 0], minlength=len(used))
         spread = np.sqrt((times**2).sum() / 12)  # A uniform rank has a variance of 1/12.
