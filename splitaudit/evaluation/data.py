@@ -208,11 +208,13 @@ def cases_of(
     propensity: str | None = None,
     *,
     of_lists: bool = False,
+    by_key: bool = True,
 ) -> Cases:
     """The cases of a holdout, for at most `users` users, drawn by id so that splits share them.
 
     Only positives are targets here. `split.target` has the rows with label 0 too, if any were kept.
     For lists that were ranked elsewhere, `of_lists` keeps every target, with its `context`.
+    Users are in the order of their keys, which sharding cannot change, unless `by_key` is false.
     """
     if split.intent.holds_out_items and not of_lists:
         raise ConfigError(
@@ -245,7 +247,13 @@ def cases_of(
 
     with declaring(schema.segments * of_lists):
         parts, tables = zip(*log.each(tabulate), strict=True)
-    return _as_cases(Histories.joined(parts), pl.concat(tables, how="vertical_relaxed"), population)
+    histories, table = Histories.joined(parts), pl.concat(tables, how="vertical_relaxed").rechunk()
+    if by_key:
+        bounds = np.flatnonzero(np.append(changes(table["user_key"].to_numpy()), True))
+        order = np.argsort(histories.user_key)
+        table = table[runs(bounds.take(order), np.diff(bounds).take(order))]
+        histories = histories.take(order)
+    return _as_cases(histories, table, population)
 
 
 def validation_cases(split: Split, seed: int) -> Cases | None:
@@ -321,22 +329,18 @@ def _sampled_targets(target: Events, seed: int, most: int) -> Mask:
 
 
 def _as_cases(histories: Histories, table: pl.DataFrame, population: int) -> Cases:
-    """Groups targets into cases, in the order of users' keys, which sharding cannot change."""
-    histories, keys = histories.by_key(), table["user_key"].to_numpy()
-    bounds = np.append(np.flatnonzero(changes(keys)), len(keys))  # A user's targets lie together.
-    order = np.argsort(keys.take(bounds[:-1]))
-    table = table.rechunk()[runs(bounds.take(order), np.diff(bounds).take(order))]
-    keys, given = table["user_key"].to_numpy(), table["given"].to_numpy()
-    is_first = changes(keys, given)
+    """Groups targets into cases. They run user by user, and each row of `histories` has some."""
+    opens_user, given = changes(table["user_key"].to_numpy()), table["given"].to_numpy()
+    first = np.flatnonzero(is_first := opens_user | changes(given))
     targets = table.drop("user_key", "given").with_columns(case=np.cumsum(is_first) - 1)
-    user = np.searchsorted(histories.user_key, keys[is_first])
-    return Cases(histories, user, given[is_first], targets, population)
+    user = np.cumsum(opens_user.take(first)) - 1
+    return Cases(histories, user, given.take(first), targets, population)
 
 
-def histories_of(log: Log) -> Histories:
-    """The log as a row for each user, in an order that sharding cannot change."""
-    parts = log.each(lambda events: Histories.of(events, events.users))
-    return Histories.joined(list(parts)).by_key()
+def histories_of(log: Log, by_key: bool = True) -> Histories:
+    """The log as a row for each user: `by_key`, in an order that sharding cannot change."""
+    histories = Histories.joined([*log.each(lambda events: Histories.of(events, events.users))])
+    return histories.by_key() if by_key else histories
 
 
 @dataclass(frozen=True, eq=False)

@@ -183,7 +183,8 @@ def _unit_keys(test: FoldTest) -> Array:
     """For each of a test's users, the key of the person: their own, unless they are a session."""
     if Role.REAL_USER not in test.targets.columns:
         return test.user_key
-    return id_keys(test.targets[Role.REAL_USER.value].filter(changes(test.user)))
+    first = np.flatnonzero(changes(test.user))
+    return id_keys(test.targets[Role.REAL_USER.value].gather(first[test.user[first].argsort()]))
 
 
 def interval_of(metric: str, figure: Jackknife) -> Estimate[Figure | None]:

@@ -47,26 +47,38 @@ _LISTS_FOR_SEEN = 5_000
 
 
 class ListTest:
-    """One fold's test as cases, each of which needs a list."""
+    """One fold's test as cases, each of which needs a list.
+
+    Its events are sorted `by_key` of their users only for a baseline that could notice. Users are
+    numbered in that order anyway, so that no sum depends on the shards.
+    """
 
     task = "lists"
 
     def __init__(
-        self, split: Split, cutoffs: Sequence[int], options: DataOptions, pipeline: Pipeline
+        self,
+        split: Split,
+        cutoffs: Sequence[int],
+        options: DataOptions,
+        pipeline: Pipeline,
+        by_key: bool,
     ) -> None:
         self.split, self.cutoffs, self.options = split, cutoffs, options
-        self._pipeline, self.seed = pipeline, pipeline.config.seed
-        self.cases = cases_of(split, "test", seed=self.seed, of_lists=True)
-        self.targets, self.user = self.cases.targets, self.cases.target_user
-        self.user_key, self.catalogue = self.cases.histories.user_key, split.train.dataset.catalogue
+        self._pipeline, self.seed, self._by_key = pipeline, pipeline.config.seed, by_key
+        self.cases = cases_of(split, "test", seed=self.seed, of_lists=True, by_key=by_key)
+        self.targets, self.catalogue = self.cases.targets, split.train.dataset.catalogue
+        self.user_key, number = np.unique(self.cases.histories.user_key, return_inverse=True)
+        # All that metrics read.
+        self._scored = replace(
+            self.cases, user=number.take(self.cases.user), targets=self.targets.select("case")
+        )
+        self.user = self._scored.target_user
         self.train = split.train.without_negatives()
         self.is_warm = self.train.item_counts.take(self.cases.column("item")) > 0
 
     def figures(self, outputs: Sequence[Output], kept: Mask | None) -> list[Figures]:
         """For each output's ranks, its metrics on the `kept` targets, or on all."""
-        cases = self.cases
-        if kept is not None:  # Metrics read no other column.
-            cases = replace(cases, targets=self.targets.select("case")).where(kept)
+        cases = self._scored if kept is None else self._scored.where(kept)
         at = slice(None) if kept is None else np.flatnonzero(kept)
         counted = cases.per_user > 0
 
@@ -87,7 +99,7 @@ class ListTest:
 
     @lazy
     def _numbered(self) -> Train:
-        return Train.of(histories_of(self.train), self.train.dataset, self.seed)
+        return Train.of(histories_of(self.train, self._by_key), self.train.dataset, self.seed)
 
     def output(self, file: PredictionRows) -> Output:
         """The ranks that a file's lists give the targets, with the faults of those lists."""
@@ -195,11 +207,12 @@ def _grouped(file: PredictionRows, test: ListTest) -> Lists:
     users = as_ids(heads["user"], file.name, test.options)
     user = id_places(users, test.cases.histories.user_id)
     own, wanted = _case_keys(heads, by, test, file.name)
-    key = checksums(test.user_key.take(user), own)
+    user_key = test.cases.histories.user_key
+    key = checksums(user_key.take(user), own)
     # Each list that a case could take has a number: its user's, unless users have several.
     number, of_cases = user, test.cases.user
     if by:
-        keys = checksums(test.user_key.take(test.cases.user), wanted)
+        keys = checksums(user_key.take(test.cases.user), wanted)
         known, of_cases = np.unique(keys, return_inverse=True)
         number = np.where(user < 0, -1, positions(key, known))
     if not len(used := np.flatnonzero(number >= 0)):

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from splitaudit.data.arrays import Array, among
+from splitaudit.data.arrays import Array, among, stable_order
 from splitaudit.errors import InputError
 from splitaudit.evaluation.data import Cases
 from splitaudit.evaluation.prediction_files import as_ids, id_places, open_predictions, whole_table
@@ -40,8 +40,9 @@ def refuse_other_numbering(
     listed_users, listed_items = (as_ids(rows[c], file.name, options) for c in ("user", "item"))
     used = np.flatnonzero(log.item_counts)
     popularity = (pl.Series(log.item_counts.take(used)).rank().to_numpy() - 0.5) / len(used) - 0.5
-    user = cases.target_user.astype(np.int64)
-    target = np.cumsum(log.item_counts > 0).take(cases.column("item")) - 1
+    order = stable_order(cases.histories.user_key.take(cases.target_user))  # Whatever the shards.
+    user = cases.target_user.take(order).astype(np.int64)
+    target = np.cumsum(log.item_counts > 0).take(cases.column("item").take(order)) - 1
 
     def beyond_chance(users: pl.Series, items: pl.Series) -> float:
         """How clearly the lists hold popular items or own targets, if these are the ids."""

@@ -37,6 +37,8 @@ from splitaudit.studies.evaluate.result import Task
 from splitaudit.studies.evaluate.rows import METRICS, RowTest
 
 _Reader = Callable[[RawTable, DataOptions], pl.DataFrame]
+# The usual baselines for lists, to which the order of the users makes no difference.
+_COUNTING = ("popularity", "recent-popularity", "markov", "repeat-last")
 
 
 @dataclass(frozen=True)
@@ -156,9 +158,10 @@ class GivenModels:
 
     def _lists(self, pipeline: Pipeline, splits: Sequence[Split]) -> Outputs:
         options, seed = self._options, self._config.seed
-        tests = [ListTest(split, options.cutoffs, self._reading, pipeline) for split in splits]
+        by_key = not set(options.baselines or ()) <= set(_COUNTING)
+        tests = [ListTest(s, options.cutoffs, self._reading, pipeline, by_key) for s in splits]
         filtered = filters_seen(pipeline.prepared.log, splits[-1], seed, options.filter_seen)
-        usual = ["popularity", "recent-popularity", "markov", *["repeat-last"] * (not filtered)]
+        usual = [name for name in _COUNTING if not (filtered and name == "repeat-last")]
         names = usual if options.baselines is None else options.baselines
         entries = [builtin(name, self._config.models) for name in names]
         with ThreadPoolExecutor(1) as beside:  # Neither job keeps all cores busy alone.
