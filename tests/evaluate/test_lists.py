@@ -216,6 +216,25 @@ def test_the_sessions_of_one_person_are_one_unit():
     assert record.tested.users == targets["real_user"].n_unique() < record.tested.lists
 
 
+@pytest.mark.parametrize("steps", [[], [{"step": "sessionize", "gap": "10d"}]])
+def test_neither_shards_nor_the_order_of_users_change_a_score(steps, monkeypatch):
+    split = {"strategy": "leave_one_out", "validation": "none"}
+    targets = splitaudit.report(events(), {"preprocess": steps, "split": split}).table(
+        "test_target"
+    )
+    given = {"m": targets["user", "item"].sort("item", "user").head(100)}
+
+    def scores(*baselines):
+        config = {"preprocess": steps, "split": split, "evaluate": {"baselines": baselines}}
+        record = splitaudit.evaluate(events(), config, predictions=given).audit
+        return record.models["m"], record.models["markov"], [s.models["m"] for s in record.slices]
+
+    sorted_by_key = scores("markov", "random")
+    monkeypatch.setattr("splitaudit.engines.local.shard_count", lambda *_: 5)
+
+    assert scores("markov") == sorted_by_key
+
+
 def test_held_out_items_can_be_hits():
     config = QUIET | {"split": {"strategy": "item_holdout"}}
     targets = splitaudit.report(events(), config).table("test_target")
