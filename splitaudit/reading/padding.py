@@ -149,11 +149,9 @@ def as_lists(cells: pl.Series, lengths: Array) -> pl.Series:
 
 def cells_of(lists: pl.Series) -> pl.Series:
     """The cells of all the lists, end to end."""
-    # No call of `explode` treats empty lists alike, and without a warning, in Polars 1 and 2.
-    # `reshape` sees the cells that a slice or a null hides unless they are gathered anew, and
-    # would also flatten cells that are lists unless they are wrapped.
-    wrapped = lists.gather(np.flatnonzero(widths_of(lists))).list.eval(pl.struct(pl.element()))
-    return wrapped.reshape((-1,)).struct[0].alias(lists.name)
+    # Releases of Polars differ on empty lists, and some warn of that on any call of `explode`.
+    filled = lists.filter(lists.list.len() > 0).to_frame("lists")
+    return filled.select(pl.sql_expr("UNNEST(lists)").alias(lists.name)).to_series()
 
 
 def exploded(rows: pl.DataFrame, *listed: str) -> pl.DataFrame:
