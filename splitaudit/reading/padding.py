@@ -144,7 +144,9 @@ def as_lists(cells: pl.Series, lengths: Array) -> pl.Series:
 
     offsets = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
     bounds = pl.Series(offsets).to_arrow()  # Given a NumPy array, PyArrow would import pandas.
-    return pl.Series(pyarrow.LargeListArray.from_arrays(bounds, cells.to_arrow()))
+    lists = pyarrow.LargeListArray.from_arrays(bounds, cells.to_arrow())
+    # Given the array alone, Polars 1.35 misreads its texts.
+    return pl.DataFrame(pyarrow.Table.from_arrays([lists], ["lists"])).to_series().alias("")
 
 
 def cells_of(lists: pl.Series) -> pl.Series:
