@@ -100,6 +100,23 @@ def with_chain(log: pl.DataFrame, users: int) -> pl.DataFrame:
     return log.vstack(pl.DataFrame({"user_id": user, "item_id": item, "timestamp": time}))
 
 
+def widened(log: pl.DataFrame, columns: int, *kinds: str) -> pl.DataFrame:
+    """The log with further columns of `numbers`, `texts`, `lists` or `embeddings`, in turn."""
+    rng, rows = np.random.default_rng(0), len(log) + columns
+    makers = {
+        "numbers": lambda: pl.Series(rng.random(rows)),
+        "texts": lambda: (
+            pl.Series(rng.integers(0, 10**18, rows)).cast(pl.String) + " and some words"
+        ),
+        "lists": lambda: pl.Series(rng.integers(0, 1000, (rows, 4))).arr.to_list(),
+        "embeddings": lambda: pl.Series(rng.random((rows, 768), dtype=np.float32)).arr.to_list(),
+    }
+    cells = [makers[kind]() for kind in kinds]
+    return log.with_columns(
+        cells[n % len(cells)].slice(n, len(log)).alias(f"f{n}") for n in range(columns)
+    )
+
+
 def folder() -> Path:
     default = Path(tempfile.gettempdir()) / "splitaudit-benchmarks"
     path = Path(os.environ.get("SPLITAUDIT_BENCHMARK_LOGS", default))

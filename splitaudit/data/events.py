@@ -140,7 +140,7 @@ class Events:
         if self._is_whole:
             return whole
         if isinstance(whole, pl.Series):
-            return whole.gather(self.at)
+            return whole[self.at]
         return whole[self.mask] if self._in_long_runs else whole.take(self.at)
 
     @lazy

@@ -91,6 +91,9 @@ class Workers:
 
     def map(self, function: Callable[[T], S], tasks: Iterable[T]) -> Iterator[S]:
         """The function's result on each task, in order, with at most one task queued."""
+        if self.count == 1:  # Memory may be short, so nothing runs ahead.
+            yield from map(function, tasks)
+            return
         running: deque[Future[S]] = deque()
         for task in tasks:
             running.append(self._pool.submit(function, task))

@@ -14,7 +14,9 @@ THREAD_BYTES = 120 * 10**6
 READ_BYTES_PER_ROW = 160
 PASS_BYTES_PER_EVENT = 160
 BYTES_PER_ITEM = 250
-BYTES_PER_CELL = 8
+BYTES_PER_HANDOVER = 160
+# A row is copied so often. The figures above allow for one of the usual width.
+COPIES_OF_A_ROW, _USUAL_WIDTH = 8, 48
 
 # The limit, the use, and the part of the use that is only cached files: cgroups 2, then 1.
 _CGROUP_FILES = {
@@ -59,24 +61,28 @@ class Budget:
 
     def shard_events(self, width: float) -> int:
         """The most events for a shard whose rows take `width` bytes, and are copied a few times."""
-        return max(self.working // (PASS_BYTES_PER_EVENT + int(8 * width)), 1)
+        return max(self.working // _bytes_per_event(width), 1)
 
-    def batch_rows(self, threads: int, declared: int = 0) -> int:
+    def batch_rows(self, threads: int, width: float) -> int:
         """The most rows to read at a time, rounded down to a power of two so that batches divide.
 
         Beside each thread's batch, one waits and one is being read.
         """
-        per_row = READ_BYTES_PER_ROW + 2 * BYTES_PER_CELL * declared
-        return 1 << (self.working // (threads + 2) // per_row).bit_length() - 1
+        rows = self.working // (threads + 2) // max(READ_BYTES_PER_ROW, int(4 * width))
+        return 1 << max(rows.bit_length() - 1, 0)
 
     def threads(self, wanted: int, largest_shard: int = 0, items: int = 0, width: float = 0) -> int:
         """How many of the wanted threads fit, for shards whose rows take `width` bytes each.
 
         Each thread has a few copies of a shard's rows, and figures of its own for every item.
         """
-        per_event = max(PASS_BYTES_PER_EVENT, int(4 * width))
-        each = max(THREAD_BYTES, largest_shard * per_event) + 24 * items
+        each = max(THREAD_BYTES, largest_shard * _bytes_per_event(width)) + 24 * items
         return max(min(wanted, (self.working - items * BYTES_PER_ITEM) // each), 1)
+
+
+def _bytes_per_event(width: float) -> int:
+    """What sorting or a pass takes for each event, if its row has `width` bytes."""
+    return PASS_BYTES_PER_EVENT + int(COPIES_OF_A_ROW * max(width - _USUAL_WIDTH, 0))
 
 
 def parse_cap(text: str) -> int:

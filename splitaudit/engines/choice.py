@@ -1,15 +1,14 @@
 """Chooses where a log's shards live and where the passes over them run."""
 
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import polars as pl
-
 from splitaudit.data.log import Log
+from splitaudit.data.memory import ROOM, Room
 from splitaudit.data.schema import Source
 from splitaudit.engines.budget import Budget, parse_cap
+from splitaudit.engines.disk import Scratch
 from splitaudit.engines.loading import Engine
 from splitaudit.engines.local import Local
 from splitaudit.errors import ConfigError, did_you_mean
@@ -30,17 +29,20 @@ def choose_engine(
     if engine not in ENGINES:
         raise ConfigError(f"There is no engine {engine!r}. {did_you_mean(engine, ENGINES)}")
     budget = None if memory is None else Budget.of(parse_cap(memory))
-    if budget:  # Polars would read far ahead in a wide Parquet file, whatever the cap.
-        os.environ.setdefault("POLARS_ROW_GROUP_PREFETCH_SIZE", str(pl.thread_pool_size()))
     session = None
     if engine == "spark" or spark_master:
         from splitaudit.engines.spark.session import find_session
 
         _refuse_memory_cap(budget)
         session = find_session(spark_master)
-    with ExitStack() as on_failure:
+    with ExitStack() as on_failure, ExitStack() as at_end:
+        at_end.callback(ROOM.reset, ROOM.set(_room(budget)))
         yield _ChosenEngine(budget, session, on_failure)
         on_failure.pop_all()
+
+
+def _room(budget: Budget | None) -> Room | None:
+    return Room(budget.working, budget.cap, Scratch().set_aside) if budget else None
 
 
 class _ChosenEngine:
@@ -53,7 +55,9 @@ class _ChosenEngine:
         self._budget, self._session, self._on_failure = budget, session, on_failure
 
     def load(self, source: Source) -> Log:
-        return self._engine_for(source).load(source)
+        engine = self._engine_for(source)
+        ROOM.set(_room(engine.budget_for(source)))  # The default cap is known only now.
+        return engine.load(source)
 
     def budget_for(self, source: Source) -> Budget | None:
         return self._engine_for(source).budget_for(source)

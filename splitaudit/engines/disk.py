@@ -7,7 +7,7 @@ import tempfile
 import threading
 import weakref
 from collections import UserDict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -15,10 +15,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import polars as pl
 
+from splitaudit.data.memory import bytes_of
 from splitaudit.data.schema import is_declared
 from splitaudit.data.shards import DECLARED, Shard, Shards, Workers
 from splitaudit.engines.budget import format_size
-from splitaudit.engines.partitioning import bytes_of, pack, unpack
+from splitaudit.engines.partitioning import pack, unpack
 from splitaudit.errors import AuditError
 
 S = TypeVar("S")
@@ -36,6 +37,12 @@ class Scratch:
     def file(self) -> "ScratchFile":
         self._files.add(file := ScratchFile())
         return file
+
+    def set_aside(self, batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        """Writes all the batches to a file now, and reads each again when it is asked for."""
+        file = self.file()
+        extents = [file.append(pack(batch)) for batch in batches]
+        return (unpack(extent.view()) for extent in extents)
 
     def require(self, size: int) -> None:
         """Raises now unless the scratch disk has `size` bytes free."""

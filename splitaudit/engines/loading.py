@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 from typing import Protocol
 
 import numpy as np
@@ -12,6 +13,7 @@ from splitaudit.data.arrays import Array
 from splitaudit.data.dataset import Catalogue, Dataset, ItemsSeen
 from splitaudit.data.hashing import format_fingerprint
 from splitaudit.data.log import Log
+from splitaudit.data.memory import width_of
 from splitaudit.data.schema import Source, common_type, declared_key
 from splitaudit.data.shards import Shards, Workers
 from splitaudit.data.summaries import Span, merge
@@ -19,9 +21,11 @@ from splitaudit.engines.budget import Budget
 from splitaudit.engines.partitioning import BatchSummary, ShardMaker, hash_partition, usable_rows
 from splitaudit.errors import InputError
 from splitaudit.progress import announce
+from splitaudit.reading.conversion import read_parts
 from splitaudit.results import InputFile
 
 SHARD_EVENTS = 500_000
+_ROWS_MEASURED = 256  # No more than a first batch has under any cap.
 
 
 def shard_count(rows: int, events: int) -> int:
@@ -43,13 +47,23 @@ class Engine(Protocol):
 
 
 class Stream:
-    """Reads a source once, in batches of at most `batch_rows`, and keeps a summary of it."""
+    """Reads a source once, and keeps a summary of it.
 
-    def __init__(self, source: Source, batch_rows: int = 1 << 30) -> None:
+    `batch_rows` says how many rows of so many bytes to work on at a time. `width` is the bytes of
+    each of the first rows.
+    """
+
+    def __init__(self, source: Source, batch_rows: Callable[[float], int]) -> None:
         self._source, self._batch_rows = source, batch_rows
         self._items = ItemsSeen()
         self._rows = [0] * len(source.parts)
         self._summary: BatchSummary | None = None
+        rest = self._batches()
+        first = list(islice(rest, 1))
+        rows = first[0][0] if first else pl.DataFrame({"user": []})
+        # Copied, since older Polars gives a slice of lists the size of them all.
+        self.width = width_of(rows[np.arange(min(len(rows), _ROWS_MEASURED))])
+        self._unread = chain(iter(first), rest)  # Unlike the list, its iterator lets the batch go.
 
     def partitioned(self, partitions: int, workers: Workers) -> Iterator[list[pl.DataFrame]]:
         """Each batch's usable rows, hash-partitioned by user into a piece for every partition."""
@@ -61,7 +75,7 @@ class Stream:
             batch = batch.with_columns(self._items.shorten(batch["item"]))
             return hash_partition(batch, partitions), summary
 
-        for pieces, summary in workers.map(partition, self._batches()):
+        for pieces, summary in workers.map(partition, self._unread):
             self._summary = merge(self._summary, summary)
             yield pieces
 
@@ -73,13 +87,13 @@ class Stream:
     def _batches(self) -> Iterator[tuple[pl.DataFrame, int]]:
         """Every batch that has rows, with the position of its first row in the source."""
         position = 0
-        for number, part in enumerate(self._source.parts):
-            cut = (b for whole in part.batches() for b in whole.iter_slices(self._batch_rows))
-            for batch in filter(len, cut):
+        for rows, counts in read_parts(self._source.parts):
+            for number, count in counts.items():
+                self._rows[number] += count
+            for batch in rows.iter_slices(self._batch_rows(width_of(rows))):
                 yield batch, position
                 position += len(batch)
-                self._rows[number] += len(batch)
-                announce(f"Reading {part.name}: {position:,} rows")
+                announce(f"Reading {self._source.parts[number].name}: {position:,} rows")
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,13 @@ import polars as pl
 
 from splitaudit.data.arrays import Array
 from splitaudit.data.log import Log
+from splitaudit.data.memory import ROOM, Room, bytes_of
 from splitaudit.data.schema import Source
 from splitaudit.data.shards import Shard, Shards, Workers
+from splitaudit.data.split import Split
 from splitaudit.data.summaries import merge_all
 from splitaudit.engines.budget import (
-    BYTES_PER_CELL,
+    BYTES_PER_HANDOVER,
     BYTES_PER_ITEM,
     PASS_BYTES_PER_EVENT,
     Budget,
@@ -26,7 +28,6 @@ from splitaudit.engines.disk import Extent, Scratch, Store, StoredShards
 from splitaudit.engines.loading import SHARD_EVENTS, Stream, shard_count
 from splitaudit.engines.partitioning import (
     ShardMaker,
-    bytes_of,
     hash_partition,
     joined,
     pack,
@@ -41,6 +42,8 @@ BUFFER_BYTES = 200 * 10**6
 SHARD_BYTES_PER_EVENT = 16
 # Each partition on disk is an open file, of which some systems allow a process only 256.
 MOST_PARTITIONS = 200
+# An export copies a shard's rows for each subset, and the least cap has room for those copies.
+EXPORTED_SHARD_BYTES = 32 * 10**6
 # Any machine holds so few rows, so a small audit need not ask how much memory is free.
 _SMALL_ROWS, _SMALL_CAP = 10**6, 2 * 10**9
 
@@ -57,25 +60,35 @@ class Local:
 
     def load(self, source: Source) -> Log:
         rows = sum(part.rows for part in source.parts)
-        budget, declared = self.budget_for(source), len(source.schema.declared)
-        events = min(self.shard_events, budget.shard_events(BYTES_PER_CELL * declared))
-        count = min(shard_count(rows, events), self.most_partitions)
+        budget = self.budget_for(source)
         workers = Workers(budget.threads(self.threads))
-        stream = Stream(source, budget.batch_rows(workers.count, declared))
+        stream = Stream(source, partial(budget.batch_rows, workers.count))
+        events = self._events_of_a_shard(source, budget, stream.width)
+        count = min(shard_count(rows, events), self.most_partitions)
         partitions = Partitions(count, rows, budget.held, self.scratch)
         partitions.fill(stream.partitioned(count, workers), workers)
-        if declared:  # Lists and long texts are far wider than was assumed.
-            events = min(events, budget.shard_events(partitions.row_bytes))
+        if partitions.row_bytes > 1.25 * stream.width:  # Later lists and texts were longer.
+            events = self._events_of_a_shard(source, budget, partitions.row_bytes)
         sized = replace(self, shard_events=events)
         return stream.finish(partial(sized._sort, partitions, budget, source.parts[0].name))
 
     def budget_for(self, source: Source) -> Budget:
         rows = sum(part.rows for part in source.parts)
-        is_small = rows * (1 + len(source.schema.declared) // 8) <= _SMALL_ROWS
+        further = len(source.schema.declared) + len(source.schema.verbatim)
+        is_small = rows * (1 + further // 8) <= _SMALL_ROWS
         return self.budget or Budget.of(_SMALL_CAP if is_small else default_cap())
 
     def close(self) -> None:
         self.scratch.close()
+
+    def _events_of_a_shard(self, source: Source, budget: Budget, width: float) -> int:
+        """How many events a shard should have, if a row takes `width` bytes.
+
+        The shards decide the order of an export's users, so the cap has no say in theirs.
+        """
+        if source.schema.verbatim:
+            return min(self.shard_events, EXPORTED_SHARD_BYTES // (int(width) + 1) or 1)
+        return min(self.shard_events, budget.shard_events(width))
 
     def _sort(
         self, partitions: Partitions, budget: Budget, name: str, make: ShardMaker
@@ -207,7 +220,16 @@ def _refuse_huge_user(
         )
 
 
-def too_large(what: str, working: int, budget: Budget, otherwise: str = "") -> AuditError:
+def refuse_too_many_targets(split: Split) -> None:
+    """Raises if every target has an input of its own, and the summaries of those would not fit."""
+    if (room := ROOM.get()) and not split.intent.rule.one_input_per_user:
+        targets = sum(split.target(holdout).size.events for holdout in split.intent.holdouts)
+        if (needed := targets * BYTES_PER_HANDOVER) > room.bytes:
+            what = f"The split has {targets:,} successive targets, and each is summarised"
+            raise too_large(what, needed, room, ", or hold out fewer events")
+
+
+def too_large(what: str, working: int, budget: Budget | Room, otherwise: str = "") -> AuditError:
     """The error for a log that needs `working` bytes, with the cap that would do."""
     return AuditError(
         f"{what}. That is too many for {format_size(budget.cap)} of memory. "

@@ -13,6 +13,7 @@ from splitaudit.data.clock import Clock
 from splitaudit.data.dataset import Catalogue
 from splitaudit.data.events import Events
 from splitaudit.data.hashing import Dictionary, as_integers, checksums, id_keys, splitmix64
+from splitaudit.data.memory import bytes_of
 from splitaudit.data.schema import (
     REQUIRED,
     Role,
@@ -188,7 +189,7 @@ class ShardMaker:
             "row": row.take(order),
         }
         shard["duplicate_candidates"] = Events(shard).find_duplicate_candidates()
-        shard |= {c.name: c.gather(order) for c in rows if is_carried(c.name)}
+        shard |= {c.name: c[order] for c in rows if is_carried(c.name)}
         for role in (role for role in _OTHER_TIMES if role in shard):
             shard[role] //= self.unit
         if self.schema.declared:
@@ -299,18 +300,11 @@ def _cell_hashes(column: pl.Series) -> Array:
         return np.zeros(len(column), dtype=np.uint64)
     if column.dtype.is_integer() or column.dtype.is_temporal():
         return id_keys(column.to_physical().cast(pl.Int64, strict=False))
+    if len(column) < 50_000:  # So few are quicker to hash than to compare.
+        return id_keys(column.cast(pl.String).fill_null(""))
     dictionary = Dictionary()
     codes = dictionary.encode(column.cast(pl.String).fill_null(""))
     return id_keys(dictionary.ids).take(codes)
-
-
-def bytes_of(rows: pl.DataFrame) -> int:
-    """The memory that rows take. Polars' estimate leaves out the 16 bytes that point to a text."""
-    types = rows.dtypes
-    texts = len(rows) * types.count(pl.String())
-    if (lists := pl.List(pl.String)) in types:
-        texts += rows.select(pl.sum_horizontal(pl.col(lists).list.len()).sum()).item()
-    return int(rows.estimated_size()) + 16 * texts
 
 
 def pack(rows: pl.DataFrame) -> bytes:

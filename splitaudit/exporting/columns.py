@@ -12,7 +12,7 @@ from splitaudit.data.draws import random_user_keys
 from splitaudit.data.events import Events
 from splitaudit.data.hashing import as_integers, random_keys
 from splitaudit.data.log import Log
-from splitaudit.data.schema import OPTIONAL, REQUIRED, common_type
+from splitaudit.data.schema import OPTIONAL, REQUIRED, common_type, verbatim_key
 from splitaudit.errors import ConfigError
 from splitaudit.exporting.formats import ExportFormat
 from splitaudit.reading.options import NONE, DataOptions
@@ -110,12 +110,14 @@ class ExportedColumns:
         if _PLACE in self.roles:
             made[_PLACE] = events.at - events.spread(events.shard["bounds"][:-1]) + 1
         made = {self.roles[role]: cells for role, cells in made.items()}
+        # One look-up of rows for all columns: a log may have hundreds.
+        copied = {n: events.shard[verbatim_key(n)] for n in self.types if n not in made}
+        made |= pl.DataFrame(copied)[events.at].to_dict() if copied else {}
+        cells = (pl.Series(name, made[name]) for name in self.types)
         # What is no number in a column of numbers is the marker of a missing cell.
         return pl.DataFrame(
-            pl.Series(name, made[name] if name in made else events.verbatim(name)).cast(
-                dtype, strict=not dtype.is_numeric()
-            )
-            for name, dtype in self.types.items()
+            own if own.dtype == dtype else own.cast(dtype, strict=not dtype.is_numeric())
+            for own, dtype in zip(cells, self.types.values(), strict=True)
         )
 
     def data_options(self, data: DataOptions, format: ExportFormat) -> DataOptions:

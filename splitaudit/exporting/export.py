@@ -149,7 +149,7 @@ class Export:
             schema = {"id": pl.Int64(), "original_id": ids.original[role]}
             with format.open(drafts[path], schema) as write:
                 for piece in pieces[role]:
-                    write(format.encode(piece.cast(pl.Schema(schema))))
+                    write(piece.cast(pl.Schema(schema)))
 
 
 def _manifest_entry(

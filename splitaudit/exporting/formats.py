@@ -3,7 +3,7 @@
 import io
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
@@ -11,12 +11,15 @@ from typing import Any, ClassVar, NamedTuple
 
 import polars as pl
 
+from splitaudit.data.memory import width_of
 from splitaudit.data.shards import Shard, Shards
 from splitaudit.data.summaries import merge
 from splitaudit.results import Subset
 
 Types = Mapping[str, pl.DataType]
-Write = Callable[[Any], object]
+Write = Callable[[pl.DataFrame], object]
+
+_TEXT_BYTES = 1 << 22  # So many bytes of rows become text at a time, which is far larger.
 
 
 class ExportFormat(ABC):
@@ -39,12 +42,8 @@ class ExportFormat(ABC):
         return column
 
     @abstractmethod
-    def encode(self, frame: pl.DataFrame) -> Any:
-        """The rows as a chunk of the file. It may run anywhere, and on several threads."""
-
-    @abstractmethod
     def open(self, path: Path, types: Types) -> AbstractContextManager[Write]:
-        """Begins a file with these columns, and gives the function that appends a chunk."""
+        """Begins a file with these columns, and gives the function that appends rows."""
 
 
 class Csv(ExportFormat):
@@ -53,14 +52,15 @@ class Csv(ExportFormat):
     typed = False
     options: ClassVar[Mapping[str, Any]] = {"format": "csv", "separator": ",", "header": True}
 
-    def encode(self, frame: pl.DataFrame) -> Any:
-        return self._lines(pl.DataFrame(map(_as_text_cells, frame)), header=False)
-
     @contextmanager
     def open(self, path: Path, types: Types) -> Iterator[Write]:
+        def write(frame: pl.DataFrame) -> None:
+            for rows in frame.iter_slices(int(_TEXT_BYTES / (width_of(frame) + 1)) + 1):
+                file.write(self._lines(pl.DataFrame(map(_as_text_cells, rows)), header=False))
+
         with path.open("wb") as file:
             file.write(self._header(types))
-            yield file.write
+            yield write
 
     def _header(self, types: Types) -> bytes:
         return self._lines(pl.DataFrame(schema=[*types]), header=True)
@@ -102,14 +102,11 @@ class Parquet(ExportFormat):
     suffix = "parquet"
     options: ClassVar[Mapping[str, Any]] = {"format": "parquet"}
 
-    def encode(self, frame: pl.DataFrame) -> Any:
-        return frame.to_arrow(compat_level=pl.CompatLevel.oldest())
-
     @contextmanager
     def open(self, path: Path, types: Types) -> Iterator[Write]:
         from pyarrow.parquet import ParquetWriter
 
-        fields = self.encode(pl.DataFrame(schema=types)).schema
+        fields = _as_arrow(pl.DataFrame(schema=types)).schema
         texts = [name for name, dtype in types.items() if dtype == pl.String]
         # A user's rows lie together, so packed differences beat a codec in both time and size.
         whole = [n for n, dtype in types.items() if dtype.is_integer() or dtype == pl.Datetime]
@@ -120,7 +117,11 @@ class Parquet(ExportFormat):
             "write_batch_size": 1 << 14,
         }
         with path.open("wb") as file, ParquetWriter(file, fields, **options) as writer:
-            yield lambda table: table.num_rows and writer.write_table(table)
+            yield lambda frame: len(frame) and writer.write_table(_as_arrow(frame))
+
+
+def _as_arrow(frame: pl.DataFrame) -> Any:
+    return frame.to_arrow(compat_level=pl.CompatLevel.oldest())
 
 
 def _as_text_cells(cells: pl.Series) -> pl.Series:
@@ -134,12 +135,15 @@ def _as_text_cells(cells: pl.Series) -> pl.Series:
 
 
 class ExportedTable(NamedTuple):
-    """One file. `rows` gives a shard's share of it and a summary of that, and may run anywhere."""
+    """One file. `rows` gives a shard's share of it and a summary of that, and may run anywhere.
+
+    The share is a frame, or something that makes several frames as they are written.
+    """
 
     path: str
     format: ExportFormat
     types: Types
-    rows: Callable[[Shard], tuple[pl.DataFrame, Any]]
+    rows: Callable[[Shard], tuple[pl.DataFrame | Iterable[pl.DataFrame], Any]]
 
 
 def write_tables(
@@ -147,16 +151,16 @@ def write_tables(
 ) -> list[Any]:
     """Writes all tables to their drafts in one pass, and returns each one's merged summary."""
 
-    def piece(table: ExportedTable, shard: Shard) -> tuple[Any, Any]:
-        frame, summary = table.rows(shard)
-        return table.format.encode(frame), summary
+    def append(write: Write, rows: pl.DataFrame | Iterable[pl.DataFrame]) -> None:
+        for frame in [rows] if isinstance(rows, pl.DataFrame) else rows:
+            write(frame)
 
     totals: list[Any] = [None] * len(tables)
     with ExitStack() as stack:
         writes = [stack.enter_context(t.format.open(drafts[t.path], t.types)) for t in tables]
         writers = stack.enter_context(ThreadPoolExecutor(len(tables)))
-        for pieces in shards.each(lambda shard: [piece(table, shard) for table in tables]):
-            chunks, summaries = zip(*pieces, strict=True)
-            list(writers.map(lambda write, chunk: write(chunk), writes, chunks))
-            totals = list(map(merge, totals, summaries))
+        for pieces in shards.each(lambda shard: [table.rows(shard) for table in tables]):
+            list(writers.map(append, writes, (rows for rows, _ in pieces)))
+            totals = list(map(merge, totals, (summary for _, summary in pieces)))
+            pieces.clear()  # Or they would still be held while the next shard's are made.
     return totals

@@ -20,7 +20,7 @@ from splitaudit.results import Subset
 class _Lines(Csv):
     """Lines of numbers with spaces between them, and no header."""
 
-    def encode(self, frame: pl.DataFrame) -> bytes:
+    def _lines(self, frame: pl.DataFrame, header: bool) -> bytes:
         return frame.write_csv(include_header=False, separator=" ", quote_style="never").encode()
 
     def _header(self, types: Types) -> bytes:

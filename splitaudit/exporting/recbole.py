@@ -1,6 +1,6 @@
 """What RecBole needs beside the subsets: configs, and files with a history in each row."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -21,6 +21,7 @@ from splitaudit.exporting.formats import ExportedTable, RecBole
 from splitaudit.results import Subset
 
 SEQUENTIAL = "sequential"
+_HISTORY_BYTES = 1 << 22
 _FIELDS = {"user_id": "token", "item_id_list": "token_seq", "item_id": "token"}
 _BY_LABEL = {
     "train_neg_sample_args": None,
@@ -114,7 +115,7 @@ class Sequences:
             for subset, given in inputs.items()
         ]
 
-    def _rows(self, subset: Subset, given: Subset, shard: Shard) -> tuple[pl.DataFrame, int]:
+    def _rows(self, subset: Subset, given: Subset, shard: Shard) -> tuple["_Histories", int]:
         """A shard's rows for `subset`, with inputs from `given`, and how many targets have none."""
         targets = Events.named(shard, subset).positives
         held = HoldoutEvents(Events.named(shard, given).positives, targets)
@@ -126,21 +127,35 @@ class Sequences:
         names = self.ids.items.gather(earlier.item).cast(pl.String)
         rows = {
             "user_id": self.ids.users(targets).gather(targets.user[kept]),
-            "item_id_list": _joined_spans(names, starts[kept], ends[kept]),
             "item_id": self.ids.items.gather(targets.item[kept]),
         }
-        return pl.DataFrame(rows), 0 if subset == given else len(targets) - len(kept)
+        histories = _Histories(pl.DataFrame(rows), names, starts[kept], ends[kept])
+        return histories, 0 if subset == given else len(targets) - len(kept)
 
 
-def _joined_spans(names: pl.Series, starts: Array, ends: Array) -> pl.Series:
-    """The names from each start to its end, joined by spaces.
+@dataclass(frozen=True)
+class _Histories:
+    """Rows that each get the `names` from their start to their end, joined by spaces.
 
+    Histories overlap and are far larger than the events, so only a few are spelt out at a time.
     They are cut from one text, so that each name is formatted only once.
     """
-    offsets = np.append(0, np.cumsum(names.str.len_bytes().to_numpy() + 1, dtype=np.int64))
-    text = names.implode().list.join(" ").item().encode()
-    spans = zip(offsets[starts].tolist(), (offsets[ends] - 1).tolist(), strict=True)
-    return pl.Series([text[start:end] for start, end in spans], dtype=pl.Binary).cast(pl.String)
+
+    rows: pl.DataFrame
+    names: pl.Series
+    starts: Array
+    ends: Array
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        offsets = np.append(0, np.cumsum(self.names.str.len_bytes().to_numpy() + 1, dtype=np.int64))
+        text = self.names.implode().list.join(" ").item().encode()
+        starts, ends = offsets[self.starts], offsets[self.ends] - 1
+        step = _HISTORY_BYTES // (int((ends - starts).max(initial=0)) + 100) + 1
+        for first in range(0, len(starts), step):
+            own = slice(first, first + step)
+            spans = zip(starts[own].tolist(), ends[own].tolist(), strict=True)
+            lists = pl.Series([text[start:end] for start, end in spans], dtype=pl.Binary)
+            yield self.rows[own].with_columns(item_id_list=lists.cast(pl.String))[[*_FIELDS]]
 
 
 def _misread(ids: pl.Series) -> list[str]:

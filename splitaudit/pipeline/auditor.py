@@ -24,6 +24,7 @@ from splitaudit.config.schema import OTHER_COMMANDS
 from splitaudit.data.log import Log
 from splitaudit.data.sharing import map_together, once
 from splitaudit.data.split import HoldoutName, Split
+from splitaudit.engines.local import refuse_too_many_targets
 from splitaudit.errors import InputError
 from splitaudit.pipeline.prepare import Pipeline
 from splitaudit.pipeline.traffic import newest_data, production_file, traffic_mix
@@ -166,6 +167,7 @@ class Auditor:
         production: ProductionSample | None,
         earlier: list[CheckResult],
     ) -> "_ExaminedSplit":
+        refuse_too_many_targets(split)
         announce("Checking the split" + (f": fold {split.fold}" if split.fold else ""))
         measured = {log: Profile(log) for log in split.subsets.values()}
         calendar = self._calendar(pipeline)

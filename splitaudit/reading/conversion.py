@@ -1,12 +1,15 @@
 """Turns a table's raw cells into the typed columns that the engines take."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import groupby
 from typing import NamedTuple
 
 import polars as pl
 
-from splitaudit.data.schema import Role, is_verbatim
+from splitaudit.data.schema import Part, Role, is_verbatim
+from splitaudit.errors import InputError
 from splitaudit.reading.cells import (
     BadCellError,
     flags,
@@ -17,6 +20,7 @@ from splitaudit.reading.cells import (
     tidied,
 )
 from splitaudit.reading.options import DataOptions
+from splitaudit.reading.siblings import read_together, runs
 from splitaudit.reading.tables import DictionaryReader, RawTable
 from splitaudit.reading.times.parsing import UNIT_NAMES, Epochs, TimeFormat
 
@@ -84,6 +88,29 @@ class Conversion:
             cell = str((cells.to_physical() if cells.dtype.is_temporal() else cells).to_list()[0])
             place = f"{self.table.name}, row {before + bad.index + 1:,}, column {column!r}"
             raise bad.at(f"{place}: {cell[:80]!r}") from None
+
+
+def read_parts(parts: Sequence[Part]) -> Iterator[tuple[pl.DataFrame, dict[int, int]]]:
+    """The batches of all parts in order, each with how many rows it has of which part.
+
+    Small files that are converted alike come in one batch.
+    """
+    own = {n: part.batches for n, part in enumerate(parts) if isinstance(part.batches, Conversion)}
+    for run in runs(range(len(parts)), lambda n: own[n].table if n in own else None):
+        for _, group in groupby(run, lambda n: own[n].fields if n in own else None):
+            alike = list(group)
+            if joined := len(alike) > 1 and _converted_together([own[n] for n in alike]):
+                yield joined[0], dict(zip(alike, joined[1], strict=True))
+            else:
+                yield from ((b, {n: len(b)}) for n in alike for b in parts[n].batches())
+
+
+def _converted_together(run: Sequence[Conversion]) -> tuple[pl.DataFrame, list[int]] | None:
+    """The rows of some siblings as one batch, and how many each has. None if a cell is bad."""
+    if found := read_together([conversion.table for conversion in run], run[0].columns):
+        with suppress(InputError):
+            return run[0].typed(found[0], 0), found[1]
+    return None
 
 
 def to_id(missing: Sequence[str], decimals: bool, cells: pl.Series) -> pl.Series:

@@ -1,4 +1,9 @@
-"""Which files a path, glob or folder stands for, and the names that outputs may show for them."""
+"""Which files a path, glob or folder stands for, and the names that outputs may show for them.
+
+A log may have thousands of files, and making a `Path` takes longer than asking the disk. So what is
+done for each file works on text, or is done once for its folder. `Path`'s own methods also raise
+for long names and unknown users.
+"""
 
 import glob
 import json
@@ -6,6 +11,8 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
@@ -18,6 +25,7 @@ _TABLE_LOGS = {
     "Hudi": ".hoodie",
     "Iceberg": "metadata/[v0-9]*.metadata.json*",
 }
+_TABLE_MARKS = {log.partition("/")[0] for log in _TABLE_LOGS.values()}
 ICEBERG_METADATA = r"\.metadata\.json(\.gz)?$"
 _PARTITION = r"([^=/\\]+)=([^/\\]*)"
 _HARMLESS_KEYS = r"(?i)year|month|week|day|hour|ds|\w*date|split|subset|fold"
@@ -54,7 +62,8 @@ def files_of(data: str | os.PathLike[str]) -> list[Path]:
 def files_under(path: Path) -> list[Path]:
     """The data files that a file, folder or glob stands for, if any."""
     matches = (match for match in _matches(path) if _is_wanted(match, path))
-    return [*dict.fromkeys(file for match in matches for file in _walk(match))]
+    found = (_walk(match) if os.path.isdir(match) else [match] for match in matches)
+    return [*dict.fromkeys(chain.from_iterable(found))]
 
 
 def inputs_under(paths: Sequence[Path]) -> list[Path]:
@@ -71,46 +80,45 @@ def unread_files(data: object, read: Iterable[Path]) -> list[str]:
 
     A folder from which nothing was read is named once, in place of all that it holds.
     """
-    files = set(map(absolute, read))
-    folders = {
-        above for folder in {file.parent for file in files} for above in (folder, *folder.parents)
-    }
-    entered: set[Path] = set()
+    files = set(map(os.path.abspath, read))
+    folders = _with_folders_above(map(os.path.dirname, files))
+    entered: set[str] = set()
 
-    def unread(paths: Iterable[Path]) -> Iterator[Path]:
+    def unread(paths: Iterable[str]) -> Iterator[Path]:
         for path in paths:
             if path in folders and path not in entered:
                 entered.add(path)
-                yield from unread(_listed(path))
-            elif not (path in files or path in folders or _is_marker(path.name)):
-                yield path
+                yield from unread(entry.path for entry in _listed(path))
+            elif not (path in files or path in folders or _is_marker(os.path.basename(path))):
+                yield Path(path)
 
-    found = dict.fromkeys(unread(absolute(m) for path in local_names(data) for m in _matches(path)))
+    named = (os.path.abspath(match) for path in local_names(data) for match in _matches(path))
+    found = dict.fromkeys(unread(named))
     outermost = [path for path in found if found.keys().isdisjoint(path.parents)]
     # Named together with the files that were read, so that none is taken for one of those.
-    return names_of([*outermost, *files])[: len(outermost)] if outermost else []
+    return names_of([*outermost, *map(Path, files)])[: len(outermost)] if outermost else []
 
 
 def entries(folder: Path) -> list[Path]:
     """What a folder holds, but for hidden files, markers and notes."""
     listed = [] if table_kind(folder) else _listed(folder)
-    return [path for path in listed if holds_data(PurePosixPath(path.name))]
+    return [folder / entry.name for entry in listed if _is_data(entry.name)]
 
 
-def table_kind(path: Path) -> str | None:
+def table_kind(path: Path | str) -> str | None:
     """Delta, Hudi or Iceberg, if the path is such a table's folder or Iceberg's metadata file."""
-    if re.search(ICEBERG_METADATA, path.name) and re.match(r"v?\d", path.name):
+    name = os.path.basename(path)
+    if re.search(ICEBERG_METADATA, name) and re.match(r"v?\d", name):
         return "Iceberg"
     for kind, log in _TABLE_LOGS.items():
-        if os.path.isdir(path / Path(log).parts[0]) and any(path.glob(log)):  # noqa: PTH112
+        if os.path.isdir(f"{path}/{log.partition('/')[0]}") and any(Path(path).glob(log)):
             return kind
     return None
 
 
 def holds_data(path: PurePosixPath) -> bool:
     """Whether a file inside a folder or archive is neither hidden, nor a marker, nor a note."""
-    hidden = any(part.startswith((".", "_")) and "=" not in part for part in path.parts)
-    return not (hidden or _is_marker(path.name) or _is_note(path.name))
+    return not any(map(_is_hidden, path.parts)) and _is_data(path.name)
 
 
 def is_url(data: object) -> bool:
@@ -124,7 +132,7 @@ def folder_of(data: object) -> Path | None:
     if not isinstance(data, str | os.PathLike) or is_url(data):
         return None
     path = local_path(data)
-    is_folder = os.path.isdir(path)  # noqa: PTH112 - Path's own raises for long names.
+    is_folder = os.path.isdir(path)
     return path if is_folder and not table_kind(path) else None
 
 
@@ -137,43 +145,52 @@ def local_names(data: object) -> list[Path]:
 
 def local_path(data: str | os.PathLike[str]) -> Path:
     """The path with `~` expanded."""
-    return Path(os.path.expanduser(data))  # noqa: PTH111 - Path's own raises for an unknown user.
+    return Path(os.path.expanduser(data))
 
 
 def absolute(path: Path) -> Path:
     """The absolute path, with links left unresolved."""
-    return Path(os.path.abspath(local_path(path)))  # noqa: PTH100
+    return Path(os.path.abspath(os.path.expanduser(path)))
 
 
 def natural_key(path: Path) -> tuple[list[str], Path]:
     """A key that sorts by name, with numbers by their value: part-2 comes before part-10."""
-    return [re.sub("[0-9]+", lambda number: number[0].zfill(DIGITS), p) for p in path.parts], path
+    return [*map(_padded, path.parts)], path
+
+
+def _padded(name: str) -> str:
+    return re.sub("[0-9]+", lambda number: number[0].zfill(DIGITS), name)
 
 
 def shown(path: Path) -> str:
     """The path as outputs show it: relative to the working folder, or else the name alone."""
-    whole, here, home = absolute(path), Path.cwd(), absolute(Path("~"))
-    # From a folder above the home, the relative path would give away its name.
-    inside = here in whole.parents and here not in home.parents
-    return whole.relative_to(here).as_posix() if inside else whole.name
+    return names_of([path])[0]
 
 
 def names_of(paths: Sequence[Path]) -> list[str]:
     """The paths as `shown`, but equal names keep the folders that tell them apart."""
-    names = [shown(path) for path in paths]
+    whole = [absolute(path) for path in paths]
+    here, home = Path.cwd(), absolute(Path("~"))
+    # From a folder above the home, the relative path would give away its name.
+    may_be_relative = here not in home.parents
+    names = [(may_be_relative and _below(here, path)) or path.name for path in whole]
     counts = Counter(names)
-    same_name = {
-        absolute(path) for path, name in zip(paths, names, strict=True) if counts[name] > 1
-    }
+    same_name = {str(path) for path, name in zip(whole, names, strict=True) if counts[name] > 1}
     if len(same_name) < 2:
         return names
-    common, home = Path(os.path.commonpath(list(same_name))), absolute(Path("~"))
+    common = Path(os.path.commonpath(list(same_name)))
     if home.is_relative_to(common) and home != common:
         return names
     return [
-        absolute(path).relative_to(common).as_posix() if counts[name] > 1 else name
-        for path, name in zip(paths, names, strict=True)
+        _below(common, path) or name if counts[name] > 1 else name
+        for path, name in zip(whole, names, strict=True)
     ]
+
+
+def _below(folder: Path, path: Path) -> str:
+    """The way from the folder down to the path; empty if there is none."""
+    depth = len(folder.parts)
+    return "/".join(path.parts[depth:]) if path.parts[:depth] == folder.parts else ""
 
 
 def name_of_url(url: str) -> str:
@@ -185,8 +202,8 @@ def name_of_url(url: str) -> str:
 def partitions(path: Path) -> dict[str, str | None]:
     """The columns that a hive layout keeps in the names of folders, such as day=2024-03-01."""
     found: dict[str, str | None] = {}
-    for folder in absolute(path).parents:
-        if not (pair := re.fullmatch(r"([^=]+)=(.*)", folder.name)):
+    for folder in reversed(os.path.abspath(path).split(os.sep)[:-1]):
+        if not (pair := re.fullmatch(r"([^=]+)=(.*)", folder)):
             break
         found = {unquote(pair[1]): None if pair[2] == _HIVE_NULL else unquote(pair[2]), **found}
     return found
@@ -215,18 +232,37 @@ def committed(paths: Sequence[Path]) -> list[Path]:
 
     Files inside a Delta, Hudi or Iceberg table are refused, however they were named.
     """
-    real = {path: Path(os.path.realpath(path)) for path in paths}
-    names: dict[Path, list[str]] = {}
-    for file in real.values():
-        if not re.search(ICEBERG_METADATA, file.name):
-            names.setdefault(file.parent, []).append(file.name)
-    for folder in sorted({above for own in names for above in (own, *own.parents)}):
+    real = [os.path.split(path) for path in real_paths(paths)]
+    names: dict[str, list[str]] = {}
+    for folder, name in real:
+        if not re.search(ICEBERG_METADATA, name):
+            names.setdefault(folder, []).append(name)
+    for folder in sorted(_with_folders_above(names)):
         if kind := table_kind(folder):
-            raise versioned_table(shown(folder), kind)
-    dropped = {
-        f / name for f, own in names.items() for name in uncommitted(own, _commit_markers(f))
-    }
-    return [path for path in paths if real[path] not in dropped]
+            raise versioned_table(shown(Path(folder)), kind)
+    dropped = {f: uncommitted(own, _commit_markers(f)) for f, own in names.items()}
+    return [p for p, (f, name) in zip(paths, real, strict=True) if name not in dropped.get(f, ())]
+
+
+def real_paths(paths: Iterable[Path]) -> list[str]:
+    """The paths with every link resolved."""
+
+    @cache
+    def real(path: str) -> str:
+        folder, name = os.path.split(path)
+        is_plain = folder and name not in ("", "..") and not os.path.islink(path)
+        return os.path.join(real(folder), name) if is_plain else os.path.realpath(path)
+
+    return [real(str(path)) for path in paths]
+
+
+def _with_folders_above(folders: Iterable[str]) -> set[str]:
+    found: set[str] = set()
+    for folder in folders:
+        while folder not in found:
+            found.add(folder)
+            folder = os.path.dirname(folder)
+    return found
 
 
 def uncommitted(names: Iterable[str], markers: Mapping[str, str]) -> set[str]:
@@ -264,20 +300,21 @@ def versioned_table(name: str, kind: str) -> InputError:
     )
 
 
-def _commit_markers(folder: Path) -> dict[str, str]:
+def _commit_markers(folder: str) -> dict[str, str]:
     """The text of each `_started_` and `_committed_` file of a folder, by name."""
-    found = (path for path in folder.glob("_*_*") if re.match("_(started|committed)_", path.name))
+    names = os.listdir(folder) if os.access(folder, os.R_OK) else []
+    found = (name for name in names if name.startswith(("_started_", "_committed_")))
     try:
-        return {path.name: path.read_text("utf-8", "replace") for path in found}
+        return {name: Path(folder, name).read_text("utf-8", "replace") for name in found}
     except OSError as error:
-        raise InputError(f"The folder {shown(folder)} cannot be read: {error.strerror}.") from error
+        raise _unreadable(folder, error) from error
 
 
 def _matches(path: Path) -> list[Path]:
     """The path itself if it exists, or else what it matches as a glob."""
-    if os.path.exists(path):  # noqa: PTH110 - Path's own raises for a name that is too long.
+    if os.path.exists(path):
         return [path]
-    return sorted(map(Path, glob.glob(str(path), recursive=True)), key=natural_key)  # noqa: PTH207
+    return sorted(map(Path, glob.glob(str(path), recursive=True)), key=natural_key)
 
 
 def _is_wanted(match: Path, pattern: Path) -> bool:
@@ -293,21 +330,33 @@ def _is_wanted(match: Path, pattern: Path) -> bool:
     return holds_data(PurePosixPath(*wild, match.name))
 
 
-def _listed(folder: Path) -> list[Path]:
+def _listed(folder: Path | str) -> list[os.DirEntry[str]]:
     """All that a folder holds, in natural order."""
     try:
-        return [folder / name for name in sorted(map(Path, os.listdir(folder)), key=natural_key)]  # noqa: PTH208
+        return sorted(os.scandir(folder), key=lambda entry: (_padded(entry.name), entry.name))
     except OSError as error:
-        raise InputError(f"The folder {shown(folder)} cannot be read: {error.strerror}.") from error
+        raise _unreadable(folder, error) from error
 
 
-def _walk(path: Path, above: tuple[Path, ...] = ()) -> list[Path]:
-    """The data files at or below a path. `above` has the folders on the way to it."""
-    if not folder_of(path):
-        return [path]
-    if (real := path.resolve()) in above:  # A link that leads back.
-        return []
-    return [file for entry in entries(path) for file in _walk(entry, (*above, real))]
+def _unreadable(folder: Path | str, error: OSError) -> InputError:
+    return InputError(f"The folder {shown(Path(folder))} cannot be read: {error.strerror}.")
+
+
+def _walk(folder: Path, above: tuple[tuple[int, int], ...] = ()) -> Iterator[Path]:
+    """The data files below a folder. `above` identifies the folders on the way to it."""
+    status = folder.stat()
+    if (own := (status.st_dev, status.st_ino)) in above:  # A link that leads back.
+        return
+    listed = _listed(folder)
+    if any(entry.name in _TABLE_MARKS for entry in listed) and table_kind(folder):
+        yield folder
+        return
+    for entry in listed:
+        if _is_data(entry.name):
+            is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
+            yield from (
+                _walk(folder / entry.name, (*above, own)) if is_folder else [folder / entry.name]
+            )
 
 
 def _regular_file(path: Path) -> Path:
@@ -323,11 +372,19 @@ def _regular_file(path: Path) -> Path:
 def _not_found(path: Path) -> InputError:
     if re.search(r"[*?[]", str(path)):
         return InputError(f"No file matches {shown(path)}. Check the pattern and the folder.")
-    near = [entry.name for entry in entries(path.parent)] if os.path.isdir(path.parent) else []  # noqa: PTH112
+    near = [entry.name for entry in entries(path.parent)] if os.path.isdir(path.parent) else []
     advice = did_you_mean(path.name, near)
     return InputError(
         f"{shown(path)} does not exist. {advice if advice.endswith('?') else 'Check the path.'}"
     )
+
+
+def _is_data(name: str) -> bool:
+    return not (_is_hidden(name) or _is_marker(name) or _is_note(name))
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith((".", "_")) and "=" not in name
 
 
 def _is_marker(name: str) -> bool:

@@ -4,10 +4,12 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
+from stat import S_ISREG
 from typing import Any
 
 import polars as pl
@@ -20,10 +22,12 @@ from splitaudit.reading.formats.registry import format_of_file, format_with_suff
 from splitaudit.reading.formats.spark import SparkFrame, spark_frame, spark_table
 from splitaudit.reading.formats.urls import Remote, remote_files, remote_table
 from splitaudit.reading.options import DataOptions
+from splitaudit.reading.siblings import SMALL_BYTES, Sibling
 from splitaudit.reading.streams import PACKED, DataFile, EmptyFileError
-from splitaudit.reading.tables import RawTable, Reader, key_of
+from splitaudit.reading.tables import FileForm, RawTable, Reader, key_of
 
 _JOB_PART = r"part[-_.]([mr]-)?\d+|\d{6}_\d"  # Spark, Hadoop, Dask and Hive.
+_OPENED_ALONE = 20  # Guesses look at the first rows of so many files anyway.
 
 
 def open_tables(groups: Sequence[Any], options: DataOptions) -> list[list[RawTable]]:
@@ -34,6 +38,7 @@ def open_tables(groups: Sequence[Any], options: DataOptions) -> list[list[RawTab
     paths = [item for group in expanded for item in group if isinstance(item, Path)]
     names = dict(zip(paths, files.names_of(paths), strict=True))
     seen: Counter[str] = Counter()
+    opener = _FileOpener(options)
 
     def open_with_unique_name(item: Any) -> RawTable:
         if isinstance(item, RawTable):
@@ -42,7 +47,8 @@ def open_tables(groups: Sequence[Any], options: DataOptions) -> list[list[RawTab
         name = item.name if isinstance(item, SparkFrame | Remote) else name
         seen[name] += 1
         name += f" ({seen[name]})" * (seen[name] > 1)
-        return _open(item, name, options).without_patterns()
+        table = opener(item, name) if isinstance(item, Path) else _open(item, name, options)
+        return table.without_patterns()
 
     return [_without_empty_parts(group, open_with_unique_name) for group in expanded]
 
@@ -100,15 +106,16 @@ def _committed_only(items: list[Any]) -> list[Any]:
 
 def _refuse_repeated_files(paths: Sequence[Path]) -> None:
     """Refuses a log in which one file is named twice, also through a link, or is in two forms."""
-    seen: dict[Path, Path] = {}
-    reached: dict[Path, Path] = {}
-    real = {path: Path(os.path.realpath(path)) for path in paths}
+    seen: dict[str, Path] = {}
+    reached: dict[str, Path] = {}
+    real = dict(zip(paths, files.real_paths(paths), strict=True))
     # Links alone may share a file, as equal files do in the caches of DVC and Hugging Face.
     plain = {real[path] for path in paths if not path.is_symlink()}
     for path in paths:
-        bare = files.absolute(path)
-        bare = bare.with_suffix("") if bare.suffix.lower() in PACKED else bare
-        bare = bare.with_suffix("") if format_with_suffix(bare.suffix) else bare
+        bare = os.path.abspath(path)  # noqa: PTH100
+        bare = bare.removesuffix(path.suffix) if path.suffix.lower() in PACKED else bare
+        stem, suffix = os.path.splitext(bare)  # noqa: PTH122
+        bare = stem if format_with_suffix(suffix) else bare
         if earlier := seen.get(bare) or (real[path] in plain and reached.get(real[path])):
             raise InputError(
                 f"{files.shown(earlier)} and {files.shown(path)} look like one file, whose events "
@@ -144,9 +151,57 @@ def _open(item: Any, name: str, options: DataOptions) -> RawTable:
         return spark_table(name, item.frame, options)
     if isinstance(item, Remote):
         return _with_partition_columns(remote_table(item, name, options), item.path)
-    if isinstance(item, Path):
-        return _with_partition_columns(_open_file(item, name, options), item)
     return table_of(item, name)
+
+
+class _FileOpener:
+    """Opens files on a disk. After the first few, small ones of a known form become siblings."""
+
+    def __init__(self, options: DataOptions) -> None:
+        self._options, self._opened = options, 0
+        self._model: tuple[RawTable, FileForm] | None = None
+
+    def __call__(self, path: Path, name: str) -> RawTable:
+        self._opened += 1
+        if table := self._as_sibling(path, name):
+            return table
+        table = _open_file(path, name, self._options)
+        if self._opened >= _OPENED_ALONE and table.form and (table.bytes or 0) <= SMALL_BYTES:
+            with suppress(InputError):
+                if len(table.first_rows(table.columns[:1])):
+                    self._model = table, table.form()
+        return _with_partition_columns(table, path)
+
+    def _as_sibling(self, path: Path, name: str) -> RawTable | None:
+        """The file as a copy of the model's table, if it is small and has that form."""
+        if not (self._model and self._model[0].path):
+            return None
+        (model, form), status, options = self._model, path.stat(), self._options
+        is_small = S_ISREG(status.st_mode) and status.st_size <= SMALL_BYTES
+        file, rows = DataFile(path.absolute(), name, options.encoding, magic=b""), None
+        if is_small and path.suffix == self._model[0].path.suffix:
+            with suppress(InputError):  # Opened alone, it gets the message of its own format.
+                rows = form.rows_of(file)
+        if rows is None:
+            return None
+        constants = _constants(model, path)
+        return replace(
+            model,
+            name=name,
+            columns=(*model.columns, *constants),
+            read=Sibling(
+                form, file.text, partial(_open_alone, file.path, name, options), constants
+            ),
+            rows=rows,
+            bytes=status.st_size,
+            read_first=None,
+            read_quickly=None,
+            path=path,
+        )
+
+
+def _open_alone(path: Path, name: str, options: DataOptions) -> RawTable:
+    return _with_partition_columns(_open_file(path, name, options), path)
 
 
 def _open_file(path: Path, name: str, options: DataOptions) -> RawTable:
@@ -174,12 +229,17 @@ def data_file(path: Path, name: str, options: DataOptions) -> DataFile:
 
 def _with_partition_columns(table: RawTable, path: Path) -> RawTable:
     """The table with a constant column for each folder key=value above its file."""
-    own = set(map(key_of, table.columns))
-    constants = {k: value for k, value in files.partitions(path).items() if key_of(k) not in own}
-    if not constants:
+    if not (constants := _constants(table, path)):
         return table
     table = table.wrapped(partial(_with_constants, table.columns[0], constants))
     return replace(table, columns=(*table.columns, *constants))
+
+
+def _constants(table: RawTable, path: Path) -> dict[str, str | None]:
+    """The values that a file's folders give to columns which it lacks."""
+    found = files.partitions(path)
+    own = set(map(key_of, table.columns)) if found else ()
+    return {key: value for key, value in found.items() if key_of(key) not in own}
 
 
 def _with_constants(

@@ -42,6 +42,7 @@ from splitaudit.reading.roles import (
     in_usual_order,
     reference_to,
 )
+from splitaudit.reading.siblings import is_sibling
 from splitaudit.reading.tables import RawTable, key_of, negatives_column
 from splitaudit.reading.times.inference import TimeColumn, Times, infer_times, looks_like_times
 from splitaudit.reading.times.parsing import PER_SECOND
@@ -411,10 +412,11 @@ def _time_fields(
     """Infers the format of each table's times, and reads them as ticks of one clock."""
     each = [TimeColumn(m.table, name, options) for m, name in zip(mappings, columns, strict=True)]
     times = infer_times(each, options)
-    return times, [
-        Field(column, partial(conversion.to_ticks, time_format, times.clock.per_second, options))
-        for column, time_format in zip(columns, times.formats, strict=True)
-    ]
+    convert = {
+        form: partial(conversion.to_ticks, form, times.clock.per_second, options)
+        for form in set(times.formats)
+    }
+    return times, [Field(c, convert[form]) for c, form in zip(columns, times.formats, strict=True)]
 
 
 def _other_time_fields(
@@ -440,7 +442,8 @@ def _other_time_fields(
             "holds dates. Name a column of moments like the events' own, not of durations."
         )
     rescaled = partial(conversion.to_other_ticks, times.clock.per_second, clock.per_second)
-    return [Field(f.column, partial(rescaled, f.convert)) for f in fields[: len(mappings)]]
+    convert = {f.convert: partial(rescaled, f.convert) for f in fields}
+    return [Field(f.column, convert[f.convert]) for f in fields[: len(mappings)]]
 
 
 def _feature_fields(
@@ -515,7 +518,8 @@ def _declared_fields(
             with suppress(InputError):
                 columns = [mapping.column(name) for mapping in mappings]
                 samples = [] if _are_typed(mappings) else [*_samples(mappings, columns, options)]
-                found[str(name)] = [Field(c, feature_reader(samples, options)) for c in columns]
+                convert = feature_reader(samples, options)
+                found[str(name)] = [Field(column, convert) for column in columns]
     return found
 
 
@@ -604,6 +608,8 @@ def _stored_types(mappings: Mappings, fields: Sequence[Fields]) -> list[set[pl.D
     seen: list[set[pl.DataType]] = [set() for _ in fields]
     for index, mapping in enumerate(mappings):
         columns = [each[index].column for each in fields]
+        if is_sibling(mapping.table):
+            continue
         if len(rows := mapping.table.first_rows([*dict.fromkeys(columns)])):
             for types, column in zip(seen, columns, strict=True):
                 types.add(rows[column].dtype)
@@ -658,7 +664,7 @@ def _guesses(mapping: ColumnMapping) -> dict[str, Any]:
 def _notes(mappings: Mappings) -> list[str]:
     """Sentences that tell the user how the tables were read."""
     notes = []
-    for table, roles in ((mapping.table, mapping.roles) for mapping in mappings):
+    for table, roles in ((m.table, m.roles) for m in mappings if not is_sibling(m.table)):
         if mark := table.found.get("separator"):
             header = "" if table.header else ", with no header"
             notes.append(f"Cells are divided by {_SEPARATORS.get(mark, repr(mark))}{header}.")

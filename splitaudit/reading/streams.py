@@ -8,7 +8,7 @@ import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -232,6 +232,12 @@ class _ConcatenatedStreams(io.RawIOBase):
             unpacked = self._stream.decompress(packed, len(buffer))
         buffer[: len(unpacked)] = unpacked
         return len(unpacked)
+
+
+def joined_lines(texts: Iterable[bytes]) -> tuple[bytes, list[int]]:
+    """The texts as one block, and how many lines each has, less any blank ones at its end."""
+    ended = [lines and lines + b"\n" for lines in (text.rstrip(b"\r\n") for text in texts)]
+    return b"".join(ended), [lines.count(b"\n") for lines in ended]
 
 
 def refuse_expansion(name: str, size: int, unpacked: int) -> None:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import polars as pl
 
@@ -15,6 +15,9 @@ from splitaudit.errors import InputError
 from splitaudit.reading.cells import tidied
 from splitaudit.reading.options import PLUS
 from splitaudit.reading.times.joining import joined_time
+
+if TYPE_CHECKING:
+    from splitaudit.reading.streams import DataFile, TextFile
 
 MAX_COLUMNS = 10_000
 BATCH_ROWS = 1 << 20
@@ -50,6 +53,18 @@ class DictionaryReader:
             held = held.slice(len(rows))
 
 
+class FileForm(Protocol):
+    """The columns, types and dialect of a file, by which others like it are opened quickly."""
+
+    def rows_of(self, file: "DataFile") -> int | None:
+        """About how many rows another file has, if it has this form."""
+
+    def read(
+        self, files: Sequence["TextFile"], columns: Sequence[str]
+    ) -> tuple[pl.DataFrame, list[int]]:
+        """The columns of some such files in one frame, and how many rows each should give."""
+
+
 @dataclass(frozen=True)
 class RawTable:
     """A file or frame before its columns have roles.
@@ -66,6 +81,7 @@ class RawTable:
         history: The column of lists of items that precede each row's item, if rows have such.
         padding: What was left out of the lists of this table and of those opened with it.
         version: That of a Delta table, or the snapshot of an Iceberg table.
+        form: Gives the file's form, if files that have it can be read together.
     """
 
     name: str
@@ -86,6 +102,7 @@ class RawTable:
     history: str | None = None
     padding: Padding | None = None
     version: int | str | None = None
+    form: Callable[[], FileForm] | None = None
 
     def __post_init__(self) -> None:
         if len(self.columns) > MAX_COLUMNS:
@@ -161,11 +178,11 @@ def frame_table(name: str, frame: pl.LazyFrame, format: str | None = None) -> Ra
     with refusing_damage(name, format):
         columns = tuple(frame.collect_schema())
         rows = frame.select(pl.len()).collect().item()
-    read, first = (partial(_query_batches, name, format, frame, n) for n in (None, FIRST_ROWS))
+    read, first = (partial(query_batches, name, format, frame, n) for n in (None, FIRST_ROWS))
     return RawTable(name, format, columns, read, rows, read_first=first)
 
 
-def _query_batches(
+def query_batches(
     name: str, format: str | None, frame: pl.LazyFrame, limit: int | None, columns: Sequence[str]
 ) -> Iterator[pl.DataFrame]:
     """Reads columns, up to `limit` rows, in one run: a second may give another order."""

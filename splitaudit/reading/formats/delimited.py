@@ -13,7 +13,7 @@ import polars as pl
 
 from splitaudit.errors import ChoiceError, InputError
 from splitaudit.phrases import counted
-from splitaudit.reading.streams import TextFile
+from splitaudit.reading.streams import TextFile, joined_lines
 
 _USUAL_SEPARATORS = ",;\t|"
 _TEXT, _NUMBER, _TIME = range(3)  # Ever less likely to stand in the same place of prose by chance.
@@ -50,6 +50,18 @@ class Delimited(NamedTuple):
             rows += cells.height
             self._refuse_cut_row(block, rows)
             yield pl.DataFrame({column: cells[place] for column, place in places.items()})
+
+    def joined(
+        self, files: Sequence[TextFile], columns: Sequence[str]
+    ) -> tuple[pl.DataFrame, list[int]]:
+        """These columns of small files that are like this one, and the lines of data in each."""
+        texts = [b"".join(self._replace(file=file)._blocks()) for file in files]
+        for text in texts:
+            self._refuse_cut_row(text, 0)
+        block, lengths = joined_lines(texts)
+        places = {column: self.columns.index(column) for column in columns}
+        cells = self._rows(block, sorted(places.values()), 0)
+        return pl.DataFrame({name: cells[str(place)] for name, place in places.items()}), lengths
 
     def _blocks(self) -> Iterator[bytes]:
         """The file's blocks of lines, without the lines above the data."""

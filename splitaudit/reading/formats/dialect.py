@@ -6,15 +6,18 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
+
+import polars as pl
 
 from splitaudit.errors import InputError
 from splitaudit.phrases import counted
 from splitaudit.reading.formats.delimited import Delimited, csv_rows, with_simple_separator
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.roles import candidates
-from splitaudit.reading.streams import PACKED, DataFile
+from splitaudit.reading.streams import PACKED, DataFile, TextFile
 from splitaudit.reading.tables import USUAL_ORDER, RawTable, distinct, key_of, numbered
 
 ROWS_SEEN = 50
@@ -81,7 +84,28 @@ def delimited_table(file: DataFile, options: DataOptions) -> RawTable:
         usual=USUAL_ORDER if published and not header and len(heading.columns) == 4 else {},
         notes=(f"Skipped {counted(titles, 'line')} above the table.",) if titles else (),
         read_quickly=reader.batches,
+        form=None if titles or published else partial(_TextForm, reader),
     )
+
+
+class _TextForm:
+    """A first line: the very same header, or without one, the same but for its numbers."""
+
+    def __init__(self, reader: Delimited) -> None:
+        self._reader = reader
+        self._opening = self._opening_of(reader.file.beginning())
+
+    def rows_of(self, file: DataFile) -> int | None:
+        return file.estimated_lines if self._opening_of(file.beginning) == self._opening else None
+
+    def read(
+        self, files: Sequence[TextFile], columns: Sequence[str]
+    ) -> tuple[pl.DataFrame, list[int]]:
+        return self._reader.joined(files, columns)
+
+    def _opening_of(self, text: str) -> str:
+        line = text[: text.find("\n") + 1]
+        return line if self._reader.header else re.sub(r"\w*\d\w*", "0", line)
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,9 @@
-"""Adapters for typed tables: Parquet and Arrow files, and Polars, pandas and Arrow frames."""
+"""Adapters for typed tables: Arrow files, and Polars, pandas and Arrow frames."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -15,7 +13,7 @@ from splitaudit.reading import tables
 from splitaudit.reading.formats.values import SEQUENCES, Allowance, ContainerError, to_series
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.streams import DataFile
-from splitaudit.reading.tables import BATCH_ROWS, FIRST_ROWS, DictionaryReader, RawTable
+from splitaudit.reading.tables import BATCH_ROWS, FIRST_ROWS, RawTable
 
 
 def table_of(data: Any, name: str) -> RawTable:
@@ -33,24 +31,6 @@ def table_of(data: Any, name: str) -> RawTable:
     return tables.frame_table(name, data.lazy())
 
 
-def parquet_table(file: DataFile, options: DataOptions) -> RawTable:
-    scan = pl.scan_parquet(file.path, glob=False, hive_partitioning=False)
-    table = scanned_parquet(file.name, scan, options, partial(_int96_columns, file.path))
-    return replace(table, read=DictionaryReader(table.read, partial(_dictionaries, file)))
-
-
-def _dictionaries(file: DataFile, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-    """Text columns of a Parquet file as categories. Polars would first spell out every cell."""
-    import pyarrow.parquet
-
-    with (
-        tables.refusing_damage(file.name, "parquet", pyarrow.ArrowException),
-        pyarrow.parquet.ParquetFile(file.path, read_dictionary=columns) as parquet,
-    ):
-        for batch in parquet.iter_batches(BATCH_ROWS, columns=columns, use_threads=False):
-            yield pl.DataFrame(batch.select(columns))
-
-
 def arrow_table(file: DataFile, options: DataOptions) -> RawTable:
     """Opens an Arrow file lazily. An Arrow stream has no index of batches, so it is read whole."""
     if file.magic.startswith(b"ARROW1"):
@@ -62,32 +42,6 @@ def arrow_table(file: DataFile, options: DataOptions) -> RawTable:
         raise InputError(
             f"{file.name} is not a whole Arrow file. Copy or save it again."
         ) from error
-
-
-def scanned_parquet(
-    name: str, scan: pl.LazyFrame, options: DataOptions, int96: Callable[[], Sequence[str]]
-) -> RawTable:
-    """Opens a scan of Parquet, marking Spark's INT96 times as UTC, which Polars does not.
-
-    `int96` names those columns. It reads the footer again, so it is called only if a zone is set.
-    """
-    if options.time_zone not in (None, "UTC"):
-        with tables.refusing_damage(name, "parquet"):
-            types = scan.collect_schema()
-            naive = [c for c, t in types.items() if isinstance(t, pl.Datetime) and not t.time_zone]
-            instants = [types.names().index(c) for c in int96() if c in naive] if naive else []
-        scan = scan.with_columns(pl.nth(n).dt.replace_time_zone("UTC") for n in instants)
-    return tables.frame_table(name, scan, "parquet")
-
-
-def _int96_columns(path: Path) -> list[str]:
-    """The columns of INT96 times; none if Arrow wrote them, since it stores their zone itself."""
-    import pyarrow.parquet
-
-    footer = pyarrow.parquet.read_metadata(path)
-    if b"ARROW:schema" in (footer.metadata or {}):
-        return []
-    return [column.path for column in footer.schema if column.physical_type == "INT96"]
 
 
 def _pandas_table(frame: Any, name: str) -> RawTable:

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from splitaudit.errors import InputError
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.padding import exploded
 from splitaudit.reading.roles import candidates
-from splitaudit.reading.streams import DataFile, TextFile
+from splitaudit.reading.streams import DataFile, TextFile, joined_lines
 from splitaudit.reading.tables import MAX_COLUMNS, RawTable
 
 _LINES_SEEN = 1000
@@ -36,9 +37,9 @@ def json_table(file: DataFile, options: DataOptions) -> RawTable:
     flat = options.format == "jsonl" or options.item in keys or candidates("item", keys)
     if len(lists) != 1 or (flat and options.format != "otto"):
         keys, _ = _all_keys(file.text, keys)
-        return RawTable(
-            file.name, "jsonl", keys, _JsonReader(file.text).batches, file.estimated_lines
-        )
+        reader = _JsonReader(file.text)
+        form = None if lists else partial(_JsonForm, reader, keys)
+        return RawTable(file.name, "jsonl", keys, reader.batches, file.estimated_lines, form=form)
     events = [e for r in records if _is_events(r.get(lists[0])) for e in r[lists[0]]]
     keys, inner = _all_keys(file.text, keys, lists[0], _keys(events))
     columns = (*(key for key in keys if key != lists[0] and key not in inner), *inner)
@@ -63,15 +64,19 @@ class _JsonReader(NamedTuple):
     inner: tuple[str, ...] = ()
 
     def batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-        schema: dict[str, Any] = {c: pl.String for c in columns if c not in self.inner}
-        if self.events:
-            schema[self.events] = pl.List(pl.Struct(dict.fromkeys(self.inner, pl.String)))
         lines = 0
         for block in self.file.blocks():
             if block.strip():
-                rows = self._parsed(self._floats_as_text(block, columns), schema, lines)
-                yield self._flat(rows)[list(columns)]
+                yield self.rows(block, columns, lines)
             lines += block.count(b"\n")
+
+    def rows(self, block: bytes, columns: Sequence[str], lines: int = 0) -> pl.DataFrame:
+        """These columns of a block that has `lines` lines above it."""
+        schema: dict[str, Any] = {c: pl.String for c in columns if c not in self.inner}
+        if self.events:
+            schema[self.events] = pl.List(pl.Struct(dict.fromkeys(self.inner, pl.String)))
+        rows = self._parsed(self._floats_as_text(block, columns), schema, lines)
+        return self._flat(rows)[list(columns)]
 
     def _floats_as_text(self, block: bytes, keys: Sequence[str]) -> bytes:
         """Puts quotes around the long floats of these keys.
@@ -109,6 +114,35 @@ class _JsonReader(NamedTuple):
         return exploded(rows, events).unnest(events)
 
 
+class _JsonForm(NamedTuple):
+    """The `keys` of a file's lines, which another must have in its first lines, and no others."""
+
+    reader: _JsonReader
+    keys: tuple[str, ...]
+
+    def rows_of(self, file: DataFile) -> int | None:
+        seen: tuple[str, ...] = ()
+        for record in islice(_records(file.text, file.beginning, 0), _LINES_SEEN):
+            if len(seen := _keys([dict.fromkeys(seen), record])) >= len(self.keys):
+                break
+        is_alike = seen == self.keys and not self._has_more_keys(file.text)
+        return file.estimated_lines if is_alike else None
+
+    def _has_more_keys(self, file: TextFile) -> bool:
+        if len(self.keys) < 20:  # So few are quicker to count than to match.
+            text = b"".join(file.blocks())
+            known = sum(text.count(f'"{key}":'.encode()) for key in self.keys)
+            if known == text.count(b'":') and b" :" not in text and b"\t:" not in text:
+                return False
+        return _all_keys(file, self.keys)[0] != self.keys
+
+    def read(
+        self, files: Sequence[TextFile], columns: Sequence[str]
+    ) -> tuple[pl.DataFrame, list[int]]:
+        block, lengths = joined_lines(b"".join(file.blocks()) for file in files)
+        return self.reader.rows(block, columns), lengths
+
+
 def _records(file: TextFile, text: str, before: int) -> Iterator[dict[str, Any]]:
     """Parses each line with Python, refusing by its number one that is not a JSON object."""
     for number, line in enumerate(text.split("\n"), before + 1):
@@ -139,13 +173,11 @@ def _all_keys(
 
     A pattern passes over the lines that have no new key, far more quickly than a parser would.
     """
-    anything = _STRING
-    for _ in range(_DEPTH):
-        anything = rf'{_STRING}|\{{(?:[^"{{}}]|{anything})*\}}'
     for block in file.blocks():
-        nested = f"{_STRING}|{_object_pattern(inner, anything)}" if events else anything
-        known = rf"^(?:\s|{_object_pattern(keys, nested)})*$"
-        text = pl.Series([file.decode(block)])
+        known, text = (
+            _lines_pattern(keys, inner if events else None),
+            pl.Series([file.decode(block)]),
+        )
         if text.str.contains(known).item():
             continue
         lines, records = text.str.split("\n")[0], []
@@ -158,6 +190,16 @@ def _all_keys(
         if len(keys) + len(inner) > MAX_COLUMNS:
             break
     return keys, inner
+
+
+@lru_cache(maxsize=1)
+def _lines_pattern(keys: tuple[str, ...], inner: tuple[str, ...] | None) -> str:
+    """A pattern for lines that have only these keys, and whose events have only the `inner`."""
+    anything = _STRING
+    for _ in range(_DEPTH):
+        anything = rf'{_STRING}|\{{(?:[^"{{}}]|{anything})*\}}'
+    nested = anything if inner is None else f"{_STRING}|{_object_pattern(inner, anything)}"
+    return rf"^(?:\s|{_object_pattern(keys, nested)})*$"
 
 
 def _object_pattern(keys: Sequence[str], value: str) -> str:

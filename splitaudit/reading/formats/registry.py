@@ -13,6 +13,7 @@ from splitaudit.reading.formats import (
     frames,
     jsonlines,
     lists,
+    parquet,
     sheets,
 )
 from splitaudit.reading.formats.libraries import require
@@ -56,7 +57,7 @@ def open_versioned(kind: str, location: str, name: str) -> RawTable:
 FORMATS = [
     InputFormat(
         "parquet",
-        frames.parquet_table,
+        parquet.parquet_table,
         suffixes=(".parquet",),
         by_suffix=True,
         has_signature=lambda file: file.magic.startswith(b"PAR1"),

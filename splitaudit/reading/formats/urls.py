@@ -20,11 +20,11 @@ from splitaudit.reading.files import (
     uncommitted,
     versioned_table,
 )
-from splitaudit.reading.formats.frames import scanned_parquet
+from splitaudit.reading.formats.parquet import with_instants
 from splitaudit.reading.formats.registry import format_with_suffix, open_versioned
 from splitaudit.reading.layouts.folders import subsets_among
 from splitaudit.reading.options import DataOptions
-from splitaudit.reading.tables import POLARS_FAILURES, RawTable, Reader
+from splitaudit.reading.tables import POLARS_FAILURES, RawTable, Reader, frame_table
 
 _FAILURES = (InputError, *POLARS_FAILURES)
 _TABLE_LOGS = {
@@ -100,7 +100,8 @@ def remote_table(remote: Remote, name: str, options: DataOptions) -> RawTable:
             table = open_versioned(kind, url, name)
         else:
             scan = pl.scan_parquet(url, glob=False, hive_partitioning=False)
-            table = scanned_parquet(name, scan, options, partial(_spark_instants, url))
+            scan = with_instants(scan, options, partial(_spark_instants, url))
+            table = frame_table(name, scan, "parquet")
     return table.wrapped(partial(_batches, name))
 
 

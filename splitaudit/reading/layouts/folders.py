@@ -47,6 +47,8 @@ INPUT_OF: Mapping[Subset, Subset] = {
 }
 _SPLIT_KEYS = {"", "split", "subset", "set"}
 _SHARD = r"-\d+-of-\d+[^.]*"
+# A quick look that spares thousands of part files the closer one.
+_MAY_NAME_A_SUBSET = re.compile("|".join([*TRAIN, *VALIDATION, *TEST, *VAGUE, "h[eo]ld"]))
 _MOVIELENS_FOLD = r"[ur](\d|[ab])\.(base|train|test)"
 _MOST_CHOICES = 12
 _BESIDE_REFIT = ("train", "valid")
@@ -227,6 +229,8 @@ def _meanings(path: Path) -> tuple[int, list[Subset]]:
 
     The last word that names a subset decides, so ab_test.train.csv is train.
     """
+    if not _MAY_NAME_A_SUBSET.search(path.name.lower()):
+        return 0, []
     words = _words(path)
     if NOT_EVENTS & set(words) or path.suffix.lower() in NOT_TABLES:
         return 0, []

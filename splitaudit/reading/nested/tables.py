@@ -30,6 +30,7 @@ from splitaudit.reading.nested.lists import BASKET, ROW, ListColumns
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.padding import as_lists, cells_of, find_padding, widths_of
 from splitaudit.reading.roles import candidates
+from splitaudit.reading.siblings import is_sibling
 from splitaudit.reading.tables import RawTable, Reader
 from splitaudit.reading.times.inference import looks_like_times
 
@@ -43,8 +44,13 @@ def unnested(
     then get no role, since the numbers given to them here would tell an event from its copy.
     """
     tables = [table for group in groups for table in group]
-    tables = [as_impressions(table, number, options) for number, table in enumerate(tables)]
-    tables = [_with_fields_as_columns(table, options) for table in tables]
+    changed = True
+    for number, table in enumerate(tables):
+        if changed or not is_sibling(table):  # Else it is like one that had nothing to unpack.
+            tables[number] = _with_fields_as_columns(
+                as_impressions(table, number, options), options
+            )
+            changed = tables[number] is not table or not table.rows
     tables = _as_their_siblings(tables)
     group_of = [number for number, group in enumerate(groups) for _ in group]
     if found := _find_lists(tables, group_of, options, copies):

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from contextlib import suppress
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -11,6 +12,7 @@ from splitaudit.data.clock import Clock
 from splitaudit.errors import ChoiceError, InputError
 from splitaudit.reading.cells import BadCellError, are_numbers, mostly, numbers, tidied
 from splitaudit.reading.options import DataOptions, TimeUnit
+from splitaudit.reading.siblings import as_one, runs
 from splitaudit.reading.tables import FIRST_ROWS, RawTable
 from splitaudit.reading.times import parsing
 from splitaudit.reading.times.joining import NO_DAY
@@ -71,6 +73,22 @@ class TimeColumn(NamedTuple):
             return self._format_of_cells(sample, order)
         except BadCellError as bad:
             raise bad.at(f"{self}: {_shown(sample, bad.index)}") from None
+
+    def is_all_in(self, form: TimeFormat | None) -> bool:
+        """Whether the format of the first times is that of all, whichever had come first."""
+        if isinstance(form, DateText):
+            return all(
+                parsing.fits(cells, form.format).all()
+                and (
+                    cells.dtype != pl.String
+                    or form.per_second == parsing.NANO
+                    or parsing.nanoseconds(cells) is None
+                )
+                for cells in self.batches()
+            )
+        if isinstance(form, parsing.Epochs | parsing.StepCounter):
+            return all(parsing.are_all_in(cells, form) for cells in self.batches())
+        return True
 
     @property
     def _zone(self) -> str:
@@ -147,7 +165,32 @@ class Times(NamedTuple):
 
 
 def infer_times(columns: Sequence[TimeColumn], options: DataOptions) -> Times:
-    """Infers the format of each column and their common clock, refusing what is ambiguous."""
+    """Infers the format of each column and their common clock, refusing what is ambiguous.
+
+    A run of small files counts as one, if all its times are written in the same way.
+    """
+    groups = [
+        list(alike)
+        for run in runs(columns, lambda column: column.table)
+        for _, alike in groupby(run, lambda column: column.name)
+    ]
+    with suppress(InputError):  # The message must name the very file.
+        while len(groups) < len(columns):
+            joined = [own[0]._replace(table=as_one([c.table for c in own])) for own in groups]
+            times = _infer_each(joined, options)
+            found = list(zip(groups, joined, times.formats, strict=True))
+            is_even = [len(own) == 1 or one.is_all_in(form) for own, one, form in found]
+            if all(is_even):
+                return Times(times.clock, [form for own, _, form in found for _ in own])
+            groups = [
+                part
+                for own, whole in zip(groups, is_even, strict=True)
+                for part in ([own] if whole else [[column] for column in own])
+            ]
+    return _infer_each(columns, options)
+
+
+def _infer_each(columns: Sequence[TimeColumn], options: DataOptions) -> Times:
     if len(columns) > 1 and all(column.table.format == "netflix" for column in columns):
         first = infer_times(columns[:1], options)  # Spares a look at each of its 17,770 files.
         if isinstance(first.formats[0], DateText):

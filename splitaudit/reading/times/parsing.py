@@ -396,6 +396,16 @@ class Magnitudes(NamedTuple):
         return StepCounter(max(fitting, default=1))
 
 
+def are_all_in(cells: pl.Series, form: Epochs | StepCounter) -> bool:
+    """Whether every cell is a number of the format's size, with no digits that it would lose."""
+    sizes = numbers(cells)
+    if isinstance(form, StepCounter):
+        return _count_by_unit(sizes)["counter"] == len(cells)
+    has_decimals = cells.dtype != pl.Int64 and cells.cast(pl.String).str.contains(r"\D").any()
+    is_finer = has_decimals and Epochs.of(form.unit, cells).per_second > form.per_second
+    return _count_by_unit(sizes)[form.unit] == len(cells) and not is_finer
+
+
 def are_recent(sizes: pl.Series) -> pl.Series:
     """Whether each number is a time from 1990 to 2100 in some unit."""
     tests = [(pl.first() / scale).is_between(*_RECENT) for scale in PER_SECOND.values()]

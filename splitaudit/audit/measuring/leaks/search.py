@@ -26,8 +26,10 @@ from splitaudit.audit.measuring.leaks.samples import (
 from splitaudit.audit.measuring.leaks.steps import StepTest
 from splitaudit.data.arrays import Array
 from splitaudit.data.log import Log
+from splitaudit.data.memory import fitting
 
 _MOST_VALUES = 20_000_000  # Rows times features, of the values that are held at a time.
+_BYTES_PER_VALUE = 64  # With its copies and views, and room left for the tests themselves.
 _OWN_TESTS, _LATER_TESTS = 10, 100  # About how many tests a feature comes near to failing.
 
 _PARTS = {"train": "in train", "untested": "in all rows but the test's"}
@@ -103,7 +105,8 @@ class Search:
 
     def _search(self, sample: Sample) -> Iterator[FeatureLeak]:
         """Fetches the features a batch at a time, and tries each with every grouping."""
-        features, size = self._schema.features, max(_MOST_VALUES // len(sample), 1)
+        features = self._schema.features
+        size = fitting(_MOST_VALUES // len(sample), _BYTES_PER_VALUE * len(sample))
         others = sample.columns(self._categories) if self._categories else {}
         keys = list(self._keys(sample, {name: codes(cells) for name, cells in others.items()}))
         parts, is_main = self._parts[sample], sample is self._samples.users
