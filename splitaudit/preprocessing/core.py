@@ -1,7 +1,6 @@
 """The k-core filter."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
@@ -23,6 +22,7 @@ from splitaudit.progress import announce
 EARLY_ROUNDS = 4
 # Later rounds are worked out on the users most at risk, of whose events so many are collected.
 MOST_COLLECTED = 1_500_000
+_COLUMNS = ("item", "kind", Role.LABEL.value, "index")
 
 
 class _Loss(NamedTuple):
@@ -33,27 +33,29 @@ class _Loss(NamedTuple):
     users: int
 
 
-class _Remains:
-    """The events that a shard has left. A round costs only those of the users that it touches."""
+class _Copy(Events):
+    """Some users' events in a shard of their own, with each one's `index` in the one they are from.
 
-    def __init__(self, events: Events) -> None:
-        self.shard, self._sizes = events.shard, np.diff(events.shard["bounds"])
-        self.mask, self.lengths = events.mask.copy(), events.lengths.copy()
+    A round on them costs only their number. A selection is a copy too, the quickest way for few.
+    """
 
-    def revise(
-        self, users: Array, function: Callable[[Events], tuple[Events, _Loss]]
-    ) -> tuple[Events, Events, _Loss]:
-        """Keeps of some users' events what the function does, which sees them as a whole shard.
+    @staticmethod
+    def of(shard: Shard, mask: Mask, users: Array) -> "_Copy":
+        starts = shard["bounds"][users]
+        lengths = shard["bounds"][users + 1] - starts
+        at = runs(starts, lengths)
+        own = _columns(shard, at) | {"index": at, "bounds": bounds_of(lengths)}
+        return _Copy(own).where(mask[at])
 
-        It gives those events, those that were kept, and the loss.
-        """
-        users = users[self.lengths[users] > 0]
-        at = runs(self.shard["bounds"][users], self._sizes[users])
-        at = at[self.mask[at]]
-        touched = Events(_columns(self.shard, at) | {"bounds": bounds_of(self.lengths[users])})
-        kept, loss = function(touched)
-        self.mask[at], self.lengths[users] = kept.mask, kept.lengths
-        return touched, kept, loss
+    def where(self, flag: Mask) -> "_Copy":
+        [at] = flag.nonzero()
+        return _Copy(_columns(self.shard, at) | {"bounds": at.searchsorted(self.bounds)})
+
+    def of_users(self, chosen: Mask) -> "_Copy":
+        return self.where(chosen.repeat(self.lengths))
+
+    def __sub__(self, other: Events) -> "_Copy":
+        return self.where(~np.isin(self.shard["index"], other.shard["index"]))
 
 
 class Core(Step):
@@ -120,7 +122,7 @@ class Core(Step):
         size, start = len(log.dataset.catalogue), log
 
         def first_round(events: Events) -> tuple[Events, tuple[Scatter, _Loss]]:
-            kept, loss = self._round(None, True, events)
+            kept, loss = self._round(events, None, drop_users=True)
             return kept, (Scatter(np.add, size, self._support(kept)), loss)
 
         log, (counted, loss) = log.revise(first_round)
@@ -155,14 +157,17 @@ class Core(Step):
         """
 
         def later_round(events: Events) -> tuple[Events, tuple[Scatter, _Loss]]:
-            shard, left = events.shard, _Remains(events)
-            hits = np.flatnonzero(rare.take(shard["item"]) & left.mask)
+            shard, mask, lengths = events.shard, events.mask.copy(), events.lengths.copy()
+            hits = np.flatnonzero(rare.take(shard["item"]) & mask)
             users = distinct(np.searchsorted(shard["bounds"], hits, side="right") - 1)
-            touched, kept, loss = left.revise(users, partial(self._round, rare, drop_users))
+            touched = _Copy.of(shard, mask, users)
+            kept, loss = self._round(touched, rare, drop_users)
+            mask[touched.shard["index"]], mask[kept.shard["index"]] = False, True
+            lengths[users] = kept.lengths
             before, after = self._support(touched), self._support(kept)
             signs = np.repeat([1, -1], [len(before), len(after)])
             removed = Scatter(np.add, len(rare), np.concatenate([before, after]), signs)
-            return Events(shard, mask=left.mask, bounds=bounds_of(left.lengths)), (removed, loss)
+            return Events(shard, mask=mask, bounds=bounds_of(lengths)), (removed, loss)
 
         return later_round
 
@@ -179,7 +184,7 @@ class Core(Step):
         is_complete = np.bincount(self._support(events), minlength=len(support)) == support
         owners = events.user.take(stable_order(events.item))
         starts = bounds_of(np.bincount(events.item, minlength=len(support)))
-        left, dropped = _Remains(events), np.zeros(len(support), dtype=bool)
+        mask, dropped = events.mask.copy(), np.zeros(len(support), dtype=bool)
         support, items, losses = support.copy(), np.flatnonzero(self._rare(support)), list[_Loss]()
         while len(items) and is_complete[items].all() and done + len(losses) + 1 != self.rounds:
             dropped[items] = True
@@ -187,15 +192,16 @@ class Core(Step):
             theirs = (
                 owners[starts[item] : starts[item + 1]].tolist() for item in {*items.tolist()}
             )
-            users = np.array([*set().union(*theirs)])
-            touched, kept, loss = left.revise(users, partial(self._round, dropped, True))
+            touched = _Copy.of(events.shard, mask, np.array([*set().union(*theirs)]))
+            kept, loss = self._round(touched, dropped, drop_users=True)
+            mask[touched.shard["index"]], mask[kept.shard["index"]] = False, True
             np.subtract.at(support, before := self._support(touched), 1)
             np.add.at(support, self._support(kept), 1)
             items = before[self._rare(support[before])]
             losses.append(loss)
         return dropped, losses
 
-    def _round(self, rare: Mask | None, drop_users: bool, events: Events) -> tuple[Events, _Loss]:
+    def _round(self, events: Events, rare: Mask | None, drop_users: bool) -> tuple[Events, _Loss]:
         """Drops the `rare` items, then repeats if asked, and with `drop_users` the rare users."""
         common = events if rare is None else events.where(~rare.take(events.item))
         kept = collapsed = collapse(common) if self.drop_consecutive_repeats else common
@@ -215,7 +221,7 @@ class Core(Step):
 
 def _columns(shard: Shard, at: Array) -> dict[str, Any]:
     """All that a round reads of the events at some indices."""
-    return {name: shard[name][at] for name in ("item", "kind", Role.LABEL) if name in shard}
+    return {name: shard[name][at] for name in _COLUMNS if name in shard}
 
 
 def _most_at_risk(events: Events, slack: Array, share: float) -> Shard:
