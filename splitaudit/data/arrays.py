@@ -82,6 +82,24 @@ def changes(*keys: Array) -> Mask:
     return starts
 
 
+def run_bounds(values: Array) -> Array:
+    """Where each run of equal values starts, then their end: [7, 7, 9] gives [0, 2, 3]."""
+    is_bound = np.ones(len(values) + 1, dtype=bool)
+    np.not_equal(values[1:], values[:-1], out=is_bound[1:-1])
+    return np.flatnonzero(is_bound)
+
+
+def compress(values: Array, flags: Mask) -> Array:
+    """`values[flags]`. A mask is the faster on long runs of flags, and indices on short ones."""
+    return values[flags] if in_long_runs(flags) else values.take(np.flatnonzero(flags))
+
+
+def in_long_runs(flags: Mask) -> bool:
+    """Whether the flags seldom change, as far as their start shows."""
+    start = flags[: 1 << 15]
+    return bool(np.count_nonzero(start[1:] != start[:-1]) * 50 < len(start))
+
+
 def dense_codes(*keys: Array) -> Array:
     """For each entry, the rank from 0 of its integer keys among the distinct ones."""
     sizes = [int(key.max(initial=0)) + 1 for key in keys]
@@ -96,9 +114,21 @@ def dense_codes(*keys: Array) -> Array:
 
 def bounds_of(lengths: Array) -> Array:
     """Where consecutive runs of these lengths start, then their end: [2, 3] gives [0, 2, 5]."""
-    bounds = np.zeros(len(lengths) + 1, dtype=np.int64)
-    bounds[1:] = lengths
+    bounds = np.empty(len(lengths) + 1, dtype=np.int64)
+    bounds[0], bounds[1:] = 0, lengths
     return np.cumsum(bounds, out=bounds)
+
+
+def bounds_among(flags: Mask, bounds: Array) -> Array:
+    """The bounds of some runs, once only the flagged entries are left of them."""
+    if len(bounds) * 32 > len(flags):  # Short runs, where any work for each would tell.
+        running = np.empty(len(flags) + 1, dtype=np.int32)
+        running[0], running[1:] = 0, flags
+        return np.cumsum(running, dtype=np.int32, out=running).take(bounds).astype(np.int64)
+    counts = np.diff(bounds)
+    filled = np.flatnonzero(counts)
+    counts[filled] = np.add.reduceat(flags, bounds.take(filled), dtype=np.int32)
+    return bounds_of(counts)
 
 
 def runs(starts: Array, lengths: Array) -> Array:
@@ -142,11 +172,21 @@ def recurring(*keys: Array) -> Array:
 
 
 def ascending(values: Array) -> Array:
-    """A sorted copy, in 32 bits where that holds the values, which sorts twice as fast."""
-    narrow = values.dtype.kind in "iu" and len(values) and 0 <= values.min() <= values.max() < 2**32
-    copy = values.astype(np.uint32) if narrow else values.copy()
-    copy.sort()
-    return copy
+    """A sorted copy, in 32 bits if that holds all values.
+
+    They sort twice as fast, so a few wider ones, such as long gaps in microseconds, go apart.
+    """
+    if values.dtype in (np.int64, np.uint64):
+        is_wide = values.view(np.uint64) >= 2**32
+        if 4 * (wide := np.count_nonzero(is_wide)) <= len(values):
+            narrow, at = values.astype(np.uint32), np.flatnonzero(is_wide)
+            narrow[at] = 0
+            narrow.sort()
+            if not wide:
+                return narrow
+            rest = np.sort(values.take(at))
+            return np.concatenate([rest[rest < 0], narrow[wide:], rest[rest > 0]])
+    return np.sort(values)
 
 
 def distinct(values: Array) -> Array:
@@ -158,47 +198,51 @@ def distinct(values: Array) -> Array:
 class KeySet:
     """A set of 64-bit keys, to be looked for in much longer arrays.
 
-    A Bloom filter with one hash rules out most values before the exact search.
+    A Bloom filter with two hashes rules out most values before the exact search.
     """
+
+    _HASHES = (GOLDEN, np.uint64(0xBF58476D1CE4E5B9))
 
     def __init__(self, keys: Array) -> None:
         self._given = keys
-        bits = min(len(keys).bit_length() + 4, 26)
+        size = len(keys).bit_length()
+        bits = min(size + 7, max(size + 4, 18), 26)  # Sparser, while that fits the CPU's cache.
         self._shift = np.uint64(64 - bits)
         self._filter = np.zeros(1 << bits, dtype=bool)
-        self._filter[self._slots(keys)] = True
+        for factor in self._HASHES:
+            self._filter[self._slots(keys, factor)] = True
 
     @lazy
     def keys(self) -> Array:
         """The distinct keys, sorted."""
         return distinct(self._given)
 
-    def may_hold(self, values: Array) -> Mask:
-        """True for every value that is a key, and for a few others."""
-        return self._filter.take(self._slots(values))
+    def candidates(self, values: Array) -> Array:
+        """The indices of all the values that are keys, and of a few others."""
+        first, second = self._HASHES
+        at = np.flatnonzero(self._filter.take(self._slots(values, first)))
+        return at.take(np.flatnonzero(self._filter.take(self._slots(values.take(at), second))))
 
     def holds(self, values: Array) -> Mask:
         """True exactly for the values that are keys."""
-        held = self.may_hold(values)
-        candidates = values[held]
-        held[held] = (
-            self.keys.take(np.searchsorted(self.keys, candidates), mode="clip") == candidates
-        )
+        held, at = np.zeros(len(values), dtype=bool), self.candidates(values)
+        sought = values.take(at)
+        held[at] = self.keys.take(np.searchsorted(self.keys, sought), mode="clip") == sought
         return held
 
     def found_in(self, values: Array) -> Array:
         """The indices of the keys that occur among the values."""
-        candidates = distinct(values.take(np.flatnonzero(self.may_hold(values))))
-        at = np.searchsorted(self.keys, candidates)
-        return np.asarray(at[self.keys.take(at, mode="clip") == candidates])
+        sought = distinct(values.take(self.candidates(values)))
+        at = np.searchsorted(self.keys, sought)
+        return np.asarray(at[self.keys.take(at, mode="clip") == sought])
 
-    def _slots(self, values: Array) -> Array:
-        """Each value's place in the Bloom filter."""
-        slots = values.view(np.uint64) * GOLDEN
+    def _slots(self, values: Array, factor: np.uint64) -> Array:
+        """Each value's place in the Bloom filter, by one of the hashes."""
+        slots = values.view(np.uint64) * factor
         slots >>= self._shift
         return slots.view(np.int64)
 
 
 def among(values: Array, others: Array) -> Mask:
     """`np.isin` for a few 64-bit values and many others."""
-    return KeySet(others.take(np.flatnonzero(KeySet(values).may_hold(others)))).holds(values)
+    return KeySet(others.take(KeySet(values).candidates(others))).holds(values)

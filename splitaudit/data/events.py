@@ -10,17 +10,21 @@ from splitaudit.data.arrays import (
     KeySet,
     Mask,
     among,
-    ascending,
+    bounds_among,
     bounds_of,
     changes,
+    compress,
+    in_long_runs,
     lazy,
     places_in_runs,
     recurring,
+    run_bounds,
     seen_before,
     stable_order,
 )
 from splitaudit.data.schema import Role, declared_key, is_carried, verbatim_key
 from splitaudit.data.shards import Shard
+from splitaudit.data.summaries import Span
 from splitaudit.errors import ConfigError
 
 NO_MATCH = np.iinfo(np.int64).max
@@ -93,15 +97,18 @@ class Events:
     @property
     def _by_index(self) -> bool:
         """Whether the events are so few that their indices are cheaper to work with than a mask."""
-        return "at" in vars(self) and len(self.at) * 8 < self.shard["bounds"][-1]
+        is_counted = "at" in vars(self) or "bounds" in vars(self)
+        return bool(is_counted and len(self) * 16 < self.shard["bounds"][-1])
+
+    @property
+    def _is_sparse(self) -> bool:
+        """Whether the events are so much fewer than the users that work for each user tells."""
+        return "at" in vars(self) and len(self.at) * 8 < len(self.shard["bounds"])
 
     @lazy
     def _in_long_runs(self) -> bool:
         """Whether to select by the mask, which copies run by run and beats indices on long runs."""
-        if "at" in vars(self):
-            return False
-        start = self.mask[: 1 << 15]
-        return bool(np.count_nonzero(changes(start)) * 100 < len(start))
+        return not ("at" in vars(self) or self._by_index) and in_long_runs(self.mask)
 
     # Columns
 
@@ -145,11 +152,27 @@ class Events:
 
     @lazy
     def item(self) -> Array:
-        return np.asarray(self._stored("item").astype(np.int64))
+        return self.narrow_item.astype(np.int64)
+
+    @lazy
+    def narrow_item(self) -> Array:
+        """`item` in 32 bits, which are faster to compare but slower to index by."""
+        return np.asarray(self._stored("item"))
 
     @lazy
     def time(self) -> Array:
         return np.asarray(self._stored("time"))
+
+    @lazy
+    def span(self) -> Span | None:
+        """The first and the last time."""
+        firsts, lasts = self._outer_times
+        return Span(firsts.min().item(), lasts.max().item()) if len(self) else None
+
+    @lazy
+    def narrow_time(self) -> Array:
+        """`time`, in 32 unsigned bits where they hold it, as they do seconds since 1970."""
+        return self.time.astype(np.uint32) if self.span and self.span.is_narrow else self.time
 
     @lazy
     def row(self) -> Array:
@@ -182,7 +205,9 @@ class Events:
     @lazy
     def user(self) -> Array:
         """Each event's index into the per-user arrays."""
-        return self.spread(np.arange(len(self.lengths)))
+        if self._is_sparse:
+            return np.searchsorted(self.shard["bounds"], self.at, side="right") - 1
+        return self._spread_users(self.users)
 
     @lazy
     def position(self) -> Array:
@@ -192,7 +217,9 @@ class Events:
     @lazy
     def pairs(self) -> Array:
         """One number for each distinct (user, item)."""
-        return self.spread(np.arange(len(self.lengths)) << 32) | self.item
+        users = self.user << 32 if self._is_sparse else self._spread_users(self.users << 32)
+        users |= self.narrow_item
+        return users
 
     # Users
 
@@ -200,14 +227,11 @@ class Events:
     def bounds(self) -> Array:
         """Where each of the shard's users starts among these events, and then their end."""
         whole: Array = self.shard["bounds"]
-        if "at" in vars(self) and len(self.at) * 8 < len(whole):  # Fewer events than users.
-            users = np.searchsorted(whole, self.at, side="right")
-            return np.cumsum(np.bincount(users, minlength=len(whole)))
-        if len(whole) * 16 > whole[-1]:  # Short histories, where any work per user would tell.
-            return bounds_of(self.mask).take(whole)
-        if self._by_index:
+        if self._is_sparse:
+            return bounds_of(np.bincount(self.user, minlength=len(whole) - 1))
+        if self._by_index and len(whole) * 32 < whole[-1]:
             return np.searchsorted(self.at, whole)
-        return bounds_of(np.add.reduceat(self.mask, whole[:-1], dtype=np.int32))
+        return bounds_among(self.mask, whole)
 
     @lazy
     def lengths(self) -> Array:
@@ -232,11 +256,17 @@ class Events:
     @lazy
     def ends(self) -> Array:
         """Where each of `users` has their last event."""
-        return self.bounds.take(self.users + 1) - 1
+        return self.bounds[1:].take(self.users) - 1
 
     def spread(self, per_user: Array) -> Array:
         """A per-user array as a per-event one: each event gets its user's value."""
+        if len(self) < 2 * len(self.shard["bounds"]):  # Repeating pays for absent users too.
+            return per_user.take(self.user)
         return np.repeat(per_user, self.lengths)
+
+    def _spread_users(self, values: Array) -> Array:
+        """As `spread`, for one value for each of `users`."""
+        return np.repeat(values, self.lengths.take(self.users))
 
     def per_user(self, values: Array, absent: Any) -> Array:
         """One value for each of `users` as a per-user array, with `absent` for the other users."""
@@ -246,7 +276,7 @@ class Events:
 
     def count(self, mask: Mask) -> Array:
         """Per user, the number of events for which the mask holds."""
-        return self.per_user(np.add.reduceat(mask, self.starts, dtype=np.int32), 0)
+        return np.diff(bounds_among(mask, self.bounds))
 
     # Baskets. In a log without them, every event is a basket of its own.
 
@@ -308,17 +338,21 @@ class Events:
 
     @lazy
     def gaps(self) -> Array:
-        """The time between each user's neighbouring baskets."""
+        """The time between each user's neighbouring baskets, in the type of `narrow_time`."""
         if (baskets := self.baskets) is not self:
             return baskets.gaps
-        steps, is_gap = self.time[1:] - self.time[:-1], self.follows[1:]
-        long_runs = len(self.users) * 50 < len(self)
-        return np.asarray(steps[is_gap] if long_runs else steps.take(np.flatnonzero(is_gap)))
+        return compress(np.diff(self.narrow_time), self.follows[1:])
 
     @lazy
     def lifetimes(self) -> Array:
         """The time from first to last event, for each of `users`."""
-        return np.asarray(self.time.take(self.ends) - self.time.take(self.starts))
+        firsts, lasts = self._outer_times
+        return np.asarray(lasts - firsts)
+
+    @lazy
+    def _outer_times(self) -> tuple[Array, Array]:
+        """The time of the first event and that of the last, for each of `users`."""
+        return self.time.take(self.starts), self.time.take(self.ends)
 
     @lazy
     def tied(self) -> Mask:
@@ -328,7 +362,7 @@ class Events:
     @lazy
     def consecutive_repeats(self) -> Mask:
         """Events with the item and `kind` of their user's previous one."""
-        return self.like_previous(self.item, *([self.kind] if "kind" in self.shard else []))
+        return self.like_previous(self.narrow_item, *([self.kind] if "kind" in self.shard else []))
 
     @lazy
     def repeats(self) -> Mask:
@@ -343,9 +377,23 @@ class Events:
     @lazy
     def repeats_per_user(self) -> Array:
         """Per user, the number of `repeats`. It is faster than finding which they are."""
-        items = int(self.item.max(initial=0)) + 1
-        firsts = np.cumsum(self.present) - 1
-        return self.count(~changes(ascending(self.spread(firsts * items) + self.item)))
+        return self.count(self.like_previous(self.sorted_items))
+
+    @lazy
+    def sorted_items(self) -> Array:
+        """The items, with each user's in ascending order.
+
+        A key of 32 bits sorts over twice as fast as one of 64. The item leaves it few bits for
+        the user, so users are sorted in blocks, which are also small enough for the CPU's cache.
+        """
+        bits, users = int(self.narrow_item.max(initial=0)).bit_length(), len(self.users)
+        keys = self._spread_users(np.arange(users, dtype=np.uint32) << np.uint32(bits))
+        keys |= self.narrow_item
+        in_cache = (users << 15) // max(len(self), 1)
+        for block in np.split(keys, self.starts[:: 1 << min(32 - bits, in_cache.bit_length())]):
+            block.sort()
+        keys &= np.uint32((1 << bits) - 1)
+        return keys
 
     @lazy
     def ties(self) -> tuple[Array, Array]:
@@ -358,20 +406,25 @@ class Events:
     @lazy
     def duplicates(self) -> Mask:
         """Events after the first of equal `identity`, request and position."""
-        candidates, duplicates = self.duplicate_candidates, np.zeros(len(self.mask), dtype=bool)
+        return np.asarray(self._of(self.duplicate_events.mask))
+
+    @lazy
+    def duplicate_events(self) -> "Events":
+        """The `duplicates` themselves."""
+        candidates = self.duplicate_candidates
         places = (candidates.column(r) for r in (Role.REQUEST, Role.POSITION) if r in self.shard)
-        duplicates[candidates.at[seen_before(*candidates.identity, *map(_codes, places))]] = True
-        return np.asarray(self._of(duplicates))
+        return candidates.where(seen_before(*candidates.identity, *map(_codes, places)))
 
     @lazy
     def duplicate_candidates(self) -> "Events":
         """The few events that any other in the shard may equal in user, item and time."""
-        return Events(self.shard, np.flatnonzero(self.mask & self._is_candidate))
+        return Events(self.shard, self.within(self._is_candidate).at)
 
     @property
     def _is_candidate(self) -> Mask:
         """Which of all the shard's events are `duplicate_candidates`."""
-        return np.unpackbits(self.shard["duplicate_candidates"], count=len(self.mask)).view(bool)
+        size = self.shard["bounds"][-1]
+        return np.unpackbits(self.shard["duplicate_candidates"], count=size).view(bool)
 
     def find_duplicate_candidates(self) -> Array:
         """A packed bit for each event that another equals in user, item and time.
@@ -380,7 +433,7 @@ class Events:
         """
         at, tie = self.ties
         is_candidate = np.zeros(len(self), dtype=bool)
-        is_candidate[at.take(recurring(tie, self._stored("item").take(at)))] = True
+        is_candidate[at.take(recurring(tie, self.narrow_item.take(at)))] = True
         return np.packbits(is_candidate)
 
     # Selections
@@ -415,8 +468,13 @@ class Events:
 
     def between(self, after: int | None, until: int | None) -> "Events":
         """The events later than one time, and no later than another."""
-        events = self if after is None else self.within(self.shard["time"] > after)
-        return events if until is None else events.within(self.shard["time"] <= until)
+        if after is None and until is None:
+            return self
+        time = self.time if self._by_index else self.shard["time"]
+        inside = time <= until if after is None else time > after
+        if after is not None and until is not None:
+            inside &= time <= until
+        return self.where(inside) if self._by_index else self.within(inside)
 
     def in_rows(self, rows: range) -> "Events":
         """The events at these positions in the files."""
@@ -429,7 +487,8 @@ class Events:
         bounds = bounds_of(self.lengths * chosen)
         if self._by_index:
             return Events(self.shard, self.at[self.spread(chosen)], bounds=bounds)
-        theirs = np.repeat(chosen, np.diff(self.shard["bounds"]))
+        edges = run_bounds(chosen)
+        theirs = np.repeat(chosen.take(edges[:-1]), np.diff(self.shard["bounds"].take(edges)))
         return Events(self.shard, mask=self.mask & theirs, bounds=bounds)
 
     @property
@@ -451,10 +510,17 @@ class Events:
         return earlier.where(~same_basket(earlier, marks.first)) if self.has_baskets else earlier
 
     def __or__(self, other: "Events") -> "Events":
-        return Events(self.shard).where(self.mask | other.mask)
+        return Events(self.shard).where(self.mask | other.mask)._counted_from(self, other, 1)
 
     def __sub__(self, other: "Events") -> "Events":
-        return self.within(~other.mask) if len(other) else self
+        return self.within(~other.mask)._counted_from(self, other, -1) if len(other) else self
+
+    def _counted_from(self, one: "Events", other: "Events", sign: int) -> "Events":
+        """These events, spared a count by user if they are `one` plus or minus all of `other`."""
+        known = ["bounds" in vars(events) for events in (self, one, other)]
+        if known == [False, True, True] and len(self) == len(one) + sign * len(other):
+            vars(self)["bounds"] = one.bounds + sign * other.bounds
+        return self
 
     def rearranged(self, order: Array | None = None) -> dict[str, Any]:
         """The per-event columns of a new shard that holds these events alone."""
@@ -471,7 +537,12 @@ def _codes(cells: pl.Series) -> Array:
 
 def same_item(events: Events, others: Events) -> Mask:
     """Events whose user has the same item among the others."""
-    return among(events.pairs, others.of_users(events.present).pairs)
+    others = others.of_users(events.present)
+    if len(events) > len(events.users):
+        return among(events.pairs, others.pairs)
+    # With one event for each user, as most targets are, there is nothing to search.
+    is_same = others.narrow_item == others.spread(events.per_user(events.narrow_item, 0))
+    return np.asarray(others.count(is_same).take(events.users) > 0)
 
 
 def same_basket(events: Events, others: Events) -> Mask:
@@ -492,9 +563,8 @@ def request_tails(events: Events, moment: int, longest: int) -> Events:
 
 def same_event(events: Events, others: Events) -> Mask:
     """Events whose `identity` is among the others."""
-    found = others.mask.copy()
-    own, theirs = events.duplicate_candidates, others.duplicate_candidates
-    if len(own) and len(theirs):
+    found, own = others.mask.copy(), events.duplicate_candidates
+    if len(own) and len(theirs := others.duplicate_candidates):
         keys = [np.concatenate(both) for both in zip(theirs.identity, own.identity, strict=True)]
         order = stable_order(*keys)
         starts = changes(*(key.take(order) for key in keys))
@@ -511,10 +581,10 @@ def lags(events: Events, others: Events) -> Array:
     """
     result = np.full(len(events), NO_MATCH)
     others = others.of_users(events.present)
-    others = others.where(KeySet(events.pairs).may_hold(others.pairs))
+    others = others.take(KeySet(events.pairs).candidates(others.pairs))
     if not len(others):
         return result
-    hopeful = np.flatnonzero(KeySet(others.pairs).may_hold(events.pairs))
+    hopeful = KeySet(others.pairs).candidates(events.pairs)
     events = events.take(hopeful)
     pair, kind, time = (
         np.concatenate([getattr(others, key), getattr(events, key)])

@@ -45,7 +45,8 @@ class TimeCounts(NamedTuple):
 
     @staticmethod
     def of(events: Events, grain: int) -> "TimeCounts":
-        return TimeCounts(Span.of(events.time), ValueCounts.of(events.time // grain))
+        time = events.narrow_time if grain < 2**32 else events.time
+        return TimeCounts(events.span, ValueCounts.of_runs(time // grain))
 
 
 class Log:
@@ -155,10 +156,8 @@ class Log:
         starts = (np.unique(wanted) * grain).tolist()
 
         def inside(events: Events) -> ValueCounts:
-            time = events.time
-            return ValueCounts.of(
-                np.concatenate([time[(time >= t) & (time < t + grain)] for t in starts])
-            )
+            times = [events.between(start - 1, start + grain - 1).time for start in starts]
+            return ValueCounts.of(np.concatenate(times))
 
         times = self.summarise(inside)
         within = np.array(ranks) - grains.below(wanted) + times.below(wanted * grain)
@@ -168,7 +167,7 @@ class Log:
         """How many events are at or before a time."""
         if self.span is None or time >= self.span.last:
             return self.time_counts.grains.total
-        return self.summarise(lambda events: int(np.count_nonzero(events.time <= time)))
+        return self.summarise(lambda events: len(events.between(None, time)))
 
     # Rows
 

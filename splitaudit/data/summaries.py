@@ -2,13 +2,22 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
 from fractions import Fraction
 from functools import reduce
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
-from splitaudit.data.arrays import Array, ascending, changes, runs, stable_order
+from splitaudit.data.arrays import (
+    Array,
+    ascending,
+    bounds_of,
+    changes,
+    run_bounds,
+    runs,
+    stable_order,
+)
 
 S = TypeVar("S")
 
@@ -58,6 +67,11 @@ class Span(NamedTuple):
     def length(self) -> int:
         return self.last - self.first
 
+    @property
+    def is_narrow(self) -> bool:
+        """Whether 32 unsigned bits hold the values."""
+        return self.first >= 0 and self.last < 2**32
+
     def merge(self, other: "Span") -> "Span":
         return Span(min(self.first, other.first), max(self.last, other.last))
 
@@ -94,41 +108,56 @@ class Scatter:
     the catalogue.
     """
 
-    def __init__(self, how: np.ufunc, size: int, index: Array, values: Array | int = 1) -> None:
-        self._how, self._size = how, size
+    def __init__(
+        self,
+        how: np.ufunc,
+        size: int,
+        index: Array,
+        values: Array | int = 1,
+        dtype: type[np.integer[Any]] = np.int64,
+    ) -> None:
+        self._how, self._size, self._dtype = how, size, dtype
         self._updates, self._waiting = [(index, values)], len(index)
         self._dense: Array | None = None
+        self._is_empty = True
 
     @property
     def dense(self) -> Array:
-        """The result at every index. One without an update has 0, or the far limit of 64 bits."""
+        """The result at every index. One without an update has 0, or the far limit of the type."""
         if self._dense is None:
-            limits = np.iinfo(np.int64)
+            limits = np.iinfo(self._dtype)
             start = {"add": 0, "minimum": limits.max, "maximum": limits.min}[self._how.__name__]
-            self._dense = (
-                np.full(self._size, start, np.int64) if start else np.zeros(self._size, np.int64)
-            )
+            size, dtype = self._size, self._dtype
+            self._dense = np.full(size, start, dtype) if start else np.zeros(size, dtype)
         while self._updates:
-            self._update(self._dense, *self._updates.pop())
+            # `ufunc.at` takes 40 times as long on an unpickled array, until its type is set anew.
+            self._update(self._dense.view(self._dtype), *self._updates.pop())
         return self._dense
 
     def _update(self, dense: Array, index: Array, values: Array | int) -> None:
         """Applies updates. `ufunc.at` blocks all other threads, so it gets as few as can be."""
         is_long = 2 * len(index) > len(dense)
         if isinstance(values, int):
-            if is_long:
-                dense += values * np.bincount(index, minlength=len(dense))
-                return
-        elif is_long and self._how is not np.add:
+            if is_long and values == 1:
+                dense += np.bincount(index, minlength=len(dense))
+            else:
+                self._how.at(dense, index, values)
+            return
+        values = values.astype(self._dtype, copy=False).view(self._dtype)
+        if is_long and self._how is not np.add:
             improves = np.less if self._how is np.minimum else np.greater
-            better = np.flatnonzero(improves(values, dense.take(index)))
+            # While no index has a value yet, every update would be an improvement.
+            head, self._is_empty = 16 * len(dense) * self._is_empty, False
+            self._how.at(dense, index[:head], values[:head])
+            index, values = index[head:], values[head:]
+            better = np.flatnonzero(improves(values, dense.take(index, mode="wrap")))
             index, values = index.take(better), values.take(better)
         self._how.at(dense, index, values)
 
     def pop(self, index: Array) -> Array:
         """The results at some indices. It frees the whole array, so it can be asked only once."""
         values, self._dense = self.dense.take(index), None
-        return values
+        return values.astype(np.int64, copy=False)
 
     def merge(self, other: "Scatter") -> Self:
         self._updates += other._updates
@@ -156,11 +185,15 @@ class ValueCounts:
         if (dense := _count_densely(values, 1)) is not None:
             return ValueCounts(*dense)
         ordered = ascending(values)
-        starts = np.flatnonzero(changes(ordered))
+        bounds = run_bounds(ordered)
         wide = np.float64 if values.dtype.kind == "f" else np.int64
-        return ValueCounts(
-            ordered.take(starts).astype(wide, copy=False), np.diff(starts, append=len(ordered))
-        )
+        return ValueCounts(ordered.take(bounds[:-1]).astype(wide, copy=False), np.diff(bounds))
+
+    @staticmethod
+    def of_runs(values: Array) -> "ValueCounts":
+        """As `of`, for integers of which many equal the one before."""
+        bounds = run_bounds(values)
+        return ValueCounts(*_summed(values.take(bounds[:-1]).astype(np.int64), np.diff(bounds)))
 
     @property
     def values(self) -> Array:
@@ -181,7 +214,7 @@ class ValueCounts:
 
     def below(self, limits: Array) -> Array:
         """How many values are below each limit."""
-        return np.append(0, np.cumsum(self.counts)).take(np.searchsorted(self.values, limits))
+        return bounds_of(self.counts).take(np.searchsorted(self.values, limits))
 
     def at_rank(self, ranks: Array | int) -> Array:
         """The values at these indices of all values sorted."""
@@ -202,23 +235,26 @@ class ValueCounts:
         """The distinct values and their counts, after adding up the parts that were merged in."""
         if len(self._parts) > 1:
             values, counts = (np.concatenate(column) for column in zip(*self._parts, strict=True))
-            self._parts = [_count_densely(values, counts) or _count_sorted(values, counts)]
+            self._parts = [_summed(values, counts)]
             self._waiting = 0
         return self._parts[0]
 
 
 def _count_densely(values: Array, counts: Array | int) -> tuple[Array, Array] | None:
     """Distinct values and counts by a counting sort; None where the range is too wide for one."""
-    span = Span.of(values) if values.dtype.kind == "i" else None
-    if span is None or span.length > len(values):
+    span = Span.of(values) if values.dtype.kind == "i" or values.dtype == np.uint32 else None
+    if span is None or span.length > 3 * len(values):
         return None
-    dense = Scatter(np.add, span.length + 1, values - span.first, counts).dense
+    index = np.subtract(values, span.first, dtype=np.int64)
+    dense = Scatter(np.add, span.length + 1, index, counts).dense
     present = np.flatnonzero(dense > 0)
     return present + span.first, dense.take(present)
 
 
-def _count_sorted(values: Array, counts: Array) -> tuple[Array, Array]:
-    """The distinct values, and the sum of the counts of each, by sorting."""
+def _summed(values: Array, counts: Array) -> tuple[Array, Array]:
+    """The distinct values, and the sum of the counts of each."""
+    if dense := _count_densely(values, counts):
+        return dense
     order = stable_order(values)
     values = values.take(order)
     starts = np.flatnonzero(changes(values))
@@ -316,11 +352,12 @@ class Distribution:
 
     def quantiles(self, shares: Sequence[float]) -> list[float]:
         """The quantiles, interpolated linearly as NumPy does by default."""
-        places = [Fraction(str(share)) * (self.count - 1) for share in shares]
-        ends = self.at_ranks([end(place) for place in places for end in (math.floor, math.ceil)])
+        ratios = (Decimal(str(share)).as_integer_ratio() for share in shares)
+        places = [(*divmod(above * (self.count - 1), below), below) for above, below in ratios]
+        ends = self.at_ranks([end for rank, rest, _ in places for end in (rank, rank + (rest > 0))])
         return [
-            low + (high - low) * float(place % 1)
-            for place, low, high in zip(places, ends[::2], ends[1::2], strict=True)
+            low + (high - low) * (rest / below)
+            for (_, rest, below), low, high in zip(places, ends[::2], ends[1::2], strict=True)
         ]
 
     def at_ranks(self, ranks: Sequence[int]) -> list[Any]:
@@ -338,6 +375,11 @@ class Distribution:
         """How many are below, and how many at or below, each of some ascending values."""
 
         def place(value_counts: ValueCounts) -> Scatter:
+            if len(values) < len(value_counts.values):  # Search for whichever are fewer.
+                sides = [np.searchsorted(value_counts.values, values, s) for s in ("left", "right")]
+                running = bounds_of(value_counts.counts).take(np.ravel(sides, order="F"))
+                counts = np.diff(running, prepend=0)
+                return Scatter(np.add, 2 * len(values) + 1, np.arange(len(counts)), counts)
             at = np.searchsorted(values, value_counts.values)
             slots = 2 * at + (values.take(at, mode="clip") == value_counts.values)
             return Scatter(np.add, 2 * len(values) + 1, slots, value_counts.counts)
@@ -372,16 +414,16 @@ def _power_sums(value_counts: ValueCounts) -> tuple[Any, Any]:
     low = values & 0xFFFFFFFF
     low_counts = low * counts
     total, squares = int(low_counts.sum()), _dot(low_counts, low)
-    if len(values) and values[-1] >> 32:
-        high = values >> 32
-        high_counts = high * counts
+    if (wide := np.searchsorted(values, 2**32)) < len(values):
+        high = values[wide:] >> 32
+        high_counts = high * counts[wide:]
         total += int(high_counts.sum()) << 32
-        squares += (_dot(high_counts, high) << 64) + (_dot(high_counts, low) << 33)
+        squares += (_dot(high_counts, high) << 64) + (_dot(high_counts, low[wide:]) << 33)
     return total, squares
 
 
 def _dot(a: Array, b: Array) -> int:
     """The exact dot product: wrapping integers give its low 64 bits, and floats the rest."""
     low = int(np.dot(a.view(np.uint64), b.view(np.uint64)))
-    rough = int((a.astype(np.float64) * b).sum())
+    rough = int(np.einsum("i,i", a, b, dtype=np.float64))
     return low + ((rough - low + 2**63) >> 64 << 64)

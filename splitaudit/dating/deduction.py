@@ -148,7 +148,7 @@ def _containers(own: csr_array, log: _LogRows) -> tuple[Array, Array]:
         row, other = np.repeat(rows[block], work[block]), log.by_neighbour[rarest[block]].indices
         for step in range(_SCREENS):
             neighbour = own.indices.take(own.indptr.take(row) + step % sizes.take(row))
-            kept = np.flatnonzero(entries.may_hold(pair_keys(other, neighbour)))
+            kept = entries.candidates(pair_keys(other, neighbour))
             row, other = row.take(kept), other.take(kept)
         whole = _overlaps(own, row, log.rows, other) == sizes.take(row)
         np.add.at(containers, row[whole], 1)

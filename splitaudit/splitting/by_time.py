@@ -329,7 +329,7 @@ class _Divider:
     def _candidates(self, events: Events, last: int) -> Candidates:
         """The events after the tick `last`, with their users' events up to it as history."""
         future = self.between(events, last, None)
-        history = self.between(events.of_users(future.present), None, last)
+        history = events.of_users(future.present) - future
         return Candidates(history, future, RULES[self.options.target])
 
     def _with_enough_events(self, past: Events) -> Events:

@@ -10,6 +10,8 @@ from abc import abstractmethod
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -311,7 +313,7 @@ def _subsets(
         reasons += reversed(removed.items())
     reasons += division.excluded.items()
 
-    in_use = np.logical_or.reduce([subset.mask for subset in subsets.values()])
+    in_use = reduce(or_, (subset.mask for subset in subsets.values()))
     unused, lost = events.within(~in_use), dict[str, int]()
     if division.copies and len(unused):
         unused = unused.where(~same_event(unused, Events(events.shard).where(in_use)))
@@ -323,6 +325,9 @@ def _subsets(
         lost[reason] = lost.get(reason, 0) + len(unused) - len(rest)
         unused = rest
     lost["held out, but neither a target nor its input"] = len(unused)
-    train = division.train.mask
-    unlike_train = {name: int(not np.array_equal(own.mask, train)) for name, own in subsets.items()}
+    train = division.train
+    unlike_train = {
+        name: int(len(own) != len(train) or not np.array_equal(own.mask, train.mask))
+        for name, own in subsets.items()
+    }
     return subsets, _Totals(selections, lost, users, unused_items, unlike_train)

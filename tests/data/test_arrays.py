@@ -39,8 +39,9 @@ def test_an_entry_is_seen_before_if_an_earlier_one_has_its_keys(rows):
     assert seen_before(*columns(rows)).tolist() == [r in rows[:i] for i, r in enumerate(rows)]
 
 
-@given(NUMBERS)
-def test_narrowing_for_a_sort_changes_no_value(values):
+@given(NUMBERS, st.sampled_from([[], [0, 5, 2**32 - 1] * 50]))
+def test_narrowing_for_a_sort_changes_no_value(values, narrow):
+    values = values + narrow
     assert ascending(array(values)).tolist() == sorted(values)
     assert distinct(array(values)).tolist() == sorted(set(values))
 

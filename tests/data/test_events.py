@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from splitaudit.data.events import same_event, same_item
+from splitaudit.data.events import Events, same_event, same_item
+from splitaudit.data.log import TimeCounts
 from splitaudit.engines.local import Local
 from tests.samples import rows, rows_in, samples, some
 
@@ -50,6 +51,37 @@ def test_events_are_matched_within_their_user(sample, share, other_share):
     assert same_event(events, others).tolist() == [
         event.identity in {other.identity for other in theirs} for event in own
     ]
+
+
+@pytest.mark.parametrize("share", [1, 0.7, 0.02])
+@pytest.mark.parametrize(("users", "longest"), [(1500, 4), (12, 600)])
+@pytest.mark.parametrize(("items", "start"), [(9, 0), (2**24, 2**32 - 300), (2**32, -300)])
+def test_no_figure_depends_on_how_many_bits_the_items_and_times_need(
+    share, users, longest, items, start
+):
+    rng = np.random.default_rng(0)
+    user = np.repeat(np.arange(users), rng.integers(1, longest, users))
+    time = np.sort(user * 1000 + rng.integers(0, 1000, len(user))) % 1000 + start
+    item = rng.choice(rng.integers(0, items, 9, dtype=np.uint32), len(user))
+    shard = {"bounds": np.searchsorted(user, np.arange(users + 1)), "item": item, "time": time}
+    chosen = rng.random(len(user)) < share
+    events = Events(shard).where(chosen)
+    user, item, time = user[chosen], item[chosen], time[chosen]
+
+    pairs = sorted(zip(user.tolist(), item.tolist(), strict=True))
+    assert events.sorted_items.tolist() == [item for _, item in pairs]
+    distinct = np.bincount([user for user, _ in set(pairs)], minlength=users)
+    assert (events.repeats_per_user == np.bincount(user, minlength=users) - distinct).all()
+    assert events.gaps.tolist() == np.diff(time)[np.diff(user) == 0].tolist()
+    for grain in (60, 2**40):
+        span, grains = TimeCounts.of(events, grain)
+        assert (span.first, span.last) == (time.min(), time.max())
+        assert dict(zip(grains.values, grains.counts, strict=True)) == Counter(time // grain)
+    is_early = time <= start + 500
+    early, late = events.between(None, start + 500), events.between(start + 500, None)
+    assert (early.lengths == np.bincount(user[is_early], minlength=users)).all()
+    assert ((events - early).lengths == late.lengths).all()
+    assert ((early | late).lengths == (early | events).lengths).all()
 
 
 @given(sample=samples(), data=st.data())

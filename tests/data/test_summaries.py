@@ -32,10 +32,11 @@ SIZES = st.integers(0, 5) | st.integers(60, 300) | st.integers(0, 2**63 - 1)
 SIGNED = st.integers(-3, 3) | st.integers(-(2**62), 2**62 - 1)
 
 
-@given(parts(SIGNED) | parts(st.integers(-3, 3)))
-def test_value_counts_merge(arrays):
+@pytest.mark.parametrize("count", [ValueCounts.of, ValueCounts.of_runs])
+@given(arrays=parts(SIGNED) | parts(st.integers(-3, 3)))
+def test_value_counts_merge(count, arrays):
     whole = sorted(np.concatenate(arrays).tolist())
-    value_counts = merge_all(map(ValueCounts.of, arrays))
+    value_counts = merge_all(map(count, arrays))
     assert list(zip(value_counts.values, value_counts.counts, strict=True)) == list(
         Counter(whole).items()
     )
@@ -63,6 +64,14 @@ def test_values_by_index_merge(how, naive, arrays):
     dense = merge_all(Scatter(how, 4, part % 4, part) for part in arrays).dense
     for index in {value % 4 for value in whole}:
         assert dense[index] == naive(value for value in whole if value % 4 == index)
+
+
+@pytest.mark.parametrize("how", [np.minimum, np.maximum])
+def test_extremes_are_exact_in_32_bits(how):
+    values = np.random.default_rng(0).integers(0, 2**32, (3, 40, 50))
+    index = np.tile(np.arange(50), 40)
+    merged = merge_all(Scatter(how, 50, index, part.ravel(), np.uint32) for part in values)
+    assert merged.pop(np.arange(50)).tolist() == how.reduce(values, axis=(0, 1)).tolist()
 
 
 @pytest.mark.parametrize("second_pass", [False, True])

@@ -92,7 +92,7 @@ def heavy_users(log: Profile) -> Finding:
     heavy = lengths.where(lengths.values > usual)
     examples = []
     if heavy.total:
-        firsts = log.log.summarise(lambda e: Flagged.of(e.first.of_users(e.lengths > usual), 0))
+        firsts = log.log.summarise(lambda e: Flagged.of(e.of_users(e.lengths > usual).first, 0))
         examples = firsts.share(log.dataset).examples
     return share_finding(
         Share(int(heavy.values @ heavy.counts), log.events, examples),

@@ -261,7 +261,8 @@ def hindsight_filtering(holdout: Holdout) -> Finding:
     rare = counts < items
 
     def of_short_users_alone(events: Events) -> int:
-        return int(np.count_nonzero(~rare.take(events.of_users(events.lengths < users).item)))
+        short = events.of_users(events.present & (events.lengths < users))
+        return int(np.count_nonzero(~rare.take(short.item)))
 
     rescued = int(counts.sum(where=rare)) + holdout.train.log.summarise(of_short_users_alone)
     return share_finding(

@@ -237,7 +237,7 @@ def memorised_targets(holdout: Holdout) -> Finding:
     )
 
     def answered(events: Events) -> Scatter:
-        steps = _transition(events.item[:-1], events.item[1:])
+        steps = _transition(events.narrow_item[:-1], events.narrow_item[1:])
         steps[events.starts[1:] - 1] = -1  # From one user to the next is no step.
         return Scatter(np.add, len(asked.keys), asked.found_in(steps))
 
@@ -251,4 +251,6 @@ def memorised_targets(holdout: Holdout) -> Finding:
 
 def _transition(item: Array, next_item: Array) -> Array:
     """One number for each transition from an item to the next."""
-    return np.asarray(item << 32 | next_item)
+    numbers = np.left_shift(item, 32, dtype=np.int64)
+    numbers |= next_item
+    return np.asarray(numbers)

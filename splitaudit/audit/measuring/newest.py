@@ -14,7 +14,7 @@ from splitaudit.audit.measuring.histograms import DAY
 from splitaudit.audit.measuring.profile import Profile
 from splitaudit.audit.measuring.traffic import BUSY, NEIGHBOURS, median, wall_clock
 from splitaudit.audit.measuring.variation import Key, PeriodCounts, shares_of
-from splitaudit.data.arrays import Array, Mask, changes, lazy, stable_order
+from splitaudit.data.arrays import Array, Mask, changes, compress, lazy, stable_order
 from splitaudit.data.events import Events
 from splitaudit.data.log import Log
 from splitaudit.data.schema import Role
@@ -302,7 +302,7 @@ class NewestDays:
         first, last, slots, grain = self._first, self._last, self._slots, self._log.dataset.grain
 
         def window(events: Events) -> tuple[Events, Array]:
-            inside = events.where((events.time >= first) & (events.time <= last))
+            inside = events.between(int(first) - 1, last)
             return inside, slots.take((inside.time - first) // grain)
 
         return window
@@ -327,9 +327,9 @@ class NewestDays:
                 ~inside.like_previous(day),
                 inside.spread(user_days) == day,
                 item_days.take(inside.item) == day,
-                _resent(inside, moments),
             )
-            return _IdCounts(*(np.bincount(slot[kind], minlength=size)[:, None] for kind in kinds))
+            slots = [*(compress(slot, kind) for kind in kinds), slot.take(_resent(inside, moments))]
+            return _IdCounts(*(np.bincount(own, minlength=size)[:, None] for own in slots))
 
         return log.log.summarise(count)
 
@@ -339,8 +339,8 @@ def _resent(events: Events, moments: int) -> Array:
     close = np.zeros(len(events), bool)
     close[1:] = (np.diff(events.time) <= moments) & events.follows[1:]
     at = np.flatnonzero(close | np.roll(close, -1))
-    burst, near = np.cumsum(~close.take(at)), events.take(at)
-    order = stable_order(burst, near.item, near.kind)
-    again = ~changes(*(key.take(order) for key in (burst, near.item, near.kind)))
-    again[1:] &= np.diff(near.time.take(order)) <= moments
-    return np.asarray(at.take(order[again]))
+    keys = np.cumsum(~close.take(at)), events.narrow_item.take(at), events.kind.take(at)
+    order = stable_order(*keys)
+    again, at = ~changes(*(key.take(order) for key in keys)), at.take(order)
+    again[1:] &= np.diff(events.time.take(at)) <= moments
+    return compress(at, again)

@@ -10,7 +10,7 @@ import polars as pl
 from splitaudit.audit.measuring.histograms import DAY, duration_marks
 from splitaudit.audit.measuring.shares import Flagged, Share
 from splitaudit.audit.measuring.traffic import Traffic, wall_clock
-from splitaudit.data.arrays import Array, Mask, ascending, changes, lazy
+from splitaudit.data.arrays import Array, Mask, lazy
 from splitaudit.data.events import Events
 from splitaudit.data.log import Log, Marginals, TimeCounts
 from splitaudit.data.schema import Padding, Role
@@ -34,13 +34,14 @@ class Patterns(NamedTuple):
 
     @staticmethod
     def of(events: Events) -> "Patterns":
-        tied, earlier, later = events.tied[1:], events.item[:-1], events.item[1:]
-        baskets = events.baskets
+        tied, earlier, later = events.tied[1:], events.narrow_item[:-1], events.narrow_item[1:]
+        baskets, duplicates = events.baskets, events.duplicate_events
+        again = events.take(np.flatnonzero(events.consecutive_repeats))
         return Patterns(
             Flagged.where(baskets, baskets.tied),
-            Flagged.where(events, events.duplicates),
-            Flagged.where(events, events.consecutive_repeats),
-            int(np.count_nonzero(events.duplicates & events.consecutive_repeats)),
+            Flagged.of(duplicates, len(events)),
+            Flagged.of(again, len(events)),
+            int(np.count_nonzero(duplicates.mask.take(again.at))),
             int(np.count_nonzero(tied & (earlier < later))),
             int(np.count_nonzero(tied & (earlier > later))),
         )
@@ -133,6 +134,7 @@ class _Survey(NamedTuple):
     """All that the one main pass over a log collects."""
 
     gaps: Sketch
+    resolution: Divisor
     lifetimes: Sketch
     repeats: ValueCounts
     item_first: Scatter
@@ -236,8 +238,8 @@ class Profile:
             own = part(events)
             if not has_repeats:
                 return Scatter(np.add, items, own.item)
-            pairs = ascending(own.spread((np.cumsum(own.present) - 1) * items) + own.item)
-            return Scatter(np.add, items, (pairs[changes(pairs)] % items).astype(np.int64))
+            firsts = np.flatnonzero(~own.like_previous(own.sorted_items))
+            return Scatter(np.add, items, own.sorted_items.take(firsts).astype(np.int64))
 
         return self.log.summarise(count).dense
 
@@ -296,10 +298,10 @@ class Profile:
     def traffic(self) -> Traffic:
         return Traffic(self.log)
 
-    @lazy
+    @property
     def resolution(self) -> int:
         """The greatest common divisor of the gaps, in ticks; 0 if none is above zero."""
-        return self.gaps.over(lambda value_counts: Divisor.of(value_counts.values)).value
+        return self._survey.resolution.value
 
     @lazy
     def dates_only(self) -> bool:
@@ -356,14 +358,18 @@ class Profile:
         marks, known = duration_marks(self.clock), vars(self.log)
         roles = [role for role in ("event", "rating") if role in self.dataset.schema.roles]
         counted, timed = "marginals" in known, "time_counts" in known
+        # Half the bytes for each item miss the cache far less. Dating may leave the span.
+        ticks = np.uint32 if self.dataset.span.is_narrow and not self.dataset.dating else np.int64
 
         def survey(events: Events) -> _Survey:
+            gaps = ValueCounts.of(events.gaps)
             return _Survey(
-                Sketch.of(events.gaps, marks),
+                Sketch.of_value_counts(gaps, marks),
+                Divisor.of(gaps.values),
                 Sketch.of(events.lifetimes, marks),
-                ValueCounts.of(events.repeats_per_user.take(events.users).astype(np.int64)),
-                Scatter(np.minimum, items, events.item, events.time),
-                Scatter(np.maximum, items, events.item, events.time),
+                ValueCounts.of(events.repeats_per_user.take(events.users)),
+                Scatter(np.minimum, items, events.item, events.narrow_time, ticks),
+                Scatter(np.maximum, items, events.item, events.narrow_time, ticks),
                 {role: _kinds(events.column(role)) for role in roles},
                 None if counted else Marginals.of(events, items),
                 None if timed else TimeCounts.of(events, grain),

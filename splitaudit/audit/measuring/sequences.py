@@ -68,7 +68,7 @@ def shared_prefixes(holdout: Holdout) -> SharedPrefixes:
     asked, opened = KeySet(hashes.values), KeySet(openings.values)
 
     def found(train: Events) -> Scatter:
-        alike = train.of_users(opened.may_hold(_openings(train, _SHORTEST)))
+        alike = train.of_users(opened.holds(_openings(train, _SHORTEST)))
         return Scatter(np.add, len(asked.keys), asked.found_in(_prefix_hashes(alike)))
 
     known = KeySet(asked.keys[holdout.train.log.summarise(found).dense > 0])

@@ -9,7 +9,7 @@ import numpy as np
 from splitaudit.audit.measuring.histograms import COUNTS, SECONDS, duration_marks, histogram
 from splitaudit.audit.measuring.profile import Profile
 from splitaudit.audit.measuring.traffic import Calendar
-from splitaudit.data.arrays import Array
+from splitaudit.data.arrays import Array, KeySet, compress
 from splitaudit.data.draws import random_user_keys
 from splitaudit.data.events import Events
 from splitaudit.data.shards import Shard
@@ -65,16 +65,12 @@ def _all_stats(profile: Profile, calendar: Calendar) -> Stats:
             "first_time": clock.instant(span.first),
             "last_time": clock.instant(span.last),
             "collisions": profile.gaps.zeros,
-            "by_period": calendar.by_period(grains),
+            **calendar.counts(grains),
         }
     if clock.dated and span:
         durations = _durations(profile).items()
         spreads |= {n: _spread(d, SECONDS, clock.per_second) for n, d in durations if d.count}
-        figures |= {
-            "timeframe_s": span.length / clock.per_second,
-            "by_hour": calendar.by_hour(grains),
-            "by_weekday": calendar.by_weekday(grains),
-        }
+        figures["timeframe_s"] = span.length / clock.per_second
     for name in spreads.keys() & _WITH_MEAN_AND_MEDIAN:
         spread = spreads[name]
         figures |= {f"mean_{name}": spread.mean, f"median_{name}": spread.quantiles["50"]}
@@ -93,11 +89,9 @@ def _all_stats(profile: Profile, calendar: Calendar) -> Stats:
 
 def gini(counts: ValueCounts) -> float:
     """The Gini coefficient: the mean difference between two values, over twice their mean."""
-    size, before, weighted, total = counts.total, 0, 0, 0
-    for value, count in zip(counts.values.tolist(), counts.counts.tolist(), strict=True):
-        weighted += value * count * (2 * before + count - size)
-        before, total = before + count, total + value * count
-    return weighted / (size * total)
+    size, values = counts.total, counts.values * counts.counts
+    ranks = 2 * np.cumsum(counts.counts) - counts.counts - size
+    return int(values.astype(object) @ ranks.astype(object)) / (size * int(values.sum()))
 
 
 def _durations(profile: Profile) -> dict[str, Distribution]:
@@ -144,13 +138,17 @@ def sample_users(split: Split, seed: int) -> list[SampledUser]:
         random_keys = random_user_keys(subsets[0], seed, "sample")
         tested = subsets[-1].present
         others = np.logical_or.reduce([subset.present for subset in subsets]) & ~tested
-        return _lowest(random_keys[tested], _TEST_USERS), _lowest(random_keys[others], _OTHER_USERS)
+        return (
+            _lowest(compress(random_keys, tested), _TEST_USERS),
+            _lowest(compress(random_keys, others), _OTHER_USERS),
+        )
 
-    drawn = [key for least in split.train.shards.summarise(draw) for key in least.entries]
+    keys = [key for least in split.train.shards.summarise(draw) for key in least.entries]
+    drawn = KeySet(np.array(keys, dtype=np.int64))
 
     def fetch(shard: Shard) -> list[tuple[int, int, str, int, list[int], list[list[Subset]]]]:
         random_keys = random_user_keys(Events(shard), seed, "sample")
-        users = np.flatnonzero(np.isin(random_keys, drawn)).tolist()
+        users = np.flatnonzero(drawn.holds(random_keys)).tolist()
         masks = {name: Events.named(shard, name).mask for name in names} if users else {}
         found = []
         for user in users:
@@ -170,7 +168,8 @@ def sample_users(split: Split, seed: int) -> list[SampledUser]:
 
 def _lowest(random_keys: Array, count: int) -> Least:
     """The smallest few random keys, as a summary that merges."""
-    return Least(np.sort(random_keys)[:count].tolist(), count)
+    few = np.partition(random_keys, count)[:count] if len(random_keys) > count else random_keys
+    return Least(sorted(few.tolist()), count)
 
 
 def _events_to_draw(at: Array, masks: Mapping[Subset, Array]) -> tuple[Array, int]:

@@ -42,17 +42,22 @@ class Calendar:
         self._grains = whole.time_counts.grains.values
         self._starts = self._grains * grain
         self.period: Period = "step"
-        self._index = np.arange(len(self._grains))
+        # For each count, the bin of every grain, and how many bins there are.
+        self._bins = {"by_period": (np.arange(len(self._grains)), len(self._grains))}
         if self._clock.dated:
-            self._wall = wall_clock(self._starts, self._clock)
+            wall = wall_clock(self._starts, self._clock)
             for self.period in [*_PERIODS, "year"]:
-                opening = _period_start(self._wall, self.period)
+                opening = _period_start(wall, self.period)
                 opens = changes(opening)
                 fine_enough = self.period != "minute" or grain == self._clock.ticks(60)
                 if fine_enough and opens.sum() <= _PERIODS.get(self.period, len(opens)):
                     break
-            self._index = np.cumsum(opens) - 1
-            self._starts = (self._starts // self._clock.per_second - (self._wall - opening))[opens]
+            self._bins = {
+                "by_period": (np.cumsum(opens) - 1, int(opens.sum())),
+                "by_hour": (wall // 3600 % 24, 24),
+                "by_weekday": (weekday(wall), 7),
+            }
+            self._starts = (self._starts // self._clock.per_second - (wall - opening))[opens]
 
     def timeline(self, bulk: Span) -> Timeline:
         """The time axis that all counts over time share."""
@@ -67,19 +72,13 @@ class Calendar:
             bulk=(clock.instant(bulk.first), clock.instant(bulk.last)),
         )
 
-    def by_period(self, grains: ValueCounts) -> list[int]:
-        return self._count(grains, self._index, len(self._starts))
-
-    def by_hour(self, grains: ValueCounts) -> list[int]:
-        return self._count(grains, self._wall // 3600 % 24, 24)
-
-    def by_weekday(self, grains: ValueCounts) -> list[int]:
-        return self._count(grains, weekday(self._wall), 7)
-
-    def _count(self, grains: ValueCounts, bins: Array, size: int) -> list[int]:
-        """The events in each of `size` bins, given the bin of each grain of the whole log."""
-        index = bins.take(np.searchsorted(self._grains, grains.values))
-        return Scatter(np.add, size, index, grains.counts).dense.tolist()  # type: ignore[no-any-return]
+    def counts(self, grains: ValueCounts) -> dict[str, list[int]]:
+        """A subset's events `by_period` and, with dates, `by_hour` and `by_weekday`."""
+        at = np.searchsorted(self._grains, grains.values)
+        return {
+            name: Scatter(np.add, size, bins.take(at), grains.counts).dense.tolist()
+            for name, (bins, size) in self._bins.items()
+        }
 
 
 def weekday(wall: Array) -> Array:
