@@ -376,7 +376,8 @@ class Distribution:
 
         def place(value_counts: ValueCounts) -> Scatter:
             if len(values) < len(value_counts.values):  # Search for whichever are fewer.
-                sides = [np.searchsorted(value_counts.values, values, s) for s in ("left", "right")]
+                left = np.searchsorted(value_counts.values, values)
+                sides = [left, left + (value_counts.values.take(left, mode="clip") == values)]
                 running = bounds_of(value_counts.counts).take(np.ravel(sides, order="F"))
                 counts = np.diff(running, prepend=0)
                 return Scatter(np.add, 2 * len(values) + 1, np.arange(len(counts)), counts)
