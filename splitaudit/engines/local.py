@@ -88,7 +88,10 @@ class Local:
         """
         if source.schema.verbatim:
             return min(self.shard_events, EXPORTED_SHARD_BYTES // (int(width) + 1) or 1)
-        return min(self.shard_events, budget.shard_events(width))
+        # Threads take turns at each shard's Python, so where there is room a large log has fewer.
+        rows, most = sum(part.rows for part in source.parts), budget.shard_events(width)
+        larger = min(2 * self.shard_events, rows // 8, most // 8)
+        return min(max(self.shard_events, larger), most)
 
     def _sort(
         self, partitions: Partitions, budget: Budget, name: str, make: ShardMaker
