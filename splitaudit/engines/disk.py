@@ -195,10 +195,12 @@ class StoredShards(Shards):
 
     def __init__(self, shards: Sequence[Shard], workers: Workers, store: Store) -> None:
         self._shards, self._workers, self._store = shards, workers, store
+        # A pass ends soonest if it begins with the largest shard, which one user may have made.
+        self._by_size = sorted(range(len(shards)), key=lambda n: -shards[n]["time"].shape[0])
 
     def fold(self, function: Callable[[Shard], S]) -> S:
-        declared = DECLARED.get()
-        return self._workers.fold(lambda shard: function(_OpenShard(shard, declared)), self._shards)
+        declared, shards = DECLARED.get(), [self._shards[number] for number in self._by_size]
+        return self._workers.fold(lambda shard: function(_OpenShard(shard, declared)), shards)
 
     def each(self, function: Callable[[Shard], S]) -> Iterator[S]:
         declared = DECLARED.get()
@@ -213,7 +215,7 @@ class StoredShards(Shards):
             derived[number] = {**derived[number], **self._store.keep(columns, file)}
             return summary
 
-        summary = self._workers.fold(extend, range(len(derived)))
+        summary = self._workers.fold(extend, self._by_size)
         return StoredShards(derived, self._workers, self._store), summary
 
 
