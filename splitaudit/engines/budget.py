@@ -61,7 +61,7 @@ class Budget:
 
     def shard_events(self, width: float) -> int:
         """The most events for a shard whose rows take `width` bytes, and are copied a few times."""
-        return max(self.working // _bytes_per_event(width), 1)
+        return max(self.working // bytes_per_event(width), 1)
 
     def batch_rows(self, threads: int, width: float) -> int:
         """The most rows to read at a time, rounded down to a power of two so that batches divide.
@@ -76,11 +76,11 @@ class Budget:
 
         Each thread has a few copies of a shard's rows, and figures of its own for every item.
         """
-        each = max(THREAD_BYTES, largest_shard * _bytes_per_event(width)) + 24 * items
+        each = max(THREAD_BYTES, largest_shard * bytes_per_event(width)) + 24 * items
         return max(min(wanted, (self.working - items * BYTES_PER_ITEM) // each), 1)
 
 
-def _bytes_per_event(width: float) -> int:
+def bytes_per_event(width: float) -> int:
     """What sorting or a pass takes for each event, if its row has `width` bytes."""
     return PASS_BYTES_PER_EVENT + int(COPIES_OF_A_ROW * max(width - _USUAL_WIDTH, 0))
 

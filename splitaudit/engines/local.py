@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -19,8 +19,8 @@ from splitaudit.data.summaries import merge_all
 from splitaudit.engines.budget import (
     BYTES_PER_HANDOVER,
     BYTES_PER_ITEM,
-    PASS_BYTES_PER_EVENT,
     Budget,
+    bytes_per_event,
     default_cap,
     format_size,
 )
@@ -45,6 +45,7 @@ MOST_PARTITIONS = 200
 # An export copies a shard's rows for each subset, and the least cap has room for those copies.
 EXPORTED_SHARD_BYTES = 32 * 10**6
 # Any machine holds so few rows, so a small audit need not ask how much memory is free.
+# A further column may hold long texts, and counts as ten rows.
 _SMALL_ROWS, _SMALL_CAP = 10**6, 2 * 10**9
 
 
@@ -75,7 +76,7 @@ class Local:
     def budget_for(self, source: Source) -> Budget:
         rows = sum(part.rows for part in source.parts)
         further = len(source.schema.declared) + len(source.schema.verbatim)
-        is_small = rows * (1 + further // 8) <= _SMALL_ROWS
+        is_small = rows * (1 + 10 * further) <= _SMALL_ROWS
         return self.budget or Budget.of(_SMALL_CAP if is_small else default_cap())
 
     def close(self) -> None:
@@ -106,10 +107,11 @@ class Local:
         largest = self.shard_events + sizes[-1] - sizes[len(sizes) // 2]
         workers = Workers(budget.threads(self.threads, largest, items, partitions.row_bytes))
         at_once = int(budget.held / workers.count / partitions.row_bytes)
+        refuse = partial(_refuse_huge_user, self.shard_events, partitions.row_bytes, budget, name)
 
         def sort(partition: Partition) -> list[tuple[int, Shard, Array]]:
             made = []
-            for pieces in self._shards_of(partition, at_once, budget, name):
+            for pieces in self._shards_of(partition, at_once, refuse):
                 shard, fingerprints = make(pieces)
                 kept = store.keep(shard, file, partitions.on_disk)
                 made.append((sum(map(len, pieces)), kept, fingerprints))
@@ -126,7 +128,7 @@ class Local:
         return StoredShards(shards, workers, store), merge_all(fingerprints)
 
     def _shards_of(
-        self, partition: Partition, at_once: int, budget: Budget, name: str
+        self, partition: Partition, at_once: int, refuse: Callable[..., None]
     ) -> Iterator[Sequence[pl.DataFrame]]:
         """The rows of each shard. A large partition is divided again, `at_once` rows at a time."""
         count = max(round(partition.rows / self.shard_events), 1)
@@ -138,7 +140,7 @@ class Local:
                 for shard, piece in zip(shards, pieces, strict=False):
                     # Copied, as a slice would keep its whole batch, later shards' rows included.
                     shard += [unpack(pack(piece)) if count > step else piece] if len(piece) else []
-                    _refuse_huge_user(shard, partition, budget, name)
+                    refuse(shard, partition)
             yield from filter(None, (shards.pop(0) for _ in range(len(shards))))
 
 
@@ -207,17 +209,25 @@ class Partitions:
 
 
 def _refuse_huge_user(
-    shard: Sequence[pl.DataFrame], partition: Partition, budget: Budget, name: str
+    usual: int,
+    width: float,
+    budget: Budget,
+    name: str,
+    shard: Sequence[pl.DataFrame],
+    partition: Partition,
 ) -> None:
-    """Raises if a shard is too large for the budget, which only a single user can make it."""
-    if sum(map(len, shard)) > budget.most_events:
+    """Raises if a shard is too large for the budget, which only a single user can make it.
+
+    Shards should have the `usual` number of events, each of `width` bytes.
+    """
+    if sum(map(len, shard)) > min(budget.most_events, max(budget.shard_events(width), 3 * usual)):
         user = pl.concat(piece["user"].cast(pl.String) for piece in shard).mode()[0]
         events = sum(
             int((piece["user"].cast(pl.String) == user).sum()) for piece in partition.pieces()
         )
         raise too_large(
             f"One user in {name} has {events:,} events, which are worked on together",
-            (events + SHARD_EVENTS) * PASS_BYTES_PER_EVENT,
+            (events + 2 * usual) * bytes_per_event(width),
             budget,
             ", or remove that user's rows if it is a robot or stands for everyone not logged in",
         )

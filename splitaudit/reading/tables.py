@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import polars as pl
 
+from splitaudit.data.memory import fitting, width_of
 from splitaudit.data.schema import Padding
 from splitaudit.errors import InputError
 from splitaudit.reading.cells import tidied
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 MAX_COLUMNS = 10_000
 BATCH_ROWS = 1 << 20
 FIRST_ROWS = 10_000
+_GENEROUS_CELL_BYTES = 256
 USUAL_ORDER = {"user": 1, "item": 2, "rating": 3, "time": 4}
 POLARS_FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 _PATTERN = re.compile(r"\^.*\$", re.DOTALL)
@@ -179,7 +181,21 @@ def frame_table(name: str, frame: pl.LazyFrame, format: str | None = None) -> Ra
         columns = tuple(frame.collect_schema())
         rows = frame.select(pl.len()).collect().item()
     read, first = (partial(query_batches, name, format, frame, n) for n in (None, FIRST_ROWS))
+    if format in ("parquet", "ipc"):
+        read = partial(_file_batches, name, format, frame, rows)
     return RawTable(name, format, columns, read, rows, read_first=first)
+
+
+def _file_batches(
+    name: str, format: str, scan: pl.LazyFrame, rows: int, columns: Sequence[str]
+) -> Iterator[pl.DataFrame]:
+    """Reads a file in slices that fit the room. In one run, Polars would read far ahead."""
+    step = max(rows, 1)
+    if fitting(step, _GENEROUS_CELL_BYTES * len(columns)) < rows:
+        step = fitting(rows, 4 * width_of(next(query_batches(name, format, scan, 1000, columns))))
+    for start in range(0, rows, step):
+        own = scan.slice(start, step) if step < rows else scan
+        yield from query_batches(name, format, own, None, columns)
 
 
 def query_batches(

@@ -86,6 +86,16 @@ def test_parquet_read_by_pages_is_as_polars_reads_it(tmp_path, request, int96):
         assert own.rows() == expected.rows()
 
 
+def test_an_arrow_file_is_read_in_slices(tmp_path, tight):
+    (rows := log_of(2000)).write_ipc(tmp_path / "log.arrow")
+    [[table]] = open_tables([tmp_path], DataOptions())
+
+    batches = list(table.read(table.columns))
+
+    assert max(map(bytes_of, batches)) <= 5000
+    assert pl.concat(batches).equals(rows)
+
+
 def test_a_damaged_page_names_its_file(tmp_path, tight):
     log_of(5000).write_parquet(path := tmp_path / "log.parquet")
     path.write_bytes(b"PAR1\x15" + bytes(2000) + path.read_bytes()[2005:])
@@ -110,6 +120,15 @@ def test_no_cap_changes_an_export_of_wide_rows(tmp_path, monkeypatch, format):
     monkeypatch.setattr(recbole, "_HISTORY_BYTES", 5000)
 
     assert export("tight") == expected
+
+
+def test_one_user_of_too_many_wide_rows_is_refused(tmp_path, monkeypatch):
+    log = widened(log_of(3000, "giant-user"), 1, "embeddings")
+    monkeypatch.setattr(local, "EXPORTED_SHARD_BYTES", 10**6)
+    monkeypatch.setattr(Budget, "of", lambda cap: Budget(cap, held=10**8, working=10**7))
+
+    with pytest.raises(AuditError, match=r"One user in table has 1,\d+ events.* --memory"):
+        splitaudit.split(log, "loo", out=tmp_path)
 
 
 def test_too_many_successive_targets_are_refused_with_a_cap_that_is_enough(monkeypatch):

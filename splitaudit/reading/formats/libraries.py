@@ -44,7 +44,7 @@ def _batches(scan: Scan, limit: int | None, columns: Sequence[str]) -> Iterator[
         rows += len(batch)
         if limit and rows >= limit:
             break
-        if not limit and rows >= tables.BATCH_ROWS // 2:
+        if not limit and rows >= tables.batch_rows(len(columns)) // 2:
             yield pl.concat(held, how="vertical_relaxed", rechunk=True)[list(columns)]
             held, rows = [], 0
     if rows:
