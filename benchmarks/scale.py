@@ -1,7 +1,9 @@
-"""What working from disk costs: `python -m benchmarks.scale [capped] [billion]`.
+"""What working from disk costs: `python -m benchmarks.scale [capped] [billion] [wide] [files]`.
 
 `capped` audits 100 million events under 1500MB, against the same audit in memory. `billion` audits
 a billion under 5GB, against 20 million in memory; it needs about 25 GB of free disk.
+`wide` gives the peak against the cap for 300 columns. `files` gives what each of 3,000 parts costs
+beyond the same log in one file.
 """
 
 import json
@@ -11,8 +13,11 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+import polars as pl
+
 from benchmarks.harness import Command, cost, in_turns, show, splitaudit
-from benchmarks.logs import folder, log_file, log_part
+from benchmarks.logs import SHAPES, folder, generate, log_file, log_part, widened
 
 PART_EVENTS = 10_000_000
 PART_BYTES = 70e6
@@ -48,6 +53,45 @@ def capped(out: Path) -> None:
     print(f"{'peak ÷ the cap of 1500MB':<34} {on_disk.bytes / 1.5e9:.2f}×", flush=True)
 
 
+def wide(out: Path) -> None:
+    def show_peak(name: str, cap: int, *arguments: object) -> None:
+        own = cost(splitaudit(*arguments, "--memory", f"{cap}MB"))
+        print(
+            f"{name:<34} peak {own.bytes / cap / 1e6:.2f}× the cap of {cap}MB  ({own})", flush=True
+        )
+
+    path = out / "log.parquet"
+    for kind, events in {"numbers": 400_000, "texts": 100_000, "lists": 100_000}.items():
+        log = widened(generate(SHAPES["ratings"], events), 300, kind)
+        log.write_parquet(path, row_group_size=events)
+        show_peak(
+            f"split, 300 columns of {kind}", 800, "split", path, "-c", "gts", "-o", out / kind
+        )
+    labels = pl.Series("label", np.random.default_rng(1).random(600_000) < 0.1)
+    log = generate(SHAPES["ratings"], len(labels)).with_columns(labels)
+    widened(log, 300, "numbers").write_parquet(path)
+    show_peak("report, 300 features", 1000, "report", path, "-c", "ctr", "-o", out / "report")
+
+
+def small_files(out: Path, count: int = 3000) -> None:
+    log = generate(SHAPES["ratings"], 200 * count)
+    for place, write in {
+        "part-{number:05}.parquet": pl.DataFrame.write_parquet,
+        "day={day}/hour={hour}/part-0.parquet": pl.DataFrame.write_parquet,
+        "part-{number:05}.csv": pl.DataFrame.write_csv,
+        "part-{number:05}.jsonl": pl.DataFrame.write_ndjson,
+    }.items():
+        many, one = Path(tempfile.mkdtemp(dir=out)), out / f"log{Path(place).suffix}"
+        write(log, one)
+        for number, rows in enumerate(log.iter_slices(200)):
+            path = many / place.format(number=number, day=number // 24, hour=number % 24)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write(rows, path)
+        own, base = in_turns(*(audit([data], out / "report", "4GB") for data in (many, one)))
+        show(f"{count:,} {'hive ' * ('=' in place)}{one.suffix} files ÷ one", own, base)
+        print(f"{'':<34} {(own.seconds - base.seconds) / count * 1e3:.2f} ms a file", flush=True)
+
+
 def billion(out: Path) -> None:
     files = parts(100)
     [small] = in_turns(audit([log_file("ratings", 20_000_000)], out, "5GB"))
@@ -58,7 +102,7 @@ def billion(out: Path) -> None:
 
 
 if __name__ == "__main__":
-    benchmarks = {"capped": capped, "billion": billion}
+    benchmarks = {"capped": capped, "billion": billion, "wide": wide, "files": small_files}
     if not set(names := sys.argv[1:] or ["capped"]) <= benchmarks.keys():
         raise SystemExit(__doc__)
     for name in names:
