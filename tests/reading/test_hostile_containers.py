@@ -72,7 +72,8 @@ def test_no_module_is_imported(read, tmp_path, monkeypatch):
 def test_not_even_the_known_names_are_resolved(read, resolved, monkeypatch):
     data = pickle.dumps(scipy.sparse.coo_matrix([[0, 1]]))
     monkeypatch.setattr(sys.modules[scipy.sparse.coo_matrix.__module__], "coo_matrix", Marker)
-    monkeypatch.setattr(np._core.multiarray, "_reconstruct", Marker)
+    reconstruct, *_ = np.empty(0).__reduce__()
+    monkeypatch.setattr(sys.modules[reconstruct.__module__], "_reconstruct", Marker)
     assert read(data, "log.pkl").events == [("0", "1", None)]
     assert not resolved
 
