@@ -68,15 +68,23 @@ class Histories:
         )
 
     @staticmethod
-    def joined(parts: Sequence["Histories"]) -> "Histories":
-        """The rows of all parts, one part after another."""
-        return Histories(
-            pl.concat([part.user_id.to_frame() for part in parts], how="vertical_relaxed")[:, 0],
-            np.concatenate([part.user_key for part in parts]),
-            bounds_of(np.concatenate([part.lengths for part in parts])),
-            np.concatenate([part.item for part in parts]),
-            np.concatenate([part.time for part in parts]),
-        )
+    def joined(parts: Sequence["Histories"], by_key: bool = False) -> "Histories":
+        """The rows of all parts: one part after another, or in the order of their users' keys."""
+        ids = pl.concat([part.user_id.to_frame() for part in parts], how="vertical_relaxed")[:, 0]
+        keys = np.concatenate([part.user_key for part in parts])
+        lengths = np.concatenate([part.lengths for part in parts])
+        if not by_key:
+            item, time = (np.concatenate([getattr(p, n) for p in parts]) for n in ("item", "time"))
+            return Histories(ids, keys, bounds_of(lengths), item, time)
+        order, starts = np.argsort(keys), np.empty(len(keys), dtype=np.int64)
+        bounds = bounds_of(lengths.take(order))
+        starts[order] = bounds[:-1]
+        item = np.empty(bounds[-1], dtype=np.int32)
+        time = np.empty(bounds[-1], dtype=np.result_type(*{part.time.dtype for part in parts}))
+        for part, first in zip(parts, np.cumsum([0, *map(len, parts)]), strict=False):
+            at = runs(starts[first : first + len(part)], part.lengths)
+            item[at], time[at] = part.item, part.time
+        return Histories(ids.gather(order), keys.take(order), bounds, item, time)
 
     def __len__(self) -> int:
         return len(self.user_key)
@@ -102,12 +110,10 @@ class Histories:
         users = self.user_id.gather(rows), self.user_key.take(rows)
         return Histories(*users, bounds_of(lengths), self.item.take(at), self.time.take(at))
 
-    def by_key(self) -> "Histories":
-        """The rows in the order of their users' keys, which sharding cannot change."""
-        return self.take(np.argsort(self.user_key))
-
     def where(self, kept: Mask) -> "Histories":
         """The same rows with only these events."""
+        if kept.all():
+            return self
         at = np.flatnonzero(kept)
         bounds = np.searchsorted(at, self.bounds)
         return replace(self, bounds=bounds, item=self.item.take(at), time=self.time.take(at))
@@ -247,13 +253,12 @@ def cases_of(
 
     with declaring(schema.segments * of_lists):
         parts, tables = zip(*log.each(tabulate), strict=True)
-    histories, table = Histories.joined(parts), pl.concat(tables, how="vertical_relaxed").rechunk()
+    table = pl.concat(tables, how="vertical_relaxed").rechunk()
     if by_key:
-        bounds = np.flatnonzero(np.append(changes(table["user_key"].to_numpy()), True))
-        order = np.argsort(histories.user_key)
+        bounds = np.flatnonzero(np.append(changes(keys := table["user_key"].to_numpy()), True))
+        order = np.argsort(keys.take(bounds[:-1]))
         table = table[runs(bounds.take(order), np.diff(bounds).take(order))]
-        histories = histories.take(order)
-    return _as_cases(histories, table, population)
+    return _as_cases(Histories.joined(parts, by_key), table, population)
 
 
 def validation_cases(split: Split, seed: int) -> Cases | None:
@@ -339,8 +344,7 @@ def _as_cases(histories: Histories, table: pl.DataFrame, population: int) -> Cas
 
 def histories_of(log: Log, by_key: bool = True) -> Histories:
     """The log as a row for each user: `by_key`, in an order that sharding cannot change."""
-    histories = Histories.joined([*log.each(lambda events: Histories.of(events, events.users))])
-    return histories.by_key() if by_key else histories
+    return Histories.joined([*log.each(lambda events: Histories.of(events, events.users))], by_key)
 
 
 @dataclass(frozen=True, eq=False)

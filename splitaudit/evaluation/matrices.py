@@ -10,7 +10,8 @@ from scipy.sparse import csr_array
 from splitaudit.data.arrays import Array, changes, places_in_runs, stable_order
 
 BLOCK_TERMS = 2**21
-CELLS_PER_TERM = 3
+MOST_CELLS = 2**23
+CELLS_PER_TERM = 5
 """A product with more cells than this for each term of its sums is quicker to make sparse."""
 
 
@@ -55,7 +56,7 @@ def product(binary: csr_array, other: csr_array) -> csr_array | Array:
     Both forms add a cell's terms in the same order, so their values are equal to the last bit.
     """
     terms, (rows, width) = _terms_before(binary, other), (binary.shape[0], other.shape[1])
-    if terms[-1] * CELLS_PER_TERM <= rows * width:
+    if rows * width >= min(terms[-1] * CELLS_PER_TERM, MOST_CELLS):
         return csr_array(binary @ other)
     sums = np.empty((rows, width), dtype=other.dtype)
     for start, end in spans(terms, BLOCK_TERMS):

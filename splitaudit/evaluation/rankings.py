@@ -73,8 +73,12 @@ class Dense:
         return np.where(np.isnan(own), MISS, np.array(ahead, dtype=np.int64))
 
     def top(self, k: int) -> Array:
-        at = np.flatnonzero(self.scores >= floors(self.scores, k)[:, None])
-        row, item = np.divmod(at, self.scores.shape[1])
+        least, head = floors(self.scores, k)[:, None], 4 * k
+        reached = self.scores >= least
+        # Where most of a row is equal, such as all 0, the first items settle that tie.
+        settled = np.flatnonzero(reached[:, :head].sum(axis=1) >= k)
+        reached[settled, head:] = self.scores[settled, head:] > least[settled]
+        row, item = np.divmod(np.flatnonzero(reached), self.scores.shape[1])
         order = np.lexsort((-self.scores[row, item], row))
         return _first_k(len(self.scores), k, row, item.take(order))
 

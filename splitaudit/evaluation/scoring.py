@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from splitaudit.audit.measuring.traffic import wall_clock, weekday
-from splitaudit.data.arrays import Array, Mask, distinct, lazy, places_in_runs, stable_order
+from splitaudit.data.arrays import Array, Mask, lazy, places_in_runs, stable_order
 from splitaudit.data.clock import Clock
 from splitaudit.data.shards import Workers
 from splitaudit.errors import InputError
@@ -41,13 +41,12 @@ def _workers() -> Workers:
 
 
 class _Batch(NamedTuple):
-    """A range of `cases`, with a model's ranking for their inputs.
+    """A range of `cases`, with their inputs in train's numbers.
 
     `targets` has the cells of their warm targets, and `at` the indices of those among all.
     """
 
     cases: slice
-    ranking: Ranking
     inputs: Histories
     at: Array
     targets: Cells
@@ -80,12 +79,12 @@ class Fitted:
         model.fit(train, seed)
         return Fitted(entry.name, model, train, entry.concurrent)
 
-    def ranking(self, inputs: Histories) -> Ranking:
+    def ranking(self, inputs: Histories, filter_seen: bool = False) -> Ranking:
         """The model's ranking for each row of `inputs`, whose items have train's numbers."""
         scores = self.model.score(inputs)
-        if isinstance(scores, Sparse | Dense):
-            return scores
-        return Dense(self._checked(scores, (len(inputs), self.train.items)))
+        if not isinstance(scores, Sparse | Dense):
+            scores = Dense(self._checked(scores, (len(inputs), self.train.items)))
+        return scores.hiding(Cells(inputs.row, inputs.item)) if filter_seen else scores
 
     def rank(self, cases: Cases, filter_seen: bool, top: int = 0) -> Ranked:
         """Ranks every target. With `top`, also finds which items reach lists of that length."""
@@ -95,10 +94,11 @@ class Fitted:
         def rank_targets(batch: _Batch) -> Array | None:
             if filter_seen:
                 candidates[batch.cases] -= np.diff(batch.inputs.matrix(self.train.items).indptr)
-            ranks[batch.at] = batch.ranking.ranks(batch.targets)
-            return batch.ranking.within(top).top(top) if top else None
+            ranking = self.ranking(batch.inputs, filter_seen)
+            ranks[batch.at] = ranking.ranks(batch.targets)
+            return ranking.within(top).top(top) if top else None
 
-        for lists in self._each_batch(cases, filter_seen, top, rank_targets):
+        for lists in self._each_batch(cases, self._rows(cases, top), rank_targets):
             if lists is not None:
                 np.minimum.at(best, lists[lists >= 0], np.nonzero(lists >= 0)[1])
         candidates = candidates.take(cases.column("case"))
@@ -107,26 +107,42 @@ class Fitted:
     def ranks_within(self, cases: Cases, filter_seen: bool, k: int) -> Array:
         """The targets' ranks, with `MISS` for those from k on, which is quicker than `rank`.
 
-        A model with `least_ranks` rules out most targets, whose cases then need no ranking. One
-        with `limited` is told k.
+        A model with `limited` is told k, and the last items of the inputs to come.
+        """
+        ranks, hopeful = np.full(len(cases.targets), MISS), self._hopeful(cases, filter_seen, k)
+        if not hopeful.any():
+            return ranks
+        asked, own = cases.where(hopeful), self
+        if limited := getattr(self.model, "limited", None):
+            last = self._last_items(asked)
+            own = replace(self, model=limited(k, last[last < self.train.items]))
+
+        def search(batch: _Batch) -> Array:
+            return own.ranking(batch.inputs, filter_seen).within(k).ranks(batch.targets)
+
+        ranks[hopeful] = np.concatenate([*own._each_batch(asked, own._rows(asked, k), search)])
+        return np.where(ranks < k, ranks, MISS)
+
+    def _hopeful(self, cases: Cases, filter_seen: bool, k: int) -> Mask:
+        """The targets that may rank within k. A model can rule out most without ranking.
+
+        Its `least_ranks` does so from the input's last item, and its `bound` from the whole input.
         """
         case, item = cases.column("case"), self.train.code_of.take(cases.column("item"))
-        ranks, hopeful = np.full(len(item), MISS), item < self.train.items
-        last, own = self._last_items(cases), self
-        known = hopeful & (last.take(case) < self.train.items)
-        if (least_ranks := getattr(self.model, "least_ranks", None)) and known.any():
-            lifts = cases.given.take(case[known]) * filter_seen  # A place for each hidden item.
-            hopeful[known] = least_ranks(last.take(case[known]), item[known]) < k + lifts
-        if limited := getattr(self.model, "limited", None):
-            own = replace(self, model=limited(k, last.take(distinct(case[known & hopeful]))))
-
-        def search(batch: _Batch) -> tuple[Array, Array]:
-            return batch.at, batch.ranking.within(k).ranks(batch.targets)
-
-        where = np.flatnonzero(hopeful)
-        for at, found in own._each_batch(cases.where(hopeful), filter_seen, k, search):
-            ranks[where.take(at)] = np.where(found < k, found, MISS)
-        return ranks
+        hopeful: Mask = item < self.train.items
+        if least_ranks := getattr(self.model, "least_ranks", None):
+            last = self._last_items(cases).take(case)
+            if (known := hopeful & (last < self.train.items)).any():
+                lifts = cases.given.take(case[known]) * filter_seen  # A place for each hidden item.
+                hopeful[known] = least_ranks(last[known], item[known]) < k + lifts
+        bound = getattr(self.model, "bound", None)
+        # With several targets, one ranking of their case is quicker than a bound for each.
+        if bound and (alone := hopeful & (cases.relevant == 1)).any():
+            asked, least = cases.where(alone), bound(filter_seen)
+            rows = _rows_that_hold(asked.given + 64, BATCH_CELLS // 32)
+            found = self._each_batch(asked, rows, lambda b: least(b.inputs, b.targets.item))
+            hopeful[alone] = np.concatenate([*found]) < k
+        return hopeful
 
     def _last_items(self, cases: Cases) -> Array:
         """The number of each input's last item, or `MISS` if it is empty or shuffled."""
@@ -136,25 +152,21 @@ class Fitted:
         last[given] = self.train.code_of.take(events.item.take(ends[given] - 1))
         return last
 
-    def _each_batch(
-        self, cases: Cases, filter_seen: bool, k: int, function: Callable[[_Batch], S]
-    ) -> Iterator[S]:
-        """Ranks the cases in batches and yields `function` of each, perhaps on several threads."""
+    def _each_batch(self, cases: Cases, rows: int, function: Callable[[_Batch], S]) -> Iterator[S]:
+        """`function` of each batch of so many cases, perhaps on several threads."""
         case, bounds = cases.column("case"), cases.target_bounds
-        item, rows = self.train.code_of.take(cases.column("item")), self._batch_rows(cases, k)
+        item = self.train.code_of.take(cases.column("item"))
 
         def run(start: int) -> S:
             span = slice(start, min(start + rows, len(cases)))
             inputs = self.train.known(cases.inputs(span))
-            ranking = self.ranking(inputs)
-            ranking = ranking.hiding(Cells(inputs.row, inputs.item)) if filter_seen else ranking
             at = np.arange(bounds[span.start], bounds[span.stop])
             at = at[item.take(at) < self.train.items]  # A cold target is a miss.
-            return function(_Batch(span, ranking, inputs, at, Cells(case[at] - start, item[at])))
+            return function(_Batch(span, inputs, at, Cells(case[at] - start, item[at])))
 
         return (parallel_map if self.concurrent else map)(run, range(0, len(cases), rows))
 
-    def _batch_rows(self, cases: Cases, k: int) -> int:
+    def _rows(self, cases: Cases, k: int) -> int:
         """How many cases to rank at a time, for lists of length k.
 
         A model that scores few items of a row tells the most `cells`, and `cells_per_event` more
@@ -163,8 +175,8 @@ class Fitted:
         rows = min(BATCH_CELLS // self.train.items, BATCH_ROWS)
         if (cells := getattr(self.model, "cells", None)) is not None and len(cases):
             cells = cells + getattr(self.model, "cells_per_event", 0) * cases.given
-            held = np.minimum(cells, self.train.items) + cases.given
-            rows = min(int(BATCH_CELLS // 4 // (held.mean() + k + 1)), SPARSE_ROWS)
+            held = np.minimum(cells, self.train.items) + cases.given + k + 1
+            rows = _rows_that_hold(held, BATCH_CELLS // 8)
         return max(min(rows, 2**31 // len(self.train.code_of)), 1)  # Cells are counted in 32 bits.
 
     def _checked(self, given: object, shape: tuple[int, int]) -> Array:
@@ -181,6 +193,11 @@ class Fitted:
                 "Return a number for every item, such as -inf for one that should come last."
             )
         return scores if scores.dtype == np.float32 else scores.astype(np.float64)
+
+
+def _rows_that_hold(cells: Array, most: int) -> int:
+    """How many rows with these numbers of cells have about `most` together."""
+    return int(np.clip(most // cells.mean(), 1, SPARSE_ROWS))
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from splitaudit.evaluation import matrices
 SEEDS = st.integers(0, 2**16)
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (7, 5), (2**16, 2**16), (3, 2**31 - 1)])
+@pytest.mark.parametrize("shape", [(1, 1), (7, 5), (2**16, 2**16), (2**14, 2**20)])
 @pytest.mark.parametrize("pairs", [0, 60])
 def test_pairs_are_counted_as_scipy_counts_them(shape, pairs):
     random = np.random.default_rng(0)

@@ -10,7 +10,7 @@ from splitaudit.errors import ConfigError
 from splitaudit.evaluation import matrices
 from splitaudit.evaluation.models import counting, registry
 from splitaudit.evaluation.options import ModelOptions
-from splitaudit.evaluation.rankings import MISS
+from splitaudit.evaluation.rankings import MISS, Cells
 from splitaudit.evaluation.scoring import Fitted, ndcg_by_user
 from tests.evaluation.planted import planted, prepared
 from tests.logs import log, tie_heavy_logs
@@ -54,6 +54,21 @@ def test_the_first_ranks_are_those_of_the_whole_ranking(shuffle, k, name, filter
 
     assert (whole < k).any() or (name == "repeat-last" and filter_seen)
     assert first.tolist() == np.where(whole < k, whole, MISS).tolist()
+
+
+@pytest.mark.parametrize("filter_seen", [True, False])
+@pytest.mark.parametrize("neighbours", [3, 20, 100])
+def test_sar_counts_no_item_ahead_of_a_target_that_is_not(monkeypatch, neighbours, filter_seen):
+    monkeypatch.setattr(counting, "RIVALS", 10)
+    train, cases = prepared(planted(users=300, tastes=2, repeat=0.2))
+    sar = fitted("sar-cosine", train, sar={"neighbours": neighbours, "pairs": 5000})
+    inputs = train.known(cases.inputs(slice(None)))
+    rows = np.arange(len(inputs))
+
+    for item in np.random.default_rng(0).integers(train.items, size=(10, len(rows))):
+        ahead = sar.model.bound(filter_seen)(inputs, item)
+        assert ahead.any()
+        assert (ahead <= sar.ranking(inputs, filter_seen).ranks(Cells(rows, item))).all()
 
 
 def test_the_counting_models_follow_their_definitions():

@@ -1,6 +1,6 @@
 """Models that only count: events, transitions or co-occurrences."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass
 from typing import Literal, Self
@@ -17,7 +17,9 @@ from splitaudit.evaluation.rankings import Cells, Dense, Order, Sparse, ahead_of
 from splitaudit.evaluation.scoring import parallel_map
 
 RECENT_SHARE = 0.1
-BLOCK_PAIRS = 1_000_000
+BLOCK_PAIRS = 750_000
+RIVALS = 64
+"""How many of the items that SAR tends to score highest a target is first held against."""
 Similarity = Literal["cosine", "jaccard"]
 
 
@@ -145,6 +147,29 @@ class Sar:
         scores = product(inputs.matrix(self._similar.shape[0]), self._similar)
         return Dense(scores) if isinstance(scores, np.ndarray) else ahead_of(self._order, scores)
 
+    def bound(self, filter_seen: bool) -> Callable[[Histories, Array], Array]:
+        """A function that gives the best rank that an item can have after each input.
+
+        It scores only that item and a few rivals, adding the terms in the order that `score` does.
+        """
+        similar, items = self._similar, self._similar.shape[0]
+        rivals = np.argsort(similar.sum(axis=0))[-RIVALS:]
+        to_rivals, neighbours = similar[:, rivals].toarray(), np.diff(similar.indptr)
+
+        def least_ranks(inputs: Histories, item: Array) -> Array:
+            if not (given := inputs.matrix(items)).nnz:
+                return np.zeros(len(inputs))
+            lengths, terms = np.diff(given.indptr), given.copy()
+            terms.data = similar[given.indices, np.repeat(item, lengths)]
+            own, theirs = terms @ np.ones(items, np.float32), given @ to_rivals
+            if filter_seen:
+                theirs[given[:, rivals].nonzero()] = 0
+            # An item without a score is behind all the neighbours of any item of the input.
+            scored = given @ neighbours // np.maximum(lengths, 1) - lengths * filter_seen
+            return np.asarray(np.maximum((theirs > own[:, None]).sum(axis=1), scored * (own == 0)))
+
+        return least_ranks
+
 
 def items_per_user(train: Train, pairs: int) -> int | None:
     """The cap on a user's items that keeps co-occurrences within `pairs`, or None if all fit."""
@@ -159,13 +184,11 @@ def _neighbours(train: Train, options: SarOptions, seed: int) -> dict[Similarity
     """Each item's nearest items by both similarities, from one count of co-occurrences."""
     by_user = _capped(train, items_per_user(train, options.pairs), seed)
     by_item = by_user.T.tocsr()
-    users = np.diff(by_item.indptr).astype(np.float32)
+    users = np.maximum(np.diff(by_item.indptr), 1).astype(np.float32)  # The cap may leave none.
     pairs = np.minimum(by_item @ np.diff(by_user.indptr).astype(np.float32), train.items)
-    # Rows of like cost share a block, which then suits one form of the product.
-    order = np.argsort(pairs)
 
     def block(span: tuple[int, int]) -> list[csr_array]:
-        items = order[slice(*span)]
+        items = slice(*span)
         both = product(by_item[items], by_user)
         found: Iterator[csr_array | Array]
         if isinstance(both, np.ndarray):
@@ -177,10 +200,9 @@ def _neighbours(train: Train, options: SarOptions, seed: int) -> dict[Similarity
         return [strongest(similar, options.neighbours) for similar in found]
 
     # SciPy sets up a row's worth of scratch for each product, so a block must be worth that.
-    blocks = spans(bounds_of(pairs.take(order)), max(BLOCK_PAIRS, 4 * train.items))
-    parts, back = zip(*parallel_map(block, blocks), strict=True), np.argsort(order)
-    cosine, jaccard = (vstack(own, format="csr")[back] for own in parts)
-    return {"cosine": cosine, "jaccard": jaccard}
+    blocks = spans(bounds_of(pairs), max(BLOCK_PAIRS, 4 * train.items))
+    cosine, jaccard = zip(*parallel_map(block, blocks), strict=True)
+    return {"cosine": vstack(cosine, format="csr"), "jaccard": vstack(jaccard, format="csr")}
 
 
 def _similarities(both: Array, own: Array, other: Array) -> Iterator[Array]:

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+import polars as pl
 
 from splitaudit.data.arrays import Array, Mask, distinct, lazy
 from splitaudit.data.dataset import Dataset
@@ -144,7 +145,8 @@ class Evaluator:
 
         If the models allow it, they work on another thread while the next trial is being made.
         """
-        each = Workers(1).map if all(entry.concurrent for entry in self.entries) else map
+        overlap = pl.thread_pool_size() > 1 and all(entry.concurrent for entry in self.entries)
+        each = Workers(1).map if overlap else map
 
         def announced() -> Iterator[tuple[K, str, Trial]]:
             for job in trials:
