@@ -60,7 +60,8 @@ IfSet = Annotated[_T, _LEFT_OUT]
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+    # No `defer_build`: threads make records, and Pydantic 2.11 cannot build a class in two at once.
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
 class SparseRecord(Record):
