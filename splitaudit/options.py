@@ -37,7 +37,6 @@ class Options(BaseModel):
         frozen=True,
         extra="forbid",
         allow_inf_nan=False,
-        defer_build=True,
         serialize_by_alias=True,
         validate_by_name=True,
     )
