@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import polars as pl
 
-from splitaudit.data.memory import width_of
+from splitaudit.data.memory import fitting, width_of
 from splitaudit.data.shards import Shard, Shards
 from splitaudit.data.summaries import merge
 from splitaudit.results import Subset
@@ -19,6 +19,7 @@ from splitaudit.results import Subset
 Types = Mapping[str, pl.DataType]
 Write = Callable[[pl.DataFrame], object]
 
+_WRITER_BYTES = 200 * 10**6  # Its share of a wide shard, and the copies made to encode that.
 _TEXT_BYTES = 1 << 22  # So many bytes of rows become text at a time, which is far larger.
 
 
@@ -158,7 +159,7 @@ def write_tables(
     totals: list[Any] = [None] * len(tables)
     with ExitStack() as stack:
         writes = [stack.enter_context(t.format.open(drafts[t.path], t.types)) for t in tables]
-        writers = stack.enter_context(ThreadPoolExecutor(len(tables)))
+        writers = stack.enter_context(ThreadPoolExecutor(fitting(len(tables), _WRITER_BYTES)))
         for pieces in shards.each(lambda shard: [table.rows(shard) for table in tables]):
             list(writers.map(append, writes, (rows for rows, _ in pieces)))
             totals = list(map(merge, totals, (summary for _, summary in pieces)))

@@ -117,6 +117,7 @@ class _ParquetFile:
             pyarrow.parquet.ParquetFile(self.path, **options) as file,
         ):
             yield file
+        pyarrow.default_memory_pool().release_unused()  # Polars and NumPy cannot reuse it.
 
     def _pages(
         self, file: Any, columns: Sequence[str], rows: int, groups: list[int] | None = None
