@@ -122,7 +122,11 @@ class Parquet(ExportFormat):
 
 
 def _as_arrow(frame: pl.DataFrame) -> Any:
-    return frame.to_arrow(compat_level=pl.CompatLevel.oldest())
+    table = frame.to_arrow(compat_level=pl.CompatLevel.oldest())
+    if not any(dtype.is_nested() for dtype in frame.dtypes):
+        return table
+    # Arrow notes the nesting of every item in a chunk at once, which takes more than the items.
+    return table.from_batches(table.to_batches(1 << 10), table.schema)
 
 
 def _as_text_cells(cells: pl.Series) -> pl.Series:
