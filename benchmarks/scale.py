@@ -1,9 +1,10 @@
-"""What working from disk costs: `python -m benchmarks.scale [capped] [billion] [wide] [files]`.
+"""What scale costs: `python -m benchmarks.scale [capped] [billion] [wide] [files] [spark]`.
 
 `capped` audits 100 million events under 1500MB, against the same audit in memory. `billion` audits
 a billion under 5GB, against 20 million in memory; it needs about 25 GB of free disk.
 `wide` gives the peak against the cap for 300 columns. `files` gives what each of 3,000 parts costs
-beyond the same log in one file.
+beyond the same log in one file. `spark` audits 20 million on `local[2]`, its start included,
+against the local engine.
 """
 
 import json
@@ -101,8 +102,28 @@ def billion(out: Path) -> None:
     print(f"{events:,} events: time per event {ratio:.2f}× that of 20M  ({large}; against {small})")
 
 
+def spark(out: Path) -> None:
+    report = splitaudit("report", log_file("ratings", 20_000_000), "--config", "gts", "--out")
+    local = [*report, out / "local"]
+    cost(local)  # Fills the caches of files and chart scripts.
+    there, here = in_turns(
+        [*report, out / "spark", "--spark-master", "local[2]"], local, warm_up=False
+    )
+    if findings(out / "spark") != findings(out / "local"):
+        raise SystemExit("The audits on Spark and on the local engine differ.")
+    # Java and its workers are not waited for, so their memory is unknown.
+    times = f"{there.seconds:.1f} s; against {here.seconds:.2f} s"
+    print(f"{'20M on Spark ÷ local':<34} time {there.seconds / here.seconds:5.2f}×  ({times})")
+
+
 if __name__ == "__main__":
-    benchmarks = {"capped": capped, "billion": billion, "wide": wide, "files": small_files}
+    benchmarks = {
+        "capped": capped,
+        "billion": billion,
+        "wide": wide,
+        "files": small_files,
+        "spark": spark,
+    }
     if not set(names := sys.argv[1:] or ["capped"]) <= benchmarks.keys():
         raise SystemExit(__doc__)
     for name in names:

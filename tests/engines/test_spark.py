@@ -3,9 +3,11 @@
 import gc
 import sys
 import time
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import psutil
 import pytest
@@ -36,14 +38,10 @@ from tests.measuring.test_features import measured
 pytestmark = pytest.mark.extras
 
 
-@pytest.fixture(scope="module")
-def spark(tmp_path_factory):
-    from pyspark.sql import SparkSession
-
-    from splitaudit.engines.spark.session import find_session
-
-    installed, folder = Path(find_spec("pyspark").origin).parent, tmp_path_factory.mktemp("spark")
-    # The cluster writes its logs into its home, so it gets one of its own.
+def spark_home(folder):
+    """A cluster writes its logs into its home, so it gets one of its own."""
+    installed = Path(find_spec("pyspark").origin).parent
+    folder.mkdir(exist_ok=True)
     for name in ("bin", "jars", "python"):
         (folder / name).symlink_to(installed / name)
     (folder / "RELEASE").touch()
@@ -56,6 +54,16 @@ def spark(tmp_path_factory):
         "spark.executor.defaultJavaOptions -XX:TieredStopAtLevel=1\n"
         "spark.default.parallelism 2\n"
     )
+    return folder
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    from pyspark.sql import SparkSession
+
+    from splitaudit.engines.spark.session import find_session
+
+    folder = spark_home(tmp_path_factory.mktemp("spark"))
     environment = {
         "SPARK_LOCAL_IP": "127.0.0.1",
         "SPARK_LOCAL_DIRS": folder / "scratch",
@@ -243,6 +251,54 @@ def test_a_failure_on_the_executors_is_one_line(both):
         both[1].loaded.everything.summarise(lambda events: 1 / 0)
 
 
+def test_a_refusal_comes_before_any_shards_result(both):
+    last = max(both[1].loaded.everything.each(lambda events: events.row[0]))
+
+    def refuse_one(events):
+        if events.row[0] == last:
+            raise InputError("Not this one.")
+
+    with pytest.raises(InputError, match="Not this one"):
+        next(both[1].loaded.everything.each(refuse_one))
+
+
+@pytest.mark.parametrize("partitions", [2, 7])
+def test_a_shuffle_gives_each_partition_as_many_keys_in_order(spark, partitions):
+    from splitaudit.engines.spark.shards import Records
+
+    records = Records(spark.range(14).selectExpr("13 - id as key", "0 as place"), 2)
+
+    found = records.regrouped(14, partitions).frame.selectExpr("key", "spark_partition_id()")
+
+    assert [tuple(row) for row in found.collect()] == [(k, k * partitions // 14) for k in range(14)]
+
+
+def test_integers_come_back_from_their_narrow_form_as_they_were():
+    from splitaudit.engines.spark.shards import deserialise, serialise_shard
+
+    shard = {"empty": np.zeros(0, np.int64)}
+    for kind in map(np.iinfo, (np.int16, np.int32, np.uint32, np.int64, np.uint64)):
+        for ends in [(kind.min, kind.min + 255), (kind.max - 256, kind.max), (kind.min, kind.max)]:
+            shard[f"{kind.dtype} {ends}"] = np.array(ends, kind.dtype)
+
+    assert repr(deserialise(serialise_shard(shard))) == repr(shard)
+    assert len(serialise_shard({"time": np.arange(10**12, 10**12 + 5000)})) < 11_000
+
+
+def test_files_that_change_between_two_readings_are_refused(spark, parts):
+    source = open_source(parts, [Config()])
+    batches = source.parts[0].batches
+
+    def growing():
+        mark = parts.parent / "was-read"
+        yield from (batch if mark.exists() else batch[1:] for batch in batches())
+        mark.touch()
+
+    changing = [replace(source.parts[0], batches=growing), *source.parts[1:]]
+    with pytest.raises(InputError, match="changed while being read"):
+        on_spark(spark).load(replace(source, parts=changing))
+
+
 def test_another_master_than_the_active_one_is_refused(spark):
     with pytest.raises(ConfigError, match="another master"), choose_engine(spark_master="local[1]"):
         pass
@@ -291,7 +347,7 @@ def test_a_pass_is_sent_only_the_columns_that_it_declared(spark, tmp_path, monke
 
     def bytes_sent(log):
         records = log.shards.columns.beside(log.shards.records, DECLARED.get())
-        return sum(map(len, records.data()))
+        return sum(len(row.data or b"") for row in records.frame.collect())
 
     monkeypatch.setattr(shards, "LONGEST_CHAIN", 4)  # So that the targets start from the base.
     wide_log().write_csv(tmp_path / "log.csv")

@@ -1,9 +1,12 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
 import pytest
+
+from tests.engines.test_spark import spark_home
 
 pytestmark = pytest.mark.extras
 
@@ -11,15 +14,25 @@ pytestmark = pytest.mark.extras
 def report(*arguments, out, **environment):
     command = [sys.executable, "-m", "splitaudit", "report", *arguments, "--out", out]
     environment = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1"} | environment
-    return subprocess.run(command, env=environment, cwd=out, capture_output=True, text=True)
+    return subprocess.run(
+        command, env=environment, cwd=out, capture_output=True, text=True, timeout=400
+    )
 
 
-def test_the_command_starts_spark_and_says_what_it_says_without(parts, tmp_path):
-    def findings(*options):
-        assert report(parts, *options, "--fail-on", "never", out=tmp_path).returncode == 0
-        return json.loads((tmp_path / "alerts.json").read_text()) | {"run": None}
+def findings(*arguments, out, **environment):
+    done = report(*arguments, "--fail-on", "never", out=out, **environment)
+    assert done.returncode == 0, done.stderr
+    assert not re.search(r"ERROR \w|Exception|Traceback", done.stderr)
+    return json.loads((out / "alerts.json").read_text()) | {"run": None}
 
-    assert findings("--engine", "spark", "--spark-master", "local[1]") == findings()
+
+@pytest.mark.parametrize("master", ["local[1]", "local-cluster[2,1,1024]"])
+def test_the_command_starts_spark_says_the_same_and_ends_cleanly(parts, tmp_path, master):
+    home = {"SPARK_HOME": str(spark_home(tmp_path / "spark")), "SPARK_SCALA_VERSION": "2.13"}
+
+    found = findings(parts, "--spark-master", master, out=tmp_path, **home)
+
+    assert found == findings(parts, out=tmp_path)
 
 
 def test_spark_needs_a_master_or_a_session(parts, tmp_path):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from itertools import accumulate, groupby
@@ -11,7 +11,6 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 import polars as pl
-from pyspark import TaskContext
 
 from splitaudit.data.arrays import Array
 from splitaudit.data.clock import Clock
@@ -21,7 +20,6 @@ from splitaudit.data.schema import Part, Schema, Source, declared_key
 from splitaudit.data.shards import Shards
 from splitaudit.engines.loading import SHARD_EVENTS, SourceSummary, shard_count
 from splitaudit.engines.partitioning import (
-    BatchSummary,
     ShardMaker,
     hash_partition,
     joined,
@@ -30,7 +28,6 @@ from splitaudit.engines.partitioning import (
     usable_rows,
 )
 from splitaudit.engines.spark.shards import (
-    SCHEMA,
     Caches,
     DeclaredColumns,
     Output,
@@ -39,8 +36,12 @@ from splitaudit.engines.spark.shards import (
     SparkShards,
     Summary,
     deserialise,
+    records_in,
     serialise,
+    serialise_shard,
+    task_number,
 )
+from splitaudit.errors import InputError
 from splitaudit.progress import announce
 from splitaudit.reading.conversion import Conversion
 from splitaudit.reading.formats.spark import (
@@ -51,19 +52,14 @@ from splitaudit.reading.formats.spark import (
 )
 
 PARTITION_ROWS = 4_000_000
-SHARDS_PER_PARTITION = 8
+SHARDS_PER_PARTITION = 32
 # More buckets would leave too few of a batch's rows in each. A second shuffle divides them again.
 MOST_BUCKETS = 512
 # A run is a file, or one partition of a table. Its key is the part's number, then the partition's.
 _PARTITION_BITS = 32
 
-_QUERY_SETTINGS = {
-    # Planning anew at run time gains nothing here, and doubles the plan at each cached step.
-    "spark.sql.adaptive.enabled": "false",
-    # A batch for each shard, which Java then need not copy into ever larger buffers.
-    "spark.sql.execution.arrow.maxBytesPerBatch": "1MB",
-    "spark.sql.execution.arrow.maxRecordsPerBatch": "100000",
-}
+Runs = Iterator[tuple[int, int, pl.DataFrame]]
+"""Batches of rows, each after its run's key and the number of rows before it in that run."""
 
 
 @dataclass(frozen=True)
@@ -78,16 +74,27 @@ class OnSpark:
     def load(self, source: Source) -> Log:
         announce("Reading on Spark")
         with explained():
-            batches, positions, rows = _read(source, _own_session(self.session), self.caches)
-            summary, items = (
-                batches.map(partial(_summarise_batches, positions)).summary() or _NOTHING
-            )
+            cores = _cores(self.session)
+            readers, runs = _readers(source, self.session, cores, self.caches)
+            buckets = shards = self._shard_count(source.schema, sum(runs.values()))
+            if shards > self.most_buckets:
+                buckets = math.ceil(math.sqrt(shards))
+            partition = partial(_partition, _starts(runs), source.clock, source.schema, buckets)
+            pieces = _union([reader.map(partition) for reader in readers])
+            partitions = min(_partitions(shards, cores), buckets)
+            pieces = self.caches.keep(pieces.regrouped(buckets, partitions))
+            read, summary, items = pieces.summary() or ({}, None, _Items(pl.Series()))
+            if len(source.parts) > 1 and read != runs:
+                raise InputError(
+                    "The files changed while being read. Audit a copy that stays fixed."
+                )
 
             def make_catalogue() -> tuple[Catalogue, Any]:
                 catalogue = Catalogue(items.ids)
                 return catalogue, catalogue.encode
 
-            sort = partial(self._sort, batches, positions, sum(rows))
+            rows = _rows_of_parts(read, len(source.parts))
+            sort = partial(self._sort, pieces, buckets, sum(rows), cores)
             return SourceSummary(source, rows, summary).log(make_catalogue, sort)
 
     def budget_for(self, source: Source) -> None:
@@ -96,127 +103,142 @@ class OnSpark:
     def close(self) -> None:
         self.caches.close()
 
-    def _sort(
-        self, batches: Records, positions: _Positions, rows: int, make: ShardMaker
-    ) -> tuple[Shards, Array]:
-        """Shuffles the batches by user into cached shards. Also gives each file's fingerprint."""
+    def _shard_count(self, schema: Schema, rows: int) -> int:
         # A record of a shard must stay far below Java's 2 GB, however many features it has.
-        shards = shard_count(rows * (1 + len(make.schema.declared) // 32), self.shard_events)
-        buckets = shards if shards <= self.most_buckets else math.ceil(math.sqrt(shards))
-        cores = self.session.sparkContext.defaultParallelism
-        partitions = min(max(math.ceil(shards / SHARDS_PER_PARTITION), cores), shards)
-        partitioned = batches.map(partial(_partition, positions, buckets))
-        if (ways := math.ceil(shards / buckets)) > 1:
-            partitioned = partitioned.regrouped(buckets, buckets).map(
-                partial(_partition_again, ways)
-            )
+        return shard_count(rows * (1 + len(schema.declared) // 32), self.shard_events)
+
+    def _sort(
+        self, pieces: Records, buckets: int, rows: int, cores: int, make: ShardMaker
+    ) -> tuple[Shards, Array]:
+        """Sorts the buckets into cached shards. Also gives each file's fingerprint."""
+        if (ways := round(self._shard_count(make.schema, rows) / buckets)) > 1:
+            buckets *= ways
+            pieces = pieces.map(partial(_partition_again, ways))
+            pieces = pieces.regrouped(buckets, _partitions(buckets, cores))
         places = {declared_key(name): n for n, name in enumerate(make.schema.declared, 1)}
-        grouped = partitioned.regrouped(buckets * ways, partitions)
-        base = whole = self.caches.keep(grouped.map(partial(_make_shards, make, places)))
+        base = whole = self.caches.keep(pieces.map(partial(_make_shards, make, places)))
         fingerprints = whole.summary()
         if places:
             base = self.caches.keep(whole.at_places([0]))
-        columns = DeclaredColumns(whole, places, buckets * ways)
+        columns = DeclaredColumns(whole, places, buckets)
         return SparkShards(base, base, columns, self.caches), fingerprints
 
 
-def _own_session(session: Any) -> Any:
-    """A session on the same executors, so that our settings leave the user's queries alone."""
-    own = session.newSession()
-    for key, value in _QUERY_SETTINGS.items():
-        own.conf.set(key, value)
-    return own
+def _cores(session: Any) -> int:
+    """How many tasks the cluster runs at once. Counting them also starts all their workers."""
+    return int(Records.of(session.range(1 << 16), 1, _one_task).summary())
 
 
-@dataclass(frozen=True)
-class _Positions:
-    """Gives every row its position in the source, whichever executor read it.
-
-    `starts` has the position of each run's first row, and `first_rows` that of each part's.
-    """
-
-    starts: Mapping[int, int]
-    first_rows: Sequence[int]
-    conversions: Mapping[int, Conversion]
-    clock: Clock
-    schema: Schema
-
-    def usable(self, record: SparkRecord) -> tuple[pl.DataFrame, BatchSummary, int]:
-        """A batch's usable rows, their summary, and its first row's position."""
-        batch, part = unpack(record.data), record.key >> _PARTITION_BITS
-        position = self.starts[record.key] + record.place
-        if conversion := self.conversions.get(part):
-            batch = conversion.typed(batch, position - self.first_rows[part])
-        return *usable_rows(batch, position, self.clock, self.schema), position
+def _one_task(batches: Iterator[Any]) -> Output:
+    yield Summary(int(sum(map(len, batches)) > 0))
 
 
-def _read(source: Source, session: Any, caches: Caches) -> tuple[Records, _Positions, list[int]]:
-    """Reads the source into cached batches. Also gives their positions, and each part's rows."""
-    cores = session.sparkContext.defaultParallelism
-    pieces, files, conversions = [], {}, {}
+def _partitions(shards: int, cores: int) -> int:
+    """Few partitions, since each is a task in every pass, but as many for each core."""
+    return min(math.ceil(shards / SHARDS_PER_PARTITION / cores) * cores, shards)
+
+
+def _union(all_records: Sequence[Records]) -> Records:
+    frame = reduce(lambda a, b: a.union(b), (records.frame for records in all_records))
+    return Records(frame, sum(records.partitions for records in all_records))
+
+
+class _Reader(NamedTuple):
+    """Some of a source's rows, which `read` makes of the Arrow batches of `inputs`."""
+
+    inputs: Records
+    read: Callable[[Iterator[Any]], Runs]
+
+    def map(self, work: Callable[[Runs], Output]) -> Records:
+        read = self.read
+        return Records.of(self.inputs.frame, self.inputs.partitions, lambda b: work(read(b)))
+
+
+def _readers(
+    source: Source, session: Any, cores: int, caches: Caches
+) -> tuple[list[_Reader], dict[int, int]]:
+    """What reads the source, and the number of rows in each run, in their order."""
+    readers, files, runs = [], {}, dict[int, int]()
     for number, part in enumerate(source.parts):
         if rows := rows_in_spark(part):
             assert isinstance(part.batches, Conversion)
-            partitions = _partition_count([part], cores)
-            pieces.append(_read_table(number, rows, part.batches.columns, partitions))
-            # A DataFrame cannot travel to the executors, and they need only the table's name.
-            table = replace(part.batches.table, read=lambda columns: iter(()))
-            conversions[number] = replace(part.batches, table=table)
+            reader, own = _table_reader(number, rows, part.batches, _tasks([part], cores), caches)
+            readers.append(reader)
+            runs |= own
         else:
             files[number] = part
     if files:
-        partitions = min(_partition_count([*files.values()], cores), len(files))
-        pieces.append(_read_files(files, session, partitions))
-    # A union belongs to the session of its first frame, which puts the user's frames in ours.
-    nothing = session.createDataFrame([], SCHEMA).limit(0)
-    frame = reduce(lambda a, b: a.union(b.frame), pieces, nothing)
-    batches = caches.keep(Records(frame, sum(piece.partitions for piece in pieces)))
-
-    runs = dict(sorted((batches.summary() or {}).items()))
-    counts = [0] * len(source.parts)
-    for key, count in runs.items():
-        counts[key >> _PARTITION_BITS] += count
-    starts = dict(zip(runs, accumulate(runs.values(), initial=0), strict=False))
-    first_rows = list(accumulate(counts, initial=0))
-    return batches, _Positions(starts, first_rows, conversions, source.clock, source.schema), counts
+        readers.append(_file_reader(files, session, _tasks([*files.values()], cores)))
+        # Only the rows before a run must be known exactly, so a single file is read once.
+        is_alone = len(source.parts) == 1
+        runs |= {0: files[0].rows} if is_alone else readers[-1].map(_count).summary() or {}
+    return readers, dict(sorted(runs.items()))
 
 
-def _partition_count(parts: Sequence[Part], cores: int) -> int:
-    """How many Spark partitions to read the parts in: at least one for each core."""
+def _tasks(parts: Sequence[Part], cores: int) -> int:
+    """How many tasks to read the parts in: at least one for each core."""
     return max(math.ceil(sum(part.rows for part in parts) / PARTITION_ROWS), cores)
 
 
-def _read_files(parts: Mapping[int, Part], session: Any, partitions: int) -> Records:
-    """The batches of files, each file read by one task with the usual readers."""
+def _file_reader(parts: Mapping[int, Part], session: Any, tasks: int) -> _Reader:
+    """Reads each file in one task, with the usual readers."""
     frozen = [(number, serialise(part.batches)) for number, part in parts.items()]
 
-    def work(indices: Iterator[Any]) -> Output:
+    def read(indices: Iterator[Any]) -> Runs:
         for index in (index for batch in indices for index in batch["id"].to_pylist()):
             number, batches = frozen[index]
-            yield from _records_of_run(number << _PARTITION_BITS, deserialise(batches)())
+            yield from _run(number << _PARTITION_BITS, deserialise(batches)())
 
-    return Records.of(session.range(0, len(frozen), 1, partitions), partitions, work)
-
-
-def _read_table(number: int, rows: SparkRows, columns: Sequence[str], partitions: int) -> Records:
-    """The batches of a table that Spark itself reads, the source's part of that `number`."""
-
-    def work(batches: Iterator[Any]) -> Output:
-        task = TaskContext.get()
-        assert task
-        key = number << _PARTITION_BITS | task.partitionId()
-        return _records_of_run(key, joined(named(batch, columns) for batch in batches))
-
-    return Records.of(rows.partitioned(columns, partitions), partitions, work)
+    tasks = min(tasks, len(frozen))
+    return _Reader(Records(session.range(0, len(frozen), 1, tasks), tasks), read)
 
 
-def _records_of_run(key: int, batches: Iterator[pl.DataFrame]) -> Output:
-    """A record for each batch of one file or table partition, then its number of rows."""
+def _table_reader(
+    number: int, rows: SparkRows, conversion: Conversion, tasks: int, caches: Caches
+) -> tuple[_Reader, dict[int, int]]:
+    """Has Spark itself read the source's part of that `number`. Also gives its runs' rows."""
+    # A DataFrame cannot travel to the executors, and they need only the table's name.
+    conversion = replace(conversion, table=replace(conversion.table, read=lambda columns: iter(())))
+
+    def packed(batches: Iterator[Any]) -> Output:
+        frames = joined(named(batch, conversion.columns) for batch in batches)
+        for key, before, batch in _run(number << _PARTITION_BITS | task_number(), frames):
+            yield SparkRecord(key, before, pack(batch))
+            yield Summary({key: len(batch)})
+
+    # Spark would draw other partitions if it read the table again.
+    records = caches.keep(Records.of(rows.partitioned(conversion.columns, tasks), tasks, packed))
+    runs = dict(sorted((records.summary() or {}).items()))
+    starts = _starts(runs)
+
+    def read(batches: Iterator[Any]) -> Runs:
+        for key, before, data in records_in(batches):
+            yield key, before, conversion.typed(unpack(data), starts[key] + before)
+
+    return _Reader(records, read), runs
+
+
+def _run(key: int, batches: Iterator[pl.DataFrame]) -> Runs:
     before = 0
     for batch in filter(len, batches):
-        yield SparkRecord(key, before, pack(batch))
+        yield key, before, batch
         before += len(batch)
-    yield Summary({key: before})
+
+
+def _count(runs: Runs) -> Output:
+    return (Summary({key: len(batch)}) for key, _, batch in runs)
+
+
+def _starts(runs: Mapping[int, int]) -> dict[int, int]:
+    """The position of each run's first row."""
+    return dict(zip(runs, accumulate(runs.values(), initial=0), strict=False))
+
+
+def _rows_of_parts(runs: Mapping[int, int], parts: int) -> list[int]:
+    rows = [0] * parts
+    for key, count in runs.items():
+        rows[key >> _PARTITION_BITS] += count
+    return rows
 
 
 class _Items(NamedTuple):
@@ -229,21 +251,15 @@ class _Items(NamedTuple):
         return _Items(both.to_series().unique())
 
 
-_NOTHING = None, _Items(pl.Series())
-
-
-def _summarise_batches(positions: _Positions, records: Iterator[SparkRecord]) -> Output:
-    """Each batch's summary and distinct items."""
-    for record in records:
-        batch, summary, _ = positions.usable(record)
-        yield Summary((summary, _Items(batch["item"].unique())))
-
-
-def _partition(positions: _Positions, buckets: int, records: Iterator[SparkRecord]) -> Output:
-    """Hash-partitions each batch by user, into a record for each bucket."""
-    for record in records:
-        batch, _, position = positions.usable(record)
+def _partition(
+    starts: Mapping[int, int], clock: Clock, schema: Schema, buckets: int, runs: Runs
+) -> Output:
+    """Hash-partitions each batch by user, into a record for each bucket, and summarises it."""
+    for key, before, whole in runs:
+        position = starts.get(key, 0) + before
+        batch, summary = usable_rows(whole, position, clock, schema)
         yield from _records_of_pieces(hash_partition(batch, buckets), 0, position)
+        yield Summary(({key: len(whole)}, summary, _Items(batch["item"].unique())))
 
 
 def _partition_again(ways: int, records: Iterator[SparkRecord]) -> Output:
@@ -270,6 +286,6 @@ def _make_shards(
     """
     for key, own in groupby(records, attrgetter("key")):
         shard, fingerprints = make([*joined(unpack(record.data) for record in own)])
-        yield SparkRecord(key, 0, serialise({k: c for k, c in shard.items() if k not in places}))
+        yield SparkRecord(key, 0, serialise_shard({k: shard[k] for k in shard if k not in places}))
         yield from (SparkRecord(key, n, serialise({k: shard[k]})) for k, n in places.items())
         yield Summary(fingerprints)

@@ -1,22 +1,28 @@
 """Shards that Spark's executors hold as records of bytes, and the jobs that run on them."""
 
+import atexit
+import gc
 import queue
 import threading
 import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from itertools import chain, groupby
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import pyarrow as pa
 from pyspark import TaskContext, cloudpickle
+from pyspark.errors import PySparkException
+from pyspark.sql import functions as sql
 from pyspark.sql import types
 
-from splitaudit.data.shards import DECLARED, Shard, Shards
-from splitaudit.data.summaries import merge, merge_all
+from splitaudit.data.shards import DECLARED, Shard, Shards, Workers
+from splitaudit.data.summaries import Span, merge, merge_all
+from splitaudit.engines.spark.session import tuned
 from splitaudit.errors import AuditError
 from splitaudit.reading.formats.spark import explained, map_in_arrow
 
@@ -26,10 +32,9 @@ S = TypeVar("S")
 LONGEST_CHAIN = 12
 # With more partitions than this, summaries are merged among the executors first.
 MOST_SUMMARIES = 32
+# The driver holds the results of so many shards at a time.
+FETCHED_SHARDS = 8
 
-_ARROW = pa.schema(
-    {"key": pa.int64(), "place": pa.int64(), "data": pa.binary(), "summary": pa.binary()}
-)
 SCHEMA = (
     types.StructType()
     .add("key", types.LongType())
@@ -40,6 +45,27 @@ SCHEMA = (
 
 serialise: Callable[[Any], bytes] = cloudpickle.dumps
 deserialise: Callable[[bytes], Any] = cloudpickle.loads
+
+
+def serialise_shard(shard: Shard) -> bytes:
+    """The shard with its integers in as few bits as will do, since every pass has to ship it."""
+    return serialise({name: _Narrowed(column) for name, column in shard.items()})
+
+
+@dataclass(frozen=True)
+class _Narrowed:
+    """Pickles integers as offsets from the least. What is unpickled is the column as it was."""
+
+    column: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        column = self.column
+        is_integer = isinstance(column, np.ndarray) and column.dtype.kind in "iu"
+        if is_integer and (span := Span.of(column)):
+            narrow, least = np.min_scalar_type(span.length), column.dtype.type(span.first)
+            if narrow.itemsize < column.itemsize:
+                return partial(np.add, dtype=column.dtype), ((column - least).astype(narrow), least)
+        return itemgetter(0), ([column],)
 
 
 class SparkRecord(NamedTuple):
@@ -68,7 +94,7 @@ Work = Callable[[Iterator[SparkRecord]], Output]
 
 
 class Records:
-    """A DataFrame of records. Each partition also has a row with the summary of its making."""
+    """A DataFrame of records, and of a row for each task with the summary of its work."""
 
     def __init__(self, frame: Any, partitions: int) -> None:
         self.frame, self.partitions = frame, partitions
@@ -81,37 +107,62 @@ class Records:
         return Records(made, partitions)
 
     def map(self, work: Work) -> "Records":
-        return Records.of(self.frame, self.partitions, lambda batches: work(_records(batches)))
+        return Records.of(self.frame, self.partitions, lambda batches: work(records_in(batches)))
 
     def regrouped(self, keys: int, partitions: int) -> "Records":
         """The records shuffled and sorted, each of the keys from 0 in one partition."""
-        own = self.frame.where("data is not null")
-        shuffled = own.repartitionById(partitions, (own.key * partitions / keys).cast("int"))
+        # Spark would hash the keys into uneven partitions, so give it numbers whose hash we chose.
+        numbers = sql.split(sql.lit(" ".join(map(str, map(_unhashed, range(partitions))))), " ")
+        partition = (sql.col("key") % keys * partitions / keys).cast("int")
+        shuffled = self.frame.repartition(partitions, sql.get(numbers, partition).cast("int"))
         return Records(shuffled.sortWithinPartitions("key", "place"), partitions)
 
     def at_places(self, places: Sequence[int]) -> "Records":
         """Only the records whose `place` is one of these."""
-        return Records(self.frame.where(self.frame.place.isin(places)), self.partitions)
+        return Records(self.frame.where(sql.col("place").isin(places)), self.partitions)
 
     def summary(self) -> Any:
         """Runs the job and merges its summaries, or raises the first partition's `AuditError`."""
         frame, partitions = self.frame.select("summary"), self.partitions
-        with explained():
+        with explained(), tuned(frame.sparkSession):
             while partitions > MOST_SUMMARIES:
                 partitions = -(-partitions // MOST_SUMMARIES)
-                few = frame.where("summary is not null").repartition(partitions)
+                few = frame.where(sql.col("summary").isNotNull()).repartition(partitions)
                 frame = map_in_arrow(few, _merged, SCHEMA).select("summary")
-            found = [row.summary for row in frame.collect() if row.summary is not None]
-        value, refusals = merge_all(map(deserialise, found))
-        if refusals:
-            raise min(refusals, key=lambda refusal: refusal.partition).error
-        return value
+            return _outcome([row.summary for row in frame.collect() if row.summary is not None])
 
-    def data(self) -> Iterator[bytes]:
-        """Every record's bytes, brought to the driver a partition at a time."""
+    def data(self, keys: int) -> Iterator[bytes]:
+        """Runs the job, and brings the records' bytes to the driver in order, a few at a time."""
+        # The shuffle lets all executors work at once. It also brings any refusal to the front.
+        key = sql.when(sql.col("data").isNotNull(), sql.col("key")).otherwise(0)
+        marked = Records(self.frame.withColumn("key", key), self.partitions)
+        ordered = marked.regrouped(keys, -(-keys // FETCHED_SHARDS)).frame
         with explained():
-            for row in self.frame.where("data is not null").select("data").toLocalIterator():
-                yield row.data
+            with tuned(ordered.sparkSession):
+                groups = groupby(ordered.toLocalIterator(), lambda row: row.data is None)
+                _outcome([row.summary for row in next(groups)[1]])
+            yield from (row.data for _, rows in groups for row in rows)
+
+
+def _unhashed(value: int) -> int:
+    """The integer that Spark hashes to this one: MurmurHash3 with seed 42, step by step undone."""
+
+    def undo(value: int, factor: int = 1, rotation: int = 0) -> int:
+        value = value * pow(factor, -1, 2**32) % 2**32
+        return (value >> rotation | value << 32 - rotation) % 2**32
+
+    value = undo(value ^ value >> 16, 0xC2B2AE35)
+    value = undo(value ^ value >> 13 ^ value >> 26, 0x85EBCA6B)
+    value = undo((value ^ value >> 16 ^ 4) - 0xE6546B64, 5, 13) ^ 42
+    return (undo(undo(value, 0x1B873593, 15), 0xCC9E2D51) ^ 2**31) - 2**31
+
+
+def _outcome(summaries: Sequence[bytes]) -> Any:
+    """The tasks' summaries merged. If any refused, raises the first partition's `AuditError`."""
+    value, refusals = merge_all(chain([(None, [])], map(deserialise, summaries)))
+    if refusals:
+        raise min(refusals, key=lambda refusal: refusal.partition).error
+    return value
 
 
 class Caches:
@@ -121,10 +172,14 @@ class Caches:
         self._releases: list[Callable[[], object]] = []
 
     def keep(self, records: Records) -> Records:
-        records.frame.persist()
-        release = weakref.finalize(records, _uncache_queue().put, records.frame)
-        release.atexit = False
-        self._releases.append(release)
+        with explained(), tuned(records.frame.sparkSession):
+            try:
+                records.frame.persist()
+            except PySparkException:
+                # Serverless clusters refuse to cache. A checkpoint is only second best, since Spark
+                # cannot recompute one that was lost, and frees it when it pleases.
+                return Records(records.frame.localCheckpoint(), records.partitions)
+        self._releases.append(_uncacher().watch(records))
         return records
 
     def close(self) -> None:
@@ -132,55 +187,92 @@ class Caches:
             self._releases.pop()()
 
 
-def _records(batches: Iterator[Any]) -> Iterator[SparkRecord]:
+def records_in(batches: Iterator[Any]) -> Iterator[SparkRecord]:
     """The records in Arrow batches, without the rows that hold summaries."""
     for batch in batches:
         for key, place, data in zip(batch["key"], batch["place"], batch["data"], strict=True):
             if data.is_valid:
-                yield SparkRecord(key.as_py(), place.as_py(), data.as_py())
+                yield SparkRecord(key.as_py(), place.as_py(), data.as_buffer())
+
+
+def task_number() -> int:
+    """The partition that this executor is working on."""
+    task = TaskContext.get()
+    return task.partitionId() if task else 0
 
 
 def _as_arrow(output: Output) -> Iterator[Any]:
     """A task's records as Arrow batches, then one row with its merged summary and any refusal."""
+    _prepare_worker()
     summary, refusals = None, []
     try:
         for made in output:
             if isinstance(made, Summary):
                 summary = merge(summary, made.value)
             else:
-                yield _row(**made._asdict())
+                yield _row(*made, None)
     except AuditError as error:
-        task = TaskContext.get()
-        refusals.append(_Refusal(task.partitionId() if task else 0, error))
-    yield _row(summary=serialise((summary, refusals)))
+        refusals.append(_Refusal(task_number(), error))
+    # The key spreads the summaries over the partitions of a shuffle.
+    yield _row(task_number(), None, None, serialise((summary, refusals)))
+
+
+@cache
+def _prepare_worker() -> None:
+    gc.freeze()  # Or Spark would search all imported modules for garbage after every task.
+    Workers(1)  # For its effect on the allocator.
 
 
 def _merged(batches: Iterator[Any]) -> Iterator[Any]:
     """One row that merges all the summaries in a partition."""
     summaries = (deserialise(data) for batch in batches for data in batch["summary"].to_pylist())
-    yield _row(summary=serialise(merge_all(chain([(None, [])], summaries))))
+    yield _row(0, None, None, serialise(merge_all(chain([(None, [])], summaries))))
 
 
-def _row(**cells: Any) -> Any:
-    return pa.RecordBatch.from_pylist([cells], _ARROW)
+def _row(key: int, place: int | None, data: bytes | None, summary: bytes | None) -> Any:
+    """A batch of one row. `pa.array` would copy the bytes, and import pandas."""
+
+    def cell(value: int | bytes | None, kind: Any) -> Any:
+        if value is None:
+            return pa.nulls(1, kind)
+        if isinstance(value, bytes):
+            buffers = [pa.py_buffer(np.array([0, len(value)], np.int32)), pa.py_buffer(value)]
+        else:
+            buffers = [pa.py_buffer(np.array([value], np.int64))]
+        return pa.Array.from_buffers(kind, 1, [None, *buffers])
+
+    kinds = pa.int64(), pa.int64(), pa.binary(), pa.binary()
+    return pa.record_batch([*map(cell, (key, place, data, summary), kinds)], SCHEMA.names)
 
 
-@cache
-def _uncache_queue() -> "queue.SimpleQueue[Any]":
-    """A queue of frames, which a thread of its own uncaches.
+class _Uncacher:
+    """Uncaches frames on a thread of its own, since a finalizer may interrupt a call to Spark."""
 
-    A finalizer must not call Java itself, since it may interrupt such a call.
-    """
-    frames: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    def __init__(self) -> None:
+        self._frames: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._releases: weakref.WeakKeyDictionary[Records, Any] = weakref.WeakKeyDictionary()
+        self._thread = threading.Thread(target=self._run, name="splitaudit-uncache", daemon=True)
+        self._thread.start()
+        atexit.register(self._finish)  # A Connect server would keep the caches after we have gone.
 
-    def uncache() -> None:
-        while True:
-            frame = frames.get()
+    def watch(self, records: Records) -> Callable[[], object]:
+        """Uncaches the records once they are dropped, or when the function given back is called."""
+        self._releases[records] = weakref.finalize(records, self._frames.put, records.frame)
+        return self._releases[records]  # type: ignore[no-any-return]
+
+    def _run(self) -> None:
+        while (frame := self._frames.get()) is not None:
             with suppress(Exception):  # The session has stopped, and its caches with it.
-                frame.unpersist()
+                frame.unpersist(blocking=True)
 
-    threading.Thread(target=uncache, name="splitaudit-uncache", daemon=True).start()
-    return frames
+    def _finish(self) -> None:
+        for release in list(self._releases.values()):
+            release()
+        self._frames.put(None)
+        self._thread.join(timeout=30)
+
+
+_uncacher = cache(_Uncacher)
 
 
 class DeclaredColumns(NamedTuple):
@@ -197,7 +289,7 @@ class DeclaredColumns(NamedTuple):
         """The shards, each followed by its records for the columns with these keys."""
         if not (places := [place for key, place in self.places.items() if key in keys]):
             return shards
-        both = shards.frame.union(self.records.at_places(places).frame)
+        both = shards.at_places([0]).frame.union(self.records.at_places(places).frame)
         return Records(both, shards.partitions).regrouped(self.shards, shards.partitions)
 
 
@@ -227,9 +319,8 @@ class SparkShards(Shards):
             for key, shard, columns in _opened(records):
                 yield SparkRecord(key, 0, serialise(function(shard | columns)))
 
-        results = self.caches.keep(self.columns.beside(self.records, DECLARED.get()).map(work))
-        results.summary()  # All executors work at once; fetching alone would ask one at a time.
-        return map(deserialise, results.data())
+        results = self.columns.beside(self.records, DECLARED.get()).map(work)
+        return map(deserialise, results.data(self.columns.shards))
 
     def derive(self, function: Callable[[Shard], tuple[Shard, S]]) -> tuple[Shards, S]:
         def extended(shard: Shard) -> tuple[Shard, S]:
@@ -257,7 +348,7 @@ class SparkShards(Shards):
                 for step in functions:
                     shard, summary = step(shard | columns)
                 own = {name: column for name, column in shard.items() if name not in columns}
-                yield SparkRecord(key, 0, serialise(own))
+                yield SparkRecord(key, 0, serialise_shard(own))
                 yield Summary(summary)
 
         derived = self.caches.keep(source.map(work))

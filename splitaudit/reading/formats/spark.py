@@ -93,7 +93,7 @@ def spark_frame(data: Any) -> SparkFrame | None:
         return None
     name, session = os.fspath(data), sql.SparkSession.getActiveSession()
     if session and re.fullmatch(r"[\w.`-]+", name):
-        with suppress(sys.modules["pyspark.errors"].AnalysisException):
+        with explained(), suppress(sys.modules["pyspark.errors"].AnalysisException):
             if session.catalog.tableExists(name):
                 return SparkFrame(name, session.table(name))
     return None
@@ -103,10 +103,11 @@ def spark_table(name: str, frame: Any, options: DataOptions) -> RawTable:
     """Opens a DataFrame, in the order of its files and rows, or else of `data.order_by`."""
     from pyspark.errors import AnalysisException
 
-    columns = distinct(frame.columns)
     with explained():
+        columns = distinct(frame.columns)
         try:
-            frame = frame.select("*", _file_order(frame), "_metadata.row_index")
+            with_order = frame.select("*", _file_order(frame), "_metadata.row_index")
+            frame = with_order if with_order.columns else frame  # Connect looks only when asked.
         except AnalysisException:
             if not options.order_by:
                 raise InputError(
@@ -172,12 +173,12 @@ def _as_bytes(batches: Iterator[Any]) -> Iterator[Any]:
 @contextmanager
 def explained(remedy: str = _REMEDY) -> Iterator[None]:
     """Turns Spark's failures into one line, without paths and addresses that may hold secrets."""
-    from py4j.protocol import Py4JError
-    from pyspark.errors import PySparkException
-
     try:
         yield
-    except (Py4JError, PySparkException) as error:
+    except Exception as error:
+        # By name, since a Connect client need not have Py4J, nor a classic one gRPC.
+        if type(error).__module__.partition(".")[0] not in ("pyspark", "py4j", "grpc"):
+            raise
         lines = str(error).splitlines()
         causes = [
             line for line in lines if re.match(r"(Caused by: |: )?[\w.]+(Error|Exception)", line)
