@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
 
 from pydantic import Field, PlainSerializer, PlainValidator
 
@@ -66,7 +66,8 @@ class Intent:
         return self.strategy == "item_holdout"
 
 
-class Selection(NamedTuple):
+@dataclass(frozen=True)  # A manifest stores it by its fields' names, which a tuple would lose.
+class Selection:
     """Counts from the choice of a holdout's targets.
 
     They are the events held out, the users with a target before the cold filters, and those of

@@ -33,6 +33,12 @@ def sealed(content):
     return json.dumps(content | {"checksum": checksum(content)})
 
 
+def test_a_manifest_is_written_with_the_names_of_version_1():
+    [written], [stored] = (json.loads(own)["folds"] for own in (read_manifest(STORED).text(), TEXT))
+
+    assert written["selections"] == stored["selections"]
+
+
 def test_an_export_of_version_1_still_opens():
     audited = audit(STORED)
 
