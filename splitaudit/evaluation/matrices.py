@@ -22,8 +22,9 @@ def count_matrix(row: Array, column: Array, shape: tuple[int, int]) -> csr_array
     keys *= width
     np.add(keys, column, out=keys, dtype=keys.dtype, casting="unsafe")
     keys.sort()
-    first = np.flatnonzero(changes(keys))
-    counts, keys = np.diff(first, append=len(keys)).astype(np.float32), keys.take(first)
+    edges = np.flatnonzero(np.append(changes(keys), True))
+    counts, keys = np.empty(len(edges) - 1, dtype=np.float32), keys.take(edges[:-1])
+    np.subtract(edges[1:], edges[:-1], out=counts, casting="unsafe")
     starts = np.arange(rows + 1, dtype=keys.dtype) * width
     bounds = np.searchsorted(keys, starts)
     keys -= np.repeat(starts[:-1], np.diff(bounds))

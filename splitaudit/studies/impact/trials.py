@@ -1,6 +1,7 @@
 """Trains and tests the models on one preparation of the data after another."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
@@ -11,7 +12,6 @@ import polars as pl
 from splitaudit.data.arrays import Array, Mask, distinct, lazy
 from splitaudit.data.dataset import Dataset
 from splitaudit.data.hashing import checksums, random_keys
-from splitaudit.data.shards import Workers
 from splitaudit.data.split import Split
 from splitaudit.errors import ConfigError, InputError
 from splitaudit.evaluation.data import (
@@ -140,20 +140,21 @@ class Evaluator:
         self.entries = [entry for entry in entries if not entry.fixed]
         self.fitted = {entry.name: self._fit(entry, self.train, seed) for entry in entries}
 
-    def run_each(self, trials: Iterable[tuple[K, str, Trial]]) -> Iterator[tuple[K, Scores]]:
+    def run_each(self, trials: Iterable[tuple[K, str, Trial]]) -> list[tuple[K, Scores]]:
         """Each trial's key and scores, from its key, its name in the progress, and itself.
 
         If the models allow it, they work on another thread while the next trial is being made.
         """
-        overlap = pl.thread_pool_size() > 1 and all(entry.concurrent for entry in self.entries)
-        each = Workers(1).map if overlap else map
-
-        def announced() -> Iterator[tuple[K, str, Trial]]:
-            for job in trials:
-                announce(job[1])
-                yield job
-
-        return each(lambda job: (job[0], self._run(*job[1:])), announced())
+        if pl.thread_pool_size() == 1 or not all(entry.concurrent for entry in self.entries):
+            return [(key, self._run(label, trial)) for key, label, trial in trials]
+        runs: list[tuple[K, Future[Scores]]] = []
+        with ThreadPoolExecutor(1, "splitaudit") as thread:
+            for key, label, trial in trials:
+                if runs:  # Each trial holds a train, so no more are made meanwhile.
+                    runs[-1][1].result()
+                announce(label)
+                runs.append((key, thread.submit(self._run, label, trial)))
+        return [(key, run.result()) for key, run in runs]
 
     def _run(self, label: str, trial: Trial) -> Scores:
         """Each user's NDCG under each model on this trial."""
