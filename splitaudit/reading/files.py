@@ -11,7 +11,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import chain
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
@@ -62,14 +62,14 @@ def files_of(data: str | os.PathLike[str]) -> list[Path]:
 def files_under(path: Path) -> list[Path]:
     """The data files that a file, folder or glob stands for, if any."""
     matches = (match for match in _matches(path) if _is_wanted(match, path))
-    found = (_walk(match) if os.path.isdir(match) else [match] for match in matches)
+    found = (_walk(str(match)) if os.path.isdir(match) else [match] for match in matches)
     return [*dict.fromkeys(chain.from_iterable(found))]
 
 
 def inputs_under(paths: Sequence[Path]) -> list[Path]:
     """The data files, and those beside them that say how to read them."""
     files = [file for path in paths for file in files_under(path)]
-    lists = [found for at in {file.parent for file in files} for found in at.glob("_committed_*")]
+    lists = [found for at in {*map(os.path.dirname, files)} for found in _markers(at or ".")]
     folders = [path.resolve() for path in paths if folder_of(path)]
     folders += [fold.parent for fold in folders if fold.name.isdecimal()]
     return [*files, *lists, *(folder / "manifest.json" for folder in folders)]
@@ -158,6 +158,7 @@ def natural_key(path: Path) -> tuple[list[str], Path]:
     return [*map(_padded, path.parts)], path
 
 
+@lru_cache(maxsize=1 << 12)
 def _padded(name: str) -> str:
     return re.sub("[0-9]+", lambda number: number[0].zfill(DIGITS), name)
 
@@ -302,12 +303,15 @@ def versioned_table(name: str, kind: str) -> InputError:
 
 def _commit_markers(folder: str) -> dict[str, str]:
     """The text of each `_started_` and `_committed_` file of a folder, by name."""
-    names = os.listdir(folder) if os.access(folder, os.R_OK) else []
-    found = (name for name in names if name.startswith(("_started_", "_committed_")))
     try:
-        return {name: Path(folder, name).read_text("utf-8", "replace") for name in found}
+        return {path.name: path.read_text("utf-8", "replace") for path in _markers(folder)}
     except OSError as error:
         raise _unreadable(folder, error) from error
+
+
+def _markers(folder: str) -> list[Path]:
+    names = os.listdir(folder) if os.access(folder, os.R_OK) else []
+    return [Path(folder, name) for name in names if name.startswith(("_started_", "_committed_"))]
 
 
 def _matches(path: Path) -> list[Path]:
@@ -342,21 +346,18 @@ def _unreadable(folder: Path | str, error: OSError) -> InputError:
     return InputError(f"The folder {shown(Path(folder))} cannot be read: {error.strerror}.")
 
 
-def _walk(folder: Path, above: tuple[tuple[int, int], ...] = ()) -> Iterator[Path]:
+def _walk(folder: str, above: tuple[object, ...] = ()) -> Iterator[Path]:
     """The data files below a folder. `above` identifies the folders on the way to it."""
-    status = folder.stat()
+    status = os.stat(folder)
     if (own := (status.st_dev, status.st_ino)) in above:  # A link that leads back.
         return
     listed = _listed(folder)
     if any(entry.name in _TABLE_MARKS for entry in listed) and table_kind(folder):
-        yield folder
+        yield Path(folder)
         return
-    for entry in listed:
-        if _is_data(entry.name):
-            is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
-            yield from (
-                _walk(folder / entry.name, (*above, own)) if is_folder else [folder / entry.name]
-            )
+    for entry in (entry for entry in listed if _is_data(entry.name)):
+        is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
+        yield from _walk(entry.path, (*above, own)) if is_folder else [Path(entry.path)]
 
 
 def _regular_file(path: Path) -> Path:
@@ -379,6 +380,7 @@ def _not_found(path: Path) -> InputError:
     )
 
 
+@lru_cache(maxsize=1 << 12)
 def _is_data(name: str) -> bool:
     return not (_is_hidden(name) or _is_marker(name) or _is_note(name))
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -227,6 +227,7 @@ def cause_of(error: BaseException) -> str:
     return re.sub(r"\S*[/\\]\S*", "...", str(error).partition("\n")[0])[:200].rstrip(".")
 
 
+@lru_cache(maxsize=MAX_COLUMNS)
 def key_of(name: str) -> str:
     """A name without its case, spacing, punctuation or the mark of a repeated name."""
     return re.sub(r" \(column \d+\)$|[\W_]", "", name).casefold()

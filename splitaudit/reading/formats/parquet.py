@@ -162,8 +162,11 @@ class _ParquetForm:
 
         with suppress(OSError, pyarrow.ArrowException):
             footer = pyarrow.parquet.read_metadata(str(file.path))
-            one, other = footer.schema, self._footer.schema
-            if one.equals(other) and one.to_arrow_schema().equals(other.to_arrow_schema()):
+            own, other = footer.schema, self._footer.schema
+            if own.equals(other) and (
+                footer.metadata == self._footer.metadata
+                or own.to_arrow_schema().equals(other.to_arrow_schema())
+            ):
                 return self._rows.setdefault(file.path, footer.num_rows)
         return None
 

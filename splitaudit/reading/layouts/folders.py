@@ -110,7 +110,8 @@ def subsets_among(paths: Sequence[Path]) -> Files:
     steps = dict.fromkeys(
         path.parts[:n] for path in whole for n in range(depth + 1, len(path.parts) + 1)
     )
-    return by_subset([Path(*step) for step in steps])
+    is_named = any(_MAY_NAME_A_SUBSET.search(step[-1].lower()) for step in steps)
+    return by_subset([Path(*step) for step in steps]) if is_named else {}
 
 
 def refuse_split_among(paths: Sequence[Path], *, to_split: bool) -> list[str]:
