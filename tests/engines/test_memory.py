@@ -122,6 +122,19 @@ def test_no_cap_changes_an_export_of_wide_rows(tmp_path, monkeypatch, format):
     assert export("tight") == expected
 
 
+def test_features_are_judged_alike_one_at_a_time(monkeypatch):
+    labels = pl.Series("label", np.random.default_rng(1).random(3000) < 0.3)
+    log = widened(log_of(len(labels), "shop").with_columns(labels), 3, "numbers")
+    log = log.with_columns(leak=pl.col("label").mean().over("user_id"))
+    expected = splitaudit.report(log, "ctr").audit
+
+    monkeypatch.setattr(Budget, "of", lambda cap: Budget(cap, held=10**5, working=300_000))
+    found = splitaudit.report(log, "ctr").audit
+
+    assert (found.checks, found.features) == (expected.checks, expected.features)
+    assert any("leak" in check.message for check in found.checks if check.status == "error")
+
+
 def test_one_user_of_too_many_wide_rows_is_refused(tmp_path, monkeypatch):
     log = widened(log_of(3000, "giant-user"), 1, "embeddings")
     monkeypatch.setattr(local, "EXPORTED_SHARD_BYTES", 10**6)
