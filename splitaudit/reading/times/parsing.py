@@ -460,7 +460,20 @@ def _billionths(cells: pl.Series) -> pl.Series:
         cells = plain_numbers(cells)
     elif cells.dtype.is_float():
         cells = cells.cast(pl.Float64).cast(pl.String)  # The shortest decimal that is this float.
+    if cells.dtype == pl.String and cells.str.contains_any(["e", "E", "+"]).any():
+        cells = _written_out(cells)
     return cells.cast(pl.Decimal(38, 9), strict=False).to_physical()
+
+
+def _written_out(numbers: pl.Series) -> pl.Series:
+    """The text without exponents and plus signs, which Polars 1.35 does not read as decimals."""
+    text = numbers.str.replace(r"^\+([\d.])", "$1")
+    parts = text.str.extract_groups(r"^(-?)(\d+)\.?(\d*)[eE]([+-]?\d{1,9})$").struct.unnest()
+    sign, whole, fraction, exponent = parts
+    digits = "0" * 40 + whole + fraction + "0" * 40
+    point = 40 + whole.str.len_bytes() + exponent.cast(pl.Int64).clip(-40, 40)
+    moved = sign + digits.str.head(point).str.strip_chars_start("0") + "." + digits.str.slice(point)
+    return moved.fill_null(text).alias(numbers.name)
 
 
 def _has_fraction(billionths: pl.Series, factor: int) -> pl.Series:

@@ -50,6 +50,7 @@ def study_ranks(file: TrueRanks, items: int, options: SamplingOptions, seed: int
     main, gains = f"NDCG@{options.k}", _gains(options.k)
     settings = sampler_settings([FULL.sampler, "random"], sorted({*options.sizes, options.n}))
     ranks, at = np.unique(file.ranks, return_inverse=True)
+    at = at.reshape(file.ranks.shape)
     with_square = gains | {_SQUARE: gains[main] ** 2}
     tables = [_metrics(ranks, items, n, options.replacement, with_square) for _, n in settings]
     squares = [table.pop(_SQUARE) for table in tables]
