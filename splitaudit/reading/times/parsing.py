@@ -472,7 +472,8 @@ def _written_out(numbers: pl.Series) -> pl.Series:
     sign, whole, fraction, exponent = parts
     digits = "0" * 40 + whole + fraction + "0" * 40
     point = 40 + whole.str.len_bytes() + exponent.cast(pl.Int64).clip(-40, 40)
-    moved = sign + digits.str.head(point).str.strip_chars_start("0") + "." + digits.str.slice(point)
+    whole = "0" + digits.str.head(point).str.strip_chars_start("0")
+    moved = sign + whole + "." + digits.str.slice(point)
     return moved.fill_null(text).alias(numbers.name)
 
 
