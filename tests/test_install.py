@@ -57,6 +57,7 @@ def test_an_installed_copy_runs_the_main_job(source, peer, tmp_path):
     table(rows).write_parquet(tmp_path / "data.parquet")
 
     run(scripts / "splitaudit", "report", "data.parquet", "--config", "gts.yaml", cwd=tmp_path)
+    run(scripts / "splitaudit", "split", "data.parquet", "-c", "gts", "--out", "s", cwd=tmp_path)
 
     where = run(python, "-c", "import splitaudit; print(splitaudit.__file__)", cwd=tmp_path)
     assert Path(where.strip()).is_relative_to(home)
