@@ -25,6 +25,11 @@ class _Generator(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
+    def generate_inner(self, schema: Any) -> Schema:
+        """Names bounds as JSON Schema does, where Pydantic leaves its own `le` or `ge`."""
+        names = self.ValidationsMapping.numeric
+        return {names.get(key, key): part for key, part in super().generate_inner(schema).items()}
+
     def tagged_union_schema(self, schema: Any) -> Schema:
         """A union as `anyOf`: a split need not name its strategy, so it may fit several."""
         return {"anyOf": super().tagged_union_schema(schema)["oneOf"]}
