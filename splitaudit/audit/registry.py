@@ -88,6 +88,10 @@ class Check:
         """Every remedy, whatever its conditions, for the manual."""
         return " ".join(map(str, self.remedies))
 
+    @property
+    def is_builtin(self) -> bool:
+        return self.function.__module__.startswith("splitaudit.")
+
     def measure(self, subject: Any) -> Finding:
         """Runs the check with its declared columns, or raises `Skip` if the data lacks one."""
         for column in self.columns:

@@ -249,7 +249,11 @@ class Auditor:
             for check in all_checks().values()
             if on in check.scopes and check.subject in subjects
         ]
-        return [pair for own in map_together(judged, tasks) for pair in own]
+        # A user's check runs alone, since it may hold a lock or a seed while it makes a pass.
+        builtin = [(on, check) for on, check in tasks if check.is_builtin]
+        shared = iter(map_together(judged, builtin))
+        each = (next(shared) if check.is_builtin else judged((on, check)) for on, check in tasks)
+        return [pair for own in each for pair in own]
 
 
 @dataclass(frozen=True)
