@@ -6,7 +6,7 @@ Cases are ranked a batch at a time, so users × items is never held whole.
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -113,7 +113,7 @@ class Fitted:
         if not hopeful.any():
             return ranks
         asked, own = cases.where(hopeful), self
-        if limited := getattr(self.model, "limited", None):
+        if limited := self._shortcut("limited"):
             last = self._last_items(asked)
             own = replace(self, model=limited(k, last[last < self.train.items]))
 
@@ -130,12 +130,12 @@ class Fitted:
         """
         case, item = cases.column("case"), self.train.code_of.take(cases.column("item"))
         hopeful: Mask = item < self.train.items
-        if least_ranks := getattr(self.model, "least_ranks", None):
+        if least_ranks := self._shortcut("least_ranks"):
             last = self._last_items(cases).take(case)
             if (known := hopeful & (last < self.train.items)).any():
                 lifts = cases.given.take(case[known]) * filter_seen  # A place for each hidden item.
                 hopeful[known] = least_ranks(last[known], item[known]) < k + lifts
-        bound = getattr(self.model, "bound", None)
+        bound = self._shortcut("bound")
         # With several targets, one ranking of their case is quicker than a bound for each.
         if bound and (alone := hopeful & (cases.relevant == 1)).any():
             asked, least = cases.where(alone), bound(filter_seen)
@@ -143,6 +143,11 @@ class Fitted:
             found = self._each_batch(asked, rows, lambda b: least(b.inputs, b.targets.item))
             hopeful[alone] = np.concatenate([*found]) < k
         return hopeful
+
+    def _shortcut(self, name: str) -> Any:
+        """This attribute of a built-in model, or None. On a user's, it may mean anything."""
+        is_builtin = type(self.model).__module__.startswith("splitaudit.")
+        return getattr(self.model, name, None) if is_builtin else None
 
     def _last_items(self, cases: Cases) -> Array:
         """The number of each input's last item, or `MISS` if it is empty or shuffled."""
@@ -173,8 +178,8 @@ class Fitted:
         for each event of the input.
         """
         rows = min(BATCH_CELLS // self.train.items, BATCH_ROWS)
-        if (cells := getattr(self.model, "cells", None)) is not None and len(cases):
-            cells = cells + getattr(self.model, "cells_per_event", 0) * cases.given
+        if (cells := self._shortcut("cells")) is not None and len(cases):
+            cells = cells + (self._shortcut("cells_per_event") or 0) * cases.given
             held = np.minimum(cells, self.train.items) + cases.given + k + 1
             rows = _rows_that_hold(held, BATCH_CELLS // 8)
         return max(min(rows, 2**31 // len(self.train.code_of)), 1)  # Cells are counted in 32 bits.

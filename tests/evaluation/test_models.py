@@ -56,6 +56,23 @@ def test_the_first_ranks_are_those_of_the_whole_ranking(shuffle, k, name, filter
     assert first.tolist() == np.where(whole < k, whole, MISS).tolist()
 
 
+@pytest.mark.parametrize("name", ["bound", "limited", "least_ranks", "cells"])
+def test_a_users_model_may_call_its_attributes_anything(name):
+    class Counts:
+        def fit(self, train, seed):
+            self.counts = train.counts
+            setattr(self, name, "its own business")
+
+        def score(self, inputs):
+            return np.tile(self.counts, (len(inputs), 1))
+
+    train, cases = prepared(planted(users=100))
+    own = Fitted.of(registry.own_entry("own", Counts), train, 0)
+
+    expected = fitted("popularity", train).ranks_within(cases, False, 10)
+    assert own.ranks_within(cases, False, 10).tolist() == expected.tolist()
+
+
 @pytest.mark.parametrize("filter_seen", [True, False])
 @pytest.mark.parametrize("neighbours", [3, 20, 100])
 def test_sar_counts_no_item_ahead_of_a_target_that_is_not(monkeypatch, neighbours, filter_seen):
