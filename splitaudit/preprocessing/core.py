@@ -10,6 +10,7 @@ import polars as pl
 from splitaudit.data.arrays import Array, Mask, bounds_of, distinct, runs, stable_order
 from splitaudit.data.events import Events
 from splitaudit.data.log import Log
+from splitaudit.data.memory import fitting
 from splitaudit.data.schema import Role
 from splitaudit.data.shards import Shard
 from splitaudit.data.summaries import Scatter, merge_all
@@ -20,8 +21,10 @@ from splitaudit.progress import announce
 
 # Most cores are done after so many rounds, each of which is a pass over the whole log.
 EARLY_ROUNDS = 4
-# Later rounds are worked out on the users most at risk, of whose events so many are collected.
+# Later rounds are worked out on the users most at risk, of whose events so many are collected,
+# or fewer if memory is short.
 MOST_COLLECTED = 1_500_000
+_BYTES_PER_COLLECTED = 160
 _COLUMNS = ("item", "kind", Role.LABEL.value, "index")
 
 
@@ -126,18 +129,20 @@ class Core(Step):
             return kept, (Scatter(np.add, size, self._support(kept)), loss)
 
         log, (counted, loss) = log.revise(first_round)
-        support, done, late = counted.dense, 0, EARLY_ROUNDS
+        support, done, next_look = counted.dense, 0, EARLY_ROUNDS
         while done != self.rounds and (rare := self._rare(support)).any():
             announce(f"Preprocessing: core, round {done + 1}")
             losses: list[_Loss] = []
-            if done >= late:
-                share = MOST_COLLECTED / (start.size.events - sum(loss))
-                dropped, losses = self._look_ahead(log, support, share, done)
+            if done >= next_look:
+                most = fitting(MOST_COLLECTED, _BYTES_PER_COLLECTED)
+                left = start.size.events - sum(loss)
+                dropped, losses = self._look_ahead(log, support, most / left, done)
                 rare |= dropped
                 # Where too few users could be collected to see far, try again much later.
-                late = done if len(losses) >= EARLY_ROUNDS else 2 * done
+                next_look = done if len(losses) >= EARLY_ROUNDS else 2 * done
             done += len(losses) or 1
-            # What is left does not depend on the order in which items go, but the reasons do.
+            # One pass drops the items of all those rounds. It leaves the same events as they do,
+            # but for other reasons, so their own losses count.
             log, (removed, more) = log.revise(self._round_without(rare, done != self.rounds))
             support, loss = support - removed.dense, merge_all([loss, *(losses or [more])])
         users, items = (f"{who} with under {n} {units}" for who, n, units in self._limits(start))
@@ -179,9 +184,11 @@ class Core(Step):
         It collects a `share` of the events, and stops at a rare item of which it lacks some, or
         before the last round allowed.
         """
+        # The support that each item has to spare. Only a little tells, so a byte holds it.
         slack = np.clip(support - self.items, -1, 100).astype(np.int8)
         events = _joined(log.summarise(lambda events: [_most_at_risk(events, slack, share)]))
         is_complete = np.bincount(self._support(events), minlength=len(support)) == support
+        # An item's users are those in `owners` from its start to the next item's.
         owners = events.user.take(stable_order(events.item))
         starts = bounds_of(np.bincount(events.item, minlength=len(support)))
         mask, dropped = events.mask.copy(), np.zeros(len(support), dtype=bool)

@@ -1,9 +1,14 @@
 """The configs on which all engines must agree."""
 
+import numpy as np
+import polars as pl
+
 import splitaudit
 from splitaudit.config.schema import Config
 from splitaudit.pipeline.auditor import Auditor
 from splitaudit.pipeline.prepare import Loaded, open_source
+from splitaudit.preprocessing.core import EARLY_ROUNDS, Core
+from splitaudit.progress import listening
 
 CORE = {"step": "core", "users": 3, "items": 3, "drop_consecutive_repeats": True}
 SPLITS = [
@@ -56,3 +61,26 @@ def compared(data, **where):
     configs = {name: {"split": {"strategy": name, "validation": "none"}} for name in COMPARED}
     comparison = splitaudit.compare(data, configs, **where).comparison
     return comparison.advice, [s.audit.model_dump(exclude={"run"}) for s in comparison.splits]
+
+
+def assert_a_chain_comes_apart(engine):
+    """Each user of the chain falls a round after the one before, and the crowd stays."""
+    chain = [(user, user + step) for user in range(200) for step in (0, 1, 0, 1, 0)]
+    chain[-4] = chain[-2] = (199, 1000)
+    crowd = [(user, 1000 + item) for user in range(1000, 1200) for item in range(10)]
+    rows = pl.DataFrame(chain + crowd, ["user", "item"], orient="row")
+    rows = rows.with_columns(
+        time=np.arange(3000), label=np.arange(3000) % 7 > 0, event=pl.lit("view")
+    )
+    log, passes = engine.load(open_source(rows, [Config()])), []
+
+    with listening(passes.append):
+        outcome = Core(users=5, items=5).apply(log, 0)
+
+    assert outcome.lost == {
+        "consecutive repeat": 0,
+        "user with under 5 events": 400,
+        "item with under 5 events": 600,
+    }
+    assert sorted(outcome.log.frame().select("user", "item").rows()) == crowd
+    assert len(passes) <= 1 + EARLY_ROUNDS

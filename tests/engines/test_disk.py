@@ -21,7 +21,15 @@ from splitaudit.engines.choice import choose_engine
 from splitaudit.engines.local import Local
 from splitaudit.errors import AuditError
 from splitaudit.pipeline.prepare import open_source
-from tests.engines.cases import CONFIGS, IN_BASKETS, SPLITS, STEPS, Audits, compared
+from tests.engines.cases import (
+    CONFIGS,
+    IN_BASKETS,
+    SPLITS,
+    STEPS,
+    Audits,
+    assert_a_chain_comes_apart,
+    compared,
+)
 from tests.logs import table, tie_heavy_logs
 
 NO_ROOM = Budget(cap=10**9, held=0, working=10**9)
@@ -60,6 +68,10 @@ def test_the_cases_hold_every_strategy_and_step():
 
     assert {split["strategy"] for split in SPLITS} | {"supplied"} == names(AnySplitter, "strategy")
     assert {step["step"] for step in STEPS} == names(AnyStep, "step")
+
+
+def test_a_cores_late_rounds_run_from_disk():
+    assert_a_chain_comes_apart(from_disk())
 
 
 @pytest.mark.parametrize("name", CONFIGS)

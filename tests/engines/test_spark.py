@@ -24,7 +24,7 @@ from splitaudit.pipeline.prepare import Loaded, open_source
 from splitaudit.progress import listening
 from tests.checks.shops import WEEK, raised, shop, spoiled
 from tests.checks.test_features import large_log, sampled_results
-from tests.engines.cases import CONFIGS, IN_BASKETS, Audits, compared
+from tests.engines.cases import CONFIGS, IN_BASKETS, Audits, assert_a_chain_comes_apart, compared
 from tests.engines.declared import (
     REORDERED,
     assert_prices_follow_their_events,
@@ -143,6 +143,10 @@ def test_spark_and_memory_give_the_same_audit(both, name):
     in_memory, distributed = both
 
     assert distributed[name] == in_memory[name]
+
+
+def test_a_cores_late_rounds_run_on_spark(spark):
+    assert_a_chain_comes_apart(on_spark(spark))
 
 
 def test_the_shards_are_on_both_executors(both):

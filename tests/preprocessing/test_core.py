@@ -9,12 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import splitaudit
+from splitaudit.engines.budget import Budget
 from splitaudit.engines.local import Local
 from splitaudit.preprocessing import core
-from splitaudit.preprocessing.step import Prepared
-from splitaudit.progress import listening
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.sources import open_log
+from tests.engines.cases import assert_a_chain_comes_apart
 from tests.naive import steps as naive
 from tests.samples import WITH_AND_WITHOUT, options, rows, rows_in, samples, some
 
@@ -56,12 +57,18 @@ def test_late_rounds_agree_on_sparse_logs_with_negatives(seed, step, most):
 
 @pytest.mark.parametrize("most", [10_000, 1500])
 def test_a_chain_of_users_comes_apart_in_a_few_passes(most):
-    chain = [(user, user + step) for user in range(200) for step in (0, 1, 0, 1, 0)]
-    chain[-4] = chain[-2] = (199, 1000)
+    with patch.object(core, "MOST_COLLECTED", most):
+        assert_a_chain_comes_apart(Local(threads=1, shard_events=200))
+
+
+def test_late_rounds_collect_no_more_than_the_cap_has_room_for(monkeypatch):
+    collected, joined = [], core._joined
+    monkeypatch.setattr(core, "_joined", lambda p: collected.append(joined(p)) or collected[-1])
+    monkeypatch.setattr(Budget, "of", lambda cap: Budget(cap, held=10**8, working=160_000))
+    chain = [(user, user + step) for user in range(20) for step in (0, 1, 0, 1, 0)]
     crowd = [(user, 1000 + item) for user in range(1000, 1200) for item in range(10)]
-    log = loaded(pl.DataFrame(chain + crowd, ["user", "item"], orient="row"))
-    passes = []
-    with listening(passes.append), patch.object(core, "MOST_COLLECTED", most):
-        entry = Prepared.of(log).then(core.Core(users=5, items=5), 0).ledger[-1]
-    assert entry.lost == {"user with under 5 events": 400, "item with under 5 events": 600}
-    assert len(passes) <= 2 + core.EARLY_ROUNDS
+    rows = pl.DataFrame(chain + crowd, ["user", "item"], orient="row")
+    config = {"preprocess": [{"step": "core", "users": 5, "items": 5}]}
+
+    assert len(splitaudit.report(rows, config, memory="1GB").table("prepared")) == len(crowd)
+    assert 0 < max(map(len, collected)) <= 1000
