@@ -185,13 +185,12 @@ class _FileOpener:
         if rows is None:
             return None
         constants = _constants(model, path)
+        alone = partial(_open_alone, file.path, name, options, model.found)
         return replace(
             model,
             name=name,
             columns=(*model.columns, *constants),
-            read=Sibling(
-                form, file.text, partial(_open_alone, file.path, name, options), constants
-            ),
+            read=Sibling(form, file.text, alone, constants),
             rows=rows,
             bytes=status.st_size,
             read_first=None,
@@ -200,7 +199,9 @@ class _FileOpener:
         )
 
 
-def _open_alone(path: Path, name: str, options: DataOptions) -> RawTable:
+def _open_alone(path: Path, name: str, options: DataOptions, found: Mapping[str, Any]) -> RawTable:
+    """Opens a sibling with the separator and header that were `found` in its model."""
+    options = options.model_copy(update=found)
     return _with_partition_columns(_open_file(path, name, options), path)
 
 

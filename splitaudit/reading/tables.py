@@ -208,7 +208,17 @@ def query_batches(
         if limit:
             yield chosen.head(limit).collect()
         else:
-            yield from chosen.collect_batches(chunk_size=batch_rows(len(columns)))
+            yield from streamed(chosen, batch_rows(len(columns)))
+
+
+def streamed(query: pl.LazyFrame, rows: int) -> Iterator[pl.DataFrame]:
+    """The query's result in batches of so many rows, or its error."""
+    batches: Any = query.collect_batches(chunk_size=rows)
+    yield from batches
+    # Polars 1.35 ends a failed query as if it were complete, and keeps the error in its task.
+    if task := getattr(batches, "_fut", None):
+        batches._fut = None
+        task.result()
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import pickle
 from datetime import datetime
 
 import polars as pl
+import pyarrow.parquet
 import pytest
 
 import splitaudit
@@ -174,3 +175,61 @@ def test_an_export_has_each_folder_s_value_on_its_own_rows(tmp_path):
     rows = pl.read_parquet(tmp_path / "out" / "train.parquet").cast({"bucket": int})
     assert rows["bucket"].max() == FILES - 1
     assert (rows["bucket"] == (rows["timestamp"] - START) // 3600).all()
+
+
+@pytest.mark.parametrize(("scale", "digits"), [(1, 2024030112), (1000, 202403011200)])
+def test_compact_dates_are_not_taken_for_the_epochs_of_other_files(tmp_path, scale, digits):
+    paths = write(tmp_path, "csv", lambda number: part(number).with_columns(TIME * scale))
+    part(ODD).with_columns(timestamp=digits).write_csv(paths[ODD])
+
+    source = open_source(tmp_path, [Config.model_validate({"data": {"time_zone": "UTC"}})])
+
+    [rows] = source.parts[ODD].batches()
+    assert rows["time"][0] // source.clock.per_second == 1_709_294_400
+
+
+def test_compact_dates_are_not_taken_for_the_counter_of_other_files(tmp_path):
+    paths = write(tmp_path, "csv", lambda number: part(number).with_columns(TIME - START))
+    part(ODD).with_columns(timestamp=20240301).write_csv(paths[ODD])
+
+    assert f"part-{ODD}.csv, column 'timestamp' holds dates" in outcome(tmp_path)
+
+
+def test_spark_s_instants_are_told_from_arrow_s_local_times(tmp_path, same_as_alone):
+    for number, path in enumerate(write(tmp_path, "parquet")):
+        table = part(number).with_columns(pl.from_epoch(TIME).dt.cast_time_unit("ns")).to_arrow()
+        options = {"use_deprecated_int96_timestamps": True, "store_schema": number != ODD}
+        pyarrow.parquet.write_table(table, path, **options)
+
+    same_as_alone(time_zone="Europe/Berlin")
+
+
+@pytest.mark.parametrize("odd", ["user,item,time", f"1,2,{START},4", "1,2,3" + "\n1,2,3,4" * 3])
+def test_files_of_one_line_vouch_for_no_other_columns(tmp_path, odd):
+    for number, path in enumerate(write(tmp_path, "csv")):
+        path.write_text(odd if number == ODD else f"{number},2,{START}")
+
+    assert f"part-{ODD}.csv have different columns" in outcome(tmp_path, user=1, item=2, time=3)
+
+
+def test_a_damaged_page_is_refused_rather_than_left_out(tmp_path):
+    path = write(tmp_path, "parquet")[ODD]
+    path.write_bytes(b"PAR1" + bytes(60) + path.read_bytes()[64:])
+
+    assert outcome(tmp_path).startswith(f"part-{ODD}.parquet cannot be read")
+
+
+def test_an_open_quote_is_refused_in_a_column_that_is_not_read(tmp_path):
+    path = write(tmp_path, "csv", lambda number: part(number).with_columns(note=pl.lit("ok")))[ODD]
+    path.write_text(path.read_text().removesuffix("ok\n") + '"ok\n')
+
+    assert outcome(tmp_path).startswith(f"part-{ODD}.csv, row 4: a quoted cell does not close")
+
+
+def test_a_header_of_unusual_names_is_one_in_a_file_without_rows_too(tmp_path):
+    for number, path in enumerate(write(tmp_path, "csv")):
+        path.write_text("a,b,c\n" + f"\n{number},2,{START}\n" * (number != ODD))
+
+    files, *_ = outcome(tmp_path, user=1, item=2, time=3)
+
+    assert [file.rows for file in files] == [int(number != ODD) for number in range(FILES)]

@@ -140,7 +140,8 @@ class Delimited(NamedTuple):
         if self.separator == "\t" and self._a_row_a_line(block):
             # Tabbed files seldom quote, and a bare quote would swallow the rows after it.
             return self._split(block, indices, quote=None).select(_unquoted(pl.all()))
-        if f'{self._delimiter} "'.encode() not in block:
+        # Polars 1.35 overlooks a quote that never closes, unless its column is read.
+        if f'{self._delimiter} "'.encode() not in block and block.count(b'"') % 2 == 0:
             with suppress(pl.exceptions.PolarsError):
                 cells = self._split(block, indices, quote='"')
                 a_row_a_line = cells.height >= block.count(b"\n") + (not block.endswith(b"\n"))

@@ -10,7 +10,7 @@ from deltalake import DeltaTable
 from deltalake.exceptions import DeltaProtocolError
 
 from splitaudit.reading.formats.libraries import refusing, scanned_table
-from splitaudit.reading.tables import RawTable, batch_rows
+from splitaudit.reading.tables import RawTable, batch_rows, streamed
 
 _REMEDY = "Check that the Delta table is whole, with its _delta_log, or pass it in from Spark."
 _IN_ORDER = {"datafusion.execution.target_partitions": "1"}
@@ -68,7 +68,7 @@ def _scan(
         if limit:
             yield chosen.head(limit).collect()
         else:
-            yield from chosen.collect_batches(chunk_size=batch_rows(len(columns)))
+            yield from streamed(chosen, batch_rows(len(columns)))
 
 
 def _end_rows(batch: pl.DataFrame) -> str:

@@ -96,7 +96,12 @@ class _TextForm:
         self._opening = self._opening_of(reader.file.beginning())
 
     def rows_of(self, file: DataFile) -> int | None:
-        return file.estimated_lines if self._opening_of(file.beginning) == self._opening else None
+        text, reader = file.beginning, self._reader
+        is_alike = self._opening_of(text) == self._opening
+        if is_alike and not reader.header:  # Then it is the other lines that settle the columns.
+            lines = text.rstrip().count("\n") + 1
+            is_alike = text.count(reader.separator) == lines * (len(reader.columns) - 1)
+        return file.estimated_lines if is_alike else None
 
     def read(
         self, files: Sequence[TextFile], columns: Sequence[str]
@@ -104,7 +109,7 @@ class _TextForm:
         return self._reader.joined(files, columns)
 
     def _opening_of(self, text: str) -> str:
-        line = text[: text.find("\n") + 1]
+        line = text.partition("\n")[0]
         return line if self._reader.header else re.sub(r"\w*\d\w*", "0", line)
 
 

@@ -52,9 +52,13 @@ def _int96_columns(path: Path) -> list[str]:
     import pyarrow.parquet
 
     footer = pyarrow.parquet.read_metadata(path)
-    if b"ARROW:schema" in (footer.metadata or {}):
+    if _is_by_arrow(footer):
         return []
     return [column.path for column in footer.schema if column.physical_type == "INT96"]
+
+
+def _is_by_arrow(footer: Any) -> bool:
+    return b"ARROW:schema" in (footer.metadata or {})
 
 
 @dataclass(frozen=True)
@@ -165,7 +169,10 @@ class _ParquetForm:
             own, other = footer.schema, self._footer.schema
             if own.equals(other) and (
                 footer.metadata == self._footer.metadata
-                or own.to_arrow_schema().equals(other.to_arrow_schema())
+                or (
+                    _is_by_arrow(footer) == _is_by_arrow(self._footer)
+                    and own.to_arrow_schema().equals(other.to_arrow_schema())
+                )
             ):
                 return self._rows.setdefault(file.path, footer.num_rows)
         return None

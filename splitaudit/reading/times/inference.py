@@ -87,7 +87,11 @@ class TimeColumn(NamedTuple):
                 for cells in self.batches()
             )
         if isinstance(form, parsing.Epochs | parsing.StepCounter):
-            return all(parsing.are_all_in(cells, form) for cells in self.batches())
+            return all(
+                parsing.are_all_in(cells, form)
+                and (self.options.time_unit or not _may_hold_compact_dates(cells))
+                for cells in self.batches()
+            )
         return True
 
     @property
@@ -241,6 +245,12 @@ def compact_format(sample: pl.Series) -> str | None:
         return _HOURS
     modern = digits.str.contains("^(19|20)")
     return format if mostly(modern) and mostly(parsing.fits(digits, format) & modern) else None
+
+
+def _may_hold_compact_dates(cells: pl.Series) -> bool:
+    """Whether any number begins like a year, and has the length of a date such as 2024030112."""
+    sizes = numbers(cells)
+    return any(sizes.is_between(19 * 10 ** (n - 2), 21 * 10 ** (n - 2)).any() for n in _COMPACT)
 
 
 def _refuse_compact_dates(columns: Sequence[TimeColumn]) -> None:
