@@ -34,9 +34,10 @@ _TABLE_LOGS = {
 }
 _SPARK_SCHEMA = "org.apache.spark.sql.parquet.row.metadata"
 _NO_ANSWER = r"[Ee]rror sending request|timed out"
+_ABSENT = r"\b404 [A-Z]|paths were empty"
 _REMEDIES = {
     r"\b40[13] [A-Z]|[Cc]redentials?\b": "access is denied. Check the credentials and the region",
-    r"\b404 [A-Z]|paths were empty": "nothing is there. Check the bucket and the path",
+    _ABSENT: "nothing is there. Check the bucket and the path",
     r"PAR1|out of spec": "it is not Parquet, or it is damaged. Name only whole Parquet files",
     _NO_ANSWER: "the store does not answer. Check the endpoint",
     "": "the store or the reader refused it. Check the URL, the endpoint and the credentials",
@@ -82,7 +83,9 @@ def remote_files(url: str, options: DataOptions) -> list[Remote]:
     with _refusing(name):
         try:
             urls = _listed(url)
-        except FileNotFoundError:  # A store knows a folder only by its closing slash.
+        except OSError as error:  # A store knows a folder only by its closing slash.
+            if not re.search(_ABSENT, str(error)) and not isinstance(error, FileNotFoundError):
+                raise
             urls = _listed(url.rstrip("/") + "/")
     files = sorted(map(Remote, _committed(urls)), key=lambda file: natural_key(file.path))
     if not files:
