@@ -68,6 +68,8 @@ def test_texts_count_their_pointers_wherever_they_lie():
 def test_parquet_read_by_pages_is_as_polars_reads_it(tmp_path, request, int96):
     rows = pl.DataFrame(CELLS)[np.random.default_rng(0).integers(0, 3, 500)]
     if int96:
+        never = pl.Series([datetime(9999, 12, 31), datetime(2024, 3, 1), None])  # noqa: DTZ001
+        rows = rows.with_columns(until=never[np.arange(500) % 7 % 3])
         spark = {"use_deprecated_int96_timestamps": True, "store_schema": False}
         arrow = rows.to_arrow(compat_level=pl.CompatLevel.oldest())
         pyarrow.parquet.write_table(arrow, tmp_path / "log.parquet", row_group_size=300, **spark)

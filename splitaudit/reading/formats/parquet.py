@@ -80,8 +80,9 @@ class _ParquetFile:
             yield from tables.query_batches(self.name, "parquet", self.scan, rows, columns)
             return
         with self._opened() as file:
+            times = self._int96_times(file, columns, 0, rows)
             parts = [next(self._pages(file, own, rows)) for own in _few_at_a_time(columns)]
-        yield _side_by_side(parts)
+        yield _side_by_side(parts).with_columns(times)
 
     def batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         """Yields all rows. If there is no room to read all columns, some are set aside first."""
@@ -91,15 +92,20 @@ class _ParquetFile:
             yield from tables.query_batches(self.name, "parquet", self.scan, None, columns)
             return
         with self._opened() as file:
+            start = 0
             for number in range(file.num_row_groups):
-                sizes = self._sizes(file.metadata.row_group(number), columns)
-                stored = sum(sizes) / max(file.metadata.row_group(number).num_rows, 1)
+                group = file.metadata.row_group(number)
+                sizes = self._sizes(group, columns)
+                stored = sum(sizes) / max(group.num_rows, 1)
                 rows = fitting(BATCH_ROWS, 16 * max(width, stored))
                 *early, last = (
                     self._pages(file, own, rows, [number])
                     for own in _few_at_a_time(columns, min(3 * max(sizes), _COLUMN_BYTES))
                 )
-                yield from map(_side_by_side, zip(*map(room.set_aside, early), last, strict=True))
+                times = self._int96_times(file, columns, start, group.num_rows)
+                for n, parts in enumerate(zip(*map(room.set_aside, early), last, strict=True)):
+                    yield _side_by_side(parts).with_columns(t.slice(n * rows, rows) for t in times)
+                start += group.num_rows
 
     def dictionaries(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         """Text columns as categories. Polars would first spell out every cell."""
@@ -139,6 +145,14 @@ class _ParquetFile:
                 held = held.slice(rows) if len(held) > rows else pl.DataFrame()
         if len(held):
             yield held
+
+    def _int96_times(
+        self, file: Any, columns: Sequence[str], start: int, rows: int
+    ) -> list[pl.Series]:
+        """Some rows of the INT96 columns, from Polars. Arrow would read 9999-12-31 as 1816."""
+        int96 = {column.path for column in file.schema if column.physical_type == "INT96"}
+        own = [pl.nth(n) for n, name in enumerate(self.types) if name in int96 and name in columns]
+        return self.scan.select(own).slice(start, rows).collect().get_columns() if own else []
 
     def _sizes(self, group: Any, columns: Sequence[str]) -> list[int]:
         """The unpacked bytes that a row group stores for each column, or each part of one."""
