@@ -115,7 +115,9 @@ class Sequences:
             for subset, given in inputs.items()
         ]
 
-    def _rows(self, subset: Subset, given: Subset, shard: Shard) -> tuple["_Histories", int]:
+    def _rows(
+        self, subset: Subset, given: Subset, shard: Shard
+    ) -> tuple["_RowsWithHistories", int]:
         """A shard's rows for `subset`, with inputs from `given`, and how many targets have none."""
         targets = Events.named(shard, subset).positives
         held = HoldoutEvents(Events.named(shard, given).positives, targets)
@@ -129,12 +131,12 @@ class Sequences:
             "user_id": self.ids.users(targets).gather(targets.user[kept]),
             "item_id": self.ids.items.gather(targets.item[kept]),
         }
-        histories = _Histories(pl.DataFrame(rows), names, starts[kept], ends[kept])
+        histories = _RowsWithHistories(pl.DataFrame(rows), names, starts[kept], ends[kept])
         return histories, 0 if subset == given else len(targets) - len(kept)
 
 
 @dataclass(frozen=True)
-class _Histories:
+class _RowsWithHistories:
     """Rows that each get the `names` from their start to their end, joined by spaces.
 
     Histories overlap and are far larger than the events, so only a few are spelt out at a time.

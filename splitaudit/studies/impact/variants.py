@@ -167,7 +167,7 @@ class Variants:
         return Variant(id, label, setting, self.steps, self.splitter.model_copy(update=change))
 
 
-class _Change(NamedTuple):
+class _ContrastName(NamedTuple):
     """What a `Contrast` is called."""
 
     id: str
@@ -193,7 +193,7 @@ class VariantRunner:
 
     def contrasts(self) -> Iterator[Contrast]:
         """The scores before and after each change that can be made."""
-        found = defaultdict[_Change, list[Scores]](list)
+        found = defaultdict[_ContrastName, list[Scores]](list)
         for change, scores in self.evaluator.run_each(self._trials()):
             found[change].append(scores)
         for change, after in found.items():
@@ -202,7 +202,7 @@ class VariantRunner:
             elif all(change.label != skipped.label for skipped in self.skipped):
                 yield Contrast(*change, self.before, after)
 
-    def _trials(self) -> Iterator[tuple[_Change, str, Trial]]:
+    def _trials(self) -> Iterator[tuple[_ContrastName, str, Trial]]:
         """The trials of each change that can be made, with their names in the progress."""
         for choice in dict.fromkeys(self.options.choices):
             try:
@@ -210,9 +210,9 @@ class VariantRunner:
             except InapplicableError as reason:
                 self._skip(choice, LABELS[choice], reason)
 
-    def _of(self, choice: Choice) -> Iterator[tuple[_Change, str, Trial]]:
+    def _of(self, choice: Choice) -> Iterator[tuple[_ContrastName, str, Trial]]:
         base, seed = self.evaluator.base, self.evaluator.seed
-        change, number = _Change(choice, choice, LABELS[choice]), 0
+        change, number = _ContrastName(choice, choice, LABELS[choice]), 0
         if choice == "leakage":
             for number, pair in enumerate(period_trials(base, self.options.periods, seed), 1):
                 yield from ((change, f"Leakage, period {number}", trial) for trial in pair)
@@ -231,10 +231,10 @@ class VariantRunner:
         else:
             raise InapplicableError("A supplied split cannot be made again in another way.")
 
-    def _of_variants(self, choice: Choice) -> Iterator[tuple[_Change, str, Trial]]:
+    def _of_variants(self, choice: Choice) -> Iterator[tuple[_ContrastName, str, Trial]]:
         steps, log, times = self.prepared.steps, self.prepared.log, self.evaluator.base.events.time
         for variant in Variants(steps, self.splitter, log, times).of(choice):
-            change = _Change(variant.id, choice, variant.label, variant.setting)
+            change = _ContrastName(variant.id, choice, variant.label, variant.setting)
             try:
                 yield from ((change, *named) for named in self._of_variant(variant))
             except (InapplicableError, ConfigError) as reason:
