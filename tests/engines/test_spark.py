@@ -278,15 +278,15 @@ def test_a_shuffle_gives_each_partition_as_many_keys_in_order(spark, partitions)
 
 
 def test_integers_come_back_from_their_narrow_form_as_they_were():
-    from splitaudit.engines.spark.shards import deserialise, serialise_shard
+    from splitaudit.engines.spark.shards import deserialise, serialise
 
     shard = {"empty": np.zeros(0, np.int64)}
     for kind in map(np.iinfo, (np.int16, np.int32, np.uint32, np.int64, np.uint64)):
         for ends in [(kind.min, kind.min + 255), (kind.max - 256, kind.max), (kind.min, kind.max)]:
-            shard[f"{kind.dtype} {ends}"] = np.array(ends, kind.dtype)
+            shard[f"{kind.dtype} {ends}"] = np.array(ends * 50, kind.dtype)
 
-    assert repr(deserialise(serialise_shard(shard))) == repr(shard)
-    assert len(serialise_shard({"time": np.arange(10**12, 10**12 + 5000)})) < 11_000
+    assert repr(deserialise(serialise(shard))) == repr(shard)
+    assert len(serialise({"time": np.arange(10**12, 10**12 + 5000)})) < 11_000
 
 
 def test_files_that_change_between_two_readings_are_refused(spark, parts):

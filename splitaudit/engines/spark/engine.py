@@ -38,7 +38,6 @@ from splitaudit.engines.spark.shards import (
     deserialise,
     records_in,
     serialise,
-    serialise_shard,
     task_number,
 )
 from splitaudit.errors import InputError
@@ -286,6 +285,6 @@ def _make_shards(
     """
     for key, own in groupby(records, attrgetter("key")):
         shard, fingerprints = make([*joined(unpack(record.data) for record in own)])
-        yield SparkRecord(key, 0, serialise_shard({k: shard[k] for k in shard if k not in places}))
+        yield SparkRecord(key, 0, serialise({k: shard[k] for k in shard if k not in places}))
         yield from (SparkRecord(key, n, serialise({k: shard[k]})) for k, n in places.items())
         yield Summary(fingerprints)

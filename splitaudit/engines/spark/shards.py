@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import queue
 import threading
 import weakref
@@ -10,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import chain, groupby
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -43,29 +44,26 @@ SCHEMA = (
     .add("summary", types.BinaryType())
 )
 
-serialise: Callable[[Any], bytes] = cloudpickle.dumps
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Writes integers as offsets from the least, in as few bits as will do. They load as before."""
+
+    def reducer_override(self, value: Any) -> Any:
+        is_integers = type(value) is np.ndarray and value.dtype.kind in "iu" and value.size > 99
+        if is_integers and (span := Span.of(value)):
+            narrow, least = np.min_scalar_type(span.length), value.dtype.type(span.first)
+            if narrow.itemsize < value.itemsize:
+                return partial(np.add, dtype=value.dtype), ((value - least).astype(narrow), least)
+        return super().reducer_override(value)
+
+
+def serialise(value: Any) -> bytes:
+    file = io.BytesIO()
+    _Pickler(file).dump(value)
+    return file.getvalue()
+
+
 deserialise: Callable[[bytes], Any] = cloudpickle.loads
-
-
-def serialise_shard(shard: Shard) -> bytes:
-    """The shard with its integers in as few bits as will do, since every pass has to ship it."""
-    return serialise({name: _Narrowed(column) for name, column in shard.items()})
-
-
-@dataclass(frozen=True)
-class _Narrowed:
-    """Pickles integers as offsets from the least. What is unpickled is the column as it was."""
-
-    column: Any
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        column = self.column
-        is_integer = isinstance(column, np.ndarray) and column.dtype.kind in "iu"
-        if is_integer and (span := Span.of(column)):
-            narrow, least = np.min_scalar_type(span.length), column.dtype.type(span.first)
-            if narrow.itemsize < column.itemsize:
-                return partial(np.add, dtype=column.dtype), ((column - least).astype(narrow), least)
-        return itemgetter(0), ([column],)
 
 
 class SparkRecord(NamedTuple):
@@ -348,7 +346,7 @@ class SparkShards(Shards):
                 for step in functions:
                     shard, summary = step(shard | columns)
                 own = {name: column for name, column in shard.items() if name not in columns}
-                yield SparkRecord(key, 0, serialise_shard(own))
+                yield SparkRecord(key, 0, serialise(own))
                 yield Summary(summary)
 
         derived = self.caches.keep(source.map(work))
