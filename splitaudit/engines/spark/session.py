@@ -26,13 +26,18 @@ _NEW_SESSION_SETTINGS = {
 }
 # For a cluster inside the driver. Spark's own configuration overrides them.
 _LOCAL_JAVA_OPTIONS = (
-    "-XX:TieredStopAtLevel=1",  # Java only copies bytes. Optimising its code would double the work.
-    "-XX:G1HeapRegionSize=32m",  # So that a shard is no outsize object.
+    # Java mostly copies bytes here, so optimising or generating code takes more than it saves.
+    "-XX:TieredStopAtLevel=1",
+    "-Dspark.sql.codegen.wholeStage=false",
+    "-Dspark.sql.codegen.factoryMode=NO_CODEGEN",
+    # Touch little new memory, and in large pages.
+    "-XX:InitialRAMPercentage=20",
+    "-XX:MaxNewSize=128m",
     "-XX:+UseTransparentHugePages",
-    "-Dspark.ui.enabled=false",
-    "-Dspark.shuffle.compress=false",
     "-Dspark.buffer.size=1048576",
-    "-Dspark.sql.codegen.wholeStage=false",  # With so few rows, compiling a query does not pay.
+    "-Dspark.shuffle.compress=false",
+    "-Dspark.sql.artifact.isolation.enabled=false",
+    "-Dspark.ui.enabled=false",
 )
 
 _started: dict[str | None, Any] = {}
