@@ -45,7 +45,7 @@ SCHEMA = (
 )
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _Pickler(cloudpickle.Pickler):
     """Writes integers as offsets from the least, in as few bits as will do. They load as before."""
 
     def reducer_override(self, value: Any) -> Any:
@@ -54,12 +54,12 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             narrow, least = np.min_scalar_type(span.length), value.dtype.type(span.first)
             if narrow.itemsize < value.itemsize:
                 return partial(np.add, dtype=value.dtype), ((value - least).astype(narrow), least)
-        return super().reducer_override(value)
+        return super().reducer_override(value)  # type: ignore[no-untyped-call]
 
 
 def serialise(value: Any) -> bytes:
     file = io.BytesIO()
-    _Pickler(file).dump(value)
+    _Pickler(file).dump(value)  # type: ignore[no-untyped-call]
     return file.getvalue()
 
 
