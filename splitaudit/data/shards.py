@@ -71,7 +71,7 @@ class Shards(ABC):
         return self.derive(function)[0]
 
 
-def _prepare_heap() -> None:
+def prepare_heap() -> None:
     """Spares this thread's temporary arrays most page faults, which cost a fifth of the time.
 
     Freeing one large block makes glibc keep such blocks for reuse. The next is then a part of the
@@ -86,8 +86,8 @@ class Workers:
 
     def __init__(self, count: int) -> None:
         self.count = count
-        _prepare_heap()
-        self._pool = ThreadPoolExecutor(count, "splitaudit", _prepare_heap)
+        prepare_heap()
+        self._pool = ThreadPoolExecutor(count, "splitaudit", prepare_heap)
 
     def map(self, function: Callable[[T], S], tasks: Iterable[T]) -> Iterator[S]:
         """The function's result on each task, in order, with at most one task queued."""

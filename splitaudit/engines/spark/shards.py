@@ -21,7 +21,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import functions as sql
 from pyspark.sql import types
 
-from splitaudit.data.shards import DECLARED, Shard, Shards, Workers
+from splitaudit.data.shards import DECLARED, Shard, Shards, prepare_heap
 from splitaudit.data.summaries import Span, merge, merge_all
 from splitaudit.engines.spark.session import tuned
 from splitaudit.errors import AuditError
@@ -218,7 +218,7 @@ def _as_arrow(output: Output) -> Iterator[Any]:
 @cache
 def _prepare_worker() -> None:
     gc.freeze()  # Or Spark would search all imported modules for garbage after every task.
-    Workers(1)  # For its effect on the allocator.
+    prepare_heap()
 
 
 def _merged(batches: Iterator[Any]) -> Iterator[Any]:

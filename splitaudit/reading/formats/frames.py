@@ -74,9 +74,17 @@ def _series(column: Any, name: str) -> pl.Series:
     elif str(getattr(column.dtype, "tz", "")).startswith("UTC"):  # Polars lacks UTC+05:30.
         column = column.dt.tz_convert("UTC")
     try:
-        return pl.Series(column)
+        return _zoned(column) if getattr(column.dtype, "tz", None) else pl.Series(column)
     except (ValueError, TypeError, NotImplementedError, pl.exceptions.PolarsError) as error:
         raise InputError(
             f"{name}, column {column.name!r} holds {column.dtype}, which cannot be read. "
             "Convert it to numbers, text or datetimes, or drop it."
         ) from error
+
+
+def _zoned(times: Any) -> pl.Series:
+    """pandas' times with a zone. PyArrow before 26 asks for those in a deprecated way."""
+    import pyarrow
+
+    instants = pyarrow.array(times.dt.tz_convert(None))
+    return pl.Series(instants.cast(pyarrow.timestamp(times.dt.unit, times.dt.tz)))
