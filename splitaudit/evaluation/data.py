@@ -18,6 +18,7 @@ from splitaudit.data.arrays import (
     changes,
     lazy,
     places_in_runs,
+    run_bounds,
     runs,
     seen_before,
     stable_order,
@@ -255,7 +256,7 @@ def cases_of(
         parts, tables = zip(*log.each(tabulate), strict=True)
     table = pl.concat(tables, how="vertical_relaxed").rechunk()
     if by_key:
-        bounds = np.flatnonzero(np.append(changes(keys := table["user_key"].to_numpy()), True))
+        bounds = run_bounds(keys := table["user_key"].to_numpy())
         order = np.argsort(keys.take(bounds[:-1]))
         table = table[runs(bounds.take(order), np.diff(bounds).take(order))]
     return _as_cases(Histories.joined(parts, by_key), table, population)

@@ -7,7 +7,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.sparse import csr_array
 
-from splitaudit.data.arrays import Array, changes, places_in_runs, stable_order
+from splitaudit.data.arrays import (
+    Array,
+    bounds_of,
+    changes,
+    places_in_runs,
+    run_bounds,
+    stable_order,
+)
 
 BLOCK_TERMS = 2**21
 MOST_CELLS = 2**23
@@ -22,7 +29,7 @@ def count_matrix(row: Array, column: Array, shape: tuple[int, int]) -> csr_array
     keys *= width
     np.add(keys, column, out=keys, dtype=keys.dtype, casting="unsafe")
     keys.sort()
-    edges = np.flatnonzero(np.append(changes(keys), True))
+    edges = run_bounds(keys)
     counts, keys = np.empty(len(edges) - 1, dtype=np.float32), keys.take(edges[:-1])
     np.subtract(edges[1:], edges[:-1], out=counts, casting="unsafe")
     starts = np.arange(rows + 1, dtype=keys.dtype) * width
@@ -46,9 +53,7 @@ def spans(costs: Array, most: int) -> Iterator[tuple[int, int]]:
 
 def _terms_before(binary: csr_array, other: csr_array) -> Array:
     """How many terms the product of the matrices sums before each row, and in all."""
-    terms = np.zeros(binary.nnz + 1, dtype=np.int64)
-    np.cumsum(np.diff(other.indptr).take(binary.indices), out=terms[1:])
-    return terms.take(binary.indptr)
+    return bounds_of(np.diff(other.indptr).take(binary.indices)).take(binary.indptr)
 
 
 def product(binary: csr_array, other: csr_array) -> csr_array | Array:

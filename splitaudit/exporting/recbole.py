@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import yaml
 
-from splitaudit.data.arrays import Array
+from splitaudit.data.arrays import Array, bounds_of
 from splitaudit.data.events import Events
 from splitaudit.data.log import Log
 from splitaudit.data.shards import Shard
@@ -149,7 +149,7 @@ class _RowsWithHistories:
     ends: Array
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        offsets = np.append(0, np.cumsum(self.names.str.len_bytes().to_numpy() + 1, dtype=np.int64))
+        offsets = bounds_of(self.names.str.len_bytes().to_numpy() + 1)
         text = self.names.implode().list.join(" ").item().encode()
         starts, ends = offsets[self.starts], offsets[self.ends] - 1
         step = _HISTORY_BYTES // (int((ends - starts).max(initial=0)) + 100) + 1

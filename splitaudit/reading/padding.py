@@ -13,7 +13,7 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
-from splitaudit.data.arrays import Array
+from splitaudit.data.arrays import Array, bounds_of
 from splitaudit.data.schema import Padding
 
 MARKS = ("-1", "[PAD]", "<pad>", "<PAD>", "[pad]")
@@ -142,7 +142,7 @@ def as_lists(cells: pl.Series, lengths: Array) -> pl.Series:
     """The cells cut into consecutive lists of these lengths."""
     import pyarrow
 
-    offsets = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+    offsets = bounds_of(lengths)
     bounds = pl.Series(offsets).to_arrow()  # Given a NumPy array, PyArrow would import pandas.
     lists = pyarrow.LargeListArray.from_arrays(bounds, cells.to_arrow())
     # Given the array alone, Polars 1.35 misreads its texts.
