@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from splitaudit.data.sharing import once
@@ -15,6 +16,8 @@ Mask = NDArray[np.bool_]
 
 # 2^64 over the golden ratio: multiplying by it spreads near integers over all 64 bits.
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+# So many keys fit the CPU's cache, where a radix sort of up to three bytes beats any other.
+_IN_CACHE = 1 << 21
 
 
 class lazy(Generic[T]):  # noqa: N801
@@ -37,6 +40,10 @@ def stable_order(*keys: Array) -> Array:
     faster than `argsort`. Keys too wide for one word take a further sort, as in a radix sort.
     """
     size = len(keys[0])
+    if len(keys) == 1 and 0 < size <= _IN_CACHE:
+        least = keys[0].min()
+        if (length := int(keys[0].max()) - int(least)) < 1 << 24:
+            return _radix_order(keys[0].astype(np.uint32) - least.astype(np.uint32), length)
     index = np.arange(size, dtype=np.uint64)
     index_bits = size.bit_length()
     order = None
@@ -48,6 +55,15 @@ def stable_order(*keys: Array) -> Array:
         words &= np.uint64((1 << index_bits) - 1)
         order = words.view(np.int64) if order is None else order.take(words.view(np.int64))
     return index.view(np.int64) if order is None else order
+
+
+def _radix_order(key: Array, greatest: int) -> Array:
+    """As `stable_order`, by NumPy's radix sort, which takes 16 bits at a time."""
+    order = np.argsort(key.astype(np.uint16), kind="stable")
+    if greatest >> 16:
+        high = (key >> np.uint32(16)).astype(np.uint8).take(order)
+        return order.take(np.argsort(high, kind="stable"))
+    return order
 
 
 def _digits(keys: tuple[Array, ...], width: int) -> Iterator[Array]:
@@ -90,8 +106,8 @@ def run_bounds(values: Array) -> Array:
 
 
 def compress(values: Array, flags: Mask) -> Array:
-    """`values[flags]`. A mask is the faster on long runs of flags, and indices on short ones."""
-    return values[flags] if in_long_runs(flags) else values.take(np.flatnonzero(flags))
+    """`values[flags]`, not to be written to. Polars does it several times as fast as NumPy."""
+    return pl.Series(values).filter(pl.Series(flags)).to_numpy()
 
 
 def in_long_runs(flags: Mask) -> bool:

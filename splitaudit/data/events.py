@@ -148,7 +148,9 @@ class Events:
             return whole
         if isinstance(whole, pl.Series):
             return whole[self.at]
-        return whole[self.mask] if self._in_long_runs else whole.take(self.at)
+        if "at" in vars(self) or self._by_index:
+            return whole.take(self.at)
+        return compress(whole, self.mask)
 
     @lazy
     def item(self) -> Array:
@@ -161,7 +163,7 @@ class Events:
 
     @lazy
     def time(self) -> Array:
-        return np.asarray(self._stored("time"))
+        return self.narrow_time.astype(np.int64, copy=False)
 
     @lazy
     def span(self) -> Span | None:
@@ -171,8 +173,8 @@ class Events:
 
     @lazy
     def narrow_time(self) -> Array:
-        """`time`, in 32 unsigned bits where they hold it, as they do seconds since 1970."""
-        return self.time.astype(np.uint32) if self.span and self.span.is_narrow else self.time
+        """`time` as the shard has it: in 32 unsigned bits if they hold it, as they do seconds."""
+        return np.asarray(self._stored("time"))
 
     @lazy
     def row(self) -> Array:
@@ -347,17 +349,17 @@ class Events:
     def lifetimes(self) -> Array:
         """The time from first to last event, for each of `users`."""
         firsts, lasts = self._outer_times
-        return np.asarray(lasts - firsts)
+        return np.subtract(lasts, firsts, dtype=np.int64)
 
     @lazy
     def _outer_times(self) -> tuple[Array, Array]:
         """The time of the first event and that of the last, for each of `users`."""
-        return self.time.take(self.starts), self.time.take(self.ends)
+        return self.narrow_time.take(self.starts), self.narrow_time.take(self.ends)
 
     @lazy
     def tied(self) -> Mask:
         """Events after the first of equal (user, time)."""
-        return self.like_previous(self.time)
+        return self.like_previous(self.narrow_time)
 
     @lazy
     def consecutive_repeats(self) -> Mask:
@@ -470,7 +472,7 @@ class Events:
         """The events later than one time, and no later than another."""
         if after is None and until is None:
             return self
-        time = self.time if self._by_index else self.shard["time"]
+        time = self.narrow_time if self._by_index else self.shard["time"]
         inside = time <= until if after is None else time > after
         if after is not None and until is not None:
             inside &= time <= until

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
+from numpy.typing import DTypeLike
 
 from splitaudit.data.arrays import GOLDEN, Array, changes, stable_order
 from splitaudit.data.clock import Clock
@@ -78,11 +79,29 @@ def usable_rows(
             unusable[str(name)] = count
             examples += batch["row"].filter(batch[name].is_null()).head(5).to_list()
             batch = batch.drop_nulls(name)
-    batch = batch.with_columns(batch[name].rechunk() for name in REQUIRED)  # Each is read often.
+    batch = batch.with_columns(_compact(batch[name]) for name in REQUIRED)
     times = batch["time"].to_numpy()
     lost = Least(sorted(examples)[:5], 5)
     types = {c.name: [c.dtype] for c in batch if is_declared(c.name) or c.name == Role.REQUEST}
     return batch, BatchSummary(Span.of(times), _time_unit(times, clock), unusable, lost, types)
+
+
+def _compact(column: pl.Series) -> pl.Series:
+    """Ids or times in one chunk, since each is read often, and in 32 bits if they fit.
+
+    All pieces are held until the last batch is read, so their width sets the peak of memory.
+    """
+    if column.dtype not in (pl.Int32, pl.Int64) or column.is_empty():
+        return column.rechunk()
+    least, greatest = cast(tuple[int, int], (column.min(), column.max()))
+    dtype = np.int32 if least >= -(2**31) and greatest < 2**31 else np.int64
+    return pl.Series(column.name, _in_one_array([column], dtype))
+
+
+def _in_one_array(columns: Iterable[pl.Series], dtype: DTypeLike = None) -> Array:
+    """Columns of integers, end to end. NumPy reuses its memory, where Polars would touch new."""
+    chunks = [chunk.to_numpy() for column in columns for chunk in column.get_chunks()]
+    return np.concatenate(chunks, dtype=dtype)
 
 
 def _stand_in_users(batch: pl.DataFrame) -> pl.Expr:
@@ -100,7 +119,8 @@ def _partition_numbers(users: pl.Series, partitions: int, salt: int = 0) -> Arra
     if numbers.null_count() == len(users):
         keys = users.hash(salt).to_numpy(writable=True)
     else:
-        keys = numbers.cast(pl.Int64).fill_null(0).to_numpy().view(np.uint64) * GOLDEN
+        keys = numbers.fill_null(0).to_numpy().astype(np.uint64)
+        keys *= GOLDEN
         if salt:
             keys = splitmix64(keys)
         if numbers.has_nulls():
@@ -137,15 +157,10 @@ def hash_partition(batch: pl.DataFrame, partitions: int, salt: int = 0) -> list[
 
 
 def _gather(column: pl.Series, order: Array) -> pl.Series:
-    """The column in this order, in 32 bits where it is an id, time or position that fits."""
+    """The column in this order."""
     if not (column.dtype.is_integer() and column.name in (*REQUIRED, "row")):
         return column.rechunk()[order]  # Ten times faster than from many chunks.
-    values = column.to_numpy()
-    # All pieces are held until the last batch is read, so their width sets the peak of memory.
-    span = Span.of(values) if column.dtype == pl.Int64 else None
-    if span and span.first >= -(2**31) and span.last < 2**31:
-        values = values.astype(np.int32)
-    return pl.Series(column.name, values.take(order))
+    return pl.Series(column.name, column.to_numpy().take(order))
 
 
 @dataclass(frozen=True)
@@ -170,10 +185,11 @@ class ShardMaker:
         """The shard, and its share of each file's fingerprint."""
         item = self._items(pieces)
         typed = [self._typed(piece.drop("item")) for piece in pieces]
-        rows = pl.concat(typed, how="diagonal_relaxed").rechunk()
-        user, row = _id_codes(rows["user"]), rows["row"].to_numpy()
-        time = rows["time"].to_numpy()
+        rows = pl.concat(typed, how="diagonal_relaxed")
+        time, row = (_in_one_array([rows.drop_in_place(name)]) for name in ("time", "row"))
         time = time.astype(np.int64) // self.unit if self.unit > 1 else time
+        rows = rows.with_columns(_compact(rows["user"])).rechunk()
+        user = _id_codes(rows["user"])
         ties = [_ranks(rows[order_key(index)]) for index in range(len(self.schema.order_by))]
         in_order = not ties and (time[1:] >= time[:-1]).all()
         order = stable_order(user) if in_order else stable_order(user, time, *ties)
@@ -185,7 +201,7 @@ class ShardMaker:
             "user_id": ids.cast(pl.Int64) if ids.dtype.is_integer() else ids,
             "user_key": id_keys(ids),
             "item": item.take(order),
-            "time": time.take(order).astype(np.int64, copy=False),
+            "time": _narrowed(time).take(order),
             "row": row.take(order),
         }
         shard["duplicate_candidates"] = Events(shard).find_duplicate_candidates()
@@ -224,7 +240,7 @@ class ShardMaker:
         changed = {
             "basket_code": code.astype(np.uint32),
             "kind": kinds + (kinds.max() + 1) * (code + 1) * named,
-            "time": events.time.take(first),
+            "time": events.narrow_time.take(first),
         }
         if self.clock.dated:
             changed["backdated"] = events.time - changed["time"] > self.clock.ticks(86_400)
@@ -236,7 +252,7 @@ class ShardMaker:
     def _items(self, pieces: Sequence[pl.DataFrame]) -> Array:
         """The catalogue's code for each row's item."""
         items = [piece["item"] for piece in pieces]
-        if len({ids.dtype for ids in items}) == 1:
+        if len({ids.dtype for ids in items}) == 1 and not items[0].dtype.is_integer():
             items = [pl.concat(items)]
         return np.concatenate([self.encode(ids) for ids in items])
 
@@ -249,7 +265,7 @@ class ShardMaker:
         sums = checksums(
             np.repeat(shard["user_key"], np.diff(shard["bounds"])),
             self.catalogue.keys.take(shard["item"]),
-            shard["time"] * (10**9 // self.clock.per_second),
+            np.multiply(shard["time"], 10**9 // self.clock.per_second, dtype=np.int64),
             row - self.first_rows.astype(row.dtype)[part],
             *(_cell_hashes(shard[name]) for name in further),
         )
@@ -258,6 +274,12 @@ class ShardMaker:
             return np.asarray(totals + sums.sum())
         np.add.at(totals, part, sums)
         return totals
+
+
+def _narrowed(times: Array) -> Array:
+    """The times in 32 unsigned bits if they hold them all, and otherwise in 64."""
+    span = Span.of(times)
+    return times.astype(np.uint32 if span and span.is_narrow else np.int64, copy=False)
 
 
 def _id_codes(ids: pl.Series) -> Array:
