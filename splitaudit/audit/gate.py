@@ -30,6 +30,7 @@ from splitaudit.results import (
     worst_of,
 )
 from splitaudit.results import FailOn as FailOn
+from splitaudit.structs import struct
 
 Key = tuple[str, Scope]
 
@@ -40,7 +41,7 @@ CHANCE = 2.58  # Standard errors, which chance exceeds once in 200 times.
 CHURN = 0.02  # One log's past grows or shrinks. Two logs differ in both directions.
 
 
-@dataclass(frozen=True)
+@struct
 class Baseline:
     """An earlier `audit`, with which the current one, `now`, is compared.
 

@@ -1,7 +1,7 @@
 """Limits and waivers turn findings into statuses."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date
 from typing import Annotated, Any, Self
 
@@ -26,6 +26,7 @@ from splitaudit.results import (
     oriented,
     rounded,
 )
+from splitaudit.structs import struct
 
 _MOST_EVIDENCE = 50
 
@@ -119,7 +120,7 @@ def attempt(check: Check, subject: object, setting: Setting) -> Finding | Skip:
         return type(skip)(str(skip))  # Without the traceback, which would keep the data alive.
 
 
-@dataclass(frozen=True)
+@struct
 class Judge:
     """Gives what a check found its status and its fix.
 

@@ -11,6 +11,7 @@ import runpy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from traceback import extract_tb
@@ -211,11 +212,17 @@ FAMILIES = (
 
 def all_checks(study: str | None = None) -> Mapping[str, Check]:
     """The audit's checks by id, or else a study's: ours by family, then users' own."""
-    homes = [f"studies.{study}.checks"] if study else [f"audit.checks.{name}" for name in FAMILIES]
-    rank = {import_module(f"splitaudit.{home}").__name__: n for n, home in enumerate(homes)}
+    rank = _builtin_modules(study)
     own = (check for (owner, _), check in REGISTRY.items() if owner == study)
     ordered = sorted(own, key=lambda check: rank.get(check.function.__module__, len(rank)))
     return {check.id: check for check in ordered}
+
+
+@cache
+def _builtin_modules(study: str | None) -> dict[str, int]:
+    """Imports the modules of our checks, which registers them. Gives each one's place by name."""
+    homes = [f"studies.{study}.checks"] if study else [f"audit.checks.{name}" for name in FAMILIES]
+    return {import_module(f"splitaudit.{home}").__name__: n for n, home in enumerate(homes)}
 
 
 def documented_checks() -> Mapping[str, Check]:

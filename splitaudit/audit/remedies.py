@@ -14,6 +14,7 @@ from splitaudit.options import parse_duration
 from splitaudit.preprocessing.step import Step
 from splitaudit.splitting.by_time import TimeCut
 from splitaudit.splitting.splitter import Splitter
+from splitaudit.structs import struct
 
 Patch = Mapping[str, Any]
 """One section of a config, as plain values. Steps go after the config's own, and keys over them."""
@@ -26,7 +27,7 @@ _NEW_SPLIT = "needs a new split, made from the full log with `splitaudit split`.
 _CLEARLY_MEANT = 100  # Fewer targets may all be cold by chance.
 
 
-@dataclass(frozen=True)
+@struct
 class Situation:
     """What a remedy's condition may ask about: the data, the config and the finding's value."""
 

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 
 
 def main() -> None:
@@ -12,7 +13,20 @@ def main() -> None:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "true")
     from splitaudit.cli.app import app
 
+    # Typer would build the options of every command.
+    commands = app.registered_commands
+    named = [one for one in commands if one.callback and one.callback.__name__ in sys.argv[1:2]]
+    app.registered_commands = named or commands
     try:
         app(prog_name="splitaudit")
     finally:
-        gc.freeze()  # Nor need the interpreter search them as it exits.
+        # A user's module may have left a file open, which is written out when it is freed.
+        if not any(word.startswith("--checks") for word in sys.argv):
+            _never_free_modules()
+
+
+def _never_free_modules() -> None:
+    """Spares the exit from freeing every imported object, by a cycle that is never collected."""
+    kept: list[object] = [dict(getattr(m, "__dict__", {})) for m in list(sys.modules.values())]
+    kept.append(kept)
+    gc.freeze()

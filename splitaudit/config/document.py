@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from pydantic_core import from_json
 
 from splitaudit.errors import ConfigError
 from splitaudit.reading.files import shown
+from splitaudit.structs import struct
 
 MOST_YAML_MB, MOST_JSON_MB = 1, 64
 MOST_VALUES = 100_000
@@ -34,7 +34,7 @@ _HINTS = {
 }
 
 
-@dataclass(frozen=True)
+@struct
 class Node:
     """A value of a config, and the `place` where it was written, such as a file and line.
 

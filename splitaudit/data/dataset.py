@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from splitaudit.data.hashing import Dictionary, as_integers, id_keys
 from splitaudit.data.schema import Role, Schema
 from splitaudit.data.summaries import Span, ValueCounts
 from splitaudit.results import InputFile, Subset
+from splitaudit.structs import struct
 
 
 class Catalogue:
@@ -126,7 +126,7 @@ class Dating(NamedTuple):
     rows_used: Mapping[int | None, Mapping[Subset, Mask]]
 
 
-@dataclass(frozen=True)
+@struct
 class Dataset:
     """The facts that all subsets of a loaded log share.
 

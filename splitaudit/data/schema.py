@@ -1,7 +1,7 @@
 """What a reader gives to the engines: a schema of columns, and their rows in file order."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
@@ -11,6 +11,7 @@ import polars as pl
 from splitaudit.data.clock import Clock
 from splitaudit.data.hashing import as_integers
 from splitaudit.results import Subset
+from splitaudit.structs import struct
 
 CellKind = Literal["ids", "times", "numbers", "flags", "categories"]
 
@@ -60,7 +61,7 @@ class OptionalColumn(str):
     """The name of a verbatim column that files may lack. If all do, the schema leaves it out."""
 
 
-@dataclass(frozen=True)
+@struct
 class Schema:
     """The columns of a source, and which of them are read for what. No other is ever read.
 
@@ -146,7 +147,7 @@ class Schema:
         return tuple(role for role in OPTIONAL if role in self.roles)
 
 
-@dataclass(frozen=True)
+@struct
 class Part:
     """One file or table.
 
@@ -180,7 +181,7 @@ class Padding(NamedTuple):
     as_item: int
 
 
-@dataclass(frozen=True)
+@struct
 class Source:
     """Parts that share one schema and one clock.
 

@@ -10,6 +10,7 @@ from pydantic import Field, PlainSerializer, PlainValidator
 from splitaudit.data.log import Log
 from splitaudit.data.target_rules import RULES, TargetRule
 from splitaudit.results import LedgerEntry, Subset
+from splitaudit.structs import struct
 
 HoldoutName = Literal["validation", "test"]
 
@@ -86,7 +87,7 @@ class Selection:
         )
 
 
-@dataclass(frozen=True)
+@struct
 class Split:
     """One fold: train, and an input and targets for each holdout.
 

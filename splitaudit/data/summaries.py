@@ -120,6 +120,8 @@ class Scatter:
         self._updates, self._waiting = [(index, values)], len(index)
         self._dense: Array | None = None
         self._is_empty = True
+        if len(index) > 64 * size:  # Now, on this thread. The last merge would do it for all.
+            _ = self.dense
 
     @property
     def dense(self) -> Array:

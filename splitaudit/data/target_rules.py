@@ -6,7 +6,6 @@ A new rule is one class, and its name in `RuleName` and `RULES`.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -14,11 +13,12 @@ import numpy as np
 from splitaudit.data.arrays import Array, Mask, lazy
 from splitaudit.data.draws import random_event_keys
 from splitaudit.data.events import Events, same_event, same_item
+from splitaudit.structs import struct
 
 RuleName = Literal["last", "first", "random", "all", "successive"]
 
 
-@dataclass(frozen=True)
+@struct
 class HoldoutEvents:
     """The input and the targets of one holdout, in one shard."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +13,7 @@ from splitaudit.errors import ConfigError, InputError
 from splitaudit.reading.layouts.splits import open_split
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.sources import open_log
+from splitaudit.structs import struct
 
 # The measured peak, rounded up, for each row of the log and of the split.
 _BYTES_PER_ROW = 110
@@ -20,7 +21,7 @@ _OF_TIMES = ("time", "time_unit", "time_format", "order_by")
 _WITHOUT_DATING = "leave the log out to audit the split without times"
 
 
-@dataclass(frozen=True)
+@struct
 class UndatedSplit(Source):
     """A full log and a split that is to be dated from it, as one source.
 

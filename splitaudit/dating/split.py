@@ -6,7 +6,7 @@ known only while this runs.
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -39,6 +39,7 @@ from splitaudit.preprocessing.core import Core
 from splitaudit.preprocessing.step import Prepared
 from splitaudit.progress import announce
 from splitaudit.results import Subset
+from splitaudit.structs import struct
 
 Batches = Sequence[Sequence[pl.DataFrame]]
 """The rows of each part of a source."""
@@ -130,7 +131,7 @@ def _date_rows(
     return own.by_row(dater.time), dating, *_notes(dater.dated, own.usable, _HOW[kept])
 
 
-@dataclass(frozen=True)
+@struct
 class _LogPairs:
     """A log's pairs. The times of pair k are `time[bounds[k]:bounds[k + 1]]`, in order."""
 
@@ -163,7 +164,7 @@ class _LogPairs:
         return marked
 
 
-@dataclass(frozen=True)
+@struct
 class _SplitPairs:
     """A split's `usable` rows, those with both ids: their codes, and their `pair` in the graph.
 

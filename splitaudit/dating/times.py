@@ -5,7 +5,6 @@ that it still counts: early in train and inputs, and late in targets, where it c
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from splitaudit.data.arrays import Array, Mask, changes, lazy, runs, stable_orde
 from splitaudit.data.split import INPUT, TARGET
 from splitaudit.dating.graphs import BLOCK, UNMATCHED, in_threads, pair_keys
 from splitaudit.results import Subset
+from splitaudit.structs import struct
 
 Fold = Mapping[Subset, range]
 """The rows of each subset."""
@@ -39,7 +39,7 @@ class PossibleEvents(NamedTuple):
     are_twins: bool
 
 
-@dataclass(frozen=True)
+@struct
 class SplitRows:
     """A split's rows in file order. Each is one of the `count` events of the log from `first` on.
 

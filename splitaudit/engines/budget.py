@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from splitaudit.errors import ConfigError
+from splitaudit.structs import struct
 
 LEAST_CAP = 600 * 10**6
 # Measured peaks, rounded up.
@@ -29,7 +29,7 @@ _CGROUP_FILES = {
 }
 
 
-@dataclass(frozen=True)
+@struct
 class Budget:
     """How a `cap` on memory is spent, in bytes.
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Protocol
 
@@ -23,6 +23,7 @@ from splitaudit.errors import InputError
 from splitaudit.progress import announce
 from splitaudit.reading.conversion import read_parts
 from splitaudit.results import InputFile
+from splitaudit.structs import struct
 
 SHARD_EVENTS = 500_000
 _ROWS_MEASURED = 256  # No more than a first batch has under any cap.
@@ -96,7 +97,7 @@ class Stream:
                 announce(f"Reading {self._source.parts[number].name}: {position:,} rows")
 
 
-@dataclass(frozen=True)
+@struct
 class SourceSummary:
     """What one read of a source found: each part's rows, the columns, and the times."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 
 import polars as pl
@@ -35,6 +35,7 @@ from splitaudit.engines.partitioning import (
 )
 from splitaudit.errors import AuditError
 from splitaudit.progress import announce
+from splitaudit.structs import struct
 
 # The most that waits in memory between writes to disk. Longer writes would be no faster.
 BUFFER_BYTES = 200 * 10**6
@@ -49,7 +50,7 @@ EXPORTED_SHARD_BYTES = 32 * 10**6
 _SMALL_ROWS, _SMALL_CAP = 10**6, 2 * 10**9
 
 
-@dataclass(frozen=True)
+@struct
 class Local:
     """Loads logs on this machine. Without a `budget`, it takes most of the memory that is free."""
 

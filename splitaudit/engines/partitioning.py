@@ -1,7 +1,6 @@
 """Hash-partitions batches of rows by user, and sorts each partition into a shard."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple, cast
 
@@ -26,6 +25,7 @@ from splitaudit.data.schema import (
 )
 from splitaudit.data.shards import Shard
 from splitaudit.data.summaries import Divisor, Least, Span
+from splitaudit.structs import struct
 
 BATCH_ROWS = 1 << 20
 BATCH_BYTES = 1 << 26
@@ -98,7 +98,7 @@ def _compact(column: pl.Series) -> pl.Series:
     return pl.Series(column.name, _in_one_array([column], dtype))
 
 
-def _in_one_array(columns: Iterable[pl.Series], dtype: DTypeLike = None) -> Array:
+def _in_one_array(columns: Iterable[pl.Series], dtype: DTypeLike | None = None) -> Array:
     """Columns of integers, end to end. NumPy reuses its memory, where Polars would touch new."""
     chunks = [chunk.to_numpy() for column in columns for chunk in column.get_chunks()]
     return np.concatenate(chunks, dtype=dtype)
@@ -163,7 +163,7 @@ def _gather(column: pl.Series, order: Array) -> pl.Series:
     return pl.Series(column.name, column.to_numpy().take(order))
 
 
-@dataclass(frozen=True)
+@struct
 class ShardMaker:
     """Sorts some users' rows into a shard, once the facts about the whole log are known.
 

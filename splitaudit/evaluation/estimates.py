@@ -6,7 +6,7 @@ form for ratios of sums, and gives tests too. The bootstrap serves any other fig
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations
 from typing import TYPE_CHECKING, Generic, Literal, NamedTuple
 
@@ -15,6 +15,7 @@ from typing_extensions import TypeVar
 
 from splitaudit.data.arrays import Array, Mask, lazy
 from splitaudit.results import Figure, Record
+from splitaudit.structs import struct
 
 if TYPE_CHECKING:
     from scipy.sparse import csc_array
@@ -85,7 +86,7 @@ class Difference(Record):
     detectable: Figure | None
 
 
-@dataclass(frozen=True)
+@struct
 class Jackknife:
     """A figure, and how far it moves when each user is left out.
 

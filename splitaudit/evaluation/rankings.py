@@ -3,7 +3,7 @@
 Ranks count from 0. Items that are `hidden` from a row, such as those it has seen, take no rank.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 
 from splitaudit.data.arrays import Array, changes, lazy, places_in_runs, stable_order
 from splitaudit.evaluation.matrices import contenders, floors
+from splitaudit.structs import struct
 
 MISS = np.iinfo(np.int32).max
 """The rank of an item that is not ranked."""
@@ -45,7 +46,7 @@ class Ranking(Protocol):
         """With nothing hidden: rows × items of numbers that rise along each row's ranking."""
 
 
-@dataclass(frozen=True)
+@struct
 class Dense:
     """A score for every row and item. The highest goes first, and of equals the lower number."""
 
@@ -102,7 +103,7 @@ class Dense:
         return np.asarray(words & 0xFFFFFFFF)
 
 
-@dataclass(frozen=True)
+@struct
 class Order:
     """One order of all items, which every row shares."""
 
@@ -121,7 +122,7 @@ class Order:
         return places
 
 
-@dataclass(frozen=True)
+@struct
 class Sparse:
     """A ranking in which a few `cells` of each row lead, by their positive `scores`.
 

@@ -1,14 +1,13 @@
 """Metrics of scored rows, against labels or ratings, each with its jackknife over users."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from splitaudit.data.arrays import Array, bounds_of, changes, lazy, stable_order
 from splitaudit.evaluation.estimates import Jackknife
+from splitaudit.structs import struct
 
 
-@dataclass(frozen=True)
+@struct
 class ScoredRows:
     """Rows with a score, a truth and one of so many `users`. A metric is None if undefined.
 

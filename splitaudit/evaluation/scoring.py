@@ -19,6 +19,7 @@ from splitaudit.errors import InputError
 from splitaudit.evaluation.data import Cases, Histories, Train
 from splitaudit.evaluation.models.registry import Entry, Model
 from splitaudit.evaluation.rankings import MISS, Cells, Dense, Ranking, Sparse
+from splitaudit.structs import struct
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -63,7 +64,7 @@ class Ranked(NamedTuple):
     best: Array | None = None
 
 
-@dataclass(frozen=True)
+@struct
 class Fitted:
     """A trained model, with the train whose item numbers it uses."""
 

@@ -28,6 +28,7 @@ from splitaudit.reading.options import DataOptions
 from splitaudit.reading.streams import PACKED
 from splitaudit.reading.tables import RawTable
 from splitaudit.results import InputFile
+from splitaudit.structs import struct
 
 ROW = "_row"
 _ORDERS = {"rank": 1, "score": -1}
@@ -64,7 +65,7 @@ def file_record(name: str, bytes: int | None, rows: int, *columns: Array) -> Inp
     )
 
 
-@dataclass(frozen=True)
+@struct
 class Predictions:
     """A file of ranked lists, with a row for each listed item, sorted by user key.
 

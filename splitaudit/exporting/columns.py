@@ -1,7 +1,7 @@
 """The columns of an export: their ids, one type for each, and the way to read them back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from splitaudit.errors import ConfigError
 from splitaudit.exporting.formats import ExportFormat
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.tables import key_of
+from splitaudit.structs import struct
 
 _DECIMAL = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?$"
 _FLOAT_DIGITS = 15
@@ -25,7 +26,7 @@ _PLACE = "place"
 _PURPOSE = "encode_ids"
 
 
-@dataclass(frozen=True)
+@struct
 class ExportedColumns:
     """The columns that each subset's file gets.
 
@@ -143,7 +144,7 @@ class ExportedColumns:
         return DataOptions.model_validate(absent | named | order | kept | {**format.options})
 
 
-@dataclass(frozen=True)
+@struct
 class ExportedIds:
     """What users and items are called in an export: their own ids, or numbers from `first`.
 

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -41,6 +40,7 @@ from splitaudit.reading.layouts.exports import (
     read_manifest,
 )
 from splitaudit.results import Subset
+from splitaudit.structs import struct
 
 FORMATS: Mapping[Format, ExportFormat] = {
     "parquet": Parquet(),
@@ -53,7 +53,7 @@ _HARMLESS = (".splitaudit-", ".DS_Store", ".gitkeep", ".gitignore")
 _REMEDY = "Choose another --out, or add --force"
 
 
-@dataclass(frozen=True)
+@struct
 class Export:
     """All that is written for the splits of one log.
 
@@ -173,7 +173,7 @@ class OccupiedError(AuditError):
     """The folder holds something that an export could harm."""
 
 
-@dataclass(frozen=True)
+@struct
 class Destination:
     """The output folder. `inputs` are the files and folders that the run reads."""
 

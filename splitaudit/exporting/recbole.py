@@ -1,7 +1,6 @@
 """What RecBole needs beside the subsets: configs, and files with a history in each row."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -19,6 +18,7 @@ from splitaudit.errors import ConfigError
 from splitaudit.exporting.columns import ExportedColumns, ExportedIds
 from splitaudit.exporting.formats import ExportedTable, RecBole
 from splitaudit.results import Subset
+from splitaudit.structs import struct
 
 SEQUENTIAL = "sequential"
 _HISTORY_BYTES = 1 << 22
@@ -92,7 +92,7 @@ def configs(
     }
 
 
-@dataclass(frozen=True)
+@struct
 class Sequences:
     """The files for sequential models: a row for each event, with its last `history` inputs."""
 
@@ -135,7 +135,7 @@ class Sequences:
         return histories, 0 if subset == given else len(targets) - len(kept)
 
 
-@dataclass(frozen=True)
+@struct
 class _RowsWithHistories:
     """Rows that each get the `names` from their start to their end, joined by spaces.
 

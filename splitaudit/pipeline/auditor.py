@@ -1,7 +1,7 @@
 """Measures a log and its split, judges the findings and gathers them in an `Audit`."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, TypeVar
@@ -47,6 +47,7 @@ from splitaudit.results import (
     Subset,
     verdict_of,
 )
+from splitaudit.structs import struct
 
 NO_SPLIT = "No split was given."
 
@@ -57,7 +58,7 @@ Subjects = Mapping[type, Any]
 Named = TypeVar("Named", Example, SampledUser)
 
 
-@dataclass(frozen=True)
+@struct
 class Examined:
     """An audit, with the events, holdouts and findings behind it. Of folds it keeps the last."""
 
@@ -256,7 +257,7 @@ class Auditor:
         return [pair for own in each for pair in own]
 
 
-@dataclass(frozen=True)
+@struct
 class _ExaminedSplit:
     """One fold, measured and judged."""
 

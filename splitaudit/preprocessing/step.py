@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from splitaudit.data.arrays import lazy
@@ -12,6 +11,7 @@ from splitaudit.options import Options
 from splitaudit.phrases import counted
 from splitaudit.progress import announce
 from splitaudit.results import NEGATIVE, LedgerEntry, Size
+from splitaudit.structs import struct
 
 POSITIVES = "positives"
 """What the ledger calls the dropping of negatives, which comes before any step."""
@@ -59,7 +59,7 @@ class Step(Options):
         """Runs the step on a log, with a seed for any random choice."""
 
 
-@dataclass(frozen=True)
+@struct
 class Prepared:
     """A log after some steps, with the log that it came from."""
 

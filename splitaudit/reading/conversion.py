@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
@@ -23,6 +22,7 @@ from splitaudit.reading.options import DataOptions
 from splitaudit.reading.siblings import read_together, runs
 from splitaudit.reading.tables import DictionaryReader, RawTable
 from splitaudit.reading.times.parsing import UNIT_NAMES, Epochs, TimeFormat
+from splitaudit.structs import struct
 
 MAX_ID_BYTES = 1 << 16
 
@@ -40,7 +40,7 @@ class Field(NamedTuple):
     coded: bool = False
 
 
-@dataclass(frozen=True)
+@struct
 class Conversion:
     """Reads a table as typed batches when called. `fields` has each column of the batches."""
 

@@ -1,7 +1,6 @@
 """Reads a sample of live traffic, of which only the times, event types and segments count."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
@@ -17,12 +16,13 @@ from splitaudit.reading.options import PLUS, DataOptions
 from splitaudit.reading.roles import candidates
 from splitaudit.reading.tables import RawTable, key_of
 from splitaudit.reading.times.inference import TimeColumn, infer_times
+from splitaudit.structs import struct
 
 # These describe the log's own files, and the sample may be in another format.
 _OF_THE_LOG = {"format", "separator", "header", "encoding", "sheet", "table", "time_unit"}
 
 
-@dataclass(frozen=True)
+@struct
 class ProductionSample:
     """`rows` has those of the log's event types and segments that the sample has too.
 

@@ -5,7 +5,7 @@ Whatever goes wrong that way, the files are read one by one, which names the fil
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 
@@ -14,6 +14,7 @@ import polars as pl
 
 from splitaudit.errors import InputError
 from splitaudit.reading.tables import POLARS_FAILURES, FileForm, RawTable
+from splitaudit.structs import struct
 
 if TYPE_CHECKING:
     from splitaudit.reading.streams import TextFile
@@ -24,7 +25,7 @@ SMALL_BYTES = 1 << 20
 _RUN_BYTES, _RUN_CELLS = 1 << 23, 1 << 21
 
 
-@dataclass(frozen=True)
+@struct
 class Sibling:
     """The `Reader` of a small file that has the `form` of an earlier one.
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -46,6 +46,7 @@ from splitaudit.reading.siblings import is_sibling
 from splitaudit.reading.tables import RawTable, key_of, negatives_column
 from splitaudit.reading.times.inference import TimeColumn, Times, infer_times, looks_like_times
 from splitaudit.reading.times.parsing import PER_SECOND
+from splitaudit.structs import struct
 
 # What the schema calls the columns of a file without a header, unless by their role.
 _USUAL_NAMES = {"user": "user_id", "item": "item_id", "time": "timestamp", "session": "session_id"}
@@ -62,7 +63,7 @@ Fields = list[Field]
 """How each table gives one column of the batches."""
 
 
-@dataclass(frozen=True)
+@struct
 class ColumnMapping:
     """A table, and which of its columns has which role."""
 

@@ -10,13 +10,13 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
 from splitaudit.errors import ChoiceError, InputError
 from splitaudit.reading.files import holds_data
+from splitaudit.structs import struct
 
 FIRST_BYTES = 1 << 17
 BLOCK_BYTES = 1 << 23
@@ -172,7 +172,7 @@ class TextFile(NamedTuple):
         return False
 
 
-@dataclass(frozen=True)
+@struct
 class DataFile:
     """A file that is being opened: what formats are recognised by, and what adapters are given.
 

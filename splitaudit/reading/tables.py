@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -16,6 +16,7 @@ from splitaudit.errors import InputError
 from splitaudit.reading.cells import tidied
 from splitaudit.reading.options import PLUS
 from splitaudit.reading.times.joining import joined_time
+from splitaudit.structs import struct
 
 if TYPE_CHECKING:
     from splitaudit.reading.streams import DataFile, TextFile
@@ -31,7 +32,7 @@ _PATTERN = re.compile(r"\^.*\$", re.DOTALL)
 Reader = Callable[[Sequence[str]], Iterator[pl.DataFrame]]
 
 
-@dataclass(frozen=True)
+@struct
 class DictionaryReader:
     """A `Reader` of a file that stores text as codes, which `coded` gives as they are.
 
@@ -67,7 +68,7 @@ class FileForm(Protocol):
         """The columns of some such files in one frame, and how many rows each should give."""
 
 
-@dataclass(frozen=True)
+@struct
 class RawTable:
     """A file or frame before its columns have roles.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -36,6 +36,7 @@ from splitaudit.splitting.splitter import (
     held_out_unit,
     holdout_names,
 )
+from splitaudit.structs import struct
 
 
 class Cut(NamedTuple):
@@ -213,7 +214,7 @@ class TimeCut(Splitter):
         return [clause for clause in clauses if isinstance(clause, str)]
 
 
-@dataclass(frozen=True)
+@struct
 class _Divider:
     """Divides a shard at a cut. `gap` and `window` are the options' durations in ticks.
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import reduce
 from operator import or_
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -29,6 +29,7 @@ from splitaudit.options import Duration, Options, Values
 from splitaudit.phrases import any_of, listing
 from splitaudit.progress import announce
 from splitaudit.results import NEGATIVE, LedgerEntry, Size, Subset
+from splitaudit.structs import struct
 
 IN_NO_SUBSET = "in none of the subsets"
 
@@ -56,7 +57,7 @@ class Candidates(NamedTuple):
         return held if self.verbatim else self.rule.tidy(held, self.needs_input)
 
 
-@dataclass(frozen=True)
+@struct
 class Division:
     """One shard's events, divided into train and what each holdout has.
 
@@ -220,7 +221,7 @@ def holdout_names(validation: str) -> list[HoldoutName]:
     return ["test"] if validation == "none" else ["validation", "test"]
 
 
-@dataclass(frozen=True)
+@struct
 class TargetChooser:
     """Makes a holdout's input and targets from its candidates, by the options of a `Splitter`.
 

@@ -1,7 +1,6 @@
 """What is known of a holdout: a table of its targets, and the train, input and log around them."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,6 +17,7 @@ from splitaudit.data.split import INPUT, TARGET, HoldoutName, Intent, Split
 from splitaudit.data.summaries import Scatter, Span, ValueCounts
 from splitaudit.data.target_rules import HoldoutEvents, TargetRule
 from splitaudit.results import Subset
+from splitaudit.structs import struct
 
 S = TypeVar("S")
 
@@ -93,7 +93,7 @@ class Targets:
         return Events(self.shard, self.at if mask is None else self.at.take(np.flatnonzero(mask)))
 
 
-@dataclass(frozen=True)
+@struct
 class _AddTargetColumns:
     """Adds the columns of `Targets` to a shard."""
 

@@ -1,7 +1,6 @@
 """Which events of the full log a supplied split lacks, and which usual filters account for them."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from splitaudit.data.log import Log
 from splitaudit.data.schema import Role, is_among
 from splitaudit.data.summaries import Scatter, Span
 from splitaudit.results import Subset
+from splitaudit.structs import struct
 
 
 class Losses(NamedTuple):
@@ -25,7 +25,7 @@ class Losses(NamedTuple):
     of_absent_users: int
 
 
-@dataclass(frozen=True)
+@struct
 class _LogAndSubsets:
     """One shard of the full log. `subset` gives the rows of one subset, or of all.
 

@@ -1,7 +1,6 @@
 """What is known of supplied lists of sampled negatives, alone or beside their data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,9 +13,10 @@ from splitaudit.data.split import Split
 from splitaudit.data.summaries import Scatter
 from splitaudit.reading.negatives import Negatives
 from splitaudit.results import Example
+from splitaudit.structs import struct
 
 
-@dataclass(frozen=True)
+@struct
 class NegativeLists:
     """The faults counted in supplied lists of negatives. What takes a log is None without one.
 

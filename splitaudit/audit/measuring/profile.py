@@ -1,7 +1,6 @@
 """What is known of a log or of one subset, from a few passes over its events."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from splitaudit.data.log import Log, Marginals, TimeCounts
 from splitaudit.data.schema import Padding, Role
 from splitaudit.data.summaries import Distribution, Divisor, Scatter, Sketch, Span, ValueCounts
 from splitaudit.results import LedgerEntry
+from splitaudit.structs import struct
 
 
 class Patterns(NamedTuple):
@@ -144,7 +144,7 @@ class _Survey(NamedTuple):
     time_counts: TimeCounts | None
 
 
-@dataclass(frozen=True)
+@struct
 class Provenance:
     """How a log came to be.
 

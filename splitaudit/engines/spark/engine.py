@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial, reduce
 from itertools import accumulate, groupby
 from operator import attrgetter
@@ -49,6 +49,7 @@ from splitaudit.reading.formats.spark import (
     named,
     rows_in_spark,
 )
+from splitaudit.structs import struct
 
 PARTITION_ROWS = 4_000_000
 SHARDS_PER_PARTITION = 32
@@ -61,7 +62,7 @@ Runs = Iterator[tuple[int, int, pl.DataFrame]]
 """Batches of rows, each after its run's key and the number of rows before it in that run."""
 
 
-@dataclass(frozen=True)
+@struct
 class OnSpark:
     """The Spark engine. It hash-partitions rows by user into buckets, and sorts each as a shard."""
 

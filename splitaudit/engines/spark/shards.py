@@ -8,7 +8,7 @@ import threading
 import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
 from itertools import chain, groupby
 from operator import attrgetter
@@ -26,6 +26,7 @@ from splitaudit.data.summaries import Span, merge, merge_all
 from splitaudit.engines.spark.session import tuned
 from splitaudit.errors import AuditError
 from splitaudit.reading.formats.spark import explained, map_in_arrow
+from splitaudit.structs import struct
 
 S = TypeVar("S")
 
@@ -291,7 +292,7 @@ class DeclaredColumns(NamedTuple):
         return Records(both, shards.partitions).regrouped(self.shards, shards.partitions)
 
 
-@dataclass(frozen=True)
+@struct
 class SparkShards(Shards):
     """Shards cached on Spark: `records` are the `base` after the functions of the `lineage`.
 

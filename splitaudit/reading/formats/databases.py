@@ -5,7 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from tempfile import gettempdir
@@ -20,6 +20,7 @@ from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.roles import candidates, find_column
 from splitaudit.reading.streams import DataFile
 from splitaudit.reading.tables import RawTable
+from splitaudit.structs import struct
 
 SQLITE_MAGIC = b"SQLite format 3\0"
 _FETCHED_ROWS = 50_000
@@ -27,7 +28,7 @@ _NOT_IN_POLARS = "INTERVAL|UNION|VARIANT"
 _MOST_LISTED = 20
 
 
-@dataclass(frozen=True)
+@struct
 class Database(ABC):
     """A database file. Each reading has a connection of its own, and is one query."""
 

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.roles import candidates
 from splitaudit.reading.streams import PACKED, DataFile, TextFile
 from splitaudit.reading.tables import USUAL_ORDER, RawTable, distinct, key_of, numbered
+from splitaudit.structs import struct
 
 ROWS_SEEN = 50
 # The headerless files of MovieLens, MovieTweetings and NCF, with their separators.
@@ -113,7 +114,7 @@ class _TextForm:
         return line if self._reader.header else re.sub(r"\w*\d\w*", "0", line)
 
 
-@dataclass(frozen=True)
+@struct
 class _SeparatorTrial:
     """A separator, with the first rows as it divides them and the lines before each row."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
@@ -15,6 +15,7 @@ from splitaudit.reading import tables
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.streams import DataFile, TextFile
 from splitaudit.reading.tables import BATCH_ROWS, FIRST_ROWS, DictionaryReader, RawTable
+from splitaudit.structs import struct
 
 # While a column is read, Arrow holds its dictionary and a page, as stored and unpacked.
 _COLUMN_BYTES = 3 << 20
@@ -61,7 +62,7 @@ def _is_by_arrow(footer: Any) -> bool:
     return b"ARROW:schema" in (footer.metadata or {})
 
 
-@dataclass(frozen=True)
+@struct
 class _ParquetFile:
     """Reads a file with Polars if it fits the room, and otherwise page by page with Arrow.
 

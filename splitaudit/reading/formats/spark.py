@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from splitaudit.reading.files import DIGITS, natural_key
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.roles import find_column
 from splitaudit.reading.tables import FIRST_ROWS, RawTable, distinct
+from splitaudit.structs import struct
 
 _REMEDY = "Check that the executors have splitaudit, enough memory and access to the data."
 
@@ -30,7 +31,7 @@ class SparkFrame(NamedTuple):
     frame: Any
 
 
-@dataclass(frozen=True)
+@struct
 class SparkRows:
     """Reads a DataFrame's rows in a fixed order.
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
@@ -11,6 +10,7 @@ import polars as pl
 
 from splitaudit.data.arrays import Array
 from splitaudit.reading.padding import as_lists
+from splitaudit.structs import struct
 
 MAX_DEPTH = 5
 TOO_DEEP = (
@@ -67,7 +67,7 @@ class NamedColumns(dict[Any, Any]):
     """A data frame: a mapping whose keys are known to name columns, and not users."""
 
 
-@dataclass(frozen=True)
+@struct
 class SparseMatrix:
     """The stored cells of a matrix, which are checked against its shape."""
 

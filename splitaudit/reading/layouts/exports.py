@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -29,6 +29,7 @@ from splitaudit.reading.layouts.splits import is_split
 from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.sources import open_log
 from splitaudit.results import ClockKind, InputFile, LedgerEntry, Record, Subset
+from splitaudit.structs import struct
 
 NAME = "manifest.json"
 VERSION = 1
@@ -396,10 +397,11 @@ class ExportedFolder(NamedTuple):
             yield known.path, f"no longer matches its fingerprint: {how}"
 
 
-@dataclass(frozen=True, kw_only=True)
+@struct
 class ExportedSource(Source):
     """A source that remembers the export which it reads."""
 
+    _: KW_ONLY
     folder: ExportedFolder
 
 

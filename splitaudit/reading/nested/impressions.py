@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -17,6 +17,7 @@ from splitaudit.reading.options import NONE, DataOptions
 from splitaudit.reading.padding import cells_of, widths_of
 from splitaudit.reading.roles import candidates
 from splitaudit.reading.tables import RawTable, Reader, key_of
+from splitaudit.structs import struct
 
 _ITEM, _LABEL, _REQUEST = "item_id", "label", "request_id"
 # Parts of names, as `key_of` gives them.
@@ -28,7 +29,7 @@ _CRITEO = ("label", *(f"I{n}" for n in range(1, 14)), *(f"C{n}" for n in range(1
 _ROWS_AT_ONCE = 1_000
 
 
-@dataclass(frozen=True)
+@struct
 class ShownItems:
     """The column with each impression's list of items, and the one that says which were clicked.
 

@@ -1,7 +1,6 @@
 """Reads columns of lists, typed or as text, into a row for each item, without their padding."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -10,6 +9,7 @@ from splitaudit.errors import InputError
 from splitaudit.reading.cells import tidied
 from splitaudit.reading.padding import PaddingRule, as_lists, cells_of, exploded, widths_of
 from splitaudit.reading.tables import Reader
+from splitaudit.structs import struct
 
 ROW, BASKET = "row", "basket_number"
 
@@ -17,7 +17,7 @@ _CELL = r"""\[PAD\]|'[^']*'|"[^"]*"|\d{4}-\d\d-\d\d[ T][\d:.]+(?:Z|[+-][\d:]+)?|
 _INTEGER = r"(?:0|-?[1-9]\d{0,17})"
 
 
-@dataclass(frozen=True)
+@struct
 class ListColumns:
     """Which columns of a table hold lists of items, and what belongs to them.
 

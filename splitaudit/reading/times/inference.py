@@ -31,11 +31,12 @@ _DAY_S = 86_400
 
 
 class TimeColumn(NamedTuple):
-    """The column of times of one table."""
+    """The column of times of one table. `sampled` is its `sample`, if that is kept."""
 
     table: RawTable
     name: str
     options: DataOptions
+    sampled: pl.Series | None = None
 
     def __str__(self) -> str:
         return f"{self.table.name}, column {self.name!r}"
@@ -47,6 +48,8 @@ class TimeColumn(NamedTuple):
 
     def sample(self) -> pl.Series:
         """The first times that are present."""
+        if self.sampled is not None:
+            return self.sampled
         first = self.table.sample(self.name, self.options.missing)
         return (first if len(first) else next(self.batches(), first)).head(FIRST_ROWS)
 
@@ -199,6 +202,8 @@ def _infer_each(columns: Sequence[TimeColumn], options: DataOptions) -> Times:
         first = infer_times(columns[:1], options)  # Spares a look at each of its 17,770 files.
         if isinstance(first.formats[0], DateText):
             return Times(first.clock, [first.formats[0]] * len(columns))
+    # Most logs have one file. The samples of thousands would take too much memory.
+    columns = [columns[0]._replace(sampled=columns[0].sample()), *columns[1:]]
     if not (options.time_unit or options.time_format):
         _refuse_compact_dates(columns)
     order = parsing.order_of(options.time_format or "") or _day_order(columns)

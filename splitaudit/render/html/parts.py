@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from splitaudit.phrases import fixed, grouped
 from splitaudit.results import Status, Subset
+from splitaudit.structs import struct
 
 if TYPE_CHECKING:
     from splitaudit.evaluation.estimates import Estimate
@@ -45,7 +46,7 @@ class Key(NamedTuple):
     symbol: str = "■"
 
 
-@dataclass(frozen=True)
+@struct
 class Chart:
     """A chart with its title, note and legend.
 

@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from splitaudit.data.arrays import Mask, dense_codes
 from splitaudit.data.schema import Role
 from splitaudit.phrases import counted, listing, percent, upper_first
 from splitaudit.results import Example, Level
+from splitaudit.structs import struct
 from splitaudit.studies.counterfactual import support
 from splitaudit.studies.counterfactual.estimators import Weighted, effective_count
 from splitaudit.studies.counterfactual.feedback import Contexts, Feedback
@@ -31,7 +32,7 @@ _ENOUGH = 20
 _SLACK = 0.02  # A bias of this share is let pass.
 
 
-@dataclass(frozen=True)
+@struct
 class LoggedPolicies:
     """The rows as `read`, those of them that can be `used`, and each policy's weights on these.
 

@@ -1,11 +1,12 @@
 """IPS, SNIPS, the direct and the doubly robust estimate of a policy's mean reward."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from splitaudit.data.arrays import Array, dense_codes, lazy
 from splitaudit.evaluation.estimates import Jackknife
+from splitaudit.structs import struct
 from splitaudit.studies.counterfactual.feedback import Feedback
 from splitaudit.studies.counterfactual.policies import Choices, Policy
 from splitaudit.studies.counterfactual.result import HEAVIEST, Estimator
@@ -83,7 +84,7 @@ class RewardModel:
         return np.asarray(leverage + mass.sum() / len(self._log))
 
 
-@dataclass(frozen=True)
+@struct
 class Weighted:
     """The log's rows, each weighted by a policy's chance of its item over its propensity."""
 

@@ -1,7 +1,6 @@
 """Logged feedback as arrays: what was shown, with what chance, and what it earned."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -14,11 +13,12 @@ from splitaudit.data.hashing import id_keys, random_keys
 from splitaudit.data.log import Log
 from splitaudit.data.schema import Role, verbatim_key
 from splitaudit.evaluation.estimates import Jackknife
+from splitaudit.structs import struct
 
 _ZERO = 1e-50  # A smaller chance is as good as 0, and its weight would overflow a variance.
 
 
-@dataclass(frozen=True)
+@struct
 class Feedback:
     """Rows in the order of the files, so that no sum depends on shards or threads.
 

@@ -1,7 +1,6 @@
 """The policies to estimate: a column of the log, a table joined to it, or the uniform one."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,6 +25,7 @@ from splitaudit.reading.options import DataOptions
 from splitaudit.reading.roles import candidates
 from splitaudit.reading.tables import RawTable, key_of
 from splitaudit.results import InputFile
+from splitaudit.structs import struct
 from splitaudit.studies.counterfactual.feedback import Feedback
 
 UNIFORM = "uniform"
@@ -49,7 +49,7 @@ class Choices(NamedTuple):
     probability: Array
 
 
-@dataclass(frozen=True)
+@struct
 class Policy:
     """A policy's `chance` of the item that each row shows, and all its `choices` if known."""
 
@@ -57,7 +57,7 @@ class Policy:
     choices: Choices | None = None
 
 
-@dataclass(frozen=True)
+@struct
 class PolicyColumn:
     """A column of the log that holds the policy's chance of the item shown."""
 
@@ -83,7 +83,7 @@ class PolicyColumn:
         return Policy(chance)
 
 
-@dataclass(frozen=True)
+@struct
 class UniformPolicy:
     """The policy that gives each of these items, by code, the same chance at every position."""
 
@@ -99,7 +99,7 @@ class UniformPolicy:
         return Policy(np.full(len(log), 1 / count), choices)
 
 
-@dataclass(frozen=True)
+@struct
 class PolicyTable:
     """A table of probabilities. `keys` has its cells for each of the log's columns to join on."""
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -17,9 +16,10 @@ from splitaudit.data.arrays import (
 )
 from splitaudit.data.hashing import random_keys
 from splitaudit.evaluation.rankings import MISS
+from splitaudit.structs import struct
 
 
-@dataclass(frozen=True)
+@struct
 class Lists:
     """The lists of a file that some test case uses. Each has a hash as its `key`.
 
@@ -44,7 +44,7 @@ class Lists:
         return self.item_key.astype(np.uint32)
 
 
-@dataclass(frozen=True)
+@struct
 class Found:
     """A block's ranks of targets, its faults, a hash of each list, and the `seen` pairs listed."""
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple, Protocol
 
 import polars as pl
@@ -16,6 +16,7 @@ from splitaudit.evaluation.estimates import Jackknife
 from splitaudit.phrases import counted
 from splitaudit.reading.tables import RawTable
 from splitaudit.results import InputFile
+from splitaudit.structs import struct
 
 _IN_NAME = r"(?i)(?:^|[^a-z])fold[ _=-]?(\d+)"
 
@@ -23,7 +24,7 @@ Figures = Callable[[str], Jackknife | None]
 """Computes a metric of one output, by its name. It is None where the metric is undefined."""
 
 
-@dataclass(frozen=True)
+@struct
 class Output:
     """A model's rank or score for each target of one fold, and what was noted in reading them.
 

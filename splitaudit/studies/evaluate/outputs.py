@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -30,6 +29,7 @@ from splitaudit.reading.cells import has_decimals
 from splitaudit.reading.features import are_lists
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.tables import RawTable, key_of
+from splitaudit.structs import struct
 from splitaudit.studies.evaluate.folds import FoldTest, Output, runs_by_fold, with_fold
 from splitaudit.studies.evaluate.lists import ListTest
 from splitaudit.studies.evaluate.options import EvaluateOptions
@@ -41,7 +41,7 @@ _Reader = Callable[[RawTable, DataOptions], pl.DataFrame]
 _COUNTING = ("popularity", "recent-popularity", "markov", "repeat-last")
 
 
-@dataclass(frozen=True)
+@struct
 class Outputs:
     """Each fold's test, and by model, seed and fold the outputs of the user's `own` models.
 

@@ -1,16 +1,17 @@
 """The subject that every check of `evaluate` is given."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from splitaudit.audit.findings import Finding, Skip, need, only_if
 from splitaudit.evaluation.estimates import FEWEST_USERS, Difference
+from splitaudit.structs import struct
 from splitaudit.studies.evaluate.result import Evaluation, EvaluationSetup, ScoredModel, merit
 
 FaultCounts = Mapping[str, int]
 
 
-@dataclass(frozen=True)
+@struct
 class Predicted:
     """The scores of all models, and what was found wrong with the predictions of the user's.
 

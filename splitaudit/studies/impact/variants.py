@@ -2,7 +2,6 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +21,7 @@ from splitaudit.splitting.by_time import GlobalTime, TimeCut
 from splitaudit.splitting.by_user import LeaveOneOut
 from splitaudit.splitting.splitter import Splitter
 from splitaudit.splitting.supplied import Supplied
+from splitaudit.structs import struct
 from splitaudit.studies.impact.effects import Contrast
 from splitaudit.studies.impact.options import Choice, ImpactOptions
 from splitaudit.studies.impact.trials import (
@@ -61,7 +61,7 @@ class Variant(NamedTuple):
     reshuffled: bool = False
 
 
-@dataclass(frozen=True)
+@struct
 class Variants:
     """Makes the variants of a config, with a method named for each choice.
 

@@ -4,7 +4,6 @@
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from splitaudit.audit.checks import negatives
 from splitaudit.audit.findings import Finding, Skip, need
@@ -13,6 +12,7 @@ from splitaudit.audit.remedies import Remedy
 from splitaudit.evaluation.estimates import UserMean
 from splitaudit.phrases import counted, decimals_to_show, fixed, percent
 from splitaudit.results import Level
+from splitaudit.structs import struct
 from splitaudit.studies.sampling.result import Answer, Setup, protocol_name
 
 MOST_UNRANKED = 0.1
@@ -34,7 +34,7 @@ class SamplingSubject:
     study = "sampling"
 
 
-@dataclass(frozen=True)
+@struct
 class Leaderboards(SamplingSubject):
     """The models' order on sampled negatives beside their order on all items."""
 
@@ -47,7 +47,7 @@ class Leaderboards(SamplingSubject):
         return f"with {protocol_name(self.answer.sampler, self.answer.n)}"
 
 
-@dataclass(frozen=True)
+@struct
 class PredictionFiles(SamplingSubject):
     """For each model that was given as a file, the share of the items that it leaves unranked."""
 

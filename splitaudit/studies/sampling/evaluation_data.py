@@ -1,7 +1,7 @@
 """Turns real or simulated logs into what a trial needs: users as rows and items as columns."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 
@@ -18,6 +18,7 @@ from splitaudit.errors import InputError
 from splitaudit.evaluation.data import Histories, histories_of
 from splitaudit.phrases import percent
 from splitaudit.preprocessing.steps import Filter
+from splitaudit.structs import struct
 from splitaudit.studies.sampling.samplers import (
     POSITIVE,
     UNSEEN,
@@ -35,7 +36,7 @@ _LAST = 1e-200  # A weight so small that it comes after all others, but still in
 LEAST_OBSERVED = 0.5
 
 
-@dataclass(frozen=True)
+@struct
 class MatrixAxes:
     """The rows and columns of the evaluated matrix: users, as empty histories, and items."""
 
@@ -72,7 +73,7 @@ class MatrixAxes:
         return np.where(codes < 0, 0, log.item_counts.take(codes))
 
 
-@dataclass(frozen=True)
+@struct
 class GroundTruth:
     """A fully observed matrix, from which logs of biased exposure are simulated.
 
@@ -156,7 +157,7 @@ LOGGERS: dict[str, Callable[[GroundTruth], Array]] = {
 }
 
 
-@dataclass(frozen=True)
+@struct
 class EvaluationData:
     """What the models are trained on, and the log on which the samplers are compared.
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from threading import Lock
 
 import numpy as np
@@ -17,6 +17,7 @@ from splitaudit.evaluation.rankings import MISS
 from splitaudit.evaluation.scoring import Fitted
 from splitaudit.progress import announce
 from splitaudit.results import Skipped
+from splitaudit.structs import struct
 from splitaudit.studies.sampling.answer import answer, measured_scenarios
 from splitaudit.studies.sampling.checks import (
     MOST_UNRANKED,
@@ -54,7 +55,7 @@ NEEDS_TRUTH = Skipped(
 )
 
 
-@dataclass(frozen=True)
+@struct
 class StudyOutcome:
     """The parts of a `SamplingAudit` that a study fills in, and the `subjects` of its checks."""
 

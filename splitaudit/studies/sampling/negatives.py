@@ -1,7 +1,6 @@
 """Lists of negatives as files, and the audit of lists that were drawn elsewhere."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +23,7 @@ from splitaudit.errors import InputError
 from splitaudit.evaluation.side_files import file_record
 from splitaudit.reading.negatives import Negatives
 from splitaudit.results import InputFile
+from splitaudit.structs import struct
 from splitaudit.studies.sampling.evaluation_data import EvaluationData
 from splitaudit.studies.sampling.result import NegativesSummary
 from splitaudit.studies.sampling.samplers import padded
@@ -90,7 +90,7 @@ def _ncf_lines(batch: Drawn) -> pl.DataFrame:
     return lines.select(pl.format("({},{})\t{}", "user_id", "item_id", "rest"))
 
 
-@dataclass(frozen=True)
+@struct
 class SuppliedLists:
     """Audits a file of negatives, against the data that it is meant for."""
 

@@ -4,7 +4,6 @@ A positive of true rank r among N items meets m uniform negatives. X of them out
 sampled rank is 1 + X. X is hypergeometric, or binomial if the draws are with replacement.
 """
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +18,7 @@ from splitaudit.reading.options import DataOptions
 from splitaudit.reading.roles import candidates
 from splitaudit.reading.tables import RawTable, key_of
 from splitaudit.results import InputFile, Skipped
+from splitaudit.structs import struct
 from splitaudit.studies.sampling.answer import answer, leaderboards
 from splitaudit.studies.sampling.checks import Leaderboards
 from splitaudit.studies.sampling.model_study import StudyOutcome
@@ -119,7 +119,7 @@ def _metrics(
     return expected | {"MRR": sampled.reciprocal_rank()}
 
 
-@dataclass(frozen=True)
+@struct
 class SampledRanks:
     """The distribution of the sampled rank, for each of the true `ranks` from 1."""
 

@@ -38,6 +38,7 @@ from splitaudit.reading.options import NONE
 from splitaudit.reading.sources import open_log
 from splitaudit.render.outcome import kept_sentence
 from splitaudit.results import CheckResult, InputFile, Reach, Skipped
+from splitaudit.structs import struct
 from splitaudit.studies.sampling.evaluation_data import (
     EvaluationData,
     from_ground_truth,
@@ -180,7 +181,7 @@ def export_format(path: Place) -> str:
     return suffix
 
 
-@dataclass(frozen=True)
+@struct
 class _Inputs:
     """The log and the files that are read beside it.
 

@@ -7,7 +7,6 @@ A *list* array has a row of column numbers per user, padded with the number of c
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
 from itertools import groupby
 from typing import NamedTuple
@@ -19,6 +18,7 @@ from splitaudit.data.hashing import random_keys, splitmix64
 from splitaudit.evaluation.rankings import MISS
 from splitaudit.evaluation.scoring import parallel_map
 from splitaudit.progress import announce
+from splitaudit.structs import struct
 
 UNSEEN, NEGATIVE, POSITIVE = 0, 1, 2
 _NEVER = np.float64(np.inf).view(np.int64)
@@ -40,7 +40,7 @@ FULL = SamplerSetting("full")
 SUPPLIED = SamplerSetting("supplied")
 
 
-@dataclass(frozen=True)
+@struct
 class Exposure:
     """A log of which items each user was shown and liked.
 
@@ -212,7 +212,7 @@ Rank = Callable[[Array], Sequence[Array]]
 """For some users' numbers, each model's ranks as users × columns."""
 
 
-@dataclass(frozen=True)
+@struct
 class SamplerTrial:
     """Draws negatives and scores models on them. Users and columns are given by their keys.
 

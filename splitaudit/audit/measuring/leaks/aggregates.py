@@ -8,7 +8,6 @@ next to none.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from splitaudit.audit.measuring.leaks.counts import FEW_CELLS, Counts, Formula
 from splitaudit.data.arrays import Array, Mask
 from splitaudit.phrases import percent
 from splitaudit.results import Evidence
+from splitaudit.structs import struct
 
 SOUND_SHARE, LEAKY_SHARE = 0.65, 0.5
 """Of the cells that chance misplaces, the least share that a sound feature is granted, and the
@@ -28,7 +28,7 @@ _LARGE_ERROR = 2  # A cell is large if the standard error of its positives is ab
 _CAPPED = 0.8  # The dispersion under which labels are not taken to be independent.
 
 
-@dataclass(frozen=True)
+@struct
 class Match:
     """How closely a feature follows an aggregate of the cells' labels.
 

@@ -5,10 +5,10 @@ are conservative.
 """
 
 import math
-from dataclasses import dataclass
 from typing import Literal
 
 from splitaudit.results import Evidence
+from splitaudit.structs import struct
 
 LEVEL = 1e-3
 """The chance of a false alarm that a family of tests may have, over all the features."""
@@ -16,7 +16,7 @@ LEVEL = 1e-3
 Kind = Literal["own label", "later labels", "train labels"]
 
 
-@dataclass(frozen=True)
+@struct
 class Leak:
     """A leak that one test found in one feature.
 

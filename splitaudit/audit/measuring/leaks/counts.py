@@ -1,11 +1,12 @@
 """Label counts of cells, such as items on a day, and the formulas that make features of them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from splitaudit.data.arrays import Array, Mask, changes, lazy, stable_order
+from splitaudit.structs import struct
 
 _REDRAWS = 4
 FEW_CELLS = 300
@@ -30,7 +31,7 @@ class Formula(NamedTuple):
         return np.asarray((positives + self.extra) * self.scale(rows))
 
 
-@dataclass(frozen=True)
+@struct
 class Counts:
     """Label counts, with an entry in each array for each cell.
 

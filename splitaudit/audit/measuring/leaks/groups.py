@@ -1,7 +1,7 @@
 """Groups of rows, and counts of their labels in windows of time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from splitaudit.audit.measuring.leaks.samples import Sample, share_decided
 from splitaudit.data.arrays import Array, Mask, bounds_of, changes, lazy, stable_order
 from splitaudit.data.hashing import splitmix64
 from splitaudit.data.log import Log
+from splitaudit.structs import struct
 
 HOUR, DAY = 3_600, 86_400
 SECONDS = {"hour": HOUR, "day": DAY, "week": 7 * DAY}
@@ -52,7 +53,7 @@ WINDOWS = [
 ]
 
 
-@dataclass(frozen=True)
+@struct
 class Parts:
     """Which of a sample's rows are in train, and which in the test; None without a split."""
 

@@ -1,7 +1,6 @@
 """Seeded samples of a log's rows, bounded in size, and their features as arrays of numbers."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from splitaudit.data.hashing import random_keys
 from splitaudit.data.log import Log
 from splitaudit.data.schema import Role
 from splitaudit.data.shards import declaring
+from splitaudit.structs import struct
 
 FEWEST_ROWS, MOST_ROWS = 100_000, 400_000
 _POSITIVES = 2_000  # A sample grows from the fewest rows to the most, to hold this many.
@@ -170,7 +170,7 @@ def crossed(*keys: Array) -> Array:
     return combined
 
 
-@dataclass(frozen=True)
+@struct
 class FeatureView:
     """One way to read a feature as numbers, with NaN where it has none.
 

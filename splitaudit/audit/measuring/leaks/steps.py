@@ -5,7 +5,7 @@ that reaches ahead moves some rows before the positive. A sound one moves a row 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -22,13 +22,14 @@ from splitaudit.audit.measuring.leaks.own_label import own_leak
 from splitaudit.audit.measuring.leaks.samples import FeatureView
 from splitaudit.data.arrays import Array, Mask, lazy
 from splitaudit.phrases import counted
+from splitaudit.structs import struct
 
 _FEW = 500
 _AHEAD = np.arange(1, 51)
 _MONDAY = 4 * DAY  # The first after the epoch.
 
 
-@dataclass(frozen=True)
+@struct
 class Steps:
     """Pairs of successive rows of a group, `before` and `now`.
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 import polars as pl
@@ -17,6 +17,7 @@ from splitaudit.reading.nested.detection import HISTORY
 from splitaudit.reading.padding import cells_of
 from splitaudit.reading.tables import numbered
 from splitaudit.reading.times.inference import looks_like_times
+from splitaudit.structs import struct
 
 MATRIX_NOTE = "The matrix has a row for each user and a column for each item, numbered from 0."
 WIDEST_ROW = 4
@@ -30,7 +31,7 @@ _BY_SIGNATURE = {
 """The names of unnamed columns, by which of them hold scalars and which lists."""
 
 
-@dataclass(frozen=True)
+@struct
 class Shape:
     """A value as a table, with what `RawTable` needs to know of it."""
 
