@@ -9,6 +9,8 @@ def main() -> None:
     """Run the `splitaudit` command."""
     # Imports make many objects and no garbage. Searching them costs a tenth of a small audit.
     gc.set_threshold(200_000)
+    # A thread that has come back from NumPy would wait up to 5 ms for one that runs Python.
+    sys.setswitchinterval(1e-4)
     # Pydantic would search every installed package for plugins, and import them.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "true")
     from splitaudit.cli.app import app

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from splitaudit.data.arrays import (
+    GOLDEN,
     Array,
     KeySet,
     Mask,
@@ -434,8 +435,14 @@ class Events:
         A shard stores them when it is made, so that later searches for duplicates need no sort.
         """
         at, tie = self.ties
+        item = self.narrow_item.take(at)
+        # Hashes of 32 bits sort quickly, and leave few events for the exact search.
+        hashes = tie.astype(np.uint32) * GOLDEN.astype(np.uint32) + item.astype(np.uint32)
+        ordered = np.sort(hashes)
+        shared = KeySet(compress(ordered, ~changes(ordered)).astype(np.int64))
+        few = shared.candidates(hashes.astype(np.int64))
         is_candidate = np.zeros(len(self), dtype=bool)
-        is_candidate[at.take(recurring(tie, self.narrow_item.take(at)))] = True
+        is_candidate[at.take(few.take(recurring(tie.take(few), item.take(few))))] = True
         return np.packbits(is_candidate)
 
     # Selections

@@ -8,6 +8,7 @@ import polars as pl
 from splitaudit.data.arrays import GOLDEN, Array
 
 _FREE = 2**32 - 1
+_BLOCK = 1 << 16
 
 
 def splitmix64(values: Array) -> Array:
@@ -28,15 +29,15 @@ def random_keys(identities: Array, seed: int, purpose: str) -> Array:
         splitmix64(np.array([seed % 2**64], dtype=np.uint64)) + zlib.crc32(purpose.encode())
     )
     drawn = np.empty(len(identities), dtype=np.uint64)
-    for block in _blocks(len(drawn)):
+    for block in blocks(len(drawn)):
         bits = splitmix64(identities[block].astype(np.uint64) * GOLDEN + salt)
         drawn[block] = bits >> np.uint64(1)
     return drawn.view(np.int64)
 
 
-def _blocks(size: int) -> list[slice]:
+def blocks(size: int) -> list[slice]:
     """Slices that cover an array, short enough for temporary arrays to stay in the CPU's cache."""
-    return [slice(start, start + (1 << 15)) for start in range(0, size, 1 << 15)]
+    return [slice(start, start + _BLOCK) for start in range(0, size, _BLOCK)]
 
 
 def as_integers(ids: pl.Series) -> pl.Series:
@@ -128,7 +129,7 @@ class Dictionary:
 def checksums(*columns: Array) -> Array:
     """A hash of each row. The sum over any rows is their fingerprint, whatever their order."""
     sums = np.empty(len(columns[0]), dtype=np.uint64)
-    for block in _blocks(len(sums)):
+    for block in blocks(len(sums)):
         bits, *others = (column[block] for column in columns)
         bits = bits.astype(np.uint64)
         for column in others:

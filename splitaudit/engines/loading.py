@@ -26,6 +26,7 @@ from splitaudit.results import InputFile
 from splitaudit.structs import struct
 
 SHARD_EVENTS = 500_000
+_FEWEST_ROWS = 1 << 17
 _ROWS_MEASURED = 256  # No more than a first batch has under any cap.
 
 
@@ -87,11 +88,12 @@ class Stream:
 
     def _batches(self) -> Iterator[tuple[pl.DataFrame, int]]:
         """Every batch that has rows, with the position of its first row in the source."""
-        position = 0
+        position, expected = 0, sum(part.rows for part in self._source.parts)
+        most = max(expected // 4, _FEWEST_ROWS)  # So that threads share a small log too.
         for rows, counts in read_parts(self._source.parts):
             for number, count in counts.items():
                 self._rows[number] += count
-            for batch in rows.iter_slices(self._batch_rows(width_of(rows))):
+            for batch in rows.iter_slices(min(self._batch_rows(width_of(rows)), most)):
                 yield batch, position
                 position += len(batch)
                 announce(f"Reading {self._source.parts[number].name}: {position:,} rows")

@@ -12,7 +12,7 @@ from splitaudit.data.arrays import GOLDEN, Array, changes, stable_order
 from splitaudit.data.clock import Clock
 from splitaudit.data.dataset import Catalogue
 from splitaudit.data.events import Events
-from splitaudit.data.hashing import Dictionary, as_integers, checksums, id_keys, splitmix64
+from splitaudit.data.hashing import Dictionary, as_integers, blocks, checksums, id_keys, splitmix64
 from splitaudit.data.memory import bytes_of
 from splitaudit.data.schema import (
     REQUIRED,
@@ -260,19 +260,21 @@ class ShardMaker:
         """For each file, the sum of the checksums of its rows in this shard."""
         # What checks declare is left out, so that adding a check changes no fingerprint.
         further = sorted(key for key in shard if is_carried(key) and key != Role.REAL_USER)
-        row = shard["row"]
-        part = np.searchsorted(self.first_rows, row, "right") - 1 if len(self.first_rows) > 1 else 0
-        sums = checksums(
-            np.repeat(shard["user_key"], np.diff(shard["bounds"])),
-            self.catalogue.keys.take(shard["item"]),
-            np.multiply(shard["time"], 10**9 // self.clock.per_second, dtype=np.int64),
-            row - self.first_rows.astype(row.dtype)[part],
-            *(_cell_hashes(shard[name]) for name in further),
-        )
-        totals = np.zeros(len(self.first_rows), dtype=np.uint64)
-        if isinstance(part, int):
-            return np.asarray(totals + sums.sum())
-        np.add.at(totals, part, sums)
+        cells = [_cell_hashes(shard[name]) for name in further]
+        users = np.repeat(shard["user_key"], np.diff(shard["bounds"]))
+        starts = self.first_rows.astype(shard["row"].dtype)
+        totals = np.zeros(len(starts), dtype=np.uint64)
+        for block in blocks(len(users)):
+            row = shard["row"][block]
+            part = np.searchsorted(starts, row, "right") - 1 if len(starts) > 1 else 0
+            sums = checksums(
+                users[block],
+                self.catalogue.keys.take(shard["item"][block]),
+                np.multiply(shard["time"][block], 10**9 // self.clock.per_second, dtype=np.int64),
+                row - starts[part],
+                *(hashes[block] for hashes in cells),
+            )
+            np.add.at(totals, part, sums if len(starts) > 1 else sums.sum())
         return totals
 
 

@@ -1,6 +1,7 @@
 """Results as strict JSON that reads and diffs well."""
 
 import json
+import math
 from typing import Any
 
 from splitaudit.results import ResultFile
@@ -23,6 +24,8 @@ def record_text(record: ResultFile) -> str:
 
 def _indented(value: Any, margin: str) -> str:
     """The value as JSON. `margin` is the line break and indent of its closing bracket."""
+    if type(value) is int or (type(value) is float and math.isfinite(value)):
+        return repr(value)  # As the encoder would, which is slow to start on each.
     inner = margin + "  "
     if isinstance(value, dict) and value:
         parts = (f"{_encode(str(key))}: {_indented(part, inner)}" for key, part in value.items())

@@ -194,6 +194,8 @@ def _period_bars(
 
 def _compact(values: Any) -> list[float]:
     """The numbers with whole ones as integers, which are shorter in JSON."""
+    if (values % 1 == 0).all() and (abs(values) < 2**63).all():
+        return list(values.astype(np.int64).tolist())
     return [int(value) if value.is_integer() else value for value in values.tolist()]
 
 
