@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import DTypeLike
 
-from splitaudit.data.arrays import GOLDEN, Array, changes, stable_order
+from splitaudit.data.arrays import GOLDEN, Array, changes, run_bounds, stable_order
 from splitaudit.data.clock import Clock
 from splitaudit.data.dataset import Catalogue
 from splitaudit.data.events import Events
@@ -194,10 +194,10 @@ class ShardMaker:
         in_order = not ties and (time[1:] >= time[:-1]).all()
         order = stable_order(user) if in_order else stable_order(user, time, *ties)
 
-        starts = np.flatnonzero(changes(user.take(order)))
-        ids = rows["user"].gather(order.take(starts))
+        bounds = run_bounds(user.take(order))
+        ids = rows["user"].gather(order.take(bounds[:-1]))
         shard: dict[str, Any] = {
-            "bounds": np.append(starts, len(order)),
+            "bounds": bounds,
             "user_id": ids.cast(pl.Int64) if ids.dtype.is_integer() else ids,
             "user_key": id_keys(ids),
             "item": item.take(order),
