@@ -27,6 +27,11 @@ def main() -> None:
             _never_free_modules()
 
 
+# Python maps its stack in chunks of 16 kB, and unmaps one whenever a call returns out of it, which
+# imports do 1,700 times. A frame this large gets a chunk with room for all the others.
+main.__code__ = main.__code__.replace(co_stacksize=1 << 15)
+
+
 def _never_free_modules() -> None:
     """Spares the exit from freeing every imported object, by a cycle that is never collected."""
     kept: list[object] = [dict(getattr(m, "__dict__", {})) for m in list(sys.modules.values())]
