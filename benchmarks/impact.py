@@ -9,17 +9,18 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.harness import cost, in_turns, show, splitaudit
+from benchmarks.harness import in_turns, show, splitaudit
 from benchmarks.logs import log_file
+
+COMMANDS = ("impact", "report")
 
 
 def main(path: str | None = None, *presets: str) -> None:
     log = Path(path) if path else log_file("ratings", 5_000_000)
     with TemporaryDirectory() as out:
         for preset in presets or ["gts"]:
-            [report] = in_turns(splitaudit("report", log, "-c", preset, "--out", out))
-            impact = cost(splitaudit("impact", log, "-c", preset, "--out", out))
-            show(f"impact, {log.name}, {preset}", impact, report)
+            both = (splitaudit(name, log, "-c", preset, "--out", out) for name in COMMANDS)
+            show(f"impact, {log.name}, {preset}", *in_turns(*both))
 
 
 if __name__ == "__main__":

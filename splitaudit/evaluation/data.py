@@ -64,7 +64,7 @@ class Histories:
             events.shard["user_id"].gather(users),
             events.shard["user_key"].take(users),
             bounds_of(events.lengths.take(users)),
-            events.item.astype(np.int32),
+            events.narrow_item.astype(np.int32),
             events.time,
         )
 
@@ -131,9 +131,7 @@ class Histories:
 
     def matrix(self, items: int) -> csr_array:
         """The binary matrix of rows by items: 1 where the row has the item, however often."""
-        matrix = count_matrix(self.row, self.item, (len(self), items))
-        matrix.data[:] = 1
-        return matrix
+        return count_matrix(self.row, self.item, (len(self), items), binary=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -369,12 +367,15 @@ class Train:
         events: Histories, dataset: Dataset, seed: int, validation: Cases | None = None
     ) -> "Train":
         """Numbers the items of `events`. They and `validation` hold the dataset's codes."""
-        cold = np.bincount(events.item, minlength=len(dataset.catalogue)) == 0
+        counts = np.bincount(events.item, minlength=len(dataset.catalogue))
+        cold = counts == 0
         order = np.lexsort((random_keys(dataset.catalogue.keys, seed, "tie key"), cold))
         code_of = np.empty(len(order), dtype=np.int32)
         code_of[order] = np.arange(len(order))
-        histories = replace(events, item=code_of.take(events.item))
-        return Train(histories, int(np.count_nonzero(~cold)), code_of, dataset, validation)
+        histories = replace(events, item=code_of[events.item])
+        train = Train(histories, int(np.count_nonzero(~cold)), code_of, dataset, validation)
+        vars(train)["counts"] = counts.take(order[: train.items])
+        return train
 
     @lazy
     def item_ids(self) -> pl.Series:

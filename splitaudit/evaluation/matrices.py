@@ -11,8 +11,8 @@ from splitaudit.data.arrays import (
     Array,
     bounds_of,
     changes,
+    compress,
     places_in_runs,
-    run_bounds,
     stable_order,
 )
 
@@ -22,20 +22,25 @@ CELLS_PER_TERM = 5
 """A product with more cells than this for each term of its sums is quicker to make sparse."""
 
 
-def count_matrix(row: Array, column: Array, shape: tuple[int, int]) -> csr_array:
-    """How often each pair of row and column occurs, found by one sort and not one per row."""
+def count_matrix(
+    row: Array, column: Array, shape: tuple[int, int], binary: bool = False
+) -> csr_array:
+    """How often each pair of row and column occurs, or with `binary` 1 for each that does."""
     rows, width = shape
     keys: Array = row.astype(np.uint32 if rows * width < 2**32 else np.uint64)
     keys *= width
     np.add(keys, column, out=keys, dtype=keys.dtype, casting="unsafe")
-    keys.sort()
-    edges = run_bounds(keys)
-    counts, keys = np.empty(len(edges) - 1, dtype=np.float32), keys.take(edges[:-1])
-    np.subtract(edges[1:], edges[:-1], out=counts, casting="unsafe")
+    keys.sort()  # One sort, where SciPy would make one for each row.
+    is_new = changes(keys)
+    counts = np.ones(np.count_nonzero(is_new), dtype=np.float32)
+    if not binary:
+        edges = compress(np.arange(len(keys) + 1, dtype=np.uint32), np.append(is_new, True))
+        np.subtract(edges[1:], edges[:-1], out=counts, casting="unsafe")
+    keys = compress(keys, is_new)
     starts = np.arange(rows + 1, dtype=keys.dtype) * width
     bounds = np.searchsorted(keys, starts)
-    keys -= np.repeat(starts[:-1], np.diff(bounds))
-    return from_rows(counts, keys, bounds, width)
+    columns = np.repeat(starts[:-1], np.diff(bounds))
+    return from_rows(counts, np.subtract(keys, columns, out=columns), bounds, width)
 
 
 def from_rows(values: Array, columns: Array, bounds: Array, width: int) -> csr_array:

@@ -364,7 +364,11 @@ class ShuffleTies(Step):
             order = np.arange(len(events))
             tied = events.take(at)
             keys = tied.spread_baskets(random_event_keys(tied.baskets, seed, "ties"))
-            order[at] = at.take(stable_order(tie, keys))
+            # The keys' first bits spare a second sort, unless they leave two of a tie out of order.
+            drawn = stable_order(tie, keys >> 40)
+            if ((np.diff(keys.take(drawn)) < 0) & (tie[1:] == tie[:-1])).any():
+                drawn = stable_order(tie, keys)
+            order[at] = at.take(drawn)
             return events.rearranged(order) | _user_columns(events, events.users, events.starts)
 
         return StepOutcome(log.rebuild(shuffled))

@@ -8,7 +8,7 @@ from typing import Literal, Self
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from splitaudit.data.arrays import Array, bounds_of, runs, stable_order
+from splitaudit.data.arrays import Array, bounds_of, compress, runs, stable_order
 from splitaudit.data.hashing import random_keys
 from splitaudit.evaluation.data import Histories, Train
 from splitaudit.evaluation.matrices import count_matrix, from_rows, product, spans, strongest
@@ -93,7 +93,7 @@ class Markov:
     def fit(self, train: Train, seed: int) -> None:
         item, followed = train.histories.item, np.ones(len(train.histories.item), dtype=bool)
         followed[train.histories.bounds[1:] - 1] = False
-        steps = item[followed], item[1:][followed[:-1]]
+        steps = compress(item, followed), compress(item[1:], followed[:-1])
         self._followers = count_matrix(*steps, (train.items, train.items))
         self._order, self._depth = Order.by(train.counts), np.diff(self._followers.indptr)
         self._ranked, self.cells = self._followers, int(self._depth.max())

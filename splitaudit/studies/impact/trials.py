@@ -52,7 +52,7 @@ class Trial:
         """A split's train and test, which it must have, and its validation if `models` read it."""
         train, targets = split.train.without_negatives(), split.subsets.get("test_target")
         for log, what in (train, "train events"), (targets, "test targets"):
-            if not (log and log.size.events and log.positives != 0):
+            if not (log and log.summarise(lambda events: len(events.positives))):
                 where = f"Fold {split.fold}" if split.fold else "The split"
                 what += " with a positive label" * train.dataset.schema.has_labels
                 raise ConfigError(f"{where} has no {what}. Change the split so that it has some.")
