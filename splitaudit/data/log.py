@@ -54,6 +54,7 @@ class Log:
 
     def __init__(self, shards: Shards, dataset: Dataset, name: str | None = None) -> None:
         self.shards, self.dataset, self.name = shards, dataset, name
+        self._events_until: dict[int, int] = {}
 
     @property
     def clock(self) -> Clock:
@@ -160,14 +161,19 @@ class Log:
             return ValueCounts.of(np.concatenate(times))
 
         times = self.summarise(inside)
-        within = np.array(ranks) - grains.below(wanted) + times.below(wanted * grain)
-        return times.at_rank(within).tolist()  # type: ignore[no-any-return]
+        elsewhere = grains.below(wanted) - times.below(wanted * grain)
+        found = times.at_rank(np.array(ranks) - elsewhere)
+        # Whoever cuts the log at such a time asks next how many events it leaves.
+        until = elsewhere + times.below(found + 1)
+        self._events_until.update(zip(found.tolist(), until.tolist(), strict=True))
+        return found.tolist()  # type: ignore[no-any-return]
 
     def events_until(self, time: int) -> int:
         """How many events are at or before a time."""
         if self.span is None or time >= self.span.last:
             return self.time_counts.grains.total
-        return self.summarise(lambda events: len(events.between(None, time)))
+        count = self._events_until.get(time)
+        return count or self.summarise(lambda events: len(events.between(None, time)))
 
     # Rows
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import groupby
+from dataclasses import replace
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import polars as pl
@@ -20,7 +21,7 @@ from splitaudit.reading.cells import (
 )
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.siblings import read_together, runs
-from splitaudit.reading.tables import DictionaryReader, RawTable
+from splitaudit.reading.tables import ColumnarReader, RawTable
 from splitaudit.reading.times.parsing import UNIT_NAMES, Epochs, TimeFormat
 from splitaudit.structs import struct
 
@@ -42,10 +43,14 @@ class Field(NamedTuple):
 
 @struct
 class Conversion:
-    """Reads a table as typed batches when called. `fields` has each column of the batches."""
+    """Reads a table as typed batches when called. `fields` has each column of the batches.
+
+    If the table is only a slice of a file, `start` rows of the file come before it.
+    """
 
     table: RawTable
     fields: Mapping[str, Field]
+    start: int = 0
 
     @property
     def columns(self) -> list[str]:
@@ -53,11 +58,22 @@ class Conversion:
         return self.table.stored_columns(field.column for field in self.fields.values())
 
     def __call__(self) -> Iterator[pl.DataFrame]:
-        before = 0
+        before = self.start
         for raw in self._raw():
             if raw.height:
                 yield self.typed(raw, before)
             before += raw.height
+
+    def slices(self, count: int) -> list["Conversion"]:
+        """The table in up to so many slices that can be read apart, or else whole."""
+        table, read = self.table, self.table.read
+        if not isinstance(read, ColumnarReader) or min(count, table.rows) < 2:
+            return [self]
+        bounds = sorted({table.rows * number // count for number in range(count + 1)})
+        return [
+            Conversion(replace(table, read=read.between(a, b), rows=b - a), self.fields, a)
+            for a, b in pairwise(bounds)
+        ]
 
     def typed(self, raw: pl.DataFrame, before: int) -> pl.DataFrame:
         """Converts a raw batch that has `before` rows above it in the table."""
@@ -69,7 +85,7 @@ class Conversion:
         columns = self.columns
         plain = self.table.stored_columns(f.column for f in self.fields.values() if not f.coded)
         coded = [column for column in columns if column not in plain]
-        if coded and isinstance(self.table.read, DictionaryReader):
+        if coded and isinstance(self.table.read, ColumnarReader):
             return self.table.read.with_codes(plain, coded)
         if not self.table.read_quickly:
             return self.table.read(columns)

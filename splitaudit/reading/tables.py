@@ -33,14 +33,16 @@ Reader = Callable[[Sequence[str]], Iterator[pl.DataFrame]]
 
 
 @struct
-class DictionaryReader:
-    """A `Reader` of a file that stores text as codes, which `coded` gives as they are.
+class ColumnarReader:
+    """A `Reader` of a file that stores text as codes, and whose rows can be read from anywhere.
 
-    Whatever wraps the reader to change its rows thereby hides `coded`, which would not match them.
+    `coded` gives the codes as they are, and `between(start, end)` reads only those rows. Whatever
+    wraps the reader to change its rows thereby hides both, which would not match them.
     """
 
     read: Reader
     coded: Reader
+    between: Callable[[int, int], Reader]
 
     def __call__(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         return self.read(columns)

@@ -55,7 +55,7 @@ PARTITION_ROWS = 4_000_000
 SHARDS_PER_PARTITION = 32
 # More buckets would leave too few of a batch's rows in each. A second shuffle divides them again.
 MOST_BUCKETS = 512
-# A run is a file, or one partition of a table. Its key is the part's number, then the partition's.
+# A run is a file, or one partition of a file or table. Its key is the part's number, then its own.
 _PARTITION_BITS = 32
 
 Runs = Iterator[tuple[int, int, pl.DataFrame]]
@@ -75,7 +75,7 @@ class OnSpark:
         announce("Reading on Spark")
         with explained():
             cores = _cores(self.session)
-            readers, runs = _readers(source, self.session, cores, self.caches)
+            readers, runs = self._readers(source, cores)
             buckets = shards = self._shard_count(source.schema, sum(runs.values()))
             if shards > self.most_buckets:
                 buckets = math.ceil(math.sqrt(shards))
@@ -84,7 +84,7 @@ class OnSpark:
             partitions = min(_partitions(shards, cores), buckets)
             pieces = self.caches.keep(pieces.regrouped(buckets, partitions))
             read, summary, items = pieces.summary() or ({}, None, _Items(pl.Series()))
-            if len(source.parts) > 1 and read != runs:
+            if len(runs) > 1 and read != runs:
                 raise InputError(
                     "The files changed while being read. Audit a copy that stays fixed."
                 )
@@ -102,6 +102,30 @@ class OnSpark:
 
     def close(self) -> None:
         self.caches.close()
+
+    def _readers(self, source: Source, cores: int) -> tuple[list[_Reader], dict[int, int]]:
+        """What reads the source, and the number of rows in each run, in their order."""
+        readers, files, runs = [], {}, dict[int, int]()
+        for number, part in enumerate(source.parts):
+            if rows := rows_in_spark(part):
+                assert isinstance(part.batches, Conversion)
+                reader, own = _table_reader(
+                    number, rows, part.batches, _tasks([part], cores), self.caches
+                )
+                readers.append(reader)
+                runs |= own
+            else:
+                files[number] = part
+        if files:
+            tasks = _tasks([*files.values()], cores)
+            sliced = _sliced(files, tasks, self.shard_events)
+            readers.append(_file_reader(sliced, self.session, tasks))
+            # Only the rows before a run must be known exactly, so a single file is read once.
+            if len(source.parts) == 1:
+                runs |= {key: part.rows for key, part in sliced.items()}
+            else:
+                runs |= readers[-1].map(_count).summary() or {}
+        return readers, dict(sorted(runs.items()))
 
     def _shard_count(self, schema: Schema, rows: int) -> int:
         # A record of a shard must stay far below Java's 2 GB, however many features it has.
@@ -154,40 +178,33 @@ class _Reader(NamedTuple):
         return Records.of(self.inputs.frame, self.inputs.partitions, lambda b: work(read(b)))
 
 
-def _readers(
-    source: Source, session: Any, cores: int, caches: Caches
-) -> tuple[list[_Reader], dict[int, int]]:
-    """What reads the source, and the number of rows in each run, in their order."""
-    readers, files, runs = [], {}, dict[int, int]()
-    for number, part in enumerate(source.parts):
-        if rows := rows_in_spark(part):
-            assert isinstance(part.batches, Conversion)
-            reader, own = _table_reader(number, rows, part.batches, _tasks([part], cores), caches)
-            readers.append(reader)
-            runs |= own
-        else:
-            files[number] = part
-    if files:
-        readers.append(_file_reader(files, session, _tasks([*files.values()], cores)))
-        # Only the rows before a run must be known exactly, so a single file is read once.
-        is_alone = len(source.parts) == 1
-        runs |= {0: files[0].rows} if is_alone else readers[-1].map(_count).summary() or {}
-    return readers, dict(sorted(runs.items()))
-
-
 def _tasks(parts: Sequence[Part], cores: int) -> int:
     """How many tasks to read the parts in: at least one for each core."""
     return max(math.ceil(sum(part.rows for part in parts) / PARTITION_ROWS), cores)
 
 
-def _file_reader(parts: Mapping[int, Part], session: Any, tasks: int) -> _Reader:
-    """Reads each file in one task, with the usual readers."""
-    frozen = [(number, serialise(part.batches)) for number, part in parts.items()]
+def _sliced(files: Mapping[int, Part], tasks: int, least_rows: int) -> dict[int, Part]:
+    """The files' runs by their keys. A large file gets its share of the tasks, if it can be cut."""
+    runs, rows = {}, max(sum(part.rows for part in files.values()), 1)
+    for number, part in files.items():
+        own = [part]
+        if isinstance(part.batches, Conversion):
+            slices = part.batches.slices(
+                min(round(tasks * part.rows / rows), part.rows // least_rows)
+            )
+            own = [replace(part, batches=one, rows=one.table.rows) for one in slices]
+        runs.update(enumerate(own, number << _PARTITION_BITS))
+    return runs
+
+
+def _file_reader(runs: Mapping[int, Part], session: Any, tasks: int) -> _Reader:
+    """Reads each run in one task, with the usual readers."""
+    frozen = [(key, serialise(part.batches)) for key, part in runs.items()]
 
     def read(indices: Iterator[Any]) -> Runs:
         for index in (index for batch in indices for index in batch["id"].to_pylist()):
-            number, batches = frozen[index]
-            yield from _run(number << _PARTITION_BITS, deserialise(batches)())
+            key, batches = frozen[index]
+            yield from _run(key, deserialise(batches)())
 
     tasks = min(tasks, len(frozen))
     return _Reader(Records(session.range(0, len(frozen), 1, tasks), tasks), read)

@@ -28,14 +28,23 @@ _NEW_SESSION_SETTINGS = {
 _LOCAL_JAVA_OPTIONS = (
     # Java mostly copies bytes here, so optimising or generating code takes more than it saves.
     "-XX:TieredStopAtLevel=1",
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-BytecodeVerificationRemote",
     "-Dspark.sql.codegen.wholeStage=false",
     "-Dspark.sql.codegen.factoryMode=NO_CODEGEN",
+    # The serial collector, unless the user names another. G1 spends seconds on records of bytes.
+    "-XX:+NeverActAsServerClassMachine",
+    "-XX:MetaspaceSize=256m",  # Or loading Spark's classes sets off several full collections.
     # Touch little new memory, and in large pages.
-    "-XX:InitialRAMPercentage=20",
-    "-XX:MaxNewSize=128m",
+    "-XX:InitialRAMPercentage=3",
+    "-XX:MaxNewSize=200m",
+    "-Dspark.buffer.pageSize=4m",
+    "-Dspark.sql.inMemoryColumnarStorage.batchSize=1",
     "-XX:+UseTransparentHugePages",
     "-Dspark.buffer.size=1048576",
     "-Dspark.shuffle.compress=false",
+    "-Dspark.shuffle.checksum.enabled=false",
+    "-Dspark.sql.inMemoryColumnarStorage.compressed=false",
     "-Dspark.sql.artifact.isolation.enabled=false",
     "-Dspark.ui.enabled=false",
 )
@@ -102,9 +111,17 @@ def _start(builder: Any, master: str | None) -> Any:
     ):
         builder = builder.appName("splitaudit").config(map=dict(_NEW_SESSION_SETTINGS))
         session = (builder.master(master) if master else builder).getOrCreate()
-    # Left alone, Java would take its parts down in any order, and they would report each other.
-    atexit.register(session.stop)
+    atexit.register(_stop, session)
     return session
+
+
+def _stop(session: Any) -> None:
+    """Stops Java's side, whose parts would otherwise go down in any order and report each other.
+
+    PySpark's own `stop` would then wait up to a second more, for a thread that ends with us anyway.
+    """
+    with suppress(Exception):  # Java has gone already.
+        getattr(session, "_jsparkSession", session).stop()
 
 
 @contextmanager

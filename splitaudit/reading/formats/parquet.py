@@ -14,7 +14,7 @@ from splitaudit.data.memory import ROOM, fitting, width_of
 from splitaudit.reading import tables
 from splitaudit.reading.options import DataOptions
 from splitaudit.reading.streams import DataFile, TextFile
-from splitaudit.reading.tables import BATCH_ROWS, FIRST_ROWS, DictionaryReader, RawTable
+from splitaudit.reading.tables import BATCH_ROWS, FIRST_ROWS, ColumnarReader, RawTable, Reader
 from splitaudit.structs import struct
 
 # While a column is read, Arrow holds its dictionary and a page, as stored and unpacked.
@@ -29,7 +29,7 @@ def parquet_table(file: DataFile, options: DataOptions) -> RawTable:
         types = scan.collect_schema()
     table = tables.frame_table(file.name, scan, "parquet")
     own = _ParquetFile(file.path, file.name, scan, types, table.rows)
-    read = DictionaryReader(own.batches, own.dictionaries)
+    read = ColumnarReader(own.batches, own.dictionaries, own.between)
     return replace(table, read=read, read_first=own.first, form=partial(_ParquetForm, own, options))
 
 
@@ -113,6 +113,11 @@ class _ParquetFile:
         with self._opened(read_dictionary=columns) as file:
             for batch in file.iter_batches(BATCH_ROWS, columns=columns, use_threads=False):
                 yield pl.DataFrame(batch.select(columns))
+
+    def between(self, start: int, end: int) -> Reader:
+        """A reader of the rows from `start` up to `end`, which skips the other row groups."""
+        rows = self.scan.slice(start, end - start)
+        return partial(tables.query_batches, self.name, "parquet", rows, None)
 
     def _fits(self, decoded: float) -> bool:
         """Whether there is ample room for the whole file, and for so many bytes made of it."""
