@@ -185,7 +185,8 @@ def _tasks(parts: Sequence[Part], cores: int) -> int:
 
 def _sliced(files: Mapping[int, Part], tasks: int, least_rows: int) -> dict[int, Part]:
     """The files' runs by their keys. A large file gets its share of the tasks, if it can be cut."""
-    runs, rows = {}, max(sum(part.rows for part in files.values()), 1)
+    runs: dict[int, Part] = {}
+    rows = max(sum(part.rows for part in files.values()), 1)
     for number, part in files.items():
         own = [part]
         if isinstance(part.batches, Conversion):
