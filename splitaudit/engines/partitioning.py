@@ -29,6 +29,7 @@ from splitaudit.structs import struct
 
 BATCH_ROWS = 1 << 20
 BATCH_BYTES = 1 << 26
+_KEYS = (*REQUIRED, "row")
 _GROUPS = (Role.SESSION, Role.BASKET)
 _OTHER_TIMES = (Role.LABEL_TIME, Role.FEATURE_TIME)
 
@@ -143,24 +144,16 @@ def hash_partition(batch: pl.DataFrame, partitions: int, salt: int = 0) -> list[
     order = np.argsort(partition, kind="stable")
     numbers = np.arange(partitions + 1, dtype=partition.dtype)
     bounds = np.searchsorted(partition, numbers, sorter=order).tolist()
-    declared = [c.name for c in batch if is_declared(c.name) and c.dtype != pl.Categorical]
-    partitioned = pl.DataFrame([_gather(column, order) for column in batch.drop(declared)])
-    pieces = [partitioned.slice(start, end - start) for start, end in pairwise(bounds)]
-    if not declared:
-        return pieces
-    # Features are most of a log, unless coded. Unlike a slice, a copy goes once its shard is made.
-    features = batch[declared].rechunk()
-    return [
-        piece.hstack(features[order[start : start + len(piece)]])
-        for piece, start in zip(pieces, bounds, strict=False)
-    ]
+    # Copies, since a slice would keep the whole batch. The next shard reuses the memory of a piece
+    # that has gone, if NumPy made both.
+    keys = {c.name: c.to_numpy() for c in batch if c.name in _KEYS and c.dtype.is_integer()}
+    others = batch.drop(keys).rechunk()  # Gathering is ten times slower from many chunks.
 
+    def piece(at: Array) -> pl.DataFrame:
+        own = pl.DataFrame([pl.Series(name, values.take(at)) for name, values in keys.items()])
+        return own.hstack(others[at]) if others.width else own
 
-def _gather(column: pl.Series, order: Array) -> pl.Series:
-    """The column in this order."""
-    if not (column.dtype.is_integer() and column.name in (*REQUIRED, "row")):
-        return column.rechunk()[order]  # Ten times faster than from many chunks.
-    return pl.Series(column.name, column.to_numpy().take(order))
+    return [piece(order[start:end]) for start, end in pairwise(bounds)]
 
 
 @struct
