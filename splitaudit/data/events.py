@@ -25,7 +25,7 @@ from splitaudit.data.arrays import (
 )
 from splitaudit.data.schema import Role, declared_key, is_carried, verbatim_key
 from splitaudit.data.shards import Shard
-from splitaudit.data.summaries import Span
+from splitaudit.data.summaries import Span, ValueCounts
 from splitaudit.errors import ConfigError
 
 NO_MATCH = np.iinfo(np.int64).max
@@ -240,6 +240,11 @@ class Events:
     def lengths(self) -> Array:
         """How many of these events each of the shard's users has."""
         return self.bounds[1:] - self.bounds[:-1]
+
+    @property
+    def length_counts(self) -> ValueCounts:
+        """How many of `users` have each number of events."""
+        return ValueCounts.of(self.lengths.take(self.users))
 
     @lazy
     def present(self) -> Mask:

@@ -27,8 +27,7 @@ class Marginals(NamedTuple):
 
     @staticmethod
     def of(events: Events, items: int) -> "Marginals":
-        lengths = ValueCounts.of(events.lengths.take(events.users))
-        return Marginals(lengths, Scatter(np.add, items, events.item))
+        return Marginals(events.length_counts, Scatter(np.add, items, events.item))
 
     @property
     def size(self) -> Size:

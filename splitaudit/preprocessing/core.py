@@ -9,11 +9,11 @@ import polars as pl
 
 from splitaudit.data.arrays import Array, Mask, bounds_of, distinct, runs, stable_order
 from splitaudit.data.events import Events
-from splitaudit.data.log import Log
+from splitaudit.data.log import Log, Marginals
 from splitaudit.data.memory import fitting
 from splitaudit.data.schema import Role
 from splitaudit.data.shards import Shard
-from splitaudit.data.summaries import Scatter, merge_all
+from splitaudit.data.summaries import Scatter, ValueCounts, merge_all
 from splitaudit.options import Count
 from splitaudit.preprocessing.step import Step, StepOutcome
 from splitaudit.preprocessing.steps import COLLAPSED, collapse
@@ -34,6 +34,10 @@ class _Loss(NamedTuple):
     items: int
     repeats: int
     users: int
+
+
+_Round = tuple[Events, tuple[Scatter, ValueCounts, _Loss]]
+"""What a round keeps, a count for each item, the users' numbers of events, and what it drops."""
 
 
 class _Copy(Events):
@@ -124,11 +128,11 @@ class Core(Step):
     def apply(self, log: Log, seed: int) -> StepOutcome:
         size, start = len(log.dataset.catalogue), log
 
-        def first_round(events: Events) -> tuple[Events, tuple[Scatter, _Loss]]:
+        def first_round(events: Events) -> _Round:
             kept, loss = self._round(events, None, drop_users=True)
-            return kept, (Scatter(np.add, size, self._support(kept)), loss)
+            return kept, (Scatter(np.add, size, self._support(kept)), kept.length_counts, loss)
 
-        log, (counted, loss) = log.revise(first_round)
+        log, (counted, lengths, loss) = log.revise(first_round)
         support, done, next_look = counted.dense, 0, EARLY_ROUNDS
         while done != self.rounds and (rare := self._rare(support)).any():
             announce(f"Preprocessing: core, round {done + 1}")
@@ -143,8 +147,12 @@ class Core(Step):
             done += len(losses) or 1
             # One pass drops the items of all those rounds. It leaves the same events as they do,
             # but for other reasons, so their own losses count.
-            log, (removed, more) = log.revise(self._round_without(rare, done != self.rounds))
+            log, (removed, lengths, more) = log.revise(
+                self._round_without(rare, done != self.rounds)
+            )
             support, loss = support - removed.dense, merge_all([loss, *(losses or [more])])
+        if self.count == "events":  # The rounds have counted these, which spares a pass.
+            log.marginals = Marginals(lengths, Scatter(np.add, size, np.arange(size), support))
         users, items = (f"{who} with under {n} {units}" for who, n, units in self._limits(start))
         lost = {"consecutive repeat": loss.repeats, users: loss.users, items: loss.items}
         description = self._describe(start, collapses=loss.repeats > 0, in_rounds=any(loss))
@@ -153,15 +161,13 @@ class Core(Step):
     def _rare(self, support: Array) -> Mask:
         return (support > 0) & (support < self.items)
 
-    def _round_without(
-        self, rare: Mask, drop_users: bool
-    ) -> Callable[[Events], tuple[Events, tuple[Scatter, _Loss]]]:
+    def _round_without(self, rare: Mask, drop_users: bool) -> Callable[[Events], _Round]:
         """A pass that drops the rare items, and with `drop_users` the users who then become rare.
 
         It also reports how much support each item lost.
         """
 
-        def later_round(events: Events) -> tuple[Events, tuple[Scatter, _Loss]]:
+        def later_round(events: Events) -> _Round:
             shard, mask, lengths = events.shard, events.mask.copy(), events.lengths.copy()
             hits = np.flatnonzero(rare.take(shard["item"]) & mask)
             users = distinct(np.searchsorted(shard["bounds"], hits, side="right") - 1)
@@ -172,7 +178,8 @@ class Core(Step):
             before, after = self._support(touched), self._support(kept)
             signs = np.repeat([1, -1], [len(before), len(after)])
             removed = Scatter(np.add, len(rare), np.concatenate([before, after]), signs)
-            return Events(shard, mask=mask, bounds=bounds_of(lengths)), (removed, loss)
+            left = Events(shard, mask=mask, bounds=bounds_of(lengths))
+            return left, (removed, left.length_counts, loss)
 
         return later_round
 

@@ -322,7 +322,7 @@ class NewestDays:
         def count(events: Events) -> _IdCounts:
             inside, slot = window(events)
             day = (slot >> 1).astype(np.int8)
-            user_days = events.per_user(day_of(events.time.take(events.starts)), -1)
+            user_days = events.per_user(day_of(events.first.time), -1)
             kinds = (
                 ~inside.like_previous(day),
                 inside.spread(user_days) == day,
