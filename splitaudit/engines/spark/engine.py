@@ -179,8 +179,8 @@ class _Reader(NamedTuple):
 
 
 def _tasks(parts: Sequence[Part], cores: int) -> int:
-    """How many tasks to read the parts in: at least one for each core."""
-    return max(math.ceil(sum(part.rows for part in parts) / PARTITION_ROWS), cores)
+    """How many tasks to read the parts in: as many for each core, so that none is left idle."""
+    return max(math.ceil(sum(part.rows for part in parts) / PARTITION_ROWS / cores), 1) * cores
 
 
 def _sliced(files: Mapping[int, Part], tasks: int, least_rows: int) -> dict[int, Part]:

@@ -28,8 +28,6 @@ _NEW_SESSION_SETTINGS = {
 _LOCAL_JAVA_OPTIONS = (
     # Java mostly copies bytes here, so optimising or generating code takes more than it saves.
     "-XX:TieredStopAtLevel=1",
-    "-XX:+UnlockDiagnosticVMOptions",
-    "-XX:-BytecodeVerificationRemote",
     "-Dspark.sql.codegen.wholeStage=false",
     "-Dspark.sql.codegen.factoryMode=NO_CODEGEN",
     # The serial collector, unless the user names another. G1 spends seconds on records of bytes.
