@@ -22,18 +22,12 @@ def main() -> None:
     try:
         app(prog_name="splitaudit")
     finally:
-        # A user's module may have left a file open, which is written out when it is freed.
+        # Nor need the interpreter search them as it exits, unless it ran a user's code. That may
+        # have left a file open, which is written out only when it is freed.
         if not any(word.startswith("--checks") for word in sys.argv):
-            _never_free_modules()
+            gc.freeze()
 
 
 # Python maps its stack in chunks of 16 kB, and unmaps one whenever a call returns out of it, which
 # imports do 1,700 times. A frame this large gets a chunk with room for all the others.
 main.__code__ = main.__code__.replace(co_stacksize=1 << 15)
-
-
-def _never_free_modules() -> None:
-    """Spares the exit from freeing every imported object, by a cycle that is never collected."""
-    kept: list[object] = [dict(getattr(m, "__dict__", {})) for m in list(sys.modules.values())]
-    kept.append(kept)
-    gc.freeze()
