@@ -144,16 +144,15 @@ def hash_partition(batch: pl.DataFrame, partitions: int, salt: int = 0) -> list[
     order = np.argsort(partition, kind="stable")
     numbers = np.arange(partitions + 1, dtype=partition.dtype)
     bounds = np.searchsorted(partition, numbers, sorter=order).tolist()
+    rows = [order[start:end] for start, end in pairwise(bounds)]
     # Copies, since a slice would keep the whole batch. The next shard reuses the memory of a piece
-    # that has gone, if NumPy made both.
+    # that has gone, if NumPy made both. Column by column, each stays in the CPU's cache.
     keys = {c.name: c.to_numpy() for c in batch if c.name in _KEYS and c.dtype.is_integer()}
-    others = batch.drop(keys).rechunk()  # Gathering is ten times slower from many chunks.
-
-    def piece(at: Array) -> pl.DataFrame:
-        own = pl.DataFrame([pl.Series(name, values.take(at)) for name, values in keys.items()])
-        return own.hstack(others[at]) if others.width else own
-
-    return [piece(order[start:end]) for start, end in pairwise(bounds)]
+    columns = [[pl.Series(name, values.take(at)) for at in rows] for name, values in keys.items()]
+    pieces = [pl.DataFrame(own) for own in zip(*columns, strict=True)]
+    if not (others := batch.drop(keys).rechunk()).width:  # Many chunks gather ten times slower.
+        return pieces
+    return [piece.hstack(others[at]) for piece, at in zip(pieces, rows, strict=True)]
 
 
 @struct
