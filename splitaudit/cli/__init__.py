@@ -22,10 +22,7 @@ def main() -> None:
     try:
         app(prog_name="splitaudit")
     finally:
-        # Nor need the interpreter search them as it exits, unless it ran a user's code. That may
-        # have left a file open, which is written out only when it is freed.
-        if not any(word.startswith("--checks") for word in sys.argv):
-            gc.freeze()
+        gc.freeze()  # Nor need the interpreter search them as it exits.
 
 
 # Python maps its stack in chunks of 16 kB, and unmaps one whenever a call returns out of it, which
