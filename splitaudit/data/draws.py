@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from splitaudit.data.arrays import Array
+from splitaudit.data.arrays import Array, bounds_of
 from splitaudit.data.events import Events
 from splitaudit.data.hashing import random_keys
 from splitaudit.data.log import Log
@@ -35,7 +35,7 @@ class Sampler:
     def __init__(self, log: Log, draw: Callable[[Events], Array]) -> None:
         shift, bins = self._SHIFT, self._BINS
         counts = log.summarise(lambda events: np.bincount(draw(events) >> shift, minlength=bins))
-        self._log, self._draw, self._below = log, draw, np.append(0, np.cumsum(counts))
+        self._log, self._draw, self._below = log, draw, bounds_of(counts)
         self.count = int(self._below[-1])
 
     def thresholds(self, counts: Sequence[int]) -> list[int]:

@@ -20,7 +20,7 @@ from splitaudit.reading.cells import (
     tidied,
 )
 from splitaudit.reading.options import DataOptions
-from splitaudit.reading.siblings import read_together, runs
+from splitaudit.reading.siblings import read_together, sibling_runs
 from splitaudit.reading.tables import ColumnarReader, RawTable
 from splitaudit.reading.times.parsing import UNIT_NAMES, Epochs, TimeFormat
 from splitaudit.structs import struct
@@ -112,7 +112,7 @@ def read_parts(parts: Sequence[Part]) -> Iterator[tuple[pl.DataFrame, dict[int, 
     Small files that are converted alike come in one batch.
     """
     own = {n: part.batches for n, part in enumerate(parts) if isinstance(part.batches, Conversion)}
-    for run in runs(range(len(parts)), lambda n: own[n].table if n in own else None):
+    for run in sibling_runs(range(len(parts)), lambda n: own[n].table if n in own else None):
         for _, group in groupby(run, lambda n: own[n].fields if n in own else None):
             alike = list(group)
             if joined := len(alike) > 1 and _converted_together([own[n] for n in alike]):

@@ -51,7 +51,9 @@ def is_sibling(table: RawTable) -> bool:
     return isinstance(table.read, Sibling)
 
 
-def runs(things: Iterable[T], table_of: Callable[[T], RawTable | None]) -> Iterator[list[T]]:
+def sibling_runs(
+    things: Iterable[T], table_of: Callable[[T], RawTable | None]
+) -> Iterator[list[T]]:
     """The things in order, in runs of as many siblings as make a batch. Others come alone."""
     run: list[T] = []
     key, size, cells = None, 0, 0

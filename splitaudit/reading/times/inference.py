@@ -12,7 +12,7 @@ from splitaudit.data.clock import Clock
 from splitaudit.errors import ChoiceError, InputError
 from splitaudit.reading.cells import BadCellError, are_numbers, mostly, numbers, tidied
 from splitaudit.reading.options import DataOptions, TimeUnit
-from splitaudit.reading.siblings import as_one, runs
+from splitaudit.reading.siblings import as_one, sibling_runs
 from splitaudit.reading.tables import FIRST_ROWS, RawTable
 from splitaudit.reading.times import parsing
 from splitaudit.reading.times.joining import NO_DAY
@@ -178,7 +178,7 @@ def infer_times(columns: Sequence[TimeColumn], options: DataOptions) -> Times:
     """
     groups = [
         list(alike)
-        for run in runs(columns, lambda column: column.table)
+        for run in sibling_runs(columns, lambda column: column.table)
         for _, alike in groupby(run, lambda column: column.name)
     ]
     with suppress(InputError):  # The message must name the very file.
