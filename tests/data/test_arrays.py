@@ -4,7 +4,15 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from splitaudit.data.arrays import KeySet, among, ascending, distinct, seen_before, stable_order
+from splitaudit.data.arrays import (
+    KeySet,
+    among,
+    ascending,
+    compress,
+    distinct,
+    seen_before,
+    stable_order,
+)
 
 EDGES = [-(2**63), -(2**32), -1, 0, 1, 2**31, 2**32 - 1, 2**32, 2**62, 2**63 - 1]
 NUMBER = st.integers(0, 3) | st.sampled_from(EDGES) | st.integers(-(2**63), 2**63 - 1)
@@ -27,6 +35,30 @@ def test_the_order_is_that_of_a_stable_sort_however_wide_the_keys(rows):
     keys = columns(rows)
     assert stable_order(*keys).tolist() == sorted(range(len(rows)), key=rows.__getitem__)
     assert list(zip(*keys, strict=True)) == rows
+
+
+@given(
+    st.sampled_from([np.int8, np.uint16, np.int32, np.uint32, np.int64, np.uint64]),
+    st.sampled_from([1, 2**16 - 1, 2**16, 2**24 - 1, 2**24]),
+    st.data(),
+)
+def test_one_key_of_a_short_range_is_in_order_wherever_the_range_lies(dtype, length, data):
+    low, high = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+    length = min(length, high - low)
+    starts = [low, high - length, *(edge - length // 2 for edge in EDGES)]
+    start = data.draw(st.sampled_from([one for one in starts if low <= one <= high - length]))
+    steps = data.draw(st.lists(st.integers(0, length) | st.sampled_from([0, length]), max_size=30))
+    keys = [start + step for step in [length, *steps, 0]]
+    order = stable_order(np.array(keys, dtype))
+    assert order.tolist() == sorted(range(len(keys)), key=keys.__getitem__)
+
+
+@given(st.lists(st.tuples(NUMBER, st.booleans())), st.sampled_from([np.uint32, np.int64, float]))
+def test_compressing_keeps_the_flagged_values_and_their_type(pairs, dtype):
+    values = array([value for value, _ in pairs]).astype(dtype)
+    flags = np.array([flag for _, flag in pairs], dtype=bool)
+    kept = compress(values[::-1], flags[::-1])
+    assert (kept.dtype, kept.tolist()) == (dtype, values[flags][::-1].tolist())
 
 
 def test_nothing_and_equal_keys_stay_in_place():

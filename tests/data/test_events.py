@@ -4,13 +4,16 @@ import random
 from collections import Counter
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from splitaudit.data.arrays import GOLDEN
 from splitaudit.data.events import Events, same_event, same_item
 from splitaudit.data.log import TimeCounts
 from splitaudit.engines.local import Local
+from tests.logs import audit
 from tests.samples import rows, rows_in, samples, some
 
 SHARES = some(0.5, 0.9, 0.05, 1, 0)
@@ -90,7 +93,34 @@ def test_the_time_at_any_rank_is_exact(sample, data):
     times = sorted(event.time * log.clock.per_second // 10**9 for event in sample.events)
     ranks = data.draw(st.lists(st.integers(0, sample.size - 1), min_size=1, max_size=3))
     assert log.times_at(ranks) == [times[rank] for rank in ranks]
-    assert log.events_until(times[ranks[0]]) == sum(time <= times[ranks[0]] for time in times)
+    for moment in (times[rank] + step for rank in ranks for step in (0, -1, 1)):
+        assert log.events_until(moment) == sum(time <= moment for time in times)
+
+
+@pytest.mark.parametrize("middle", [-(2**31), 0, 2**31, 2**32])
+def test_an_audit_is_the_same_where_only_some_shards_times_fit_32_bits(middle):
+    random = np.random.default_rng(0)
+    user = random.integers(0, 60, 2000)
+    time = (user % 4 - 2) * 300 + random.integers(0, 400, len(user))
+    columns = {"user": user, "item": random.integers(0, 40, len(user))}
+    config = {"data": {"time_unit": "counter"}, "split": {"strategy": "global_time"}}
+
+    def figures(offset):
+        table = pl.DataFrame(columns | {"time": time + offset})
+        found = audit(table, engine=Local(threads=1, shard_events=100), **config)
+        sizes = {name: (own.events, own.collisions) for name, own in found.stats.items()}
+        return sizes, found.split.cuts["test"] - offset, [(c.id, c.count) for c in found.checks]
+
+    assert figures(middle) == figures(2**40)
+
+
+def test_only_true_copies_are_duplicate_candidates_though_their_hashes_collide():
+    # The second tie's hash is the first's plus the factor, and its items are less by as much.
+    factor = int(GOLDEN) % 2**32
+    item = np.array([factor + 5, factor + 6, 5, 7, 7], dtype=np.uint32)
+    shard = {"bounds": np.array([0, 5]), "item": item, "time": np.array([1, 1, 2, 2, 2])}
+    bits = np.unpackbits(Events(shard).find_duplicate_candidates(), count=5)
+    assert bits.tolist() == [0, 0, 0, 1, 1]
 
 
 @pytest.mark.parametrize("shard_events", [1, 7, 1000])

@@ -183,6 +183,20 @@ def test_without_times_the_order_of_files_is_the_order(spark, parts):
     assert history(parts, on_spark(spark), time="none") == history(parts, Local(), time="none")
 
 
+@pytest.mark.parametrize("beside", [0, 7])
+def test_a_parquet_file_is_read_in_slices_as_it_is_whole(spark, tmp_path, beside):
+    row = pl.int_range(5003, eager=True)
+    table = pl.DataFrame({"user": (row % 90).set(row % 2600 == 9, None), "item": row % 31})
+    table.write_parquet(tmp_path / "a.parquet", row_group_size=700)
+    if beside:
+        table.head(beside).write_parquet(tmp_path / "b.parquet")
+
+    engine, config = on_spark(spark), Config.model_validate({"data": {"time": "none"}})
+    _, runs = engine._readers(open_source(tmp_path, [config]), cores=2)
+    assert list(runs.values()) == [2501, 2502] + [beside] * bool(beside)
+    assert history(tmp_path, engine, time="none") == history(tmp_path, Local(), time="none")
+
+
 def test_impressions_without_users_are_audited_alike(spark, tmp_path):
     row = pl.int_range(pl.len())
     table = wide_log(3000)["item_id", "timestamp", "price", "f0"].with_columns(
@@ -246,6 +260,8 @@ def test_a_bad_cell_is_named_as_it_is_in_memory(spark, tmp_path):
     for data in (path, spark.read.parquet(str(path))):
         with pytest.raises(InputError, match=r"row 15,000, column 'time': 'soon' is not a time"):
             splitaudit.report(data, engine="spark")
+    with pytest.raises(InputError, match="row 15,000"):  # Now it is in a later slice of the file.
+        history(path, on_spark(spark))
 
 
 def test_a_failure_on_the_executors_is_one_line(both):

@@ -19,6 +19,7 @@ def test_pairs_are_counted_as_scipy_counts_them(shape, pairs):
 
     assert counted.has_canonical_format
     assert (counted != csr_array((np.ones(pairs), (row, column)), shape=shape)).nnz == 0
+    assert (matrices.count_matrix(row, column, shape, binary=True) != counted.sign()).nnz == 0
 
 
 @given(SEEDS, st.sampled_from([1, 100, 10**6]))

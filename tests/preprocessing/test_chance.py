@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from scipy.stats import chisquare
 
+from splitaudit.preprocessing import steps
 from tests.logs import study, table
 from tests.naive.events import histories, portion, users
 from tests.samples import events_in, rows, rows_in, samples, some
@@ -27,6 +28,12 @@ def test_every_order_of_a_tie_is_as_likely():
     orders = Counter(map(tuple, frame.group_by("user").agg("item")["item"]))
     assert len(orders) == 6
     assert chisquare(list(orders.values())).pvalue > 0.001
+
+
+def test_a_tie_is_ordered_by_its_whole_keys_where_their_first_bits_agree(monkeypatch):
+    monkeypatch.setattr(steps, "random_event_keys", lambda events, *_: 9 - events.item)
+    log = table([(1, item, 0) for item in "abc"])
+    assert study(log, preprocess=SHUFFLE).prepared.log.frame()["item"].to_list() == [*"cba"]
 
 
 @given(sample=samples(), size=some({"count": 2}, {"count": 50}, {"share": 0.5}, {"share": 0.01}))

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import splitaudit
+from splitaudit.data.log import Log
 from splitaudit.engines.budget import Budget
 from splitaudit.engines.local import Local
 from splitaudit.preprocessing import core
@@ -28,9 +29,12 @@ CORES = options(
 
 
 def applied(log, step, early=core.EARLY_ROUNDS, most=core.MOST_COLLECTED):
-    """The rows that the step keeps, and what it says of the others."""
+    """The rows that the step keeps, and what it says of the others. Its sizes must be right."""
     with patch.multiple(core, EARLY_ROUNDS=early, MOST_COLLECTED=most):
         outcome = core.Core(**step).apply(log, 0)
+    counted = Log(outcome.log.shards, log.dataset, outcome.log.name)
+    assert outcome.log.size == counted.size
+    assert outcome.log.item_counts.tolist() == counted.item_counts.tolist()
     return rows_in(outcome.log), outcome.lost, outcome.description
 
 
