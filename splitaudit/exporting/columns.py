@@ -22,6 +22,7 @@ from splitaudit.structs import struct
 _DECIMAL = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?$"
 _FLOAT_DIGITS = 15
 _AMOUNTS = ("rating", "label", "time", "position", "propensity")
+_TOO_WIDE = (pl.Int128, pl.UInt128)  # Neither Arrow nor NumPy has them.
 _PLACE = "place"
 _PURPOSE = "encode_ids"
 
@@ -222,7 +223,7 @@ class _CellSummary(NamedTuple):
     def dtype(self, role: str | None) -> pl.DataType:
         """The type to write. Text becomes numbers where that loses nothing that matters."""
         if (common := common_type(self.dtypes)) != pl.String:
-            return common
+            return pl.String() if common in _TOO_WIDE else common
         if not self.not_integers:
             return pl.Int64()
         amount = role in _AMOUNTS and not self.not_decimals
@@ -244,13 +245,14 @@ def _types(log: Log, missing: Sequence[str] | None) -> dict[str, pl.DataType]:
 
     found = log.summarise(survey) | {item: _CellSummary.of(log.dataset.catalogue.ids, None)}
     roles = {name: role for role, name in schema.roles.items()}
+    stored = {name: None if own in _TOO_WIDE else own for name, own in schema.columns.items()}
+    if user and schema.sessionized:
+        stored[user] = pl.String()
     types = {
         name: found[name].dtype(roles.get(name)) if name in found else own or pl.Int64()
-        for name, own in schema.columns.items()
+        for name, own in stored.items()
     }
-    return types | {
-        name: _id_type(schema.columns[name], types[name]) for name in (user, item) if name
-    }
+    return types | {name: _id_type(stored[name], types[name]) for name in (user, item) if name}
 
 
 def _id_type(stored: pl.DataType | None, held: pl.DataType) -> pl.DataType:

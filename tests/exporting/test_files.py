@@ -1,6 +1,7 @@
 """What the exported files hold."""
 
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,26 @@ def test_a_table_keeps_its_columns_their_order_and_their_types():
     splitaudit.split(typed_log(), LOO | {"data": {"time": "day"}}, out="out")
 
     assert_frame_equal(whole("out"), typed_log())
+
+
+@pytest.mark.parametrize("format", ["parquet", "csv"])
+@pytest.mark.parametrize("start", [0, 2**100])
+def test_integers_of_128_bits_keep_their_values(format, start):
+    wide = pl.Series([start + number for number in range(3)], dtype=pl.Int128)
+    table = pl.DataFrame({"user": wide[[0, 0, 0]], "item": wide, "time": [1, 2, 3], "code": wide})
+    splitaudit.split(table.cast(pl.Int128), LOO, out="out", format=format)
+
+    read = pl.read_parquet if format == "parquet" else partial(pl.read_csv, infer_schema=False)
+    assert_frame_equal(whole("out", read, format).cast(pl.String), table.cast(pl.String))
+    assert splitaudit.report("out").audit.notes[0].startswith("The subsets match")
+
+
+@pytest.mark.parametrize("dtype", [pl.Int32, pl.UInt64])
+def test_sessions_are_text_whatever_type_the_users_had(dtype):
+    table = SMALL.with_columns(user_id=pl.lit(7, dtype))
+    splitaudit.split(table, LOO | {"preprocess": [{"step": "sessionize", "gap": "2d"}]}, out="out")
+
+    assert set(whole("out")["user_id"]) == {"7#1"}
 
 
 def test_csv_holds_text_as_it_came_and_lists_as_json():
