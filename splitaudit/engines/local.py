@@ -139,7 +139,7 @@ class Local:
             for batch in joined(partition.pieces()):
                 pieces = hash_partition(batch, count, salt=1)[first:]
                 for shard, piece in zip(shards, pieces, strict=False):
-                    # Packed, as its texts would keep the whole batch's, later shards' included.
+                    # Packed, as a piece may keep its whole batch, later shards' rows included.
                     shard += [unpack(pack(piece)) if count > step else piece] if len(piece) else []
                     refuse(shard, partition)
             yield from filter(None, (shards.pop(0) for _ in range(len(shards))))

@@ -29,6 +29,7 @@ from splitaudit.structs import struct
 
 BATCH_ROWS = 1 << 20
 BATCH_BYTES = 1 << 26
+_LARGE_PIECE_ROWS = 1 << 14
 _KEYS = (*REQUIRED, "row")
 _GROUPS = (Role.SESSION, Role.BASKET)
 _OTHER_TIMES = (Role.LABEL_TIME, Role.FEATURE_TIME)
@@ -145,13 +146,31 @@ def hash_partition(batch: pl.DataFrame, partitions: int, salt: int = 0) -> list[
     numbers = np.arange(partitions + 1, dtype=partition.dtype)
     bounds = np.searchsorted(partition, numbers, sorter=order).tolist()
     rows = [order[start:end] for start, end in pairwise(bounds)]
-    # Copies, since a slice would keep the whole batch. The next shard reuses the memory of a piece
-    # that has gone, if NumPy made both. Column by column, each stays in the CPU's cache.
+    # A slice keeps its whole batch, while a copy goes once its shard is made. But a copy takes more
+    # calls, so small pieces copy only their features, which are most of a log unless coded.
+    if len(batch) >= partitions * _LARGE_PIECE_ROWS:
+        return _gather(batch, rows)
+    features = [c.name for c in batch if is_declared(c.name) and c.dtype != pl.Categorical]
+    [ordered] = _gather(batch.drop(features), [order])
+    pieces = [ordered.slice(start, end - start) for start, end in pairwise(bounds)]
+    return _beside(pieces, batch[features], rows) if features else pieces
+
+
+def _gather(batch: pl.DataFrame, rows: Sequence[Array]) -> list[pl.DataFrame]:
+    """A copy of the batch's rows for each array of positions."""
+    # A shard reuses the memory of a piece that has gone, if NumPy made both. Taken column by
+    # column, each stays in the CPU's cache.
     keys = {c.name: c.to_numpy() for c in batch if c.name in _KEYS and c.dtype.is_integer()}
     columns = [[pl.Series(name, values.take(at)) for at in rows] for name, values in keys.items()]
     pieces = [pl.DataFrame(own) for own in zip(*columns, strict=True)]
-    if not (others := batch.drop(keys).rechunk()).width:  # Many chunks gather ten times slower.
-        return pieces
+    return _beside(pieces, batch.drop(keys), rows) if len(keys) < batch.width else pieces
+
+
+def _beside(
+    pieces: Sequence[pl.DataFrame], others: pl.DataFrame, rows: Sequence[Array]
+) -> list[pl.DataFrame]:
+    """Each piece with further columns: those of `others`, at the piece's positions in `rows`."""
+    others = others.rechunk()  # Gathering is ten times slower from many chunks.
     return [piece.hstack(others[at]) for piece, at in zip(pieces, rows, strict=True)]
 
 
